@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.21)
+project(paddock VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes)
+add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
+
+include(cmake/dependencies.cmake)
+include(cmake/library.cmake)
+enable_testing()
+
+# Each folder may use only those before it.
+foreach(folder
+        src/base src/wire src/state src/store src/cluster src/service src/apache src/net src/config
+        src/admin src/server src/client src/recipes src/cli apps/sale examples
+        tests/unit tests/sim tests/fuzz bench packaging)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()

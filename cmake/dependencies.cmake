@@ -1,0 +1,5 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+foreach(module libuv openssl libxxhash libsasl2 libmicrohttpd jansson zlib snappy libedit sqlite3 libmariadb hiredis cmocka)
+    pkg_check_modules(${module} REQUIRED QUIET IMPORTED_TARGET ${module})
+endforeach()

@@ -1,0 +1,24 @@
+/* The operator's log: one line an event on stderr, from any thread. Control characters are escaped,
+ * so text from a client cannot forge a line. libpaddock never logs. */
+#pragma once
+
+#include "base/base.h"
+
+enum log_level { LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR };
+
+#define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
+#define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+
+void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Sends lines to `sink` instead, without time or level; NULL restores stderr. Call before threads start. */
+typedef void (*log_sink)(void *arg, enum log_level level, const char *line);
+void log_redirect(log_sink sink, void *arg);
+
+/* Keeps a message that others can provoke from flooding the log: true for the first ten a second. */
+struct log_limit {
+    uint64_t second;
+    unsigned count;
+};
+bool log_limit_allows(struct log_limit *limit, uint64_t now_ms);

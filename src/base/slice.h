@@ -1,0 +1,48 @@
+/* Borrowed bytes. A NULL `data` is the protocol's null, which differs from empty. */
+#pragma once
+
+#include "base/base.h"
+
+#include <string.h>
+
+struct slice {
+    const uint8_t *data;
+    size_t len;
+};
+
+#define SLICE_NULL ((struct slice){NULL, 0})
+#define SLICE_LITERAL(text) ((struct slice){(const uint8_t *)(text), sizeof(text) - 1})
+/* The two arguments of a "%.*s". */
+#define SLICE_ARGS(slice) (int)(slice).len, (slice).data ? (const char *)(slice).data : ""
+
+static inline struct slice slice_of(const void *data, size_t len)
+{
+    return (struct slice){data, len};
+}
+
+static inline struct slice slice_of_text(const char *text)
+{
+    return text ? slice_of(text, strlen(text)) : SLICE_NULL;
+}
+
+/* Null and empty compare equal here. */
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool slice_is(struct slice slice, const char *text)
+{
+    return slice_equal(slice, slice_of_text(text));
+}
+
+static inline bool slice_starts_with(struct slice slice, struct slice prefix)
+{
+    return slice.len >= prefix.len && slice_equal(slice_of(slice.data, prefix.len), prefix);
+}
+
+static inline struct slice slice_from(struct slice slice, size_t offset)
+{
+    ASSERT(offset <= slice.len);
+    return offset == 0 ? slice : slice_of(slice.data + offset, slice.len - offset);
+}

@@ -1,0 +1,13 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+file(GLOB commands CONFIGURE_DEPENDS commands/*.c)
+set(each_command "#define EACH_COMMAND(X)")
+foreach(source ${commands})
+    get_filename_component(name ${source} NAME_WE)
+    string(APPEND each_command " X(${name})")
+endforeach()
+file(CONFIGURE OUTPUT command_list.h CONTENT "${each_command}\n")
+
+get_property(libraries GLOBAL PROPERTY PADDOCK_LIBRARIES)
+add_executable(paddock ${sources})
+target_include_directories(paddock PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(paddock PRIVATE ${libraries} PkgConfig::libedit PkgConfig::jansson PkgConfig::libuv m)

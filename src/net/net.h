@@ -1,0 +1,63 @@
+/* TCP streams on a libuv loop, plain or TLS. Call only from the loop's thread.
+ * libpaddock uses this too, so nothing here logs, prints, raises SIGPIPE or aborts for want of memory. */
+#pragma once
+
+#include "base/error.h"
+#include "base/slice.h"
+
+#include <uv.h>
+
+struct net; /* one a loop: it holds the read buffer that all of its streams share */
+struct net_stream;
+struct net_listener;
+struct net_tls; /* net/tls.h */
+
+/* None of these runs inside a call to this module, nor after net_close or net_finish. */
+struct net_handlers {
+    /* May be NULL. The stream is connected and any TLS handshake is done. It comes before any data. */
+    void (*opened)(void *arg);
+    /* `bytes` are lent until it returns. */
+    void (*received)(void *arg, struct slice bytes);
+    /* May be NULL. A backlog has just been written in full. */
+    void (*drained)(void *arg);
+    /* The stream failed, or with a NULL `why` the other side finished sending. The owner must still call
+     * net_close or net_finish, and in the second case may write first. */
+    void (*ended)(void *arg, const char *why);
+};
+
+struct net *net_new(uv_loop_t *loop);
+/* After every stream and listener is closed and the loop has run dry. */
+void net_free(struct net *net);
+
+/* `accepted` must call net_adopt or net_close. A NULL `host` is every interface, IPv4 and IPv6;
+ * a name is resolved here and now. `tls` may be NULL, and must outlive the listener. */
+struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
+                                void (*accepted)(void *arg, struct net_stream *stream), void *arg,
+                                struct error *err);
+void net_listener_close(struct net_listener *listener);
+void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg);
+
+/* Resolves `host` afresh and tries each address. With `tls`, the certificate must name `host`.
+ * The outcome is `opened` or `ended`; the caller keeps the time limit. NULL only for want of memory. */
+struct net_stream *net_connect(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
+                               const struct net_handlers *handlers, void *arg);
+
+/* Makes one attempt to write at once, and copies what is left into the backlog. A failure shows as `ended`.
+ */
+void net_write(struct net_stream *stream, struct slice bytes);
+size_t net_backlog(const struct net_stream *stream);
+void net_set_reading(struct net_stream *stream, bool reading);
+
+/* Both give the stream up. net_close drops the backlog. net_finish sends it, half-closes, and discards input
+ * until the other side closes too or two seconds pass without progress, so no reset destroys the last reply.
+ */
+void net_close(struct net_stream *stream);
+void net_finish(struct net_stream *stream);
+
+/* The other side. The address is text, lent for the stream's life; IPv4-mapped addresses show as IPv4. */
+const char *net_remote_address(const struct net_stream *stream);
+uint16_t net_remote_port(const struct net_stream *stream);
+/* Once opened: the subject of its verified certificate as Java's X500Principal prints it, or NULL. */
+const char *net_remote_subject(const struct net_stream *stream);
+/* Once opened: whether its verified certificate names `host`. */
+bool net_remote_certifies(const struct net_stream *stream, const char *host);

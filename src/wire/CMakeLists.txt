@@ -1,0 +1,1 @@
+paddock_library(wire paddock_base)

@@ -1,0 +1,102 @@
+/* ZooKeeper's records to and from bytes. Decoders report through the reader's `failed`,
+ * and the slices that they give point into its input. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/reader.h"
+#include "wire/protocol.h"
+
+enum {
+    WIRE_LENGTH_BYTES = 4,
+    WIRE_REQUEST_HEADER_BYTES = 8,
+    WIRE_REPLY_HEADER_BYTES = 16,
+    WIRE_STAT_BYTES = 68
+};
+
+enum wire_framing { WIRE_FRAME_WHOLE, WIRE_FRAME_PARTIAL, WIRE_FRAME_TOO_LONG };
+
+/* Takes the frame at the front of `*input` if it is whole. Otherwise `*input` stays, and `payload->len`
+ * is the announced length, or 0 if even that has not arrived. A negative length is too long. */
+enum wire_framing wire_take_frame(struct slice *input, size_t payload_bytes_max, struct slice *payload);
+
+/* The first frame in each direction. `last_zxid` is only in the client's. */
+struct wire_handshake {
+    int64_t last_zxid;
+    int32_t timeout_ms;
+    int64_t session_id;
+    struct slice password;
+    bool has_read_only; /* old clients leave the last byte out, and expect the same */
+    bool read_only;
+};
+
+/* The encoders write a whole frame; the decoders take its payload. */
+void wire_put_connect_request(struct buf *out, const struct wire_handshake *handshake);
+void wire_put_connect_reply(struct buf *out, const struct wire_handshake *handshake);
+struct wire_handshake wire_read_connect_request(struct reader *in);
+struct wire_handshake wire_read_connect_reply(struct reader *in);
+
+struct wire_stat {
+    int64_t czxid, mzxid, ctime_ms, mtime_ms;
+    int32_t version, cversion, aversion;
+    int64_t ephemeral_owner;
+    int32_t data_length, child_count;
+    int64_t pzxid;
+};
+
+void wire_put_stat(struct buf *out, const struct wire_stat *stat);
+struct wire_stat wire_read_stat(struct reader *in);
+
+struct wire_acl {
+    int32_t perms;
+    struct slice scheme, id;
+};
+
+void wire_put_acl(struct buf *out, const struct wire_acl *acl);
+struct wire_acl wire_read_acl(struct reader *in);
+/* A vector's count, -1 for null. It fails if that many items of `item_bytes_min` cannot follow. */
+int32_t wire_read_count(struct reader *in, size_t item_bytes_min);
+
+/* A request's body. Each operation uses the fields that the table in protocol.c gives it. */
+struct wire_request {
+    int32_t opcode;
+    struct slice path;
+    struct slice data; /* also the credentials of auth and the token of sasl */
+    struct slice acl;  /* the encoded vector, with its count */
+    struct slice scheme;
+    int32_t flags;
+    int32_t version;
+    int32_t kind; /* the mode of addWatch; the type of checkWatches and removeWatches */
+    int64_t ttl_ms;
+    bool watch;
+    struct slice tail; /* the undecoded body of multi, multiRead, setWatches and reconfig */
+};
+
+/* The body only. wire_operation() must know the opcode. */
+void wire_put_request(struct buf *out, const struct wire_request *request);
+void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *request);
+
+/* Each part of a multi, in both directions, follows one of these. */
+struct wire_multi_header {
+    int32_t opcode;
+    bool done;
+    int32_t error;
+};
+
+#define WIRE_MULTI_END ((struct wire_multi_header){WIRE_ERROR, true, -1})
+
+void wire_put_multi_header(struct buf *out, struct wire_multi_header header);
+struct wire_multi_header wire_read_multi_header(struct reader *in);
+
+struct wire_reply_header {
+    int32_t xid;
+    int64_t zxid;
+    int32_t error;
+};
+
+/* These begin a frame and return its start, for buf_end_sized(). */
+size_t wire_begin_request(struct buf *out, int32_t xid, int32_t opcode);
+size_t wire_begin_reply(struct buf *out, struct wire_reply_header header);
+struct wire_reply_header wire_read_reply_header(struct reader *in);
+
+/* A whole frame. */
+void wire_put_event(struct buf *out, int64_t zxid, enum wire_event type, struct slice path);
