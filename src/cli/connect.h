@@ -1,0 +1,40 @@
+/* The options that every client command shares, and connecting with them. */
+#pragma once
+
+#include <paddock/client.h>
+
+/* For a command's help text. */
+#define CONNECT_HELP                                                                                         \
+    "Connection options (with one dash or two):\n"                                                           \
+    "  --server HOSTS            host:port,...[/chroot]; or PADDOCK_SERVER; default localhost:2181\n"        \
+    "  --session-timeout MS      the session timeout to ask for, also as -timeout; default 30000\n"          \
+    "  --connect-timeout MS      how long to wait for a server; default 10000\n"                             \
+    "  --read-only               accept a read-only server\n"                                                \
+    "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH, which `ps` does not show\n"            \
+    "  --auth-file FILE          the same, from the first line of FILE\n"                                    \
+    "  --tls                     use TLS and trust the system's authorities\n"                               \
+    "  --tls-ca FILE             use TLS and trust these, PEM or PKCS12 (PADDOCK_TLS_CA_PASSWORD)\n"         \
+    "  --tls-cert FILE           the client's certificate, PEM or PKCS12 (PADDOCK_TLS_PASSWORD)\n"           \
+    "  --tls-key FILE            its PEM key, if that is not in the same file\n"
+
+/* A zeroed one is ready. The texts point into argv. */
+struct connect_options {
+    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key;
+    int32_t session_timeout_ms, connect_timeout_ms;
+    bool read_only, tls;
+};
+
+enum connect_parse {
+    CONNECT_OTHER, /* not a connection option; `*at` stays */
+    CONNECT_TAKEN, /* `*at` is now past the option and its value */
+    CONNECT_BAD,   /* the reason is on stderr; exit with EXIT_USAGE */
+};
+
+/* Looks at argv[*at], as "--name value" or "--name=value". "--timeout" is left to the command. */
+enum connect_parse connect_parse_option(struct connect_options *options, int argc, char **argv, int *at);
+
+/* The option, or else the environment, or else the default. */
+const char *connect_servers(const struct connect_options *options);
+
+/* A connected client for the caller to close, or NULL with the reason on stderr. */
+pdk_client *connect_client(const struct connect_options *options);
