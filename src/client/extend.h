@@ -1,15 +1,33 @@
-/* What recipes need of the client beyond its public interface. */
+/* What recipes need of the client beyond its public interface.
+ *
+ * Urgent callbacks run on the network thread, one at a time and in wire order. They save a hand-off, and run
+ * even while the callback thread is busy or is itself waiting for them. They must not block: they may take a
+ * lock that nobody holds across a blocking call, signal, submit, post, set timers and free urgent watchers.
+ * None runs inside a call to the library. */
 #pragma once
 
-#include "base/base.h"
+#include "base/list.h"
 
 #include <paddock/client.h>
 
 /* Sets this thread's pdk_error() and returns `status`. The arguments may include pdk_error() itself. */
 pdk_status client_fail(pdk_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* As pdk_watcher_new or pdk_listener_new, but the callback runs on the network thread. So it saves a
- * hand-off, and wakes a waiter even while the callback thread is busy or is itself that waiter. It may take a
- * lock that nobody holds across a blocking call, signal, submit and set timers. It must not block. */
+/* As pdk_watcher_new or pdk_listener_new, and as pdk_submit, with an urgent callback. */
 pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event_cb callback, void *arg,
                                      pdk_watcher **watcher);
+pdk_status client_urgent_submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline,
+                                pdk_result_cb callback, void *arg);
+
+enum client_thread { CLIENT_NETWORK_THREAD, CLIENT_CALLBACK_THREAD };
+
+struct client_task {
+    struct list_link link; /* zero at first */
+    void (*run)(struct client_task *task);
+};
+
+/* Runs the task soon, after all that is already due on that thread; if it is still waiting there, does
+ * nothing. It cannot fail, and works after a shutdown too: pdk_close waits until both threads have nothing
+ * left to do. `run` may free the task or post it again. */
+void client_post(pdk_client *client, enum client_thread thread, struct client_task *task);
+bool client_is_on(pdk_client *client, enum client_thread thread);
