@@ -2,3 +2,4 @@
 #pragma once
 
 #include <paddock/client.h>
+#include <paddock/recipes.h>

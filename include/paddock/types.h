@@ -49,7 +49,12 @@ typedef enum pdk_status {
     PDK_TOO_LARGE = -1004,
     PDK_BUSY = -1005, /* too much is queued already */
     PDK_NO_MEMORY = -1006,
-    PDK_CLOSED = -1007
+    PDK_CLOSED = -1007,
+
+    /* The recipes'. */
+    PDK_TAKEN = -1100, /* a try found another contender ahead */
+    PDK_CANCELLED = -1101,
+    PDK_LOCK_LOST = -1102
 } pdk_status;
 
 /* A name such as "NoNode". Never NULL. */
