@@ -21,19 +21,29 @@ struct net_handlers {
     /* May be NULL. A backlog has just been written in full. */
     void (*drained)(void *arg);
     /* The stream failed, or with a NULL `why` the other side finished sending. The owner must still call
-     * net_close or net_finish, and in the second case may write first. */
+     * net_close or net_finish, and in the second case may write first; if it keeps the stream, a failure
+     * may still follow. `why` is lent until it returns. */
     void (*ended)(void *arg, const char *why);
 };
 
 struct net *net_new(uv_loop_t *loop);
+/* For shutdown: closes the streams that linger after net_finish, so that the loop runs dry at once. */
+void net_close_lingering(struct net *net);
 /* After every stream and listener is closed and the loop has run dry. */
 void net_free(struct net *net);
 
 /* `accepted` must call net_adopt or net_close. A NULL `host` is every interface, IPv4 and IPv6;
- * a name is resolved here and now. `tls` may be NULL, and must outlive the listener. */
+ * a name is resolved here and now. `tls` may be NULL, and must outlive the listener.
+ * The owner of a stream keeps the time limit for its TLS handshake. */
 struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                 void (*accepted)(void *arg, struct net_stream *stream), void *arg,
                                 struct error *err);
+/* The port that it is bound to, which the system chose if 0 was asked for. */
+uint16_t net_listener_port(const struct net_listener *listener);
+/* A listener turns connections away rather than take the process's last `descriptors` file descriptors (16
+ * unless set here, and half of the limit at most), so a flood leaves some for files and for other listeners.
+ * `starved` may be NULL. It is called, with the listener's `arg`, whenever a connection cannot be taken. */
+void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg));
 void net_listener_close(struct net_listener *listener);
 void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg);
 
@@ -43,9 +53,11 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
                                const struct net_handlers *handlers, void *arg);
 
 /* Makes one attempt to write at once, and copies what is left into the backlog. A failure shows as `ended`.
- */
+ * Bytes written before `opened` wait in the backlog. The owner bounds the backlog. */
 void net_write(struct net_stream *stream, struct slice bytes);
 size_t net_backlog(const struct net_stream *stream);
+/* A stream starts out reading. While it is not, a reset still shows as `ended`, but an orderly close waits.
+ */
 void net_set_reading(struct net_stream *stream, bool reading);
 
 /* Both give the stream up. net_close drops the backlog. net_finish sends it, half-closes, and discards input

@@ -1,0 +1,1 @@
+paddock_library(net paddock_base PkgConfig::libuv PkgConfig::openssl)

@@ -1,0 +1,248 @@
+#include "net/channel.h"
+
+#include "net/subject.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#define HOST_FLAGS X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS
+
+struct channel {
+    SSL *ssl;
+    struct slice input;
+    struct buf *output;
+    struct buf held;
+    char *subject;
+    bool ready;
+};
+
+const char *openssl_failure(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return reason ? reason : "OpenSSL gives no cause";
+}
+
+static int read_input(BIO *bio, char *bytes, size_t room, size_t *count)
+{
+    struct channel *channel = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    *count = MIN(room, channel->input.len);
+    if (*count == 0) {
+        BIO_set_retry_read(bio);
+        return 0;
+    }
+    memcpy(bytes, channel->input.data, *count);
+    channel->input = slice_from(channel->input, *count);
+    return 1;
+}
+
+static int write_output(BIO *bio, const char *bytes, size_t length, size_t *count)
+{
+    struct channel *channel = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    buf_put(channel->output, bytes, length);
+    *count = length;
+    return !channel->output->failed;
+}
+
+static long control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+/* OpenSSL's own memory BIOs would copy each byte once more, and keep their buffers while a stream is idle. */
+static BIO_METHOD *bio_method;
+
+static void make_bio_method(void)
+{
+    bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "paddock");
+    if (bio_method) {
+        BIO_meth_set_read_ex(bio_method, read_input);
+        BIO_meth_set_write_ex(bio_method, write_output);
+        BIO_meth_set_ctrl(bio_method, control);
+    }
+}
+
+static bool attach_bio(struct channel *channel)
+{
+    static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
+    BIO *bio = CRYPTO_THREAD_run_once(&once, make_bio_method) && bio_method ? BIO_new(bio_method) : NULL;
+    if (bio == NULL) {
+        return false;
+    }
+    BIO_set_data(bio, channel);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(channel->ssl, bio, bio);
+    return true;
+}
+
+static bool is_address(const char *host)
+{
+    struct in6_addr address;
+    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
+}
+
+/* "example.org." is the same host as "example.org", which is how certificates spell it. */
+static size_t name_length(const char *host)
+{
+    size_t length = strlen(host);
+    return length > 1 && host[length - 1] == '.' ? length - 1 : length;
+}
+
+static bool expect_host(SSL *ssl, const char *host, bool verify)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(ssl);
+    if (is_address(host)) {
+        return !verify || X509_VERIFY_PARAM_set1_ip_asc(checks, host);
+    }
+    /* Only the length of a name that could never resolve makes this fail. */
+    char name[TLSEXT_MAXLEN_host_name + 1] = "";
+    memcpy(name, host, MIN(name_length(host), sizeof name - 1));
+    (void)SSL_set_tlsext_host_name(ssl, name);
+    X509_VERIFY_PARAM_set_hostflags(checks, HOST_FLAGS);
+    return !verify || X509_VERIFY_PARAM_set1_host(checks, host, name_length(host));
+}
+
+struct channel *channel_new(const struct net_tls *tls, const char *host, struct buf *output)
+{
+    struct channel *channel = malloc(sizeof *channel);
+    if (channel == NULL) {
+        return NULL;
+    }
+    *channel = (struct channel){.ssl = SSL_new(tls->context), .output = output, .held.fallible = true};
+    if (!channel->ssl || !attach_bio(channel) ||
+        (host && !expect_host(channel->ssl, host, tls->verify_host))) {
+        ERR_clear_error();
+        channel_free(channel);
+        return NULL;
+    }
+    SSL_set_verify(channel->ssl, host ? SSL_VERIFY_PEER : tls->accept_verify_mode, NULL);
+    if (host) {
+        SSL_set_connect_state(channel->ssl);
+    } else {
+        SSL_set_accept_state(channel->ssl);
+    }
+    return channel;
+}
+
+void channel_free(struct channel *channel)
+{
+    if (channel) {
+        SSL_free(channel->ssl);
+        buf_free(&channel->held);
+        free(channel->subject);
+        free(channel);
+    }
+}
+
+static enum channel_status failed(const struct channel *channel, struct error *err)
+{
+    const char *cause = openssl_failure();
+    long verdict = SSL_get_verify_result(channel->ssl);
+    if (verdict == X509_V_OK) {
+        error_invalid(err, "TLS: %s", cause);
+    } else {
+        error_invalid(err, "TLS: the other side's certificate is refused: %s",
+                      X509_verify_cert_error_string(verdict));
+    }
+    return CHANNEL_FAILED;
+}
+
+static bool become_ready(struct channel *channel)
+{
+    const X509 *certificate = SSL_get0_peer_certificate(channel->ssl);
+    if (certificate) {
+        channel->subject = subject_as_java_prints(X509_get_subject_name(certificate));
+    }
+    channel->ready = true;
+    bool written = channel->held.len == 0 || channel_encrypt(channel, buf_slice(&channel->held));
+    buf_free(&channel->held);
+    return written && (channel->subject || !certificate);
+}
+
+enum channel_status channel_handshake(struct channel *channel, struct slice *input, struct error *err)
+{
+    ERR_clear_error();
+    channel->input = *input;
+    int result = SSL_do_handshake(channel->ssl);
+    *input = channel->input;
+    channel->input = SLICE_NULL;
+    if (result != 1) {
+        return SSL_get_error(channel->ssl, result) == SSL_ERROR_WANT_READ ? CHANNEL_MORE
+                                                                          : failed(channel, err);
+    }
+    if (!become_ready(channel)) {
+        error_set(err, ENOMEM, "TLS");
+        return CHANNEL_FAILED;
+    }
+    return CHANNEL_DONE;
+}
+
+enum channel_status channel_decrypt(struct channel *channel, struct slice input, struct buf *plain,
+                                    struct error *err)
+{
+    ERR_clear_error();
+    channel->input = input;
+    size_t count = 0;
+    /* With room to spare each call takes a whole record, so none is left behind in OpenSSL. */
+    while (channel->input.len > 0) {
+        if (!SSL_read_ex(channel->ssl, plain->data + plain->len, plain->cap - plain->len, &count)) {
+            channel->input = SLICE_NULL;
+            int cause = SSL_get_error(channel->ssl, 0);
+            if (cause != SSL_ERROR_WANT_READ) {
+                return cause == SSL_ERROR_ZERO_RETURN ? CHANNEL_DONE : failed(channel, err);
+            }
+        } else {
+            plain->len += count;
+        }
+    }
+    return CHANNEL_MORE;
+}
+
+bool channel_encrypt(struct channel *channel, struct slice bytes)
+{
+    if (!channel->ready) {
+        buf_put_slice(&channel->held, bytes);
+        return !channel->held.failed;
+    }
+    size_t count = 0;
+    if (!SSL_write_ex(channel->ssl, bytes.data, bytes.len, &count)) {
+        ERR_clear_error();
+        return false;
+    }
+    return true;
+}
+
+size_t channel_held(const struct channel *channel)
+{
+    return channel->held.len;
+}
+
+void channel_shut_down(struct channel *channel)
+{
+    (void)SSL_shutdown(channel->ssl);
+    ERR_clear_error();
+}
+
+const char *channel_subject(const struct channel *channel)
+{
+    return channel->subject;
+}
+
+bool channel_certifies(const struct channel *channel, const char *host)
+{
+    X509 *certificate = channel->subject ? SSL_get0_peer_certificate(channel->ssl) : NULL;
+    if (certificate == NULL) {
+        return false;
+    }
+    if (is_address(host)) {
+        return X509_check_ip_asc(certificate, host, 0) == 1;
+    }
+    /* To OpenSSL a leading dot means any host in that domain. */
+    return host[0] != '.' && X509_check_host(certificate, host, name_length(host), HOST_FLAGS, NULL) == 1;
+}

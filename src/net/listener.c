@@ -1,0 +1,213 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    LISTEN_BACKLOG = 65535, /* the kernel lowers it to net.core.somaxconn */
+    ACCEPTS_PER_TURN = 64,
+    RESERVE_DEFAULT = 16,
+    STARVED_PAUSE_MS = 50,
+};
+
+struct net_listener {
+    struct net *net;
+    struct net_tls *tls;
+    void (*accepted)(void *arg, struct net_stream *stream);
+    void (*starved)(void *arg);
+    void *arg;
+    int fd; /* -1 once closed */
+    unsigned reserve;
+    unsigned handles;
+    uv_poll_t poll;
+    uv_timer_t pause;
+};
+
+/* The system gives out the lowest free number, so refusing the highest numbers keeps that many free. */
+static rlim_t first_reserved_descriptor(const struct net_listener *listener)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur - MIN(listener->reserve, limit.rlim_cur / 2);
+}
+
+static void report_starved(const struct net_listener *listener)
+{
+    if (listener->starved) {
+        listener->starved(listener->arg);
+    }
+}
+
+static void admit(struct net_listener *listener, int fd, const struct sockaddr *remote)
+{
+    struct net_stream *stream = stream_new(listener->net, listener->tls, NULL);
+    if (stream == NULL) {
+        (void)close(fd);
+        return;
+    }
+    if (stream_attach(stream, fd, remote) != 0) {
+        net_close(stream);
+        return;
+    }
+    stream->state = listener->tls ? STREAM_HANDSHAKING : STREAM_OPEN;
+    listener->accepted(listener->arg, stream);
+    if (stream->state <= STREAM_OPEN) {
+        ASSERT(stream->handlers != NULL);
+        stream_connected(stream);
+    }
+}
+
+static void on_pause_over(uv_timer_t *pause);
+
+static void on_connections(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct net_listener *listener = poll->data;
+    rlim_t first_reserved = first_reserved_descriptor(listener);
+    for (int i = 0; i < ACCEPTS_PER_TURN && listener->fd >= 0; i++) {
+        union address remote;
+        socklen_t size = sizeof remote;
+        int fd = accept4(listener->fd, &remote.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0 && (rlim_t)fd < first_reserved) {
+            admit(listener, fd, &remote.any);
+        } else if (fd >= 0) {
+            (void)close(fd);
+            report_starved(listener);
+        } else if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR) {
+            return;
+        } else {
+            /* The connection stays queued and the socket readable, so polling on would spin. */
+            uv_poll_stop(poll);
+            uv_timer_start(&listener->pause, on_pause_over, STARVED_PAUSE_MS, 0);
+            report_starved(listener);
+            return;
+        }
+    }
+}
+
+static void on_pause_over(uv_timer_t *pause)
+{
+    struct net_listener *listener = pause->data;
+    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+}
+
+/* Returns the socket, or a negative errno value. */
+static int listen_on(const struct addrinfo *address)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+        return -errno;
+    }
+    (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (address->ai_family == AF_INET6) {
+        (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    }
+    if (bind(fd, address->ai_addr, address->ai_addrlen) != 0 || listen(fd, LISTEN_BACKLOG) != 0) {
+        int code = -errno;
+        (void)close(fd);
+        return code;
+    }
+    return fd;
+}
+
+/* Takes the first address that this machine has, those of the `preferred` family before the others. */
+static int listen_on_first(const struct addrinfo *addresses, int preferred)
+{
+    int outcome = -EADDRNOTAVAIL;
+    for (int pass = 0; pass < 2; pass++) {
+        for (const struct addrinfo *address = addresses; address; address = address->ai_next) {
+            if ((address->ai_family == preferred) == (pass == 0) &&
+                (outcome == -EADDRNOTAVAIL || outcome == -EAFNOSUPPORT)) {
+                outcome = listen_on(address);
+            }
+        }
+    }
+    return outcome;
+}
+
+static int open_socket(const char *host, uint16_t port, int *fd, struct error *err)
+{
+    char service[sizeof "65535"];
+    (void)snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
+    struct addrinfo *addresses = NULL;
+    int code = getaddrinfo(host, service, &hints, &addresses);
+    if (code != 0) {
+        return error_invalid(err, "the name does not resolve: %s", gai_strerror(code));
+    }
+    /* IPv6's wildcard covers both families. For a name, Java and so ZooKeeper take the IPv4 address. */
+    *fd = listen_on_first(addresses, host ? AF_INET : AF_INET6);
+    freeaddrinfo(addresses);
+    return *fd < 0 ? error_set(err, -*fd, "bind") : 0;
+}
+
+struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
+                                void (*accepted)(void *arg, struct net_stream *stream), void *arg,
+                                struct error *err)
+{
+    int fd = -1;
+    struct net_listener *listener = NULL;
+    if (tls && tls->cannot_accept) {
+        error_invalid(err, "%s", tls->cannot_accept);
+        goto fail;
+    }
+    if (open_socket(host, port, &fd, err) != 0) {
+        goto fail;
+    }
+    listener = malloc(sizeof *listener);
+    int code = UV_ENOMEM;
+    if (listener) {
+        *listener = (struct net_listener){
+            .net = net, .tls = tls, .accepted = accepted, .arg = arg, .fd = fd, .reserve = RESERVE_DEFAULT};
+        code = uv_poll_init_socket(net->loop, &listener->poll, fd);
+    }
+    if (code != 0) {
+        error_set(err, -code, "poll");
+        goto close_socket;
+    }
+    uv_timer_init(net->loop, &listener->pause);
+    listener->poll.data = listener->pause.data = listener;
+    listener->handles = 2;
+    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    return listener;
+
+close_socket:
+    free(listener);
+    (void)close(fd);
+fail:
+    error_wrap(err, "listen on port %u of %s", port, host ? host : "every interface");
+    return NULL;
+}
+
+uint16_t net_listener_port(const struct net_listener *listener)
+{
+    union address local = {0};
+    socklen_t size = sizeof local;
+    (void)getsockname(listener->fd, &local.any, &size);
+    return address_port(&local.any);
+}
+
+void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg))
+{
+    listener->reserve = descriptors;
+    listener->starved = starved;
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct net_listener *listener = handle->data;
+    if (--listener->handles == 0) {
+        free(listener);
+    }
+}
+
+void net_listener_close(struct net_listener *listener)
+{
+    uv_close((uv_handle_t *)&listener->poll, on_handle_closed);
+    uv_close((uv_handle_t *)&listener->pause, on_handle_closed);
+    (void)close(listener->fd);
+    listener->fd = -1;
+}

@@ -1,0 +1,499 @@
+/* A stream polls its own socket. uv_tcp would read up to 32 times a turn, allocate for each write that has to
+ * wait, and raise SIGPIPE.
+ *
+ * An owner may close a stream from any handler. Its memory lasts until libuv has closed its handles, later in
+ * the same turn, so code here looks at `state` again after each call to the owner. */
+#include "net/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { LINGER_MS = 2000, LINGER_CHECK_MS = 250 };
+
+struct net *net_new(uv_loop_t *loop)
+{
+    struct net *net = malloc(sizeof *net);
+    if (net) {
+        net->loop = loop;
+        net->lingering = (struct list){0};
+    }
+    return net;
+}
+
+void net_close_lingering(struct net *net)
+{
+    LIST_EACH (link, &net->lingering) {
+        net_close(CONTAINER_OF(link, struct net_stream, linger.link));
+    }
+}
+
+void net_free(struct net *net)
+{
+    free(net);
+}
+
+struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const char *host)
+{
+    struct net_stream *stream = malloc(sizeof *stream);
+    if (stream == NULL) {
+        return NULL;
+    }
+    *stream =
+        (struct net_stream){.net = net, .fd = -1, .reading = true, .backlog.fallible = true, .handles = 1};
+    if (tls) {
+        stream->channel = channel_new(tls, host, &stream->backlog);
+        if (stream->channel == NULL) {
+            free(stream);
+            return NULL;
+        }
+    }
+    uv_timer_init(net->loop, &stream->timer);
+    stream->timer.data = stream;
+    return stream;
+}
+
+void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg)
+{
+    stream->handlers = handlers;
+    stream->arg = arg;
+}
+
+uint16_t address_port(const struct sockaddr *address)
+{
+    const union address *either = (const void *)address;
+    return ntohs(address->sa_family == AF_INET ? either->v4.sin_port : either->v6.sin6_port);
+}
+
+static void name_remote(struct net_stream *stream, const struct sockaddr *remote)
+{
+    const union address *either = (const void *)remote;
+    int family = AF_INET;
+    const void *bytes = &either->v4.sin_addr;
+    if (remote->sa_family == AF_INET6) {
+        const struct in6_addr *v6 = &either->v6.sin6_addr;
+        family = IN6_IS_ADDR_V4MAPPED(v6) ? AF_INET : AF_INET6;
+        bytes = &v6->s6_addr32[family == AF_INET ? 3 : 0];
+    }
+    (void)uv_inet_ntop(family, bytes, stream->remote_address, sizeof stream->remote_address);
+    stream->remote_port = address_port(remote);
+}
+
+static void stop_watching(struct net_stream *stream)
+{
+    if (stream->fd >= 0) {
+        uv_poll_stop(&stream->poll);
+        stream->events = 0;
+    }
+}
+
+int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remote)
+{
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    name_remote(stream, remote);
+    if (stream->fd >= 0) {
+        /* A poll handle keeps its descriptor for life, so the new socket takes the old one's number. */
+        stop_watching(stream);
+        int code = dup3(fd, stream->fd, O_CLOEXEC) < 0 ? -errno : 0;
+        (void)close(fd);
+        return code;
+    }
+    int code = uv_poll_init_socket(stream->net->loop, &stream->poll, fd);
+    if (code != 0) {
+        (void)close(fd);
+        return code;
+    }
+    stream->poll.data = stream;
+    stream->fd = fd;
+    stream->handles++;
+    return 0;
+}
+
+int stream_socket_error(const struct net_stream *stream)
+{
+    int code = 0;
+    socklen_t size = sizeof code;
+    return getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? -code : -errno;
+}
+
+static void drop_backlog(struct net_stream *stream)
+{
+    buf_free(&stream->backlog);
+    stream->backlog_sent = 0;
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct net_stream *stream = handle->data;
+    if (--stream->handles == 0) {
+        channel_free(stream->channel);
+        free(stream);
+    }
+}
+
+void net_close(struct net_stream *stream)
+{
+    ASSERT(stream->state != STREAM_CLOSED);
+    if (stream->state == STREAM_LINGERING) {
+        list_remove(&stream->net->lingering, &stream->linger.link);
+    }
+    stream->state = STREAM_CLOSED;
+    dial_abandon(stream);
+    drop_backlog(stream);
+    uv_close((uv_handle_t *)&stream->timer, on_handle_closed);
+    if (stream->fd >= 0) {
+        uv_close((uv_handle_t *)&stream->poll, on_handle_closed);
+        (void)close(stream->fd);
+    }
+}
+
+void stream_fail(struct net_stream *stream, const char *why)
+{
+    if (stream->state == STREAM_LINGERING) {
+        net_close(stream);
+    } else if (stream->state <= STREAM_OPEN) {
+        stream->state = STREAM_FAILED;
+        dial_abandon(stream);
+        drop_backlog(stream);
+        stop_watching(stream);
+        uv_timer_stop(&stream->timer);
+        stream->handlers->ended(stream->arg, why);
+    }
+}
+
+static void fail_with(struct net_stream *stream, int code)
+{
+    char words[128];
+    stream_fail(stream, uv_strerror_r(stream->failure ? stream->failure : code, words, sizeof words));
+}
+
+static bool wants_input(const struct net_stream *stream)
+{
+    switch (stream->state) {
+    case STREAM_HANDSHAKING:
+        return true;
+    case STREAM_OPEN:
+        return stream->reading && !stream->input_ended;
+    case STREAM_LINGERING:
+        return !stream->input_ended;
+    default:
+        return false;
+    }
+}
+
+static void receive(struct net_stream *stream);
+
+static void on_failure_due(uv_timer_t *timer)
+{
+    struct net_stream *stream = timer->data;
+    /* What the other side said before it hung up, such as a TLS alert, tells more than a broken pipe. */
+    if (wants_input(stream)) {
+        receive(stream);
+    }
+    fail_with(stream, stream->failure);
+}
+
+void stream_fail_later(struct net_stream *stream, int code)
+{
+    stream->failure = code;
+    drop_backlog(stream);
+    /* Not 0 ms: an owner that dials again from `ended` would keep libuv running timers for ever. */
+    uv_timer_start(&stream->timer, on_failure_due, 1, 0);
+}
+
+/* Returns how many of the bytes the socket took. */
+static size_t send_once(struct net_stream *stream, struct slice bytes)
+{
+    ssize_t count = send(stream->fd, bytes.data, bytes.len, MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN && errno != EINTR) {
+        stream_fail_later(stream, -errno);
+    }
+    return count < 0 ? 0 : (size_t)count;
+}
+
+static void send_backlog(struct net_stream *stream)
+{
+    if (stream->failure) {
+        drop_backlog(stream);
+    } else if (stream->backlog.len > 0) {
+        size_t count = send_once(stream, slice_from(buf_slice(&stream->backlog), stream->backlog_sent));
+        stream->backlog_sent += count;
+        if (stream->backlog_sent == stream->backlog.len) {
+            drop_backlog(stream);
+        } else if (stream->backlog_sent > stream->backlog.len / 2) {
+            buf_drop_front(&stream->backlog, stream->backlog_sent);
+            stream->backlog_sent = 0;
+        }
+    }
+}
+
+void net_write(struct net_stream *stream, struct slice bytes)
+{
+    if (stream->state > STREAM_OPEN || stream->failure || bytes.len == 0) {
+        return;
+    }
+    bool at_once = stream->state == STREAM_OPEN && stream->backlog.len == 0;
+    if (stream->channel) {
+        if (!channel_encrypt(stream->channel, bytes)) {
+            stream_fail_later(stream, UV_ENOMEM);
+        } else if (at_once) {
+            send_backlog(stream);
+        }
+    } else {
+        size_t sent = at_once ? send_once(stream, bytes) : 0;
+        if (sent == bytes.len || stream->failure) {
+            return;
+        }
+        buf_put_slice(&stream->backlog, slice_from(bytes, sent));
+        if (stream->backlog.failed) {
+            stream_fail_later(stream, UV_ENOMEM);
+        }
+    }
+    if (at_once && stream->backlog.len > 0) {
+        stream_watch(stream);
+    }
+}
+
+size_t net_backlog(const struct net_stream *stream)
+{
+    return stream->backlog.len - stream->backlog_sent + (stream->channel ? channel_held(stream->channel) : 0);
+}
+
+void net_set_reading(struct net_stream *stream, bool reading)
+{
+    stream->reading = reading;
+    /* A pause costs system calls only if input does arrive during it. */
+    if (reading && stream->state == STREAM_OPEN) {
+        stream_watch(stream);
+    }
+}
+
+static void announce_open(struct net_stream *stream)
+{
+    stream->state = STREAM_OPEN;
+    if (stream->handlers->opened) {
+        stream->handlers->opened(stream->arg);
+    }
+}
+
+/* `peeked` is still in the socket. What follows the handshake stays there, since `opened` may pause reading.
+ */
+static void shake_hands(struct net_stream *stream, struct slice peeked)
+{
+    struct error err;
+    struct slice rest = peeked;
+    bool early_writes = channel_held(stream->channel) > 0;
+    enum channel_status status = channel_handshake(stream->channel, &rest, &err);
+    size_t used = status == CHANNEL_DONE ? peeked.len - rest.len : peeked.len;
+    if (used > 0 && recv(stream->fd, stream->net->received, used, 0) != (ssize_t)used) {
+        fail_with(stream, UV_ECONNRESET);
+        return;
+    }
+    /* Early writes go out when the socket is next polled, which is what tells the owner `drained`. */
+    if (status != CHANNEL_DONE || !early_writes) {
+        send_backlog(stream);
+    }
+    if (status == CHANNEL_FAILED) {
+        stream_fail(stream, err.text);
+    } else if (status == CHANNEL_DONE) {
+        announce_open(stream);
+    }
+}
+
+void stream_connected(struct net_stream *stream)
+{
+    if (stream->channel) {
+        stream->state = STREAM_HANDSHAKING;
+        shake_hands(stream, SLICE_NULL);
+    } else {
+        announce_open(stream);
+    }
+    stream_watch(stream);
+}
+
+static void end_input(struct net_stream *stream)
+{
+    stream->input_ended = true;
+    if (stream->failure) {
+        fail_with(stream, stream->failure);
+    } else if (stream->state == STREAM_HANDSHAKING) {
+        stream_fail(stream, "TLS: the other side closed the connection during the handshake");
+    } else if (stream->state == STREAM_OPEN) {
+        stream->handlers->ended(stream->arg, NULL);
+    } else if (stream->backlog.len == 0) {
+        net_close(stream);
+    }
+}
+
+static void decrypt(struct net_stream *stream, struct slice bytes)
+{
+    struct error err;
+    struct buf plain = {.data = stream->net->decrypted, .cap = sizeof stream->net->decrypted};
+    size_t backlog_before = stream->backlog.len;
+    enum channel_status status = channel_decrypt(stream->channel, bytes, &plain, &err);
+    /* Reading can make OpenSSL answer with an alert. No owner bounds those, so they may not pile up. */
+    if (backlog_before == 0) {
+        send_backlog(stream);
+    } else if (stream->backlog.len > backlog_before && status == CHANNEL_MORE) {
+        status = CHANNEL_FAILED;
+        error_invalid(&err, "TLS: the other side asks for answers that it does not read");
+    }
+    if (plain.len > 0) {
+        stream->handlers->received(stream->arg, buf_slice(&plain));
+    }
+    if (status == CHANNEL_FAILED) {
+        stream_fail(stream, err.text);
+    } else if (status == CHANNEL_DONE && stream->state == STREAM_OPEN) {
+        end_input(stream);
+    }
+}
+
+static void receive(struct net_stream *stream)
+{
+    int flags = stream->state == STREAM_HANDSHAKING ? MSG_PEEK : 0;
+    ssize_t count = recv(stream->fd, stream->net->received, sizeof stream->net->received, flags);
+    if (count < 0) {
+        if (errno != EAGAIN && errno != EINTR) {
+            fail_with(stream, -errno);
+        }
+        return;
+    }
+    struct slice bytes = slice_of(stream->net->received, (size_t)count);
+    if (count == 0) {
+        end_input(stream);
+    } else if (stream->state == STREAM_HANDSHAKING) {
+        shake_hands(stream, bytes);
+    } else if (stream->state == STREAM_OPEN && stream->channel) {
+        decrypt(stream, bytes);
+    } else if (stream->state == STREAM_OPEN) {
+        stream->handlers->received(stream->arg, bytes);
+    }
+}
+
+static void end_output(struct net_stream *stream)
+{
+    if (stream->input_ended || shutdown(stream->fd, SHUT_WR) != 0) {
+        net_close(stream);
+    }
+}
+
+static void resume_sending(struct net_stream *stream)
+{
+    send_backlog(stream);
+    if (stream->backlog.len > 0 || stream->failure) {
+        return;
+    }
+    if (stream->state == STREAM_LINGERING) {
+        end_output(stream);
+    } else if (stream->state == STREAM_OPEN && stream->handlers->drained) {
+        stream->handlers->drained(stream->arg);
+    }
+}
+
+static void check_unread_socket(struct net_stream *stream, int status)
+{
+    uint8_t urgent = 0;
+    int code = stream_socket_error(stream);
+    /* Taking an urgent byte, which means nothing to us, keeps it from waking the loop again. */
+    if (code != 0 || status < 0 || (recv(stream->fd, &urgent, 1, MSG_OOB) < 0 && errno != EAGAIN)) {
+        fail_with(stream, code ? code : UV_ECONNRESET);
+    }
+}
+
+static void on_poll(uv_poll_t *poll, int status, int events)
+{
+    struct net_stream *stream = poll->data;
+    if (status < 0) {
+        stream->events = 0; /* libuv has stopped the handle */
+    }
+    if (stream->state == STREAM_DIALLING) {
+        dial_socket_ready(stream);
+        return;
+    }
+    if ((events & UV_WRITABLE) && stream->backlog.len > 0) {
+        resume_sending(stream);
+    }
+    if (wants_input(stream)) {
+        /* After a reset, reading gives what had arrived and then the error. */
+        if (status < 0 || (events & UV_READABLE)) {
+            receive(stream);
+        }
+    } else if (stream->state != STREAM_CLOSED && (status < 0 || (events & UV_PRIORITIZED))) {
+        check_unread_socket(stream, status);
+    }
+    stream_watch(stream);
+}
+
+void stream_watch(struct net_stream *stream)
+{
+    if (stream->state == STREAM_FAILED || stream->state == STREAM_CLOSED) {
+        return;
+    }
+    /* libuv reports a reset only while it polls for something. Urgent data is the thing that never comes. */
+    int events = wants_input(stream) ? UV_READABLE : UV_PRIORITIZED;
+    if (stream->state == STREAM_DIALLING) {
+        events = UV_WRITABLE;
+    } else if (stream->backlog.len > 0) {
+        events |= UV_WRITABLE;
+    }
+    if (events != stream->events) {
+        stream->events = events;
+        uv_poll_start(&stream->poll, events, on_poll);
+    }
+}
+
+/* Progress counts the kernel's queue too: a slow reader can take long to make the socket writable. */
+static void on_linger_check(uv_timer_t *timer)
+{
+    struct net_stream *stream = timer->data;
+    int queued = 0;
+    (void)ioctl(stream->fd, SIOCOUTQ, &queued);
+    size_t undelivered = net_backlog(stream) + (size_t)queued;
+    if (undelivered < stream->linger.undelivered) {
+        stream->linger.undelivered = undelivered;
+        stream->linger.progress_ms = uv_now(timer->loop);
+    } else if (uv_now(timer->loop) - stream->linger.progress_ms >= LINGER_MS) {
+        net_close(stream);
+    }
+}
+
+void net_finish(struct net_stream *stream)
+{
+    if (stream->state != STREAM_OPEN || stream->failure) {
+        net_close(stream);
+        return;
+    }
+    stream->state = STREAM_LINGERING;
+    list_append(&stream->net->lingering, &stream->linger.link);
+    stream->linger.undelivered = SIZE_MAX;
+    uv_timer_start(&stream->timer, on_linger_check, 0, LINGER_CHECK_MS);
+    if (stream->channel) {
+        channel_shut_down(stream->channel);
+    }
+    resume_sending(stream);
+    stream_watch(stream);
+}
+
+const char *net_remote_address(const struct net_stream *stream)
+{
+    return stream->remote_address;
+}
+
+uint16_t net_remote_port(const struct net_stream *stream)
+{
+    return stream->remote_port;
+}
+
+const char *net_remote_subject(const struct net_stream *stream)
+{
+    return stream->channel ? channel_subject(stream->channel) : NULL;
+}
+
+bool net_remote_certifies(const struct net_stream *stream, const char *host)
+{
+    return stream->channel && channel_certifies(stream->channel, host);
+}

@@ -1,0 +1,74 @@
+/* Internal: what listeners and dialling share with streams. Errors are libuv's negative codes. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/list.h"
+#include "net/channel.h"
+#include "net/net.h"
+
+/* The most that one stream reads in one turn of the loop. */
+#define NET_READ_BYTES (64 * KIB)
+
+struct net {
+    uv_loop_t *loop;
+    struct list lingering;
+    uint8_t received[NET_READ_BYTES];
+    uint8_t decrypted[NET_READ_BYTES + CHANNEL_CARRY_BYTES];
+};
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+enum stream_state {
+    STREAM_DIALLING,
+    STREAM_HANDSHAKING,
+    STREAM_OPEN,
+    STREAM_FAILED,    /* the owner has been told, and has yet to give it up */
+    STREAM_LINGERING, /* given up by net_finish */
+    STREAM_CLOSED,    /* freed once libuv lets go of its handles */
+};
+
+struct net_stream {
+    struct net *net;
+    const struct net_handlers *handlers;
+    void *arg;
+    struct channel *channel; /* NULL without TLS */
+    struct buf backlog;      /* as it goes on the wire */
+    size_t backlog_sent;
+    enum stream_state state;
+    int fd;      /* -1 until there is a socket, and `poll` with it */
+    int events;  /* what `poll` waits for */
+    int failure; /* met inside one of the owner's calls; `timer` reports it */
+    bool reading, input_ended;
+    uint8_t handles;
+    uint16_t remote_port;
+    char remote_address[INET6_ADDRSTRLEN];
+    struct dial *dial;
+    struct {
+        struct list_link link;
+        size_t undelivered;
+        uint64_t progress_ms;
+    } linger;
+    uv_poll_t poll;
+    uv_timer_t timer;
+};
+
+/* `host` is whom it will dial, or NULL if it was accepted. NULL for want of memory. */
+struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const char *host);
+/* Takes `fd`, even on failure, in place of any socket that it had. */
+int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remote);
+/* Polls for what its state calls for. */
+void stream_watch(struct net_stream *stream);
+int stream_socket_error(const struct net_stream *stream);
+/* These two call the owner, so they are only for callbacks from the loop. */
+void stream_connected(struct net_stream *stream);
+void stream_fail(struct net_stream *stream, const char *why);
+void stream_fail_later(struct net_stream *stream, int code);
+
+void dial_socket_ready(struct net_stream *stream);
+void dial_abandon(struct net_stream *stream);
+
+uint16_t address_port(const struct sockaddr *address);

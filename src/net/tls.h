@@ -1,0 +1,38 @@
+/* TLS keys, trust and settings, for both accepting and connecting. Reading them blocks on the files. */
+#pragma once
+
+#include "base/error.h"
+
+struct net_tls;
+
+struct net_tls_store {
+    const char *location; /* NULL for none */
+    const char *password; /* NULL if it needs none */
+    const char *type;     /* "PEM" or "PKCS12" in any case; NULL to go by the contents */
+};
+
+enum net_tls_client_auth { NET_TLS_CLIENT_AUTH_NEED, NET_TLS_CLIENT_AUTH_WANT, NET_TLS_CLIENT_AUTH_NONE };
+
+/* Zeroed fields are the strict defaults. Nothing here is kept. */
+struct net_tls_options {
+    /* Our private key and its certificate chain, in one file. Accepting needs it. */
+    struct net_tls_store key_store;
+    /* With a PEM key store that holds only certificates: the PEM file of the key. Otherwise NULL. */
+    const char *key_location;
+    /* Whom we trust. Without it, the system's authorities vouch for servers, and nobody for clients. */
+    struct net_tls_store trust_store;
+    enum net_tls_client_auth client_auth; /* when accepting */
+    bool skip_host_verification;          /* when connecting */
+    /* Comma lists in Java's spelling, or NULL: "TLSv1.2,TLSv1.3", "TLS_AES_128_GCM_SHA256". Versions before
+     * 1.2, and suites that OpenSSL lacks, are passed over so long as something is left. */
+    const char *protocols;
+    const char *cipher_suites;
+};
+
+/* NULL on failure. */
+struct net_tls *net_tls_new(const struct net_tls_options *options, struct error *err);
+/* Reads the files again, for streams made from now on; those that exist go on undisturbed.
+ * On failure nothing changes. No other thread may be using `tls`. */
+int net_tls_reload(struct net_tls *tls, const struct net_tls_options *options, struct error *err);
+/* Takes NULL. Streams may outlive it, listeners may not. */
+void net_tls_free(struct net_tls *tls);
