@@ -10,6 +10,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes)
 add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
 
+include(GNUInstallDirs)
+include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 enable_testing()
@@ -21,5 +23,13 @@ foreach(folder
         tests/unit tests/sim tests/fuzz bench packaging)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
         add_subdirectory(${folder})
+    endif()
+endforeach()
+
+# What `make` builds: all that is installed, and no tests.
+add_custom_target(products)
+foreach(product paddock paddock-sale)
+    if(TARGET ${product})
+        add_dependencies(products ${product})
     endif()
 endforeach()

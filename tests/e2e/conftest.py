@@ -39,7 +39,7 @@ def paddock(binary):
     return binary("paddock")
 
 
-@pytest.fixture(scope="session", params=["paddock", APACHE])
+@pytest.fixture(scope="session", params=["paddock", pytest.param(APACHE, marks=pytest.mark.apache)])
 def kind(request):
     """Runs a test once for each kind of server. Pass it to make_ensemble, or take `any_server`."""
     return request.param

@@ -1,0 +1,71 @@
+# The short ways in. CMake does the building; docs/development.md describes each target.
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 300
+# Debian's Python packages belong to Debian's interpreter, which need not be the first on the PATH.
+PYTHON ?= /usr/bin/python3
+
+CTEST = ctest --output-on-failure --timeout 600 -j $(JOBS) --test-dir
+PYTEST = $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile
+
+.PHONY: all run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb clean
+.NOTPARALLEL:
+
+all: configure-release
+	cmake --build build --target products
+
+run: all
+	build/paddock server
+
+test: test-release test-asan test-tsan
+
+test-release: setup-test build-release
+	$(CTEST) build
+	PADDOCK_BUILD=build $(PYTEST)
+
+test-asan: setup-test build-asan
+	$(CTEST) build/asan
+	PADDOCK_BUILD=build/asan $(PYTEST) -m 'asan and not apache'
+
+test-tsan: setup-test build-tsan
+	$(CTEST) build/tsan -L threads
+	PADDOCK_BUILD=build/tsan $(PYTEST) -m 'tsan and not apache'
+
+lint: setup-lint build-dev
+	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint
+
+format: setup-lint
+	git ls-files -z '*.[ch]' | xargs -0 clang-format -i
+
+soak: configure-release
+	cmake --build build --target paddock-sim
+	build/paddock-sim --seeds 1-20000
+
+fuzz: setup-fuzz configure-fuzz
+	cmake --build build/fuzz --target fuzzers
+	basename -s .c tests/fuzz/fuzz_*.c | \
+		xargs -t -P $(JOBS) -I{} scripts/fuzz build/fuzz/tests/fuzz/{} -max_total_time=$(FUZZ_SECONDS)
+
+bench: setup-bench build-release
+	PYTHONPATH=tests $(PYTHON) bench/compare.py build/paddock
+
+demo: setup-demo all
+	$(PYTHON) apps/sale/demo.py build
+
+install: all
+	DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(PREFIX)'
+
+deb: setup-package all
+	packaging/make-deb build build
+
+clean:
+	rm -rf build
+
+setup-%:
+	@scripts/setup $*
+
+configure-%: setup-build
+	@cmake --preset $* --log-level WARNING >/dev/null
+
+build-%: configure-%
+	cmake --build $(patsubst %/release,%,build/$*)
