@@ -25,7 +25,12 @@ struct members {
 
 /* `id` is the N of the key, `value` all after the "=". */
 int member_parse(struct slice id, struct slice value, struct member *member, struct error *err);
+int member_parse_id(struct slice text, uint64_t *id, struct error *err);
+/* A name or an address, with or without brackets. */
+int member_parse_host(struct slice text, char host[MEMBER_HOST_BYTES], struct error *err);
 bool member_host_is_wildcard(const char *host);
+/* Appends "host:port", with an IPv6 address in brackets. */
+void member_format_address(const char *host, uint16_t port, struct buf *out);
 
 const struct member *members_find(const struct members *members, uint64_t id);
 /* Adds the member, or replaces the one with its id. Fails past MEMBERS_MAX. */

@@ -1,0 +1,114 @@
+/* zoo.cfg, its dynamicConfigFile, myid, and the -D flags in SERVER_JVMFLAGS and JVMFLAGS, as one checked
+ * struct. It never changes once loaded and owns all its text. Text that is not set is NULL. */
+#pragma once
+
+#include "net/tls.h"
+#include "wire/members.h"
+
+/* How `paddock server` and the commands around it exit, as Apache ZooKeeper does. */
+enum { EXIT_BAD_CONFIG = 2, EXIT_BAD_FOLDER = 3 };
+
+struct config_listener {
+    const char *host; /* NULL for every interface, as net_listen takes it */
+    uint16_t port;    /* 0 if there is to be none */
+};
+
+struct config_key_store {
+    const char *location, *type, *password, *password_path;
+};
+
+/* The ssl.* or the ssl.quorum.* keys. Turn them into a context with config_tls_new. */
+struct config_tls {
+    struct config_key_store key_store, trust_store;
+    const char *protocols, *cipher_suites, *client_auth;
+    bool verify_host;        /* the side that connects checks the other's name */
+    bool verify_client_host; /* between servers only: so must the side that accepts (net_remote_certifies) */
+};
+
+struct config {
+    const char *path; /* NULL when running with no file */
+    const char *data_dir, *data_log_dir;
+    struct config_listener client, secure_client;
+
+    uint32_t tick_ms, init_limit_ticks, sync_limit_ticks, election_timeout_ms;
+    uint32_t session_timeout_ms_min, session_timeout_ms_max;
+    uint32_t connections_max, connections_per_address_max; /* 0 for no limit */
+    uint32_t request_bytes_max;                            /* jute.maxbuffer */
+    bool extended_types, enforce_quota, read_only_mode;
+
+    bool standalone; /* then there are no members, and `myid` is 0 */
+    uint64_t myid;
+    struct members members;   /* this server among them, and at least one voter */
+    uint64_t members_version; /* from the dynamic file's name, or 0 */
+    const char *dynamic_file;
+    struct config_listener quorum, election; /* from this server's line and quorumListenOnAllIPs */
+    bool standalone_enabled, reconfig_enabled, quorum_listen_on_all_ips;
+
+    struct {
+        uint32_t check_interval_ms, per_minute_max;
+        uint32_t never_used_ms_max; /* 0 keeps a container that never had a child */
+    } container;
+
+    struct {
+        uint32_t after_writes, after_kib, retain_count; /* each 0 unless set */
+    } snapshot;
+    uint32_t sync_warning_ms;
+
+    struct {
+        bool skip_acl;
+        bool sasl_scheme, x509_scheme; /* whether ACLs may name them */
+        const char *super_digest;      /* secret */
+        const char *sasl_super_user, *x509_super_user;
+        const char *jaas_file, *jaas_section;
+        /* NULL, or a list for config_list_has: a connection needs an identity of one of these schemes.
+         * It sums up enforce.auth.* and sessionRequireClientSASLAuth. */
+        const char *required_schemes;
+        bool enforce, require_sasl; /* as written */
+        const char *enforced_schemes;
+        bool audit;
+    } auth;
+    struct config_tls tls, quorum_tls;
+    bool quorum_uses_tls;
+
+    const char *allowed_words; /* see config_allows_word */
+    struct {
+        bool enabled;
+        struct config_listener
+            listener;            /* config_is_set on its port tells whether 8080 is just the default */
+        const char *command_url; /* starts with a slash and does not end with one */
+        uint32_t idle_timeout_ms;
+    } admin;
+    struct config_listener metrics;
+
+    struct config_record *record; /* private: the lines that all this came from */
+};
+
+/* With a NULL `path`: a server on 127.0.0.1:2181 with its data in ./data. Warnings go to the log.
+ * NULL on failure, which names the file, the line and the cause. It changes nothing on disk. */
+struct config *config_load(const char *path, struct error *err);
+void config_free(struct config *config);
+
+/* Below, `field` is the address of a setting in `config`, such as &config->data_dir or &config->client.port.
+ */
+
+/* Puts where the setting was written before the error's text, as in "zoo.cfg:4: clientPort: ...", and returns
+ * the error's code. The ports of `quorum` and `election` lead to this server's own line, as `members` does.
+ */
+int config_blame(const struct config *config, const void *field, struct error *err);
+/* False while the default is in force. */
+bool config_is_set(const struct config *config, const void *field);
+
+/* The settings in force as key=value lines, with secrets hidden; then a comment line for each key that was
+ * accepted but has no meaning in Paddock. */
+void config_format(const struct config *config, struct buf *out);
+
+bool config_list_has(const char *comma_list, struct slice item);
+/* Whether a four-letter word may be answered: `srvr` always, `isro` with read-only mode, else the whitelist.
+ */
+bool config_allows_word(const struct config *config, struct slice word);
+
+/* `tls` is &config->tls or &config->quorum_tls. These read the stores and the password files, so they block.
+ * Otherwise they are net_tls_new and net_tls_reload, with errors that name the line. */
+struct net_tls *config_tls_new(const struct config *config, const struct config_tls *tls, struct error *err);
+int config_tls_reload(const struct config *config, const struct config_tls *tls, struct net_tls *context,
+                      struct error *err);
