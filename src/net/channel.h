@@ -12,6 +12,7 @@ struct net_tls {
     int accept_verify_mode;
     bool verify_host;
     const char *cannot_accept; /* why not, or NULL */
+    bool listening;
 };
 
 struct channel;

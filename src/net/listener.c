@@ -172,6 +172,9 @@ struct net_listener *net_listen(struct net *net, const char *host, uint16_t port
     listener->poll.data = listener->pause.data = listener;
     listener->handles = 2;
     uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    if (tls) {
+        tls->listening = true;
+    }
     return listener;
 
 close_socket:

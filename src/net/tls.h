@@ -8,7 +8,7 @@ struct net_tls;
 struct net_tls_store {
     const char *location; /* NULL for none */
     const char *password; /* NULL if it needs none */
-    const char *type;     /* "PEM" or "PKCS12" in any case; NULL to go by the contents */
+    const char *type;     /* NULL, "PEM", "PKCS12" or "JKS". The contents decide: a .jks is often PKCS12. */
 };
 
 enum net_tls_client_auth { NET_TLS_CLIENT_AUTH_NEED, NET_TLS_CLIENT_AUTH_WANT, NET_TLS_CLIENT_AUTH_NONE };
@@ -19,7 +19,8 @@ struct net_tls_options {
     struct net_tls_store key_store;
     /* With a PEM key store that holds only certificates: the PEM file of the key. Otherwise NULL. */
     const char *key_location;
-    /* Whom we trust. Without it, the system's authorities vouch for servers, and nobody for clients. */
+    /* Every certificate in it is trusted. Without it the system's authorities vouch for servers, and nobody
+     * for clients. */
     struct net_tls_store trust_store;
     enum net_tls_client_auth client_auth; /* when accepting */
     bool skip_host_verification;          /* when connecting */
