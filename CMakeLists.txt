@@ -28,7 +28,7 @@ endforeach()
 
 # What `make` builds: all that is installed, and no tests.
 add_custom_target(products)
-foreach(product paddock paddock-sale)
+foreach(product paddock paddock-sale libpaddock libpaddock_static)
     if(TARGET ${product})
         add_dependencies(products ${product})
     endif()

@@ -35,6 +35,8 @@ enum connect_parse connect_parse_option(struct connect_options *options, int arg
 
 /* The option, or else the environment, or else the default. */
 const char *connect_servers(const struct connect_options *options);
+/* The option, or else the default. */
+int32_t connect_timeout_ms(const struct connect_options *options);
 
 /* A connected client for the caller to close, or NULL with the reason on stderr. */
 pdk_client *connect_client(const struct connect_options *options);

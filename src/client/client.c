@@ -1,0 +1,299 @@
+/* Opening and closing a client, and what can be asked of its session. */
+#include "client/encode.h"
+#include "client/lane.h"
+#include "client/network.h"
+#include "client/session.h"
+#include "client/status.h"
+#include "client/watcher.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static pdk_status add_digest(struct client *client, const char *digest)
+{
+    pdk_op op = pdk_op_of(PDK_OP_AUTH, NULL);
+    op.scheme = "digest";
+    op.data = digest;
+    op.data_len = strlen(digest);
+    pdk_status status = encode_op(&client->credentials, &client->settings, SLICE_NULL, &op);
+    if (status == PDK_OK) {
+        buf_patch_u32(&client->credentials, FRAME_XID_AT, (uint32_t)WIRE_XID_AUTH);
+    }
+    return status;
+}
+
+static pdk_status set_up(struct client *client, const pdk_options *options)
+{
+    pdk_status status = settings_read(&client->settings, options, &client->random);
+    if (status != PDK_OK) {
+        return status;
+    }
+    client->root = (pdk_client){.client = client, .prefix = slice_of_text(client->settings.chroot)};
+    client->session.timeout_ms = client->settings.session_timeout_ms;
+    client->link.why_down = calloc(client->settings.server_count, sizeof *client->link.why_down);
+    if (client->link.why_down == NULL) {
+        return client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    return options->digest ? add_digest(client, options->digest) : PDK_OK;
+}
+
+struct client *client_new(const pdk_options *options, pdk_status *status)
+{
+    struct client *client = malloc(sizeof *client);
+    if (client == NULL) {
+        *status = client_fail(PDK_NO_MEMORY, "out of memory");
+        return NULL;
+    }
+    *client =
+        (struct client){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .callbacks_due = PTHREAD_COND_INITIALIZER,
+                        .random = (uintptr_t)client ^ (uint64_t)getpid() << 32 ^ (uint64_t)pdk_after_ms(0),
+                        .link = {.input.fallible = true, .output.fallible = true},
+                        .credentials.fallible = true};
+    *status = set_up(client, options);
+    if (*status != PDK_OK) {
+        client_free(client);
+        return NULL;
+    }
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    watcher_free_all(client);
+    LIST_EACH (link, &client->views) {
+        free(CONTAINER_OF(link, pdk_client, link));
+    }
+    if (client->network) {
+        network_free(client->network);
+    }
+    if (client->credentials.data) {
+        explicit_bzero(client->credentials.data, client->credentials.len);
+    }
+    buf_free(&client->credentials);
+    table_free(&client->watches);
+    buf_free(&client->link.input);
+    buf_free(&client->link.output);
+    free(client->link.why_down);
+    settings_free(&client->settings);
+    (void)pthread_cond_destroy(&client->callbacks_due);
+    (void)pthread_cond_destroy(&client->changed);
+    (void)pthread_mutex_destroy(&client->mutex);
+    free(client);
+}
+
+static void *network_thread(void *arg)
+{
+    (void)pthread_setname_np(pthread_self(), "paddock-net");
+    network_run(((struct client *)arg)->network);
+    return NULL;
+}
+
+static void *callback_thread(void *arg)
+{
+    struct client *client = arg;
+    (void)pthread_setname_np(pthread_self(), "paddock-call");
+    client_lock(client);
+    lane_serve_callbacks(client);
+    client_unlock(client);
+    if (client->frees_itself) {
+        (void)pthread_detach(pthread_self());
+        (void)pthread_join(client->lanes[CLIENT_NETWORK_THREAD].thread, NULL);
+        client_free(client);
+    }
+    return NULL;
+}
+
+static pdk_status start_threads(struct client *client)
+{
+    pthread_t *callbacks = &client->lanes[CLIENT_CALLBACK_THREAD].thread;
+    sigset_t all, before;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
+    client_lock(client); /* Neither starts its work before both are known. */
+    int callbacks_rc = pthread_create(callbacks, NULL, callback_thread, client);
+    int rc = callbacks_rc
+                 ? callbacks_rc
+                 : pthread_create(&client->lanes[CLIENT_NETWORK_THREAD].thread, NULL, network_thread, client);
+    client->stopped = rc != 0;
+    client_unlock(client);
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (rc != 0 && callbacks_rc == 0) {
+        (void)pthread_join(*callbacks, NULL);
+    }
+    return rc == 0 ? PDK_OK : client_fail(PDK_NO_MEMORY, "start a thread: %s", strerrordesc_np(rc));
+}
+
+pdk_status pdk_open(const pdk_options *options, pdk_client **client)
+{
+    if (client == NULL) {
+        return client_fail(PDK_INVALID, "there is no place to put the client");
+    }
+    *client = NULL;
+    pdk_status status;
+    struct client *made = client_new(options, &status);
+    if (made == NULL) {
+        return status;
+    }
+    status = network_new(made);
+    if (status == PDK_OK) {
+        status = start_threads(made);
+    }
+    if (status != PDK_OK) {
+        client_free(made);
+        return status;
+    }
+    *client = &made->root;
+    return PDK_OK;
+}
+
+pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
+{
+    if (handle == NULL) {
+        return client_fail(PDK_INVALID, "the client is NULL");
+    }
+    struct client *client = handle->client;
+    deadline = MAX(deadline, 0);
+    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+    pdk_status status = PDK_OK;
+    client_lock(client);
+    for (int rc = 0; rc == 0 && client->link.phase != LINK_UP && !client->close_by_ms;) {
+        rc = pthread_cond_clockwait(&client->changed, &client->mutex, CLOCK_MONOTONIC, &until);
+    }
+    if (client->close_by_ms) {
+        status = client_fail(PDK_CLOSED, "the client is closed");
+    } else if (client->link.phase != LINK_UP) {
+        char text[CLIENT_ERROR_BYTES_MAX];
+        session_explain_unreachable(client, text, sizeof text);
+        status = client_fail(PDK_UNREACHABLE, "%s", text);
+    }
+    client_unlock(client);
+    return status;
+}
+
+pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view)
+{
+    if (view) {
+        *view = NULL;
+    }
+    if (handle == NULL || path == NULL || view == NULL) {
+        return client_fail(PDK_INVALID, "a namespace needs a client, a path and a place to be put");
+    }
+    if (encode_check_path(path, false) != PDK_OK) {
+        return client_fail(PDK_INVALID, "namespace %.*s: %s", SHOWN_PATH_BYTES_MAX, path, pdk_error());
+    }
+    size_t added_len = path[1] ? strlen(path) : 0;
+    pdk_client *made = malloc(sizeof *made + handle->prefix.len + added_len);
+    if (made == NULL) {
+        return client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    *made =
+        (pdk_client){.client = handle->client, .prefix = slice_of(made + 1, handle->prefix.len + added_len)};
+    memcpy(mempcpy(made + 1, handle->prefix.data, handle->prefix.len), path, added_len);
+    client_lock(made->client);
+    list_append(&made->client->views, &made->link);
+    client_unlock(made->client);
+    *view = made;
+    return PDK_OK;
+}
+
+static void shut_down(struct client *client)
+{
+    session_shut_down(client, pdk_after_ms(0));
+    lane_wake(client, CLIENT_NETWORK_THREAD);
+}
+
+void pdk_shutdown(pdk_client *handle)
+{
+    if (handle) {
+        struct client *client = handle->client;
+        client_lock(client);
+        shut_down(client);
+        client_unlock(client);
+    }
+}
+
+void pdk_close(pdk_client *handle)
+{
+    if (handle == NULL) {
+        return;
+    }
+    struct client *client = handle->client;
+    bool waits = false;
+    client_lock(client);
+    if (handle != &client->root) {
+        list_remove(&client->views, &handle->link);
+        free(handle);
+    } else if (!client->released) {
+        waits = !lane_is_current(client, CLIENT_CALLBACK_THREAD) &&
+                !lane_is_current(client, CLIENT_NETWORK_THREAD);
+        client->released = true;
+        client->frees_itself = !waits;
+        shut_down(client);
+    }
+    client_unlock(client);
+    if (waits) {
+        (void)pthread_join(client->lanes[CLIENT_NETWORK_THREAD].thread, NULL);
+        (void)pthread_join(client->lanes[CLIENT_CALLBACK_THREAD].thread, NULL);
+        client_free(client);
+    }
+}
+
+struct standing {
+    pdk_state state;
+    int64_t session_id, last_zxid, alive_until_ms;
+    int32_t timeout_ms;
+    const char *server;
+};
+
+static struct standing standing_of(pdk_client *handle)
+{
+    if (handle == NULL) {
+        return (struct standing){.state = PDK_STATE_CLOSED};
+    }
+    struct client *client = handle->client;
+    client_lock(client);
+    struct standing standing = {
+        .state = client->state,
+        .session_id = client->session.id,
+        .last_zxid = client->session.last_zxid,
+        .alive_until_ms = client->close_by_ms ? 0 : client->session.alive_until_ms,
+        .timeout_ms = client->session.timeout_ms,
+        .server = client->link.phase == LINK_UP ? client->settings.servers[client->link.server].name : NULL,
+    };
+    client_unlock(client);
+    return standing;
+}
+
+pdk_state pdk_session_state(pdk_client *client)
+{
+    return standing_of(client).state;
+}
+
+int64_t pdk_session_id(pdk_client *client)
+{
+    return standing_of(client).session_id;
+}
+
+int32_t pdk_session_timeout_ms(pdk_client *client)
+{
+    return standing_of(client).timeout_ms;
+}
+
+pdk_deadline pdk_session_alive_until(pdk_client *client, int64_t session_id)
+{
+    struct standing standing = standing_of(client);
+    return standing.session_id == session_id ? standing.alive_until_ms : 0;
+}
+
+int64_t pdk_last_zxid(pdk_client *client)
+{
+    return standing_of(client).last_zxid;
+}
+
+const char *pdk_current_server(pdk_client *client)
+{
+    return standing_of(client).server;
+}

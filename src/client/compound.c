@@ -1,0 +1,194 @@
+/* A job keeps a stack of paths to create or delete, and works through it in rounds of pipelined steps.
+ * It lives on the network thread. */
+#include "client/compound.h"
+
+#include "client/lane.h"
+#include "client/result.h"
+#include "wire/path.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ROUND_STEPS_MAX = 256 };
+
+struct job {
+    struct client *client;
+    struct request *request;
+    struct list stack; /* of steps, with its top last */
+    size_t steps_out;
+    pdk_status status;
+    char cause[CLIENT_ERROR_BYTES_MAX];
+};
+
+struct step {
+    struct outcome outcome;
+    struct list_link link;
+    struct job *job;
+    pdk_op_kind kind;
+    bool waits; /* for all that is above it on the stack */
+    char path[];
+};
+
+static void step_done(struct client_task *task);
+
+bool compound_is_needed(const struct client *client, const struct request *request, int32_t code)
+{
+    if (request->kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
+        bool in_view = request->prefix_len > client->root.prefix.len;
+        return (request->flags & (PDK_PARENTS | PDK_CONTAINER_PARENTS)) ||
+               (in_view && wire_path_parent(request->path).len <= request->prefix_len);
+    }
+    return (request->flags & PDK_RECURSIVE) && code == WIRE_NOT_EMPTY;
+}
+
+static void fail(struct job *job, pdk_status status, const char *cause)
+{
+    if (job->status == PDK_OK) {
+        job->status = status;
+        (void)snprintf(job->cause, sizeof job->cause, "%s", cause);
+    }
+}
+
+/* `name` may be NULL. */
+static void push(struct job *job, pdk_op_kind kind, struct slice path, const char *name)
+{
+    size_t path_bytes = path.len + (name ? 1 + strlen(name) : 0) + 1;
+    struct step *step = malloc(sizeof *step + path_bytes);
+    if (step == NULL) {
+        fail(job, PDK_NO_MEMORY, "out of memory");
+        return;
+    }
+    *step = (struct step){.outcome = {.task.run = step_done, .thread = CLIENT_NETWORK_THREAD},
+                          .job = job,
+                          .kind = kind,
+                          .waits = name == NULL};
+    (void)snprintf(step->path, path_bytes, "%.*s%s%s", SLICE_ARGS(path), name ? "/" : "", name ? name : "");
+    list_append(&job->stack, &step->link);
+}
+
+static bool makes_container(const struct job *job, size_t path_len)
+{
+    return path_len > job->client->root.prefix.len &&
+           (path_len <= job->request->prefix_len || (job->request->flags & PDK_CONTAINER_PARENTS));
+}
+
+static pdk_status send_step(struct job *job, struct step *step)
+{
+    size_t path_len = strlen(step->path);
+    pdk_op op = pdk_op_of(step->kind, step->path);
+    op.session_id = job->request->session_id;
+    if (step->kind == PDK_OP_CREATE) {
+        op.data = "";
+        op.flags = makes_container(job, path_len) ? PDK_CONTAINER : 0;
+    }
+    struct request *request;
+    pdk_status status = request_new(job->client, SLICE_NULL, &op, job->request->deadline, &request);
+    if (status != PDK_OK) {
+        return status;
+    }
+    request->prefix_len = path_len > job->request->prefix_len ? job->request->prefix_len : 0;
+    status = request_enqueue(job->client, request, &step->outcome);
+    if (status != PDK_OK) {
+        request_free(job->client, request);
+    }
+    return status;
+}
+
+static void finish(struct job *job)
+{
+    struct request *request = job->request;
+    LIST_EACH (link, &job->stack) {
+        free(CONTAINER_OF(link, struct step, link));
+    }
+    if (job->status != PDK_OK) {
+        request_fail(job->client, request, job->status, job->cause);
+    } else {
+        pdk_status status = request_enqueue(job->client, request, request->outcome);
+        if (status != PDK_OK) {
+            request_fail(job->client, request, status, "it could not be sent again");
+        }
+    }
+    free(job);
+}
+
+static void start_round(struct job *job)
+{
+    while (job->status == PDK_OK && !list_empty(&job->stack) && job->steps_out < ROUND_STEPS_MAX) {
+        struct step *step = CONTAINER_OF(job->stack.last, struct step, link);
+        if (step->waits && job->steps_out > 0) {
+            break;
+        }
+        pdk_status status = send_step(job, step);
+        if (status != PDK_OK) {
+            fail(job, status, pdk_error());
+            break;
+        }
+        list_remove(&job->stack, &step->link);
+        job->steps_out++;
+    }
+    if (job->steps_out == 0) {
+        finish(job);
+    }
+}
+
+/* Pushes what must follow. False if the job cannot go on. */
+static bool follow_up(struct job *job, const struct step *step, pdk_status status)
+{
+    struct slice path = slice_of_text(step->path);
+    if (step->kind == PDK_OP_CREATE) {
+        /* Making a parent twice does no harm, so this one write is repeated. */
+        if (status == PDK_NO_NODE || status == PDK_OUTCOME_UNKNOWN) {
+            push(job, PDK_OP_CREATE, path, NULL);
+            if (status == PDK_NO_NODE) {
+                push(job, PDK_OP_CREATE, wire_path_parent(path), NULL);
+            }
+            return true;
+        }
+        return status == PDK_OK || status == PDK_NODE_EXISTS;
+    }
+    if (step->kind == PDK_OP_DELETE && status == PDK_NOT_EMPTY) {
+        push(job, PDK_OP_DELETE, path, NULL);
+        push(job, PDK_OP_CHILDREN, path, NULL);
+        return true;
+    }
+    if (step->kind == PDK_OP_CHILDREN && status == PDK_OK) {
+        for (size_t i = 0; i < step->outcome.result->name_count; i++) {
+            push(job, PDK_OP_DELETE, path, step->outcome.result->names[i]);
+        }
+    }
+    return status == PDK_OK || status == PDK_NO_NODE;
+}
+
+static void step_done(struct client_task *task)
+{
+    struct step *step = CONTAINER_OF(task, struct step, outcome.task);
+    struct job *job = step->job;
+    struct client *client = job->client;
+    if (!follow_up(job, step, step->outcome.status)) {
+        fail(job, step->outcome.status, step->outcome.result ? step->outcome.result->error : "out of memory");
+    }
+    pdk_result_free(step->outcome.result);
+    free(step);
+    if (--job->steps_out == 0) {
+        client_lock(client);
+        start_round(job);
+        client_unlock(client);
+    }
+}
+
+void compound_start(struct client *client, struct request *request)
+{
+    struct job *job = malloc(sizeof *job);
+    if (job == NULL) {
+        request_fail(client, request, PDK_NO_MEMORY, "out of memory");
+        return;
+    }
+    *job = (struct job){.client = client, .request = request};
+    request->session_id = client->session.id;
+    if (request->kind == PDK_OP_CREATE) {
+        push(job, PDK_OP_CREATE, wire_path_parent(request->path), NULL);
+    } else {
+        push(job, PDK_OP_CHILDREN, request->path, NULL);
+    }
+    start_round(job);
+}

@@ -1,0 +1,9 @@
+/* Creating parents and deleting subtrees. The request goes out as a plain one. Only if the server finds
+ * something in its way is it set aside, and sent again once that has been dealt with. */
+#pragma once
+
+#include "client/request.h"
+
+bool compound_is_needed(const struct client *client, const struct request *request, int32_t code);
+/* Takes a request that is in no queue. */
+void compound_start(struct client *client, struct request *request);

@@ -1,0 +1,13 @@
+/* The network thread's loop: the only part of the client that does I/O. */
+#pragma once
+
+#include "client/core.h"
+
+/* Sets `client->network`, or pdk_error(). */
+pdk_status network_new(struct client *client);
+/* The thread's whole life. It returns once the client has stopped, leaving only network_free to do. */
+void network_run(struct network *network);
+void network_free(struct network *network);
+
+/* From any thread, until the client has stopped. */
+void network_wake(struct network *network);

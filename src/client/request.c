@@ -1,0 +1,318 @@
+#include "client/request.h"
+
+#include "client/compound.h"
+#include "client/lane.h"
+#include "client/result.h"
+#include "client/session.h"
+#include "client/status.h"
+#include "client/watch.h"
+#include "wire/records.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { REQUESTS_MAX = 1 << 18 };
+#define REQUEST_BYTES_MAX (256 * MIB)
+#define CREDENTIALS_BYTES_MAX MIB
+
+static struct request *request_at(struct list_link *link)
+{
+    return CONTAINER_OF(link, struct request, link);
+}
+
+static void move_to(struct client *client, struct request *request, struct list *queue)
+{
+    if (request->queue) {
+        list_remove(request->queue, &request->link);
+        client->request_count--;
+        client->request_bytes -= request->frame.len;
+    }
+    request->queue = queue;
+    if (queue) {
+        list_append(queue, &request->link);
+        client->request_count++;
+        client->request_bytes += request->frame.len;
+    } else {
+        alarm_cancel(&client->alarms, &request->alarm);
+    }
+}
+
+void request_free(struct client *client, struct request *request)
+{
+    move_to(client, request, NULL);
+    if (request->watch) {
+        watch_discard(client, request->watch);
+    }
+    if (request->kind == PDK_OP_AUTH) {
+        explicit_bzero(request->frame.data, request->frame.len);
+    }
+    buf_free(&request->frame);
+    free(request);
+}
+
+/* Takes `result`, which is NULL for want of memory. */
+static void tell(struct client *client, struct request *request, pdk_status status, pdk_result *result)
+{
+    struct outcome *outcome = request->outcome;
+    if (outcome == NULL) {
+        pdk_result_free(result);
+        return;
+    }
+    request->outcome = NULL;
+    outcome->status = status;
+    outcome->result = result;
+    (void)lane_post(client, outcome->thread, &outcome->task);
+}
+
+static void tell_failure(struct client *client, struct request *request, pdk_status status, const char *cause)
+{
+    tell(client, request, status, request->outcome ? result_of_failure(request, status, cause) : NULL);
+}
+
+static void tell_unanswered(struct client *client, struct request *request, pdk_status status,
+                            const char *cause)
+{
+    char text[CLIENT_ERROR_BYTES_MAX];
+    if (encode_rules(request->kind)->writes) {
+        (void)snprintf(text, sizeof text, "%s; it may or may not have been applied", cause);
+        tell_failure(client, request, PDK_OUTCOME_UNKNOWN, text);
+    } else {
+        tell_failure(client, request, status, cause);
+    }
+}
+
+void request_fail(struct client *client, struct request *request, pdk_status status, const char *cause)
+{
+    tell_failure(client, request, status, cause);
+    request_free(client, request);
+}
+
+void request_fail_sent(struct client *client, struct request *request, pdk_status status, const char *cause)
+{
+    tell_unanswered(client, request, status, cause);
+    request_free(client, request);
+}
+
+static void deadline_passed(struct client *client, struct alarm *alarm)
+{
+    struct request *request = CONTAINER_OF(alarm, struct request, alarm);
+    if (request->queue != &client->unsent) { /* It keeps its place, to match the reply. */
+        tell_unanswered(client, request, PDK_TIMEOUT, "no answer came before the deadline");
+    } else if (client->link.phase == LINK_UP) {
+        request_fail(client, request, PDK_TIMEOUT, "the deadline passed before it could be sent");
+    } else {
+        char cause[CLIENT_ERROR_BYTES_MAX];
+        session_explain_unreachable(client, cause, sizeof cause);
+        request_fail(client, request, PDK_UNREACHABLE, cause);
+    }
+}
+
+static struct slice path_in_frame(const struct request *request)
+{
+    if (!encode_rules(request->kind)->has_path && request->kind != PDK_OP_GET_CONFIG) {
+        return SLICE_NULL;
+    }
+    struct reader body = reader_of(slice_from(buf_slice(&request->frame), FRAME_BODY_AT));
+    if (request->kind == PDK_OP_CHECK) {
+        (void)wire_read_multi_header(&body);
+    }
+    return reader_sized(&body);
+}
+
+pdk_status request_new(struct client *client, struct slice prefix, const pdk_op *op, pdk_deadline deadline,
+                       struct request **request)
+{
+    struct request made = {.deadline = deadline, .frame.fallible = true, .alarm.ring = deadline_passed};
+    pdk_status status = encode_op(&made.frame, &client->settings, prefix, op);
+    if (status != PDK_OK) {
+        goto free_frame;
+    }
+    made.kind = op->kind;
+    made.flags = op->flags;
+    made.session_id = op->session_id;
+    made.removes = op->watch;
+    made.prefix_len = op->kind == PDK_OP_GET_CONFIG ? 0 : prefix.len;
+    made.path = path_in_frame(&made);
+    *request = malloc(sizeof made);
+    if (*request == NULL) {
+        status = client_fail(PDK_NO_MEMORY, "out of memory");
+        goto free_frame;
+    }
+    if (op->watcher) {
+        pdk_watch_kind kind = op->kind == PDK_OP_ADD_WATCH ? op->watch : encode_rules(op->kind)->sets;
+        status = watch_new(client, op->watcher, kind, made.path, made.prefix_len, &made.watch);
+        if (status != PDK_OK) {
+            free(*request);
+            goto free_frame;
+        }
+    }
+    **request = made;
+    return PDK_OK;
+
+free_frame:
+    buf_free(&made.frame);
+    return status;
+}
+
+static pdk_status refuse(const struct request *request, pdk_status status, const char *cause)
+{
+    char text[CLIENT_ERROR_BYTES_MAX];
+    result_describe(request, cause, text);
+    return client_fail(status, "%s", text);
+}
+
+pdk_status request_enqueue(struct client *client, struct request *request, struct outcome *outcome)
+{
+    if (client->close_by_ms) {
+        return refuse(request, PDK_CLOSED, "the client is closed");
+    }
+    /* Results that wait for a slow callback count too, or they could pile up without end. */
+    size_t waiting = client->request_count + (outcome ? client->lanes[outcome->thread].count : 0);
+    if (waiting >= REQUESTS_MAX || client->request_bytes >= REQUEST_BYTES_MAX) {
+        return refuse(request, PDK_BUSY, "too many calls are waiting already");
+    }
+    if (request->kind == PDK_OP_AUTH && client->credentials.len >= CREDENTIALS_BYTES_MAX) {
+        return refuse(request, PDK_TOO_LARGE, "the client holds too many credentials already");
+    }
+    request->outcome = outcome;
+    if (request->session_id != 0 && request->session_id != client->session.id) {
+        request_fail(client, request, PDK_SESSION_LOST, status_explain(PDK_SESSION_LOST));
+    } else if (request->flags & PDK_LOCAL) {
+        struct reader nothing = reader_of(SLICE_NULL);
+        (void)request_answer(client, request, PDK_NO_WATCHER, &nothing);
+    } else {
+        move_to(client, request, &client->unsent);
+        alarm_set(&client->alarms, &request->alarm, request->deadline);
+        lane_wake(client, CLIENT_NETWORK_THREAD);
+    }
+    return PDK_OK;
+}
+
+void request_send_some(struct client *client, size_t bytes_max, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    while (!list_empty(&client->unsent) && link->output.len < bytes_max) {
+        struct request *request = request_at(client->unsent.first);
+        if (!buf_grow(&link->output, request->frame.len)) {
+            return;
+        }
+        bool is_auth = request->kind == PDK_OP_AUTH;
+        request->xid = is_auth ? WIRE_XID_AUTH : session_next_xid(link);
+        buf_patch_u32(&request->frame, FRAME_XID_AT, (uint32_t)request->xid);
+        if (request->watch) {
+            bool ask_server = watch_prepare(client, request->watch);
+            if (request->kind != PDK_OP_ADD_WATCH) {
+                request->frame.data[request->frame.len - 1] = ask_server; /* A read ends in this flag. */
+            }
+        }
+        buf_put_slice(&link->output, buf_slice(&request->frame));
+        request->sent_at_ms = now_ms;
+        if (!is_auth) { /* It does not renew the session, so it cannot stand in for a ping. */
+            link->sent_at_ms = now_ms;
+        }
+        move_to(client, request, is_auth ? &client->sent_auth : &client->sent);
+    }
+}
+
+static void keep_credentials(struct client *client, struct slice frame)
+{
+    struct slice kept = buf_slice(&client->credentials);
+    if (memmem(kept.data, kept.len, frame.data, frame.len) == NULL) {
+        buf_put_slice(&client->credentials, frame);
+    }
+}
+
+/* Brings the client in line with what the server did, even if nobody waits. Returns the code to report. */
+static int32_t take_effect(struct client *client, struct request *request, int32_t code)
+{
+    if (request->kind == PDK_OP_AUTH && code == WIRE_OK) {
+        client->credentials.failed = false;
+        keep_credentials(client, buf_slice(&request->frame));
+        return client->credentials.failed ? WIRE_SYSTEM_ERROR : WIRE_OK;
+    }
+    if (request->kind != PDK_OP_REMOVE_WATCHES) {
+        return code;
+    }
+    if (code == WIRE_OK || code == WIRE_NO_WATCHER) {
+        bool on_server = code == WIRE_OK;
+        return watch_remove(client, request->path, request->removes, on_server) ? WIRE_OK : code;
+    }
+    /* This is how servers before 3.9 refuse to remove just the persistent or the recursive watch. */
+    return code == WIRE_MARSHALLING_ERROR ? WIRE_UNIMPLEMENTED : code;
+}
+
+bool request_answer(struct client *client, struct request *request, int32_t code, struct reader *body)
+{
+    code = take_effect(client, request, code);
+    if (request->outcome && compound_is_needed(client, request, code)) {
+        move_to(client, request, NULL);
+        compound_start(client, request);
+        return true;
+    }
+    pdk_result *result = result_of_reply(request, code, body);
+    if (body->failed) {
+        pdk_result_free(result);
+        return false;
+    }
+    if (result == NULL) {
+        request_fail_sent(client, request, PDK_NO_MEMORY, "out of memory");
+        return true;
+    }
+    result_stamp(result, client->session.id, client->session.last_zxid);
+    bool missing = code == WIRE_NO_NODE && request->kind == PDK_OP_EXISTS;
+    if (request->watch && (code == WIRE_OK || missing)) {
+        watch_confirm(client, request->watch, missing, request->outcome != NULL);
+        request->watch = NULL;
+    }
+    tell(client, request, result->status, result);
+    request_free(client, request);
+    return true;
+}
+
+static void recall(struct client *client, struct list *sent, struct list *again, const char *cause)
+{
+    while (!list_empty(sent)) {
+        struct request *request = request_at(sent->first);
+        if (request->outcome && !encode_rules(request->kind)->writes) {
+            move_to(client, request, again);
+        } else {
+            request_fail_sent(client, request, PDK_OUTCOME_UNKNOWN, cause);
+        }
+    }
+}
+
+static void move_all(struct client *client, struct list *from, struct list *to)
+{
+    while (!list_empty(from)) {
+        move_to(client, request_at(from->first), to);
+    }
+}
+
+void request_recall_sent(struct client *client, const char *why)
+{
+    char cause[2 * FAILURE_BYTES_MAX];
+    (void)snprintf(cause, sizeof cause, "the connection was lost before the answer came (%s)", why);
+    struct list later = {0};
+    move_all(client, &client->unsent, &later);
+    recall(client, &client->sent_auth, &client->unsent, cause);
+    recall(client, &client->sent, &client->unsent, cause);
+    move_all(client, &later, &client->unsent);
+}
+
+void request_end_session(struct client *client)
+{
+    LIST_EACH (link, &client->unsent) {
+        struct request *request = request_at(link);
+        /* A write may have been meant for a lock that went with the session. */
+        if (request->session_id != 0 || encode_rules(request->kind)->writes) {
+            request_fail(client, request, PDK_SESSION_LOST, status_explain(PDK_SESSION_LOST));
+        }
+    }
+}
+
+void request_fail_unsent(struct client *client, pdk_status status, const char *cause)
+{
+    while (!list_empty(&client->unsent)) {
+        request_fail(client, request_at(client->unsent.first), status, cause);
+    }
+}

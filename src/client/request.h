@@ -1,0 +1,54 @@
+/* A request's life: made, queued, sent, and then answered or given up. */
+#pragma once
+
+#include "base/reader.h"
+#include "client/core.h"
+#include "client/encode.h"
+
+/* Who waits for a request. It is posted once, with `status` and `result` set, and then owns `result`. */
+struct outcome {
+    struct client_task task;
+    enum client_thread thread;
+    pdk_status status;
+    pdk_result *result; /* NULL only for want of memory */
+};
+
+struct request {
+    struct list_link link;
+    struct list *queue; /* that holds it, or NULL */
+    struct alarm alarm;
+    pdk_deadline deadline;
+    pdk_op_kind kind;
+    unsigned flags;
+    struct buf frame;
+    struct slice path;  /* as the server spells it, inside `frame`; null for none */
+    size_t prefix_len;  /* of the part that the caller does not see */
+    int64_t session_id; /* the only one that it may run in, or 0 */
+    int32_t xid;
+    int64_t sent_at_ms;
+    pdk_watch_kind removes;
+    struct watch *watch;     /* to set; NULL for none */
+    struct outcome *outcome; /* NULL if nobody waits, or no longer */
+};
+
+/* Without the mutex. Sets pdk_error() on failure. */
+pdk_status request_new(struct client *client, struct slice prefix, const pdk_op *op, pdk_deadline deadline,
+                       struct request **request);
+/* Takes the request, unless it fails with pdk_error() set. `outcome` may be NULL. */
+pdk_status request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
+void request_free(struct client *client, struct request *request);
+
+/* These tell whoever waits, and free the request. `cause` follows the op's name and path. */
+void request_fail(struct client *client, struct request *request, pdk_status status, const char *cause);
+/* It was sent, and no usable answer will come: a write's outcome is unknown, and a read gets `status`. */
+void request_fail_sent(struct client *client, struct request *request, pdk_status status, const char *cause);
+/* False, with the request left as it was, if the body is malformed. */
+bool request_answer(struct client *client, struct request *request, int32_t code, struct reader *body);
+
+/* Moves unsent requests into the link's output, until that holds `bytes_max`. */
+void request_send_some(struct client *client, size_t bytes_max, int64_t now_ms);
+/* The connection is gone: reads go back to the head of the queue, and writes end with an unknown outcome. */
+void request_recall_sent(struct client *client, const char *why);
+/* Fails what may not run in a later session. */
+void request_end_session(struct client *client);
+void request_fail_unsent(struct client *client, pdk_status status, const char *cause);

@@ -1,0 +1,453 @@
+#include "client/session.h"
+
+#include "base/random.h"
+#include "client/request.h"
+#include "client/status.h"
+#include "client/watch.h"
+#include "client/watcher.h"
+#include "wire/path.h"
+#include "wire/records.h"
+
+#include <stdio.h>
+
+enum {
+    CONNECT_MS_MIN = 1000,
+    CONNECT_MS_MAX = 4000,
+    BACKOFF_MS_FIRST = 20,
+    BACKOFF_MS_MAX = 1000,
+    STEADY_MS = 1000, /* a connection that lasts this long ends the back-off */
+    CLOSE_MS_MAX = 2000,
+    HANDSHAKE_BYTES_MAX = 1024,
+    WIRE_OPERATION_TIMEOUT = -7,
+};
+#define IDLE_INPUT_BYTES_MAX (256 * KIB)
+
+static const char not_zookeeper[] = "its reply is not ZooKeeper's protocol";
+
+static void enter(struct client *client, pdk_state state)
+{
+    if (client->state != state && !client->close_by_ms) {
+        client->state = state;
+        watcher_report_state(client);
+    }
+}
+
+void session_explain_unreachable(const struct client *client, char *text, size_t size)
+{
+    size_t length = (size_t)snprintf(text, size, "no server reachable");
+    for (size_t i = 0; i < client->settings.server_count && length < size; i++) {
+        const char *why = client->link.why_down[i];
+        const char *untried = i == client->link.server ? "no answer yet" : "not tried yet";
+        length += (size_t)snprintf(text + length, size - length, "%s %s: %s", i ? ";" : ":",
+                                   client->settings.servers[i].name, why[0] ? why : untried);
+    }
+}
+
+/* Ending */
+
+static void forget_session(struct client *client)
+{
+    /* The last zxid goes too: an ensemble that was replaced would otherwise refuse us for ever. */
+    client->session = (struct session){.timeout_ms = client->session.timeout_ms};
+}
+
+static void hang_up(struct client *client, enum link_phase phase)
+{
+    struct link *link = &client->link;
+    link->phase = phase;
+    link->skip_bytes = 0;
+    buf_free(&link->output);
+}
+
+static void finish(struct client *client, const char *why)
+{
+    hang_up(client, LINK_FINISHED);
+    request_recall_sent(client, why);
+    request_fail_unsent(client, PDK_CLOSED, "the client is closed");
+    client->state = PDK_STATE_CLOSED;
+    watch_remove_all(client);
+    watcher_report_state(client);
+    forget_session(client);
+}
+
+/* None until every server has had its turn; then it doubles with each round, with jitter. */
+static int64_t backoff_ms(struct client *client)
+{
+    size_t failures = client->link.failures;
+    size_t count = client->settings.server_count;
+    if (failures == 0 || failures % count != 0) {
+        return 0;
+    }
+    uint64_t most = MIN((uint64_t)BACKOFF_MS_FIRST << MIN(failures / count - 1, 16), BACKOFF_MS_MAX);
+    return (int64_t)(most - random_below(&client->random, most / 2));
+}
+
+void session_drop(struct client *client, const char *why, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    if (!session_wants_stream(link)) {
+        return;
+    }
+    bool was_up = link->phase == LINK_UP;
+    bool did_good = was_up && (link->useful || now_ms - link->greeted_at_ms >= STEADY_MS);
+    link->failures = did_good ? 0 : link->failures + 1;
+    link->dial_at_ms = now_ms + backoff_ms(client);
+    if (client->close_by_ms && (was_up || link->dial_at_ms > now_ms)) {
+        finish(client, why);
+        return;
+    }
+    (void)snprintf(link->why_down[link->server], FAILURE_BYTES_MAX, "%s", why);
+    link->server = (link->server + 1) % client->settings.server_count;
+    hang_up(client, LINK_IDLE);
+    if (was_up) {
+        client->session.suspended_at_ms = now_ms;
+        enter(client, PDK_STATE_SUSPENDED);
+        request_recall_sent(client, why);
+    }
+}
+
+void session_move(struct client *client, size_t server, int64_t now_ms)
+{
+    client->link.useful = true;
+    session_drop(client, "it is read-only", now_ms);
+    client->link.server = server;
+}
+
+static void lose_session(struct client *client, const char *why, int64_t now_ms)
+{
+    session_drop(client, why, now_ms);
+    if (client->close_by_ms) { /* That was all that remained to be done. */
+        client->close_by_ms = now_ms;
+        return;
+    }
+    enter(client, PDK_STATE_LOST);
+    watch_remove_all(client);
+    request_end_session(client);
+    forget_session(client);
+}
+
+void session_shut_down(struct client *client, int64_t now_ms)
+{
+    if (!client->close_by_ms) {
+        /* A suspended session is worth one round of attempts: closing it frees its locks at once. */
+        client->close_by_ms = now_ms + (client->session.id != 0 ? CLOSE_MS_MAX : 0);
+        client->link.failures = 0;
+        client->link.dial_at_ms = now_ms;
+        if (client->link.phase != LINK_UP) {
+            request_fail_unsent(client, PDK_CLOSED, "the client is closed");
+        }
+    }
+}
+
+/* The handshake */
+
+void session_opened(struct client *client, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    if (link->phase != LINK_DIALING) {
+        return;
+    }
+    struct wire_handshake hello = {
+        .last_zxid = client->session.last_zxid,
+        .timeout_ms = client->settings.session_timeout_ms,
+        .session_id = client->session.id,
+        .password = slice_of(client->session.password, WIRE_PASSWORD_BYTES),
+        .has_read_only = true,
+        /* Only once every server has had the chance to offer more. */
+        .read_only = client->settings.read_only && link->failures >= client->settings.server_count,
+    };
+    wire_put_connect_request(&link->output, &hello);
+    link->phase = LINK_GREETING;
+    link->greeted_at_ms = now_ms;
+}
+
+/* The server answered something that was sent at `sent_at_ms`, so it renewed the session no earlier. */
+static void note_answer(struct client *client, int64_t sent_at_ms, int64_t now_ms)
+{
+    client->link.answered_at_ms = now_ms;
+    if (!client->link.read_only) {
+        client->session.alive_until_ms = sent_at_ms + client->session.timeout_ms;
+    }
+}
+
+static void resend_credentials(struct client *client)
+{
+    struct slice frames = buf_slice(&client->credentials);
+    buf_put_slice(&client->link.output, frames);
+    client->link.auth_replies_due = 0;
+    for (struct slice frame; wire_take_frame(&frames, INT32_MAX, &frame) == WIRE_FRAME_WHOLE;) {
+        client->link.auth_replies_due++;
+    }
+}
+
+static void take_handshake(struct client *client, struct reader *in, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    struct session *session = &client->session;
+    struct wire_handshake reply = wire_read_connect_reply(in);
+    if (!in->failed && reply.timeout_ms <= 0 && session->id != 0) {
+        lose_session(client, "the session has expired", now_ms);
+        return;
+    }
+    if (in->failed || reply.timeout_ms <= 0 || reply.session_id == 0 ||
+        reply.password.len != WIRE_PASSWORD_BYTES || (session->id != 0 && session->id != reply.session_id)) {
+        session_drop(client, not_zookeeper, now_ms);
+        return;
+    }
+    session->id = reply.session_id;
+    session->timeout_ms = reply.timeout_ms;
+    memcpy(session->password, reply.password.data, WIRE_PASSWORD_BYTES);
+    link->phase = LINK_UP;
+    link->read_only = reply.read_only;
+    link->useful = false;
+    link->sent_at_ms = link->greeted_at_ms;
+    link->ping_sent_at_ms = 0;
+    note_answer(client, link->greeted_at_ms, now_ms);
+    resend_credentials(client);
+    watch_restore_all(client);
+    pdk_state state = client->state == PDK_STATE_CONNECTING ? PDK_STATE_CONNECTED : PDK_STATE_RECONNECTED;
+    enter(client, reply.read_only ? PDK_STATE_READ_ONLY : state);
+}
+
+/* Replies. Those that take one return false if it breaks the protocol. */
+
+static bool take_event(struct client *client, int64_t zxid, struct reader *in)
+{
+    int32_t type = reader_i32(in);
+    (void)reader_i32(in);
+    struct slice path = reader_sized(in);
+    if (!in->failed && type >= WIRE_NODE_CREATED && type <= WIRE_NODE_CHILDREN_CHANGED &&
+        wire_path_valid(path)) {
+        watch_fire(client, (pdk_event_type)type, path, zxid);
+    }
+    return !in->failed;
+}
+
+static struct request *awaited(const struct client *client, int32_t xid)
+{
+    struct list_link *link = xid == WIRE_XID_AUTH ? client->sent_auth.first : client->sent.first;
+    struct request *request = link ? CONTAINER_OF(link, struct request, link) : NULL;
+    return request && request->xid == xid ? request : NULL;
+}
+
+static bool ends_connection(int32_t code)
+{
+    return code == WIRE_AUTH_FAILED || code == WIRE_SESSION_CLOSED_REQUIRE_AUTH ||
+           code == WIRE_SESSION_EXPIRED || code == WIRE_UNKNOWN_SESSION || code == WIRE_SESSION_MOVED ||
+           code == WIRE_CONNECTION_LOSS || code == WIRE_OPERATION_TIMEOUT;
+}
+
+/* `request` may be NULL. Unless the code is an answer to it, it is recalled with the others. */
+static void take_dismissal(struct client *client, struct request *request, int32_t code, int64_t now_ms)
+{
+    pdk_status status = status_of_code(code);
+    bool refused = status == PDK_AUTH_FAILED || status == PDK_AUTH_REQUIRED;
+    if (refused) {
+        enter(client, PDK_STATE_AUTH_FAILED);
+    }
+    if (request && (refused || (status == PDK_SESSION_LOST && encode_rules(request->kind)->writes))) {
+        request_fail(client, request, status, status_explain(code));
+    }
+    if (status == PDK_SESSION_LOST) {
+        lose_session(client, status_explain(code), now_ms);
+    } else {
+        session_drop(client, status_explain(code), now_ms);
+    }
+}
+
+static bool take_reply(struct client *client, struct reader *in, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    struct wire_reply_header header = wire_read_reply_header(in);
+    if (in->failed || header.xid == WIRE_XID_EVENT) {
+        return take_event(client, header.zxid, in);
+    }
+    bool restores =
+        header.xid == WIRE_XID_SET_WATCHES || (header.xid == WIRE_XID_AUTH && link->auth_replies_due);
+    struct request *request = restores ? NULL : awaited(client, header.xid);
+    if (ends_connection(header.error) || (restores && header.error != WIRE_OK)) {
+        take_dismissal(client, request, header.error, now_ms);
+        return true;
+    }
+    if (restores) {
+        /* Its zxid is not kept: were the connection lost now, later batches would skip their changes. */
+        link->auth_replies_due -= header.xid == WIRE_XID_AUTH;
+        link->answered_at_ms = now_ms;
+        return true;
+    }
+    if (header.xid == WIRE_XID_AUTH) {
+        return request && request_answer(client, request, header.error, in);
+    }
+    if (request == NULL && link->farewell_sent && header.xid == link->xid) {
+        finish(client, "the client is closed");
+        return true;
+    }
+    if (request == NULL && (header.xid != WIRE_XID_PING || link->ping_sent_at_ms == 0)) {
+        return false;
+    }
+    client->session.last_zxid = MAX(client->session.last_zxid, header.zxid);
+    note_answer(client, request ? request->sent_at_ms : link->ping_sent_at_ms, now_ms);
+    if (request == NULL) {
+        link->ping_sent_at_ms = 0;
+        return true;
+    }
+    bool sound = request_answer(client, request, header.error, in);
+    link->useful |= sound;
+    return sound;
+}
+
+/* Fails just the request, since on a new connection the same would happen again. False until it can tell. */
+static bool refuse_large_frame(struct client *client, struct slice input, size_t payload_len, int64_t now_ms)
+{
+    struct reader in = reader_of(slice_from(input, WIRE_LENGTH_BYTES));
+    int32_t xid = reader_i32(&in);
+    if (in.failed && client->link.phase == LINK_UP) {
+        return false;
+    }
+    struct request *request = awaited(client, xid);
+    if (request == NULL || payload_len > INT32_MAX) {
+        session_drop(client, not_zookeeper, now_ms);
+        return true;
+    }
+    char cause[FAILURE_BYTES_MAX];
+    (void)snprintf(cause, sizeof cause, "the reply is too large: %zu bytes, and the limit is %zu",
+                   payload_len, client->settings.reply_bytes_max);
+    request_fail_sent(client, request, PDK_TOO_LARGE, cause);
+    client->link.answered_at_ms = now_ms;
+    client->link.skip_bytes = WIRE_LENGTH_BYTES + payload_len;
+    return true;
+}
+
+/* Returns what is left over. */
+static struct slice take_frames(struct client *client, struct slice input, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    while (link->phase == LINK_GREETING || link->phase == LINK_UP) {
+        size_t skipped = MIN(link->skip_bytes, input.len);
+        link->skip_bytes -= skipped;
+        input = slice_from(input, skipped);
+        bool greeting = link->phase == LINK_GREETING;
+        struct slice payload;
+        enum wire_framing framing = wire_take_frame(
+            &input, greeting ? HANDSHAKE_BYTES_MAX : client->settings.reply_bytes_max, &payload);
+        if (framing != WIRE_FRAME_WHOLE) {
+            if (framing == WIRE_FRAME_PARTIAL || !refuse_large_frame(client, input, payload.len, now_ms)) {
+                break;
+            }
+            continue;
+        }
+        struct reader in = reader_of(payload);
+        if (greeting) {
+            take_handshake(client, &in, now_ms);
+        } else if (!take_reply(client, &in, now_ms)) {
+            session_drop(client, not_zookeeper, now_ms);
+        }
+    }
+    return input;
+}
+
+void session_received(struct client *client, struct slice bytes, int64_t now_ms)
+{
+    struct buf *held = &client->link.input;
+    if (held->len == 0) {
+        buf_put_slice(held, take_frames(client, bytes, now_ms));
+    } else {
+        buf_put_slice(held, bytes);
+        buf_drop_front(held, held->len - take_frames(client, buf_slice(held), now_ms).len);
+    }
+    if (held->failed) {
+        session_drop(client, "out of memory", now_ms);
+    } else if (held->len == 0 && held->cap > IDLE_INPUT_BYTES_MAX) {
+        buf_free(held);
+    }
+}
+
+/* Time */
+
+static int64_t give_up_at_ms(const struct client *client)
+{
+    const struct link *link = &client->link;
+    int64_t third_ms = client->session.timeout_ms / 3;
+    if (link->phase == LINK_UP) { /* Events do not count: they do not show that the server hears us. */
+        return link->answered_at_ms + 2 * third_ms;
+    }
+    return session_wants_stream(link) ? link->dial_at_ms + MIN(MAX(third_ms, CONNECT_MS_MIN), CONNECT_MS_MAX)
+                                      : INT64_MAX;
+}
+
+static int64_t lost_at_ms(const struct client *client)
+{
+    bool suspended = client->session.id != 0 && client->link.phase != LINK_UP && !client->close_by_ms;
+    return suspended ? client->session.suspended_at_ms + client->session.timeout_ms : INT64_MAX;
+}
+
+static int64_t ping_at_ms(const struct client *client)
+{
+    const struct link *link = &client->link;
+    bool may = link->phase == LINK_UP && link->ping_sent_at_ms == 0 && !link->farewell_sent;
+    return may ? link->sent_at_ms + client->session.timeout_ms / 3 : INT64_MAX;
+}
+
+static void put_empty_request(struct link *link, int32_t xid, int32_t opcode)
+{
+    buf_end_sized(&link->output, wire_begin_request(&link->output, xid, opcode));
+}
+
+static void send_due(struct client *client, size_t room_bytes, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    request_send_some(client, room_bytes, now_ms);
+    if (client->close_by_ms && !link->farewell_sent && list_empty(&client->unsent)) {
+        put_empty_request(link, session_next_xid(link), WIRE_CLOSE_SESSION);
+        link->farewell_sent = true;
+    }
+    if (now_ms >= ping_at_ms(client)) {
+        put_empty_request(link, WIRE_XID_PING, WIRE_PING);
+        link->sent_at_ms = now_ms;
+        link->ping_sent_at_ms = now_ms;
+    }
+}
+
+static int64_t earlier(int64_t a_ms, int64_t b_ms)
+{
+    return MIN(a_ms, b_ms);
+}
+
+static int64_t next_due_ms(const struct client *client)
+{
+    int64_t due_ms = earlier(give_up_at_ms(client), earlier(lost_at_ms(client), ping_at_ms(client)));
+    due_ms = earlier(due_ms, client->link.phase == LINK_IDLE ? client->link.dial_at_ms : INT64_MAX);
+    due_ms = earlier(due_ms, client->close_by_ms ? client->close_by_ms : INT64_MAX);
+    return earlier(due_ms, client->alarms.first ? client->alarms.first->at_ms : INT64_MAX);
+}
+
+int64_t session_advance(struct client *client, size_t room_bytes, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    if (now_ms >= give_up_at_ms(client)) {
+        session_drop(client, link->phase == LINK_DIALING ? "no connection in time" : "no answer in time",
+                     now_ms);
+    }
+    if (now_ms >= lost_at_ms(client)) {
+        lose_session(client, "no answer within the session's timeout", now_ms);
+    }
+    if (link->phase != LINK_FINISHED && client->close_by_ms && now_ms >= client->close_by_ms) {
+        finish(client, "the client is closed");
+    }
+    for (struct alarm *alarm; (alarm = client->alarms.first) && alarm->at_ms <= now_ms;) {
+        alarm_cancel(&client->alarms, alarm);
+        alarm->ring(client, alarm);
+    }
+    if (link->phase == LINK_IDLE && now_ms >= link->dial_at_ms) {
+        buf_free(&link->input);
+        link->phase = LINK_DIALING;
+        link->dial_at_ms = now_ms;
+        link->number++;
+    } else if (link->phase == LINK_UP) {
+        send_due(client, room_bytes, now_ms);
+    }
+    if (link->output.failed) {
+        session_drop(client, "out of memory", now_ms);
+    }
+    return link->phase == LINK_FINISHED ? INT64_MAX : next_due_ms(client);
+}

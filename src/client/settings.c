@@ -1,0 +1,185 @@
+#include "client/settings.h"
+
+#include "base/random.h"
+#include "client/encode.h"
+#include "net/tls.h"
+#include "wire/protocol.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { PORT_DEFAULT = 2181, SESSION_TIMEOUT_MS_DEFAULT = 30000, STRUCT_BYTES_MAX = 4096 };
+#define REPLY_BYTES_DEFAULT_MAX (64 * MIB)
+
+pdk_status settings_check_size(const void *given, size_t known_bytes, const char *type)
+{
+    size_t size = given ? *(const size_t *)given : 0;
+    if (size < known_bytes || size > STRUCT_BYTES_MAX) {
+        return client_fail(PDK_INVALID, "the %s was not made by %s_of()", type, type);
+    }
+    for (size_t i = known_bytes; i < size; i++) {
+        if (((const uint8_t *)given)[i] != 0) {
+            return client_fail(PDK_INVALID, "the %s uses a field that needs a newer libpaddock", type);
+        }
+    }
+    return PDK_OK;
+}
+
+static struct slice trimmed(struct slice text)
+{
+    while (text.len > 0 && isspace(text.data[0])) {
+        text = slice_from(text, 1);
+    }
+    while (text.len > 0 && isspace(text.data[text.len - 1])) {
+        text.len--;
+    }
+    return text;
+}
+
+/* From nothing, or ":2181". 0 if it is neither. */
+static uint16_t parse_port(const char *text)
+{
+    if (*text == '\0') {
+        return PORT_DEFAULT;
+    }
+    if (text[0] != ':' || !isdigit((unsigned char)text[1])) {
+        return 0;
+    }
+    char *end;
+    unsigned long port = strtoul(text + 1, &end, 10);
+    return *end == '\0' && port <= UINT16_MAX ? (uint16_t)port : 0;
+}
+
+static pdk_status parse_server(struct server *server, struct slice entry)
+{
+    char text[HOST_BYTES_MAX];
+    if (entry.len >= sizeof text) {
+        return client_fail(PDK_INVALID, "a server's name is longer than %zu bytes", sizeof text - 1);
+    }
+    (void)snprintf(text, sizeof text, "%.*s", SLICE_ARGS(entry));
+    bool bracketed = text[0] == '[';
+    const char *host = text + bracketed;
+    size_t host_len = strcspn(host, bracketed ? "]" : ": \t");
+    bool has_host = host_len > 0 && (!bracketed || host[host_len] == ']');
+    server->port = has_host ? parse_port(host + host_len + bracketed) : 0;
+    if (server->port == 0) {
+        return client_fail(PDK_INVALID, "server \"%s\" is not host, host:port or [IPv6]:port", text);
+    }
+    memcpy(server->host, host, host_len);
+    (void)snprintf(server->name, sizeof server->name, bracketed ? "[%.*s]:%u" : "%.*s:%u", (int)host_len,
+                   host, server->port);
+    return PDK_OK;
+}
+
+/* Takes the entry at the front of `*list`, which may be empty. */
+static struct slice take_entry(struct slice *list)
+{
+    const uint8_t *comma = memchr(list->data, ',', list->len);
+    struct slice entry = slice_of(list->data, comma ? (size_t)(comma - list->data) : list->len);
+    *list = slice_from(*list, entry.len + (comma != NULL));
+    return trimmed(entry);
+}
+
+static pdk_status parse_servers(struct settings *settings, struct slice list, uint64_t *random)
+{
+    size_t count = 0;
+    for (struct slice rest = list; rest.len > 0;) {
+        count += take_entry(&rest).len > 0;
+    }
+    if (count == 0 || count > SERVERS_MAX) {
+        return client_fail(PDK_INVALID, "the connect string must name from 1 to %d servers", SERVERS_MAX);
+    }
+    settings->servers = calloc(count, sizeof *settings->servers);
+    if (settings->servers == NULL) {
+        return client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    while (list.len > 0) {
+        struct slice entry = take_entry(&list);
+        struct server server = {0};
+        if (entry.len == 0) {
+            continue;
+        }
+        if (parse_server(&server, entry) != PDK_OK) {
+            return PDK_INVALID;
+        }
+        size_t place = random_below(random, settings->server_count + 1);
+        settings->servers[settings->server_count++] = settings->servers[place];
+        settings->servers[place] = server;
+    }
+    return PDK_OK;
+}
+
+static pdk_status parse_connect_string(struct settings *settings, const char *text, uint64_t *random)
+{
+    if (strstr(text, "://")) {
+        return client_fail(PDK_INVALID, "the connect string is host:port,...[/chroot], not a URL");
+    }
+    size_t list_len = strcspn(text, "/");
+    struct slice chroot = trimmed(slice_of_text(text + list_len));
+    settings->chroot = strndup((const char *)chroot.data, chroot.len > 1 ? chroot.len : 0);
+    if (settings->chroot == NULL) {
+        return client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    if (chroot.len > 1 && encode_check_path(settings->chroot, false) != PDK_OK) {
+        return client_fail(PDK_INVALID, "chroot %s: %s", settings->chroot, pdk_error());
+    }
+    return parse_servers(settings, slice_of(text, list_len), random);
+}
+
+static pdk_status read_tls(struct settings *settings, const pdk_options *options)
+{
+    if (!options->tls && !options->tls_ca && !options->tls_ca_password && !options->tls_cert &&
+        !options->tls_key && !options->tls_password) {
+        return PDK_OK;
+    }
+    struct net_tls_options wanted = {.key_store = {options->tls_cert, options->tls_password, NULL},
+                                     .key_location = options->tls_key,
+                                     .trust_store = {options->tls_ca, options->tls_ca_password, NULL}};
+    if (options->tls_key && !options->tls_cert) {
+        return client_fail(PDK_INVALID, "a TLS key needs its certificate");
+    }
+    struct error err;
+    settings->tls = net_tls_new(&wanted, &err);
+    return settings->tls ? PDK_OK
+                         : client_fail(err.code == ENOMEM ? PDK_NO_MEMORY : PDK_INVALID, "%s", err.text);
+}
+
+pdk_status settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
+{
+    static const pdk_acl open_acl = {PDK_PERM_ALL, "world", "anyone"};
+    if (settings_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
+        return PDK_INVALID;
+    }
+    if (options->session_timeout_ms < 0) {
+        return client_fail(PDK_INVALID, "the session timeout is negative");
+    }
+    if (options->digest && strchr(options->digest, ':') == NULL) {
+        return client_fail(PDK_INVALID, "digest credentials must be user:password");
+    }
+    settings->session_timeout_ms =
+        options->session_timeout_ms ? options->session_timeout_ms : SESSION_TIMEOUT_MS_DEFAULT;
+    settings->read_only = options->read_only;
+    settings->request_bytes_max = options->request_bytes_max ? MIN(options->request_bytes_max, INT32_MAX)
+                                                             : WIRE_FRAME_BYTES_DEFAULT_MAX;
+    settings->reply_bytes_max = options->reply_bytes_max ? options->reply_bytes_max : REPLY_BYTES_DEFAULT_MAX;
+    settings->acl.fallible = true;
+    pdk_status status = options->acl ? encode_acl(&settings->acl, options->acl, options->acl_count)
+                                     : encode_acl(&settings->acl, &open_acl, 1);
+    if (status == PDK_OK && settings->acl.failed) {
+        status = client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    if (status == PDK_OK) {
+        status = parse_connect_string(settings, options->servers ? options->servers : "", random);
+    }
+    return status == PDK_OK ? read_tls(settings, options) : status;
+}
+
+void settings_free(struct settings *settings)
+{
+    net_tls_free(settings->tls);
+    buf_free(&settings->acl);
+    free(settings->chroot);
+    free(settings->servers);
+}

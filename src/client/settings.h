@@ -1,0 +1,31 @@
+/* pdk_options, checked and copied. Nothing here changes after pdk_open. */
+#pragma once
+
+#include "base/buf.h"
+#include "client/extend.h"
+
+enum { SERVERS_MAX = 256, HOST_BYTES_MAX = 256 };
+
+struct server {
+    char host[HOST_BYTES_MAX];
+    uint16_t port;
+    char name[HOST_BYTES_MAX + sizeof "[]:65535"];
+};
+
+struct settings {
+    struct server *servers; /* shuffled, so that clients spread over them */
+    size_t server_count;
+    char *chroot;   /* "" for none */
+    struct buf acl; /* the default, encoded */
+    struct net_tls *tls;
+    int32_t session_timeout_ms;
+    bool read_only;
+    size_t request_bytes_max, reply_bytes_max;
+};
+
+/* Sets pdk_error() on failure. Either way, the caller frees `settings`, which starts zeroed. */
+pdk_status settings_read(struct settings *settings, const pdk_options *options, uint64_t *random);
+void settings_free(struct settings *settings);
+
+/* Checks a struct that starts with its size as the caller was compiled, against `known_bytes`, ours. */
+pdk_status settings_check_size(const void *given, size_t known_bytes, const char *type);
