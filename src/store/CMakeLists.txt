@@ -1,0 +1,1 @@
+paddock_library(store paddock_base PkgConfig::libxxhash)

@@ -1,0 +1,29 @@
+/* The images in the data folder: snapshots, their drafts and the seed. This is the bulk lane. */
+#pragma once
+
+#include "store/image.h"
+#include "store/trash.h"
+
+struct draft {
+    struct image_writer *writer; /* NULL unless it is under way */
+    struct error failure;        /* why it is not, if the code is set */
+};
+
+struct snapshots {
+    struct fs *fs;
+    const char *dir; /* lent */
+    char *seed_path;
+    struct draft drafts[STORE_DRAFTS];
+    struct trash trash;
+    uint64_t *found; /* at start-up */
+};
+
+void snapshots_init(struct snapshots *snapshots, struct fs *fs, const char *dir);
+void snapshots_free(struct snapshots *snapshots);
+/* Fills in the snapshots and the seed. Unless `read_only`, removes the drafts of an earlier run. */
+int snapshots_survey(struct snapshots *snapshots, bool read_only, struct store_contents *contents,
+                     struct error *err);
+/* The caller frees it. */
+char *snapshots_path(const struct snapshots *snapshots, uint64_t index);
+int snapshots_run(struct snapshots *snapshots, struct store_job *job, struct error *err);
+int snapshots_prune(struct snapshots *snapshots, uint64_t before_index, struct error *err);

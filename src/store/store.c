@@ -1,0 +1,273 @@
+/* Opens the folders, and hands each job to the part that does it. The two lanes share nothing that changes.
+ */
+#include "store/store.h"
+
+#include "base/log.h"
+#include "store/snapshots.h"
+#include "store/wal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define SEGMENT_BYTES_DEFAULT (16 * MIB)
+
+static const struct format meta_format = {"PDKMETAR", 1, "meta record"};
+
+struct store {
+    struct fs *fs;
+    char *data_dir, *log_dir;
+    struct fs_file *data_lock, *log_lock;
+    bool read_only;
+
+    /* The log lane's. */
+    struct cell meta;
+    struct buf meta_at_start;
+    struct wal wal;
+    bool recovered;
+    bool short_of_room;
+    struct error failure; /* if its code is set, every log job ends with it */
+
+    /* The bulk lane's. */
+    struct snapshots snapshots;
+};
+
+/* The two locks have different names, so the two folders may be one, by whatever path. */
+static int claim_dir(struct fs *fs, const char *dir, const char *lock_name, struct fs_file **lock,
+                     struct error *err)
+{
+    char *path = must_format("%s/%s", dir, lock_name);
+    int rc = fs_make_dirs(fs, dir, err);
+    rc = rc != 0 ? rc : fs_open(fs, path, FS_UPDATE_OR_CREATE, lock, err);
+    if (rc == 0) {
+        rc = fs->lock(*lock);
+        if (rc == EWOULDBLOCK) {
+            error_invalid(err, "another server uses the folder %s: it holds the lock on %s", dir, path);
+            err->code = rc;
+        } else if (rc != 0) {
+            error_set(err, rc, "lock %s", path);
+        }
+    }
+    free(path);
+    return rc != 0 ? rc : fs_sync_dir(fs, dir, err);
+}
+
+static int survey(struct store *store, struct store_contents *contents, struct error *err)
+{
+    int rc = cell_load(&store->meta, store->read_only, &store->meta_at_start, err);
+    if (rc == 0) {
+        contents->meta = buf_slice(&store->meta_at_start);
+    } else if (rc != ENOENT) {
+        return rc;
+    }
+    rc = snapshots_survey(&store->snapshots, store->read_only, contents, err);
+    return rc != 0 ? rc : wal_exists(&store->wal, &contents->has_log, err);
+}
+
+struct store *store_open(struct fs *fs, const struct store_options *options, struct store_contents *contents,
+                         struct error *err)
+{
+    struct store *store = must_zalloc(sizeof *store);
+    store->fs = fs;
+    store->read_only = options->read_only;
+    store->data_dir = must_format("%s/paddock", options->data_dir);
+    store->log_dir = must_format("%s/paddock", options->log_dir ? options->log_dir : options->data_dir);
+    cell_init(&store->meta, fs, store->data_dir, "meta", &meta_format);
+    wal_init(&store->wal, fs, store->log_dir,
+             options->segment_bytes ? options->segment_bytes : SEGMENT_BYTES_DEFAULT);
+    snapshots_init(&store->snapshots, fs, store->data_dir);
+
+    *contents = (struct store_contents){0};
+    int rc = 0;
+    if (!store->read_only) {
+        rc = claim_dir(fs, store->data_dir, "data.lock", &store->data_lock, err);
+        rc = rc != 0 ? rc : claim_dir(fs, store->log_dir, "log.lock", &store->log_lock, err);
+    }
+    if (rc != 0 || survey(store, contents, err) != 0) {
+        *contents = (struct store_contents){0};
+        store_close(store);
+        return NULL;
+    }
+    return store;
+}
+
+void store_close(struct store *store)
+{
+    if (!store) {
+        return;
+    }
+    snapshots_free(&store->snapshots);
+    wal_free(&store->wal);
+    cell_free(&store->meta);
+    buf_free(&store->meta_at_start);
+    fs_close(store->log_lock);
+    fs_close(store->data_lock);
+    free(store->log_dir);
+    free(store->data_dir);
+    free(store);
+}
+
+int store_read_snapshot(struct store *store, uint64_t index, store_chunk_visitor visit, void *arg,
+                        uint64_t *size, struct error *err)
+{
+    char *path = snapshots_path(&store->snapshots, index);
+    int rc = image_read(store->fs, path, visit, arg, size, err);
+    free(path);
+    return rc;
+}
+
+int store_recover_log(struct store *store, store_record_visitor visit, void *arg,
+                      struct store_log_range *range, struct error *err)
+{
+    struct wal *wal = &store->wal;
+    ASSERT(wal->manifest.file == NULL);
+    int rc = wal_recover(wal, store->read_only, visit, arg, err);
+    store->recovered = rc == 0;
+    *range = (struct store_log_range){wal_first_index(wal), wal->next_index, wal->committed};
+    return rc;
+}
+
+const char *store_seed_path(const struct store *store)
+{
+    return store->snapshots.seed_path;
+}
+
+int store_erase(struct store *store, struct error *err)
+{
+    ASSERT(!store->read_only);
+    int rc = wal_erase(&store->wal, err);
+    rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);
+    trash_clear(&store->snapshots.trash);
+    rc = rc != 0 ? rc : cell_remove(&store->meta, err);
+    rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
+    store->recovered = rc == 0;
+    return rc;
+}
+
+static struct store_job *job_at(struct list_link *link)
+{
+    return CONTAINER_OF(link, struct store_job, link);
+}
+
+static struct store_job *front_job(const struct store *store, enum store_lane lane, const struct list *queue)
+{
+    struct store_job *job = job_at(queue->first);
+    ASSERT(store_job_lane(job) == lane);
+    ASSERT(!store->read_only || job->kind == STORE_READ_ENTRIES || job->kind == STORE_READ_CHUNK);
+    return job;
+}
+
+static void finish(struct list *queue, struct list *done, size_t count, const struct error *failure)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct store_job *job = job_at(list_pop(queue));
+        if (failure) {
+            job->error = must_alloc(sizeof *job->error);
+            *job->error = *failure;
+        }
+        list_append(done, &job->link);
+    }
+}
+
+static int run_log_jobs(struct store *store, const struct list *queue, size_t *count, struct error *err)
+{
+    struct store_job *job = front_job(store, STORE_LANE_LOG, queue);
+    ASSERT(store->recovered || job->kind == STORE_SAVE_META);
+    switch (job->kind) {
+    case STORE_SAVE_META:
+        ASSERT(job->bytes.len <= STORE_META_BYTES_MAX);
+        return cell_save(&store->meta, buf_slice(&job->bytes), err);
+    case STORE_APPEND:
+        return wal_append(&store->wal, queue, count, err);
+    case STORE_READ_ENTRIES:
+        return wal_read(&store->wal, job, err);
+    case STORE_COMPACT:
+        return wal_compact(&store->wal, job->index, err);
+    default:
+        return wal_reset(&store->wal, job->index, err);
+    }
+}
+
+/* The compaction that would make room may be waiting behind the job that needs it. So it takes effect
+ * early, as far as it leaves alone what the jobs before it replace or read. */
+static int compact_early(struct store *store, const struct list *queue, struct error *err)
+{
+    uint64_t needed = UINT64_MAX;
+    uint64_t index = 0;
+    for (struct list_link *link = queue->first; link; link = link->next) {
+        const struct store_job *job = job_at(link);
+        if (job->kind == STORE_APPEND && job->entry_count > 0) {
+            needed = MIN(needed, job->entries[0]->index);
+        } else if (job->kind == STORE_READ_ENTRIES) {
+            needed = MIN(needed, MAX(job->index, 1));
+        } else if (job->kind == STORE_COMPACT) {
+            index = MAX(index, MIN(job->index, needed - 1));
+        }
+    }
+    return index > 0 ? wal_compact(&store->wal, index, err) : 0;
+}
+
+/* Returns false if the front job must wait for room. */
+static bool step_log_queue(struct store *store, struct list *queue, struct list *done)
+{
+    if (store->failure.code != 0) {
+        finish(queue, done, 1, &store->failure);
+        return true;
+    }
+    struct error err;
+    size_t count = 1;
+    int rc = run_log_jobs(store, queue, &count, &err);
+    if (fs_is_shortage(rc)) {
+        if (!store->short_of_room) {
+            log_warn("%s; the log waits until there is room", err.text);
+        }
+        store->short_of_room = true;
+        rc = compact_early(store, queue, &err);
+        if (rc == 0 || fs_is_shortage(rc)) {
+            return false;
+        }
+    } else if (rc == 0 && store->short_of_room) {
+        log_info("there is room in %s again", store->log_dir);
+        store->short_of_room = false;
+    }
+    if (rc != 0 && (rc != ENOENT || job_at(queue->first)->kind != STORE_READ_ENTRIES)) {
+        store->failure = err;
+    }
+    finish(queue, done, count, rc == 0 ? NULL : &err);
+    return true;
+}
+
+static bool can_sweep(const struct store *store)
+{
+    return store->failure.code == 0 && wal_has_garbage(&store->wal);
+}
+
+static enum store_progress run_log_lane(struct store *store, struct list *queue, struct list *done)
+{
+    if (can_sweep(store) && (list_empty(queue) || wal_sweep_is_due(&store->wal))) {
+        wal_sweep(&store->wal);
+    } else if (!list_empty(queue) && !step_log_queue(store, queue, done)) {
+        if (!can_sweep(store)) {
+            return STORE_FULL;
+        }
+        wal_sweep(&store->wal);
+    }
+    return list_empty(queue) && !can_sweep(store) ? STORE_IDLE : STORE_MORE;
+}
+
+static enum store_progress run_bulk_lane(struct store *store, struct list *queue, struct list *done)
+{
+    struct snapshots *snapshots = &store->snapshots;
+    trash_step(&snapshots->trash);
+    if (!list_empty(queue)) {
+        struct error err;
+        int rc = snapshots_run(snapshots, front_job(store, STORE_LANE_BULK, queue), &err);
+        finish(queue, done, 1, rc == 0 ? NULL : &err);
+    }
+    return list_empty(queue) && trash_empty(&snapshots->trash) ? STORE_IDLE : STORE_MORE;
+}
+
+enum store_progress store_run(struct store *store, enum store_lane lane, struct list *queue,
+                              struct list *done)
+{
+    return lane == STORE_LANE_LOG ? run_log_lane(store, queue, done) : run_bulk_lane(store, queue, done);
+}

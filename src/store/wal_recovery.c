@@ -1,0 +1,124 @@
+/* Reads the log at start-up, in one pass: the segments' headers already tell which entries were replaced. */
+#include "store/wal.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+
+#define READ_AHEAD_BYTES (256 * KIB)
+
+struct recovery {
+    struct wal *wal;
+    bool read_only;
+    store_record_visitor visit;
+    void *arg;
+};
+
+static int load_header(struct wal *wal, struct error *err)
+{
+    struct segment segment = {.number = wal->next_number};
+    struct fs_file *file = NULL;
+    int rc = wal_open_segment(wal, segment.number, FS_READ, &file, err);
+    rc = rc != 0 ? rc : segment_read_header(&segment, file, err);
+    uint64_t first = wal_first_index(wal);
+    if (rc == 0 && (wal->segment_count == 0 ? segment.first != first : segment.first < first)) {
+        rc = format_damage(err, file->path, 0, "it belongs to another log");
+    }
+    if (rc == 0) {
+        wal_add_segment(wal, &segment);
+    }
+    fs_close(file);
+    return rc;
+}
+
+/* Goes on until `limit` or a record that cannot be read. */
+static int visit_records(const struct recovery *recovery, struct segment *segment, uint64_t limit,
+                         struct cursor *cursor, struct error *err)
+{
+    struct wal *wal = recovery->wal;
+    for (; wal->next_index < limit; wal->next_index++) {
+        uint64_t offset = cursor->offset;
+        struct record record;
+        int rc = segment_next_record(segment, cursor, wal->next_index, &record, err);
+        if (rc != 0 || !record.entry.payload.data) {
+            return rc;
+        }
+        segment_mark(segment, wal->next_index, offset);
+        wal->committed = MAX(wal->committed, record.committed);
+        rc = recovery->visit(recovery->arg, &record.entry, err);
+        if (rc != 0) {
+            error_wrap(err, "%s at offset %" PRIu64, cursor->file->path, offset);
+            return rc;
+        }
+    }
+    return 0;
+}
+
+static int settle_tail(const struct recovery *recovery, const struct segment *segment, struct cursor *cursor,
+                       struct error *err)
+{
+    struct wal *wal = recovery->wal;
+    struct fs_file *file = cursor->file;
+    wal->synced = wal->reserved = cursor->offset;
+    enum segment_tail tail = SEGMENT_TAIL_BLANK;
+    int rc = segment_judge_tail(segment, cursor, wal->next_index, &tail, err);
+    if (rc != 0 || tail == SEGMENT_TAIL_BLANK) {
+        return rc;
+    }
+    if (tail == SEGMENT_TAIL_DAMAGED) {
+        return wal_unreadable_entry(file, wal->synced, wal->next_index, err);
+    }
+    log_warn("%s: the last write is incomplete; %s at offset %" PRIu64 ", before entry %" PRIu64, file->path,
+             recovery->read_only ? "stopping" : "cutting it off", wal->synced, wal->next_index);
+    if (recovery->read_only) {
+        return 0;
+    }
+    /* Whole records may follow the torn one. Left there, one could line up behind a new record. */
+    rc = wal->fs->truncate(file, wal->synced);
+    return rc != 0 ? error_set(err, rc, "truncate %s", file->path) : fs_sync(file, err);
+}
+
+static int replay_segment(const struct recovery *recovery, size_t position, struct error *err)
+{
+    struct wal *wal = recovery->wal;
+    struct segment *segment = &wal->segments[position];
+    bool last = position + 1 == wal->segment_count;
+    bool writable = last && !recovery->read_only;
+    uint64_t limit = wal_segment_limit(wal, position);
+    struct cursor cursor = {.offset = SEGMENT_HEADER_BYTES, .read_ahead = READ_AHEAD_BYTES};
+    int rc = wal_open_segment(wal, segment->number, writable ? FS_UPDATE : FS_READ, &cursor.file, err);
+    /* A killed process may have left records in the page cache alone. Earlier segments were synced. */
+    rc = rc != 0 || !writable ? rc : fs_sync(cursor.file, err);
+    rc = rc != 0 ? rc : visit_records(recovery, segment, limit, &cursor, err);
+    if (rc == 0 && last) {
+        rc = settle_tail(recovery, segment, &cursor, err);
+    } else if (rc == 0 && wal->next_index < limit) {
+        rc = wal_unreadable_entry(cursor.file, cursor.offset, wal->next_index, err);
+    }
+    buf_free(&cursor.window);
+    if (writable) {
+        wal->out.file = cursor.file;
+    } else {
+        fs_close(cursor.file);
+    }
+    return rc;
+}
+
+int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *err)
+{
+    bool exists = false;
+    int rc = wal_exists(wal, &exists, err);
+    if (rc != 0 || !exists) {
+        return rc;
+    }
+    uint64_t end_number = 0;
+    rc = wal_load_manifest(wal, read_only, &end_number, err);
+    while (rc == 0 && wal->next_number < end_number) {
+        rc = load_header(wal, err);
+    }
+    struct recovery recovery = {wal, read_only, visit, arg};
+    for (size_t i = 0; i < wal->segment_count && rc == 0; i++) {
+        rc = replay_segment(&recovery, i, err);
+    }
+    return rc != 0 || read_only ? rc : wal_remove_strays(wal, err);
+}
