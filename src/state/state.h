@@ -39,6 +39,8 @@ struct state_context {
      * zxid. It must not write to the state. */
     void (*observer)(void *arg, const struct state_change *change);
     void *observer_arg;
+    /* May be NULL. Told, with `observer_arg`, the path of a write that passes a soft quota. */
+    void (*over_soft_quota)(void *arg, struct slice path);
 };
 
 struct state_session {

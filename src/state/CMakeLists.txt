@@ -1,0 +1,1 @@
+paddock_library(state paddock_wire PkgConfig::libxxhash PkgConfig::openssl)

@@ -1,0 +1,61 @@
+/* The inside of a state, for this folder only. */
+#pragma once
+
+#include "state/node.h"
+
+#define SYSTEM_PATH "/zookeeper"
+#define QUOTA_PATH SYSTEM_PATH "/quota"
+#define CONFIG_PATH SYSTEM_PATH "/config"
+
+/* The steps of the write under way; see journal.h. */
+struct journal {
+    struct step *steps;
+    size_t count, capacity;
+    bool undoable;
+};
+
+/* The snapshot under way; see snapshot.c. */
+struct snapshot {
+    bool running;
+    uint32_t epoch; /* a node or ACL with another has not been written yet */
+    size_t nodes_left;
+    uint32_t branches_written, acls_written;
+    struct list_link
+        *branch; /* the walk's place: this branch's children below `position`, then later branches */
+    uint32_t position;
+    struct buf backlog; /* records written ahead of the walk: at most one for each node, ACL and session */
+    size_t backlog_sent;
+};
+
+struct state {
+    int64_t zxid;
+    uint64_t last_session_number;
+    uint64_t digest_sum; /* over nodes, branches and sessions */
+
+    struct table nodes; /* all but the root */
+    struct table acls, sessions;
+    struct list branches;
+    struct branch *root, *quotas;
+    struct node *config;
+    size_t ephemeral_count;
+    uint64_t path_and_data_bytes;
+
+    struct list reapable; /* containers and TTL nodes */
+    size_t reapable_count, reap_pass_left;
+    struct list_link *reap_next;
+
+    struct buf stored_config, local_config;
+    struct journal journal;
+    struct snapshot snapshot;
+    struct buf path_scratch, acl_scratch;
+};
+
+/* With no node at all. */
+struct state *state_new_bare(void);
+/* Finds the system nodes, once they are in the tree. False if one is missing or could be reaped. */
+bool state_find_system_nodes(struct state *state);
+bool state_is_system_node(const struct state *state, const struct node *node);
+
+/* As clients see them, which differs from what is stored only for the config node. */
+struct slice state_shown_data(const struct state *state, const struct node *node);
+struct wire_stat state_shown_stat(const struct state *state, const struct node *node);

@@ -1,0 +1,101 @@
+#include "state/import.h"
+
+#include "state/journal.h"
+#include "state/quota.h"
+#include "state/session.h"
+#include "wire/path.h"
+
+void state_import_session(struct state *state, const struct state_session *session)
+{
+    ASSERT(session->id != 0);
+    session_put(state, session);
+    state->last_session_number = MAX(state->last_session_number, (uint64_t)session->id & SESSION_NUMBER_MASK);
+}
+
+void state_import_session_end(struct state *state, int64_t id, int64_t zxid)
+{
+    struct session *session = session_find(state, id);
+    if (session == NULL) {
+        return;
+    }
+    while (!list_empty(&session->ephemerals)) {
+        struct node *node = node_of_tenure(session->ephemerals.first);
+        struct branch *above = node_above(node);
+        journal_remove(state, node);
+        journal_set_child_history(state, above->node, MAX(above->pzxid, zxid), above->children_created);
+        journal_settle(state);
+    }
+    session_remove(state, session);
+}
+
+static const char *fault_of(const struct state *state, const struct state_node *given,
+                            const struct node *parent, const struct node *present)
+{
+    if (!acl_well_formed(given->acl)) {
+        return "its ACL is malformed";
+    }
+    if (present && state_is_system_node(state, present)) {
+        return given->stored.kind == STATE_PERSISTENT ? NULL : "a system node must be persistent";
+    }
+    if (present && node_child_count(present) > 0 && given->stored.kind == STATE_EPHEMERAL) {
+        return "it is ephemeral and has children";
+    }
+    if (!slice_starts_with(given->path, SLICE_LITERAL("/")) ||
+        slice_starts_with(given->path, SLICE_LITERAL("//"))) {
+        return "its path is not valid";
+    }
+    return tree_fault(state, parent, wire_path_name(given->path), &given->stored);
+}
+
+int state_import_node(struct state *state, const struct state_node *node, struct error *err)
+{
+    struct node *parent = tree_find(state, wire_path_parent(node->path));
+    struct node *stored = tree_find(state, node->path);
+    const char *fault = fault_of(state, node, parent, stored);
+    if (fault) {
+        return error_invalid(err, "node %.*s: %s", SLICE_ARGS(node->path), fault);
+    }
+    struct node_content content = {node->data, acl_intern(&state->acls, node->acl), node->stored};
+    stored = stored ? journal_rewrite(state, stored, &content, false)
+                    : journal_add(state, parent, wire_path_name(node->path), &content);
+    acl_release(&state->acls, content.acl);
+    journal_set_child_history(state, stored, content.stored.pzxid, content.stored.children_created);
+    journal_settle(state);
+    return 0;
+}
+
+void state_import_child_history(struct state *state, struct slice path, int64_t pzxid,
+                                int32_t children_created)
+{
+    struct node *node = tree_find(state, path);
+    ASSERT(node != NULL);
+    journal_set_child_history(state, node, pzxid, children_created);
+}
+
+void state_import_delete(struct state *state, struct slice path)
+{
+    struct node *top = tree_find(state, path);
+    if (top == NULL || state_is_system_node(state, top)) {
+        return;
+    }
+    for (struct node *node = top, *parent; node; node = parent) {
+        while (node_child_count(node) > 0) {
+            node = node->branch->children[0];
+        }
+        parent = node == top ? NULL : node_above(node)->node;
+        journal_remove(state, node);
+        journal_settle(state);
+    }
+}
+
+void state_import_finish(struct state *state, int64_t zxid)
+{
+    /* A node that a recount replaces keeps its place, so the walk can go on from it until the journal ends.
+     */
+    const struct node *top = state->quotas->node;
+    for (struct node *node = tree_next(top, top); node; node = tree_next(top, node)) {
+        quota_recount(state, node);
+    }
+    journal_settle(state);
+    state->zxid = zxid;
+}

@@ -1,0 +1,108 @@
+#include "state/inspect.h"
+
+#include "state/session.h"
+#include "state/tree.h"
+
+#include <stdlib.h>
+
+static struct state_node describe(const struct node *node, struct slice path)
+{
+    struct node_content content = node_content(node);
+    return (struct state_node){
+        .path = path,
+        .data = content.data,
+        .acl = acl_encoded(content.acl),
+        .stored = content.stored,
+        .stat = node_stat(node),
+        .descendants = node->has_branch ? node->branch->descendants : 0,
+        .descendant_data_bytes = node->has_branch ? node->branch->descendant_data_bytes : 0,
+    };
+}
+
+bool state_inspect(const struct state *state, struct slice path, struct state_node *node)
+{
+    const struct node *found = tree_find(state, path);
+    if (found) {
+        *node = describe(found, path);
+    }
+    return found != NULL;
+}
+
+bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg)
+{
+    const struct node *top = tree_find(state, path), *node = top;
+    struct buf node_at = {0};
+    for (; node; node = tree_next(top, node)) {
+        if (node == top) {
+            node_path(top, &node_at);
+        } else { /* The last node's path begins with this one's parent's. */
+            node_at.len = node_above(node)->path_bytes;
+            buf_put_u8(&node_at, '/');
+            buf_put_slice(&node_at, node_name(node));
+        }
+        struct state_node described = describe(node, buf_slice(&node_at));
+        if (!visit(arg, &described)) {
+            break;
+        }
+    }
+    buf_free(&node_at);
+    return node == NULL;
+}
+
+bool state_each_ephemeral(const struct state *state, int64_t session_id, state_node_visitor visit, void *arg)
+{
+    const struct session *session = session_find(state, session_id);
+    const struct list_link *link = session ? session->ephemerals.first : NULL;
+    struct buf path = {0};
+    for (; link; link = link->next) {
+        struct state_node described = describe(node_of_tenure(link), node_path(node_of_tenure(link), &path));
+        if (!visit(arg, &described)) {
+            break;
+        }
+    }
+    buf_free(&path);
+    return link == NULL;
+}
+
+size_t state_ephemeral_count(const struct state *state, int64_t session_id)
+{
+    const struct session *session = session_find(state, session_id);
+    return session ? session->ephemeral_count : 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct slice *a = left, *b = right;
+    int order = a->len && b->len ? memcmp(a->data, b->data, MIN(a->len, b->len)) : 0;
+    return order ? order : (a->len > b->len) - (a->len < b->len);
+}
+
+size_t state_children_page(const struct state *state, struct slice path, struct slice after, size_t limit,
+                           struct slice *names)
+{
+    const struct node *node = tree_find(state, path);
+    limit = node ? MIN(limit, node_child_count(node)) : 0;
+    if (limit == 0) {
+        return 0;
+    }
+    /* Gathers up to two pages, then keeps the first, whose last name rules out most of what follows. */
+    struct slice *best = must_alloc(2 * limit * sizeof *best);
+    size_t count = 0;
+    bool trimmed = false;
+    for (uint32_t i = 0; i < node->branch->child_count; i++) {
+        struct slice name = node_name(node->branch->children[i]);
+        if (compare_names(&name, &after) > 0 && (!trimmed || compare_names(&name, &best[limit - 1]) < 0)) {
+            best[count++] = name;
+        }
+        if (count == 2 * limit) {
+            qsort(best, count, sizeof *best, compare_names);
+            count = limit;
+            trimmed = true;
+        }
+    }
+    qsort(best, count, sizeof *best, compare_names);
+    count = MIN(count, limit);
+    memcpy(names, best, count * sizeof *best);
+    free(best);
+    return count;
+}

@@ -1,0 +1,48 @@
+/* Looking at the state with no ACL check, for admin pages, exports and tests. All that these functions give
+ * is lent until the visitor returns or the state changes. A visitor must not change the state. */
+#pragma once
+
+#include "state/state.h"
+
+/* Snapshots store these numbers. */
+enum state_node_kind { STATE_PERSISTENT, STATE_EPHEMERAL, STATE_CONTAINER, STATE_TTL };
+
+/* What is kept of a node. The Stat that clients see follows from it. */
+struct state_stored_stat {
+    enum state_node_kind kind;
+    int64_t session_id; /* 0 unless it is an ephemeral */
+    int64_t ttl_ms;     /* 0 unless it is a TTL node */
+    int64_t czxid, mzxid, pzxid, ctime_ms, mtime_ms;
+    int32_t version, aversion;
+    int32_t children_created; /* the next sequence number */
+};
+
+struct state_node {
+    struct slice path;
+    struct slice data; /* as replicated, so never what state_show_local_config gave */
+    struct slice acl;  /* the encoded vector, with its count; digests are not masked */
+    struct state_stored_stat stored;
+    struct wire_stat stat;
+    uint64_t descendants, descendant_data_bytes;
+};
+
+/* Returns false to stop the walk. */
+typedef bool (*state_node_visitor)(void *arg, const struct state_node *node);
+
+/* False if there is no such node. */
+bool state_inspect(const struct state *state, struct slice path, struct state_node *node);
+
+/* The node at `path` and all below it: parents first, siblings in no set order. False if it was stopped. */
+bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg);
+
+/* In no set order. False if it was stopped. */
+bool state_each_ephemeral(const struct state *state, int64_t session_id, state_node_visitor visit, void *arg);
+size_t state_ephemeral_count(const struct state *state, int64_t session_id);
+
+/* Fills `names` with the first `limit` children whose names sort, bytewise, after `after` (empty for the
+ * first page), and returns how many there are. It looks once at every child. */
+size_t state_children_page(const struct state *state, struct slice path, struct slice after, size_t limit,
+                           struct slice *names);
+
+/* Recomputes every index, total and digest from the nodes, and names the first that differs. */
+int state_check(const struct state *state, struct error *err);

@@ -1,0 +1,106 @@
+#include "state/multi.h"
+
+#include "state/journal.h"
+#include "state/write.h"
+
+static bool is_create(int32_t opcode)
+{
+    return opcode == WIRE_CREATE || opcode == WIRE_CREATE2 || opcode == WIRE_CREATE_CONTAINER ||
+           opcode == WIRE_CREATE_TTL;
+}
+
+static bool belongs(int32_t part, int32_t opcode)
+{
+    if (opcode == WIRE_MULTI_READ) {
+        return part == WIRE_GET_DATA || part == WIRE_GET_CHILDREN;
+    }
+    return is_create(part) || part == WIRE_DELETE || part == WIRE_SET_DATA || part == WIRE_CHECK;
+}
+
+/* Inside a multi the flags decide what a create makes, where alone the opcode does. */
+static void settle_create(struct reader *in, struct wire_request *part)
+{
+    struct reader acl = reader_of(part->acl);
+    bool known_mode = part->flags >= WIRE_PERSISTENT && part->flags <= WIRE_TTL_SEQUENTIAL;
+    if (part->opcode != WIRE_CREATE_TTL && (!known_mode || reader_i32(&acl) == -1)) {
+        reader_fail(in);
+    } else if (part->flags == WIRE_CONTAINER) {
+        part->opcode = WIRE_CREATE_CONTAINER;
+    } else if (part->opcode != WIRE_CREATE) {
+        part->opcode = WIRE_CREATE2;
+    }
+}
+
+bool multi_next_part(struct reader *in, int32_t opcode, struct wire_request *part)
+{
+    struct wire_multi_header header = wire_read_multi_header(in);
+    if (header.done) {
+        return false;
+    }
+    if (!belongs(header.opcode, opcode)) {
+        reader_fail(in);
+        return false;
+    }
+    wire_read_request(in, header.opcode, part);
+    if (is_create(part->opcode)) {
+        settle_create(in, part);
+    }
+    return !in->failed;
+}
+
+void multi_put_error(struct buf *reply, enum wire_error error)
+{
+    wire_put_multi_header(reply, (struct wire_multi_header){WIRE_ERROR, false, error});
+    buf_put_i32(reply, error);
+}
+
+static enum wire_error apply_part(const struct write *write, const struct wire_request *part)
+{
+    if (write->reply) {
+        int32_t type = part->opcode == WIRE_CREATE_CONTAINER ? WIRE_CREATE2 : part->opcode;
+        wire_put_multi_header(write->reply, (struct wire_multi_header){type, false, WIRE_OK});
+    }
+    return write_operation(write, part);
+}
+
+static void put_failure(struct buf *reply, size_t part_count, size_t failed_part, enum wire_error error)
+{
+    for (size_t i = 0; i < part_count; i++) {
+        multi_put_error(reply, i < failed_part    ? WIRE_OK
+                               : i == failed_part ? error
+                                                  : WIRE_RUNTIME_INCONSISTENCY);
+    }
+}
+
+enum wire_error write_multi(const struct write *write, struct slice body)
+{
+    struct buf *reply = write->reply;
+    size_t reply_start = reply ? reply->len : 0, part_count = 0, applied = 0;
+    enum wire_error error = WIRE_OK;
+    struct reader in = reader_of(body);
+    journal_make_undoable(write->state);
+    for (struct wire_request part; multi_next_part(&in, WIRE_MULTI, &part); part_count++) {
+        if (error == WIRE_OK) {
+            error = apply_part(write, &part);
+            applied += error == WIRE_OK;
+        }
+    }
+    if (error == WIRE_OK && !in.failed) {
+        journal_commit(write->state, write->context);
+    } else {
+        journal_undo(write->state);
+        if (reply) {
+            reply->len = reply_start;
+        }
+        if (in.failed || error == WIRE_MARSHALLING_ERROR) {
+            return WIRE_MARSHALLING_ERROR;
+        }
+        if (reply) {
+            put_failure(reply, part_count, applied, error);
+        }
+    }
+    if (reply) {
+        wire_put_multi_header(reply, WIRE_MULTI_END);
+    }
+    return WIRE_OK;
+}

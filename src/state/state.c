@@ -1,0 +1,91 @@
+#include "state/hash.h"
+#include "state/session.h"
+#include "state/tree.h"
+#include "wire/path.h"
+
+#include <stdlib.h>
+
+struct state *state_new_bare(void)
+{
+    return must_zalloc(sizeof(struct state));
+}
+
+static void add_system_node(struct state *state, const char *path, struct slice acl, int32_t aversion)
+{
+    struct node_content content = {SLICE_LITERAL(""), acl_intern(&state->acls, acl), {.aversion = aversion}};
+    struct node *node = node_new(wire_path_name(slice_of_text(path)), &content);
+    acl_release(&state->acls, content.acl);
+    if (state->root) {
+        tree_attach(state, tree_branch(state, tree_find(state, wire_path_parent(slice_of_text(path)))), node);
+    } else {
+        tree_plant_root(state, node);
+    }
+}
+
+struct state *state_new(void)
+{
+    struct state *state = state_new_bare();
+    add_system_node(state, "/", ACL_OPEN, 0);
+    add_system_node(state, SYSTEM_PATH, ACL_OPEN, 0);
+    add_system_node(state, QUOTA_PATH, ACL_OPEN, 0);
+    add_system_node(state, CONFIG_PATH, ACL_READ_ONLY, -1);
+    ASSERT(state_find_system_nodes(state));
+    return state;
+}
+
+bool state_find_system_nodes(struct state *state)
+{
+    struct node *quotas = tree_find(state, SLICE_LITERAL(QUOTA_PATH));
+    state->config = tree_find(state, SLICE_LITERAL(CONFIG_PATH));
+    if (quotas == NULL || state->config == NULL) {
+        return false;
+    }
+    state->quotas = tree_branch(state, quotas);
+    return quotas->kind == STATE_PERSISTENT && state->config->kind == STATE_PERSISTENT &&
+           state->quotas->parent->node->kind == STATE_PERSISTENT;
+}
+
+bool state_is_system_node(const struct state *state, const struct node *node)
+{
+    return node == state->root->node || node == state->quotas->parent->node || node == state->quotas->node ||
+           node == state->config;
+}
+
+void state_free(struct state *state)
+{
+    if (state == NULL) {
+        return;
+    }
+    tree_free(state);
+    TABLE_EACH (link, &state->sessions) {
+        free(CONTAINER_OF(link, struct session, link));
+    }
+    ASSERT(state->acls.count == 0);
+    table_free(&state->sessions);
+    table_free(&state->acls);
+    free(state->journal.steps);
+    buf_free(&state->snapshot.backlog);
+    buf_free(&state->stored_config);
+    buf_free(&state->local_config);
+    buf_free(&state->path_scratch);
+    buf_free(&state->acl_scratch);
+    free(state);
+}
+
+int64_t state_zxid(const struct state *state)
+{
+    return state->zxid;
+}
+
+uint64_t state_digest(const struct state *state)
+{
+    uint64_t words[] = {state->digest_sum, (uint64_t)state->zxid, state->last_session_number,
+                        hash_bytes(buf_slice(&state->stored_config), 0)};
+    return hash_words(words, ARRAY_COUNT(words));
+}
+
+struct state_totals state_totals(const struct state *state)
+{
+    return (struct state_totals){state->nodes.count + 1, state->ephemeral_count, state->sessions.count,
+                                 state->path_and_data_bytes};
+}

@@ -1,0 +1,327 @@
+/* Clients can tell the order of the checks in each operation from the error that they get: it is ZooKeeper's.
+ */
+#include "state/write.h"
+
+#include "state/journal.h"
+#include "state/quota.h"
+#include "state/session.h"
+#include "wire/path.h"
+
+enum { SEQUENCE_DIGITS = 10 };
+
+static bool allowed(const struct write *write, const struct node *node, int32_t permission)
+{
+    return acl_allows(node->acl, write->context->rules, write->caller->identities, permission);
+}
+
+static struct slice resolve_acl(const struct write *write, const struct wire_request *request)
+{
+    return acl_resolve(request->acl, write->context->rules, write->caller->identities,
+                       &write->state->acl_scratch);
+}
+
+static bool version_matches(const struct wire_request *request, int32_t version)
+{
+    return request->version == WIRE_ANY_VERSION || request->version == version;
+}
+
+/* It wraps, and passes over the value that means "any". */
+static int32_t next_version(int32_t version)
+{
+    int32_t next = (int32_t)((uint32_t)version + 1);
+    return next == WIRE_ANY_VERSION ? 0 : next;
+}
+
+static void reply_stat(const struct write *write, const struct node *node)
+{
+    if (write->reply) {
+        struct wire_stat stat = state_shown_stat(write->state, node);
+        wire_put_stat(write->reply, &stat);
+    }
+}
+
+/* All that create and delete ask of a path before they look for its parent. */
+static enum wire_error check_outline(struct slice path)
+{
+    if (path.data == NULL) {
+        return WIRE_MARSHALLING_ERROR;
+    }
+    return memchr(path.data, '/', path.len) && !memchr(path.data, '\0', path.len) ? WIRE_OK
+                                                                                  : WIRE_BAD_ARGUMENTS;
+}
+
+static enum wire_error choose_kind(const struct write *write, const struct wire_request *request,
+                                   struct state_stored_stat *stored)
+{
+    int32_t mode = request->flags;
+    if (mode < WIRE_PERSISTENT || mode > WIRE_TTL_SEQUENTIAL) {
+        return WIRE_BAD_ARGUMENTS;
+    }
+    if (mode == WIRE_TTL || mode == WIRE_TTL_SEQUENTIAL) {
+        if (!(write->context->rules & STATE_EXTENDED_TYPES)) {
+            return WIRE_UNIMPLEMENTED;
+        }
+        stored->kind = STATE_TTL;
+        stored->ttl_ms = request->ttl_ms;
+        return request->ttl_ms > 0 && request->ttl_ms <= WIRE_TTL_MS_MAX ? WIRE_OK : WIRE_BAD_ARGUMENTS;
+    }
+    if (request->opcode == WIRE_CREATE_CONTAINER) {
+        stored->kind = STATE_CONTAINER;
+    } else if (mode == WIRE_EPHEMERAL || mode == WIRE_EPHEMERAL_SEQUENTIAL) {
+        stored->kind = STATE_EPHEMERAL;
+        stored->session_id = write->caller->session_id;
+    }
+    return request->opcode == WIRE_CREATE_TTL ? WIRE_BAD_ARGUMENTS : WIRE_OK;
+}
+
+/* The counter stops at its end. Only imported data can have one that wrapped. */
+static bool sequence_has_ended(int32_t children_created)
+{
+    return children_created == INT32_MAX || children_created < 0;
+}
+
+/* Null if the parent has no sequence number left: one given twice would put two lock holders first in line.
+ */
+static struct slice final_path(struct state *state, const struct wire_request *request, int32_t sequence)
+{
+    if (request->flags != WIRE_PERSISTENT_SEQUENTIAL && request->flags != WIRE_EPHEMERAL_SEQUENTIAL &&
+        request->flags != WIRE_TTL_SEQUENTIAL) {
+        return request->path;
+    }
+    if (sequence_has_ended(sequence)) {
+        return SLICE_NULL;
+    }
+    char digits[SEQUENCE_DIGITS]; /* snprintf would take a third of the whole create's time. */
+    for (size_t i = SEQUENCE_DIGITS; i > 0; i--, sequence /= 10) {
+        digits[i - 1] = (char)('0' + sequence % 10);
+    }
+    state->path_scratch.len = 0;
+    buf_put_slice(&state->path_scratch, request->path);
+    buf_put(&state->path_scratch, digits, sizeof digits);
+    return buf_slice(&state->path_scratch);
+}
+
+static enum wire_error create_under(const struct write *write, const struct wire_request *request,
+                                    struct node *parent, struct slice acl, struct node_content *content)
+{
+    struct state *state = write->state;
+    int32_t created = parent->has_branch ? parent->branch->children_created : 0;
+    struct slice path = final_path(state, request, created);
+    if (!wire_path_valid(path)) {
+        return WIRE_BAD_ARGUMENTS;
+    }
+    struct slice name = wire_path_name(path);
+    if (name.len == 0 || tree_child(state, parent, name)) {
+        return WIRE_NODE_EXISTS;
+    }
+    if (parent->kind == STATE_EPHEMERAL) {
+        return WIRE_NO_CHILDREN_FOR_EPHEMERALS;
+    }
+    struct quota_usage usage = {1, (int64_t)request->data.len};
+    if (!quota_admits(state, write->context, path, usage)) {
+        return WIRE_QUOTA_EXCEEDED;
+    }
+
+    content->acl = acl_intern(&state->acls, acl);
+    struct node *node = journal_add(state, parent, name, content);
+    acl_release(&state->acls, content->acl);
+    journal_set_child_history(state, parent, node->czxid,
+                              sequence_has_ended(created) ? created : created + 1);
+    if (write->reply) {
+        buf_put_sized(write->reply, path);
+    }
+    if (request->opcode != WIRE_CREATE) {
+        reply_stat(write, node);
+    }
+    quota_charge(state, node, usage);
+    quota_recount(state, node);
+    return WIRE_OK;
+}
+
+static enum wire_error create(const struct write *write, const struct wire_request *request)
+{
+    int64_t zxid = journal_zxid(write->state), time_ms = write->context->time_ms;
+    struct node_content content = {
+        .data = request->data,
+        .stored = {.czxid = zxid, .mzxid = zxid, .ctime_ms = time_ms, .mtime_ms = time_ms},
+    };
+    enum wire_error error = choose_kind(write, request, &content.stored);
+    if (error == WIRE_OK) {
+        error = check_outline(request->path);
+    }
+    if (error != WIRE_OK) {
+        return error;
+    }
+    struct slice acl = resolve_acl(write, request);
+    if (acl.data == NULL) {
+        return WIRE_INVALID_ACL;
+    }
+    struct node *parent = tree_find(write->state, wire_path_parent(request->path));
+    if (parent == NULL) {
+        return WIRE_NO_NODE;
+    }
+    if (!allowed(write, parent, WIRE_PERM_CREATE)) {
+        return WIRE_NO_AUTH;
+    }
+    return create_under(write, request, parent, acl, &content);
+}
+
+void write_delete_node(struct state *state, struct node *node)
+{
+    struct branch *above = node_above(node);
+    journal_remove(state, node);
+    journal_set_child_history(state, above->node, journal_zxid(state), above->children_created);
+    quota_charge(state, node, (struct quota_usage){-1, -(int64_t)node->data_bytes});
+}
+
+static enum wire_error delete_node(const struct write *write, const struct wire_request *request)
+{
+    enum wire_error error = check_outline(request->path);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    struct node *node = tree_find(write->state, request->path);
+    if (node && state_is_system_node(write->state, node)) {
+        return WIRE_BAD_ARGUMENTS;
+    }
+    const struct node *parent =
+        node ? node_above(node)->node : tree_find(write->state, wire_path_parent(request->path));
+    if (parent && !allowed(write, parent, WIRE_PERM_DELETE)) {
+        return WIRE_NO_AUTH;
+    }
+    if (node == NULL) {
+        return WIRE_NO_NODE;
+    }
+    if (!version_matches(request, node_stat(node).version)) {
+        return WIRE_BAD_VERSION;
+    }
+    if (node_child_count(node) > 0) {
+        return WIRE_NOT_EMPTY;
+    }
+    write_delete_node(write->state, node);
+    return WIRE_OK;
+}
+
+static enum wire_error find_allowed(const struct write *write, struct slice path, int32_t permission,
+                                    struct node **node)
+{
+    if (!wire_path_valid(path)) {
+        return WIRE_BAD_ARGUMENTS;
+    }
+    *node = tree_find(write->state, path);
+    if (*node == NULL) {
+        return WIRE_NO_NODE;
+    }
+    return allowed(write, *node, permission) ? WIRE_OK : WIRE_NO_AUTH;
+}
+
+static enum wire_error set_data(const struct write *write, const struct wire_request *request)
+{
+    struct node *node;
+    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_WRITE, &node);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    struct quota_usage usage = {0, (int64_t)request->data.len - node->data_bytes};
+    if (!quota_admits(write->state, write->context, request->path, usage)) {
+        return WIRE_QUOTA_EXCEEDED;
+    }
+    struct node_content content = node_content(node);
+    if (!version_matches(request, content.stored.version)) {
+        return WIRE_BAD_VERSION;
+    }
+    content.data = request->data;
+    content.stored.version = next_version(content.stored.version);
+    content.stored.mzxid = journal_zxid(write->state);
+    content.stored.mtime_ms = write->context->time_ms;
+    node = journal_rewrite(write->state, node, &content, true);
+    reply_stat(write, node);
+    if (usage.bytes != 0) {
+        quota_charge(write->state, node, usage);
+    }
+    return WIRE_OK;
+}
+
+static enum wire_error set_acl(const struct write *write, const struct wire_request *request)
+{
+    struct node *node;
+    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_ADMIN, &node);
+    struct slice acl = resolve_acl(write, request);
+    if (acl.data == NULL && error != WIRE_BAD_ARGUMENTS) {
+        return WIRE_INVALID_ACL;
+    }
+    if (error != WIRE_OK) {
+        return error;
+    }
+    struct node_content content = node_content(node);
+    if (!version_matches(request, content.stored.aversion)) {
+        return WIRE_BAD_VERSION;
+    }
+    content.acl = acl_intern(&write->state->acls, acl);
+    content.stored.aversion = next_version(content.stored.aversion);
+    reply_stat(write, journal_rewrite(write->state, node, &content, false));
+    acl_release(&write->state->acls, content.acl);
+    return WIRE_OK;
+}
+
+static enum wire_error check(const struct write *write, const struct wire_request *request)
+{
+    struct node *node;
+    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_READ, &node);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    return version_matches(request, node_stat(node).version) ? WIRE_OK : WIRE_BAD_VERSION;
+}
+
+enum wire_error write_operation(const struct write *write, const struct wire_request *request)
+{
+    switch (request->opcode) {
+    case WIRE_CREATE:
+    case WIRE_CREATE2:
+    case WIRE_CREATE_CONTAINER:
+    case WIRE_CREATE_TTL:
+        return create(write, request);
+    case WIRE_DELETE:
+        return delete_node(write, request);
+    case WIRE_SET_DATA:
+        return set_data(write, request);
+    case WIRE_SET_ACL:
+        return set_acl(write, request);
+    case WIRE_CHECK:
+        return check(write, request);
+    default:
+        return WIRE_UNIMPLEMENTED;
+    }
+}
+
+enum wire_error state_write(struct state *state, const struct state_context *context,
+                            const struct state_caller *caller, int32_t opcode, struct slice body,
+                            struct buf *reply)
+{
+    struct session *session = session_find(state, caller->session_id);
+    enum wire_error error = session_check_owner(session, caller);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    const struct wire_operation *operation = wire_operation(opcode);
+    if (operation == NULL || operation->route != WIRE_ROUTE_WRITE) {
+        return WIRE_UNIMPLEMENTED;
+    }
+    if (opcode == WIRE_CLOSE_SESSION) {
+        session_close(state, context, session);
+        return WIRE_OK;
+    }
+    struct write write = {state, context, caller, reply};
+    if (opcode == WIRE_MULTI) {
+        return write_multi(&write, body);
+    }
+    struct reader in = reader_of(body);
+    struct wire_request request;
+    wire_read_request(&in, opcode, &request);
+    error = in.failed ? WIRE_MARSHALLING_ERROR : write_operation(&write, &request);
+    if (error == WIRE_OK) {
+        journal_commit(state, context);
+    }
+    return error;
+}
