@@ -8,6 +8,8 @@
 /* How `paddock server` and the commands around it exit, as Apache ZooKeeper does. */
 enum { EXIT_BAD_CONFIG = 2, EXIT_BAD_FOLDER = 3 };
 
+#define CONFIG_REQUEST_BYTES_MAX (256 * MIB)
+
 struct config_listener {
     const char *host; /* NULL for every interface, as net_listen takes it */
     uint16_t port;    /* 0 if there is to be none */
@@ -87,6 +89,8 @@ struct config {
  * NULL on failure, which names the file, the line and the cause. It changes nothing on disk. */
 struct config *config_load(const char *path, struct error *err);
 void config_free(struct config *config);
+/* Just the dataDir, for the caller to free, even if other lines are wrong. NULL on failure. */
+char *config_load_data_dir(const char *path, struct error *err);
 
 /* Below, `field` is the address of a setting in `config`, such as &config->data_dir or &config->client.port.
  */

@@ -1,0 +1,1 @@
+paddock_library(config paddock_wire paddock_net)

@@ -1,0 +1,166 @@
+/* What only shows once every line is read. */
+#include "config/record.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+enum { SESSION_TICKS_MIN = 2, SESSION_TICKS_MAX = 20, SNAPSHOTS_RETAINED_MIN = 3 };
+#define SCHEMES "digest,ip,sasl,x509"
+
+static int settle_sessions(struct config *config, struct error *err)
+{
+    uint32_t *least = &config->session_timeout_ms_min;
+    uint32_t *most = &config->session_timeout_ms_max;
+    *least = *least ? *least : SESSION_TICKS_MIN * config->tick_ms;
+    *most = *most ? *most : SESSION_TICKS_MAX * config->tick_ms;
+    if (*least > *most) {
+        return CONFIG_REJECT(config, config_is_set(config, least) ? least : most, err,
+                             "the shortest session timeout, %" PRIu32 " ms, is above the longest, %" PRIu32
+                             " ms",
+                             *least, *most);
+    }
+    return 0;
+}
+
+/* People set these absurdly high to mean "no limit". */
+static void settle_limits(struct config *config)
+{
+    config->init_limit_ticks = MIN(config->init_limit_ticks, INT32_MAX / config->tick_ms);
+    config->sync_limit_ticks = MIN(config->sync_limit_ticks, INT32_MAX / config->tick_ms);
+    if (config->request_bytes_max > CONFIG_REQUEST_BYTES_MAX) {
+        log_warn("%s: jute.maxbuffer is lowered to %zu, the most that Paddock takes",
+                 config_origin_of(config, &config->request_bytes_max)->where, CONFIG_REQUEST_BYTES_MAX);
+        config->request_bytes_max = CONFIG_REQUEST_BYTES_MAX;
+    }
+}
+
+static int check_client_ports(const struct config *config, struct error *err)
+{
+    const struct config_listener *listeners[] = {&config->client, &config->secure_client};
+    for (size_t i = 0; i < ARRAY_COUNT(listeners); i++) {
+        if (listeners[i]->port == 0 && config_is_set(config, &listeners[i]->host)) {
+            return CONFIG_REJECT(config, &listeners[i]->host, err, "it needs %s too",
+                                 setting_key_of(config, &listeners[i]->port));
+        }
+    }
+    if (config->client.port == 0 && config->secure_client.port == 0) {
+        if (config->standalone) {
+            return error_invalid(err, "%s: clientPort is not set; 2181 is usual", config->path);
+        }
+        log_warn("%s: clientPort is not set, so this server takes no clients", config->path);
+    }
+    return 0;
+}
+
+/* The admin port's default gives way to whatever else has it. */
+static int check_ports_differ(const struct config *config, struct error *err)
+{
+    bool admin = config->admin.enabled && config_is_set(config, &config->admin.listener.port);
+    const struct config_listener *all[] = {&config->quorum,  &config->election,
+                                           &config->client,  &config->secure_client,
+                                           &config->metrics, &config->admin.listener};
+    for (size_t i = 1; i < ARRAY_COUNT(all) - !admin; i++) {
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            const struct config_listener *a = all[earlier];
+            const struct config_listener *b = all[i];
+            if (a->port != 0 && a->port == b->port &&
+                (!a->host || !b->host || strcasecmp(a->host, b->host) == 0)) {
+                return CONFIG_REJECT(config, &b->port, err, "%s has port %u too",
+                                     setting_key_of(config, &a->port), a->port);
+            }
+        }
+    }
+    return 0;
+}
+
+/* `user` is the setting that calls for TLS. */
+static int check_tls(const struct config *config, const struct config_tls *tls, const void *user,
+                     struct error *err)
+{
+    if (!tls->key_store.location) {
+        return CONFIG_REJECT(config, user, err, "it needs %s",
+                             setting_key_of(config, &tls->key_store.location));
+    }
+    if (!tls->trust_store.location && (tls == &config->quorum_tls || strcmp(tls->client_auth, "need") == 0)) {
+        return CONFIG_REJECT(config, user, err, "checking the other side's certificate needs %s",
+                             setting_key_of(config, &tls->trust_store.location));
+    }
+    return 0;
+}
+
+static int settle_tls(struct config *config, struct error *err)
+{
+    struct config_tls *quorum = &config->quorum_tls;
+    quorum->verify_client_host = quorum->verify_client_host && quorum->verify_host;
+    if (config->secure_client.port != 0 &&
+        check_tls(config, &config->tls, &config->secure_client.port, err)) {
+        return err->code;
+    }
+    if (config->quorum_uses_tls && strcmp(quorum->client_auth, "need") != 0) {
+        return CONFIG_REJECT(config, &quorum->client_auth, err,
+                             "Paddock does not implement TLS between servers that is not mutual");
+    }
+    return config->quorum_uses_tls ? check_tls(config, quorum, &config->quorum_uses_tls, err) : 0;
+}
+
+static int check_required_schemes(const struct config *config, struct error *err)
+{
+    const void *source =
+        config->auth.require_sasl ? (const void *)&config->auth.require_sasl : &config->auth.enforced_schemes;
+    const char *rest = config->auth.required_schemes;
+    struct slice scheme = config_list_next(&rest);
+    if (scheme.len == 0) {
+        return CONFIG_REJECT(config, &config->auth.enforce, err, "it needs enforce.auth.schemes");
+    }
+    for (; scheme.len > 0; scheme = config_list_next(&rest)) {
+        if (!config_list_has(SCHEMES, scheme)) {
+            return CONFIG_REJECT(config, source, err, "\"%.*s\" is not one of " SCHEMES, SLICE_ARGS(scheme));
+        }
+        if (slice_is(scheme, "sasl") && !config->auth.jaas_file) {
+            return CONFIG_REJECT(config, source, err,
+                                 "SASL needs its users, in java.security.auth.login.config");
+        }
+    }
+    return 0;
+}
+
+static int settle_auth(struct config *config, struct error *err)
+{
+    const char *digest = config->auth.super_digest;
+    if (digest && !strchr(digest, ':')) {
+        return CONFIG_REJECT(config, &config->auth.super_digest, err, "it must have the form user:hash");
+    }
+    config->auth.sasl_scheme |= config->auth.jaas_file != NULL;
+    config->auth.x509_scheme |= config->secure_client.port != 0;
+    if (!config->auth.require_sasl && !config->auth.enforce) {
+        return 0;
+    }
+    config->auth.required_schemes = config->auth.require_sasl ? "sasl" : config->auth.enforced_schemes;
+    return check_required_schemes(config, err);
+}
+
+static int check_command_url(const struct config *config, struct error *err)
+{
+    const char *url = config->admin.command_url;
+    if (url[0] != '/' || url[strlen(url) - 1] == '/') {
+        return CONFIG_REJECT(config, &config->admin.command_url, err,
+                             "it must start with a slash and end without one, as /commands does");
+    }
+    return 0;
+}
+
+int config_settle(struct config *config, struct error *err)
+{
+    config->data_log_dir = config->data_log_dir ? config->data_log_dir : config->data_dir;
+    if (config_is_set(config, &config->snapshot.retain_count)) {
+        config->snapshot.retain_count = MAX(config->snapshot.retain_count, SNAPSHOTS_RETAINED_MIN);
+    }
+    settle_limits(config);
+    if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
+        settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err)) {
+        return err->code;
+    }
+    return 0;
+}

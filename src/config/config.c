@@ -1,0 +1,248 @@
+#include "config/record.h"
+
+#include "base/log.h"
+#include "wire/protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define FILE_BYTES_MAX MIB
+#define FLAG_PREFIX "zookeeper."
+
+static const struct config defaults = {
+    .tick_ms = 3000,
+    .init_limit_ticks = 10,
+    .sync_limit_ticks = 5,
+    .election_timeout_ms = 750,
+    .request_bytes_max = WIRE_FRAME_BYTES_DEFAULT_MAX,
+    .standalone_enabled = true,
+    .container = {.check_interval_ms = 60000, .per_minute_max = 10000, .never_used_ms_max = 300000},
+    .sync_warning_ms = 1000,
+    .auth = {.jaas_section = "Server"},
+    .tls = {.client_auth = "need", .verify_host = true},
+    .quorum_tls = {.client_auth = "need", .verify_host = true, .verify_client_host = true},
+    .allowed_words = "srvr",
+    .admin = {.enabled = true,
+              .listener = {"127.0.0.1", 8080},
+              .command_url = "/commands",
+              .idle_timeout_ms = 30000},
+};
+
+/* A server for trying things out. Only this machine can reach it, so nothing need be switched off. */
+static void set_defaults_without_file(struct config *config)
+{
+    config->data_dir = "./data";
+    config->client = (struct config_listener){"127.0.0.1", 2181};
+    config->tick_ms = 2000;
+    config->extended_types = true;
+    config->allowed_words = "*";
+}
+
+int config_read_file(void *unused, const char *path, struct buf *text, struct error *err)
+{
+    (void)unused;
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        return error_set(err, errno, "%s", path);
+    }
+    char chunk[4096];
+    for (size_t count = sizeof chunk; count == sizeof chunk && text->len <= FILE_BYTES_MAX;) {
+        count = fread(chunk, 1, sizeof chunk, file);
+        buf_put(text, chunk, count);
+    }
+    int rc = ferror(file) ? error_set(err, errno, "%s", path) : 0;
+    (void)fclose(file);
+    return text->len > FILE_BYTES_MAX ? error_invalid(err, "%s: it is larger than 1 MiB", path) : rc;
+}
+
+int config_read_properties(const struct config_inputs *inputs, const char *path,
+                           struct properties *properties, struct error *err)
+{
+    struct buf text = {0};
+    int rc = inputs->read(inputs->arg, path, &text, err);
+    rc = rc ? rc : properties_parse(properties, path, buf_slice(&text), err);
+    buf_free(&text);
+    return rc;
+}
+
+static bool is_unprefixed_flag(const char *key)
+{
+    static const char keys[] = "jute.maxbuffer,readonlymode.enabled,java.security.auth.login.config";
+    return config_list_has(keys, slice_of_text(key)) ||
+           slice_starts_with(slice_of_text(key), SLICE_LITERAL("znode.container."));
+}
+
+/* Gives ZooKeeper's flags the names that they have in zoo.cfg, and drops those meant for the JVM. */
+static void translate_flags(struct properties *flags)
+{
+    LIST_EACH (link, &flags->all) {
+        char *key = PROPERTY_OF(link)->key;
+        if (strncmp(key, FLAG_PREFIX, strlen(FLAG_PREFIX)) == 0) {
+            memmove(key, key + strlen(FLAG_PREFIX), strlen(key + strlen(FLAG_PREFIX)) + 1);
+        } else if (!is_unprefixed_flag(key)) {
+            properties_remove(flags, PROPERTY_OF(link));
+        }
+    }
+}
+
+static int read_written(struct config *config, const struct config_inputs *inputs, struct error *err)
+{
+    struct properties *written = &config->record->written;
+    if (properties_parse_flags(written, "SERVER_JVMFLAGS", inputs->server_jvmflags, err) ||
+        properties_parse_flags(written, "JVMFLAGS", inputs->jvmflags, err)) {
+        return err->code;
+    }
+    translate_flags(written);
+    return config->path ? config_read_properties(inputs, config->path, written, err) : 0;
+}
+
+static int apply(struct property *property, struct config *config, struct error *err)
+{
+    const struct property *later = property_overrider(property);
+    if (later) {
+        if (strcmp(later->value, property->value) != 0) {
+            log_warn("%s: %.*s is set again at %s, which counts", property->where,
+                     SLICE_ARGS(property_shown_key(property)), later->where);
+        }
+        return 0;
+    }
+    const struct setting *setting = setting_find(property->key);
+    if (setting) {
+        return setting_apply(setting, property, config, err);
+    }
+    return ensemble_owns_key(property->key) ? 0 : foreign_key_apply(property, config, err);
+}
+
+static struct config *config_new(const char *path)
+{
+    struct config *config = must_alloc(sizeof *config);
+    *config = defaults;
+    config->record = must_zalloc(sizeof *config->record);
+    if (path) {
+        config->path = config->record->path = must_strdup(path);
+    } else {
+        set_defaults_without_file(config);
+    }
+    return config;
+}
+
+/* With `only`, a key, all other lines are passed over. */
+static int apply_written(struct config *config, const struct config_inputs *inputs, const char *only,
+                         struct error *err)
+{
+    if (read_written(config, inputs, err)) {
+        return err->code;
+    }
+    LIST_EACH (link, &config->record->written.all) {
+        if ((!only || strcasecmp(PROPERTY_OF(link)->key, only) == 0) &&
+            apply(PROPERTY_OF(link), config, err)) {
+            return err->code;
+        }
+    }
+    return config->data_dir ? 0 : error_invalid(err, "%s: dataDir is not set", config->path);
+}
+
+struct config *config_build(const struct config_inputs *inputs, struct error *err)
+{
+    struct config *config = config_new(inputs->path);
+    if (apply_written(config, inputs, NULL, err) || ensemble_resolve(config, inputs, err) ||
+        config_settle(config, err)) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
+}
+
+static struct config_inputs real_inputs(const char *path)
+{
+    return (struct config_inputs){.path = path,
+                                  .server_jvmflags = getenv("SERVER_JVMFLAGS"),
+                                  .jvmflags = getenv("JVMFLAGS"),
+                                  .read = config_read_file};
+}
+
+struct config *config_load(const char *path, struct error *err)
+{
+    struct config_inputs inputs = real_inputs(path);
+    return config_build(&inputs, err);
+}
+
+char *config_load_data_dir(const char *path, struct error *err)
+{
+    struct config_inputs inputs = real_inputs(path);
+    struct config *config = config_new(path);
+    char *data_dir = apply_written(config, &inputs, "dataDir", err) ? NULL : must_strdup(config->data_dir);
+    config_free(config);
+    return data_dir;
+}
+
+void config_free(struct config *config)
+{
+    if (config) {
+        properties_free(&config->record->written);
+        properties_free(&config->record->dynamic);
+        buf_free(&config->record->meaningless);
+        free(config->record->path);
+        free(config->record);
+        free(config);
+    }
+}
+
+void config_note_origin(struct config *config, const void *field, const struct property *property)
+{
+    struct config_record *record = config->record;
+    ASSERT(record->origin_count < CONFIG_ORIGINS_MAX);
+    record->origins[record->origin_count++] = (struct config_origin){field, property};
+}
+
+const struct property *config_origin_of(const struct config *config, const void *field)
+{
+    for (size_t i = 0; i < config->record->origin_count; i++) {
+        if (config->record->origins[i].field == field) {
+            return config->record->origins[i].property;
+        }
+    }
+    return NULL;
+}
+
+bool config_is_set(const struct config *config, const void *field)
+{
+    return config_origin_of(config, field) != NULL;
+}
+
+int config_blame(const struct config *config, const void *field, struct error *err)
+{
+    if (field == &config->data_log_dir && !config_is_set(config, field)) {
+        field = &config->data_dir;
+    }
+    const struct property *origin = config_origin_of(config, field);
+    return origin ? property_blame(origin, err)
+                  : error_wrap(err, "the default %s", setting_key_of(config, field));
+}
+
+struct slice config_list_next(const char **rest)
+{
+    static const char separators[] = ", \t";
+    const char *item = *rest ? *rest + strspn(*rest, separators) : "";
+    *rest = item + strcspn(item, separators);
+    return slice_of(item, (size_t)(*rest - item));
+}
+
+bool config_list_has(const char *comma_list, struct slice item)
+{
+    for (struct slice next; (next = config_list_next(&comma_list)).len > 0;) {
+        if (slice_equal(next, item)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool config_allows_word(const struct config *config, struct slice word)
+{
+    return slice_is(word, "srvr") || (config->read_only_mode && slice_is(word, "isro")) ||
+           config_list_has(config->allowed_words, word) ||
+           config_list_has(config->allowed_words, SLICE_LITERAL("*"));
+}

@@ -1,0 +1,235 @@
+/* Who the members are, which of them this server is, and where that makes it listen. */
+#include "config/record.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define MEMBER_PREFIX "server."
+
+/* The members' lines, in the order of `config->members`. */
+struct member_lines {
+    const struct property *all[MEMBERS_MAX];
+};
+
+static bool is_member_key(const char *key)
+{
+    return strncasecmp(key, MEMBER_PREFIX, strlen(MEMBER_PREFIX)) == 0 && !foreign_key_is_meaningless(key);
+}
+
+bool ensemble_owns_key(const char *key)
+{
+    return is_member_key(key) || strcasecmp(key, "peerType") == 0;
+}
+
+static struct property *next_member_line(struct list_link *link)
+{
+    for (; link; link = link->next) {
+        if (is_member_key(PROPERTY_OF(link)->key) && !property_overrider(PROPERTY_OF(link))) {
+            return PROPERTY_OF(link);
+        }
+    }
+    return NULL;
+}
+
+static int read_members(struct config *config, const struct properties *from, struct member_lines *lines,
+                        struct error *err)
+{
+    struct members *members = &config->members;
+    for (struct property *line = next_member_line(from->all.first); line;
+         line = next_member_line(line->link.next)) {
+        struct member member;
+        property_cut_comment(line);
+        if (member_parse(slice_of_text(line->key + strlen(MEMBER_PREFIX)), slice_of_text(line->value),
+                         &member, err)) {
+            return property_blame(line, err);
+        }
+        if (members_find(members, member.id)) {
+            return property_reject(line, err, "an earlier line has the id %" PRIu64 " too", member.id);
+        }
+        if (members_put(members, &member, err) || members_check_addresses(members, err)) {
+            return property_blame(line, err);
+        }
+        size_t at = (size_t)(members_find(members, member.id) - members->all);
+        memmove(&lines->all[at + 1], &lines->all[at], (members->count - 1 - at) * sizeof(struct property *));
+        lines->all[at] = line;
+    }
+    return 0;
+}
+
+static uint64_t version_in_name(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    bool hexadecimal =
+        dot && strlen(dot + 1) <= 16 && dot[1 + strspn(dot + 1, "0123456789abcdefABCDEF")] == '\0';
+    return hexadecimal ? strtoull(dot + 1, NULL, 16) : 0;
+}
+
+static int read_dynamic_file(struct config *config, const struct config_inputs *inputs, struct error *err)
+{
+    struct config_record *record = config->record;
+    const struct property *misplaced = next_member_line(record->written.all.first);
+    if (misplaced) {
+        return property_reject(misplaced, err, "with dynamicConfigFile, server lines belong in that file");
+    }
+    if (config_read_properties(inputs, config->dynamic_file, &record->dynamic, err)) {
+        return config_blame(config, &config->dynamic_file, err);
+    }
+    LIST_EACH (link, &record->dynamic.all) {
+        struct property *property = PROPERTY_OF(link);
+        if (strncasecmp(property->key, "group.", 6) == 0 || strncasecmp(property->key, "weight.", 7) == 0) {
+            return property_reject(property, err,
+                                   "Paddock does not implement hierarchical or weighted quorums");
+        }
+        if (!is_member_key(property->key)) {
+            return property_reject(property, err, "a dynamic file may hold only server.N lines");
+        }
+    }
+    config->members_version = version_in_name(config->dynamic_file);
+    return 0;
+}
+
+/* Read as a properties file, the id is the first key. That forgives blanks, line ends and comments. */
+static int parse_myid(struct config *config, const char *path, const struct properties *lines,
+                      struct error *err)
+{
+    if (lines->count == 0) {
+        return error_invalid(err, "%s:1: it is empty, and must hold the N of this server's server.N line",
+                             path);
+    }
+    struct property *line = PROPERTY_OF(lines->all.first);
+    property_cut_comment(line);
+    if (line->value[0] != '\0') {
+        return error_invalid(err, "%s: it must hold a number alone, the N of this server's server.N line",
+                             line->where);
+    }
+    if (member_parse_id(slice_of_text(line->key), &config->myid, err)) {
+        return error_wrap(err, "%s", line->where);
+    }
+    if (!members_find(&config->members, config->myid)) {
+        return error_invalid(err, "%s: the id is %" PRIu64 ", but %s has no server.%" PRIu64 " line",
+                             line->where, config->myid,
+                             config->dynamic_file ? config->dynamic_file : config->path, config->myid);
+    }
+    return 0;
+}
+
+static int read_myid(struct config *config, const struct config_inputs *inputs, struct error *err)
+{
+    char *path = must_format("%s/myid", config->data_dir);
+    struct properties lines = {0};
+    int rc = config_read_properties(inputs, path, &lines, err);
+    if (rc == 0) {
+        rc = parse_myid(config, path, &lines, err);
+    } else if (rc == ENOENT) {
+        rc = CONFIG_REJECT(config, &config->data_dir, err,
+                           "%s is missing; write into it the N of this server's server.N line", path);
+    }
+    properties_free(&lines);
+    free(path);
+    return rc;
+}
+
+static const char *listening_host(const char *host)
+{
+    return member_host_is_wildcard(host) ? NULL : host;
+}
+
+static int adopt_client_address(struct config *config, const struct member *self, const struct property *line,
+                                struct error *err)
+{
+    struct config_listener *client = &config->client;
+    if (self->client_port == 0) {
+        return 0;
+    }
+    if (client->port != 0 && client->port != self->client_port) {
+        return CONFIG_REJECT(config, &client->port, err, "%u contradicts the client port %u at %s",
+                             client->port, self->client_port, line->where);
+    }
+    const char *host = listening_host(self->client_host);
+    if (client->host && host && strcasecmp(client->host, host) != 0) {
+        return CONFIG_REJECT(config, &client->host, err, "%s contradicts the client address %s at %s",
+                             client->host, host, line->where);
+    }
+    if (client->port == 0) {
+        config_note_origin(config, &client->port, line);
+    }
+    *client = (struct config_listener){host ? host : client->host, self->client_port};
+    return 0;
+}
+
+static int check_peer_type(const struct config *config, const struct member *self, struct error *err)
+{
+    LIST_EACH (link, &config->record->written.all) {
+        struct property *property = PROPERTY_OF(link);
+        if (strcasecmp(property->key, "peerType") != 0 || property_overrider(property)) {
+            continue;
+        }
+        property_cut_comment(property);
+        bool observer = strcasecmp(property->value, "observer") == 0;
+        if (!observer && strcasecmp(property->value, "participant") != 0) {
+            return property_reject(property, err, "\"%.100s\" is neither participant nor observer",
+                                   property->value);
+        }
+        if (observer != self->observer) {
+            log_warn("%s: %s is ignored: the role in this server's server.N line counts", property->where,
+                     property->key);
+        }
+    }
+    return 0;
+}
+
+static int join_ensemble(struct config *config, const struct config_inputs *inputs,
+                         const struct member_lines *lines, struct error *err)
+{
+    size_t voters = 0;
+    for (size_t i = 0; i < config->members.count; i++) {
+        voters += !config->members.all[i].observer;
+    }
+    if (voters == 0) {
+        return property_reject(lines->all[0], err, "every server is an observer, so none can vote");
+    }
+    if (voters % 2 == 0) {
+        log_warn("%s: %zu voting servers outlast no more failures than %zu would", lines->all[0]->where,
+                 voters, voters - 1);
+    }
+    if (read_myid(config, inputs, err)) {
+        return err->code;
+    }
+    const struct member *self = members_find(&config->members, config->myid);
+    const struct property *line = lines->all[self - config->members.all];
+    const char *host = config->quorum_listen_on_all_ips ? NULL : listening_host(self->host);
+    config->quorum = (struct config_listener){host, self->quorum_port};
+    config->election = (struct config_listener){host, self->election_port};
+    config_note_origin(config, &config->members, line);
+    config_note_origin(config, &config->quorum.port, line);
+    config_note_origin(config, &config->election.port, line);
+    return adopt_client_address(config, self, line, err) ? err->code : check_peer_type(config, self, err);
+}
+
+int ensemble_resolve(struct config *config, const struct config_inputs *inputs, struct error *err)
+{
+    struct member_lines lines = {0};
+    struct config_record *record = config->record;
+    if ((config->dynamic_file && read_dynamic_file(config, inputs, err)) ||
+        read_members(config, config->dynamic_file ? &record->dynamic : &record->written, &lines, err)) {
+        return err->code;
+    }
+    if (!lines.all[0]) {
+        config->standalone = true;
+        return config->standalone_enabled
+                   ? 0
+                   : CONFIG_REJECT(config, &config->standalone_enabled, err, "false needs a server.N line");
+    }
+    if (config->members.count == 1 && config->standalone_enabled) {
+        config->standalone = true;
+        config->members.count = 0;
+        config->members_version = 0;
+        record->sole_member = config->members.all[0];
+        return adopt_client_address(config, &record->sole_member, lines.all[0], err);
+    }
+    return join_ensemble(config, inputs, &lines, err);
+}

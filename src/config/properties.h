@@ -1,0 +1,44 @@
+/* Java's properties syntax and -D flags, read into keys and values that remember where they stood. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "base/slice.h"
+
+enum { PROPERTIES_MAX = 1024, PROPERTY_SHOWN_KEY_BYTES_MAX = 64 };
+
+struct property {
+    struct list_link link;
+    char *where; /* "zoo.cfg:12", or "JVMFLAGS" */
+    char *key, *value;
+    char *hash; /* within `value`: its first "#" without a backslash, or NULL */
+};
+
+/* In the order written. A zeroed one is empty and ready. */
+struct properties {
+    struct list all;
+    size_t count;
+};
+
+#define PROPERTY_OF(at) CONTAINER_OF(at, struct property, link)
+
+/* Both append. `name` is the file or the variable, for messages. Words that are no -D flags are passed over.
+ */
+int properties_parse(struct properties *properties, const char *name, struct slice text, struct error *err);
+int properties_parse_flags(struct properties *properties, const char *name, const char *flags,
+                           struct error *err);
+void properties_remove(struct properties *properties, struct property *property);
+void properties_free(struct properties *properties);
+
+/* As much of the key as a message may show. After a mistyped separator the rest is the value, perhaps a
+ * secret. */
+struct slice property_shown_key(const struct property *property);
+/* Takes the value's "#" for the start of a comment, and drops that. */
+void property_cut_comment(struct property *property);
+/* The next property with the same key in any letter case, or NULL. The last one counts. */
+struct property *property_overrider(const struct property *property);
+/* Puts "where: key" before the error's text, and returns its code. */
+int property_blame(const struct property *property, struct error *err);
+/* Records "where: key: " and the text, and returns EINVAL. */
+int property_reject(const struct property *property, struct error *err, const char *format, ...)
+    PRINTF_LIKE(3, 4);

@@ -1,0 +1,366 @@
+/* The one table of settings: each key's field, the kind of its value, and its range. */
+#include "config/record.h"
+
+#include "base/log.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum kind {
+    NUMBER,          /* uint32_t */
+    NUMBER_OR_UNSET, /* the same, where -1 asks for the default */
+    PORT,            /* uint16_t */
+    BOOLEAN,
+    YES_NO, /* bool */
+    HOST,   /* this and the rest: const char * */
+    PATH,
+    TEXT,
+    SECRET,
+    SECRET_WORD, /* holds no blank, so a comment may follow */
+};
+
+struct setting {
+    const char *key;
+    size_t offset;
+    enum kind kind;
+    uint32_t least, most;
+    const char *choices; /* a comma list for TEXT, or NULL */
+};
+
+#define AT(field) .offset = offsetof(struct config, field)
+#define RANGE(low, high) .least = (low), .most = (high)
+#define FROM(low) RANGE(low, INT32_MAX)
+#define HOUR_MS 3600000
+
+/* clang-format off */
+#define STORE_SETTINGS(prefix, store) \
+    {prefix ".location",     AT(store.location),      PATH}, \
+    {prefix ".type",         AT(store.type),          TEXT}, \
+    {prefix ".password",     AT(store.password),      SECRET}, \
+    {prefix ".passwordPath", AT(store.password_path), PATH}
+
+#define TLS_SETTINGS(prefix, tls) \
+    STORE_SETTINGS(prefix ".keyStore", tls.key_store), \
+    STORE_SETTINGS(prefix ".trustStore", tls.trust_store), \
+    {prefix ".enabledProtocols",     AT(tls.protocols),     TEXT}, \
+    {prefix ".ciphersuites",         AT(tls.cipher_suites), TEXT}, \
+    {prefix ".clientAuth",           AT(tls.client_auth),   TEXT, .choices = "need,want,none"}, \
+    {prefix ".hostnameVerification", AT(tls.verify_host),   BOOLEAN}
+
+static const struct setting settings[] = {
+    {"dataDir",                 AT(data_dir),                    PATH},
+    {"dataLogDir",              AT(data_log_dir),                PATH},
+    {"clientPort",              AT(client.port),                 PORT},
+    {"clientPortAddress",       AT(client.host),                 HOST},
+    {"secureClientPort",        AT(secure_client.port),          PORT},
+    {"secureClientPortAddress", AT(secure_client.host),          HOST},
+    {"tickTime",                AT(tick_ms),                     NUMBER, RANGE(1, HOUR_MS)},
+    {"initLimit",               AT(init_limit_ticks),            NUMBER, FROM(1)},
+    {"syncLimit",               AT(sync_limit_ticks),            NUMBER, FROM(1)},
+    {"electionTimeoutMs",       AT(election_timeout_ms),         NUMBER, RANGE(300, HOUR_MS)},
+    {"minSessionTimeout",       AT(session_timeout_ms_min),      NUMBER_OR_UNSET, FROM(1)},
+    {"maxSessionTimeout",       AT(session_timeout_ms_max),      NUMBER_OR_UNSET, FROM(1)},
+    {"maxCnxns",                AT(connections_max),             NUMBER_OR_UNSET, FROM(0)},
+    {"maxClientCnxns",          AT(connections_per_address_max), NUMBER_OR_UNSET, FROM(0)},
+    {"jute.maxbuffer",          AT(request_bytes_max),           NUMBER, FROM(1024)},
+    {"extendedTypesEnabled",    AT(extended_types),              BOOLEAN},
+    {"enforceQuota",            AT(enforce_quota),               BOOLEAN},
+    {"readonlymode.enabled",    AT(read_only_mode),              BOOLEAN},
+
+    {"znode.container.checkIntervalMs",        AT(container.check_interval_ms), NUMBER, FROM(1)},
+    {"znode.container.maxPerMinute",           AT(container.per_minute_max),    NUMBER, FROM(1)},
+    {"znode.container.maxNeverUsedIntervalMs", AT(container.never_used_ms_max), NUMBER, FROM(0)},
+
+    {"snapCount",                 AT(snapshot.after_writes), NUMBER, FROM(1)},
+    {"snapSizeLimitInKb",         AT(snapshot.after_kib),    NUMBER_OR_UNSET, RANGE(0, UINT32_MAX)},
+    {"autopurge.snapRetainCount", AT(snapshot.retain_count), NUMBER, FROM(0)},
+    {"fsync.warningthresholdms",  AT(sync_warning_ms),       NUMBER, FROM(0)},
+
+    {"standaloneEnabled",    AT(standalone_enabled),       BOOLEAN},
+    {"reconfigEnabled",      AT(reconfig_enabled),         BOOLEAN},
+    {"dynamicConfigFile",    AT(dynamic_file),             PATH},
+    {"quorumListenOnAllIPs", AT(quorum_listen_on_all_ips), BOOLEAN},
+
+    {"4lw.commands.whitelist",   AT(allowed_words),         TEXT},
+    {"admin.enableServer",       AT(admin.enabled),         BOOLEAN},
+    {"admin.serverAddress",      AT(admin.listener.host),   HOST},
+    {"admin.serverPort",         AT(admin.listener.port),   PORT},
+    {"admin.commandURL",         AT(admin.command_url),     TEXT},
+    {"admin.idleTimeout",        AT(admin.idle_timeout_ms), NUMBER, FROM(0)},
+    {"metricsProvider.httpHost", AT(metrics.host),          HOST},
+    {"metricsProvider.httpPort", AT(metrics.port),          PORT},
+
+    {"skipACL",                                  AT(auth.skip_acl),         YES_NO},
+    {"DigestAuthenticationProvider.superDigest", AT(auth.super_digest),     SECRET_WORD},
+    {"superUser",                                AT(auth.sasl_super_user),  TEXT},
+    {"X509AuthenticationProvider.superUser",     AT(auth.x509_super_user),  TEXT},
+    {"java.security.auth.login.config",          AT(auth.jaas_file),        PATH},
+    {"sasl.serverconfig",                        AT(auth.jaas_section),     TEXT},
+    {"sessionRequireClientSASLAuth",             AT(auth.require_sasl),     BOOLEAN},
+    {"enforce.auth.enabled",                     AT(auth.enforce),          BOOLEAN},
+    {"enforce.auth.schemes",                     AT(auth.enforced_schemes), TEXT},
+    {"audit.enable",                             AT(auth.audit),            BOOLEAN},
+
+    TLS_SETTINGS("ssl", tls),
+    {"sslQuorum", AT(quorum_uses_tls), BOOLEAN},
+    TLS_SETTINGS("ssl.quorum", quorum_tls),
+    {"ssl.quorum.clientHostnameVerification", AT(quorum_tls.verify_client_host), BOOLEAN},
+};
+/* clang-format on */
+
+/* The rest are for the fields that a member line sets. */
+_Static_assert(ARRAY_COUNT(settings) + 8 <= CONFIG_ORIGINS_MAX, "every setting needs room for its origin");
+
+const struct setting *setting_find(const char *key)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
+        if (strcasecmp(settings[i].key, key) == 0) {
+            return &settings[i];
+        }
+    }
+    return NULL;
+}
+
+const char *setting_key_at(size_t index)
+{
+    return index < ARRAY_COUNT(settings) ? settings[index].key : NULL;
+}
+
+const char *setting_key_of(const struct config *config, const void *field)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
+        if ((const char *)config + settings[i].offset == field) {
+            return settings[i].key;
+        }
+    }
+    return "server.N";
+}
+
+/* Hexadecimal too, which is how many write jute.maxbuffer. */
+static int parse_number(const char *text, uint32_t least, uint32_t most, uint32_t *number, struct error *err)
+{
+    char *end;
+    unsigned long long parsed = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)text[text[0] == '+']) || *end != '\0' || parsed < least || parsed > most) {
+        return error_invalid(err, "\"%.100s\" is not a whole number from %" PRIu32 " to %" PRIu32, text,
+                             least, most);
+    }
+    *number = (uint32_t)parsed;
+    return 0;
+}
+
+static int parse_port(const char *text, uint16_t *port, struct error *err)
+{
+    uint32_t number = 0;
+    int rc = parse_number(text, 1, UINT16_MAX, &number, err);
+    *port = (uint16_t)number;
+    return rc;
+}
+
+static int parse_boolean(const char *text, bool *value, struct error *err)
+{
+    *value = strcasecmp(text, "true") == 0;
+    if (!*value && strcasecmp(text, "false") != 0) {
+        return error_invalid(err, "\"%.100s\" is neither true nor false", text);
+    }
+    return 0;
+}
+
+/* ZooKeeper takes skipACL=true for "no". Reading it as "yes" would drop checks that were in force there. */
+static bool parse_yes_no(const struct property *property)
+{
+    bool yes = strcmp(property->value, "yes") == 0;
+    if (!yes && strcasecmp(property->value, "no") != 0 && strcasecmp(property->value, "false") != 0) {
+        log_warn("%s: %s stays off: as in ZooKeeper, only the exact value \"yes\" switches it on",
+                 property->where, property->key);
+    }
+    return yes;
+}
+
+static int parse_host(char *text, const char **host, struct error *err)
+{
+    char parsed[MEMBER_HOST_BYTES];
+    if (member_parse_host(slice_of_text(text), parsed, err)) {
+        return err->code;
+    }
+    memcpy(text, parsed, strlen(parsed) + 1);
+    *host = member_host_is_wildcard(text) ? NULL : text;
+    return 0;
+}
+
+static int refuse_control_characters(const char *text, struct error *err)
+{
+    for (; *text; text++) {
+        if (iscntrl((unsigned char)*text)) {
+            return error_invalid(err, "the value holds a control character; write a plain backslash as \\\\");
+        }
+    }
+    return 0;
+}
+
+/* ZooKeeper makes a comment part of the path, so either reading could open the wrong folder. */
+static int check_path(const struct property *property, struct error *err)
+{
+    if (property->hash) {
+        return error_invalid(err,
+                             "a \"#\" follows the path; give a comment a line of its own, or write \\# if "
+                             "it is part of the name");
+    }
+    if (strpbrk(property->value, "\"$") || strchr("'~", property->value[0])) {
+        log_warn("%s: %s: quotes, \"~\" and \"$\" have no meaning here and stay part of the path",
+                 property->where, property->key);
+    }
+    return refuse_control_characters(property->value, err);
+}
+
+static int check_choice(const struct setting *setting, char *text, struct error *err)
+{
+    for (char *at = text; *at; at++) {
+        *at = (char)tolower((unsigned char)*at);
+    }
+    if (!config_list_has(setting->choices, slice_of_text(text))) {
+        return error_invalid(err, "\"%.100s\" is not one of %s", text, setting->choices);
+    }
+    return 0;
+}
+
+static int parse_value(const struct setting *setting, struct property *property, void *field,
+                       struct error *err)
+{
+    switch (setting->kind) {
+    case NUMBER:
+    case NUMBER_OR_UNSET:
+        return parse_number(property->value, setting->least, setting->most, field, err);
+    case PORT:
+        return parse_port(property->value, field, err);
+    case BOOLEAN:
+        return parse_boolean(property->value, field, err);
+    case YES_NO:
+        *(bool *)field = parse_yes_no(property);
+        return 0;
+    case HOST:
+        return parse_host(property->value, field, err);
+    case PATH:
+        *(const char **)field = property->value;
+        return check_path(property, err);
+    case TEXT:
+        *(const char **)field = property->value;
+        return setting->choices ? check_choice(setting, property->value, err) : 0;
+    case SECRET:
+    case SECRET_WORD:
+        *(const char **)field = property->value;
+        return 0;
+    }
+    return EINVAL;
+}
+
+static bool hash_starts_comment(const struct setting *setting, const struct property *property)
+{
+    if (setting->kind == TEXT || setting->kind == SECRET_WORD) {
+        return property->hash == property->value || isblank((unsigned char)property->hash[-1]);
+    }
+    return setting->kind != PATH && setting->kind != SECRET;
+}
+
+int setting_apply(const struct setting *setting, struct property *property, struct config *config,
+                  struct error *err)
+{
+    void *field = (char *)config + setting->offset;
+    if (property->hash && hash_starts_comment(setting, property)) {
+        property_cut_comment(property);
+    }
+    /* Templates leave "key=" behind where they have nothing to fill in. */
+    bool empty_text = setting->kind >= HOST && property->value[0] == '\0';
+    if (empty_text || (setting->kind == NUMBER_OR_UNSET && strcmp(property->value, "-1") == 0)) {
+        return 0;
+    }
+    config_note_origin(config, field, property);
+    return parse_value(setting, property, field, err) ? property_blame(property, err) : 0;
+}
+
+static void format_text(const char *key, const char *text, struct buf *out)
+{
+    buf_printf(out, "%s=", key);
+    for (; *text; text++) {
+        if (iscntrl((unsigned char)*text)) {
+            buf_printf(out, "\\u%04x", (unsigned)*text);
+        } else {
+            buf_printf(out, strchr("\\#", *text) ? "\\%c" : "%c", *text);
+        }
+    }
+    buf_printf(out, "\n");
+}
+
+/* Leaves out what belongs to a listener or a link that this server does not have. */
+static bool is_in_force(const struct config *config, const char *key)
+{
+    const struct {
+        const char *prefix;
+        bool in_force;
+    } groups[] = {
+        {"ssl.quorum.", config->quorum_uses_tls},
+        {"ssl.", config->secure_client.port != 0},
+        {"secureClientPort", config->secure_client.port != 0},
+        {"clientPort", config->client.port != 0},
+        {"metricsProvider.", config->metrics.port != 0},
+        {"admin.enableServer", true},
+        {"admin.", config->admin.enabled},
+        {"sasl.", config->auth.jaas_file != NULL},
+        {"snapCount", config->snapshot.after_writes != 0},
+        {"snapSize", config->snapshot.after_kib != 0},
+        {"autopurge.", config->snapshot.retain_count != 0},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(groups); i++) {
+        if (slice_starts_with(slice_of_text(key), slice_of_text(groups[i].prefix))) {
+            return groups[i].in_force;
+        }
+    }
+    return true;
+}
+
+static void format_setting(const struct setting *setting, const void *field, struct buf *out)
+{
+    const char *text = setting->kind >= HOST ? *(const char *const *)field : NULL;
+    switch (setting->kind) {
+    case NUMBER:
+    case NUMBER_OR_UNSET:
+        buf_printf(out, "%s=%" PRIu32 "\n", setting->key, *(const uint32_t *)field);
+        return;
+    case PORT:
+        buf_printf(out, "%s=%u\n", setting->key, *(const uint16_t *)field);
+        return;
+    case BOOLEAN:
+        text = *(const bool *)field ? "true" : "false";
+        break;
+    case YES_NO:
+        text = *(const bool *)field ? "yes" : "no";
+        break;
+    case HOST:
+        text = text ? text : "0.0.0.0";
+        break;
+    case SECRET:
+    case SECRET_WORD:
+        text = text ? "(hidden)" : NULL;
+        break;
+    case PATH:
+    case TEXT:
+        break;
+    }
+    if (text) {
+        format_text(setting->key, text, out);
+    }
+}
+
+void config_format(const struct config *config, struct buf *out)
+{
+    for (const struct setting *setting = settings; setting < settings + ARRAY_COUNT(settings); setting++) {
+        if (is_in_force(config, setting->key)) {
+            format_setting(setting, (const char *)config + setting->offset, out);
+        }
+    }
+    members_format(&config->members, out);
+    buf_printf(out, "%.*s", SLICE_ARGS(buf_slice(&config->record->meaningless)));
+}
