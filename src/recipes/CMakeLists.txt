@@ -1,0 +1,1 @@
+paddock_library(recipes paddock_client PkgConfig::jansson)

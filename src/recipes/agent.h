@@ -1,0 +1,74 @@
+/* What every recipe is built on: a state machine behind a mutex, which answers and events drive from the
+ * network thread.
+ *
+ * So a recipe makes progress while the callback thread is busy, or is itself the one that waits, and it can
+ * go on clearing up after its caller has run out of time and left. An agent frees itself once it is closed
+ * and has nothing left to do. All but agent_start and agent_lock need the mutex. */
+#pragma once
+
+#include "recipes/support.h"
+
+#include <pthread.h>
+
+struct agent;
+
+/* All but `destroy` are called with the mutex, and may be NULL. */
+struct agent_class {
+    /* Watches, the session's states, and PDK_EVENT_TIMER after agent_retry_later. */
+    void (*hear)(struct agent *agent, const pdk_event *event);
+    /* Runs after anything may have changed, and acts on how things stand. Returns whether work remains that
+     * must outlive agent_close. */
+    bool (*step)(struct agent *agent);
+    /* Runs on the callback thread after agent_tell_soon, and makes the user's callback without the mutex. */
+    void (*tell)(struct agent *agent);
+    /* Frees the struct that the agent is part of. */
+    void (*destroy)(struct agent *agent);
+};
+
+struct agent {
+    const struct agent_class *class;
+    struct agent *root; /* itself, or the agent whose mutex and client it shares */
+    pdk_client *client;
+    pdk_watcher *watcher;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    struct client_task tell_task, destroy_task;
+    size_t users; /* requests, callbacks and other agents that still point here */
+    int64_t retry_ms;
+    bool connected; /* to a server that can write */
+    bool tell_due, telling, closed, retired;
+};
+
+/* `agent` is zeroed. These return with the mutex after PDK_OK, and call `destroy` after a failure. The second
+ * needs the root's mutex, and keeps it in any case. */
+pdk_status agent_start(struct agent *agent, const struct agent_class *class, pdk_client *client);
+pdk_status agent_start_under(struct agent *agent, const struct agent_class *class, struct agent *root);
+
+void agent_lock(struct agent *agent);
+/* Runs `step`. If that finds a closed agent with nothing to do, the agent goes with the mutex. */
+void agent_step(struct agent *agent);
+/* agent_step, then lets go of the mutex. */
+void agent_unlock(struct agent *agent);
+
+/* Waits for agent_wake, or for no reason. False once the deadline has passed. */
+bool agent_wait(struct agent *agent, pdk_deadline deadline);
+void agent_wake(struct agent *agent);
+/* Sets pdk_error for a wait that ran out, and returns PDK_TIMEOUT or PDK_UNREACHABLE. */
+pdk_status agent_timed_out(struct agent *agent, const char *what, const char *path, const char *why);
+
+/* `answered` runs once, with the mutex: inside this call if the request is refused. */
+void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, pdk_result_cb answered,
+                  void *arg);
+/* Whether a request that failed so can succeed later as it is. */
+bool status_is_passing(pdk_status status);
+/* Asks for a PDK_EVENT_TIMER, later each time until a request succeeds. */
+void agent_retry_later(struct agent *agent);
+
+void agent_tell_soon(struct agent *agent);
+/* Brackets the user's callback within `tell`. */
+void agent_call_out(struct agent *agent);
+void agent_call_back_in(struct agent *agent);
+
+/* The user is done with it: no callback starts from now on. A root also waits for the one that is running
+ * under it, unless that is the caller. */
+void agent_close(struct agent *agent);

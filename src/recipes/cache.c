@@ -1,0 +1,126 @@
+#include "recipes/mirror.h"
+
+#include <stdlib.h>
+
+struct pdk_cache {
+    struct agent agent;
+    struct mirror mirror;
+    pdk_cache_cb callback;
+    void *arg;
+};
+
+static void cache_hear(struct agent *agent, const pdk_event *event)
+{
+    mirror_hear(&CONTAINER_OF(agent, pdk_cache, agent)->mirror, event);
+}
+
+static bool cache_step(struct agent *agent)
+{
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    mirror_step(&cache->mirror);
+    struct mirror_change change;
+    while (!cache->callback && mirror_peek(&cache->mirror, &change)) {
+        mirror_take(&cache->mirror);
+        free(change.before);
+    }
+    if (cache->mirror.opened && mirror_peek(&cache->mirror, &change)) {
+        agent_tell_soon(agent);
+    }
+    return false;
+}
+
+/* One change at a time, so that the client's other callbacks get their turns. */
+static void cache_tell(struct agent *agent)
+{
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    struct mirror_change change;
+    if (mirror_peek(&cache->mirror, &change)) {
+        mirror_take(&cache->mirror);
+        agent_call_out(agent);
+        cache->callback(cache->arg, change.before, change.after);
+        free(change.before);
+        agent_call_back_in(agent);
+    }
+}
+
+static void cache_destroy(struct agent *agent)
+{
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    mirror_free(&cache->mirror);
+    free(cache);
+}
+
+static const struct agent_class cache_class = {cache_hear, cache_step, cache_tell, cache_destroy};
+
+pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_cache_cb callback, void *arg,
+                          pdk_deadline deadline, pdk_cache **cache_out)
+{
+    if (!CLEAR(cache_out) || !client) {
+        return null_argument(__func__);
+    }
+    if (check_path("cache", path) != PDK_OK) {
+        return PDK_INVALID;
+    }
+    if (depth < PDK_DEPTH_ALL) {
+        return client_fail(PDK_INVALID, "cache %s: %d is no depth", path, depth);
+    }
+    pdk_cache *cache = calloc(1, sizeof *cache);
+    if (!cache) {
+        return no_memory("cache", path);
+    }
+    cache->callback = callback;
+    cache->arg = arg;
+    pdk_status status =
+        mirror_open(&cache->mirror, &cache->agent, &cache_class, client, path, depth, deadline);
+    if (status == PDK_OK) {
+        *cache_out = cache;
+        agent_unlock(&cache->agent);
+    }
+    return status;
+}
+
+pdk_status pdk_cache_get(pdk_cache *cache, const char *path, pdk_node **node)
+{
+    if (!CLEAR(node) || !cache || !path) {
+        return null_argument(__func__);
+    }
+    agent_lock(&cache->agent);
+    const pdk_node *found = mirror_find(&cache->mirror, path);
+    *node = found ? block_copy(&node_shape, found) : NULL;
+    agent_unlock(&cache->agent);
+    if (!found) {
+        return client_fail(PDK_NO_NODE, "cache %s: it holds no %s", cache->mirror.path, path);
+    }
+    return *node ? PDK_OK : no_memory("cache", path);
+}
+
+pdk_status pdk_cache_list(pdk_cache *cache, pdk_nodes **nodes)
+{
+    if (!CLEAR(nodes) || !cache) {
+        return null_argument(__func__);
+    }
+    agent_lock(&cache->agent);
+    *nodes = mirror_copy(&cache->mirror);
+    agent_unlock(&cache->agent);
+    return *nodes ? PDK_OK : no_memory("cache", cache->mirror.path);
+}
+
+bool pdk_cache_is_current(pdk_cache *cache)
+{
+    if (!cache) {
+        return false;
+    }
+    agent_lock(&cache->agent);
+    bool current = mirror_is_current(&cache->mirror);
+    agent_unlock(&cache->agent);
+    return current;
+}
+
+void pdk_cache_close(pdk_cache *cache)
+{
+    if (cache) {
+        agent_lock(&cache->agent);
+        agent_close(&cache->agent);
+        agent_unlock(&cache->agent);
+    }
+}

@@ -1,0 +1,225 @@
+/* A service's instances, kept sorted by id, from a mirror of its children. */
+#include "recipes/instance.h"
+#include "recipes/mirror.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct pdk_discovery {
+    struct agent agent;
+    struct mirror mirror;
+    pdk_discovery_cb callback;
+    void *arg;
+    pdk_instance **instances;
+    size_t count, capacity;
+    size_t turn; /* where the next pick starts; it moves with the instance that it points to */
+    bool untold;
+    bool short_of_memory; /* for the callback, until the timer */
+};
+
+/* Where the instance is, or would be. */
+static size_t place_of(const pdk_discovery *discovery, const char *id)
+{
+    size_t low = 0, high = discovery->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(discovery->instances[middle]->id, id) < 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static bool make_room(pdk_discovery *discovery)
+{
+    if (discovery->count == discovery->capacity) {
+        size_t capacity = 2 * discovery->capacity + 8;
+        pdk_instance **instances = reallocarray(discovery->instances, capacity, sizeof(pdk_instance *));
+        if (!instances) {
+            return false;
+        }
+        discovery->instances = instances;
+        discovery->capacity = capacity;
+    }
+    return true;
+}
+
+/* Adds, replaces or, with NULL, removes. There must be room. */
+static void put(pdk_discovery *discovery, const char *id, pdk_instance *instance)
+{
+    size_t place = place_of(discovery, id);
+    pdk_instance **at = discovery->instances + place;
+    size_t removed = place < discovery->count && strcmp((*at)->id, id) == 0;
+    size_t added = instance != NULL;
+    if (removed) {
+        free(*at);
+    }
+    memmove(at + added, at + removed, (discovery->count - place - removed) * sizeof(pdk_instance *));
+    if (added) {
+        *at = instance;
+    }
+    discovery->count = discovery->count + added - removed;
+    if (place < discovery->turn) {
+        discovery->turn = discovery->turn + added - removed;
+    }
+    discovery->untold = discovery->untold || added || removed;
+}
+
+static bool apply(pdk_discovery *discovery, const struct mirror_change *change)
+{
+    const pdk_node *node = change->after ? change->after : change->before;
+    if (strcmp(node->path, discovery->mirror.path) == 0) {
+        return true;
+    }
+    const char *id = strrchr(node->path, '/') + 1;
+    pdk_instance *instance = NULL;
+    if (!make_room(discovery) ||
+        (change->after && !instance_read(id, slice_of(node->data, node->data_len), &instance))) {
+        return false;
+    }
+    put(discovery, id, instance);
+    return true;
+}
+
+static bool discovery_step(struct agent *agent)
+{
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    mirror_step(&discovery->mirror);
+    struct mirror_change change;
+    while (mirror_peek(&discovery->mirror, &change)) {
+        if (!apply(discovery, &change)) {
+            agent_retry_later(agent);
+            return false;
+        }
+        mirror_take(&discovery->mirror);
+        free(change.before);
+    }
+    if (discovery->mirror.opened && discovery->callback && discovery->untold && !discovery->short_of_memory) {
+        agent_tell_soon(agent);
+    }
+    return false;
+}
+
+static void discovery_hear(struct agent *agent, const pdk_event *event)
+{
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    discovery->short_of_memory = false;
+    mirror_hear(&discovery->mirror, event);
+}
+
+static pdk_instances *copy_all(const pdk_discovery *discovery)
+{
+    return block_copy_list(&instance_shape, (const void *const *)discovery->instances, discovery->count);
+}
+
+static void discovery_tell(struct agent *agent)
+{
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    pdk_instances *instances = copy_all(discovery);
+    if (!instances) {
+        discovery->short_of_memory = true;
+        agent_retry_later(agent);
+        return;
+    }
+    discovery->untold = false;
+    agent_call_out(agent);
+    discovery->callback(discovery->arg, instances);
+    free(instances);
+    agent_call_back_in(agent);
+}
+
+static void discovery_destroy(struct agent *agent)
+{
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    for (size_t i = 0; i < discovery->count; i++) {
+        free(discovery->instances[i]);
+    }
+    free(discovery->instances);
+    mirror_free(&discovery->mirror);
+    free(discovery);
+}
+
+static const struct agent_class discovery_class = {discovery_hear, discovery_step, discovery_tell,
+                                                   discovery_destroy};
+
+pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discovery_cb callback, void *arg,
+                              pdk_deadline deadline, pdk_discovery **discovery_out)
+{
+    if (!CLEAR(discovery_out) || !client) {
+        return null_argument(__func__);
+    }
+    if (check_path("discover", path) != PDK_OK) {
+        return PDK_INVALID;
+    }
+    pdk_discovery *discovery = calloc(1, sizeof *discovery);
+    if (!discovery) {
+        return no_memory("discover", path);
+    }
+    discovery->callback = callback;
+    discovery->arg = arg;
+    discovery->untold = true;
+    pdk_status status = mirror_open(&discovery->mirror, &discovery->agent, &discovery_class, client, path,
+                                    PDK_DEPTH_CHILDREN, deadline);
+    if (status == PDK_OK) {
+        uint32_t start = 0;
+        (void)getentropy(&start, sizeof start);
+        discovery->turn = start % MAX(discovery->count, 1);
+        *discovery_out = discovery;
+        agent_unlock(&discovery->agent);
+    }
+    return status;
+}
+
+pdk_status pdk_discovery_list(pdk_discovery *discovery, pdk_instances **instances)
+{
+    if (!CLEAR(instances) || !discovery) {
+        return null_argument(__func__);
+    }
+    agent_lock(&discovery->agent);
+    *instances = copy_all(discovery);
+    agent_unlock(&discovery->agent);
+    return *instances ? PDK_OK : no_memory("discover", discovery->mirror.path);
+}
+
+static const pdk_instance *pick(pdk_discovery *discovery, pdk_pick how)
+{
+    size_t best = discovery->turn % discovery->count;
+    for (size_t i = 1; how == PDK_PICK_LEAST_LOAD && i < discovery->count; i++) {
+        size_t place = (discovery->turn + i) % discovery->count;
+        if (discovery->instances[place]->load < discovery->instances[best]->load) {
+            best = place;
+        }
+    }
+    discovery->turn = best + 1;
+    return discovery->instances[best];
+}
+
+pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instance **instance)
+{
+    if (!CLEAR(instance) || !discovery) {
+        return null_argument(__func__);
+    }
+    const char *path = discovery->mirror.path;
+    if (how != PDK_PICK_ROUND_ROBIN && how != PDK_PICK_LEAST_LOAD) {
+        return client_fail(PDK_INVALID, "discover %s: %d is no way to pick", path, (int)how);
+    }
+    agent_lock(&discovery->agent);
+    bool any = discovery->count > 0;
+    *instance = any ? block_copy(&instance_shape, pick(discovery, how)) : NULL;
+    agent_unlock(&discovery->agent);
+    if (!any) {
+        return client_fail(PDK_NO_NODE, "discover %s: it has no instance", path);
+    }
+    return *instance ? PDK_OK : no_memory("discover", path);
+}
+
+void pdk_discovery_close(pdk_discovery *discovery)
+{
+    if (discovery) {
+        agent_lock(&discovery->agent);
+        agent_close(&discovery->agent);
+        agent_unlock(&discovery->agent);
+    }
+}

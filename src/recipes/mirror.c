@@ -1,0 +1,403 @@
+#include "recipes/mirror.h"
+
+#include <stdlib.h>
+
+enum { REQUESTS_MAX = 64 };
+
+const struct block_shape node_shape = {
+    .size = sizeof(pdk_node),
+    .text_offsets = {offsetof(pdk_node, path)},
+    .text_count = 1,
+    .data_offset = offsetof(pdk_node, data),
+    .data_len_offset = offsetof(pdk_node, data_len),
+};
+
+struct entry {
+    struct table_link link;
+    struct list_link unread, untaken;
+    struct mirror *mirror;
+    pdk_node *now;   /* NULL while the node is absent */
+    pdk_node *taken; /* what the owner knows; the same block as `now` while that is up to date */
+    size_t requests;
+    bool unwalked;
+    char path[];
+};
+
+static struct entry *find_entry(const struct mirror *mirror, const char *path)
+{
+    uint64_t hash = table_hash_bytes(slice_of_text(path));
+    for (struct table_link *link = table_first(&mirror->entries, hash); link; link = table_next(link)) {
+        struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (strcmp(entry->path, path) == 0) {
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+static struct entry *add_entry(struct mirror *mirror, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    struct entry *entry = calloc(1, sizeof *entry + size);
+    if (entry) {
+        entry->mirror = mirror;
+        memcpy(entry->path, path, size);
+        table_insert(&mirror->entries, &entry->link, table_hash_bytes(slice_of_text(path)));
+    }
+    return entry;
+}
+
+static void drop_if_unused(struct entry *entry)
+{
+    struct mirror *mirror = entry->mirror;
+    if (!entry->now && !entry->taken && entry->requests == 0 &&
+        !list_holds(&mirror->unread, &entry->unread)) {
+        table_remove(&mirror->entries, &entry->link);
+        free(entry);
+    }
+}
+
+/* Keeps the entry in the list of changes exactly while the owner's knowledge differs. */
+static void file_change(struct entry *entry)
+{
+    struct list *untaken = &entry->mirror->untaken;
+    bool listed = list_holds(untaken, &entry->untaken);
+    if (entry->now != entry->taken && !listed) {
+        list_append(untaken, &entry->untaken);
+    } else if (entry->now == entry->taken && listed) {
+        list_remove(untaken, &entry->untaken);
+    }
+}
+
+static void set_node(struct entry *entry, pdk_node *node)
+{
+    if (entry->now != entry->taken) {
+        free(entry->now);
+    }
+    entry->now = node;
+    file_change(entry);
+}
+
+/* How many more levels are wanted below `path`; negative if it is too deep itself. */
+static int levels_below(const struct mirror *mirror, const char *path)
+{
+    if (mirror->depth == PDK_DEPTH_ALL) {
+        return 1;
+    }
+    int left = mirror->depth;
+    for (const char *at = path + strlen(mirror->path) - (strcmp(mirror->path, "/") == 0); *at; at++) {
+        left -= at[0] == '/' && at[1] != '\0';
+    }
+    return left;
+}
+
+static void start_over(struct mirror *mirror, pdk_status status, const char *text)
+{
+    if (!status_is_passing(status) && mirror->failure.status == PDK_OK) {
+        failure_set(&mirror->failure, status, "%s", text);
+    }
+    mirror->stale = true;
+    if (!mirror->resting) {
+        mirror->resting = true;
+        agent_retry_later(mirror->agent);
+    }
+}
+
+static void run_out_of_memory(struct mirror *mirror)
+{
+    start_over(mirror, PDK_NO_MEMORY, "out of memory");
+}
+
+static void set_unwalked(struct entry *entry, bool unwalked)
+{
+    entry->mirror->unwalked = entry->mirror->unwalked - entry->unwalked + unwalked;
+    entry->unwalked = unwalked;
+}
+
+static void read_soon(struct entry *entry, bool walk)
+{
+    set_unwalked(entry, entry->unwalked || walk);
+    if (!list_holds(&entry->mirror->unread, &entry->unread)) {
+        list_append(&entry->mirror->unread, &entry->unread);
+    }
+}
+
+/* Takes NULL, for a path that there was no memory for. */
+static void discover(struct mirror *mirror, const char *path, bool walk)
+{
+    struct entry *entry = path ? add_entry(mirror, path) : NULL;
+    if (entry) {
+        read_soon(entry, walk);
+    } else {
+        run_out_of_memory(mirror);
+    }
+}
+
+static void request(struct entry *entry, pdk_op_kind kind, pdk_result_cb answered)
+{
+    pdk_op op = pdk_op_of(kind, entry->path);
+    entry->requests++;
+    entry->mirror->requests++;
+    agent_submit(entry->mirror->agent, &op, PDK_FOREVER, answered, entry);
+}
+
+static void end_request(struct entry *entry, const pdk_result *result)
+{
+    struct mirror *mirror = entry->mirror;
+    bool hidden = result->status == PDK_NO_AUTH && (mirror->opened || strcmp(entry->path, mirror->path) != 0);
+    if (result->status == PDK_NO_NODE || hidden) {
+        set_node(entry, NULL);
+    } else if (result->status != PDK_OK) {
+        start_over(mirror, result->status, result->error);
+    }
+    entry->requests--;
+    mirror->requests--;
+    drop_if_unused(entry);
+}
+
+static void on_children(void *arg, const pdk_result *result)
+{
+    struct entry *entry = arg;
+    for (size_t i = 0; i < result->name_count; i++) {
+        char *path = join_path(entry->path, result->names[i]);
+        if (!path || !find_entry(entry->mirror, path)) {
+            discover(entry->mirror, path, true);
+        }
+        free(path);
+    }
+    entry->mirror->unwalked--;
+    end_request(entry, result);
+}
+
+static void store(struct entry *entry, const pdk_result *result)
+{
+    const pdk_node *old = entry->now;
+    if (old && old->stat.czxid == result->stat.czxid && old->stat.mzxid == result->stat.mzxid) {
+        return;
+    }
+    pdk_node node = {entry->path, result->data, result->data_len, result->stat};
+    pdk_node *copy = block_copy(&node_shape, &node);
+    if (copy) {
+        set_node(entry, copy);
+    } else {
+        run_out_of_memory(entry->mirror);
+    }
+}
+
+static void on_data(void *arg, const pdk_result *result)
+{
+    struct entry *entry = arg;
+    if (result->status == PDK_OK) {
+        store(entry, result);
+        if (entry->unwalked && result->stat.child_count > 0 && levels_below(entry->mirror, entry->path) > 0) {
+            entry->mirror->unwalked++;
+            request(entry, PDK_OP_CHILDREN, on_children);
+        }
+    }
+    set_unwalked(entry, false);
+    end_request(entry, result);
+}
+
+static void on_synced(void *arg, const pdk_result *result)
+{
+    struct mirror *mirror = arg;
+    mirror->subscribing = false;
+    if (result->status != PDK_OK && result->status != PDK_READ_ONLY) {
+        start_over(mirror, result->status, result->error);
+        return;
+    }
+    if (!find_entry(mirror, mirror->path)) {
+        discover(mirror, mirror->path, true);
+    }
+    TABLE_EACH (link, &mirror->entries) {
+        read_soon(CONTAINER_OF(link, struct entry, link), true);
+    }
+}
+
+static void on_watching(void *arg, const pdk_result *result)
+{
+    struct mirror *mirror = arg;
+    if (result->status == PDK_OK) {
+        /* A new session may have found a server that is behind what we have shown. */
+        pdk_op sync = pdk_op_of(PDK_OP_SYNC, mirror->path);
+        agent_submit(mirror->agent, &sync, PDK_FOREVER, on_synced, mirror);
+    } else {
+        mirror->subscribing = false;
+        start_over(mirror, result->status, result->error);
+    }
+}
+
+/* Recursive whatever the depth: Apache ZooKeeper 3.8 keeps one mode for a path and a connection, so another
+ * mode would undo the watch of a deeper cache. */
+static void subscribe(struct mirror *mirror)
+{
+    pdk_op op = pdk_op_of(PDK_OP_ADD_WATCH, mirror->path);
+    op.watch = PDK_WATCH_RECURSIVE;
+    op.watcher = mirror->agent->watcher;
+    mirror->stale = false;
+    mirror->subscribing = true;
+    agent_submit(mirror->agent, &op, PDK_FOREVER, on_watching, mirror);
+}
+
+static bool may_send(const struct mirror *mirror)
+{
+    return mirror->online && !mirror->agent->closed && !mirror->resting && !mirror->subscribing;
+}
+
+void mirror_step(struct mirror *mirror)
+{
+    if (may_send(mirror) && mirror->stale) {
+        subscribe(mirror);
+    }
+    while (may_send(mirror) && mirror->requests < REQUESTS_MAX && !list_empty(&mirror->unread)) {
+        request(CONTAINER_OF(list_pop(&mirror->unread), struct entry, unread), PDK_OP_GET, on_data);
+    }
+    if (!mirror->opened && (mirror_is_current(mirror) || mirror->failure.status != PDK_OK)) {
+        agent_wake(mirror->agent);
+    }
+}
+
+static void hear_change(struct mirror *mirror, const pdk_event *event)
+{
+    struct entry *entry = find_entry(mirror, event->path);
+    if (event->type == PDK_EVENT_DELETED) {
+        if (entry) {
+            set_node(entry, NULL);
+            drop_if_unused(entry);
+        }
+    } else if (entry) {
+        read_soon(entry, false);
+    } else {
+        /* A node that is not new may have children that the watch never saw. */
+        discover(mirror, event->path, event->type != PDK_EVENT_CREATED);
+    }
+}
+
+void mirror_hear(struct mirror *mirror, const pdk_event *event)
+{
+    if (event->type == PDK_EVENT_TIMER) {
+        mirror->resting = false;
+    } else if (event->type == PDK_EVENT_STATE) {
+        mirror->online = mirror->agent->connected || event->state == PDK_STATE_READ_ONLY;
+        mirror->stale = true;
+        if (event->state == PDK_STATE_CLOSED) {
+            start_over(mirror, PDK_CLOSED, "the client is closed");
+        } else if (event->state == PDK_STATE_AUTH_FAILED) {
+            start_over(mirror, PDK_AUTH_FAILED, "the server refused the client's credentials");
+        }
+    } else if (event->type == PDK_EVENT_WATCH_REMOVED) {
+        mirror->stale = true;
+    } else if (levels_below(mirror, event->path) >= 0) {
+        hear_change(mirror, event);
+    }
+}
+
+bool mirror_is_current(const struct mirror *mirror)
+{
+    return !mirror->stale && !mirror->subscribing && mirror->unwalked == 0;
+}
+
+static pdk_status await_copy(struct mirror *mirror, pdk_deadline deadline)
+{
+    while (!mirror_is_current(mirror)) {
+        if (mirror->failure.status != PDK_OK) {
+            return client_fail(mirror->failure.status, "follow %s: %s", mirror->path, mirror->failure.text);
+        }
+        if (!agent_wait(mirror->agent, deadline)) {
+            return agent_timed_out(mirror->agent, "follow", mirror->path, "reading it");
+        }
+    }
+    return PDK_OK;
+}
+
+pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
+                       pdk_client *client, const char *path, int depth, pdk_deadline deadline)
+{
+    *mirror = (struct mirror){.agent = agent, .path = strdup(path), .depth = depth, .stale = true};
+    if (!mirror->path) {
+        class->destroy(agent);
+        return no_memory("follow", path);
+    }
+    pdk_status status = agent_start(agent, class, client);
+    if (status != PDK_OK) {
+        return status;
+    }
+    status = await_copy(mirror, deadline);
+    mirror->opened = status == PDK_OK;
+    if (!mirror->opened) {
+        agent_close(agent);
+        agent_unlock(agent);
+    }
+    return status;
+}
+
+void mirror_free(struct mirror *mirror)
+{
+    TABLE_EACH (link, &mirror->entries) {
+        struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (entry->now != entry->taken) {
+            free(entry->now);
+        }
+        free(entry->taken);
+        table_remove(&mirror->entries, link);
+        free(entry);
+    }
+    table_free(&mirror->entries);
+    free(mirror->path);
+}
+
+const pdk_node *mirror_find(const struct mirror *mirror, const char *path)
+{
+    const struct entry *entry = find_entry(mirror, path);
+    return entry ? entry->now : NULL;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    const pdk_node *a = *(const void *const *)left, *b = *(const void *const *)right;
+    return strcmp(a->path, b->path);
+}
+
+pdk_nodes *mirror_copy(const struct mirror *mirror)
+{
+    const void **nodes = calloc(mirror->entries.count + 1, sizeof *nodes);
+    if (!nodes) {
+        return NULL;
+    }
+    size_t count = 0;
+    TABLE_EACH (link, &mirror->entries) {
+        const struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (entry->now) {
+            nodes[count++] = entry->now;
+        }
+    }
+    qsort(nodes, count, sizeof *nodes, compare_paths);
+    pdk_nodes *copy = block_copy_list(&node_shape, nodes, count);
+    free(nodes);
+    return copy;
+}
+
+/* A node that was made again is first shown as deleted. */
+static pdk_node *next_to_take(const struct entry *entry)
+{
+    bool remade = entry->taken && entry->now && entry->taken->stat.czxid != entry->now->stat.czxid;
+    return remade ? NULL : entry->now;
+}
+
+bool mirror_peek(struct mirror *mirror, struct mirror_change *change)
+{
+    if (list_empty(&mirror->untaken)) {
+        return false;
+    }
+    const struct entry *entry = CONTAINER_OF(mirror->untaken.first, struct entry, untaken);
+    *change = (struct mirror_change){entry->taken, next_to_take(entry)};
+    return true;
+}
+
+void mirror_take(struct mirror *mirror)
+{
+    struct entry *entry = CONTAINER_OF(mirror->untaken.first, struct entry, untaken);
+    entry->taken = next_to_take(entry);
+    file_change(entry);
+    drop_if_unused(entry);
+}

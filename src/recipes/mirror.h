@@ -1,0 +1,58 @@
+/* A copy of a subtree that follows the servers, and the changes to it that its owner has yet to take.
+ *
+ * One recursive watch says what to read again. Answers and events come in the server's order, so each can be
+ * applied as it comes. The watch misses what happens between connections: after each one, every known node is
+ * read again and every parent listed.
+ *
+ * A node waits in the list of changes at most once, however often it changes, so a slow owner costs no more
+ * than a second copy of the tree. A mirror is part of an agent and lives under its mutex. */
+#pragma once
+
+#include "base/table.h"
+#include "recipes/agent.h"
+#include "recipes/block.h"
+
+#include <paddock/cache.h>
+
+extern const struct block_shape node_shape;
+
+struct mirror {
+    struct agent *agent;
+    char *path;
+    int depth;
+    struct table entries;
+    struct list unread, untaken;
+    size_t requests;  /* for entries, in flight */
+    size_t unwalked;  /* entries that must be read and listed before the copy is complete */
+    bool stale;       /* a new walk is needed */
+    bool subscribing; /* the watch and the sync that start a walk are in flight */
+    bool resting;     /* after a failure, until the timer */
+    bool online;      /* there is a server to read from */
+    bool opened;
+    struct failure failure; /* the first that retrying will not mend */
+};
+
+/* Starts the agent, whose class must pass on `hear` and `step` and call mirror_free, and waits for the first
+ * complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
+pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
+                       pdk_client *client, const char *path, int depth, pdk_deadline deadline);
+void mirror_hear(struct mirror *mirror, const pdk_event *event);
+void mirror_step(struct mirror *mirror);
+void mirror_free(struct mirror *mirror);
+
+bool mirror_is_current(const struct mirror *mirror);
+/* Lent while the mutex is held. NULL if there is no such node. */
+const pdk_node *mirror_find(const struct mirror *mirror, const char *path);
+/* The caller frees it. NULL if memory ran out. */
+pdk_nodes *mirror_copy(const struct mirror *mirror);
+
+struct mirror_change {
+    pdk_node *before;
+    const pdk_node *after;
+};
+
+/* Shows the oldest change, if there is one. */
+bool mirror_peek(struct mirror *mirror, struct mirror_change *change);
+/* Takes the change just shown. Its `before` is now the caller's to free, and `after` is lent until the next
+ * take, with or without the mutex. */
+void mirror_take(struct mirror *mirror);

@@ -1,0 +1,435 @@
+/* Keeping an ephemeral node with the latest data.
+ *
+ * One request is in flight at a time. Whenever it is unsure how things stand, after a lost reply or a watch,
+ * it inspects the node, and the next request follows from who owns it. */
+#include "recipes/agent.h"
+#include "recipes/instance.h"
+
+#include <stdlib.h>
+
+enum finding { NODE_UNKNOWN, NODE_ABSENT, NODE_OURS, NODE_FOREIGN };
+
+struct data {
+    uint64_t serial;
+    bool is_null;
+    size_t len;
+    char bytes[];
+};
+
+struct pdk_registration {
+    struct agent agent;
+    char *path;
+    /* Oldest first: what was last stored, what was sent, and what is to follow. Any may be NULL, but not all.
+     */
+    struct data *stored, *sent, *next;
+    uint64_t last_serial, refused_serial;
+    struct failure failure; /* of `refused_serial`, or of the node as a whole */
+    enum finding finding;
+    pdk_stat stat;         /* of the node that was found */
+    int64_t session_id;    /* in which the node was last ours */
+    pdk_deadline deadline; /* for the first create */
+    bool busy;
+    bool resting;    /* after a failure, until the timer */
+    bool in_doubt;   /* a write may have landed on a server that ours is behind */
+    bool registered; /* at some time */
+    bool leaving, ended;
+};
+
+static struct data *data_new(const void *bytes, size_t len)
+{
+    struct data *data = len < SIZE_MAX - sizeof *data ? malloc(sizeof *data + len) : NULL;
+    if (data) {
+        *data = (struct data){.is_null = !bytes, .len = len};
+        if (bytes) {
+            memcpy(data->bytes, bytes, len);
+        }
+    }
+    return data;
+}
+
+static void move_data(struct data **to, struct data **from)
+{
+    if (*from) {
+        free(*to);
+        *to = *from;
+        *from = NULL;
+    }
+}
+
+static const struct data *latest(const pdk_registration *registration)
+{
+    return registration->next   ? registration->next
+           : registration->sent ? registration->sent
+                                : registration->stored;
+}
+
+static void end(pdk_registration *registration, pdk_status status, const char *text)
+{
+    failure_set(&registration->failure, status, "%s", text);
+    registration->ended = true;
+}
+
+static void handle_error(pdk_registration *registration, const pdk_result *result)
+{
+    registration->finding = NODE_UNKNOWN;
+    registration->in_doubt = registration->in_doubt || result->status == PDK_OUTCOME_UNKNOWN;
+    /* Once it has worked, what refuses it now, such as an ACL or a quota, may be mended. */
+    bool persists = registration->registered && !registration->leaving && result->status != PDK_CLOSED;
+    if (status_is_passing(result->status) || persists) {
+        registration->resting = true;
+        agent_retry_later(&registration->agent);
+    } else {
+        end(registration, result->status, result->error);
+    }
+}
+
+static void on_created(void *arg, const pdk_result *result)
+{
+    pdk_registration *registration = arg;
+    registration->busy = false;
+    if (result->status == PDK_OK) {
+        move_data(&registration->stored, &registration->sent);
+        registration->session_id = result->session_id;
+        registration->registered = true;
+        registration->deadline = PDK_FOREVER;
+    } else if (result->status != PDK_NODE_EXISTS) {
+        if (!status_is_passing(result->status) && registration->stored && registration->sent) {
+            failure_set(&registration->failure, result->status, "%s", result->error);
+            registration->refused_serial = registration->sent->serial;
+            free(registration->sent);
+            registration->sent = NULL;
+        }
+        handle_error(registration, result);
+    }
+}
+
+/* Whether the node changed between our look at it and our write, so that we must look again. */
+static bool was_outrun(pdk_registration *registration, const pdk_result *result)
+{
+    registration->busy = false;
+    if (result->status == PDK_NO_NODE || result->status == PDK_BAD_VERSION) {
+        registration->finding = NODE_UNKNOWN;
+        return true;
+    }
+    return false;
+}
+
+static void on_replaced(void *arg, const pdk_result *result)
+{
+    pdk_registration *registration = arg;
+    if (!was_outrun(registration, result)) {
+        registration->stat.version = result->stat.version;
+        on_created(registration, result);
+    }
+}
+
+static void on_deleted(void *arg, const pdk_result *result)
+{
+    if (was_outrun(arg, result)) {
+        return;
+    }
+    if (result->status == PDK_OK) {
+        end(arg, PDK_OK, "");
+    } else {
+        handle_error(arg, result);
+    }
+}
+
+static void on_synced(void *arg, const pdk_result *result)
+{
+    pdk_registration *registration = arg;
+    registration->busy = false;
+    if (result->status == PDK_OK) {
+        registration->in_doubt = false;
+    } else {
+        handle_error(registration, result);
+    }
+}
+
+static void on_inspected(void *arg, const pdk_result *result)
+{
+    pdk_registration *registration = arg;
+    registration->busy = false;
+    registration->stat = result->stat;
+    if (result->status == PDK_NO_NODE) {
+        registration->finding = NODE_ABSENT;
+    } else if (result->status != PDK_OK) {
+        handle_error(registration, result);
+    } else if (result->stat.ephemeral_owner == result->session_id) {
+        registration->finding = NODE_OURS;
+        registration->session_id = result->session_id;
+    } else {
+        registration->finding = NODE_FOREIGN;
+    }
+}
+
+static void submit(pdk_registration *registration, const pdk_op *op, pdk_result_cb answered)
+{
+    registration->busy = true;
+    agent_submit(&registration->agent, op, registration->leaving ? PDK_FOREVER : registration->deadline,
+                 answered, registration);
+}
+
+/* A child watch, since that reports the deletion and not our own writes. */
+static void inspect(pdk_registration *registration)
+{
+    bool sync = registration->in_doubt;
+    pdk_op op = pdk_op_of(sync ? PDK_OP_SYNC : PDK_OP_CHILDREN, registration->path);
+    op.watcher = sync || registration->leaving ? NULL : registration->agent.watcher;
+    submit(registration, &op, sync ? on_synced : on_inspected);
+}
+
+static pdk_op op_with_data(pdk_registration *registration, pdk_op_kind kind)
+{
+    move_data(&registration->sent, &registration->next);
+    const struct data *data = latest(registration);
+    pdk_op op = pdk_op_of(kind, registration->path);
+    op.data = data->is_null ? NULL : data->bytes;
+    op.data_len = data->len;
+    return op;
+}
+
+static pdk_op delete_op(const pdk_registration *registration)
+{
+    pdk_op op = pdk_op_of(PDK_OP_DELETE, registration->path);
+    op.version = registration->stat.version;
+    return op;
+}
+
+static void create(pdk_registration *registration)
+{
+    pdk_op op = op_with_data(registration, PDK_OP_CREATE);
+    op.flags = PDK_EPHEMERAL | PDK_CONTAINER_PARENTS;
+    registration->finding = NODE_UNKNOWN;
+    submit(registration, &op, on_created);
+}
+
+static void take_over(pdk_registration *registration)
+{
+    pdk_op parts[] = {delete_op(registration), op_with_data(registration, PDK_OP_CREATE)};
+    parts[1].flags = PDK_EPHEMERAL;
+    pdk_op op = pdk_op_of(PDK_OP_MULTI, NULL);
+    op.ops = parts;
+    op.op_count = ARRAY_COUNT(parts);
+    registration->finding = NODE_UNKNOWN;
+    submit(registration, &op, on_replaced);
+}
+
+static void update(pdk_registration *registration)
+{
+    pdk_op op = op_with_data(registration, PDK_OP_SET);
+    op.version = registration->stat.version;
+    op.session_id = registration->session_id;
+    submit(registration, &op, on_replaced);
+}
+
+/* Ours, or left by a session of ours that the server has yet to expire. */
+static bool node_was_ours(const pdk_registration *registration)
+{
+    return registration->stat.ephemeral_owner != 0 &&
+           registration->stat.ephemeral_owner == registration->session_id;
+}
+
+static void withdraw(pdk_registration *registration)
+{
+    if (registration->finding != NODE_ABSENT && node_was_ours(registration)) {
+        pdk_op op = delete_op(registration);
+        op.session_id = registration->finding == NODE_OURS ? registration->session_id : 0;
+        submit(registration, &op, on_deleted);
+    } else {
+        end(registration, PDK_OK, "");
+    }
+}
+
+/* False if there is nothing to do until something changes. */
+static bool act(pdk_registration *registration)
+{
+    enum finding finding = registration->finding;
+    if (finding == NODE_UNKNOWN) {
+        inspect(registration);
+    } else if (registration->leaving) {
+        withdraw(registration);
+    } else if (finding == NODE_ABSENT) {
+        create(registration);
+    } else if (finding == NODE_OURS && (registration->sent || registration->next)) {
+        update(registration);
+    } else if (finding == NODE_FOREIGN && !registration->registered &&
+               registration->stat.ephemeral_owner == 0) {
+        end(registration, PDK_NODE_EXISTS, "a node that is not ephemeral is in its place");
+    } else if (finding == NODE_FOREIGN && (!registration->registered || node_was_ours(registration))) {
+        take_over(registration);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool registration_step(struct agent *agent)
+{
+    pdk_registration *registration = CONTAINER_OF(agent, pdk_registration, agent);
+    while (!registration->busy && !registration->resting && !registration->ended && act(registration)) {
+    }
+    agent_wake(agent);
+    return !registration->ended;
+}
+
+static void registration_hear(struct agent *agent, const pdk_event *event)
+{
+    pdk_registration *registration = CONTAINER_OF(agent, pdk_registration, agent);
+    if (event->type == PDK_EVENT_TIMER) {
+        registration->resting = false;
+    } else if (event->type != PDK_EVENT_STATE) {
+        registration->finding = NODE_UNKNOWN;
+    } else if (event->state == PDK_STATE_CLOSED && !registration->ended) {
+        end(registration, PDK_CLOSED, "the client is closed");
+    }
+}
+
+static void registration_destroy(struct agent *agent)
+{
+    pdk_registration *registration = CONTAINER_OF(agent, pdk_registration, agent);
+    free(registration->stored);
+    free(registration->sent);
+    free(registration->next);
+    free(registration->path);
+    free(registration);
+}
+
+static const struct agent_class registration_class = {
+    .hear = registration_hear, .step = registration_step, .destroy = registration_destroy};
+
+static pdk_status report_failure(const pdk_registration *registration)
+{
+    return client_fail(registration->failure.status, "register %s: %s", registration->path,
+                       registration->failure.text);
+}
+
+/* Data that later data has overtaken shares its fate. */
+static pdk_status publish(pdk_registration *registration, const void *bytes, size_t len,
+                          pdk_deadline deadline)
+{
+    struct data *data = data_new(bytes, len);
+    if (!data) {
+        return no_memory("register", registration->path);
+    }
+    uint64_t serial = data->serial = ++registration->last_serial;
+    move_data(&registration->next, &data);
+    agent_step(&registration->agent);
+    while (!registration->stored || registration->stored->serial < serial) {
+        if (registration->ended || registration->refused_serial >= serial) {
+            return report_failure(registration);
+        }
+        if (!agent_wait(&registration->agent, deadline)) {
+            return registration->registered
+                       ? still_underway("set", registration->path)
+                       : agent_timed_out(&registration->agent, "register", registration->path, "making it");
+        }
+    }
+    return PDK_OK;
+}
+
+pdk_status pdk_register(pdk_client *client, const char *path, const void *data, size_t data_len,
+                        pdk_deadline deadline, pdk_registration **registration_out)
+{
+    if (!CLEAR(registration_out) || !client || (!data && data_len > 0)) {
+        return null_argument(__func__);
+    }
+    if (check_path("register", path) != PDK_OK) {
+        return PDK_INVALID;
+    }
+    pdk_registration *registration = calloc(1, sizeof *registration);
+    if (!registration || !(registration->path = strdup(path))) {
+        free(registration);
+        return no_memory("register", path);
+    }
+    registration->finding = NODE_ABSENT;
+    registration->deadline = deadline;
+    pdk_status status = agent_start(&registration->agent, &registration_class, client);
+    if (status != PDK_OK) {
+        return status;
+    }
+    status = publish(registration, data, data_len, deadline);
+    if (status == PDK_OK) {
+        *registration_out = registration;
+    } else {
+        registration->leaving = true;
+        agent_close(&registration->agent);
+    }
+    agent_unlock(&registration->agent);
+    return status;
+}
+
+pdk_status pdk_register_address(pdk_client *client, const char *path, const char *address, int port,
+                                pdk_deadline deadline, pdk_registration **registration)
+{
+    if (!CLEAR(registration) || !client || !address) {
+        return null_argument(__func__);
+    }
+    char *text = NULL;
+    pdk_status status = check_path("register", path);
+    if (status == PDK_OK) {
+        status = instance_write(path, address, port, &text);
+    }
+    if (status == PDK_OK) {
+        status = pdk_register(client, path, text, strlen(text), deadline, registration);
+    }
+    free(text);
+    return status;
+}
+
+pdk_status pdk_registration_set(pdk_registration *registration, const void *data, size_t data_len,
+                                pdk_deadline deadline)
+{
+    if (!registration || (!data && data_len > 0)) {
+        return null_argument(__func__);
+    }
+    agent_lock(&registration->agent);
+    pdk_status status = publish(registration, data, data_len, deadline);
+    agent_unlock(&registration->agent);
+    return status;
+}
+
+pdk_status pdk_registration_set_load(pdk_registration *registration, int64_t load, pdk_deadline deadline)
+{
+    if (!registration) {
+        return null_argument(__func__);
+    }
+    if (load < 0) {
+        return client_fail(PDK_INVALID, "set the load of %s: it is below 0", registration->path);
+    }
+    agent_lock(&registration->agent);
+    const struct data *data = latest(registration);
+    char *text = NULL;
+    pdk_status status =
+        instance_write_load(registration->path, slice_of(data->bytes, data->len), load, &text);
+    if (status == PDK_OK) {
+        status = publish(registration, text, strlen(text), deadline);
+    }
+    agent_unlock(&registration->agent);
+    free(text);
+    return status;
+}
+
+static pdk_status await_end(pdk_registration *registration, pdk_deadline deadline)
+{
+    while (!registration->ended) {
+        if (!agent_wait(&registration->agent, deadline)) {
+            return still_underway("delete", registration->path);
+        }
+    }
+    return registration->failure.status == PDK_OK ? PDK_OK : report_failure(registration);
+}
+
+pdk_status pdk_unregister(pdk_registration *registration, pdk_deadline deadline)
+{
+    if (!registration) {
+        return PDK_OK;
+    }
+    agent_lock(&registration->agent);
+    registration->leaving = true;
+    agent_step(&registration->agent);
+    pdk_status status = await_end(registration, deadline);
+    agent_close(&registration->agent);
+    agent_unlock(&registration->agent);
+    return status;
+}

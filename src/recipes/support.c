@@ -1,0 +1,44 @@
+#include "recipes/support.h"
+
+#include "wire/path.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void failure_set(struct failure *failure, pdk_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    failure->status = status;
+    (void)vsnprintf(failure->text, sizeof failure->text, format, arguments);
+    va_end(arguments);
+}
+
+pdk_status check_path(const char *what, const char *path)
+{
+    if (!wire_path_valid(slice_of_text(path))) {
+        return client_fail(PDK_INVALID, "%s %s: not a valid path", what, path ? path : "NULL");
+    }
+    return PDK_OK;
+}
+
+char *join_path(const char *parent, const char *name)
+{
+    char *path;
+    return asprintf(&path, "%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name) < 0 ? NULL : path;
+}
+
+pdk_status null_argument(const char *function)
+{
+    return client_fail(PDK_INVALID, "%s: an argument that it needs is NULL", function);
+}
+
+pdk_status no_memory(const char *what, const char *path)
+{
+    return client_fail(PDK_NO_MEMORY, "%s %s: out of memory", what, path);
+}
+
+pdk_status still_underway(const char *what, const char *path)
+{
+    return client_fail(PDK_OUTCOME_UNKNOWN, "%s %s: no answer yet; it goes on in the background", what, path);
+}

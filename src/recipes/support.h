@@ -1,0 +1,24 @@
+/* Checks, error texts and paths that all recipes need. */
+#pragma once
+
+#include "client/extend.h"
+
+/* Sets an output to NULL, so that it is that after any failure. False if there is no output. */
+#define CLEAR(out) ((out) && (*(out) = NULL, true))
+
+/* A failure, kept for the thread that waits. */
+struct failure {
+    pdk_status status;
+    char text[512];
+};
+
+void failure_set(struct failure *failure, pdk_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* These set pdk_error, starting with `what`, and return the status. */
+pdk_status check_path(const char *what, const char *path);
+pdk_status no_memory(const char *what, const char *path);
+pdk_status still_underway(const char *what, const char *path);
+pdk_status null_argument(const char *function);
+
+/* The caller frees it. NULL if memory ran out. */
+char *join_path(const char *parent, const char *name);

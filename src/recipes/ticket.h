@@ -1,0 +1,83 @@
+/* One contender's node, from its creation to its deletion: the mechanism under every lock and election.
+ *
+ *     IDLE -> CREATE -> LOOK <-> WATCH -> WAIT        LOOK lists the queue, WATCH reads the node ahead
+ *               ^|        |                |
+ *               |v        v                |          VERIFY reads our own node, and watches it
+ *              SEARCH   VERIFY <-----------+
+ *                ^|      ^|                           SEARCH finds out what a lost reply would have said
+ *                |v      |v
+ *     IDLE <-  DELETE <- HOLD                         any phase may lead to DELETE
+ *
+ * A ticket is part of an agent and lives under its mutex. It never starts again by itself: after losing its
+ * node it clears up and goes idle, and its owner decides. */
+#pragma once
+
+#include "recipes/agent.h"
+#include "recipes/names.h"
+
+enum ticket_phase {
+    TICKET_IDLE,
+    TICKET_CREATE,
+    TICKET_SYNC, /* the three steps of a search */
+    TICKET_SEARCH,
+    TICKET_ADOPT,
+    TICKET_LOOK,
+    TICKET_WATCH,
+    TICKET_WAIT,
+    TICKET_VERIFY,
+    TICKET_HOLD,
+    TICKET_DELETE
+};
+
+struct ticket {
+    /* The owner sets these, and keeps the texts alive. */
+    struct agent *agent;
+    const char *base; /* the parent of the queue, or the simple lock's node */
+    const char *label;
+    pdk_role role;
+    size_t leases;
+    bool only_try;
+    pdk_deadline deadline; /* for sending the create */
+    /* A writer's node, for a read node that takes over its place and is granted at once. */
+    const char *heir_of;
+
+    /* The owner reads these. `path` stays until the next start. */
+    enum ticket_phase phase;
+    char *path;
+    int64_t token, session_id;
+    bool queued;  /* since the start, it has had a node */
+    bool granted; /* since the start, it has held the lock */
+    bool leaving;
+    struct failure failure; /* why it left unasked: PDK_LOCK_LOST, PDK_TAKEN or an error */
+
+    struct mark mark;
+    char *ahead;       /* the node whose change is awaited */
+    bool ahead_is_all; /* nothing else can block us once it is gone */
+    bool sure;
+    bool stalled; /* this phase's request is to be sent again on the timer */
+};
+
+/* It must be idle. */
+void ticket_start(struct ticket *ticket);
+/* Gives up the place or the lock. The ticket goes idle once its node is known to be gone. */
+void ticket_leave(struct ticket *ticket);
+/* Waits for that, and says how it went. The owner's `step` must wake the agent once the ticket is idle. */
+pdk_status ticket_await_idle(struct ticket *ticket, pdk_deadline deadline);
+void ticket_hear(struct ticket *ticket, const pdk_event *event);
+void ticket_free(struct ticket *ticket);
+
+static inline bool ticket_holds(const struct ticket *ticket)
+{
+    return ticket->granted && !ticket->leaving;
+}
+
+/* Whether it failed in a way that starting again would not mend. */
+static inline bool ticket_failed(const struct ticket *ticket)
+{
+    return ticket->failure.status != PDK_OK && ticket->failure.status != PDK_LOCK_LOST;
+}
+
+pdk_hold ticket_hold(const struct ticket *ticket);
+/* The same, but in doubt also if the clock says that the session may have expired. */
+pdk_hold ticket_hold_now(const struct ticket *ticket);
+pdk_deadline ticket_safe_until(const struct ticket *ticket);
