@@ -2,8 +2,8 @@
  *
  *     mutex-handover SERVERS WAITERS [SECONDS [SESSIONS]]
  *
- * Each waiter is a thread that takes the lock, lets go at once and queues again. Each has a session of its own,
- * unless SESSIONS says that they share fewer. */
+ * Each waiter is a thread that takes the lock, lets go at once and queues again. Each has a session of its
+ * own, unless SESSIONS says that they share fewer. */
 #include <paddock/paddock.h>
 
 #include <err.h>

@@ -13,13 +13,15 @@ static void note_change(void *changed, const pdk_instances *instances)
 
 int main(int argc, char **argv)
 {
-    static const char *const paths[WORKERS] = {"/services/resize/a", "/services/resize/b", "/services/resize/c"};
+    static const char *const paths[WORKERS] = {"/services/resize/a", "/services/resize/b",
+                                               "/services/resize/c"};
     int64_t loads[WORKERS] = {4, 0, 2};
     pdk_client *workers[WORKERS];
     pdk_registration *registrations[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         workers[i] = open_client(argc, argv);
-        must(pdk_register_address(workers[i], paths[i], "127.0.0.1", FIRST_PORT + i, soon(), &registrations[i]));
+        must(pdk_register_address(workers[i], paths[i], "127.0.0.1", FIRST_PORT + i, soon(),
+                                  &registrations[i]));
         must(pdk_registration_set_load(registrations[i], loads[i], soon()));
     }
 
