@@ -54,9 +54,12 @@ static void admit(struct net_listener *listener, int fd, const struct sockaddr *
     }
     stream->state = listener->tls ? STREAM_HANDSHAKING : STREAM_OPEN;
     listener->accepted(listener->arg, stream);
-    if (stream->state <= STREAM_OPEN) {
-        ASSERT(stream->handlers != NULL);
+    ASSERT(stream->handlers != NULL || stream->state > STREAM_OPEN);
+    if (stream->state == STREAM_OPEN) {
         stream_connected(stream);
+    } else {
+        /* A handshake, with its buffers, begins only when the client speaks. */
+        stream_watch(stream);
     }
 }
 
