@@ -1,11 +1,27 @@
 #include "net/stream.h"
 #include "support/net_rig.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* Stands in front of the system's resolver, to give a name several addresses: it spells them, joined by "+".
+ */
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *req, struct addrinfo **pai)
+{
+    __typeof__(getaddrinfo) *resolve = dlsym(RTLD_NEXT, "getaddrinfo");
+    const char *plus = name ? strchr(name, '+') : NULL;
+    if (plus == NULL) {
+        return resolve(name, service, req, pai);
+    }
+    char *first = must_format("%.*s", (int)(plus - name), name);
+    assert_int_equal(resolve(first, service, req, pai), 0);
+    free(first);
+    return getaddrinfo(plus + 1, service, req, &(*pai)->ai_next);
+}
 
 /* Writes numbered bytes until the socket takes no more and a megabyte waits. Returns how many. */
 static size_t flood(struct rig_end *end, size_t written)
@@ -230,18 +246,20 @@ static void shutdown_does_not_wait_for_lingerers(void **state)
 static void every_interface_and_every_address_are_tried(void **state)
 {
     static const struct {
-        const char *listen, *dial, *seen;
+        const char *listen, *dial;
     } cases[] = {
-        {NULL, "127.0.0.1", "127.0.0.1"},
-        {"localhost", "127.0.0.1", "127.0.0.1"},
-        {"127.0.0.1", "localhost", "127.0.0.1"},
+        {NULL, "127.0.0.1"},
+        {"localhost", "127.0.0.1"},
+        {"127.0.0.1", "localhost"},
+        {"127.0.0.1", "::1+127.0.0.2+127.0.0.1+127.0.0.3"},
+        {"::1+127.0.0.1", "127.0.0.1"},
     };
     struct rig *rig = *state;
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         rig_listen(rig, cases[i].listen);
         rig_dial(rig, cases[i].dial);
         RIG_RUN_UNTIL(rig, rig->server.opens && rig->client.opens);
-        assert_string_equal(net_remote_address(rig->server.stream), cases[i].seen);
+        assert_string_equal(net_remote_address(rig->server.stream), "127.0.0.1");
         rig_reset(&rig->server);
         rig_reset(&rig->client);
     }
@@ -363,7 +381,7 @@ int main(void)
         WITH_TLS_TOO(writing_to_a_dead_stream_fails_later_and_loses_no_input),
         WITH_TLS_TOO(a_write_after_the_other_side_closed_raises_no_signal),
         WITH_TLS_TOO(a_handler_may_close_its_stream),
-        WITH_TLS_TOO(every_interface_and_every_address_are_tried),
+        PLAIN(every_interface_and_every_address_are_tried),
         WITH_TLS_TOO(failures_to_connect_come_from_the_loop),
         WITH_TLS_TOO(closing_while_resolving_is_safe),
         PLAIN(a_deaf_reader_is_given_up),
@@ -373,7 +391,5 @@ int main(void)
         PLAIN(the_last_descriptors_are_kept_for_others),
     };
     rig_enter_folder(SOURCE_DIR "/tests/unit/tls_files.py", "");
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    rig_leave_folder();
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,8 @@
 #include "support/net_rig.h"
 
+#include <malloc.h>
+#include <openssl/crypto.h>
+
 #define PASSWORD "store-secret"
 #define KEYS(file) .key_store.location = file
 #define LOCKED(file) KEYS(file), .key_store.password = PASSWORD
@@ -272,6 +275,45 @@ static void plain_text_and_silence_fail_the_handshake(void **state)
     expect_contains(rig->server.why, "during the handshake");
 }
 
+/* OpenSSL's live blocks that are large enough for a record. */
+static int record_buffers;
+
+static void *count_block(void *block, int change)
+{
+    record_buffers += malloc_usable_size(block) >= 16 * KIB ? change : 0;
+    return block;
+}
+
+static void *counted_realloc(void *block, size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    return count_block(realloc(count_block(block, -1), size), 1);
+}
+
+static void *counted_malloc(size_t size, const char *file, int line)
+{
+    return counted_realloc(NULL, size, file, line);
+}
+
+static void counted_free(void *block, const char *file, int line)
+{
+    (void)file, (void)line;
+    free(count_block(block, -1));
+}
+
+static void idle_streams_hold_no_buffers(void **state)
+{
+    struct rig *rig = *state;
+    rig->server_tls = rig_tls((struct net_tls_options){SERVER});
+    rig->client_tls = rig_tls((struct net_tls_options){CLIENT});
+    int before = record_buffers;
+    rig_connect(rig);
+    assert_int_equal(record_buffers, before);
+    rig_pass(rig, &rig->client, &rig->server);
+    rig_pass(rig, &rig->server, &rig->client);
+    assert_int_equal(record_buffers, before);
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, rig_set_up, rig_tear_down)
 
 int main(void)
@@ -282,10 +324,10 @@ int main(void)
         TEST(a_listener_needs_keys_and_its_own_trust),
         TEST(a_certificate_certifies_its_hosts),
         TEST(reloading_drops_nobody_and_keeps_what_worked),
+        TEST(idle_streams_hold_no_buffers),
         TEST(plain_text_and_silence_fail_the_handshake),
     };
+    ASSERT(CRYPTO_set_mem_functions(counted_malloc, counted_realloc, counted_free));
     rig_enter_folder(SOURCE_DIR "/tests/unit/tls_files.py", "all");
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    rig_leave_folder();
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

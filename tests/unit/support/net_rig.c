@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { DEADLINE_MS = 60 * 1000, TURN_MS_MAX = 10, REST_MS = 60, REST_TURNS_MAX = 30 };
+enum { DEADLINE_MS = 60 * 1000, TURN_MS_MAX = 10, REST_MS = 20, REST_TURNS_MAX = 30 };
 
 static void on_opened(void *arg)
 {
@@ -96,15 +96,15 @@ static void run(char *command)
     free(command);
 }
 
-void rig_enter_folder(const char *script, const char *argument)
-{
-    assert_true(mkdtemp(folder) && chdir(folder) == 0);
-    run(must_format("/usr/bin/python3 -B '%s' . %s", script, argument));
-}
-
-void rig_leave_folder(void)
+static void remove_folder(void)
 {
     run(must_format("rm -r %s", folder));
+}
+
+void rig_enter_folder(const char *script, const char *argument)
+{
+    assert_true(mkdtemp(folder) && chdir(folder) == 0 && atexit(remove_folder) == 0);
+    run(must_format("/usr/bin/python3 -B '%s' . %s", script, argument));
 }
 
 struct net_tls *rig_tls(struct net_tls_options options)

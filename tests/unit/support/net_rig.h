@@ -40,9 +40,8 @@ extern const struct net_handlers rig_handlers; /* for a struct rig_end */
 int rig_set_up(void **state);
 int rig_tear_down(void **state);
 
-/* Makes a temporary folder the current one, and has `script` fill it. */
+/* Makes a temporary folder the current one, and has `script` fill it. It is removed at exit. */
 void rig_enter_folder(const char *script, const char *argument);
-void rig_leave_folder(void);
 
 struct net_tls *rig_tls(struct net_tls_options options);
 void rig_listen(struct rig *rig, const char *host);
