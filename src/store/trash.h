@@ -5,7 +5,7 @@
 #include "base/list.h"
 #include "store/fs.h"
 
-#define TRASH_STEP_BYTES MIB
+#define TRASH_STEP_BYTES (256 * KIB)
 
 /* Open files that have lost their names. A zeroed one is empty. */
 struct trash {

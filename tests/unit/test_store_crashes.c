@@ -1,6 +1,7 @@
 /* Seeded work is interrupted at each of its disk operations in turn. What a restart finds must lie between
  * the state that was last acknowledged and the one that was being written. */
 #include "base/random.h"
+#include "store/segment.h"
 #include "support/store_rig.h"
 
 #include <errno.h>
@@ -247,12 +248,56 @@ static void nor_does_a_lack_of_room_for_any_write(void **state)
     try_every_moment(refuse_write, SEEDS / 2);
 }
 
+/* These two need a coincidence that the seeded work is too broad to meet. */
+
+static void records_that_were_cut_off_never_return(void **state)
+{
+    (void)state;
+    const size_t size = KIB - SEGMENT_HEADER_BYTES - RECORD_HEADER_BYTES; /* The first ends with a sector. */
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct rig *rig = rig_new(seed, 8 * KIB);
+        assert_int_equal(rig_start(rig), 0);
+        assert_int_equal(rig_append(rig, 1, 3, 1, size), 0);
+        memory_fs_flip(rig->disk, "/wal/paddock/log-00000000000000000001", 200);
+        assert_int_equal(rig_start(rig), 0);
+        memory_fs_halt_after(rig->disk, seed % 3);
+        assert_int_equal(rig_append(rig, 1, 1, 2, size), EIO);
+        assert_int_equal(rig_restart(rig, MEMORY_FS_POWER_CUT), 0);
+        assert_in_range(rig->range.next, 1, 2);
+        rig_free(rig);
+    }
+}
+
+static void a_meta_record_that_a_start_found_is_never_lost(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct rig *rig = rig_new(seed, KIB);
+        assert_int_equal(rig_start(rig), 0);
+        rig_queue_meta(rig, "first");
+        assert_int_equal(rig_run(rig), 0);
+        memory_fs_halt_after(rig->disk, 3); /* The second copy is written, but not synced. */
+        rig_queue_meta(rig, "second");
+        assert_int_equal(rig_run(rig), EIO);
+        assert_int_equal(rig_restart(rig, MEMORY_FS_KILL), 0);
+        assert_true(slice_is(rig->contents.meta, "second"));
+        memory_fs_halt_after(rig->disk, 1);
+        rig_queue_meta(rig, "third");
+        assert_int_equal(rig_run(rig), EIO);
+        assert_int_equal(rig_restart(rig, MEMORY_FS_POWER_CUT), 0);
+        assert_true(slice_is(rig->contents.meta, "second") || slice_is(rig->contents.meta, "third"));
+        rig_free(rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crash_at_any_operation_loses_nothing_acknowledged),
         cmocka_unit_test(nor_does_a_failure_of_any_sync),
         cmocka_unit_test(nor_does_a_lack_of_room_for_any_write),
+        cmocka_unit_test(records_that_were_cut_off_never_return),
+        cmocka_unit_test(a_meta_record_that_a_start_found_is_never_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 #include "store/image.h"
+#include "store/trash.h"
 #include "support/store_rig.h"
 
 #include <errno.h>
@@ -143,7 +144,7 @@ static void large_files_are_synced_and_removed_in_steps(void **state)
     for (enum store_progress progress = STORE_MORE; progress == STORE_MORE;) {
         uint64_t before = memory_fs_used_bytes(rig->disk);
         progress = store_run(rig->store, STORE_LANE_BULK, &rig->queue, &done);
-        assert_in_range(before - memory_fs_used_bytes(rig->disk), 0, MIB);
+        assert_in_range(before - memory_fs_used_bytes(rig->disk), 0, TRASH_STEP_BYTES);
     }
     store_job_free(job);
     assert_int_equal(memory_fs_used_bytes(rig->disk), memory_fs_contents(rig->disk, SNAPSHOT(2)).len);

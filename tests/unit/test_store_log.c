@@ -288,9 +288,8 @@ static void a_full_disk_acknowledges_nothing_and_resumes(void **state)
 {
     struct rig *rig = *state;
     append_singly(rig, 1, 10);
-    int rc = rig_append(rig, 11, 0, 1, 0);
-    assert_int_equal(rc, 0);
     rig_queue_entries(rig, 11, 5, 1, PAYLOAD_BYTES);
+    int rc = 0;
     int refusals = -1;
     do {
         memory_fs_set_room(rig->disk, (uint64_t)++refusals * 10);
