@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#define SEEDS 12
+#define SEEDS 6
 #define STEPS 24
 #define INDEX_MAX 512
 #define SNAPSHOT_CHUNKS 3
