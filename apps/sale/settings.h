@@ -1,0 +1,42 @@
+/* The command line, checked and in one struct. */
+#pragma once
+
+#include "store/store.h"
+
+enum { EXIT_USAGE = 2, URLS_MAX = 64 };
+
+/* As bits, so that an option can name the commands that take it. */
+enum command { COMMAND_STOCK = 1, COMMAND_SERVE = 2, COMMAND_RUSH = 4, COMMAND_RESET_TOKENS = 8 };
+
+enum lock_kind { LOCK_FAIR, LOCK_SIMPLE, LOCK_NONE };
+
+/* Texts point into argv or the environment. */
+struct settings {
+    struct store_address store;
+    int64_t product;
+    bool help;
+
+    int64_t count; /* stock */
+    const char *name;
+
+    const char *listen; /* serve */
+    enum lock_kind lock;
+    int64_t batch, queue, work_ms, wait_ms;
+
+    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key; /* serve: the ensemble */
+    int64_t session_timeout_ms, connect_timeout_ms;
+    bool tls;
+
+    const char *urls[URLS_MAX]; /* rush */
+    size_t url_count;
+    int64_t buyers, requests, timeout_ms;
+    bool json;
+};
+
+/* argv[0] is the command's name. Whether it fails or not, the caller frees `settings`. */
+bool settings_parse(struct settings *settings, enum command command, int argc, char **argv,
+                    struct problem *problem);
+void settings_free(struct settings *settings);
+
+/* Lists the command's options on stdout. */
+void settings_print_options(enum command command);

@@ -1,0 +1,70 @@
+"""Orders a second of paddock-sale: default settings on Paddock, beside --batch 1 on Apache ZooKeeper.
+
+usage: PYTHONPATH=tests bench/sale.py BUILD_FOLDER [sqlite] [mariadb] [redis]
+
+Each side has three servers and two instances, and both use the same store. Every request gets an order. A figure
+is the median of three rushes, after one that warms up. The exit status is 1 if a ratio misses the target.
+"""
+
+from __future__ import annotations
+
+import statistics
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import APACHE, Ensemble
+from harness.sale import Shop
+from harness.stores import STORES, Store
+
+TARGET = 20
+ROUNDS = 3
+REQUESTS = 10
+
+
+class Side(NamedTuple):
+    name: str
+    options: tuple[str, ...]
+    buyers: int
+
+
+# A hold serves one buyer however many wait, so a longer queue would only make buyers time out.
+ONE_BY_ONE = Side("Apache ZooKeeper, `--batch 1`", ("--batch", "1"), 50)
+DEFAULT = Side("Paddock, default settings", (), 1000)
+
+
+def measure(build: Path, store: Store, ensemble: Ensemble, side: Side) -> float:
+    orders = side.buyers * REQUESTS
+    rates = []
+    store.clear()
+    with Shop(build / "paddock-sale", store.url, ensemble.connect_string) as shop:
+        urls = [shop.serve(*side.options).url for _ in range(2)]
+        for _ in range(1 + ROUNDS):
+            shop.stock(1, orders)
+            result = shop.rush("--buyers", side.buyers, "--requests", REQUESTS, *urls)
+            if result["audit"]["fault"] or result["orders"] != orders:
+                sys.exit(f"{side.name}: not every request got its order: {result}")
+            rates.append(float(result["orders_per_second"]))
+    print(f"{type(store).__name__}; {side.name}:", *(f"{rate:.0f}" for rate in rates), file=sys.stderr)
+    return statistics.median(rates[1:])
+
+
+def main(build: Path, names: list[str]) -> int:
+    with ExitStack() as stack:
+        stores = [stack.enter_context(STORES[name]()) for name in names]
+        with Ensemble(APACHE, 3) as apache:
+            measure(build, stores[-1], apache, ONE_BY_ONE)  # The JVMs need more warming than one rush.
+            slow = [measure(build, store, apache, ONE_BY_ONE) for store in stores]
+        with Ensemble(build / "paddock", 3) as paddock:
+            fast = [measure(build, store, paddock, DEFAULT) for store in stores]
+    print(f"| Store | {ONE_BY_ONE.name} | {DEFAULT.name} | Ratio (target: {TARGET}) |\n|---|--:|--:|--:|")
+    for name, theirs, ours in zip(names, slow, fast):
+        print(f"| {name} | {theirs:,.0f} orders/s | {ours:,.0f} orders/s | {ours / theirs:.1f} |")
+    return 0 if all(ours >= TARGET * theirs for theirs, ours in zip(slow, fast)) else 1
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(STORES):
+        sys.exit(__doc__)
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:] or list(STORES)))

@@ -1,0 +1,70 @@
+"""What the flash sale's tests share. A test file takes it in through `pytest_plugins`."""
+
+import functools
+from contextlib import ExitStack
+
+import pytest
+from kazoo.client import KazooClient
+from kazoo.exceptions import NoNodeError
+
+from harness.sale import Shop
+from harness.stores import STORES
+
+SHORT_SESSIONS = {"minSessionTimeout": 500}
+
+
+class Locks:
+    """A product's locks as another client of the ensemble sees them."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def queue(self, product):
+        """The process id of each instance that holds or waits for the fair lock, in order."""
+        path = f"/paddock-sale/{product}/fair"
+        try:
+            names = sorted(self.client.get_children(path), key=lambda name: name[-10:])
+            return [int(self.client.get(f"{path}/{name}")[0].rpartition(b":")[2]) for name in names]
+        except NoNodeError:
+            return self.queue(product) if self.client.exists(path) else []
+
+    def take(self, product, kind="fair"):
+        """Takes a lock that is free, and returns the function that releases it."""
+        path = f"/paddock-sale/{product}/" + ("fair/lock-" if kind == "fair" else kind)
+        node = self.client.create(path, b"test:0", ephemeral=True, sequence=kind == "fair", makepath=True)
+        return lambda: self.client.delete(node)
+
+
+@pytest.fixture(scope="session")
+def sale_stores():
+    """sale_stores(name) starts that store at its first use."""
+    with ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(STORES[name]()))
+
+
+@pytest.fixture(params=STORES)
+def sale_store(request, sale_stores):
+    """Each store in turn, empty."""
+    store = sale_stores(request.param)
+    store.clear()
+    return store
+
+
+@pytest.fixture(scope="session")
+def sale_ensemble(make_session_ensemble):
+    return make_session_ensemble(3, SHORT_SESSIONS)
+
+
+@pytest.fixture
+def shop(binary, sale_store, sale_ensemble):
+    with Shop(binary("paddock-sale"), sale_store.url, sale_ensemble.connect_string) as opened:
+        yield opened
+
+
+@pytest.fixture
+def sale_locks(sale_ensemble):
+    client = KazooClient(sale_ensemble.connect_string, timeout=30)
+    client.start(60)
+    yield Locks(client)
+    client.stop()
+    client.close()

@@ -1,0 +1,229 @@
+"""The flash sale as its users meet it: the commands, the routes, the page, and a secured ensemble."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+from kazoo.client import KazooClient
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+from harness import HOST, free_port, wait_until
+from harness.certificates import PASSWORD, Authority
+from harness.sale import read_reply
+
+pytest_plugins = ["sale_fixtures"]
+pytestmark = pytest.mark.parametrize("sale_store", ["sqlite"], indirect=True)
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+ORDERS = "/products/31/orders"
+
+
+@pytest.mark.asan
+def test_every_way_to_buy(shop, sale_store):
+    ways = [
+        ("POST", ORDERS + "?userid=a+b", None, {}, "a b"),
+        ("POST", ORDERS, "x=1&user_id=%E5%BC%A0", FORM, "张"),
+        ("POST", ORDERS, ' {"userId": 42}', FORM, "42"),
+        ("POST", ORDERS, '{"user": "007"}', {"Content-Type": "application/json"}, "007"),
+        ("POST", ORDERS, iter([b'{"userid"', b': "chunked"}']), {}, "chunked"),
+        ("POST", "/product/reduce", "pid=31", FORM, "0"),
+        ("GET", "/api/lock?userid=" + "u" * 64, None, {"Idempotency-Key": "k" * 255}, "u" * 64),
+        *[(method, path, None, {}, "0") for method in ("GET", "POST")
+          for path in ("/product/reduce?pid=31", "/stock/reduce/31", "/api/lock", "/api/lock2")],
+    ]
+    shop.stock(31, len(ways))
+    instance = shop.serve("--product", 31)
+    for *request, user in ways:
+        reply = instance.ask(*request)
+        assert (reply.status, reply.body.get("userid"), reply.headers["Cache-Control"]) == (200, user, "no-store"), request
+    assert (len(sale_store.orders(31)), sale_store.stock(31)) == (len(ways), 0)
+
+
+@pytest.mark.asan
+def test_bad_requests_get_their_cause_and_buy_nothing(shop, sale_store):
+    shop.stock(31, 5)
+    instance = shop.serve("--product", 31)
+    for *request, status, cause in [
+        ("POST", ORDERS, 400, "userid is missing"),
+        *[("POST", f"{ORDERS}?userid={user}", 400, "userid must be")
+          for user in ("", "u" * 65, "%FF", "a%00b", "a%0Ab", "a&userid=b")],
+        *[("POST", ORDERS, json.dumps({"userid": user}), 400, "userid must be") for user in (None, 1.5, [1])],
+        ("POST", ORDERS, '{"userid": ', 400, "not valid JSON"),
+        ("POST", ORDERS, "=&&=%", FORM, 400, "not a valid form"),
+        ("POST", ORDERS, None, {"Content-Length": str(10**12)}, 400, "longer than 4096"),
+        ("POST", ORDERS, iter([b"x" * 3000] * 2), 400, "longer than 4096"),
+        *[("GET", "/api/lock", None, {"Idempotency-Key": key}, 400, "Idempotency-Key") for key in ("", "k" * 256, "é")],
+        ("GET", "/product/reduce", 400, "pid is missing"),
+        *[("GET", f"/stock/reduce/{product}", 400, "whole number") for product in ("", "-1", "31x", "9" * 19, "1" * 99)],
+        ("GET", "/stock/reduce/32", 404, "no product 32"),
+        ("GET", "/products/31/", 404, "no such route"),
+        ("GET", ORDERS + "?userid=1", 405, "method"),
+        ("DELETE", "/api/lock", 405, "method"),
+    ]:
+        reply = instance.ask(*request)
+        assert reply.status == status and cause in reply.body["message"], request
+    head = instance.ask("HEAD", "/api/lock")
+    assert (head.status, head.headers["Allow"]) == (405, "GET, POST")
+    assert (sale_store.orders(31), sale_store.stock(31)) == ({}, 5)
+
+
+@pytest.mark.asan
+@pytest.mark.parametrize("options, path, kind", [
+    (("--lock", "simple"), "/api/lock", "fair"),
+    ((), "/api/lock2", "simple"),
+    (("--lock", "simple"), "/stock/reduce/33", "simple"),
+])
+def test_a_route_waits_for_its_kind_of_lock(shop, sale_locks, options, path, kind):
+    shop.stock(33, 1)
+    instance = shop.serve("--product", 33, "--wait-ms", 200, *options)
+    release = sale_locks.take(33, kind)
+    assert instance.ask("GET", path).status == 503
+    release()
+    wait_until(lambda: instance.ask("GET", path).status == 200)
+
+
+@pytest.mark.tsan
+@pytest.mark.asan
+def test_many_products_sell_side_by_side_and_one_lock_holds_up_only_its_own(shop, sale_store, sale_locks):
+    products = range(40, 60)
+    shop.stock(39, 1)
+    sale_store.run(";".join(f"INSERT INTO product VALUES ({product}, '', 2, 0)" for product in products))
+    instance = shop.serve("--wait-ms", 60000, "--batch", 1)
+    release = sale_locks.take(39)
+    blocked = instance.send_order(39)
+    pending = [instance.send_order(product) for _ in range(3) for product in products]
+    assert sorted(read_reply(connection).status for connection in pending) == [200] * 40 + [409] * 20
+    assert sale_store.run("SELECT DISTINCT stock, version FROM product WHERE id <> 39") == [["0", "2"]]
+    release()
+    assert read_reply(blocked).status == 200
+
+
+@pytest.mark.asan
+def test_bad_commands_get_their_cause(shop, tmp_path):
+    shop.stock(1, 5)
+    with socket.create_server((HOST, 0)) as taken:
+        for *command, status, cause in [
+            ("stock", 1, 2, "give ID, COUNT"),
+            ("stock", 1, "many", 2, "COUNT must be a whole number"),
+            ("stock", 1, 5, "two", "words", 2, "in quotes"),
+            ("stock", 1, 5, "a\nb", 2, "one line of UTF-8"),
+            ("stock", "--store", "postgres://localhost/x", 1, 5, 2, "write sqlite:FILE"),
+            ("stock", "--store", "redis://localhost:1?kye=x", 1, 5, 2, "unknown parameter"),
+            ("stock", "--store", "mysql://localhost:1", 1, 5, 1, "names no database"),
+            ("stock", "--store", "sqlite::memory:", 1, 5, 1, "needs a file"),
+            ("stock", "--store", f"sqlite:{tmp_path}/no/such.db", 1, 5, 1, "no/such.db: unable to open"),
+            ("stock", "--store", f"redis://{HOST}:{free_port()}", 1, 5, 1, "Connection refused"),
+            ("serve", "--lock", "spin", 2, "fair, simple or none"),
+            ("serve", "--batch", 0, 2, "--batch must be a whole number from 1"),
+            ("serve", "--buyers=secret", 2, "--buyers is not an option"),
+            ("serve", "--wait-ms", 2, "needs a value"),
+            ("serve", "--lock", "none", "--listen", "8080", 1, "HOST:PORT"),
+            ("serve", "--lock", "none", "--listen", "%s:%d" % taken.getsockname(), 1, "already in use"),
+            ("serve", "--server", f"{HOST}:{free_port()}", "--connect-timeout", 100, 1, "refused"),
+            ("rush", 2, "instances"),
+            ("rush", "--product", 2, f"{HOST}:1", 1, "there is no product 2"),
+            ("rush", "--buyers", 2, f"{HOST}:{free_port()}", 1, "no buyer was served"),
+        ]:
+            done = shop.run(*command)
+            assert done.returncode == status and cause in done.stderr, (command, done.stderr)
+
+
+def test_the_store_is_a_file_here_by_default(shop, tmp_path):
+    subprocess.run([shop.program, "stock", "1", "5"], cwd=tmp_path, check=True)
+    shop.store_url = f"sqlite:{tmp_path}/sale.db"
+    assert shop.serve().ask("GET", "/products/1").body == {"id": 1, "name": "", "stock": 5}
+
+
+@pytest.mark.asan
+def test_the_audit_finds_orders_that_went_elsewhere(shop, tmp_path):
+    shop.stock(1, 5)
+    other = ("--store", f"sqlite:{tmp_path}/other.db")
+    for stock, fault in (4, "4 confirmed orders are not in the store"), (0, "refused as sold out while stock remained"):
+        shop.run("stock", *other, 1, stock)
+        assert fault in shop.rush("--buyers", 2, "--requests", 2, shop.serve(*other).url)["audit"]["fault"]
+
+
+@pytest.mark.asan
+def test_tls_and_digest_auth(shop, make_ensemble, tmp_path, monkeypatch):
+    authority, port = Authority(tmp_path), free_port()
+    settings = {"secureClientPortAddress": HOST, "secureClientPort": port, **authority.settings(authority.issue("zk"))}
+    owner = KazooClient(make_ensemble(1, settings).connect_string, auth_data=[("digest", "shop:s3cret")])
+    owner.start(60)
+    shop.callback(owner.stop)
+    shop.servers = f"{HOST}:{port}"
+    shop.stock(1, 5)
+    monkeypatch.setenv("PADDOCK_TLS_PASSWORD", PASSWORD)
+    tls = ("--tls-ca", authority.pem, "--tls-cert", authority.issue("sale").pkcs12)
+    (tmp_path / "auth").write_text("\ufeffshop:s3cret\r\n", "utf-8")
+    instance = shop.serve(*tls, "--auth-file", tmp_path / "auth", "--wait-ms", 60000)
+    owner.create("/paddock-sale/1/fair/lock-", ephemeral=True, sequence=True, makepath=True)
+    pending = instance.send_order(1)
+    node = wait_until(lambda: [name for name in owner.get_children("/paddock-sale/1/fair") if name.startswith("_c_")])
+    acl, _ = owner.get_acls(f"/paddock-sale/1/fair/{node[0]}")
+    assert {entry.id.scheme: entry.perms for entry in acl} == {"digest": 31, "x509": 31, "world": 1}
+    owner.set_acls("/paddock-sale/1/fair", [entry for entry in acl if entry.id.scheme == "digest"])
+    owner.create("/paddock-sale/1/fair/last-9999999999")
+    owner.delete("/paddock-sale/1/fair/lock-0000000000")
+    assert read_reply(pending).status == 200
+
+    stranger = shop.serve(*tls, "--auth", "shop:wr0ng", "--wait-ms", 200)
+    wait_until(lambda: stranger.buy(1).status == 503 and "/paddock-sale/1/fair" in stranger.output())
+    assert "wr0ng" not in stranger.output()
+    distrust = shop.run("serve", "--server", shop.servers, "--connect-timeout", 1000,
+                        "--tls-ca", Authority(tmp_path / "other").pem)
+    assert distrust.returncode == 1 and "certificate" in distrust.stderr
+
+
+@pytest.fixture
+def chromium(tmp_path):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
+                 "disable-component-update", "disable-sync", f"user-data-dir={tmp_path}/profile", "window-size=800,600",
+                 *(["no-sandbox"] if os.geteuid() == 0 else [])):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver
+
+
+def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium, tmp_path):
+    def shows(element, text):
+        return wait_until(lambda: text in chromium.find_element(By.ID, element).text, f"{text!r} in #{element}")
+
+    shop.stock(34, 3, "苹果 <b>phone</b>")
+    instance = shop.serve("--product", 34)
+    chromium.get(instance.url)
+    shows("name", "苹果 <b>phone</b>")
+    shows("stock", "3")
+    button = chromium.find_element(By.ID, "buy")
+    button.click()
+    shows("result", "Bought")
+    shows("result", *sale_store.orders(34))
+    shows("stock", "2")
+    chromium.save_screenshot(str(tmp_path / "page.png"))
+
+    # The answer to the next purchase is lost. Pressing again must not buy a second time.
+    chromium.execute_script("""
+        const real = fetch;
+        window.fetch = async (url, options) => {
+            const response = await real(url, options);
+            if (options.method === "POST") { window.fetch = real; throw new TypeError("lost"); }
+            return response;
+        };""")
+    button.click()
+    shows("result", "may have gone through")
+    button.click()
+    shows("result", "Bought")
+    assert sale_store.stock(34) == 1
+
+    assert instance.buy(34).status == 200
+    shows("state", "Sold out")
+    assert not button.is_enabled()
+    assert chromium.get_log("browser") == []
+    chromium.get(f"{instance.url}/?pid=35")
+    shows("state", "there is no product 35")
