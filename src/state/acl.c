@@ -124,8 +124,8 @@ static uint32_t put_resolved(struct wire_acl entry, unsigned rules, struct slice
 
 struct slice acl_resolve(struct slice sent, unsigned rules, struct slice identities, struct buf *scratch)
 {
-    if (slice_equal(sent, ACL_OPEN)) {
-        return ACL_OPEN;
+    if (slice_equal(sent, STATE_OPEN_ACL)) {
+        return STATE_OPEN_ACL;
     }
     struct reader entries = reader_of(sent);
     int32_t sent_count = reader_i32(&entries);

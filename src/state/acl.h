@@ -2,12 +2,11 @@
 #pragma once
 
 #include "base/table.h"
-#include "state/state.h"
+#include "state/inspect.h"
 
 /* A list that "auth" entries would expand past this is invalid. */
 #define ACL_EXPANDED_BYTES_MAX (4 * MIB)
 
-#define ACL_OPEN SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\5world\0\0\0\6anyone")
 #define ACL_READ_ONLY SLICE_LITERAL("\0\0\0\1\0\0\0\1\0\0\0\5world\0\0\0\6anyone")
 
 struct acl {

@@ -72,11 +72,11 @@ void state_import_child_history(struct state *state, struct slice path, int64_t 
     journal_set_child_history(state, node, pzxid, children_created);
 }
 
-void state_import_delete(struct state *state, struct slice path)
+bool state_import_delete(struct state *state, struct slice path)
 {
     struct node *top = tree_find(state, path);
     if (top == NULL || state_is_system_node(state, top)) {
-        return;
+        return false;
     }
     for (struct node *node = top, *parent; node; node = parent) {
         while (node_child_count(node) > 0) {
@@ -86,6 +86,7 @@ void state_import_delete(struct state *state, struct slice path)
         journal_remove(state, node);
         journal_settle(state);
     }
+    return true;
 }
 
 void state_import_finish(struct state *state, int64_t zxid)

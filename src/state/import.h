@@ -4,6 +4,9 @@
 
 #include "state/inspect.h"
 
+/* The highest zxid that a file may give. It leaves more than can be used, so no write checks for the end. */
+#define STATE_ZXID_MAX (INT64_MAX - (INT64_C(1) << 52))
+
 /* Adds the session, or overwrites the one with its id. */
 void state_import_session(struct state *state, const struct state_session *session);
 /* Deletes the session and its ephemerals, raising their parents' pzxid to `zxid`. */
@@ -15,8 +18,8 @@ int state_import_node(struct state *state, const struct state_node *node, struct
 /* Sets what a node remembers of its children, in a time that does not depend on its data. */
 void state_import_child_history(struct state *state, struct slice path, int64_t pzxid,
                                 int32_t children_created);
-/* Deletes the node and all below it, if it is there and is no system node. */
-void state_import_delete(struct state *state, struct slice path);
+/* Deletes the node and all below it. False if it is not there, or is a system node. */
+bool state_import_delete(struct state *state, struct slice path);
 
 /* Recounts the usage of every quota, and sets the zxid. */
 void state_import_finish(struct state *state, int64_t zxid);

@@ -4,6 +4,9 @@
 
 #include "state/state.h"
 
+/* The encoded ACL that lets anyone do anything. */
+#define STATE_OPEN_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\5world\0\0\0\6anyone")
+
 /* Snapshots store these numbers. */
 enum state_node_kind { STATE_PERSISTENT, STATE_EPHEMERAL, STATE_CONTAINER, STATE_TTL };
 

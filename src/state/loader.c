@@ -1,12 +1,10 @@
 #include "state/format.h"
+#include "state/import.h"
 #include "state/session.h"
 #include "state/tree.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-/* Leaves more zxids than can ever be used, so that no write has to check for the end. */
-#define ZXID_MAX (INT64_MAX - (INT64_C(1) << 56))
 
 struct state_loader {
     struct state *state;
@@ -46,7 +44,7 @@ static int load_header(struct state_loader *loader, struct reader *in, struct er
     loader->digest = reader_u64(in);
     buf_put_slice(&state->stored_config, reader_sized(in));
     loader->has_header = true;
-    if (!reader_done(in) || state->zxid < 0 || state->zxid > ZXID_MAX) {
+    if (!reader_done(in) || state->zxid < 0 || state->zxid > STATE_ZXID_MAX) {
         return error_invalid(err, "the header is malformed");
     }
     return 0;

@@ -25,9 +25,9 @@ static void add_system_node(struct state *state, const char *path, struct slice 
 struct state *state_new(void)
 {
     struct state *state = state_new_bare();
-    add_system_node(state, "/", ACL_OPEN, 0);
-    add_system_node(state, SYSTEM_PATH, ACL_OPEN, 0);
-    add_system_node(state, QUOTA_PATH, ACL_OPEN, 0);
+    add_system_node(state, "/", STATE_OPEN_ACL, 0);
+    add_system_node(state, SYSTEM_PATH, STATE_OPEN_ACL, 0);
+    add_system_node(state, QUOTA_PATH, STATE_OPEN_ACL, 0);
     add_system_node(state, CONFIG_PATH, ACL_READ_ONLY, -1);
     ASSERT(state_find_system_nodes(state));
     return state;

@@ -1,0 +1,116 @@
+#include "apache/format.h"
+
+#include <zlib.h>
+
+/* The top 24 bits of a TTL node's owner. Release 3.5.3 alone used the second. */
+enum { TTL_BITS = 40, TTL_MARK = 0xff0000, TTL_MARK_3_5_3 = 0x800000 };
+#define CONTAINER_OWNER INT64_MIN
+
+static void set_owner(struct state_stored_stat *stored, int64_t owner, const struct state *state)
+{
+    uint64_t mark = (uint64_t)owner >> TTL_BITS;
+    if (owner == 0 || owner == CONTAINER_OWNER) {
+        stored->kind = owner == 0 ? STATE_PERSISTENT : STATE_CONTAINER;
+    } else if ((mark == TTL_MARK || mark == TTL_MARK_3_5_3) && state_find_session(state, owner) == NULL) {
+        stored->kind = STATE_TTL;
+        stored->ttl_ms = owner & WIRE_TTL_MS_MAX;
+    } else {
+        stored->kind = STATE_EPHEMERAL;
+        stored->session_id = owner;
+    }
+}
+
+static int64_t owner_of(const struct state_stored_stat *stored)
+{
+    if (stored->kind == STATE_TTL) {
+        return (int64_t)((uint64_t)TTL_MARK << TTL_BITS) | stored->ttl_ms;
+    }
+    return stored->kind == STATE_CONTAINER ? CONTAINER_OWNER : stored->session_id;
+}
+
+struct state_stored_stat apache_read_stat(struct reader *in, const struct state *state)
+{
+    struct state_stored_stat stored = {0};
+    stored.czxid = reader_i64(in);
+    stored.mzxid = reader_i64(in);
+    stored.ctime_ms = reader_i64(in);
+    stored.mtime_ms = reader_i64(in);
+    stored.version = reader_i32(in);
+    stored.children_created = reader_i32(in);
+    stored.aversion = reader_i32(in);
+    set_owner(&stored, reader_i64(in), state);
+    stored.pzxid = reader_i64(in);
+    return stored;
+}
+
+/* The run of fields that a snapshot and the digest have in common. */
+static void put_times_to_owner(struct buf *out, const struct state_stored_stat *stored)
+{
+    buf_put_i64(out, stored->ctime_ms);
+    buf_put_i64(out, stored->mtime_ms);
+    buf_put_i32(out, stored->version);
+    buf_put_i32(out, stored->children_created);
+    buf_put_i32(out, stored->aversion);
+    buf_put_i64(out, owner_of(stored));
+}
+
+void apache_put_stat(struct buf *out, const struct state_stored_stat *stored)
+{
+    buf_put_i64(out, stored->czxid);
+    buf_put_i64(out, stored->mzxid);
+    put_times_to_owner(out, stored);
+    buf_put_i64(out, stored->pzxid);
+}
+
+struct slice apache_read_acl(struct reader *in)
+{
+    const uint8_t *start = in->at;
+    int32_t count = wire_read_count(in, WIRE_LENGTH_BYTES);
+    for (int32_t i = 0; i < count; i++) {
+        (void)wire_read_acl(in);
+    }
+    return count > 0 ? slice_of(start, (size_t)(in->at - start)) : SLICE_LITERAL("\0\0\0\0");
+}
+
+/* java.util.Random, seeded as ZooKeeper does. Only the low 48 bits of its state are ever used. */
+struct state_session apache_session(int64_t id, int32_t timeout_ms)
+{
+    static const uint64_t secret = 0xb3415c00, multiplier = 0x5deece66d, increment = 11;
+    struct state_session session = {.id = id, .timeout_ms = timeout_ms};
+    uint64_t seed = (uint64_t)id ^ secret ^ multiplier;
+    for (size_t at = 0; at < sizeof session.password; at += sizeof(uint32_t)) {
+        seed = seed * multiplier + increment;
+        uint32_t word = htole32((uint32_t)(seed >> 16));
+        memcpy(session.password + at, &word, sizeof word);
+    }
+    return session;
+}
+
+struct digest_sum {
+    uint64_t value;
+    struct buf bytes;
+};
+
+static bool add_to_digest(void *arg, const struct state_node *node)
+{
+    struct digest_sum *sum = arg;
+    if (!slice_starts_with(node->path, SLICE_LITERAL("/zookeeper/"))) {
+        sum->bytes.len = 0;
+        buf_put(&sum->bytes, node->path.data, node->path.len == 1 ? 0 : node->path.len);
+        buf_put_slice(&sum->bytes, node->data);
+        buf_put_i64(&sum->bytes, node->stored.czxid);
+        buf_put_i64(&sum->bytes, node->stored.mzxid);
+        buf_put_i64(&sum->bytes, node->stored.pzxid);
+        put_times_to_owner(&sum->bytes, &node->stored);
+        sum->value += crc32_z(0, sum->bytes.data, sum->bytes.len);
+    }
+    return true;
+}
+
+uint64_t apache_tree_digest(const struct state *state)
+{
+    struct digest_sum sum = {0};
+    state_each_node(state, SLICE_LITERAL("/"), add_to_digest, &sum);
+    buf_free(&sum.bytes);
+    return sum.value;
+}

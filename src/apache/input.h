@@ -1,0 +1,40 @@
+/* One of Apache's files as a stream of plain bytes, however it is compressed. It holds one record at a time.
+ */
+#pragma once
+
+#include "apache/listing.h"
+
+#include <zlib.h>
+
+/* Far above any jute.maxbuffer in use, so a longer record is damage. */
+#define INPUT_RECORD_BYTES_MAX (512 * MIB)
+
+struct input {
+    const struct apache_file *source;
+    const struct apache_listener *listener;
+    gzFile file;
+    bool snappy, ended;
+    struct buf plain, block;
+    size_t position;   /* in `plain` */
+    uint64_t offset;   /* of that position among the file's plain bytes */
+    uint32_t checksum; /* Adler-32 of all that input_take has taken */
+    uint64_t reported_bytes;
+};
+
+/* Call input_close afterwards, whatever the result. */
+int input_open(struct input *input, const struct apache_file *source, const struct apache_listener *listener,
+               struct error *err);
+void input_close(struct input *input);
+
+/* Lends, until the next peek, the bytes ahead: at least `count`, unless the file ends sooner. */
+int input_peek(struct input *input, size_t count, struct slice *ahead, struct error *err);
+/* These move past bytes that were peeked at. */
+void input_skip(struct input *input, size_t count);
+void input_take(struct input *input, size_t count);
+
+/* Takes the file's header, which must be whole. */
+int input_take_header(struct input *input, uint32_t magic, struct error *err);
+
+/* Puts the file and an offset before the recorded text, and returns its code. */
+int input_blame(const struct input *input, uint64_t offset, struct error *err);
+void apache_warn(const struct apache_listener *listener, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,138 @@
+/* Putting a folder's files together into one history. */
+#include "apache/input.h"
+#include "apache/log.h"
+#include "apache/snapshot.h"
+#include "apache/survey.h"
+#include "state/import.h"
+
+#include <inttypes.h>
+
+struct recovery {
+    struct listing listing;
+    const struct apache_listener *listener;
+    struct apache_history *history;
+    struct replay replay;
+    const struct apache_file *passed_over; /* the newest snapshot, if it is not valid */
+    struct error its_fault;
+};
+
+/* With no valid snapshot the replay starts from nothing, as Apache 3.4 does before it has taken one. */
+static void load_snapshot(struct recovery *recovery)
+{
+    for (size_t i = recovery->listing.snapshots.count; i > 0; i--) {
+        const struct apache_file *file = &recovery->listing.snapshots.all[i - 1];
+        struct error fault;
+        if (apache_read_snapshot(file, recovery->listener, &recovery->replay, &fault) == 0) {
+            recovery->history->snapshot_zxid = recovery->history->last_zxid = file->zxid;
+            return;
+        }
+        apache_warn(recovery->listener, "%s; going on from older files", fault.text);
+        if (recovery->passed_over == NULL) {
+            recovery->passed_over = file;
+            recovery->its_fault = fault;
+        }
+        state_free(recovery->replay.state);
+        recovery->replay = replay_new();
+    }
+}
+
+static int64_t epoch_of(int64_t zxid)
+{
+    return zxid >> APACHE_EPOCH_SHIFT;
+}
+
+static int replay_transaction(void *arg, const struct transaction *transaction, struct error *err)
+{
+    struct recovery *recovery = arg;
+    int64_t last = recovery->history->last_zxid, zxid = transaction->zxid;
+    if (zxid <= last) {
+        return 0; /* It is in the snapshot, or Apache logged it twice. */
+    }
+    if (zxid - 1 != last && !(epoch_of(zxid) > epoch_of(last) && (uint32_t)zxid == 1)) {
+        return error_invalid(err, "there is a gap: zxid 0x%" PRIx64 " follows 0x%" PRIx64, (uint64_t)zxid,
+                             (uint64_t)last);
+    }
+    recovery->history->last_zxid = zxid;
+    recovery->history->transactions++;
+    return replay_apply(&recovery->replay, transaction, err);
+}
+
+static int replay_logs(struct recovery *recovery, struct error *err)
+{
+    const struct apache_files *logs = &recovery->listing.logs;
+    size_t first = 0;
+    while (first + 1 < logs->count && logs->all[first + 1].zxid - 1 <= recovery->history->last_zxid) {
+        first++;
+    }
+    for (size_t i = first; i < logs->count; i++) {
+        bool torn;
+        if (apache_read_log(&logs->all[i], recovery->listener, replay_transaction, recovery, &torn, err) !=
+            0) {
+            return recovery->passed_over ? error_wrap(err, "%s; and older files cannot make up for it",
+                                                      recovery->its_fault.text)
+                                         : err->code;
+        }
+    }
+    if (recovery->passed_over && recovery->history->last_zxid < recovery->passed_over->zxid) {
+        return error_invalid(err,
+                             "%s; and older files reach only zxid 0x%" PRIx64 ". Move it away to accept that",
+                             recovery->its_fault.text, (uint64_t)recovery->history->last_zxid);
+    }
+    if (logs->count == 0 && recovery->history->last_zxid > 0) {
+        apache_warn(recovery->listener, "%s holds no log, so any write after the snapshot is missing",
+                    recovery->listing.log_dir);
+    }
+    return 0;
+}
+
+/* Apache writes a snapshot before the epoch that goes with it, and standalone it writes no epoch at all. */
+static int settle_epochs(struct recovery *recovery, struct error *err)
+{
+    struct apache_history *history = recovery->history;
+    if (listing_read_epoch(&recovery->listing, "currentEpoch", &history->current_epoch, err) != 0 ||
+        listing_read_epoch(&recovery->listing, "acceptedEpoch", &history->accepted_epoch, err) != 0) {
+        return err->code;
+    }
+    history->current_epoch = MAX(history->current_epoch, epoch_of(history->last_zxid));
+    history->accepted_epoch = MAX(history->accepted_epoch, history->current_epoch);
+    int64_t highest = MAX(history->accepted_epoch, epoch_of(recovery->replay.highest_zxid));
+    if (highest >= epoch_of(STATE_ZXID_MAX)) {
+        return error_invalid(err, "%s: the epoch %" PRId64 " is too high", recovery->listing.snapshot_dir,
+                             highest);
+    }
+    history->next_epoch_zxid = (highest + 1) << APACHE_EPOCH_SHIFT;
+    return 0;
+}
+
+static int recover(struct recovery *recovery, const struct apache_folder *folder, struct error *err)
+{
+    struct listing *listing = &recovery->listing;
+    struct apache_history *history = recovery->history;
+    if (listing_read(listing, folder, err) != 0 ||
+        survey_fingerprint(listing, &history->fingerprint, err) != 0) {
+        return err->code;
+    }
+    if (listing->snapshots.count + listing->logs.count == 0) {
+        return error_invalid(err, "%s holds no ZooKeeper snapshot or log", listing->snapshot_dir);
+    }
+    load_snapshot(recovery);
+    if (replay_logs(recovery, err) != 0 || settle_epochs(recovery, err) != 0) {
+        return err->code;
+    }
+    history->digest = replay_finish(&recovery->replay, history->last_zxid, recovery->listener);
+    return 0;
+}
+
+struct state *apache_read(const struct apache_folder *folder, const struct apache_listener *listener,
+                          struct apache_history *history, struct error *err)
+{
+    *history = (struct apache_history){.snapshot_zxid = -1};
+    struct recovery recovery = {.listener = listener, .history = history, .replay = replay_new()};
+    int result = recover(&recovery, folder, err);
+    listing_free(&recovery.listing);
+    if (result != 0) {
+        state_free(recovery.replay.state);
+        return NULL;
+    }
+    return recovery.replay.state;
+}

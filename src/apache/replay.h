@@ -1,0 +1,39 @@
+/* A state under construction from a snapshot and the transactions after it.
+ *
+ * Apache goes on writing while it takes a snapshot, so the snapshot may show any part of the later history.
+ * Each transaction therefore sets what it says, and passes over what it cannot find. */
+#pragma once
+
+#include "apache/apache.h"
+#include "apache/format.h"
+
+struct transaction {
+    int64_t session_id, zxid, time_ms;
+    int32_t type;
+    struct slice body; /* and the digest, if one follows */
+};
+
+struct replay {
+    struct state *state;
+    bool from_nothing;             /* there was no snapshot, so a node that is missing means lost history */
+    int64_t highest_zxid;          /* in the snapshot, which can be ahead of its name */
+    int64_t digest_zxid;           /* the transaction after which `digest` holds */
+    struct recorded_digest digest; /* the latest */
+    bool has_unknown_acls;
+};
+
+/* For a node whose ACL is missing from a snapshot's table, until a transaction names it. It allows nothing.
+ */
+#define REPLAY_UNKNOWN_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\0\0\0\0\6digest\0\0\0\17unknown:unknown")
+
+/* The caller frees the state. */
+struct replay replay_new(void);
+
+/* If it is an ephemeral of an unknown session, a stand-in holds it until that session begins. */
+int replay_put_node(struct replay *replay, const struct state_node *node, struct error *err);
+int replay_apply(struct replay *replay, const struct transaction *transaction, struct error *err);
+
+/* Settles what no transaction did, with a warning, and checks the digest. The history ended at `last_zxid`.
+ */
+enum apache_digest replay_finish(struct replay *replay, int64_t last_zxid,
+                                 const struct apache_listener *listener);
