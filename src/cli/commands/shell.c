@@ -1,0 +1,91 @@
+#include "cli/shell/shell.h"
+
+#include "cli/common/arguments.h"
+#include "cli/common/output.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+extern const struct command command_shell;
+
+/* Takes the options before the command, and leaves `*at` there. Gives ARGUMENTS_READY or an exit status. */
+static int take_options(struct shell *shell, int argc, char **argv, int *at)
+{
+    bool always = false;
+    const char *java_settings = NULL;
+    const struct arguments_option options[] = {
+        {"json", &shell->json, NULL},
+        {"r", &shell->connect.read_only, NULL},
+        {"waitforconnection", &always, NULL},
+        {"client-configuration", NULL, &java_settings},
+        {0},
+    };
+    struct arguments arguments = {.command = &command_shell, .options = options};
+    int status = ARGUMENTS_READY;
+    while (status == ARGUMENTS_READY && *at < argc && arguments_option_name(argv[*at])) {
+        if (strcmp(argv[*at], "--") == 0) {
+            ++*at;
+            break;
+        }
+        status = arguments_take_option(&arguments, argc, argv, at);
+    }
+    arguments.connect.read_only |= shell->connect.read_only;
+    shell->connect = arguments.connect;
+    if (java_settings) {
+        return arguments_refuse(&command_shell,
+                                "a Java client's settings are not read; use --tls-ca and --tls-cert");
+    }
+    return status;
+}
+
+static int run_one(struct shell *shell, int count, char **texts)
+{
+    struct words words = {0};
+    if (count > WORDS_MAX) {
+        return arguments_refuse(&command_shell, "a command has at most %d words", WORDS_MAX);
+    }
+    for (int i = 0; i < count; i++) {
+        words.all[words.count++].text = texts[i];
+    }
+    return shell_run_words(shell, &words);
+}
+
+static int run(int argc, char **argv)
+{
+    output_use_utf8();
+    struct shell shell = {0};
+    int at = 1;
+    int status = take_options(&shell, argc, argv, &at);
+    if (status != ARGUMENTS_READY) {
+        return status;
+    }
+    bool at_terminal = isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+    shell.mode = at < argc ? SHELL_ONE_COMMAND : at_terminal ? SHELL_TERMINAL : SHELL_SCRIPT;
+    events_init(&shell.events, shell.json, shell.mode == SHELL_TERMINAL);
+    if (shell.mode == SHELL_ONE_COMMAND) {
+        status = run_one(&shell, argc - at, argv + at);
+    } else {
+        status = at_terminal ? shell_run_terminal(&shell) : shell_run_script(&shell);
+    }
+    shell_free(&shell);
+    return status;
+}
+
+const struct command command_shell = {
+    .name = "shell",
+    .summary = "look at and change nodes, with the commands of zkCli.sh",
+    .help = "usage: paddock shell [-server HOSTS] [--json] [OPTION...] [COMMAND [ARGUMENT...]]\n"
+            "\n"
+            "Runs one COMMAND, or those on stdin: at a terminal with editing, history and Tab completion.\n"
+            "`paddock shell help` lists the commands. Results go to stdout; errors and events go to stderr.\n"
+            "Leaving ends the session, and so removes its ephemeral nodes.\n"
+            "\n"
+            "  --json                    print each result, error and event as one line of JSON\n"
+            "  -r                        the same as --read-only\n"
+            "\n" CONNECT_HELP "\n"
+            "Exit status: 0; 1 if the command, or any command of a script, failed; 127 no such command.\n"
+            "\n"
+            "Examples: paddock shell -server zk1:2181 tree /services\n"
+            "          paddock shell set /config/web -f - <web.json\n",
+    .run = run,
+};

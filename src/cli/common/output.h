@@ -1,0 +1,43 @@
+/* Printing what came from a server. A pipe or a file gets the exact bytes. A terminal gets \xNN in place of
+ * control characters and broken UTF-8, so that a node cannot send it commands. */
+#pragma once
+
+#include "base/buf.h"
+
+#include <jansson.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* Makes text UTF-8 whatever the locale. Call it before threads start. */
+void output_use_utf8(void);
+
+/* In a function that ends in `format, ...`: sets `text` to what they spell, for the caller to free. */
+#define OUTPUT_FORMAT(text, format)                                                                          \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        (text) = output_vformat(format, arguments);                                                          \
+        va_end(arguments);                                                                                   \
+    } while (0)
+char *output_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+
+/* Writing to stderr flushes stdout first, so that the two keep their order. */
+void output_write(FILE *out, struct slice text);
+void output_printf(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
+/* One line on stderr, after the program's name. */
+void output_complain(const char *format, ...) PRINTF_LIKE(1, 2);
+/* False if any of stdout could not be written. It says why, unless the reader has merely gone. */
+bool output_flush(void);
+
+/* Appends one column of a line. Tabs and newlines in it are escaped too, wherever the line goes. */
+void output_put_column(struct buf *line, struct slice text);
+void output_put_base64(struct buf *out, struct slice bytes);
+
+/* Appends `value` as one line, and releases it. */
+void output_put_json(struct buf *out, json_t *value);
+/* A JSON string, in which any broken UTF-8 is escaped as on a terminal. */
+json_t *output_json_text(const char *text);
+/* An id as "0x1f", since many readers of JSON keep only 53 bits of a number. */
+json_t *output_json_hex(int64_t id);
+/* Sets "data" to a string or null, or "dataBase64" if the bytes are not UTF-8. */
+void output_json_set_data(json_t *object, struct slice data);

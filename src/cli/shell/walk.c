@@ -1,0 +1,135 @@
+#include "cli/shell/walk.h"
+
+#include "cli/shell/reply.h"
+
+#include <stdlib.h>
+
+enum { LISTINGS_AT_ONCE = 128 };
+
+char *walk_child_path(const char *parent, const char *name)
+{
+    return must_format("%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name);
+}
+
+/* On the callback thread, while the main thread waits. */
+static void on_listed(void *arg, const pdk_result *result)
+{
+    struct walk_node *node = arg;
+    node->status = result->status;
+    node->error = must_strdup(result->error);
+    node->stat = result->stat;
+    node->child_count = result->name_count;
+    const char **sorted = reply_sorted(result->names, result->name_count);
+    node->children = must_alloc((node->child_count + 1) * sizeof *node->children);
+    for (size_t i = 0; i < node->child_count; i++) {
+        node->children[i] = must_strdup(sorted[i]);
+    }
+    free(sorted);
+    (void)sem_post(node->listed);
+}
+
+static void list_all(const struct walk *walk, struct walk_node *nodes, size_t count)
+{
+    struct session *session = &walk->call->shell->session;
+    sem_t listed;
+    (void)sem_init(&listed, 0, 0);
+    size_t awaited = 0;
+    for (struct walk_node *node = nodes; node < nodes + count; node++) {
+        pdk_op op = pdk_op_of(PDK_OP_CHILDREN, node->path);
+        op.watcher = walk->watcher;
+        node->listed = &listed;
+        pdk_status status = pdk_submit(session->client, &op, session_deadline(session), on_listed, node);
+        if (status == PDK_OK) {
+            awaited++;
+        } else {
+            node->status = status;
+            node->error = must_strdup(pdk_error());
+        }
+    }
+    while (awaited > 0) {
+        awaited -= sem_wait(&listed) == 0;
+    }
+    (void)sem_destroy(&listed);
+}
+
+static void free_node(struct walk_node *node)
+{
+    for (size_t i = 0; i < node->child_count; i++) {
+        free(node->children[i]);
+    }
+    free(node->children);
+    free(node->error);
+    free(node->path);
+}
+
+static enum walk_next fail_with(struct walk *walk, pdk_status status, const char *path, const char *error)
+{
+    walk->failed = !reply_fail_with(walk->call, status, path, error);
+    return status == PDK_NO_AUTH || status == PDK_BAD_VERSION ? WALK_INTO : WALK_STOP;
+}
+
+enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path)
+{
+    return fail_with(walk, status, path, pdk_error());
+}
+
+static enum walk_next visit(struct walk *walk, struct walk_node *node)
+{
+    if (shell_interrupted(walk->call->shell)) {
+        walk->failed = !reply_refuse(walk->call, "Interrupted");
+        return WALK_STOP;
+    }
+    if (ferror(stdout)) {
+        walk->failed = true;
+        return WALK_STOP;
+    }
+    if (node->status == PDK_NO_NODE && node->parent) {
+        return WALK_PAST;
+    }
+    bool fine = node->status == PDK_OK || (node->status == PDK_NO_AUTH && walk->allows_forbidden);
+    if (!fine && fail_with(walk, node->status, node->path, node->error) == WALK_STOP) {
+        return WALK_STOP;
+    }
+    return walk->visit(walk, node);
+}
+
+/* These two give false to stop the walk. */
+static bool walk_children(struct walk *walk, const struct walk_node *parent);
+
+static bool walk_siblings(struct walk *walk, struct walk_node *nodes, size_t count)
+{
+    list_all(walk, nodes, count);
+    bool going = true;
+    for (struct walk_node *node = nodes; node < nodes + count; node++) {
+        enum walk_next next = going ? visit(walk, node) : WALK_STOP;
+        going = next == WALK_PAST || (next == WALK_INTO && walk_children(walk, node));
+        free_node(node);
+    }
+    return going;
+}
+
+static bool walk_children(struct walk *walk, const struct walk_node *parent)
+{
+    bool going = true;
+    for (size_t first = 0; going && first < parent->child_count; first += LISTINGS_AT_ONCE) {
+        size_t count = MIN(parent->child_count - first, LISTINGS_AT_ONCE);
+        struct walk_node *nodes = must_alloc(count * sizeof *nodes);
+        for (size_t i = 0; i < count; i++) {
+            nodes[i] = (struct walk_node){
+                .parent = parent,
+                .path = walk_child_path(parent->path, parent->children[first + i]),
+                .depth = parent->depth + 1,
+                .is_last = first + i + 1 == parent->child_count,
+            };
+        }
+        going = walk_siblings(walk, nodes, count);
+        free(nodes);
+    }
+    return going;
+}
+
+bool walk_run(struct walk *walk, const char *path)
+{
+    struct walk_node top = {.path = must_strdup(path), .is_last = true};
+    return walk_siblings(walk, &top, 1) && !walk->failed;
+}
