@@ -85,6 +85,8 @@ static int run_program(char **program, char **environment, int input_fd)
     status = child_finish(&child, pdk_after_ms(CHILD_GRACE_MS));
     if (child.stop_signal) {
         (void)raise(child.stop_signal); /* It was meant for us too, and strikes once the session is closed. */
+    }
+    if (child.stop_signal || child.interrupted) {
         return status;
     }
     if (status != 0) {

@@ -237,6 +237,7 @@ static void collect(struct child *child)
             follow_stop(child, WSTOPSIG(status));
         } else if (pid == child->pid) {
             child->ended = true;
+            child->interrupted = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
             child->status =
                 WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED_STATUS_BASE + WTERMSIG(status);
         } else if (pid == child->guard_pid && !WIFSTOPPED(status)) {
@@ -309,5 +310,10 @@ int child_finish(struct child *child, pdk_deadline kill_at)
         (void)child_wait(child, -1, PDK_FOREVER);
     }
     release(child);
+    if (child->interrupted) {
+        /* A shell breaks off its loop or script only for a command that died of Ctrl-C. A status is not
+         * enough. */
+        (void)raise(SIGINT);
+    }
     return child->status;
 }

@@ -27,8 +27,9 @@ struct child {
     int signal_fd, timer_fd, lifeline_fd, terminal_fd;
     sigset_t mask_before;
     bool ended;
-    int status;      /* once ended: its exit status, or 128 plus the signal */
-    int stop_signal; /* the last SIGHUP, SIGINT, SIGQUIT or SIGTERM that was passed on, or 0 */
+    bool interrupted; /* SIGINT ended it */
+    int status;       /* once ended: its exit status, or 128 plus the signal */
+    int stop_signal;  /* the last SIGHUP, SIGINT, SIGQUIT or SIGTERM that was passed on, or 0 */
 };
 
 /* Gives 0, or one of the statuses above with the reason on stderr. After 0, call child_finish. */
@@ -42,5 +43,6 @@ void child_kill_at(struct child *child, pdk_deadline when);
 bool child_wait(struct child *child, int wake_fd, pdk_deadline until);
 
 /* Sends SIGTERM to whatever is left of the group and SIGKILL at `kill_at`, waits until it is gone, and gives
- * the program's status. */
+ * the program's status. If SIGINT ended the program, it is raised for us too, and strikes when it is no
+ * longer held. */
 int child_finish(struct child *child, pdk_deadline kill_at);

@@ -101,7 +101,16 @@ void output_put_json(struct buf *out, json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);
     ASSERT(text);
-    buf_printf(out, "%s\n", text);
+    /* JSON allows DEL and the controls above it, but a terminal would be shown \xNN, which JSON does not. */
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        if (at[0] == 0x7f || (at[0] == 0xc2 && at[1] < 0xa0)) {
+            at += at[0] == 0xc2;
+            buf_printf(out, "\\u%04X", *at);
+        } else {
+            buf_put_u8(out, *at);
+        }
+    }
+    buf_put_u8(out, '\n');
     free(text);
     json_decref(value);
 }

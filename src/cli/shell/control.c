@@ -31,12 +31,6 @@ bool verb_quit(struct call *call)
     return true;
 }
 
-static bool starts_with_word(const char *line, const char *word)
-{
-    size_t length = strlen(word);
-    return strncasecmp(line, word, length) == 0 && strchr(" \t", line[length]);
-}
-
 bool verb_history(struct call *call)
 {
     const struct shell *shell = call->shell;
@@ -45,7 +39,7 @@ bool verb_history(struct call *call)
          number++) {
         const char *line = shell->lines[number % SHELL_LINES_KEPT];
         /* A script's output often goes to a log. */
-        const char *shown = starts_with_word(line, "addauth") ? "addauth (hidden)" : line;
+        const char *shown = strcasestr(line, "addauth") ? "addauth (hidden)" : line;
         reply_text(call, "%" PRId64 " - %s\n", number, shown);
         reply_item(call, "history",
                    json_pack("{s:I, s:o}", "number", (json_int_t)number, "command", output_json_text(shown)));
@@ -64,12 +58,14 @@ bool verb_redo(struct call *call)
     if (number < 0 || number >= own_number || own_number - number >= SHELL_LINES_KEPT) {
         return reply_refuse(call, "Command index out of range");
     }
-    const char *line = shell->lines[number % SHELL_LINES_KEPT];
-    if (starts_with_word(line, "redo")) {
+    if (shell->redoing) {
         return reply_refuse(call, "No redoing redos");
     }
     shell->line_count = own_number; /* The command takes the place of this one in the history. */
-    return shell_run_line(shell, line) == EXIT_SUCCESS;
+    shell->redoing = true;
+    int status = shell_run_line(shell, shell->lines[number % SHELL_LINES_KEPT]);
+    shell->redoing = false;
+    return status == EXIT_SUCCESS;
 }
 
 bool verb_version(struct call *call)

@@ -24,7 +24,7 @@ struct shell {
     char *server; /* the last one that `connect` named */
     struct session session;
     struct events events;
-    bool done;
+    bool done, redoing;
     /* For `history` and `redo`: line n, while it is kept, is at n % SHELL_LINES_KEPT. */
     char *lines[SHELL_LINES_KEPT];
     int64_t line_count;
