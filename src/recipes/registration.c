@@ -71,15 +71,26 @@ static void end(pdk_registration *registration, pdk_status status, const char *t
 
 static void handle_error(pdk_registration *registration, const pdk_result *result)
 {
+    /* With a node to keep or to remove, it goes on: what refuses it, such as a quota, may be mended. */
+    bool has_node = registration->registered || registration->finding == NODE_OURS;
+    bool persists = has_node && !registration->leaving && result->status != PDK_CLOSED;
     registration->finding = NODE_UNKNOWN;
     registration->in_doubt = registration->in_doubt || result->status == PDK_OUTCOME_UNKNOWN;
-    /* Once it has worked, what refuses it now, such as an ACL or a quota, may be mended. */
-    bool persists = registration->registered && !registration->leaving && result->status != PDK_CLOSED;
     if (status_is_passing(result->status) || persists) {
         registration->resting = true;
         agent_retry_later(&registration->agent);
     } else {
         end(registration, result->status, result->error);
+    }
+}
+
+static void refuse_sent(pdk_registration *registration, const pdk_result *result)
+{
+    failure_set(&registration->failure, result->status, "%s", result->error);
+    registration->refused_serial = registration->sent->serial;
+    if (registration->stored) {
+        free(registration->sent);
+        registration->sent = NULL;
     }
 }
 
@@ -93,11 +104,8 @@ static void on_created(void *arg, const pdk_result *result)
         registration->registered = true;
         registration->deadline = PDK_FOREVER;
     } else if (result->status != PDK_NODE_EXISTS) {
-        if (!status_is_passing(result->status) && registration->stored && registration->sent) {
-            failure_set(&registration->failure, result->status, "%s", result->error);
-            registration->refused_serial = registration->sent->serial;
-            free(registration->sent);
-            registration->sent = NULL;
+        if (!status_is_passing(result->status) && registration->sent) {
+            refuse_sent(registration, result);
         }
         handle_error(registration, result);
     }
@@ -166,7 +174,7 @@ static void on_inspected(void *arg, const pdk_result *result)
 static void submit(pdk_registration *registration, const pdk_op *op, pdk_result_cb answered)
 {
     registration->busy = true;
-    agent_submit(&registration->agent, op, registration->leaving ? PDK_FOREVER : registration->deadline,
+    agent_submit(&registration->agent, op, op->kind == PDK_OP_CREATE ? registration->deadline : PDK_FOREVER,
                  answered, registration);
 }
 
