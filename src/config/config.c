@@ -1,14 +1,12 @@
 #include "config/record.h"
 
 #include "base/log.h"
+#include "net/secret_file.h"
 #include "wire/protocol.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#define FILE_BYTES_MAX MIB
 #define FLAG_PREFIX "zookeeper."
 
 static const struct config defaults = {
@@ -43,18 +41,13 @@ static void set_defaults_without_file(struct config *config)
 int config_read_file(void *unused, const char *path, struct buf *text, struct error *err)
 {
     (void)unused;
-    FILE *file = fopen(path, "re");
-    if (!file) {
-        return error_set(err, errno, "%s", path);
+    struct slice contents;
+    if (secret_file_read(path, &contents, err)) {
+        return error_wrap(err, "%s", path);
     }
-    char chunk[4096];
-    for (size_t count = sizeof chunk; count == sizeof chunk && text->len <= FILE_BYTES_MAX;) {
-        count = fread(chunk, 1, sizeof chunk, file);
-        buf_put(text, chunk, count);
-    }
-    int rc = ferror(file) ? error_set(err, errno, "%s", path) : 0;
-    (void)fclose(file);
-    return text->len > FILE_BYTES_MAX ? error_invalid(err, "%s: it is larger than 1 MiB", path) : rc;
+    buf_put_slice(text, contents);
+    secret_file_free(contents);
+    return 0;
 }
 
 int config_read_properties(const struct config_inputs *inputs, const char *path,
@@ -222,12 +215,24 @@ int config_blame(const struct config *config, const void *field, struct error *e
                   : error_wrap(err, "the default %s", setting_key_of(config, field));
 }
 
+/* Items are ASCII words, so a no-break space parts them like any other. */
+static bool is_in_item(char byte)
+{
+    return (unsigned char)byte > ' ' && (unsigned char)byte <= '~' && byte != ',';
+}
+
 struct slice config_list_next(const char **rest)
 {
-    static const char separators[] = ", \t";
-    const char *item = *rest ? *rest + strspn(*rest, separators) : "";
-    *rest = item + strcspn(item, separators);
-    return slice_of(item, (size_t)(*rest - item));
+    const char *item = *rest ? *rest : "";
+    while (*item && !is_in_item(*item)) {
+        item++;
+    }
+    size_t length = 0;
+    while (is_in_item(item[length])) {
+        length++;
+    }
+    *rest = item + length;
+    return slice_of(item, length);
 }
 
 bool config_list_has(const char *comma_list, struct slice item)

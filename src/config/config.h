@@ -105,6 +105,8 @@ bool config_is_set(const struct config *config, const void *field);
 /* The settings in force as key=value lines, with secrets hidden; then a comment line for each key that was
  * accepted but has no meaning in Paddock. */
 void config_format(const struct config *config, struct buf *out);
+/* One such line, escaped so that it reads back the same. */
+void config_format_line(const char *key, const char *text, struct buf *out);
 
 bool config_list_has(const char *comma_list, struct slice item);
 /* Whether a four-letter word may be answered: `srvr` always, `isro` with read-only mode, else the whitelist.

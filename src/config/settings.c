@@ -281,7 +281,7 @@ int setting_apply(const struct setting *setting, struct property *property, stru
     return parse_value(setting, property, field, err) ? property_blame(property, err) : 0;
 }
 
-static void format_text(const char *key, const char *text, struct buf *out)
+void config_format_line(const char *key, const char *text, struct buf *out)
 {
     buf_printf(out, "%s=", key);
     for (; *text; text++) {
@@ -350,7 +350,7 @@ static void format_setting(const struct setting *setting, const void *field, str
         break;
     }
     if (text) {
-        format_text(setting->key, text, out);
+        config_format_line(setting->key, text, out);
     }
 }
 

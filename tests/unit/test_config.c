@@ -309,6 +309,7 @@ static void the_whitelist_decides_which_words_are_answered(void **state)
         {ALONE, "srvr", "ruok"},
         {ALONE "4lw.commands.whitelist=stat, ruok ,mntr # probes, isro", "ruok", "isro"},
         {ALONE "readonlymode.enabled=true\n4lw.commands.whitelist=conf", "isro", "cons"},
+        {ALONE "4lw.commands.whitelist=stat,\u00a0ruok", "ruok", "mntr"},
         {ALONE "4lw.commands.whitelist=*", "dump", NULL},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
@@ -324,7 +325,7 @@ static void endless_input_is_refused(void **state)
     (void)state;
     struct error err;
     assert_null(config_load("/dev/zero", &err));
-    assert_string_equal(err.text, "/dev/zero: it is larger than 1 MiB");
+    assert_string_equal(err.text, "/dev/zero: it is larger than the limit of 4 MiB");
 
     struct buf text = {0};
     for (int i = 0; i <= PROPERTIES_MAX; i++) {
