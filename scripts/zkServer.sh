@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Apache ZooKeeper's zkServer.sh, on Paddock. `paddock start --help` lists the variables that it honours.
+set -eu
+# shellcheck source=scripts/find-paddock.sh
+. "$(dirname "$(readlink -f "$0")")/find-paddock.sh"
+
+if [ $# -gt 1 ] && [ "$1" = --config ]; then
+    ZOOCFGDIR=$2
+    shift 2
+fi
+# A link to this script in an old installation's bin folder finds that installation's conf folder.
+export ZOOCFGDIR=${ZOOCFGDIR:-$(cd "$(dirname "$0")/.." && pwd)/conf}
+
+command=${1:-}
+shift || true
+case $command in
+start | stop | restart | status | check) exec "$PADDOCK" "$command" "$@" ;;
+start-foreground) exec "$PADDOCK" start --foreground "$@" ;;
+print-cmd) exec "$PADDOCK" start --print-cmd "$@" ;;
+version) exec "$PADDOCK" --version ;;
+# The original exits with 0 here too.
+*) echo "Usage: $0 [--config <conf-dir>] {start|start-foreground|stop|version|restart|status|print-cmd|check}" >&2 ;;
+esac

@@ -1,0 +1,278 @@
+#include "cli/command.h"
+#include "cli/control/invocation.h"
+#include "cli/control/launch.h"
+#include "cli/control/probe.h"
+#include "store/fs.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define HOST "127.0.0.1"
+
+/* Each kind of port has a run of ten, counted from the first client port. */
+enum { SERVERS_MAX = 9, ADMIN_PORTS = 10, QUORUM_PORTS = 20, ELECTION_PORTS = 30, ALL_PORTS = 40 };
+enum { ELECTION_POLL_MS = 50 };
+
+struct cluster {
+    int size, port;
+    char *folder;
+    bool temporary;
+    sigset_t signals; /* blocked, and taken when it suits us */
+    struct local_server {
+        char *config_path, *log_path;
+        struct launch launch; /* its pid is 0 while it does not run */
+    } servers[SERVERS_MAX];
+};
+
+static int parse_number(const char *option, const char *text, int most, int *number, struct error *err)
+{
+    char *end;
+    long parsed = strtol(text, &end, 10);
+    *number = (int)parsed;
+    return *end || parsed < 1 || parsed > most
+               ? error_invalid(err, "%s takes a number from 1 to %d", option, most)
+               : 0;
+}
+
+static int parse_arguments(struct cluster *cluster, int argc, char **argv, struct error *err)
+{
+    static const struct option options[] = {{"servers", required_argument, NULL, 's'},
+                                            {"port", required_argument, NULL, 'p'},
+                                            {"dir", required_argument, NULL, 'd'},
+                                            {0}};
+    int rc = 0;
+    for (int option; rc == 0 && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == 's') {
+            rc = parse_number("--servers", optarg, SERVERS_MAX, &cluster->size, err);
+        } else if (option == 'p') {
+            rc = parse_number("--port", optarg, UINT16_MAX - ALL_PORTS, &cluster->port, err);
+        } else if (option == 'd' && *optarg) {
+            free(cluster->folder);
+            cluster->folder = must_strdup(optarg);
+        } else {
+            rc = error_invalid(err, "see `paddock cluster --help`");
+        }
+    }
+    return rc == 0 && optind < argc ? error_invalid(err, "\"%s\" does not belong here", argv[optind]) : rc;
+}
+
+static int write_text(const char *path, const struct buf *text, struct error *err)
+{
+    struct fs_file *file = NULL;
+    int rc = fs_create(fs_posix(), path, &file, err);
+    rc = rc ? rc : fs_write(file, 0, buf_slice(text), err);
+    fs_close(file);
+    return rc;
+}
+
+static void format_config(const struct cluster *cluster, int index, const char *data_dir, struct buf *text)
+{
+    buf_printf(text, "# `paddock cluster` writes this file anew each time it runs.\n");
+    config_format_line("dataDir", data_dir, text);
+    buf_printf(text,
+               "tickTime=2000\nstandaloneEnabled=false\nextendedTypesEnabled=true\n"
+               "4lw.commands.whitelist=*\nadmin.serverPort=%d\n",
+               cluster->port + ADMIN_PORTS + index);
+    for (int i = 0; i < cluster->size; i++) {
+        int port = cluster->port + i;
+        buf_printf(text, "server.%d=" HOST ":%d:%d;" HOST ":%d\n", i + 1, port + QUORUM_PORTS,
+                   port + ELECTION_PORTS, port);
+    }
+}
+
+static int prepare_server(struct cluster *cluster, int index, struct error *err)
+{
+    struct local_server *server = &cluster->servers[index];
+    char *data_dir = must_format("%s/%d", cluster->folder, index + 1);
+    char *myid_path = must_format("%s/myid", data_dir);
+    struct buf config = {0};
+    struct buf myid = {0};
+    server->config_path = must_format("%s/zoo.cfg", data_dir);
+    server->log_path = must_format("%s/server.log", data_dir);
+    server->launch = (struct launch){.config_path = server->config_path,
+                                     .log_path = server->log_path,
+                                     .inherited_fd = -1,
+                                     .ends_with_us = true};
+    format_config(cluster, index, data_dir, &config);
+    buf_printf(&myid, "%d\n", index + 1);
+    bool failed = fs_make_dirs(fs_posix(), data_dir, err) || write_text(myid_path, &myid, err) ||
+                  write_text(server->config_path, &config, err);
+    buf_free(&config);
+    buf_free(&myid);
+    free(myid_path);
+    free(data_dir);
+    return failed ? err->code : 0;
+}
+
+static int choose_folder(struct cluster *cluster, struct error *err)
+{
+    if (!cluster->folder) {
+        const char *parent = environment_value("TMPDIR");
+        cluster->folder = must_format("%s/paddock-cluster-XXXXXX", parent ? parent : "/tmp");
+        cluster->temporary = mkdtemp(cluster->folder) != NULL;
+        return cluster->temporary ? 0 : error_set(err, errno, "make a temporary folder");
+    }
+    int found = 0;
+    for (bool exists = true; exists; found += exists) {
+        char *path = must_format("%s/%d/myid", cluster->folder, found + 1);
+        exists = access(path, F_OK) == 0;
+        free(path);
+    }
+    if (found != 0 && found != cluster->size) {
+        return error_invalid(err, "%s holds an ensemble of %d; use --servers %d, or another folder",
+                             cluster->folder, found, found);
+    }
+    return 0;
+}
+
+/* All are started before any is waited for, so that they take part in the same election. */
+static int start_servers(struct cluster *cluster, struct error *err)
+{
+    int rc = choose_folder(cluster, err);
+    int started = 0;
+    for (int i = 0; rc == 0 && i < cluster->size; i++) {
+        rc = prepare_server(cluster, i, err);
+    }
+    while (rc == 0 && started < cluster->size &&
+           (rc = launch_start(&cluster->servers[started].launch, err)) == 0) {
+        started++;
+    }
+    for (int i = 0; i < started; i++) {
+        if (launch_await(&cluster->servers[i].launch, err)) {
+            launch_show_log(&cluster->servers[i].launch);
+            rc = error_invalid(err, "server %d did not start", i + 1);
+        }
+    }
+    return rc;
+}
+
+/* Prints the table if every server that runs serves. */
+static bool announce(const struct cluster *cluster)
+{
+    struct probe probes[SERVERS_MAX];
+    bool led = false;
+    for (int i = 0; i < cluster->size; i++) {
+        probes[i] = (struct probe){.host = HOST, .port = (uint16_t)(cluster->port + i)};
+    }
+    probe_all(probes, (size_t)cluster->size);
+    for (int i = 0; i < cluster->size; i++) {
+        if (cluster->servers[i].launch.pid != 0 && probes[i].outcome != PROBE_SERVING) {
+            return false;
+        }
+        led |= probe_leads(&probes[i]);
+    }
+    if (!led) {
+        return false;
+    }
+    printf("ID  ROLE      PID      CLIENTS          CONSOLE                  LOG\n");
+    for (int i = 0; i < cluster->size; i++) {
+        printf("%-3d %-9s %-8d " HOST ":%-6d http://" HOST ":%-7d %s\n", i + 1, probes[i].mode,
+               cluster->servers[i].launch.pid, cluster->port + i, cluster->port + ADMIN_PORTS + i,
+               cluster->servers[i].log_path);
+    }
+    printf("\nexport PADDOCK_SERVER=");
+    for (int i = 0; i < cluster->size; i++) {
+        printf("%s" HOST ":%d", i ? "," : "", cluster->port + i);
+    }
+    printf("\n\nCtrl-C stops the ensemble%s.\n", cluster->temporary ? " and deletes its data" : "");
+    return true;
+}
+
+/* Returns how many still run. A dead one is left dead, since people kill them to see what happens. */
+static int reap_servers(struct cluster *cluster)
+{
+    int running = 0;
+    for (int i = 0; i < cluster->size; i++) {
+        struct local_server *server = &cluster->servers[i];
+        int wait_status;
+        if (server->launch.pid != 0 && waitpid(server->launch.pid, &wait_status, WNOHANG) > 0) {
+            char *end = process_describe_end(wait_status);
+            printf("Server %d %s. To bring it back: paddock server %s\n", i + 1, end, server->config_path);
+            free(end);
+            server->launch.pid = 0;
+        }
+        running += server->launch.pid != 0;
+    }
+    return running;
+}
+
+static int supervise(struct cluster *cluster, struct error *err)
+{
+    static const struct timespec poll_interval = {.tv_nsec = ELECTION_POLL_MS * 1000000L};
+    for (bool announced = false; reap_servers(cluster) > 0;) {
+        announced = announced || announce(cluster);
+        (void)fflush(stdout);
+        int signal = sigtimedwait(&cluster->signals, NULL, announced ? NULL : &poll_interval);
+        if (signal > 0 && signal != SIGCHLD) {
+            return 0;
+        }
+    }
+    return error_invalid(err, "no server is left");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void dismantle(struct cluster *cluster)
+{
+    for (struct local_server *server = cluster->servers; server < cluster->servers + SERVERS_MAX; server++) {
+        if (server->launch.pid > 0) {
+            (void)kill(server->launch.pid, SIGTERM);
+            (void)kill(server->launch.pid, SIGCONT);
+            (void)waitpid(server->launch.pid, NULL, 0);
+        }
+        free(server->config_path);
+        free(server->log_path);
+    }
+    if (cluster->temporary) {
+        (void)nftw(cluster->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    }
+    free(cluster->folder);
+}
+
+static int run(int argc, char **argv)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
+    struct cluster cluster = {.size = 3, .port = 2181};
+    struct error err;
+    (void)sigemptyset(&cluster.signals);
+    for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
+        (void)sigaddset(&cluster.signals, signals[i]);
+    }
+    (void)sigprocmask(SIG_BLOCK, &cluster.signals, NULL);
+
+    int status = EXIT_SUCCESS;
+    if (parse_arguments(&cluster, argc, argv, &err)) {
+        status = report_failure(&err, EXIT_USAGE);
+    } else if (start_servers(&cluster, &err) || supervise(&cluster, &err)) {
+        status = report_failure(&err, EXIT_FAILURE);
+    }
+    dismantle(&cluster);
+    return status;
+}
+
+const struct command command_cluster = {
+    .name = "cluster",
+    .summary = "run an ensemble on this machine, to try things out",
+    .help = "usage: paddock cluster [--servers N] [--port PORT] [--dir DIR]\n"
+            "\n"
+            "Runs an ensemble on 127.0.0.1 until Ctrl-C, and prints each server's address and pid once\n"
+            "they serve. A server that you kill stays down. Further settings go in JVMFLAGS, as in\n"
+            "JVMFLAGS=-Dzookeeper.reconfigEnabled=true.\n"
+            "\n"
+            "Options:\n"
+            "  --servers N      how many, from 1 to 9; default 3\n"
+            "  --port PORT      the first client port; default 2181. The consoles start at PORT+10,\n"
+            "                   and the servers' own ports at PORT+20 and PORT+30\n"
+            "  --dir DIR        keep the data here for next time; default a temporary folder\n",
+    .run = run,
+};

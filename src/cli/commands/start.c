@@ -1,0 +1,71 @@
+#include "cli/command.h"
+#include "cli/control/daemon.h"
+#include "cli/control/invocation.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void print_word(const char *word)
+{
+    (void)putchar('\'');
+    for (; *word; word++) {
+        printf(*word == '\'' ? "'\\%c'" : "%c", *word);
+    }
+    (void)putchar('\'');
+}
+
+static int print_command(const char *program, const char *config_path)
+{
+    print_word(program);
+    (void)fputs(config_path ? " server " : " server", stdout);
+    if (config_path) {
+        print_word(config_path);
+    }
+    (void)putchar('\n');
+    return EXIT_SUCCESS;
+}
+
+static int become_server(const char *program, const char *config_path)
+{
+    struct error err;
+    (void)execl(program, program, "server", config_path, NULL);
+    (void)error_set(&err, errno, "run %s", program);
+    return report_failure(&err, EXIT_FAILURE);
+}
+
+static int start(const struct invocation *invocation)
+{
+    const char *path = invocation->config_path;
+    invocation_announce(invocation);
+    if (!invocation->option) {
+        struct error err;
+        return daemon_start(invocation_load_config(path, true, &err), &err);
+    }
+    char *program = own_program();
+    int status = strcmp(invocation->option, "--foreground") == 0 ? become_server(program, path)
+                                                                 : print_command(program, path);
+    free(program);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    return invocation_run(argc, argv, "--foreground,--print-cmd", start);
+}
+
+const struct command command_start = {
+    .name = "start",
+    .summary = "start a server in the background",
+    .help =
+        "usage: paddock start [--config DIR] [--foreground | --print-cmd] [FILE]\n"
+        "\n"
+        "Starts a server in the background and returns once it listens, which may be before it has\n"
+        "a quorum. Exits with 1 if one is already running, or with the reason why it did not start.\n"
+        "\n"
+        "Options:\n" INVOCATION_OPTION_HELP "  --foreground     become the server instead, with no pid file\n"
+        "  --print-cmd      only print the command that would be run\n"
+        "\n" INVOCATION_HELP,
+    .run = run,
+};

@@ -1,0 +1,41 @@
+/* Finding zoo.cfg as zkServer.sh does, for the commands that act on a server of this machine. */
+#pragma once
+
+#include "config/config.h"
+
+/* For a command's help text. */
+#define INVOCATION_HELP                                                                                      \
+    "FILE is a path, or a name in the configuration folder. With no FILE and no such folder,\n"              \
+    "this means the server that `paddock server` runs without a file.\n"                                     \
+    "\n"                                                                                                     \
+    "Environment:\n"                                                                                         \
+    "  ZOOCFGDIR        the configuration folder, unless --config names it; its zookeeper-env.sh\n"          \
+    "                   and java.env are run first, and may set the variables below\n"                       \
+    "  ZOOCFG           FILE, if none is given; default zoo.cfg in that folder\n"                            \
+    "  JVMFLAGS         -D flags for settings that the file leaves out\n"                                    \
+    "  SERVER_JVMFLAGS  the same\n"                                                                          \
+    "  ZOOPIDFILE       the pid file; default zookeeper_server.pid in dataDir\n"                             \
+    "  ZOO_LOG_DIR      where a started server logs; default logs in dataDir\n"
+#define INVOCATION_OPTION_HELP "  --config DIR     the configuration folder\n"
+
+struct invocation {
+    char *config_path;  /* NULL for no file */
+    const char *option; /* which of the command's own options was given, or NULL */
+};
+
+/* Reads "[--config DIR] [OPTION] [FILE]", runs `command` and returns its exit status. `options` is a comma
+ * list. If the folder has scripts for the environment, a shell runs them and then the whole command line
+ * afresh. */
+int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *));
+
+/* Says on stderr which file is used, as zkServer.sh does. */
+void invocation_announce(const struct invocation *invocation);
+/* config_load, with its warnings on stderr as plain lines, or not at all. */
+struct config *invocation_load_config(const char *path, bool show_warnings, struct error *err);
+
+/* NULL if the variable is unset or empty. */
+const char *environment_value(const char *name);
+/* Prints "paddock: " and the error on stderr, after all that stdout holds, and returns `status`. */
+int report_failure(const struct error *err, int status);
+/* This program's own file, for the caller to free. */
+char *own_program(void);

@@ -1,0 +1,147 @@
+#include "cli/control/launch.h"
+
+#include "cli/control/invocation.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LOG_TAIL_BYTES = 8192 };
+
+int process_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+char *process_describe_end(int wait_status)
+{
+    return WIFEXITED(wait_status) ? must_format("exited with status %d", WEXITSTATUS(wait_status))
+                                  : must_format("was ended by signal %d", WTERMSIG(wait_status));
+}
+
+/* The server reports readiness as it does to systemd. Binding no name makes the kernel pick an abstract one.
+ */
+static int open_ready_socket(struct error *err)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    socklen_t size = sizeof address;
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) == 0 &&
+        getsockname(fd, (struct sockaddr *)&address, &size) == 0) {
+        address.sun_path[0] = '@';
+        if (setenv("NOTIFY_SOCKET", address.sun_path, 1) == 0) {
+            return fd;
+        }
+    }
+    (void)error_set(err, errno, "open a socket for the server to report to");
+    (void)close(fd);
+    return -1;
+}
+
+static _Noreturn void become_server(const struct launch *launch, char *program, int log_fd)
+{
+    sigset_t none;
+    (void)sigemptyset(&none);
+    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    (void)setsid();
+    if (launch->ends_with_us) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGTERM);
+    }
+    /* If our caller closed a standard descriptor, one of these two may be in its place. */
+    int first_unwanted = STDERR_FILENO + 1;
+    int inherited_fd = fcntl(launch->inherited_fd, F_DUPFD, first_unwanted);
+    log_fd = fcntl(log_fd, F_DUPFD, first_unwanted);
+    (void)dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    (void)dup2(log_fd, STDOUT_FILENO);
+    (void)dup2(log_fd, STDERR_FILENO);
+    /* A pipe or a lock that our caller left open must not live as long as the server. */
+    if (inherited_fd >= 0) {
+        (void)dup2(inherited_fd, first_unwanted++);
+    }
+    closefrom(first_unwanted);
+    (void)execl(program, program, "server", launch->config_path, NULL);
+    perror(program);
+    _exit(EXIT_FAILURE);
+}
+
+int launch_start(struct launch *launch, struct error *err)
+{
+    int log_fd = open(launch->log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0640);
+    if (log_fd < 0) {
+        return error_set(err, errno, "open %s", launch->log_path);
+    }
+    launch->log_offset = lseek(log_fd, 0, SEEK_END);
+    launch->ready_fd = open_ready_socket(err);
+    int rc = launch->ready_fd < 0 ? err->code : 0;
+    if (rc == 0) {
+        char *program = own_program();
+        launch->pid = fork();
+        if (launch->pid == 0) {
+            become_server(launch, program, log_fd);
+        }
+        if (launch->pid < 0) {
+            rc = error_set(err, errno, "start a process");
+            (void)close(launch->ready_fd);
+        }
+        free(program);
+    }
+    (void)close(log_fd);
+    return rc;
+}
+
+static bool hears_ready(int ready_fd, int process_fd)
+{
+    struct pollfd events[] = {{.fd = ready_fd, .events = POLLIN}, {.fd = process_fd, .events = POLLIN}};
+    for (;;) {
+        char message[256];
+        (void)poll(events, ARRAY_COUNT(events), -1);
+        if (events[1].revents) {
+            return false;
+        }
+        ssize_t size = recv(ready_fd, message, sizeof message, MSG_DONTWAIT);
+        if (size > 0 && memmem(message, (size_t)size, "READY=1", strlen("READY=1"))) {
+            return true;
+        }
+    }
+}
+
+void launch_show_log(const struct launch *launch)
+{
+    char tail[LOG_TAIL_BYTES];
+    int fd = open(launch->log_path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        off_t from = lseek(fd, 0, SEEK_END) - LOG_TAIL_BYTES;
+        ssize_t size = pread(fd, tail, sizeof tail, MAX(from, launch->log_offset));
+        (void)fwrite(tail, 1, (size_t)MAX(size, 0), stderr);
+        (void)close(fd);
+    }
+}
+
+int launch_await(struct launch *launch, struct error *err)
+{
+    int rc = 0;
+    int process_fd = process_open(launch->pid);
+    if (process_fd < 0) {
+        rc = error_set(err, errno, "watch process %d", launch->pid);
+        (void)kill(launch->pid, SIGTERM);
+    } else if (!hears_ready(launch->ready_fd, process_fd)) {
+        int wait_status = 0;
+        (void)waitpid(launch->pid, &wait_status, 0);
+        char *end = process_describe_end(wait_status);
+        rc = error_invalid(err, "the server %s; its log is %s", end, launch->log_path);
+        free(end);
+        launch->pid = 0;
+    }
+    (void)close(process_fd);
+    (void)close(launch->ready_fd);
+    return rc;
+}

@@ -1,0 +1,30 @@
+/* Running `paddock server` as a child, and learning whether it came up. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct launch {
+    const char *config_path; /* may be NULL */
+    const char *log_path;    /* its output is appended here */
+    int inherited_fd;        /* stays open in the server; -1 for none */
+    bool ends_with_us;       /* or else it outlives this process and its terminal */
+
+    /* Set by launch_start. */
+    pid_t pid;
+    int ready_fd;
+    off_t log_offset;
+};
+
+int launch_start(struct launch *launch, struct error *err);
+/* Follows every successful launch_start. Returns once the server listens, however long it takes to read its
+ * data. If it exits instead, it is reaped and `pid` becomes 0. */
+int launch_await(struct launch *launch, struct error *err);
+/* Copies to stderr the end of what it has logged since launch_start. */
+void launch_show_log(const struct launch *launch);
+
+/* A descriptor that is readable once the process has exited, or -1. */
+int process_open(pid_t pid);
+/* "exited with status 1" or "was ended by signal 9", for the caller to free. */
+char *process_describe_end(int wait_status);

@@ -1,0 +1,31 @@
+/* Asking servers for `srvr`, the one word that no whitelist can switch off. */
+#pragma once
+
+#include "net/net.h"
+
+enum { PROBE_REPLY_BYTES_MAX = 1024, PROBE_WAIT_S = 5 };
+
+enum probe_outcome {
+    PROBE_UNREACHABLE, /* no connection; `reason` says why */
+    PROBE_SILENT,      /* connected, and then nothing came in time */
+    PROBE_STRANGER,    /* what came is no ZooKeeper's answer */
+    PROBE_NOT_SERVING,
+    PROBE_SERVING,
+};
+
+struct probe {
+    const char *host;
+    uint16_t port; /* 0 passes it over */
+    struct net_tls *tls;
+
+    enum probe_outcome outcome;
+    char reason[256];
+    /* These are set while it serves. */
+    char mode[16];
+    uint64_t zxid, clients;
+};
+
+/* Asks all of them at once, and blocks for PROBE_WAIT_S at most. */
+void probe_all(struct probe *probes, size_t count);
+/* Whether it serves as a leader, or standalone. */
+bool probe_leads(const struct probe *probe);
