@@ -52,7 +52,7 @@ bench: setup-bench build-release
 demo: setup-demo all
 	$(PYTHON) apps/sale/demo.py build
 
-install: all
+install: setup-package all
 	DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(PREFIX)'
 
 deb: setup-package all

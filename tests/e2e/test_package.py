@@ -1,0 +1,138 @@
+"""The Debian package, unpacked outside the checkout, and `cmake --install`."""
+
+import gzip
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from harness import Ensemble
+
+
+def output(*command, cwd=None, **environment):
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300, cwd=cwd,
+                            env={**os.environ, **{key: str(value) for key, value in environment.items()}})
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def deb(source_dir, build_dir, tmp_path_factory):
+    return output(source_dir / "packaging/make-deb", build_dir, tmp_path_factory.mktemp("deb")).strip()
+
+
+@pytest.fixture(scope="module")
+def root(deb, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("root")
+    output("dpkg", "-x", deb, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(root):
+    with Ensemble(root / "usr/bin/paddock") as ensemble:
+        yield ensemble.servers[0]
+
+
+def commands(program):
+    listing = output(program, "--help").partition("Commands:\n")[2].partition("\n\n")[0]
+    return re.findall(r"(?m)^  ([a-z-]+) ", listing)
+
+
+def test_a_lock_is_taken_on_the_packaged_server(root, server):
+    token = output(root / "usr/bin/paddock", "lock", "--server", server.address, "/packaged", "--",
+                   "printenv", "PADDOCK_FENCING_TOKEN", cwd=root)
+    assert int(token) > 0
+
+
+def test_the_wrappers_find_the_packaged_program(root, server):
+    wrappers = root / "usr/share/paddock/bin"
+    assert output(wrappers / "zkServer.sh", "print-cmd", "/z.cfg") == f"'{root}/usr/bin/paddock' server '/z.cfg'\n"
+    assert output(wrappers / "zkServer.sh", "status", server.config).endswith("Mode: standalone\n")
+    assert output(wrappers / "zkCli.sh", "-server", server.address, "ls", "/zookeeper") == "[config, quota]\n"
+
+
+@pytest.fixture
+def example(source_dir, tmp_path):
+    """The README's C example, as a file outside the checkout."""
+    path = tmp_path / "example.c"
+    path.write_text((source_dir / "examples/lock.c").read_text())
+    return path
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-std=c11"], ["c++", "-x", "c++"]], ids=["c", "c++"])
+def test_the_example_builds_with_pkg_config_and_runs(root, server, example, compiler):
+    flags = output("pkg-config", "--cflags", "--libs", "paddock", PKG_CONFIG_PATH=root / "usr/lib/pkgconfig")
+    output(*compiler, "-Wall", "-Wextra", "-Werror", example, *shlex.split(flags), cwd=example.parent)
+    assert "libpaddock.so.0" in output("readelf", "--dynamic", example.parent / "a.out")
+    assert output(example.parent / "a.out", server.address, LD_LIBRARY_PATH=root / "usr/lib")
+
+
+def test_the_example_builds_with_the_cmake_package(root, server, example):
+    (example.parent / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.21)
+        project(example C)
+        find_package(paddock 0.1 REQUIRED)
+        add_executable(with_shared example.c)
+        target_link_libraries(with_shared paddock::paddock)
+        add_executable(with_static example.c)
+        target_link_libraries(with_static paddock::static)
+    """)
+    output("cmake", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={root}/usr", ".", cwd=example.parent)
+    output("ninja", cwd=example.parent)
+    for program in "with_shared", "with_static":
+        assert output(example.parent / program, server.address)
+
+
+@pytest.mark.parametrize("library, option", [("libpaddock.so.0", "--dynamic"), ("libpaddock.a", "--extern-only")])
+def test_the_library_exports_only_its_own_names(root, library, option):
+    names = re.findall(r"(?m)^\w+ [B-Z] (\S+)", output("nm", "--defined-only", option, root / "usr/lib" / library))
+    assert len(names) > 20 and [name for name in names if not name.startswith("pdk_")] == []
+
+
+def test_it_shares_no_file_with_debians_zookeeper(root, deb):
+    ours = {f"/{path.relative_to(root)}" for path in root.rglob("*") if path.is_symlink() or not path.is_dir()}
+    assert {"/etc/paddock/zoo.cfg", "/usr/bin/paddock-sale", "/usr/lib/systemd/system/paddock.service"} < ours
+    assert [path for path in ours if "paddock" not in path] == []
+    assert not ours & set(output("dpkg", "--listfiles", "zookeeper", "libzookeeper-java").splitlines())
+    depends = output("dpkg-deb", "--field", deb, "Depends")
+    assert "libuv1" in depends and "libsasl2-modules" in depends and "raft" not in depends
+
+
+def test_the_man_pages_are_clean_and_hold_every_option(root):
+    pages = {path.name.removesuffix(".gz"): path for path in (root / "usr/share/man").rglob("*.gz")}
+    assert {"paddock.1", "paddock-sale.1", "libpaddock.3", "paddock-zoo.cfg.5", "paddock-server.8"} < set(pages)
+    assert output("mandoc", "-Tlint", "-Wwarning", *pages.values()) == ""
+    for program in root / "usr/bin/paddock", root / "usr/bin/paddock-sale":
+        assert len(commands(program)) >= 3
+        for command in commands(program):
+            page = pages[f"{program.name}-{command}.{8 if command == 'server' else 1}"]
+            assert ".SH SYNOPSIS" in gzip.decompress(page.read_bytes()).decode(), command
+            shown = re.sub(r".\x08", "", output("mandoc", "-Tascii", "-Owidth=1000", page))
+            for option in re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", output(program, command, "--help")):
+                assert option in shown, command
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("paddock sta", ["start", "status"]),
+    ("paddock status --a", ["--all"]),
+    ("paddock --v", ["--version"]),
+    ("paddock-sale ru", ["rush"]),
+])
+def test_bash_completes_commands_and_options(root, line, expected):
+    script = """. "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _paddock "$1" "${!#}"; printf '%s\\n' "${COMPREPLY[@]}" """
+    completion = root / "usr/share/bash-completion/completions" / line.split()[0]
+    words = output("bash", "-c", script, "bash", completion, *line.split(), PATH=f"{root}/usr/bin:{os.environ['PATH']}")
+    assert words.split() == expected
+
+
+def test_systemd_accepts_the_unit_and_finds_it_hardened(build_dir, tmp_path):
+    output("cmake", "--install", build_dir, "--prefix", tmp_path)
+    unit = tmp_path / "lib/systemd/system/paddock.service"
+    assert f"ExecStart={tmp_path}/bin/paddock server /etc/paddock/zoo.cfg\n" in unit.read_text()
+    verified = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
+    assert verified.returncode == 0 and "paddock.service" not in verified.stderr
+    output("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
