@@ -31,6 +31,7 @@ class Side(NamedTuple):
 
 # A hold serves one buyer however many wait, so a longer queue would only make buyers time out.
 ONE_BY_ONE = Side("Apache ZooKeeper, `--batch 1`", ("--batch", "1"), 50)
+WARM_UP = ONE_BY_ONE._replace(name="warming the JVMs", buyers=150)
 DEFAULT = Side("Paddock, default settings", (), 1000)
 
 
@@ -54,7 +55,7 @@ def main(build: Path, names: list[str]) -> int:
     with ExitStack() as stack:
         stores = [stack.enter_context(STORES[name]()) for name in names]
         with Ensemble(APACHE, 3) as apache:
-            measure(build, stores[-1], apache, ONE_BY_ONE)  # The JVMs need more warming than one rush.
+            measure(build, stores[-1], apache, WARM_UP)
             slow = [measure(build, store, apache, ONE_BY_ONE) for store in stores]
         with Ensemble(build / "paddock", 3) as paddock:
             fast = [measure(build, store, paddock, DEFAULT) for store in stores]

@@ -37,11 +37,16 @@ void report(const char *format, ...)
     va_end(arguments);
 }
 
+void out_of_memory(void)
+{
+    report("out of memory");
+    abort();
+}
+
 void *must(void *allocated)
 {
     if (!allocated) {
-        report("out of memory");
-        abort();
+        out_of_memory();
     }
     return allocated;
 }

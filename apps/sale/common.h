@@ -21,7 +21,10 @@ bool problem_set(struct problem *problem, const char *format, ...) PRINTF_LIKE(2
 /* Writes one line to stderr. */
 void report(const char *format, ...) PRINTF_LIKE(1);
 
-/* Returns what an allocation gave, and ends the process if that is NULL. The store stays consistent. */
+/* Ends the process. To the store and the other instances that is a crash like any other. */
+_Noreturn void out_of_memory(void);
+
+/* Returns what an allocation gave, unless that is NULL. */
 void *must(void *allocated) __attribute__((returns_nonnull));
 
 /* Accepts decimal digits and nothing else. */

@@ -1,38 +1,39 @@
 #include "rush/crowd.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 enum {
-    STACK_BYTES = 256 * 1024,
-    FILES_PER_BUYER = 3, /* its connection, and the pair of sockets by which libcurl can be woken */
+    FILES_PER_BUYER = 3, /* its connection, and a pair of sockets that a multi handle opens */
     SPARE_FILES = 64,
-    PROGRESS_INTERVAL_S = 1,
+    EVENTS_PER_WAIT = 256,
+    TICK_MS = 50, /* how often libcurl may look at its timeouts */
+    PROGRESS_INTERVAL_MS = 1000,
 };
 
 struct crowd {
     const struct settings *settings;
     char *urls[URLS_MAX];
-    sem_t gate; /* the buyers wait here until all are ready */
-    bool called_off;
-    int64_t started_ns;
-    atomic_size_t ended, orders;
-    atomic_bool reported[ANSWER_KINDS];
+    int epoll_fd;
+    struct buyer *buyers;
+    int64_t started_ns, total, ended, orders;
+    bool reported[ANSWER_KINDS];
 };
 
+/* Each has a multi handle of its own, since a shared one searches all connections for every request. */
 struct buyer {
     struct crowd *crowd;
-    struct attempt *attempts;
+    CURLM *multi;
+    CURL *request;
     size_t instance;
-    CURL *curl;
-    pthread_t thread;
+    struct attempt *attempt, *end; /* the one in progress, and past the last */
+    int64_t timer_ns;              /* when libcurl wants to be called */
 };
 
 /* A URL without a path stands for the product's orders there. The caller frees the result with curl_free. */
@@ -100,101 +101,163 @@ static enum answer classify(CURLcode code, long status)
     }
 }
 
-static void attempt_once(struct buyer *buyer, struct attempt *attempt)
+/* An event carries the buyer's index and the socket. */
+static int on_socket(CURL *request, curl_socket_t fd, int wanted, void *arg, void *socket_arg)
+{
+    (void)request, (void)socket_arg;
+    const struct buyer *buyer = arg;
+    int epoll_fd = buyer->crowd->epoll_fd;
+    struct epoll_event event = {
+        .events = (wanted & CURL_POLL_IN ? EPOLLIN : 0U) | (wanted & CURL_POLL_OUT ? EPOLLOUT : 0U),
+        .data.u64 = (uint64_t)(buyer - buyer->crowd->buyers) << 32 | (uint32_t)fd,
+    };
+    if (wanted == CURL_POLL_REMOVE) {
+        (void)epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    } else if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
+        (void)epoll_ctl(epoll_fd, EPOLL_CTL_MOD, fd, &event); /* If this fails too, the request times out. */
+    }
+    return 0;
+}
+
+static int on_timer(CURLM *multi, long timeout_ms, void *arg)
+{
+    (void)multi;
+    ((struct buyer *)arg)->timer_ns = timeout_ms < 0 ? INT64_MAX : monotonic_ns() + timeout_ms * NS_PER_MS;
+    return 0;
+}
+
+static void record_answer(struct buyer *buyer, CURLcode code)
 {
     struct crowd *crowd = buyer->crowd;
-    attempt->sent_ns = monotonic_ns() - crowd->started_ns;
-    CURLcode code = curl_easy_perform(buyer->curl);
-    attempt->ended_ns = monotonic_ns() - crowd->started_ns;
     long status = 0;
-    (void)curl_easy_getinfo(buyer->curl, CURLINFO_RESPONSE_CODE, &status);
-    attempt->answer = classify(code, status);
-    crowd->orders += attempt->answer == ANSWER_ORDER;
+    (void)curl_easy_getinfo(buyer->request, CURLINFO_RESPONSE_CODE, &status);
+    enum answer answer = classify(code, status);
+    buyer->attempt->answer = answer;
+    buyer->attempt->ended_ns = monotonic_ns() - crowd->started_ns;
+    crowd->orders += answer == ANSWER_ORDER;
     crowd->ended++;
-    if (attempt->answer >= ANSWER_OTHER && !atomic_exchange(&crowd->reported[attempt->answer], true)) {
-        if (code == CURLE_OK) {
-            report("instance %zu answers with status %ld", buyer->instance + 1, status);
-        } else {
-            report("instance %zu: %s", buyer->instance + 1, curl_easy_strerror(code));
+    if (answer == ANSWER_OTHER && !crowd->reported[answer]) {
+        report("instance %zu answers with status %ld", buyer->instance + 1, status);
+    } else if (code != CURLE_OK && !crowd->reported[answer]) {
+        report("instance %zu: %s", buyer->instance + 1, curl_easy_strerror(code));
+    }
+    crowd->reported[answer] = true;
+}
+
+static void begin_attempt(struct buyer *buyer)
+{
+    buyer->attempt->sent_ns = monotonic_ns() - buyer->crowd->started_ns;
+    if (curl_multi_add_handle(buyer->multi, buyer->request) != CURLM_OK) {
+        out_of_memory();
+    }
+}
+
+/* Lets libcurl work, and goes on to the buyer's next request whenever one ends. */
+static void advance(struct buyer *buyer, curl_socket_t fd, int events)
+{
+    while (buyer->attempt < buyer->end) {
+        int count;
+        (void)curl_multi_socket_action(buyer->multi, fd, events, &count);
+        const CURLMsg *done = curl_multi_info_read(buyer->multi, &count);
+        if (!done) {
+            return;
+        }
+        record_answer(buyer, done->data.result);
+        (void)curl_multi_remove_handle(buyer->multi, buyer->request);
+        if (++buyer->attempt < buyer->end) {
+            begin_attempt(buyer);
+        }
+        fd = CURL_SOCKET_TIMEOUT;
+        events = 0;
+    }
+}
+
+static void advance_ready(struct crowd *crowd)
+{
+    struct epoll_event events[EVENTS_PER_WAIT];
+    int count = epoll_wait(crowd->epoll_fd, events, EVENTS_PER_WAIT, TICK_MS);
+    for (int i = 0; i < count; i++) {
+        advance(&crowd->buyers[events[i].data.u64 >> 32], (curl_socket_t)(uint32_t)events[i].data.u64,
+                (events[i].events & EPOLLIN ? CURL_CSELECT_IN : 0) |
+                    (events[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0));
+    }
+}
+
+static void advance_due(struct crowd *crowd, int64_t now_ns)
+{
+    for (struct buyer *buyer = crowd->buyers; buyer < crowd->buyers + crowd->settings->buyers; buyer++) {
+        if (buyer->timer_ns <= now_ns) {
+            advance(buyer, CURL_SOCKET_TIMEOUT, 0);
         }
     }
 }
 
-static void *buy(void *arg)
+static void show_progress(const struct crowd *crowd)
 {
-    struct buyer *buyer = arg;
-    while (sem_wait(&buyer->crowd->gate) != 0) {
-    }
-    for (int64_t i = 0; !buyer->crowd->called_off && i < buyer->crowd->settings->requests; i++) {
-        attempt_once(buyer, &buyer->attempts[i]);
-    }
-    return NULL;
+    (void)fprintf(stderr, "%" PRId64 " of %" PRId64 " requests, %" PRId64 " orders%c", crowd->ended,
+                  crowd->total, crowd->orders,
+                  crowd->ended < crowd->total && isatty(STDERR_FILENO) ? '\r' : '\n');
 }
 
-/* Returns how many it could start. */
-static size_t start_buyers(struct crowd *crowd, struct buyer *buyers, struct attempt *attempts,
-                           struct problem *problem)
+static void run_to_end(struct crowd *crowd)
+{
+    crowd->started_ns = monotonic_ns();
+    for (int64_t i = 0; i < crowd->settings->buyers; i++) {
+        begin_attempt(&crowd->buyers[i]);
+        advance(&crowd->buyers[i], CURL_SOCKET_TIMEOUT, 0);
+    }
+    int64_t tick_ns = crowd->started_ns;
+    int64_t progress_ns = crowd->started_ns;
+    while (crowd->ended < crowd->total) {
+        advance_ready(crowd);
+        int64_t now_ns = monotonic_ns();
+        if (now_ns - tick_ns >= TICK_MS * NS_PER_MS) {
+            tick_ns = now_ns;
+            advance_due(crowd, now_ns);
+        }
+        if (now_ns - progress_ns >= PROGRESS_INTERVAL_MS * NS_PER_MS && crowd->ended < crowd->total) {
+            progress_ns = now_ns;
+            show_progress(crowd);
+        }
+    }
+    show_progress(crowd);
+}
+
+static void buyer_open(struct crowd *crowd, size_t index, struct attempt *attempts)
 {
     const struct settings *settings = crowd->settings;
-    pthread_attr_t attributes;
-    (void)pthread_attr_init(&attributes);
-    (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    size_t count = 0;
-    for (; count < (size_t)settings->buyers; count++) {
-        struct buyer *buyer = &buyers[count];
-        buyer->crowd = crowd;
-        buyer->attempts = &attempts[count * (size_t)settings->requests];
-        buyer->instance = count % settings->url_count;
-        buyer->curl = new_request(crowd->urls[buyer->instance], count + 1, settings->timeout_ms);
-        int code = pthread_create(&buyer->thread, &attributes, buy, buyer);
-        if (code != 0) {
-            curl_easy_cleanup(buyer->curl);
-            problem_set(problem, "start buyer %zu: %s", count + 1, strerror(code));
-            crowd->called_off = true;
-            break;
-        }
-    }
-    (void)pthread_attr_destroy(&attributes);
-    return count;
-}
-
-static void show_progress(struct crowd *crowd, char end)
-{
-    (void)fprintf(stderr, "%zu of %" PRId64 " requests, %zu orders%c", (size_t)crowd->ended,
-                  crowd->settings->buyers * crowd->settings->requests, (size_t)crowd->orders, end);
-}
-
-static void wait_for_buyers(struct crowd *crowd, struct buyer *buyers, size_t count)
-{
-    char end = isatty(STDERR_FILENO) ? '\r' : '\n';
-    struct timespec next;
-    (void)clock_gettime(CLOCK_REALTIME, &next);
-    next.tv_sec += PROGRESS_INTERVAL_S;
-    for (size_t i = 0; i < count; i++) {
-        while (pthread_timedjoin_np(buyers[i].thread, NULL, &next) != 0) {
-            show_progress(crowd, end);
-            next.tv_sec += PROGRESS_INTERVAL_S;
-        }
-    }
-    show_progress(crowd, '\n');
+    struct buyer *buyer = &crowd->buyers[index];
+    buyer->crowd = crowd;
+    buyer->instance = index % settings->url_count;
+    buyer->attempt = attempts + index * (size_t)settings->requests;
+    buyer->end = buyer->attempt + settings->requests;
+    buyer->request = new_request(crowd->urls[buyer->instance], index + 1, settings->timeout_ms);
+    buyer->multi = must(curl_multi_init());
+    (void)curl_multi_setopt(buyer->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+    (void)curl_multi_setopt(buyer->multi, CURLMOPT_SOCKETDATA, buyer);
+    (void)curl_multi_setopt(buyer->multi, CURLMOPT_TIMERFUNCTION, on_timer);
+    (void)curl_multi_setopt(buyer->multi, CURLMOPT_TIMERDATA, buyer);
 }
 
 static bool run_buyers(struct crowd *crowd, struct attempt *attempts, struct problem *problem)
 {
-    struct buyer *buyers = must(calloc((size_t)crowd->settings->buyers, sizeof *buyers));
-    (void)sem_init(&crowd->gate, 0, 0);
-    size_t count = start_buyers(crowd, buyers, attempts, problem);
-    crowd->started_ns = monotonic_ns();
-    for (size_t i = 0; i < count; i++) {
-        (void)sem_post(&crowd->gate);
+    crowd->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (crowd->epoll_fd < 0) {
+        return problem_set(problem, "epoll: %s", strerror(errno));
     }
-    wait_for_buyers(crowd, buyers, count);
+    size_t count = (size_t)crowd->settings->buyers;
+    crowd->buyers = must(calloc(count, sizeof *crowd->buyers));
     for (size_t i = 0; i < count; i++) {
-        curl_easy_cleanup(buyers[i].curl);
+        buyer_open(crowd, i, attempts);
     }
-    (void)sem_destroy(&crowd->gate);
-    free(buyers);
-    return !crowd->called_off;
+    run_to_end(crowd);
+    for (size_t i = 0; i < count; i++) {
+        curl_easy_cleanup(crowd->buyers[i].request);
+        (void)curl_multi_cleanup(crowd->buyers[i].multi);
+    }
+    free(crowd->buyers);
+    (void)close(crowd->epoll_fd);
+    return true;
 }
 
 bool crowd_run(const struct settings *settings, struct attempt *attempts, struct problem *problem)
@@ -210,7 +273,7 @@ bool crowd_run(const struct settings *settings, struct attempt *attempts, struct
     if (code != CURLE_OK) {
         return problem_set(problem, "libcurl: %s", curl_easy_strerror(code));
     }
-    struct crowd crowd = {.settings = settings};
+    struct crowd crowd = {.settings = settings, .total = settings->buyers * settings->requests};
     bool ran = true;
     for (size_t i = 0; ran && i < settings->url_count; i++) {
         crowd.urls[i] = complete_url(settings->urls[i], settings->product, problem);

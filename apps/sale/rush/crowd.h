@@ -1,4 +1,4 @@
-/* The buyers. Each is a thread with one connection, and sends its next request once the last is answered. */
+/* The buyers. Each has one connection, and sends its next request once the last is answered. */
 #pragma once
 
 #include "settings.h"
