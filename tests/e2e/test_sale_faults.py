@@ -52,8 +52,9 @@ class Link(socketserver.ThreadingTCPServer):
             client.shutdown(socket.SHUT_RDWR)
             self.deliver.wait(120)
         if self.fault != "request":
-            upstream.sendall(commit)
-            upstream.recv(1 << 20)
+            with suppress(ConnectionError):
+                upstream.sendall(commit)
+                upstream.recv(1 << 20)
             self.delivered.set()
 
     def server_close(self):
@@ -109,8 +110,8 @@ def test_a_commit_that_cannot_be_settled_is_not_called_a_refusal(shop, sale_stor
     assert sale_store.stock(13) == 4
 
 
-@pytest.mark.parametrize("sale_store", ["redis"], indirect=True)
-def test_a_commit_that_arrives_after_the_refusal_is_fenced_out(shop, sale_store):
+@on_servers
+def test_a_commit_that_arrives_after_the_refusal_does_not_land(shop, sale_store):
     shop.stock(14, 1)
     link = shop.enter_context(Link(sale_store, "late", then_down=True))
     pending = shop.serve("--store", link.url, *PATIENT).send_order(14)

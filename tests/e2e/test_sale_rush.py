@@ -46,15 +46,6 @@ def freeze_in_mid_sale(instance, locks, product):
     wait_until(frozen_with_lock, "the instance to hold the lock")
 
 
-def kill_leader_in_mid_sale(shop, store, ensemble, product):
-    leader = ensemble.leader()
-    _, rush = start(shop, product)
-    wait_until(lambda: store.stock(product) < STOCK, "the first orders")
-    leader.kill()
-    assert store.stock(product) > 0, "the sale was over before the leader died"
-    assert_sold_exactly(rush_result(rush), store, product)
-
-
 def test_exactly_the_stock_is_sold(shop, sale_store):
     _, rush = start(shop, 1)
     result = rush_result(rush)
@@ -63,8 +54,13 @@ def test_exactly_the_stock_is_sold(shop, sale_store):
 
 
 def test_a_killed_leader_gives_only_200_and_409(shop, sale_store, sale_ensemble):
+    leader = sale_ensemble.leader()
+    _, rush = start(shop, 2)
+    wait_until(lambda: sale_store.stock(2) < STOCK, "the first orders")
     try:
-        kill_leader_in_mid_sale(shop, sale_store, sale_ensemble, 2)
+        leader.kill()
+        assert sale_store.stock(2) > 0, "the sale was over before the leader died"
+        assert_sold_exactly(rush_result(rush), sale_store, 2)
     finally:
         sale_ensemble.start()
 

@@ -40,7 +40,8 @@ def test_every_way_to_buy(shop, sale_store):
     instance = shop.serve("--product", 31)
     for *request, user in ways:
         reply = instance.ask(*request)
-        assert (reply.status, reply.body.get("userid"), reply.headers["Cache-Control"]) == (200, user, "no-store"), request
+        assert (reply.status, reply.body.get("userid")) == (200, user), request
+        assert reply.headers["Cache-Control"] == "no-store"
     assert (len(sale_store.orders(31)), sale_store.stock(31)) == (len(ways), 0)
 
 
@@ -59,7 +60,7 @@ def test_bad_requests_get_their_cause_and_buy_nothing(shop, sale_store):
         ("POST", ORDERS, iter([b"x" * 3000] * 2), 400, "longer than 4096"),
         *[("GET", "/api/lock", None, {"Idempotency-Key": key}, 400, "Idempotency-Key") for key in ("", "k" * 256, "é")],
         ("GET", "/product/reduce", 400, "pid is missing"),
-        *[("GET", f"/stock/reduce/{product}", 400, "whole number") for product in ("", "-1", "31x", "9" * 19, "1" * 99)],
+        *[("GET", f"/stock/reduce/{pid}", 400, "whole number") for pid in ("", "-1", "31x", "9" * 19, "1" * 99)],
         ("GET", "/stock/reduce/32", 404, "no product 32"),
         ("GET", "/products/31/", 404, "no such route"),
         ("GET", ORDERS + "?userid=1", 405, "method"),

@@ -223,12 +223,12 @@ static void run_to_end(struct crowd *crowd)
     show_progress(crowd);
 }
 
-static void buyer_open(struct crowd *crowd, size_t index, struct attempt *attempts)
+static void buyer_open(struct crowd *crowd, size_t index, size_t instance, struct attempt *attempts)
 {
     const struct settings *settings = crowd->settings;
     struct buyer *buyer = &crowd->buyers[index];
     buyer->crowd = crowd;
-    buyer->instance = index % settings->url_count;
+    buyer->instance = instance;
     buyer->attempt = attempts + index * (size_t)settings->requests;
     buyer->end = buyer->attempt + settings->requests;
     buyer->request = new_request(crowd->urls[buyer->instance], index + 1, settings->timeout_ms);
@@ -247,8 +247,9 @@ static bool run_buyers(struct crowd *crowd, struct attempt *attempts, struct pro
     }
     size_t count = (size_t)crowd->settings->buyers;
     crowd->buyers = must(calloc(count, sizeof *crowd->buyers));
-    for (size_t i = 0; i < count; i++) {
-        buyer_open(crowd, i, attempts);
+    for (size_t i = 0, instance = 0; i < count; i++) {
+        buyer_open(crowd, i, instance, attempts);
+        instance = instance + 1 < crowd->settings->url_count ? instance + 1 : 0;
     }
     run_to_end(crowd);
     for (size_t i = 0; i < count; i++) {

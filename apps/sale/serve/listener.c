@@ -6,20 +6,26 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool resolve(const char *address, struct addrinfo **found, struct problem *problem)
+/* The caller frees the result. */
+static struct addrinfo *resolve(const char *address, struct problem *problem)
 {
     const char *colon = strrchr(address, ':');
     int64_t port;
     if (!colon || !parse_number(colon + 1, 0, UINT16_MAX, &port)) {
-        return problem_set(problem, "--listen must be HOST:PORT, such as 127.0.0.1:8080");
+        problem_set(problem, "--listen must be HOST:PORT, such as 127.0.0.1:8080");
+        return NULL;
     }
     size_t length = (size_t)(colon - address);
     size_t bracket = length >= 2 && address[0] == '[' && colon[-1] == ']' ? 1 : 0;
     char *host = must(strndup(address + bracket, length - 2 * bracket));
+    struct addrinfo *found = NULL;
     int code = getaddrinfo(*host ? host : "0.0.0.0", colon + 1,
-                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, found);
+                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     free(host);
-    return code == 0 || problem_set(problem, "listen on %s: %s", address, gai_strerror(code));
+    if (code != 0) {
+        problem_set(problem, "listen on %s: %s", address, gai_strerror(code));
+    }
+    return found;
 }
 
 static bool describe(struct listener *listener)
@@ -40,8 +46,8 @@ static bool describe(struct listener *listener)
 
 bool listener_open(struct listener *listener, const char *address, struct problem *problem)
 {
-    struct addrinfo *found = NULL;
-    if (!resolve(address, &found, problem)) {
+    struct addrinfo *found = resolve(address, problem);
+    if (!found) {
         return false;
     }
     int fd = listener->fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

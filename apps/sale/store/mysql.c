@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A sale never pauses inside a transaction, so one that does belongs to a frozen or cut-off instance. */
+enum { IDLE_TRANSACTION_S = 2 };
+
 struct connection {
     MYSQL *mysql;
     MYSQL_STMT *statements[SQL_STATEMENT_COUNT];
@@ -113,8 +116,8 @@ static bool set_up_session(struct store *store, unsigned timeout_s)
     (void)snprintf(
         sql, sizeof sql,
         "SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', "
-        "innodb_lock_wait_timeout = %u, lock_wait_timeout = %u /*M! , idle_transaction_timeout = %u */",
-        timeout_s, timeout_s, timeout_s);
+        "innodb_lock_wait_timeout = %u, lock_wait_timeout = %u /*M! , idle_transaction_timeout = %d */",
+        timeout_s, timeout_s, IDLE_TRANSACTION_S);
     return execute(store, sql) == STORE_OK;
 }
 
@@ -164,8 +167,8 @@ static const struct sql_dialect dialect = {
     .check_transactions = check_transactions,
     .begin = "START TRANSACTION",
     .table_options = "ENGINE=InnoDB CHARSET=utf8mb4 COLLATE=utf8mb4_bin", /* Keys may differ only in case. */
-    .own_text[SQL_RAISE_TOKEN] = "INSERT INTO paddock_sale_token (pid, token) VALUES (?, ?) "
-                                 "ON DUPLICATE KEY UPDATE token = GREATEST(token, VALUES(token))",
+    .own_text[SQL_RAISE_TOKEN] = ("INSERT INTO paddock_sale_token (pid, token) VALUES (?, ?) "
+                                  "ON DUPLICATE KEY UPDATE token = GREATEST(token, VALUES(token))"),
 };
 
 const struct store_driver store_mysql = {

@@ -1,6 +1,7 @@
 /* The store in Redis. Its logic is in redis.lua; this file carries arguments there and results back. */
 #include "store/driver.h"
 
+#include <errno.h>
 #include <hiredis.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -51,7 +52,8 @@ static redisReply *command(struct store *store, const char **words, size_t count
     if (reply && reply->type != REDIS_REPLY_ERROR) {
         return reply;
     }
-    fail(store, reply ? reply->str : context->errstr);
+    bool timed_out = context->err == REDIS_ERR_IO && errno == EAGAIN;
+    fail(store, reply ? reply->str : timed_out ? "no answer in time" : context->errstr);
     freeReplyObject(reply);
     return NULL;
 }

@@ -39,8 +39,8 @@ static const char *const common_text[SQL_STATEMENT_COUNT] = {
     [SQL_RESET_TOKENS] = "DELETE FROM paddock_sale_token",
     [SQL_COUNT_ORDERS] = "SELECT COUNT(*) FROM `order` WHERE pid = ?",
     [SQL_HAS_ORDER] = "SELECT 1 FROM `order` WHERE id = ?",
-    [SQL_ADD_ORDER] = INSERT_ORDERS "(?, ?, ?)",
-    [SQL_ADD_ORDERS] = INSERT_ORDERS TWICE(TWICE(TWICE(TWICE(TWICE("(?, ?, ?)"))))),
+    [SQL_ADD_ORDER] = (INSERT_ORDERS "(?, ?, ?)"),
+    [SQL_ADD_ORDERS] = (INSERT_ORDERS TWICE(TWICE(TWICE(TWICE(TWICE("(?, ?, ?)")))))),
     [SQL_FIND_KEY] =
         "SELECT 1, order_id FROM paddock_sale_key WHERE pid = ? AND userid = ? AND request_key = ?",
     [SQL_ADD_KEY] = "INSERT INTO paddock_sale_key (pid, userid, request_key, order_id) VALUES (?, ?, ?, ?)",

@@ -109,8 +109,8 @@ static const struct sql_dialect dialect = {
     .table_options = "WITHOUT ROWID",
     .own_text[SQL_LOCK_PRODUCT] = "SELECT stock FROM product WHERE id = ?",
     .own_text[SQL_LOCK_TOKEN] = "SELECT token FROM paddock_sale_token WHERE pid = ?",
-    .own_text[SQL_RAISE_TOKEN] = "INSERT INTO paddock_sale_token (pid, token) VALUES (?, ?) "
-                                 "ON CONFLICT (pid) DO UPDATE SET token = MAX(token, excluded.token)",
+    .own_text[SQL_RAISE_TOKEN] = ("INSERT INTO paddock_sale_token (pid, token) VALUES (?, ?) "
+                                  "ON CONFLICT (pid) DO UPDATE SET token = MAX(token, excluded.token)"),
 };
 
 const struct store_driver store_sqlite = {
