@@ -38,7 +38,7 @@ def sell(program: Path, store: Store, ensemble: Ensemble, product: int, lock: st
             leader.kill()
             say(f"Killed the leader, server {leader.myid}, with {store.stock(product):,} phones left.")
         say(rush.communicate()[0])
-        return rush.returncode == 0
+    return rush.returncode == 0
 
 
 def main(build: Path) -> int:
