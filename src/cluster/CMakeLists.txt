@@ -1,0 +1,1 @@
+paddock_library(cluster paddock_state paddock_store raft::raft)

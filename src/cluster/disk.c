@@ -1,0 +1,126 @@
+/* The log lane as the loop sees it: what has been asked of the disk, and what follows when that is done. */
+#include "cluster/internal.h"
+
+#include <errno.h>
+
+#define WINDOW_BYTES (512 * KIB)
+
+void disk_submit(struct cluster *cluster, struct store_job *job)
+{
+    if (store_job_lane(job) == STORE_LANE_LOG && cluster->log_jobs++ == 0) {
+        cluster->log_progress_ms = cluster->now_ms;
+    }
+    cluster->host.submit(cluster->host.arg, job);
+}
+
+void disk_submit_simple(struct cluster *cluster, enum store_job_kind kind, uint64_t index)
+{
+    struct store_job *job = store_job_new(kind);
+    job->index = index;
+    disk_submit(cluster, job);
+}
+
+void disk_save_meta(struct cluster *cluster)
+{
+    struct store_job *job = store_job_new(STORE_SAVE_META);
+    meta_encode(&cluster->meta, &job->bytes);
+    cluster->meta_writes++;
+    disk_submit(cluster, job);
+}
+
+void disk_append(struct cluster *cluster, struct log_entry **entries, size_t count)
+{
+    struct journal *journal = &cluster->journal;
+    if (entries[0]->index <= journal->last) {
+        ASSERT(entries[0]->index > cluster->committed);
+        journal_truncate(journal, entries[0]->index);
+    }
+    for (size_t i = 0; i < count; i++) {
+        journal_append(journal, entries[i]);
+    }
+    struct store_job *job = store_job_new(STORE_APPEND);
+    job->entries = entries;
+    job->entry_count = count;
+    job->index = cluster->committed;
+    job->tag = journal->last;
+    job->tag2 = journal->generation;
+    disk_submit(cluster, job);
+}
+
+void disk_close_window(struct log_window *window)
+{
+    if (window->fetched) {
+        store_job_free(window->fetched);
+        window->fetched = NULL;
+    }
+}
+
+/* An entry that was read before a truncation is still good if it has the term that the journal has there. */
+static const struct log_entry *find_in_window(const struct journal *journal, const struct log_window *window,
+                                              uint64_t index)
+{
+    const struct store_job *fetched = window->fetched;
+    if (fetched == NULL || index - fetched->entries[0]->index >= fetched->entry_count) {
+        return NULL;
+    }
+    const struct log_entry *entry = fetched->entries[index - fetched->entries[0]->index];
+    return entry->term == journal_term(journal, index) ? entry : NULL;
+}
+
+const struct log_entry *disk_entry(struct cluster *cluster, struct log_window *window, uint64_t reader_id,
+                                   uint64_t index)
+{
+    ASSERT(index >= cluster->journal.first && index <= cluster->journal.last);
+    const struct log_entry *entry = find_in_window(&cluster->journal, window, index);
+    if (entry) {
+        return entry;
+    }
+    disk_close_window(window);
+    entry = journal_cached(&cluster->journal, index);
+    if (entry == NULL && !window->loading) {
+        struct store_job *job = store_job_new(STORE_READ_ENTRIES);
+        job->index = index;
+        job->size = WINDOW_BYTES;
+        job->tag = reader_id;
+        window->loading = true;
+        disk_submit(cluster, job);
+    }
+    return entry;
+}
+
+bool disk_stalled(const struct cluster *cluster)
+{
+    return cluster->log_jobs > 0 &&
+           cluster->now_ms - cluster->log_progress_ms > 2 * (uint64_t)cluster->options.election_timeout_ms;
+}
+
+/* Takes the job. */
+static void fill_window(struct cluster *cluster, struct store_job *job)
+{
+    struct peer *peer = peer_find(cluster, job->tag);
+    struct log_window *window = peer ? &peer->feed.window : &cluster->apply_window;
+    window->loading = false;
+    disk_close_window(window);
+    window->fetched = job;
+    if (job->error) {
+        disk_close_window(window);
+    }
+}
+
+void disk_job_done(struct cluster *cluster, struct store_job *job)
+{
+    cluster->log_jobs--;
+    cluster->log_progress_ms = cluster->now_ms;
+    if (job->error && (job->kind != STORE_READ_ENTRIES || job->error->code != ENOENT)) {
+        /* After a failed sync the kernel may have dropped the pages, so trying again would prove nothing. */
+        cluster_fail(cluster, "%s", job->error->text);
+    } else if (job->kind == STORE_READ_ENTRIES) {
+        fill_window(cluster, job);
+        return;
+    } else if (job->kind == STORE_SAVE_META && --cluster->meta_writes == 0) {
+        peers_release_held(cluster);
+    } else if (job->kind == STORE_APPEND && job->tag2 == cluster->journal.generation) {
+        cluster->journal.durable = MAX(cluster->journal.durable, job->tag);
+    }
+    store_job_free(job);
+}

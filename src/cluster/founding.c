@@ -1,0 +1,174 @@
+/* How a server with no history comes to belong to an ensemble.
+ *
+ * An empty server asks before it founds: it may be a wiped one that has forgotten its votes. If any peer has
+ * history it joins, and nothing counts on it until its registration has been committed by the others alone.
+ * No candidate that got a forgotten vote has that entry, so none of them can win any more. */
+#include "cluster/internal.h"
+
+/* How long a bare majority waits for the rest, one of which may have history or the highest id. */
+enum { FOUNDING_WAIT_MS = 1500, REMINDER_MS = 10000 };
+
+/* What the configured voters that answer have, this server among them. */
+struct census {
+    bool history;
+    size_t answering, seeded, disagreeing;
+    struct seed_rank best;
+    int64_t zxid_floor;
+    bool better_seed_undecided;
+};
+
+static void count_voter(struct census *census, const struct peer_status *ours,
+                        const struct peer_status *status)
+{
+    if (status->configured_hash != ours->configured_hash) {
+        census->disagreeing++;
+        return;
+    }
+    census->answering++;
+    census->seeded += status->seed.present;
+    census->zxid_floor = MAX(census->zxid_floor, status->zxid_floor);
+    if (seed_rank_compare(status->seed, census->best) > 0) {
+        census->best = status->seed;
+    }
+    census->better_seed_undecided |=
+        status->phase == PHASE_EMPTY && seed_rank_compare(status->seed, ours->seed) > 0;
+}
+
+static struct census take_census(const struct cluster *cluster, const struct roster *roster)
+{
+    struct census census = {0};
+    struct peer_status ours = own_status(cluster);
+    count_voter(&census, &ours, &ours);
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        const struct peer *peer = &cluster->peers[i];
+        /* A founder that has seen no election has nothing to lose yet. */
+        census.history |= peer->status.phase == PHASE_JOINING || peer->status.term > 1;
+        if (peer_answers(cluster, peer->id) && roster_votes(roster, peer->id)) {
+            count_voter(&census, &ours, &peer->status);
+        }
+    }
+    return census;
+}
+
+static void enter_phase(struct cluster *cluster, enum phase phase)
+{
+    cluster->meta.phase = phase;
+    disk_save_meta(cluster);
+    peers_send_status(cluster);
+}
+
+static void found(struct cluster *cluster, const struct roster *roster, const struct census *census)
+{
+    cluster->scratch.len = 0;
+    roster_encode(roster, &cluster->scratch);
+    struct log_entry **entries = must_alloc(sizeof(struct log_entry *));
+    entries[0] = log_entry_new(1, 1, ENTRY_ROSTER, buf_slice(&cluster->scratch), SLICE_NULL);
+    disk_append(cluster, entries, 1);
+    cluster->meta.term = 1;
+    cluster->meta.founders_hash = roster_hash(roster);
+    cluster->meta.seed_required = census->best;
+    cluster->meta.zxid_floor = census->zxid_floor;
+    enter_phase(cluster, PHASE_MEMBER);
+    if (!cluster->options.standalone) {
+        log_info("founding an ensemble of servers %s", roster_describe(roster).text);
+    }
+    engine_start(cluster);
+}
+
+static bool may_found(struct cluster *cluster, const struct roster *roster, const struct census *census)
+{
+    struct founding *founding = &cluster->founding;
+    bool all_answer = census->answering == roster_voters(roster);
+    /* Once anyone has data, an empty server is no evidence that there is none better. */
+    size_t counting = census->seeded > 0 ? census->seeded : census->answering;
+    if (!roster_votes(roster, own_id(cluster)) || (!all_answer && counting < roster_majority(roster))) {
+        founding->quorum_since_ms = NEVER;
+        return false;
+    }
+    founding->quorum_since_ms = MIN(founding->quorum_since_ms, cluster->now_ms);
+    /* The best seed founds first, or an election among the rest would leave it outside as a joiner. */
+    return !census->better_seed_undecided &&
+           (all_answer || cluster->now_ms >= founding->quorum_since_ms + FOUNDING_WAIT_MS);
+}
+
+static bool reminder_is_due(struct cluster *cluster)
+{
+    bool due = cluster->now_ms >= cluster->founding.remind_ms;
+    if (due) {
+        cluster->founding.remind_ms = cluster->now_ms + REMINDER_MS;
+    }
+    return due;
+}
+
+static void ask_peers(struct cluster *cluster)
+{
+    struct roster roster = roster_of_members(&cluster->options.members);
+    struct census census = take_census(cluster, &roster);
+    if (census.history) {
+        log_info(
+            "the ensemble has history and this server has none; it will not vote until it has caught up");
+        enter_phase(cluster, PHASE_JOINING);
+        engine_start(cluster);
+    } else if (may_found(cluster, &roster, &census)) {
+        found(cluster, &roster, &census);
+    } else if (reminder_is_due(cluster)) {
+        log_warn("waiting to found the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
+                 "server lines. It takes all of them, or a majority that is empty, or one that has data",
+                 roster_voters(&roster), census.answering, census.seeded, census.disagreeing);
+    }
+}
+
+static void finish_joining(struct cluster *cluster)
+{
+    uint64_t registration = cluster->forwarder.incarnation;
+    if (registration == 0 || cluster->journal.durable < registration) {
+        if (reminder_is_due(cluster)) {
+            log_warn("still joining: that takes a leader whose members include this server, and a majority "
+                     "without it");
+        }
+        return;
+    }
+    const struct roster *roster = current_roster(cluster);
+    bool reconfigured = cluster->machine->reconfig || state_stored_config(cluster->machine->state).data;
+    if (!reconfigured && roster_hash(roster) != cluster->meta.configured_hash) {
+        cluster_fail(cluster,
+                     "the ensemble's members are %s, and the server lines name others; correct the lines",
+                     roster_describe(roster).text);
+        return;
+    }
+    log_info("joined the ensemble");
+    enter_phase(cluster, PHASE_MEMBER);
+    cluster->host.members_changed(cluster->host.arg);
+}
+
+void founding_run(struct cluster *cluster)
+{
+    if (cluster->meta.phase == PHASE_EMPTY) {
+        ask_peers(cluster);
+    } else if (cluster->meta.phase == PHASE_JOINING) {
+        finish_joining(cluster);
+    }
+}
+
+void founding_adopt_ensemble(struct cluster *cluster, const struct message *from_leader)
+{
+    struct meta *meta = &cluster->meta;
+    if ((meta->ensemble_id == 0 && from_leader->ensemble_id != 0) ||
+        (meta->founders_hash == 0 && from_leader->founders_hash != 0)) {
+        meta->ensemble_id = meta->ensemble_id ? meta->ensemble_id : from_leader->ensemble_id;
+        meta->founders_hash = meta->founders_hash ? meta->founders_hash : from_leader->founders_hash;
+        disk_save_meta(cluster);
+    }
+}
+
+void founding_settle(struct cluster *cluster)
+{
+    if (!cluster_has_history(cluster)) {
+        return;
+    }
+    founding_adopt_ensemble(cluster, &(struct message){.ensemble_id = cluster->machine->ensemble_id});
+    if (cluster->meta.ensemble_id != cluster->machine->ensemble_id) {
+        cluster_fail(cluster,
+                     "the log is another ensemble's than the meta record; empty this server's data folders");
+    }
+}

@@ -1,0 +1,362 @@
+#include "cluster/machine.h"
+
+#include "base/log.h"
+#include "cluster/reconfig_request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* One entry being applied. */
+struct application {
+    struct machine *machine;
+    struct apply_context *context;
+    const struct machine_listener *listener;
+    struct state_context state;
+    struct reader in;
+};
+
+struct machine *machine_new(void)
+{
+    struct machine *machine = must_zalloc(sizeof *machine);
+    machine->state = state_new();
+    return machine;
+}
+
+static void drop_seed_loader(struct machine *machine)
+{
+    if (machine->seed_loader) {
+        state_loader_free(machine->seed_loader);
+        machine->seed_loader = NULL;
+    }
+}
+
+void machine_free(struct machine *machine)
+{
+    if (machine) {
+        drop_seed_loader(machine);
+        state_free(machine->state);
+        free(machine->reconfig);
+        buf_free(&machine->reply);
+        free(machine);
+    }
+}
+
+const struct origin *machine_origin(const struct machine *machine, uint64_t server_id)
+{
+    for (size_t i = 0; i < machine->origin_count; i++) {
+        if (machine->origins[i].server_id == server_id) {
+            return &machine->origins[i];
+        }
+    }
+    return NULL;
+}
+
+/* When all places are taken, the server that registered longest ago loses its own, and registers again. */
+static struct origin *place_for_origin(struct machine *machine)
+{
+    if (machine->origin_count < ROSTER_MAX) {
+        return &machine->origins[machine->origin_count++];
+    }
+    struct origin *oldest = machine->origins;
+    for (size_t i = 1; i < ROSTER_MAX; i++) {
+        oldest = machine->origins[i].incarnation < oldest->incarnation ? &machine->origins[i] : oldest;
+    }
+    return oldest;
+}
+
+static void apply_register(struct application *apply)
+{
+    struct machine *machine = apply->machine;
+    uint64_t server_id = reader_u64(&apply->in);
+    uint64_t nonce = reader_u64(&apply->in);
+    struct origin *origin = (struct origin *)machine_origin(machine, server_id);
+    if (!apply->in.failed && (origin == NULL || origin->nonce != nonce)) {
+        *(origin ? origin : place_for_origin(machine)) =
+            (struct origin){server_id, nonce, machine->applied, 0};
+    }
+}
+
+static void tell_session(const struct application *apply, int64_t id)
+{
+    if (apply->listener) {
+        apply->listener->session_changed(apply->listener->arg, id,
+                                         state_find_session(apply->machine->state, id));
+    }
+}
+
+static enum wire_error begin_reconfig(struct application *apply, const struct client_command *command,
+                                      const struct origin *origin, bool ours)
+{
+    struct error why;
+    struct pending_reconfig *change = must_alloc(sizeof *change);
+    enum wire_error error = reconfig_request_check(apply->machine, apply->state.rules, command, change, &why);
+    if (error != WIRE_OK) {
+        if (ours) {
+            log_warn("refused a reconfig: %s", why.text);
+        }
+        free(change);
+        return error;
+    }
+    change->server_id = origin->server_id;
+    change->incarnation = origin->incarnation;
+    apply->machine->reconfig = change;
+    apply->context->ensemble_changed = true;
+    return WIRE_OK;
+}
+
+static void apply_command(struct application *apply, const struct client_command *command,
+                          const struct origin *origin, bool ours)
+{
+    struct machine *machine = apply->machine;
+    struct outcome outcome = {.command = command};
+    machine->reply.len = 0;
+    switch (command->kind) {
+    case COMMAND_WRITE:
+        outcome.error = state_write(machine->state, &apply->state, &command->caller, command->opcode,
+                                    command->body, ours ? &machine->reply : NULL);
+        break;
+    case COMMAND_OPEN_SESSION:
+        outcome.session = state_open_session(machine->state, &apply->state, origin->server_id,
+                                             command->timeout_ms, command->password.data);
+        break;
+    case COMMAND_RESUME_SESSION:
+        outcome.session = state_resume_session(machine->state, command->caller.session_id,
+                                               command->timeout_ms, command->password);
+        break;
+    case COMMAND_RECONFIG:
+        outcome.error = begin_reconfig(apply, command, origin, ours);
+        outcome.deferred = outcome.error == WIRE_OK;
+        break;
+    }
+    if (ours) {
+        outcome.reply = outcome.error == WIRE_OK ? buf_slice(&machine->reply) : SLICE_NULL;
+        apply->listener->command_applied(apply->listener->arg, &outcome);
+    }
+    if (outcome.session) {
+        tell_session(apply, outcome.session->id);
+    } else if (command->opcode == WIRE_CLOSE_SESSION && outcome.error == WIRE_OK) {
+        tell_session(apply, command->caller.session_id);
+    }
+}
+
+/* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
+static void apply_batch(struct application *apply)
+{
+    struct batch_header batch = batch_header_decode(&apply->in);
+    struct origin *origin = (struct origin *)machine_origin(apply->machine, batch.server_id);
+    if (apply->in.failed || origin == NULL || origin->incarnation != batch.incarnation) {
+        return;
+    }
+    bool ours = apply->listener && batch.server_id == apply->context->server_id &&
+                batch.incarnation == apply->context->incarnation;
+    if (batch.sequence != origin->sequence + 1) {
+        apply->context->skipped_ours = ours && batch.sequence > origin->sequence;
+        apply->context->skipped_attempt = batch.attempt;
+        return;
+    }
+    origin->sequence = batch.sequence;
+    while (apply->in.left > 0) {
+        struct client_command command;
+        command_decode(&apply->in, &command);
+        if (!apply->in.failed) {
+            apply_command(apply, &command, origin, ours);
+        }
+    }
+}
+
+static void apply_expire(struct application *apply)
+{
+    while (apply->in.left > 0) {
+        int64_t id = reader_i64(&apply->in);
+        uint32_t resume_count = reader_u32(&apply->in);
+        if (!apply->in.failed &&
+            state_expire_session(apply->machine->state, &apply->state, id, resume_count)) {
+            tell_session(apply, id);
+        }
+    }
+}
+
+static void apply_reap(struct application *apply)
+{
+    while (apply->in.left > 0) {
+        struct slice path = reader_sized(&apply->in);
+        if (path.data) {
+            (void)state_reap(apply->machine->state, &apply->state, path);
+        }
+    }
+}
+
+static void apply_reconfig_end(struct application *apply)
+{
+    struct machine *machine = apply->machine;
+    enum wire_error error = reader_i32(&apply->in);
+    struct slice lines = reader_rest(&apply->in);
+    if (apply->in.failed || machine->reconfig == NULL) {
+        return;
+    }
+    if (lines.len > 0) {
+        state_set_config(machine->state, &apply->state, lines);
+    }
+    if (apply->listener && machine->reconfig->server_id == apply->context->server_id &&
+        machine->reconfig->incarnation == apply->context->incarnation) {
+        apply->listener->reconfig_ended(apply->listener->arg, error);
+    }
+    free(machine->reconfig);
+    machine->reconfig = NULL;
+    apply->context->ensemble_changed = true;
+}
+
+static int adopt_seed(struct machine *machine, uint64_t digest, struct error *err)
+{
+    if (machine->seed_loader == NULL) {
+        return error_invalid(err, "the log founds the ensemble on a seed that it does not hold");
+    }
+    struct state *seeded = state_loader_finish(machine->seed_loader, err);
+    machine->seed_loader = NULL;
+    if (seeded == NULL) {
+        return error_wrap(err, "the seed in the log");
+    }
+    state_free(machine->state);
+    machine->state = seeded;
+    return state_digest(seeded) == digest ? 0
+                                          : error_invalid(err, "the seed in the log is not the one chosen");
+}
+
+static int apply_found(struct application *apply, struct error *err)
+{
+    struct machine *machine = apply->machine;
+    uint64_t ensemble_id = reader_u64(&apply->in);
+    int64_t zxid_floor = reader_i64(&apply->in);
+    struct seed_rank rank = seed_rank_decode(&apply->in);
+    uint64_t digest = reader_u64(&apply->in);
+    if (apply->in.failed || zxid_floor < 0) {
+        return error_invalid(err, "the entry that founds the ensemble is malformed");
+    }
+    if (rank.present && adopt_seed(machine, digest, err)) {
+        return err->code;
+    }
+    drop_seed_loader(machine);
+    state_refound(machine->state, MAX(zxid_floor, state_zxid(machine->state)));
+    machine->ensemble_id = ensemble_id;
+    machine->founded_from = rank;
+    apply->context->ensemble_changed = true;
+    return 0;
+}
+
+/* A leader that dies while it copies a seed into the log leaves a stump, and the next one starts over. */
+static int apply_before_founding(struct application *apply, enum entry_kind kind, struct error *err)
+{
+    struct machine *machine = apply->machine;
+    if (kind == ENTRY_SEED_BEGIN) {
+        drop_seed_loader(machine);
+        machine->seed_loader = state_loader_new();
+    } else if (kind == ENTRY_SEED_CHUNK && machine->seed_loader) {
+        return state_loader_feed(machine->seed_loader, reader_rest(&apply->in), err);
+    } else if (kind == ENTRY_FOUND) {
+        return apply_found(apply, err);
+    }
+    return 0;
+}
+
+int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
+                  struct error *err)
+{
+    ASSERT(entry->index == machine->applied + 1);
+    machine->applied = entry->index;
+    if (entry->type != ENTRY_COMMAND) {
+        return 0;
+    }
+    struct application apply = {machine, context, context->listener,
+                                .in = reader_of(slice_of(entry->payload, entry->size))};
+    struct entry_header header = entry_header_decode(&apply.in);
+    if (header.version != ENTRY_VERSION) {
+        return error_invalid(err, "log entry %" PRIu64 " has version %u, which needs a newer Paddock",
+                             entry->index, header.version);
+    }
+    apply.state = (struct state_context){.time_ms = header.time_ms, .rules = header.rules};
+    if (apply.listener) {
+        apply.state.observer = apply.listener->node_changed;
+        apply.state.over_soft_quota = apply.listener->over_soft_quota;
+        apply.state.observer_arg = apply.listener->arg;
+    }
+    if (machine->ensemble_id == 0) {
+        return apply_before_founding(&apply, header.kind, err);
+    }
+    switch (header.kind) {
+    case ENTRY_REGISTER:
+        apply_register(&apply);
+        break;
+    case ENTRY_BATCH:
+        apply_batch(&apply);
+        break;
+    case ENTRY_EXPIRE:
+        apply_expire(&apply);
+        break;
+    case ENTRY_REAP:
+        apply_reap(&apply);
+        break;
+    case ENTRY_RECONFIG_END:
+        apply_reconfig_end(&apply);
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+static void encode_members(const struct members *members, struct buf *out)
+{
+    size_t start = buf_begin_sized(out);
+    members_format(members, out);
+    buf_end_sized(out, start);
+}
+
+void machine_encode(const struct machine *machine, struct buf *out)
+{
+    buf_put_u64(out, machine->applied);
+    buf_put_u64(out, machine->ensemble_id);
+    seed_rank_encode(machine->founded_from, out);
+    buf_put_u8(out, (uint8_t)machine->origin_count);
+    for (size_t i = 0; i < machine->origin_count; i++) {
+        buf_put_u64(out, machine->origins[i].server_id);
+        buf_put_u64(out, machine->origins[i].nonce);
+        buf_put_u64(out, machine->origins[i].incarnation);
+        buf_put_u64(out, machine->origins[i].sequence);
+    }
+    buf_put_u8(out, machine->reconfig != NULL);
+    if (machine->reconfig) {
+        buf_put_u64(out, machine->reconfig->server_id);
+        buf_put_u64(out, machine->reconfig->incarnation);
+        encode_members(&machine->reconfig->before, out);
+        encode_members(&machine->reconfig->target, out);
+    }
+}
+
+void machine_decode(struct reader *in, struct machine *machine)
+{
+    machine->applied = reader_u64(in);
+    machine->ensemble_id = reader_u64(in);
+    machine->founded_from = seed_rank_decode(in);
+    size_t count = reader_u8(in);
+    if (count > ROSTER_MAX || machine->ensemble_id == 0) {
+        reader_fail(in);
+        return;
+    }
+    for (machine->origin_count = 0; machine->origin_count < count; machine->origin_count++) {
+        struct origin *origin = &machine->origins[machine->origin_count];
+        origin->server_id = reader_u64(in);
+        origin->nonce = reader_u64(in);
+        origin->incarnation = reader_u64(in);
+        origin->sequence = reader_u64(in);
+    }
+    if (reader_bool(in)) {
+        struct error ignored;
+        struct pending_reconfig *change = machine->reconfig = must_zalloc(sizeof *change);
+        change->server_id = reader_u64(in);
+        change->incarnation = reader_u64(in);
+        if (members_parse(reader_sized(in), &change->before, &ignored) ||
+            members_parse(reader_sized(in), &change->target, &ignored)) {
+            reader_fail(in);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+/* The state machine that the log drives: the state, and beside it what the ensemble has agreed about itself.
+ * Every server applies the same entries to the same effect. */
+#pragma once
+
+#include "cluster/entry.h"
+#include "cluster/roster.h"
+
+/* Where one server's forwarding stands. */
+struct origin {
+    uint64_t server_id, nonce, incarnation;
+    uint64_t sequence; /* of its last applied batch */
+};
+
+/* A reconfig that was accepted, and that the leader has yet to carry out. */
+struct pending_reconfig {
+    uint64_t server_id, incarnation; /* whose client waits for the answer */
+    struct members before, target;
+};
+
+struct machine {
+    struct state *state;
+    uint64_t applied;
+    uint64_t ensemble_id; /* 0 until it is founded */
+    struct seed_rank founded_from;
+    struct state_loader *seed_loader; /* between ENTRY_SEED_BEGIN and ENTRY_FOUND */
+    struct pending_reconfig *reconfig;
+    size_t origin_count;
+    struct origin origins[ROSTER_MAX];
+    struct buf reply;
+};
+
+/* What became of a command that this server proposed. All is lent. */
+struct outcome {
+    const struct client_command *command;
+    enum wire_error error;
+    struct slice reply;
+    const struct state_session *session; /* opened or resumed; NULL if it was refused */
+    bool deferred;                       /* an accepted reconfig: `reconfig_ended` follows */
+};
+
+/* None of these may apply an entry. */
+struct machine_listener {
+    void *arg;
+    void (*node_changed)(void *arg, const struct state_change *change);
+    void (*over_soft_quota)(void *arg, struct slice path);
+    /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
+    void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
+    /* Once for each of our own commands, in the order in which they were proposed. */
+    void (*command_applied)(void *arg, const struct outcome *outcome);
+    void (*reconfig_ended)(void *arg, enum wire_error error);
+};
+
+struct apply_context {
+    const struct machine_listener *listener; /* NULL while the log is replayed */
+    uint64_t server_id, incarnation;         /* ours */
+    /* Results */
+    bool skipped_ours; /* a batch of ours came before its turn */
+    uint32_t skipped_attempt;
+    bool ensemble_changed; /* it was founded, or a reconfig began or ended */
+};
+
+struct machine *machine_new(void);
+void machine_free(struct machine *machine);
+
+/* Applies the next entry. It fails only on one that no server of this version can make sense of. */
+int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
+                  struct error *err);
+const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
+
+/* All but the state, for a snapshot's first chunk. */
+void machine_encode(const struct machine *machine, struct buf *out);
+void machine_decode(struct reader *in, struct machine *machine);

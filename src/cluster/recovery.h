@@ -1,0 +1,31 @@
+/* Reading a server's folders back into memory. All of this blocks, and comes before the loop starts. */
+#pragma once
+
+#include "cluster/checkpoint.h"
+#include "cluster/meta.h"
+
+struct recovered {
+    struct meta meta;
+    struct machine *machine; /* applied as far as the log is known to be committed */
+    struct journal journal;
+    uint64_t snapshot_bytes;
+    uint64_t replayed_bytes;
+    struct seed_header seed; /* its rank is absent if there is none */
+    bool log_is_stale;       /* a snapshot overtook the log on disk, which must be reset */
+    bool log_is_missing;     /* this server has lost entries that it once acknowledged */
+    bool half_reseeded;      /* recovery_reseed was cut short and must run again; nothing else was loaded */
+};
+
+/* `contents` are those that store_open just gave. On failure there is nothing to free. */
+int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
+                  struct error *err);
+void recovery_free(struct recovered *recovered);
+
+/* Applies the rest of the log too, though its last entries may never have been committed. For tools that work
+ * on a stopped server: none of those entries was refused to a client, so keeping them is safe. */
+int recovery_apply_all(struct store *store, struct recovered *recovered, struct error *err);
+/* The header of a seed made from what is applied. */
+struct seed_header recovery_seed_header(const struct recovered *recovered);
+/* Turns all that the server holds into its seed, and erases the rest. A crash half-way loses nothing.
+ * Close the store afterwards. */
+int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recovered, struct error *err);

@@ -1,0 +1,133 @@
+#include "cluster/seed.h"
+
+#include "store/image.h"
+
+enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION = 1 };
+#define CHUNK_BYTES (256 * KIB)
+
+static int compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+int seed_rank_compare(struct seed_rank a, struct seed_rank b)
+{
+    if (a.present != b.present) {
+        return compare(a.present, b.present);
+    }
+    return a.epoch != b.epoch ? compare(a.epoch, b.epoch) : compare(a.position, b.position);
+}
+
+void seed_rank_encode(struct seed_rank rank, struct buf *out)
+{
+    buf_put_u8(out, rank.present);
+    buf_put_u64(out, rank.epoch);
+    buf_put_u64(out, rank.position);
+}
+
+struct seed_rank seed_rank_decode(struct reader *in)
+{
+    struct seed_rank rank;
+    rank.present = reader_bool(in);
+    rank.epoch = reader_u64(in);
+    rank.position = reader_u64(in);
+    return rank;
+}
+
+int64_t seed_next_epoch(int64_t zxid)
+{
+    return (int64_t)(MIN(((uint64_t)zxid >> 32) + 1, INT32_MAX) << 32);
+}
+
+void seed_header_encode(const struct seed_header *header, struct buf *out)
+{
+    buf_put_u32(out, SEED_MAGIC);
+    buf_put_u8(out, SEED_VERSION);
+    seed_rank_encode(header->rank, out);
+    buf_put_i64(out, header->zxid_floor);
+    buf_put_u64(out, header->digest);
+    buf_put_u64(out, header->former_ensemble);
+}
+
+int seed_header_decode(struct slice chunk, struct seed_header *header, struct error *err)
+{
+    struct reader in = reader_of(chunk);
+    if (reader_u32(&in) != SEED_MAGIC) {
+        return error_invalid(err, "it is neither a seed nor a backup");
+    }
+    unsigned version = reader_u8(&in);
+    if (version != SEED_VERSION) {
+        return error_invalid(err, "it has version %u, which needs a newer Paddock", version);
+    }
+    header->rank = seed_rank_decode(&in);
+    header->zxid_floor = reader_i64(&in);
+    header->digest = reader_u64(&in);
+    header->former_ensemble = reader_u64(&in);
+    bool sound = reader_done(&in) && header->rank.present && header->zxid_floor >= 0;
+    return sound ? 0 : error_invalid(err, "its first chunk is malformed");
+}
+
+static int add_state(struct image_writer *writer, struct state *state, struct buf *chunk, struct error *err)
+{
+    state_snapshot_begin(state);
+    for (bool more = true; more;) {
+        chunk->len = 0;
+        more = state_snapshot_next(state, CHUNK_BYTES, chunk);
+        if (image_writer_add(writer, buf_slice(chunk), err)) {
+            if (more) {
+                state_snapshot_abandon(state);
+            }
+            return err->code;
+        }
+    }
+    return 0;
+}
+
+int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
+               struct error *err)
+{
+    struct image_writer *writer = image_writer_create(fs, path, err);
+    if (writer == NULL) {
+        return err->code;
+    }
+    struct buf chunk = {0};
+    header.digest = state_digest(state);
+    seed_header_encode(&header, &chunk);
+    bool failed = image_writer_add(writer, buf_slice(&chunk), err) || add_state(writer, state, &chunk, err);
+    buf_free(&chunk);
+    if (failed) {
+        image_writer_abandon(writer);
+        return err->code;
+    }
+    return image_writer_commit(writer, NULL, err);
+}
+
+struct reading {
+    struct seed_header *header;
+    struct state_loader *loader;
+    bool has_header;
+};
+
+static int read_chunk(void *arg, struct slice chunk, struct error *err)
+{
+    struct reading *reading = arg;
+    if (reading->has_header) {
+        return state_loader_feed(reading->loader, chunk, err);
+    }
+    reading->has_header = true;
+    return seed_header_decode(chunk, reading->header, err);
+}
+
+struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err)
+{
+    struct reading reading = {header, state_loader_new(), false};
+    if (image_read(fs, path, read_chunk, &reading, NULL, err)) {
+        state_loader_free(reading.loader);
+        return NULL;
+    }
+    struct state *state = state_loader_finish(reading.loader, err);
+    if (state == NULL) {
+        (void)error_wrap(err, "%s", path);
+    }
+    return state;
+}

@@ -1,0 +1,35 @@
+/* A seed is a whole state in one file, from which an ensemble can be founded: Apache's data, a standalone
+ * server's, a survivor's, or a backup. Its first chunk is the header and the rest are the state's own. */
+#pragma once
+
+#include "state/state.h"
+#include "store/store.h"
+
+/* The most advanced seed founds the ensemble. A zeroed rank is that of no seed, and is below all others. */
+struct seed_rank {
+    bool present;
+    uint64_t epoch, position;
+};
+
+struct seed_header {
+    struct seed_rank rank;
+    int64_t zxid_floor;       /* the new ensemble counts from here, above all that a client may have seen */
+    uint64_t digest;          /* of the state */
+    uint64_t former_ensemble; /* servers that still belong to it are refused; 0 if there is none */
+};
+
+int seed_rank_compare(struct seed_rank a, struct seed_rank b);
+void seed_rank_encode(struct seed_rank rank, struct buf *out);
+struct seed_rank seed_rank_decode(struct reader *in);
+
+/* The first zxid of the epoch after that of `zxid`. */
+int64_t seed_next_epoch(int64_t zxid);
+
+void seed_header_encode(const struct seed_header *header, struct buf *out);
+int seed_header_decode(struct slice chunk, struct seed_header *header, struct error *err);
+
+/* Blocks. Writes `state` durably to `path`, filling in the header's digest. */
+int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
+               struct error *err);
+/* Blocks. Reads and checks a whole seed. The caller owns the state. */
+struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err);

@@ -1,0 +1,159 @@
+/* Taking snapshots, a chunk a turn, and dropping the log and the snapshots that they make needless. One is
+ * due when the log has grown by the size of the last, so that their cost per write stays constant as the tree
+ * grows. */
+#include "cluster/internal.h"
+
+enum { JOBS_MAX = 4, RETRY_MS = 10000 };
+
+static void submit(struct cluster *cluster, struct store_job *job)
+{
+    job->draft = STORE_DRAFT_OWN;
+    job->index = cluster->snapshotter.index;
+    job->tag = cluster->snapshotter.serial;
+    cluster->snapshotter.jobs++;
+    disk_submit(cluster, job);
+}
+
+void snapshot_abandon(struct cluster *cluster)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    if (snapshotter->index == 0) {
+        return;
+    }
+    if (snapshotter->walking) {
+        state_snapshot_abandon(cluster->machine->state);
+    }
+    submit(cluster, store_job_new(STORE_DROP_DRAFT));
+    snapshotter->index = 0;
+    snapshotter->serial++;
+    snapshotter->walking = snapshotter->committing = false;
+}
+
+/* A snapshot that is being sent stays, with the log after it, or a slow follower would need another. */
+static uint64_t oldest_needed(const struct cluster *cluster)
+{
+    const struct snapshotter *snapshotter = &cluster->snapshotter;
+    uint64_t oldest = snapshotter->kept[0];
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        uint64_t sending = cluster->peers[i].feed.transfer.index;
+        oldest = sending != 0 ? MIN(oldest, sending) : oldest;
+    }
+    return oldest;
+}
+
+static void keep(struct cluster *cluster, uint64_t index, uint64_t bytes)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    if (snapshotter->kept_count == cluster->options.snapshots_kept) {
+        memmove(snapshotter->kept, snapshotter->kept + 1,
+                --snapshotter->kept_count * sizeof *snapshotter->kept);
+    }
+    snapshotter->kept[snapshotter->kept_count++] = index;
+    snapshotter->last_bytes = bytes;
+}
+
+void snapshot_start_from(struct cluster *cluster, uint64_t bytes)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    snapshotter->kept_count = 0;
+    snapshotter->log_bytes = 0;
+    snapshotter->zxid = state_zxid(cluster->machine->state);
+    keep(cluster, cluster->journal.snapshot_index, bytes);
+}
+
+static void finish(struct cluster *cluster, uint64_t bytes)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    uint64_t index = snapshotter->index;
+    snapshotter->index = 0;
+    snapshotter->committing = false;
+    keep(cluster, index, bytes);
+    engine_snapshot_taken(cluster, index);
+
+    /* The log stays back to the snapshot before, which is the fall-back if the newest is ever damaged. */
+    uint64_t through = MIN(snapshotter->kept[snapshotter->kept_count - 2], oldest_needed(cluster));
+    journal_compact(&cluster->journal, index, through);
+    disk_submit_simple(cluster, STORE_COMPACT, through);
+    disk_submit_simple(cluster, STORE_PRUNE, oldest_needed(cluster));
+
+    uint64_t took_ms = cluster->now_ms - snapshotter->started_ms;
+    histogram_add(&cluster->metrics.snapshot_ms, took_ms, 1);
+    cluster->metrics.snapshot_zxid = snapshotter->zxid;
+    cluster->metrics.snapshot_time_ms = cluster->host.wall_clock_ms(cluster->host.arg);
+    log_info("took a snapshot at zxid 0x%" PRIx64 ": %" PRIu64 " bytes in %" PRIu64 " ms",
+             (uint64_t)snapshotter->zxid, bytes, took_ms);
+}
+
+void snapshot_job_done(struct cluster *cluster, const struct store_job *job)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    snapshotter->jobs--;
+    if (job->tag != snapshotter->serial) {
+        return;
+    }
+    if (job->error) {
+        log_warn("could not take a snapshot, and will try again: %s", job->error->text);
+        snapshot_abandon(cluster);
+        snapshotter->requested = true;
+        snapshotter->retry_ms = cluster->now_ms + RETRY_MS;
+    } else if (job->kind == STORE_COMMIT_DRAFT) {
+        finish(cluster, job->size);
+    }
+}
+
+void cluster_request_snapshot(struct cluster *cluster)
+{
+    cluster->snapshotter.requested = true;
+}
+
+static bool is_due(const struct cluster *cluster)
+{
+    const struct snapshotter *snapshotter = &cluster->snapshotter;
+    const struct cluster_options *options = &cluster->options;
+    uint64_t writes = (uint64_t)(state_zxid(cluster->machine->state) - snapshotter->zxid);
+    bool wanted = snapshotter->requested ||
+                  (options->snapshot_writes != 0 && writes >= options->snapshot_writes) ||
+                  snapshotter->log_bytes >= MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
+    return wanted && cluster_has_history(cluster) &&
+           cluster->machine->applied > cluster->journal.snapshot_index &&
+           cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active;
+}
+
+static void begin(struct cluster *cluster)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    snapshotter->index = cluster->machine->applied;
+    snapshotter->zxid = state_zxid(cluster->machine->state);
+    snapshotter->started_ms = cluster->now_ms;
+    snapshotter->log_bytes = 0;
+    snapshotter->requested = false;
+    snapshotter->walking = true;
+    state_snapshot_begin(cluster->machine->state);
+
+    struct store_job *job = store_job_new(STORE_WRITE_CHUNK);
+    job->first = true;
+    checkpoint_encode_head(cluster->machine, &cluster->journal, &job->bytes);
+    submit(cluster, job);
+}
+
+bool snapshot_run(struct cluster *cluster)
+{
+    struct snapshotter *snapshotter = &cluster->snapshotter;
+    if (snapshotter->index == 0 && is_due(cluster)) {
+        begin(cluster);
+    }
+    if (snapshotter->walking && snapshotter->jobs < JOBS_MAX) {
+        struct store_job *job = store_job_new(STORE_WRITE_CHUNK);
+        snapshotter->walking =
+            state_snapshot_next(cluster->machine->state, cluster->options.snapshot_chunk_bytes, &job->bytes);
+        submit(cluster, job);
+    }
+    /* Commits run ahead of our own disk, and libraft must not learn of a snapshot beyond what it has stored.
+     */
+    if (snapshotter->index != 0 && !snapshotter->walking && !snapshotter->committing &&
+        cluster->journal.durable >= snapshotter->index) {
+        snapshotter->committing = true;
+        submit(cluster, store_job_new(STORE_COMMIT_DRAFT));
+    }
+    return snapshotter->walking && snapshotter->jobs < JOBS_MAX;
+}

@@ -1,0 +1,1 @@
+paddock_library(service paddock_cluster PkgConfig::openssl)

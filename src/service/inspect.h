@@ -1,0 +1,55 @@
+/* What monitoring sees of the service. All that these give is lent until the service is next called. */
+#pragma once
+
+#include "service/service.h"
+
+struct traffic {
+    uint64_t packets_received, packets_sent;
+    uint64_t answered, latency_us_sum, latency_us_min, latency_us_max;
+};
+
+struct service_metrics {
+    struct traffic traffic; /* since the last reset */
+    uint64_t bytes_received, bytes_sent;
+    uint64_t connections_requested, connections_rejected, connections_dropped;
+    uint64_t sessions_expired, auth_failures;
+    uint64_t events_sent[WIRE_NODE_CHILDREN_CHANGED + 1]; /* by enum wire_event */
+    struct histogram read_latency_us, write_latency_us;
+    size_t connections, outstanding_requests, watches, read_only_sessions;
+};
+
+struct connection_view {
+    void *handle;
+    const char *address;
+    uint16_t port;
+    bool reading, writing;
+    int64_t session_id; /* 0 before the handshake is answered */
+    int32_t timeout_ms;
+    struct slice identities; /* as in state_caller */
+    size_t outstanding_requests, watches;
+    struct traffic traffic;
+    int64_t established_wall_ms;
+    /* Of the last request that was answered. */
+    int32_t last_opcode, last_xid;
+    int64_t last_zxid;
+    uint64_t last_response_ms, last_latency_us;
+};
+
+/* A connection can hold several of these on one path. */
+enum watch_kind { WATCH_DATA = 1, WATCH_CHILDREN = 2, WATCH_PERSISTENT = 4, WATCH_RECURSIVE = 8 };
+
+const struct service_metrics *service_metrics(const struct service *service);
+void service_reset_traffic(struct service *service);
+void service_reset_connection_traffic(struct service *service);
+
+struct connection_view connection_view(const struct connection *connection);
+void service_each_connection(const struct service *service,
+                             void (*visit)(void *arg, const struct connection *), void *arg);
+
+typedef void (*watch_visitor)(void *arg, struct slice path, int64_t session_id, unsigned kinds);
+/* The watches of one path come together. */
+void service_each_watch(const struct service *service, watch_visitor visit, void *arg);
+void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg);
+
+/* When the session will expire unless it is heard from, on the monotonic clock. Known on the leader only. */
+bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms);

@@ -1,0 +1,80 @@
+/* Clients' connections, from the handshake on: the order of their requests, their identities, watches and
+ * sessions.
+ *
+ * It does no I/O, and takes its time and randomness from the cluster's host. The host feeds it bytes, and
+ * takes a turn after each round of events. Call only from one thread, and never from inside one of the host's
+ * functions. */
+#pragma once
+
+#include "cluster/cluster.h"
+
+struct service;
+struct connection;
+
+enum auth_scheme { SCHEME_IP, SCHEME_DIGEST, SCHEME_SASL, SCHEME_X509, SCHEME_SUPER, SCHEMES };
+
+const char *auth_scheme_name(enum auth_scheme scheme);
+
+struct service_options {
+    uint32_t session_timeout_ms_min, session_timeout_ms_max;
+    uint32_t connections_max, connections_per_address_max; /* 0 for no limit */
+    size_t request_bytes_max;
+    bool read_only_mode;
+    uint8_t reconfig_voters_min;
+    uint32_t reap_interval_ms, reaps_per_minute_max;
+    unsigned required_schemes; /* bits by auth_scheme; if any are set, a connection needs one of them */
+    const char *super_digest;  /* may be NULL; must outlive the service */
+};
+
+struct service_options service_default_options(void);
+
+/* What carries a connection's bytes. `handle` is what was given to connection_open. */
+struct transport {
+    /* Takes all of the bytes, and returns how many it now holds unsent. If any, connection_drained is to
+     * follow. */
+    size_t (*send)(void *handle, struct slice bytes);
+    void (*set_reading)(void *handle, bool reading);
+    /* The last that it hears of a connection. `orderly` asks it to send what it still holds. */
+    void (*close)(void *handle, bool orderly);
+
+    /* May be NULL. One round of SASL, which may call connection_add_identity. The reply is lent. False if it
+     * failed. */
+    bool (*step_sasl)(void *handle, struct slice token, struct slice *reply);
+};
+
+/* Both functions may be NULL. */
+struct service_host {
+    void *arg;
+    /* `input` starts with four letters in place of a handshake. False if it must wait for more. */
+    bool (*answer_word)(void *arg, struct slice input, struct buf *reply);
+    /* A connection's write was applied or refused. */
+    void (*audit)(void *arg, const struct connection *connection, const struct outcome *outcome);
+};
+
+/* The cluster must outlive it. */
+struct service *service_new(const struct service_options *options, const struct service_host *host,
+                            struct cluster *cluster);
+/* Closes every connection. */
+void service_free(struct service *service);
+
+/* The two halves of a turn. The first runs the cluster's, and ends with all that is to be said to peers and
+ * the disk handed over, so that the host can start those off first. The second writes to clients, and returns
+ * the milliseconds until the next turn is due at the latest. */
+void service_advance(struct service *service);
+uint64_t service_flush(struct service *service);
+
+enum service_mode { SERVICE_UNAVAILABLE, SERVICE_READ_ONLY, SERVICE_SERVING };
+
+/* Serving means that a quorum has lately vouched for this server. */
+enum service_mode service_mode(const struct service *service);
+
+/* NULL if a limit refuses it, which is logged. `address` is copied, and becomes its ip identity. */
+struct connection *connection_open(struct service *service, const struct transport *transport, void *handle,
+                                   const char *address, uint16_t port);
+/* `bytes` are lent. */
+void connection_receive(struct connection *connection, struct slice bytes);
+void connection_drained(struct connection *connection);
+/* The client has gone, or with `half` only finished sending. The transport's `close` follows. */
+void connection_ended(struct connection *connection, bool half);
+/* False if the connection has too many. */
+bool connection_add_identity(struct connection *connection, enum auth_scheme scheme, struct slice id);
