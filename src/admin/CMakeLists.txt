@@ -1,0 +1,1 @@
+paddock_library(admin paddock_service paddock_config PkgConfig::libuv)
