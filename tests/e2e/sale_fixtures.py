@@ -7,6 +7,7 @@ import pytest
 from kazoo.client import KazooClient
 from kazoo.exceptions import NoNodeError
 
+from harness import wait_until
 from harness.sale import Shop
 from harness.stores import STORES
 
@@ -29,7 +30,9 @@ class Locks:
             return self.queue(product) if self.client.exists(path) else []
 
     def take(self, product, kind="fair"):
-        """Takes a lock that is free, and returns the function that releases it."""
+        """Takes a lock once it is free, and returns the function that releases it."""
+        wait_until(lambda: not (self.queue(product) if kind == "fair"
+                                else self.client.exists(f"/paddock-sale/{product}/{kind}")))
         path = f"/paddock-sale/{product}/" + ("fair/lock-" if kind == "fair" else kind)
         node = self.client.create(path, b"test:0", ephemeral=True, sequence=kind == "fair", makepath=True)
         return lambda: self.client.delete(node)

@@ -88,6 +88,22 @@ def test_a_holder_frozen_past_its_session_sells_nothing_twice(shop, sale_store, 
     assert (sorted(sale_store.orders(11).values()), sale_store.stock(11)) == (["other", "sleeper"], 0)
 
 
+def test_a_holder_overtaken_through_the_other_lock_retries_with_both(shop, sale_store, sale_locks):
+    shop.stock(10, 5)
+    fair, simple = shop.serve(*PATIENT), shop.serve("--lock", "simple", *PATIENT)
+    release_fair = sale_locks.take(10)
+    pending = fair.send_order(10)
+    wait_until(lambda: fair.process.pid in sale_locks.queue(10))
+    assert simple.buy(10).status == 200
+    release_simple = sale_locks.take(10, "simple")
+    release_fair()
+    wait_until(lambda: sale_locks.queue(10) == [], "the overtaken holder to let go")
+    assert sale_store.stock(10) == 4
+    release_simple()
+    assert read_reply(pending).status == 200
+    assert sale_store.stock(10) == 3
+
+
 @on_servers
 @pytest.mark.parametrize("fault, key", [("reply", None), ("reply", "k"), ("request", None)])
 def test_a_lost_commit_is_settled(shop, sale_store, fault, key):

@@ -97,7 +97,6 @@ def test_the_books_balance_when_an_instance_is_frozen_past_its_session(shop, sal
 
 
 def test_both_kinds_of_lock_at_once_do_not_oversell(shop, sale_store):
-    """The work is long enough for holders of the two kinds to keep fencing each other out."""
     shop.stock(6, 500)
     urls = [shop.serve("--product", 6, "--work-ms", 20, "--wait-ms", 60000).url for _ in range(2)]
     result = shop.rush("--product", 6, "--buyers", 120, "--requests", 5,
