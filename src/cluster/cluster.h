@@ -19,8 +19,8 @@ struct cluster_options {
     uint32_t election_timeout_ms;
     uint32_t catch_up_timeout_ms; /* without progress, a transfer starts over and a reconfig fails */
     uint64_t snapshot_bytes_min;  /* of log between snapshots; never less than the last snapshot's size */
-    uint64_t snapshot_writes;     /* also take one after this many writes; 0 for no such limit */
-    size_t snapshots_kept;        /* at least 2 */
+    uint64_t snapshot_bytes_max, snapshot_writes; /* either brings one on sooner, unless it is 0 */
+    size_t snapshots_kept;                        /* at least 2 */
     size_t snapshot_chunk_bytes;
 };
 

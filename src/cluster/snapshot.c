@@ -111,9 +111,11 @@ static bool is_due(const struct cluster *cluster)
     const struct snapshotter *snapshotter = &cluster->snapshotter;
     const struct cluster_options *options = &cluster->options;
     uint64_t writes = (uint64_t)(state_zxid(cluster->machine->state) - snapshotter->zxid);
-    bool wanted = snapshotter->requested ||
-                  (options->snapshot_writes != 0 && writes >= options->snapshot_writes) ||
-                  snapshotter->log_bytes >= MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
+    bool wanted =
+        snapshotter->requested ||
+        (options->snapshot_bytes_max != 0 && snapshotter->log_bytes >= options->snapshot_bytes_max) ||
+        (options->snapshot_writes != 0 && writes >= options->snapshot_writes) ||
+        snapshotter->log_bytes >= MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
     return wanted && cluster_has_history(cluster) &&
            cluster->machine->applied > cluster->journal.snapshot_index &&
            cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active;

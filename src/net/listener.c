@@ -139,7 +139,8 @@ static int open_socket(const char *host, uint16_t port, int *fd, struct error *e
     struct addrinfo *addresses = NULL;
     int code = getaddrinfo(host, service, &hints, &addresses);
     if (code != 0) {
-        return error_invalid(err, "the name does not resolve: %s", gai_strerror(code));
+        error_invalid(err, "the name does not resolve: %s", gai_strerror(code));
+        return err->code = NET_UNRESOLVED;
     }
     /* IPv6's wildcard covers both families. For a name, Java and so ZooKeeper take the IPv4 address. */
     *fd = listen_on_first(addresses, host ? AF_INET : AF_INET6);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/slice.h"
 
+#include <errno.h>
 #include <uv.h>
 
 struct net; /* one a loop: it holds the read buffer that all of its streams share */
@@ -31,6 +32,9 @@ struct net *net_new(uv_loop_t *loop);
 void net_close_lingering(struct net *net);
 /* After every stream and listener is closed and the loop has run dry. */
 void net_free(struct net *net);
+
+/* The code of net_listen's error for a name that does not resolve, which may pass. */
+#define NET_UNRESOLVED ENXIO
 
 /* `accepted` must call net_adopt or net_close. A NULL `host` is every interface, IPv4 and IPv6;
  * a name is resolved here and now. `tls` may be NULL, and must outlive the listener.

@@ -4,7 +4,7 @@
 /* The zxid in a reply that belongs to no point in the tree's history. */
 enum { NO_ZXID = -1, ERROR_OFFSET = WIRE_LENGTH_BYTES + WIRE_REPLY_HEADER_BYTES - 4 };
 
-size_t reply_begin(struct connection *connection, const struct request *request, int64_t zxid)
+size_t answer_begin(struct connection *connection, const struct request *request, int64_t zxid)
 {
     int32_t xid = request->opcode == WIRE_PING ? WIRE_XID_PING : request->xid;
     connection->last_opcode = request->opcode;
@@ -15,7 +15,7 @@ size_t reply_begin(struct connection *connection, const struct request *request,
     return wire_begin_reply(&connection->output, (struct wire_reply_header){xid, zxid, WIRE_OK});
 }
 
-void reply_end(struct connection *connection, size_t start, enum wire_error error)
+void answer_end(struct connection *connection, size_t start, enum wire_error error)
 {
     if (error != WIRE_OK) {
         connection->output.len = start + ERROR_OFFSET;
@@ -29,12 +29,12 @@ static int64_t current_zxid(const struct connection *connection)
     return state_zxid(service_state(connection->service));
 }
 
-void reply_with(struct connection *connection, const struct request *request, enum wire_error error,
-                struct slice body)
+void answer_with(struct connection *connection, const struct request *request, enum wire_error error,
+                 struct slice body)
 {
-    size_t start = reply_begin(connection, request, current_zxid(connection));
+    size_t start = answer_begin(connection, request, current_zxid(connection));
     buf_put_slice(&connection->output, body);
-    reply_end(connection, start, error);
+    answer_end(connection, start, error);
 }
 
 static enum wire_error read_tree(struct connection *connection, const struct wire_request *fields)
@@ -159,7 +159,7 @@ static enum wire_error perform(struct connection *connection, const struct wire_
 static void refuse_and_finish(struct connection *connection, const struct request *request,
                               enum wire_error error)
 {
-    reply_end(connection, reply_begin(connection, request, NO_ZXID), error);
+    answer_end(connection, answer_begin(connection, request, NO_ZXID), error);
     connection_finish(connection);
 }
 
@@ -183,13 +183,13 @@ void answer_locally(struct connection *connection, const struct request *request
                           "it sent a request without the authentication that the server requires");
         refuse_and_finish(connection, request, WIRE_SESSION_CLOSED_REQUIRE_AUTH);
     } else if (in.failed || (sets_watches && !restore_watches(NULL, &fields))) {
-        reply_with(connection, request, WIRE_MARSHALLING_ERROR, SLICE_NULL);
+        answer_with(connection, request, WIRE_MARSHALLING_ERROR, SLICE_NULL);
     } else {
         if (sets_watches) {
             (void)restore_watches(connection, &fields); /* Its events come before its reply. */
         }
-        size_t start = reply_begin(connection, request, current_zxid(connection));
-        reply_end(connection, start, perform(connection, &fields));
+        size_t start = answer_begin(connection, request, current_zxid(connection));
+        answer_end(connection, start, perform(connection, &fields));
     }
 }
 

@@ -81,7 +81,7 @@ void auth_answer(struct connection *connection, const struct request *request,
                         ? add_digest(connection, fields->data)
                         : slice_is(fields->scheme, "ip") ||
                               (slice_is(fields->scheme, "x509") && (connection->schemes & 1U << SCHEME_X509));
-    reply_end(connection, reply_begin(connection, request, 0), accepted ? WIRE_OK : WIRE_AUTH_FAILED);
+    answer_end(connection, answer_begin(connection, request, 0), accepted ? WIRE_OK : WIRE_AUTH_FAILED);
     if (!accepted) {
         auth_note_failure(connection, "its auth request has an unknown scheme, or is one identity too many");
         connection_finish(connection);
@@ -94,10 +94,10 @@ void auth_answer_sasl(struct connection *connection, const struct request *reque
     const struct transport *transport = connection->transport;
     struct slice answer = SLICE_NULL;
     bool accepted = transport->step_sasl == NULL || transport->step_sasl(connection->handle, token, &answer);
-    size_t start = reply_begin(connection, request, 0);
+    size_t start = answer_begin(connection, request, 0);
     if (!accepted) {
         bool required = service->options.required_schemes & 1U << SCHEME_SASL;
-        reply_end(connection, start, required ? WIRE_SESSION_CLOSED_REQUIRE_AUTH : WIRE_AUTH_FAILED);
+        answer_end(connection, start, required ? WIRE_SESSION_CLOSED_REQUIRE_AUTH : WIRE_AUTH_FAILED);
         auth_note_failure(connection, "its SASL authentication failed");
         connection_finish(connection);
     }

@@ -182,10 +182,10 @@ void order_count_latency(struct connection *connection, struct histogram *histog
 /* answer.c */
 /* Begins a reply. Its body follows in the connection's output, and is dropped again unless the result is
  * WIRE_OK. */
-size_t reply_begin(struct connection *connection, const struct request *request, int64_t zxid);
-void reply_end(struct connection *connection, size_t start, enum wire_error error);
-void reply_with(struct connection *connection, const struct request *request, enum wire_error error,
-                struct slice body);
+size_t answer_begin(struct connection *connection, const struct request *request, int64_t zxid);
+void answer_end(struct connection *connection, size_t start, enum wire_error error);
+void answer_with(struct connection *connection, const struct request *request, enum wire_error error,
+                 struct slice body);
 /* For any request that this server answers by itself. */
 void answer_locally(struct connection *connection, const struct request *request);
 size_t answer_size(const struct connection *connection, const struct request *request);

@@ -211,7 +211,7 @@ static void answer_write(struct connection *connection, enum wire_error error, s
     struct request request;
     struct waiting_request waiting = peek(connection, &request);
     ASSERT(waiting.kind == WAITING_WRITE);
-    reply_with(connection, &request, error, body);
+    answer_with(connection, &request, error, body);
     dequeue(connection, &waiting);
     if (request.opcode == WIRE_CLOSE_SESSION) {
         session_detach(connection);

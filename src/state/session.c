@@ -51,7 +51,7 @@ void session_remove(struct state *state, struct session *session)
     free(session);
 }
 
-void session_close(struct state *state, const struct state_context *context, struct session *session)
+void session_end(struct state *state, const struct state_context *context, struct session *session)
 {
     /* Their order differs between servers, and the outcome does not depend on it. */
     while (!list_empty(&session->ephemerals)) {
@@ -117,7 +117,7 @@ bool state_expire_session(struct state *state, const struct state_context *conte
     if (session == NULL || session->shown.resume_count != resume_count) {
         return false;
     }
-    session_close(state, context, session);
+    session_end(state, context, session);
     return true;
 }
 

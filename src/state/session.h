@@ -16,7 +16,7 @@ struct session *session_put(struct state *state, const struct state_session *sho
 /* It must own no node. */
 void session_remove(struct state *state, struct session *session);
 /* Deletes its ephemerals too, as one write. */
-void session_close(struct state *state, const struct state_context *context, struct session *session);
+void session_end(struct state *state, const struct state_context *context, struct session *session);
 
 /* WIRE_OK if the caller is the session's present owner. */
 enum wire_error session_check_owner(const struct session *session, const struct state_caller *caller);

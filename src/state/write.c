@@ -309,7 +309,7 @@ enum wire_error state_write(struct state *state, const struct state_context *con
         return WIRE_UNIMPLEMENTED;
     }
     if (opcode == WIRE_CLOSE_SESSION) {
-        session_close(state, context, session);
+        session_end(state, context, session);
         return WIRE_OK;
     }
     struct write write = {state, context, caller, reply};

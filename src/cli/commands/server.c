@@ -1,0 +1,34 @@
+#include "server/server.h"
+#include "base/log.h"
+#include "cli/command.h"
+
+#include <stdio.h>
+
+static const char help[] =
+    "usage: paddock server [zoo.cfg]\n"
+    "\n"
+    "Runs a server in the foreground, logging to stderr. With no file it serves alone on\n"
+    "127.0.0.1:2181, with its data in ./data.\n"
+    "\n"
+    "SIGTERM and SIGINT stop it, a leader handing over first. SIGHUP reloads TLS certificates.\n"
+    "\n"
+    "Exit status: 0 after a signal, 2 for a bad configuration, 3 for unusable data, 1 otherwise.\n";
+
+static int run(int argc, char **argv)
+{
+    if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
+        (void)fputs(help, stderr);
+        return EXIT_USAGE;
+    }
+    struct error err;
+    struct config *config = config_load(argv[1], &err);
+    if (config == NULL) {
+        log_error("%s", err.text);
+        return EXIT_BAD_CONFIG;
+    }
+    int status = server_run(config);
+    config_free(config);
+    return status;
+}
+
+const struct command command_server = {"server", "run a server in the foreground", help, run};

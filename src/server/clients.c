@@ -1,0 +1,167 @@
+#include "server/clients.h"
+
+#include "base/log.h"
+
+#include <stdlib.h>
+
+/* Left for log files, peers and the admin port when clients take all the rest. */
+enum { RESERVED_DESCRIPTORS = 128 };
+
+struct clients {
+    const struct config *config;
+    const struct sasl_realm *realm;
+    struct service *service;
+    struct net_listener *plain, *secure;
+    struct log_limit log_limit;
+};
+
+struct client {
+    struct clients *clients;
+    struct net_stream *stream;
+    struct connection *connection;
+    struct sasl_exchange *sasl;
+    bool opened;
+};
+
+static bool may_log(struct clients *clients)
+{
+    return log_limit_allows(&clients->log_limit, uv_hrtime() / 1000000);
+}
+
+static void add_identity(struct client *client, enum auth_scheme scheme, const char *id, const char *super_id)
+{
+    (void)connection_add_identity(client->connection, scheme, slice_of_text(id));
+    if (super_id && strcmp(id, super_id) == 0) {
+        (void)connection_add_identity(client->connection, SCHEME_SUPER, SLICE_LITERAL(""));
+    }
+}
+
+static void on_opened(void *arg)
+{
+    struct client *client = arg;
+    const char *subject = net_remote_subject(client->stream);
+    client->opened = true;
+    if (subject) {
+        add_identity(client, SCHEME_X509, subject, client->clients->config->auth.x509_super_user);
+    }
+}
+
+static void on_received(void *arg, struct slice bytes)
+{
+    connection_receive(((struct client *)arg)->connection, bytes);
+}
+
+static void on_drained(void *arg)
+{
+    connection_drained(((struct client *)arg)->connection);
+}
+
+static void on_ended(void *arg, const char *why)
+{
+    struct client *client = arg;
+    if (why && !client->opened && may_log(client->clients)) {
+        log_warn("refused the client at %s:%u: %s", net_remote_address(client->stream),
+                 net_remote_port(client->stream), why);
+    }
+    connection_ended(client->connection, why == NULL);
+}
+
+static size_t send_bytes(void *handle, struct slice bytes)
+{
+    struct client *client = handle;
+    net_write(client->stream, bytes);
+    return net_backlog(client->stream);
+}
+
+static void set_reading(void *handle, bool reading)
+{
+    net_set_reading(((struct client *)handle)->stream, reading);
+}
+
+static void close_client(void *handle, bool orderly)
+{
+    struct client *client = handle;
+    (orderly ? net_finish : net_close)(client->stream);
+    sasl_exchange_end(client->sasl);
+    free(client);
+}
+
+static bool step_sasl(void *handle, struct slice token, struct slice *reply)
+{
+    struct client *client = handle;
+    if (client->clients->realm == NULL) {
+        return true; /* As ZooKeeper answers when it has no JAAS file. */
+    }
+    client->sasl = client->sasl ? client->sasl : sasl_exchange_begin(client->clients->realm);
+    struct sasl_step step = sasl_exchange_step(client->sasl, token);
+    if (step.outcome == SASL_OUTCOME_DONE) {
+        add_identity(client, SCHEME_SASL, step.user, client->clients->config->auth.sasl_super_user);
+    } else if (step.outcome == SASL_OUTCOME_FAILED && may_log(client->clients)) {
+        log_warn("SASL with %s failed: %s", net_remote_address(client->stream), step.why);
+    }
+    *reply = step.token;
+    return step.outcome != SASL_OUTCOME_FAILED;
+}
+
+static void on_accepted(void *arg, struct net_stream *stream)
+{
+    static const struct net_handlers handlers = {on_opened, on_received, on_drained, on_ended};
+    static const struct transport transport = {send_bytes, set_reading, close_client, step_sasl};
+    struct clients *clients = arg;
+    struct client *client = must_alloc(sizeof *client);
+    *client = (struct client){.clients = clients, .stream = stream};
+    client->connection = connection_open(clients->service, &transport, client, net_remote_address(stream),
+                                         net_remote_port(stream));
+    if (client->connection) {
+        net_adopt(stream, &handlers, client);
+    } else {
+        close_client(client, false);
+    }
+}
+
+static void on_starved(void *arg)
+{
+    if (may_log(arg)) {
+        log_warn("refused a connection: the process is out of file descriptors (see `ulimit -n`)");
+    }
+}
+
+static int listen_on(struct clients *clients, struct net *net, const struct config_listener *setting,
+                     struct net_tls *tls, struct net_listener **listener, struct error *err)
+{
+    if (setting->port == 0) {
+        return 0;
+    }
+    *listener = net_listen(net, setting->host, setting->port, tls, on_accepted, clients, err);
+    if (*listener == NULL) {
+        return config_blame(clients->config, &setting->port, err);
+    }
+    net_listener_reserve(*listener, RESERVED_DESCRIPTORS, on_starved);
+    log_info("listening for clients on %s:%u%s", setting->host ? setting->host : "*", setting->port,
+             tls ? ", with TLS" : "");
+    return 0;
+}
+
+struct clients *clients_listen(struct net *net, const struct config *config, struct net_tls *tls,
+                               const struct sasl_realm *realm, struct service *service, struct error *err)
+{
+    struct clients *clients = must_alloc(sizeof *clients);
+    *clients = (struct clients){.config = config, .realm = realm, .service = service};
+    if (listen_on(clients, net, &config->client, NULL, &clients->plain, err) ||
+        listen_on(clients, net, &config->secure_client, tls, &clients->secure, err)) {
+        clients_free(clients);
+        return NULL;
+    }
+    return clients;
+}
+
+void clients_free(struct clients *clients)
+{
+    if (clients->plain) {
+        net_listener_close(clients->plain);
+    }
+    if (clients->secure) {
+        net_listener_close(clients->secure);
+    }
+    free(clients);
+}

@@ -1,0 +1,18 @@
+/* The certificates and SASL users that the configuration names. Reading them blocks. */
+#pragma once
+
+#include "config/config.h"
+#include "server/sasl.h"
+
+/* Each is NULL where it is not configured. */
+struct credentials {
+    struct net_tls *client_tls, *quorum_tls;
+    struct sasl_realm *realm;
+};
+
+/* Free them even after a failure. */
+int credentials_load(const struct config *config, struct credentials *credentials, struct error *err);
+/* Reads the certificates again, for new connections. Any that are bad stay as they were, and that is logged.
+ */
+void credentials_reload(const struct config *config, struct credentials *credentials);
+void credentials_free(struct credentials *credentials);

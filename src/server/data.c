@@ -1,0 +1,70 @@
+#include "server/data.h"
+
+#include "base/log.h"
+#include "server/settings.h"
+#include "store/fs.h"
+
+static int blame_folder(const struct config *config, struct error *err)
+{
+    bool about_log = config_is_set(config, &config->data_log_dir) &&
+                     strstr(err->text, config->data_log_dir) &&
+                     strcmp(config->data_dir, config->data_log_dir) != 0;
+    return config_blame(config, about_log ? &config->data_log_dir : &config->data_dir, err);
+}
+
+int data_open(const struct config *config, struct data *data, struct error *err)
+{
+    struct store_options options = {.data_dir = config->data_dir, .log_dir = config->data_log_dir};
+    struct store_contents contents;
+    *data = (struct data){.store = store_open(fs_posix(), &options, &contents, err)};
+    if (data->store == NULL) {
+        return blame_folder(config, err);
+    }
+    if (recovery_load(data->store, &contents, &data->recovered, err)) {
+        data_close(data);
+        return err->code;
+    }
+    return 0;
+}
+
+void data_close(struct data *data)
+{
+    recovery_free(&data->recovered);
+    if (data->store) {
+        store_close(data->store);
+        data->store = NULL;
+    }
+}
+
+/* A standalone server that has gained server lines seeds the new ensemble. One that never got further than
+ * founding has nothing to lose, so it may start over on corrected lines. */
+static bool needs_reseeding(const struct cluster_options *options, const struct recovered *recovered)
+{
+    const struct meta *meta = &recovered->meta;
+    struct error misfit;
+    bool only_founded = meta->phase == PHASE_MEMBER && meta->term == 1;
+    return recovered->half_reseeded || (meta->standalone && !options->standalone) ||
+           (only_founded && cluster_check(options, recovered, &misfit));
+}
+
+int data_open_for_serving(const struct config *config, struct data *data, struct error *err)
+{
+    struct cluster_options options = settings_for_cluster(config);
+    if (data_open(config, data, err)) {
+        return err->code;
+    }
+    if (needs_reseeding(&options, &data->recovered)) {
+        log_info("this server's data will seed the new ensemble");
+        int rc = recovery_reseed(fs_posix(), data->store, &data->recovered, err);
+        data_close(data);
+        if (rc || data_open(config, data, err)) {
+            return err->code;
+        }
+    }
+    if (cluster_check(&options, &data->recovered, err)) {
+        data_close(data);
+        return config_blame(config, config->standalone ? (const void *)&config->data_dir : &config->members,
+                            err);
+    }
+    return 0;
+}

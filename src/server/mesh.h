@@ -1,0 +1,23 @@
+/* Keeps a link on each of the two ports to every other server, and carries the cluster's messages over them.
+ */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "config/config.h"
+#include "net/net.h"
+
+struct mesh;
+
+/* Listens on this server's two ports. `tls` may be NULL. All arguments must outlive it. */
+struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
+                      struct cluster *cluster, struct error *err);
+void mesh_free(struct mesh *mesh);
+
+/* These two are the cluster host's. */
+void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_channel channel, struct slice message);
+void mesh_members_changed(struct mesh *mesh);
+
+/* Before the cluster's turn: drops links that have failed or fallen silent, and dials. */
+void mesh_tend(struct mesh *mesh);
+/* After it: one write a link. */
+void mesh_flush(struct mesh *mesh);

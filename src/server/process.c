@@ -1,0 +1,71 @@
+#include "server/process.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+void process_prepare(void)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    /* Batches and chunks come and go all the time. Giving each back to the kernel costs a page fault every 4
+     * KiB. */
+    (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
+    (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
+}
+
+void process_notify(const char *state)
+{
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = name ? strlen(name) : 0;
+    if (length == 0 || length >= sizeof address.sun_path) {
+        return;
+    }
+    memcpy(address.sun_path, name, length + 1);
+    if (name[0] == '@') {
+        address.sun_path[0] = '\0';
+    }
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0) {
+        (void)sendto(fd, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
+                     (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length));
+        (void)close(fd);
+    }
+}
+
+/* This clock runs on while the machine is suspended, as the other servers' do. */
+uint64_t process_monotonic_us(void *unused)
+{
+    (void)unused;
+    struct timespec now;
+    (void)clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+int64_t process_wall_clock_ms(void *unused)
+{
+    (void)unused;
+    struct timespec now;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void process_random(void *unused, void *bytes, size_t count)
+{
+    (void)unused;
+    if (getentropy(bytes, count) != 0) {
+        panic(__FILE__, __LINE__, "the system gives no random bytes");
+    }
+}

@@ -1,0 +1,14 @@
+/* What the server needs of the operating system beside files and sockets. */
+#pragma once
+
+#include "base/base.h"
+
+/* Raises the limit on file descriptors, ignores SIGPIPE, and tunes the allocator. */
+void process_prepare(void);
+/* Tells systemd, or `paddock start`, through $NOTIFY_SOCKET if that is set. */
+void process_notify(const char *state);
+
+/* These three are the cluster host's, and ignore their argument. */
+uint64_t process_monotonic_us(void *unused);
+int64_t process_wall_clock_ms(void *unused);
+void process_random(void *unused, void *bytes, size_t count);

@@ -1,0 +1,247 @@
+/* The loop takes one turn just before it waits, so all that arrived together is answered, sent and synced
+ * together. */
+#include "server/server.h"
+
+#include "base/log.h"
+#include "server/clients.h"
+#include "server/credentials.h"
+#include "server/data.h"
+#include "server/lanes.h"
+#include "server/mesh.h"
+#include "server/process.h"
+#include "server/settings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct server {
+    const struct config *config;
+    struct credentials credentials;
+    struct data data;
+    struct disk_metrics disk_metrics;
+    int status;
+
+    uv_loop_t loop;
+    uv_prepare_t turn;
+    uv_timer_t alarm;
+    uv_signal_t signals[ARRAY_COUNT(handled_signals)];
+
+    struct net *net;
+    struct lanes *lanes;
+    struct cluster *cluster;
+    struct service *service;
+    struct mesh *mesh; /* NULL when standalone */
+    struct clients *clients;
+    struct admin *admin;
+};
+
+static void host_send(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message)
+{
+    mesh_send(((struct server *)arg)->mesh, peer_id, channel, message);
+}
+
+static void host_submit(void *arg, struct store_job *job)
+{
+    lanes_submit(((struct server *)arg)->lanes, job);
+}
+
+static void host_members_changed(void *arg)
+{
+    struct server *server = arg;
+    if (server->mesh) {
+        mesh_members_changed(server->mesh);
+    }
+}
+
+static void host_fail(void *arg, const char *why)
+{
+    log_error("stopping: %s", why);
+    ((struct server *)arg)->status = EXIT_FAILURE;
+}
+
+static bool host_answer_word(void *arg, struct slice input, struct buf *reply)
+{
+    return admin_answer_word(((struct server *)arg)->admin, input, reply);
+}
+
+static void on_job_done(void *arg, struct store_job *job)
+{
+    cluster_job_done(((struct server *)arg)->cluster, job);
+}
+
+/* Ending the wait is all that it is for. */
+static void on_alarm(uv_timer_t *alarm)
+{
+    (void)alarm;
+}
+
+static void take_turn(uv_prepare_t *turn)
+{
+    struct server *server = turn->data;
+    if (server->mesh) {
+        mesh_tend(server->mesh);
+    }
+    service_advance(server->service);
+    /* The disk and the peers work on the next batch while we write to clients. */
+    lanes_kick(server->lanes);
+    if (server->mesh) {
+        mesh_flush(server->mesh);
+    }
+    (void)uv_timer_start(&server->alarm, on_alarm, service_flush(server->service), 0);
+    if (cluster_stopped(server->cluster)) {
+        uv_stop(&server->loop);
+    }
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct server *server = handle->data;
+    if (number == SIGHUP) {
+        credentials_reload(server->config, &server->credentials);
+        return;
+    }
+    log_info("stopping on SIG%s", sigabbrev_np(number));
+    process_notify("STOPPING=1");
+    cluster_stop(server->cluster);
+}
+
+static void start_loop(struct server *server)
+{
+    int rc = uv_loop_init(&server->loop);
+    server->net = rc == 0 ? net_new(&server->loop) : NULL;
+    if (server->net == NULL) {
+        panic(__FILE__, __LINE__, "the event loop cannot be made");
+    }
+    (void)uv_timer_init(&server->loop, &server->alarm);
+    (void)uv_prepare_init(&server->loop, &server->turn);
+    server->turn.data = server;
+    for (size_t i = 0; i < ARRAY_COUNT(handled_signals); i++) {
+        (void)uv_signal_init(&server->loop, &server->signals[i]);
+        server->signals[i].data = server;
+        (void)uv_signal_start(&server->signals[i], on_signal, handled_signals[i]);
+    }
+}
+
+static void start_core(struct server *server)
+{
+    struct lanes_options lanes = {server->data.store, &server->disk_metrics, server->config->sync_warning_ms,
+                                  on_job_done, server};
+    server->lanes = lanes_start(&server->loop, &lanes);
+
+    struct cluster_options cluster = settings_for_cluster(server->config);
+    struct cluster_host cluster_host = {.arg = server,
+                                        .monotonic_us = process_monotonic_us,
+                                        .wall_clock_ms = process_wall_clock_ms,
+                                        .random = process_random,
+                                        .send = host_send,
+                                        .submit = host_submit,
+                                        .members_changed = host_members_changed,
+                                        .fail = host_fail};
+    server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
+
+    struct service_options service = settings_for_service(server->config);
+    struct service_host service_host = {.arg = server, .answer_word = host_answer_word};
+    server->service = service_new(&service, &service_host, server->cluster);
+}
+
+static int open_ports(struct server *server, struct error *err)
+{
+    const struct config *config = server->config;
+    const struct credentials *credentials = &server->credentials;
+    server->clients = clients_listen(server->net, config, credentials->client_tls, credentials->realm,
+                                     server->service, err);
+    if (server->clients == NULL) {
+        return err->code;
+    }
+    if (!config->standalone) {
+        server->mesh =
+            mesh_new(&server->loop, server->net, config, credentials->quorum_tls, server->cluster, err);
+        if (server->mesh == NULL) {
+            return err->code;
+        }
+    }
+    struct admin_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
+    server->admin = admin_new(&server->loop, &sources, err);
+    return server->admin ? 0 : err->code;
+}
+
+static void shut_down(struct server *server)
+{
+    if (server->mesh) {
+        mesh_free(server->mesh);
+    }
+    if (server->admin) {
+        admin_close(server->admin);
+    }
+    service_free(server->service);
+    if (server->clients) {
+        clients_free(server->clients);
+    }
+    if (!lanes_stop(server->lanes)) {
+        log_error("the disk hangs; leaving without it");
+        _exit(EXIT_FAILURE);
+    }
+    net_close_lingering(server->net);
+    uv_close((uv_handle_t *)&server->turn, NULL);
+    uv_close((uv_handle_t *)&server->alarm, NULL);
+    for (size_t i = 0; i < ARRAY_COUNT(handled_signals); i++) {
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+    }
+    (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+    cluster_free(server->cluster);
+    net_free(server->net);
+    int rc = uv_loop_close(&server->loop);
+    ASSERT(rc == 0);
+}
+
+static void serve(struct server *server)
+{
+    struct error err;
+    start_loop(server);
+    start_core(server);
+    if (open_ports(server, &err)) {
+        log_error("%s", err.text);
+        server->status = EXIT_FAILURE;
+    } else {
+        process_notify("READY=1");
+        (void)uv_prepare_start(&server->turn, take_turn);
+        (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+    }
+    shut_down(server);
+}
+
+static int load(struct server *server, struct error *err)
+{
+    uint64_t start_us = process_monotonic_us(NULL);
+    if (credentials_load(server->config, &server->credentials, err)) {
+        return EXIT_BAD_CONFIG;
+    }
+    if (data_open_for_serving(server->config, &server->data, err)) {
+        return EXIT_BAD_FOLDER;
+    }
+    const struct state *state = server->data.recovered.machine->state;
+    server->disk_metrics.load_ms = (process_monotonic_us(NULL) - start_us) / 1000;
+    log_info("Paddock " PADDOCK_VERSION " read %s in %" PRIu64 " ms: %zu nodes, zxid 0x%" PRIx64,
+             server->config->data_dir, server->disk_metrics.load_ms, state_totals(state).nodes,
+             (uint64_t)state_zxid(state));
+    return 0;
+}
+
+int server_run(const struct config *config)
+{
+    struct server server = {.config = config};
+    struct error err;
+    process_prepare();
+    server.status = load(&server, &err);
+    if (server.status == 0) {
+        serve(&server);
+    } else {
+        log_error("%s", err.text);
+    }
+    data_close(&server.data);
+    credentials_free(&server.credentials);
+    return server.status;
+}
