@@ -11,8 +11,7 @@ typedef struct pdk_registration pdk_registration;
 
 /* Keeps an ephemeral node at `path`, making it again whenever it goes, and blocks until it is there. Missing
  * ancestors are made as containers. It takes over another session's ephemeral node, as a restarted instance
- * must, and when taken over in turn waits for the path to be free. A persistent node gives PDK_NODE_EXISTS.
- */
+ * must, and when taken over waits for the path to be free. A persistent node gives PDK_NODE_EXISTS. */
 PDK_API pdk_status pdk_register(pdk_client *client, const char *path, const void *data, size_t data_len,
                                 pdk_deadline deadline, pdk_registration **registration);
 

@@ -141,7 +141,9 @@ bool agent_wait(struct agent *agent, pdk_deadline deadline)
     int cancel_state; /* A cancelled thread would take the mutex with it. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
+    agent->users++;
     pthread_cond_clockwait(&agent->changed, &agent->root->mutex, CLOCK_MONOTONIC, &until);
+    agent->users--;
     pthread_setcancelstate(cancel_state, NULL);
     return true;
 }
@@ -227,9 +229,8 @@ void agent_call_back_in(struct agent *agent)
 void agent_close(struct agent *agent)
 {
     agent->closed = true;
-    agent->users++; /* It would otherwise go while we wait. */
+
     while (agent->telling && !client_is_on(agent->client, CLIENT_CALLBACK_THREAD)) {
         agent_wait(agent, PDK_FOREVER);
     }
-    agent->users--;
 }

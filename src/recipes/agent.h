@@ -3,7 +3,7 @@
  *
  * So a recipe makes progress while the callback thread is busy, or is itself the one that waits, and it can
  * go on clearing up after its caller has run out of time and left. An agent frees itself once it is closed
- * and has nothing left to do. All but agent_start and agent_lock need the mutex. */
+ * and has nothing left to do. All but agent_start, agent_lock and agent_call_back_in need the mutex. */
 #pragma once
 
 #include "recipes/support.h"
@@ -33,7 +33,7 @@ struct agent {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct client_task tell_task, destroy_task;
-    size_t users; /* requests, callbacks and other agents that still point here */
+    size_t users; /* requests, callbacks, waiting threads and other agents that still point here */
     int64_t retry_ms;
     bool connected; /* to a server that can write */
     bool tell_due, telling, closed, retired;

@@ -163,9 +163,10 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
     pdk_status status = mirror_open(&discovery->mirror, &discovery->agent, &discovery_class, client, path,
                                     PDK_DEPTH_CHILDREN, deadline);
     if (status == PDK_OK) {
-        uint32_t start = 0;
-        (void)getentropy(&start, sizeof start);
-        discovery->turn = start % MAX(discovery->count, 1);
+        uint32_t start;
+        if (discovery->count > 0 && getentropy(&start, sizeof start) == 0) {
+            discovery->turn = start % discovery->count;
+        }
         *discovery_out = discovery;
         agent_unlock(&discovery->agent);
     }

@@ -195,12 +195,12 @@ pdk_status pdk_election_leave(pdk_election *election, pdk_deadline deadline)
     agent_lock(&election->agent);
     /* First, so that the next leader cannot start while our callback is still being told that we lead. */
     agent_close(&election->agent);
-    election->agent.users++;
+
     bool has_node = election->ticket.phase != TICKET_IDLE;
     election->left = true;
     ticket_leave(&election->ticket);
     pdk_status status = has_node ? ticket_await_idle(&election->ticket, deadline) : PDK_OK;
-    election->agent.users--;
+
     agent_unlock(&election->agent);
     return status;
 }

@@ -166,7 +166,7 @@ static pdk_status add_simple(struct listing *listing)
         status = add(listing, listing->path, ours ? PDK_ROLE_SIMPLE : PDK_ROLE_OTHER,
                      ours ? node->data + MARK_LEN : node->data, &node->stat);
     }
-    if (status == PDK_OK) {
+    if (listing->count > 0) {
         listing->items[0]->holds = true;
     }
     pdk_result_free(node);

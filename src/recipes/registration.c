@@ -212,13 +212,16 @@ static void create(pdk_registration *registration)
     submit(registration, &op, on_created);
 }
 
+/* The old owner may write once more before it hears of this. Its write names the version that it knew, so the
+ * new node must not start with that one. */
 static void take_over(pdk_registration *registration)
 {
-    pdk_op parts[] = {delete_op(registration), op_with_data(registration, PDK_OP_CREATE)};
+    pdk_op parts[] = {delete_op(registration), op_with_data(registration, PDK_OP_CREATE),
+                      op_with_data(registration, PDK_OP_SET)};
     parts[1].flags = PDK_EPHEMERAL;
     pdk_op op = pdk_op_of(PDK_OP_MULTI, NULL);
     op.ops = parts;
-    op.op_count = ARRAY_COUNT(parts);
+    op.op_count = registration->stat.version == 0 ? 3 : 2;
     registration->finding = NODE_UNKNOWN;
     submit(registration, &op, on_replaced);
 }

@@ -183,8 +183,9 @@ def test_a_waiter_whose_node_is_deleted_queues_again(stage, observer, path, lock
     grant = stage.actor().lock(lock_kind, path(lock_kind)).acquire()
     attempt, _ = waiting_behind(stage, lock_kind, path(lock_kind))
     deleted = set(contenders(observer, path(lock_kind))) - {grant.path}
-    for node in deleted:
-        observer.delete(node)
+    with observer.transaction() as transaction:
+        for node in deleted:
+            transaction.delete(node)
     grant.release()
     second = attempt.grant()
     assert second.path not in deleted and await_contenders(observer, path(lock_kind), 1) == [second.path]

@@ -127,6 +127,19 @@ def test_a_waiter_that_gives_up_lets_nobody_in(stage, observer, unique_path):
     last.grant()
 
 
+def test_a_write_to_the_holders_node_lets_nobody_in(stage, observer, unique_path):
+    """Curator's Revoker does that."""
+    grant = stage.actor().lock(MUTEX, unique_path).acquire()
+    actor, proxy = stage.behind_proxy()
+    attempt = actor.lock(MUTEX, unique_path).start()
+    proxy.await_request(Op.getData, grant.path)
+    observer.set(grant.path, b"__REVOKE__")
+    proxy.await_request(Op.getData, grant.path, 2)
+    assert attempt.waits() and grant.hold() == "sure"
+    grant.release()
+    attempt.grant()
+
+
 def test_a_lone_waiter_does_not_list_again(stage, unique_path):
     grant = stage.actor().lock(MUTEX, unique_path).acquire()
     actor, proxy = stage.behind_proxy()
@@ -170,8 +183,8 @@ def test_a_downgraded_writer_keeps_its_place(stage, observer, unique_path):
 
 def test_a_mutex_and_readers_exclude_each_other(stage, unique_path):
     actor = stage.actor()
-    mutex, shared = actor.lock(MUTEX, unique_path), actor.lock(READ_WRITE, unique_path)
-    for (first, first_flags), (second, second_flags) in ([(mutex, 0), (shared, SHARED)], [(shared, SHARED), (mutex, 0)]):
+    sides = [(actor.lock(MUTEX, unique_path), 0), (actor.lock(READ_WRITE, unique_path), SHARED)]
+    for (first, first_flags), (second, second_flags) in (sides, reversed(sides)):
         grant = first.acquire(first_flags)
         with fails("Taken"):
             second.acquire(second_flags | TRY)

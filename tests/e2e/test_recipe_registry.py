@@ -74,11 +74,17 @@ def test_a_registration_rides_out_lost_replies(stage, observer, unique_path):
 
 
 def test_a_restarted_instance_takes_over_and_the_old_one_does_not_fight(stage, observer, unique_path):
-    old, new = stage.actor(), stage.actor()
+    (old, proxy), new = stage.behind_proxy(), stage.actor()
     first = old.one("register", unique_path, "old")
-    second = new.one("register", unique_path, "new")
-    with fails("OutcomeUnknown"):
-        old("set", first, "older", 100)
+    proxy.await_request(Op.getChildren2, unique_path)
+    old("list", unique_path)
+    # The old instance writes before it has heard.
+    with proxy.no_new_connections():
+        proxy.cut()
+        second = new.one("register", unique_path, "new")
+        with fails("OutcomeUnknown"):
+            old("set", first, "older", 0)
+    proxy.await_request(Op.getChildren2, unique_path, 3)
     assert observer.get(unique_path)[0] == b"new"
     new("unregister", second)
     await_owner(observer, unique_path, old)
@@ -294,3 +300,13 @@ def test_closing_leaves_no_watch_on_the_server(stage, observer, unique_path):
         observer.create(f"{unique_path}/{name}/child", makepath=True)
     actor("list", unique_path)
     assert proxy.events == []
+
+
+def test_a_callback_may_close_its_own_cache(stage, observer, unique_path):
+    for name in "abc":
+        observer.create(f"{unique_path}/{name}", makepath=True)
+    actor, proxy = stage.behind_proxy()
+    actor("cache_for_one_call", unique_path)
+    proxy.await_request(Op.removeWatches, unique_path)
+    actor("session", thread=CALLBACK_THREAD)
+    assert actor.told == [(unique_path, "absent", "")]

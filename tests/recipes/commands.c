@@ -217,6 +217,19 @@ static pdk_status do_cache(struct call *call)
     return status;
 }
 
+static void close_and_tell(void *cache, const pdk_node *before, const pdk_node *after)
+{
+    pdk_cache_close(*(pdk_cache **)cache);
+    on_node(NULL, before, after);
+}
+
+static pdk_status do_cache_for_one_call(struct call *call)
+{
+    static pdk_cache *cache;
+    return pdk_cache_open(call->client, call->args[0], PDK_DEPTH_ALL, close_and_tell, &cache,
+                          deadline(call, 1), &cache);
+}
+
 static pdk_status do_cached_node(struct call *call)
 {
     pdk_node *node;
@@ -345,6 +358,7 @@ pdk_status run_command(const char *name, struct call *call)
         {"leader_token", do_leader_token},
         {"leave", do_leave},
         {"cache", do_cache},
+        {"cache_for_one_call", do_cache_for_one_call},
         {"cached_node", do_cached_node},
         {"cached_nodes", do_cached_nodes},
         {"is_current", do_is_current},

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { THREADS = 32, CALLBACK_THREAD = 0 };
@@ -14,6 +15,9 @@ struct worker {
     _Atomic(char *) line; /* NULL tells it to end */
     pdk_client *client;
 };
+
+/* Handles pass between threads through the driver. This shows ThreadSanitizer the order that that gives. */
+static atomic_ulong answers;
 
 static void run_line(struct worker *worker)
 {
@@ -27,6 +31,7 @@ static void run_line(struct worker *worker)
     }
     pdk_status status = run_command(name, &call);
     fclose(call.out);
+    atomic_fetch_add_explicit(&answers, 1, memory_order_release);
     printf("%s\t%s%s%s\n", thread, status == PDK_OK ? "Ok" : pdk_status_name(status),
            status == PDK_OK ? "" : "\t", status == PDK_OK ? values : pdk_error());
     free(values);
@@ -72,6 +77,7 @@ int main(int argc, char **argv)
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0; line = NULL) {
         size_t thread = strtoul(line, NULL, 10) % THREADS;
+        (void)atomic_load_explicit(&answers, memory_order_acquire);
         workers[thread].line = line;
         if (thread == CALLBACK_THREAD) {
             pdk_watcher_set_timer(timer, 0);

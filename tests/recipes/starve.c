@@ -9,12 +9,18 @@ bool starve_after(long count)
     return atomic_exchange(&countdown, count) < 0;
 }
 
+/* Relaxed, or every allocation would order the threads and hide their races. */
+static bool starves(void)
+{
+    return atomic_fetch_sub_explicit(&countdown, 1, memory_order_relaxed) == 0;
+}
+
 #define WRAP(name, parameters, arguments)                                                                    \
     void *__real_##name parameters;                                                                          \
     void *__wrap_##name parameters;                                                                          \
     void *__wrap_##name parameters                                                                           \
     {                                                                                                        \
-        return countdown-- == 0 ? NULL : __real_##name arguments;                                            \
+        return starves() ? NULL : __real_##name arguments;                                                   \
     }
 
 WRAP(malloc, (size_t size), (size))
