@@ -1,4 +1,4 @@
-"""Drives recipes in other processes: libpaddock's and Curator's, by the two programs in tests/recipes.
+"""Drives recipes in other processes: libpaddock's and Curator's, by the two programs in tests/e2e/recipes.
 
 An actor is one session. It reads lines of "thread, command, arguments" with tabs between, runs each on the
 thread with that number, and answers "thread, status, values". Lines that start with "!" come from callbacks.

@@ -27,7 +27,7 @@ VISIT_SECONDS = 0.005  # the work under a lock, long enough to meet an intruder
 def java(source_dir, tmp_path_factory):
     classes = tmp_path_factory.mktemp("classes")
     subprocess.run(["javac", *(f"-J{flag}" for flag in QUICK_JVM), "-proc:none", "-cp", CLASSPATH, "-d", classes,
-                    source_dir / "tests/recipes/CuratorActor.java"], check=True)
+                    source_dir / "tests/e2e/recipes/CuratorActor.java"], check=True)
     return ["java", *QUICK_JVM, "-cp", f"{classes}:{CLASSPATH}", "CuratorActor"]
 
 
