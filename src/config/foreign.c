@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <strings.h>
 
@@ -121,7 +122,7 @@ static size_t distance(const char *a, const char *b)
     for (; *b; b++) {
         size_t diagonal = row[0]++;
         for (size_t i = 1; i <= a_length; i++) {
-            size_t replaced = diagonal + (strncasecmp(a + i - 1, b, 1) != 0);
+            size_t replaced = diagonal + (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)*b));
             diagonal = row[i];
             row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
         }
@@ -129,24 +130,33 @@ static size_t distance(const char *a, const char *b)
     return row[a_length];
 }
 
-static const char *nearer(const char *key, const char *best, const char *candidate)
+struct nearest {
+    const char *key;
+    size_t distance;
+};
+
+static void consider(const char *key, const char *candidate, struct nearest *best)
 {
-    return !strchr(candidate, '*') && distance(key, candidate) < distance(key, best) ? candidate : best;
+    size_t found = strchr(candidate, '*') ? SIZE_MAX : distance(key, candidate);
+    if (found < best->distance) {
+        *best = (struct nearest){candidate, found};
+    }
 }
 
 static const char *nearest_key(const char *key)
 {
-    const char *best = "server.N";
+    struct nearest best = {.distance = SIZE_MAX};
+    consider(key, "server.N", &best);
     for (size_t i = 0; setting_key_at(i); i++) {
-        best = nearer(key, best, setting_key_at(i));
+        consider(key, setting_key_at(i), &best);
     }
     for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
-        best = nearer(key, best, rules[i].key);
+        consider(key, rules[i].key, &best);
     }
     for (size_t i = 0; i < ARRAY_COUNT(meaningless); i++) {
-        best = nearer(key, best, meaningless[i]);
+        consider(key, meaningless[i], &best);
     }
-    return best;
+    return best.key;
 }
 
 static int apply_unknown(const struct property *property, struct error *err)
