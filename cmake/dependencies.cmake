@@ -34,7 +34,7 @@ if(raft_version STREQUAL raft_wanted)
     add_library(raft::raft STATIC IMPORTED)
     set_target_properties(raft::raft PROPERTIES IMPORTED_LOCATION ${raft_archive}
                                                 INTERFACE_INCLUDE_DIRECTORIES ${raft_include})
-elseif(EXISTS ${PROJECT_SOURCE_DIR}/src/cluster/CMakeLists.txt)
+else()
     list(APPEND missing "libraft ${raft_wanted} of the cowsql project, as a static library (found: ${raft_version})")
 endif()
 

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/control/invocation.h"
+#include "server/credentials.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -27,18 +28,12 @@ static int check_folder(const struct config *config, const char *const *setting,
     return rc;
 }
 
-static int check_tls(const struct config *config, const struct config_tls *tls, struct error *err)
-{
-    struct net_tls *context = config_tls_new(config, tls, err);
-    int rc = context ? 0 : err->code;
-    net_tls_free(context);
-    return rc;
-}
-
 static int check_files(const struct config *config, struct error *err)
 {
-    if ((config->secure_client.port != 0 && check_tls(config, &config->tls, err)) ||
-        (config->quorum_uses_tls && check_tls(config, &config->quorum_tls, err))) {
+    struct credentials credentials;
+    int rc = credentials_load(config, &credentials, err);
+    credentials_free(&credentials);
+    if (rc != 0) {
         return EXIT_BAD_CONFIG;
     }
     if (check_folder(config, &config->data_dir, err) || check_folder(config, &config->data_log_dir, err)) {
