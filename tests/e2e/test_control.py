@@ -232,8 +232,8 @@ def test_check_prints_the_settings_and_changes_nothing(paddock, tmp_path):
     ("dataLogDir=log # fast", 2, 'zoo.cfg:4: dataLogDir: a "#" follows the path'),
     ("dataLogDir=zoo.cfg/log", 3, "zoo.cfg:4: dataLogDir: "),
     ("server.1=127.0.0.1:1:2\nserver.2=127.0.0.1:3:4", 2, "zoo.cfg:1: dataDir: data/myid is missing"),
-    ("sslQuorum=true\nssl.quorum.keyStore.location=k.pem\nssl.quorum.trustStore.location=k.pem", 2,
-     "zoo.cfg:5: ssl.quorum.keyStore.location: "),
+    ("secureClientPort=1\nssl.keyStore.location=k.pem\nssl.trustStore.location=k.pem", 2,
+     "zoo.cfg:5: ssl.keyStore.location: "),
     ("java.security.auth.login.config=jaas.conf", 2, "zoo.cfg:4: java.security.auth.login.config: "),
 ])
 def test_check_refuses_what_the_server_refuses(paddock, tmp_path, command, lines, status, message):
