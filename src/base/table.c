@@ -74,6 +74,13 @@ void table_free(struct table *table)
     *table = (struct table){0};
 }
 
+void table_reserve(struct table *table, size_t count)
+{
+    for (size_t buckets = table->last_bucket + 1; buckets < count; buckets++) {
+        split(table);
+    }
+}
+
 void table_insert(struct table *table, struct table_link *link, uint64_t hash)
 {
     if (++table->count > table->last_bucket + 1) {

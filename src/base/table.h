@@ -35,6 +35,8 @@ uint64_t table_hash_bytes(struct slice bytes);
 uint64_t table_hash_number(uint64_t number);
 
 void table_free(struct table *table);
+/* Adds buckets for `count` elements now, which costs less than later, when there are elements to move. */
+void table_reserve(struct table *table, size_t count);
 void table_insert(struct table *table, struct table_link *link, uint64_t hash);
 void table_remove(struct table *table, struct table_link *link);
 /* The first element with this hash, and the one after `link` with the same; NULL at the end. */

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { BUCKETS_PER_LOADED_NODE = 32 };
+
 struct state_loader {
     struct state *state;
     bool has_header;
@@ -121,6 +123,8 @@ static int load_node(struct state_loader *loader, struct reader *in, struct erro
     if (fault) {
         return error_invalid(err, "node \"%.*s\": %s", SLICE_ARGS(name), fault);
     }
+    /* The table runs ahead of the nodes, but only so far: the announced count may be false. */
+    table_reserve(&state->nodes, MIN(loader->node_count, BUCKETS_PER_LOADED_NODE * state->nodes.count));
     struct node *node = node_new(name, &content);
     if (state->root) {
         tree_attach_unsummed(state, above, node);
