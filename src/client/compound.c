@@ -61,7 +61,7 @@ static void push(struct job *job, pdk_op_kind kind, struct slice path, const cha
     *step = (struct step){.outcome = {.task.run = step_done, .thread = CLIENT_NETWORK_THREAD},
                           .job = job,
                           .kind = kind,
-                          .waits = name == NULL};
+                          .waits = name == NULL && kind != PDK_OP_CHILDREN};
     (void)snprintf(step->path, path_bytes, "%.*s%s%s", SLICE_ARGS(path), name ? "/" : "", name ? name : "");
     list_append(&job->stack, &step->link);
 }
@@ -147,11 +147,13 @@ static bool follow_up(struct job *job, const struct step *step, pdk_status statu
         return status == PDK_OK || status == PDK_NODE_EXISTS;
     }
     if (step->kind == PDK_OP_DELETE && status == PDK_NOT_EMPTY) {
-        push(job, PDK_OP_DELETE, path, NULL);
         push(job, PDK_OP_CHILDREN, path, NULL);
         return true;
     }
     if (step->kind == PDK_OP_CHILDREN && status == PDK_OK) {
+        if (path.len > job->request->path.len) { /* The top is left to the request itself. */
+            push(job, PDK_OP_DELETE, path, NULL);
+        }
         for (size_t i = 0; i < step->outcome.result->name_count; i++) {
             push(job, PDK_OP_DELETE, path, step->outcome.result->names[i]);
         }

@@ -187,6 +187,7 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     struct wire_handshake reply = wire_read_connect_reply(in);
     if (!in->failed && reply.timeout_ms <= 0 && session->id != 0) {
         lose_session(client, "the session has expired", now_ms);
+        link->dial_at_ms = now_ms; /* The servers are there, so a new one need not wait. */
         return;
     }
     if (in->failed || reply.timeout_ms <= 0 || reply.session_id == 0 ||

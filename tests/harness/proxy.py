@@ -35,10 +35,15 @@ class _Cut:
 def _frames(source: socket.socket) -> Iterator[bytes]:
     with source.makefile("rb") as stream:
         while len(length := stream.read(4)) == 4:
+            if length.isalpha():  # a four-letter word
+                yield length
+                continue
             payload = stream.read(int.from_bytes(length))
             if len(payload) < int.from_bytes(length):
                 return
             yield length + payload
+        if length.isalpha():  # the answer to isro
+            yield length
 
 
 class _Link:
@@ -57,9 +62,10 @@ class _Link:
 class Proxy:
     """`requests` has the opcode and body of every request that was passed on, and `events` every event's body."""
 
-    def __init__(self, server_port: int) -> None:
+    def __init__(self, server_port: int, port: int | None = None) -> None:
+        """It takes over `port`, which came from free_port()."""
         self.server_port = server_port  # for new connections; it may be changed
-        self.port = free_port()
+        self.port = port or free_port()
         self.requests: list[tuple[int, bytes]] = []
         self.events: list[bytes] = []
         self.accepted = 0

@@ -1,0 +1,101 @@
+"""libpaddock on real servers. The scenarios are in tests/client; each may ask for faults and facts from here."""
+
+import os
+import subprocess
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from harness import HOST, free_port, wait_until
+from harness.certificates import PASSWORD, Authority
+from harness.proxy import Proxy
+from harness.wire import OPEN, Client, Mode, Op
+
+pytestmark = pytest.mark.asan
+
+SCENARIOS = [
+    "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
+    "one_time_watches", "lasting_watches", "removing_watches", "many_watches_are_restored", "memory_runs_out",
+]
+THREADED_SCENARIOS = [
+    "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines", "session_is_lost",
+    "closing_ends_the_session", "pipelining_keeps_order", "threads_share_a_client", "one_event_wakes_every_waiter",
+    "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
+]
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="module")
+def server(make_module_ensemble, kind, authority):
+    settings = {"tickTime": 200, "maxSessionTimeout": 60000, "forceSync": "no",
+                "secureClientPort": free_port(), "secureClientPortAddress": HOST,
+                "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
+                **authority.settings(authority.issue("server"))}
+    return make_module_ensemble(1, settings, kind=kind).servers[0]
+
+
+@pytest.fixture
+def play(binary, unique_path, tmp_path):
+    def run(name, server, direct=None, environment=None, **helpers):
+        with Client(server.port) as client:
+            client.call(Op.create, unique_path, b"", OPEN, Mode.persistent)
+        errors = tmp_path / f"{name}.stderr"
+        with ExitStack() as stack:
+            proxy = stack.enter_context(Proxy(server.port))
+            names = {"proxy": proxy, "Op": Op, "sent": lambda op: [each for each, _ in proxy.requests].count(op)}
+            process = stack.enter_context(subprocess.Popen(
+                [binary("client-scenarios"), name, proxy.address + unique_path,
+                 (direct or server.address) + unique_path],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stack.enter_context(errors.open("w")),
+                text=True, bufsize=1, env={**os.environ, **(environment or {})}))
+            watchdog = threading.Timer(180, process.kill)
+            watchdog.start()
+            stack.callback(watchdog.cancel)
+            stack.callback(process.kill)
+            for expression in process.stdout:
+                assert eval(expression, {**names, **helpers}) is not False, expression
+                process.stdin.write("\n")
+            assert process.wait() == 0, errors.read_text()[-2000:]
+    return run
+
+
+@pytest.mark.parametrize("name", SCENARIOS + [pytest.param(name, marks=pytest.mark.tsan) for name in THREADED_SCENARIOS])
+def test_scenario(play, server, name):
+    play(name, server)
+
+
+def test_tls(play, server, authority, tmp_path):
+    identity = authority.issue("client")
+    play("tls", server, environment={
+        "TLS_SERVER": f"localhost:{server.settings['secureClientPort']}", "TLS_CA": authority.pem,
+        "TLS_CERT": identity.certificate, "TLS_KEY": identity.key, "TLS_PKCS12": identity.pkcs12,
+        "TLS_PASSWORD": PASSWORD, "TLS_OTHER_CA": Authority(tmp_path, "other").pem})
+
+
+def test_ensemble(play, make_ensemble, kind, server):
+    """One ensemble serves for all that needs one, as it loses its members."""
+    settings = {"reconfigEnabled": "true", "skipACL": "yes", "localSessionsEnabled": "true",
+                "localSessionsUpgradingEnabled": "true", "tickTime": 500, "maxSessionTimeout": 60000,
+                "initLimit": 60, "syncLimit": 20, "forceSync": "no"}
+    ensemble = make_ensemble(3, settings, kind=kind, jvm_flags=["-Dreadonlymode.enabled=true"])
+    leader, followers = ensemble.leader(), ensemble.followers()
+
+    def kill(address):
+        next(each for each in followers if each.address == address).kill()
+
+    play("server_dies", leader, direct=",".join(each.address for each in followers), kill=kill)
+    dead, alive = sorted(followers, key=lambda each: each.running())
+    play("reconfig", leader, environment={"LEAVING": str(dead.myid)})
+    ensemble.leader().kill()
+    alive = leader if leader.running() else alive
+    wait_until(lambda: alive.mode() == "read-only", "the last server to turn read-only")
+
+    with ExitStack() as stack:
+        port = free_port()
+        play("read_only", server, environment={"READ_ONLY_SERVERS": f"{alive.address},{HOST}:{port}"},
+             offer_writable=lambda: stack.enter_context(Proxy(server.port, port)))
