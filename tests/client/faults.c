@@ -216,12 +216,8 @@ static void memory_runs_out(pdk_client *other)
 }
 
 const struct scenario fault_scenarios[] = {
-    {"lost_replies", lost_replies},
-    {"deadlines", deadlines},
-    {"session_is_lost", session_is_lost},
-    {"closing_ends_the_session", closing_ends_the_session},
-    {"server_dies", server_dies},
-    {"read_only", read_only},
-    {"memory_runs_out", memory_runs_out},
-    {0},
+    {"lost_replies", lost_replies},       {"deadlines", deadlines},
+    {"session_is_lost", session_is_lost}, {"closing_ends_the_session", closing_ends_the_session},
+    {"server_dies", server_dies},         {"read_only", read_only},
+    {"memory_runs_out", memory_runs_out}, {0},
 };

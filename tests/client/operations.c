@@ -108,8 +108,9 @@ static void parents_and_recursion(pdk_client *client)
 
 static void multis(pdk_client *client)
 {
-    pdk_op ops[] = {create_op("/m", 0), create_op("/m/s-", PDK_SEQUENTIAL), create_op("/box", PDK_CONTAINER),
-                    pdk_op_of(PDK_OP_SET, "/m"), pdk_op_of(PDK_OP_CHECK, "/m"), pdk_op_of(PDK_OP_DELETE, "/box")};
+    pdk_op ops[] = {
+        create_op("/m", 0),          create_op("/m/s-", PDK_SEQUENTIAL), create_op("/box", PDK_CONTAINER),
+        pdk_op_of(PDK_OP_SET, "/m"), pdk_op_of(PDK_OP_CHECK, "/m"),      pdk_op_of(PDK_OP_DELETE, "/box")};
     pdk_op multi = pdk_op_of(PDK_OP_MULTI, NULL);
     CHECK(result_of(client, multi)->part_count == 0);
     multi.ops = ops;
@@ -158,7 +159,8 @@ static void auth_and_acls(pdk_client *client)
     pdk_client *ann = connect_with(options);
     make(ann, "/mine/x", PDK_PARENTS);
     const pdk_result *got = result_of(ann, pdk_op_of(PDK_OP_GET_ACL, "/mine"));
-    CHECK(got->acl_count == 1 && got->acl[0].perms == PDK_PERM_ALL && strncmp(got->acl[0].id, "ann:", 4) == 0);
+    CHECK(got->acl_count == 1 && got->acl[0].perms == PDK_PERM_ALL &&
+          strncmp(got->acl[0].id, "ann:", 4) == 0);
     GIVES(PDK_NO_AUTH, pdk_get(client, "/mine", NULL, SOON, NULL));
 
     struct diary *states = diary_listen(client);

@@ -79,12 +79,10 @@ void diary_write(struct diary *diary, const char *line)
 
 static void note_event(void *diary, const pdk_event *event)
 {
-    static const char *const verbs[] = {[PDK_EVENT_CREATED] = "created",
-                                        [PDK_EVENT_DELETED] = "deleted",
-                                        [PDK_EVENT_DATA_CHANGED] = "changed",
-                                        [PDK_EVENT_CHILDREN_CHANGED] = "children",
-                                        [PDK_EVENT_WATCH_REMOVED] = "removed",
-                                        [PDK_EVENT_TIMER] = "timer"};
+    static const char *const verbs[] = {
+        [PDK_EVENT_CREATED] = "created",       [PDK_EVENT_DELETED] = "deleted",
+        [PDK_EVENT_DATA_CHANGED] = "changed",  [PDK_EVENT_CHILDREN_CHANGED] = "children",
+        [PDK_EVENT_WATCH_REMOVED] = "removed", [PDK_EVENT_TIMER] = "timer"};
     char line[512];
     const char *verb = event->type == PDK_EVENT_STATE ? pdk_state_name(event->state) : verbs[event->type];
     (void)snprintf(line, sizeof line, "%s%s%s", verb, event->path ? " " : "", event->path ? event->path : "");
