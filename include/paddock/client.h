@@ -49,8 +49,9 @@ PDK_API pdk_status pdk_wait_connected(pdk_client *client, pdk_deadline deadline)
  * a create needs it. pdk_close on `*view` frees only the view; its calls and watchers carry on. */
 PDK_API pdk_status pdk_namespace(pdk_client *client, const char *path, pdk_client **view);
 
-/* Ends the session without freeing anything or waiting: calls that are blocked or made later give
- * PDK_CLOSED, and listeners get PDK_STATE_CLOSED. It lets other threads wind down before pdk_close. */
+/* Ends the session without freeing anything or waiting, so that other threads can wind down before pdk_close.
+ * Calls already made still get their answers if there is a connection. The rest, and all later ones, give
+ * PDK_CLOSED. Then watchers lose their watches and listeners get PDK_STATE_CLOSED. */
 PDK_API void pdk_shutdown(pdk_client *client);
 
 /* Shuts down, waits up to two seconds for the server to confirm, runs the callbacks that are still due, and

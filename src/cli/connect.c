@@ -12,7 +12,7 @@ enum { CONNECT_TIMEOUT_MS_DEFAULT = 10000 };
 struct option {
     const char *name;
     const char **text;
-    int32_t *ms;
+    int32_t *number;
     bool *flag;
 };
 
@@ -32,11 +32,11 @@ static enum connect_parse take_value(const struct option *option, const char *va
         return CONNECT_TAKEN;
     }
     char *end;
-    long long ms = strtoll(value, &end, 10);
-    if (!isdigit((unsigned char)value[0]) || *end != '\0' || ms < 1 || ms > INT32_MAX) {
-        return refuse(option, "takes a number of milliseconds, from 1 to 2147483647");
+    long long number = strtoll(value, &end, 10);
+    if (!isdigit((unsigned char)value[0]) || *end != '\0' || number < 1 || number > INT32_MAX) {
+        return refuse(option, "takes a whole number from 1 to 2147483647");
     }
-    *option->ms = (int32_t)ms;
+    *option->number = (int32_t)number;
     return CONNECT_TAKEN;
 }
 
@@ -44,8 +44,9 @@ enum connect_parse connect_parse_option(struct connect_options *options, int arg
 {
     const struct option known[] = {
         {"server", .text = &options->server},
-        {"session-timeout", .ms = &options->session_timeout_ms},
-        {"connect-timeout", .ms = &options->connect_timeout_ms},
+        {"session-timeout", .number = &options->session_timeout_ms},
+        {"connect-timeout", .number = &options->connect_timeout_ms},
+        {"max-request-bytes", .number = &options->request_bytes_max},
         {"read-only", .flag = &options->read_only},
         {"auth", .text = &options->auth},
         {"auth-file", .text = &options->auth_file},
@@ -120,6 +121,7 @@ static pdk_client *open_client(const struct connect_options *options, const char
 {
     pdk_options wanted = pdk_options_of(connect_servers(options));
     wanted.session_timeout_ms = options->session_timeout_ms;
+    wanted.request_bytes_max = (size_t)options->request_bytes_max;
     wanted.read_only = options->read_only;
     wanted.digest = digest;
     wanted.tls = options->tls;

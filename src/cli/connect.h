@@ -9,6 +9,7 @@
     "  --server HOSTS            host:port,...[/chroot]; or PADDOCK_SERVER; default localhost:2181\n"        \
     "  --session-timeout MS      the session timeout to ask for, also as -timeout; default 30000\n"          \
     "  --connect-timeout MS      how long to wait for a server; default 10000\n"                             \
+    "  --max-request-bytes N     the servers' jute.maxbuffer; default 1048575\n"                             \
     "  --read-only               accept a read-only server\n"                                                \
     "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH, which `ps` does not show\n"            \
     "  --auth-file FILE          the same, from the first line of FILE\n"                                    \
@@ -20,7 +21,7 @@
 /* A zeroed one is ready. The texts point into argv. */
 struct connect_options {
     const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key;
-    int32_t session_timeout_ms, connect_timeout_ms;
+    int32_t session_timeout_ms, connect_timeout_ms, request_bytes_max;
     bool read_only, tls;
 };
 

@@ -61,7 +61,10 @@ pdk_status encode_check_path(const char *path, bool open_ended)
     struct buf extended = {.fallible = true};
     if (open_ended && path) {
         buf_printf(&extended, "%s0", path);
-        checked = extended.failed ? checked : buf_slice(&extended);
+        if (extended.failed) {
+            return client_fail(PDK_NO_MEMORY, "out of memory");
+        }
+        checked = buf_slice(&extended);
     }
     size_t offset;
     enum wire_path_fault fault = wire_path_check(checked, &offset);
@@ -93,8 +96,9 @@ pdk_status encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
 static pdk_status fill_path(struct encoder *encoder, const pdk_op *op, struct wire_request *request)
 {
     bool open_ended = (op->flags & PDK_SEQUENTIAL) || op->kind == PDK_OP_EPHEMERALS;
-    if (encode_check_path(op->path, open_ended) != PDK_OK) {
-        return PDK_INVALID;
+    pdk_status status = encode_check_path(op->path, open_ended);
+    if (status != PDK_OK) {
+        return status;
     }
     request->path = slice_of_text(op->path);
     if (encoder->prefix.len > 0) {

@@ -106,13 +106,6 @@ void session_drop(struct client *client, const char *why, int64_t now_ms)
     }
 }
 
-void session_move(struct client *client, size_t server, int64_t now_ms)
-{
-    client->link.useful = true;
-    session_drop(client, "it is read-only", now_ms);
-    client->link.server = server;
-}
-
 static void lose_session(struct client *client, const char *why, int64_t now_ms)
 {
     session_drop(client, why, now_ms);
@@ -124,6 +117,17 @@ static void lose_session(struct client *client, const char *why, int64_t now_ms)
     watch_remove_all(client);
     request_end_session(client);
     forget_session(client);
+}
+
+void session_move(struct client *client, size_t server, int64_t now_ms)
+{
+    client->link.useful = true;
+    if (client->session.alive_until_ms == 0) { /* No other server has heard of this session. */
+        lose_session(client, "it is read-only", now_ms);
+    } else {
+        session_drop(client, "it is read-only", now_ms);
+    }
+    client->link.server = server;
 }
 
 void session_shut_down(struct client *client, int64_t now_ms)

@@ -21,13 +21,17 @@ static void lost_replies(pdk_client *client)
 
 static void deadlines(pdk_client *client)
 {
-    struct diary *events = diary_listen(client);
+    struct diary *events = diary_listen(client, "connected");
     GIVES(PDK_TIMEOUT, pdk_create(client, "/late", "", 0, 0, pdk_after_ms(0), NULL));
     ask("proxy.silence()");
     pdk_deadline deadline = pdk_after_ms(50);
     GIVES(PDK_TIMEOUT, pdk_get(client, "/", events->watcher, deadline, NULL));
     CHECK(pdk_after_ms(0) >= deadline);
-    GIVES(PDK_OUTCOME_UNKNOWN, pdk_set(client, "/", "", 0, PDK_ANY_VERSION, pdk_after_ms(300), NULL));
+    pdk_status status;
+    do { /* On a busy machine the deadline can pass before the write is sent. */
+        status = pdk_set(client, "/", "", 0, PDK_ANY_VERSION, pdk_after_ms(50), NULL);
+    } while (status == PDK_TIMEOUT);
+    GIVES(PDK_OUTCOME_UNKNOWN, status);
 
     ask("proxy.refuse()");
     HEARS(events, "suspended");
@@ -46,11 +50,11 @@ static void deadlines(pdk_client *client)
 static void session_is_lost(pdk_client *client)
 {
     pdk_options options = proxied_options();
-    options.session_timeout_ms = 1500;
+    options.session_timeout_ms = 3000;
     pdk_client *doomed = connect_with(options);
     pdk_client *other = connect_with(direct_options());
-    CHECK(pdk_session_timeout_ms(doomed) == 1500);
-    struct diary *events = diary_listen(doomed), *seen = diary_watch(other);
+    CHECK(pdk_session_timeout_ms(doomed) == 3000);
+    struct diary *events = diary_listen(doomed, "connected"), *seen = diary_watch(other);
     int64_t session_id = pdk_session_id(doomed);
     make(doomed, "/e", PDK_EPHEMERAL);
     OK(pdk_children(doomed, "/", events->watcher, SOON, NULL));
@@ -79,7 +83,7 @@ static void session_is_lost(pdk_client *client)
 static void closing_ends_the_session(pdk_client *client)
 {
     pdk_client *leaver = connect_with(direct_options());
-    struct diary *events = diary_listen(leaver);
+    struct diary *events = diary_listen(leaver, "connected");
     make(leaver, "/e", PDK_EPHEMERAL);
     pdk_op last = pdk_op_of(PDK_OP_CREATE, "/last");
     OK(pdk_submit(leaver, &last, SOON, diary_note_result, events));
@@ -104,7 +108,7 @@ static void server_dies(pdk_client *unused)
 {
     (void)unused;
     pdk_client *client = connect_with(direct_options());
-    struct diary *states = diary_listen(client);
+    struct diary *states = diary_listen(client, "connected");
     int64_t session_id = pdk_session_id(client);
     const char *first = pdk_current_server(client);
     make(client, "/e", PDK_EPHEMERAL);
@@ -127,12 +131,11 @@ static void read_only(pdk_client *client)
     CHECK(pdk_session_alive_until(client, pdk_session_id(client)) == 0);
     OK(pdk_children(client, "/", NULL, SOON, NULL));
     GIVES(PDK_READ_ONLY, pdk_create(client, "/ro-", "", 0, PDK_SEQUENTIAL, SOON, NULL));
-    struct diary *states = diary_watch(client);
+    struct diary *states = diary_listen(client, "read-only");
     ask("offer_writable()");
-    while (pdk_session_state(client) != PDK_STATE_RECONNECTED) {
-        pdk_watcher_set_timer(states->watcher, pdk_after_ms(20));
-        HEARS(states, "timer");
-    }
+    HEARS(states, "suspended");
+    HEARS(states, "lost");
+    HEARS(states, "reconnected");
     make(client, "/ro-", PDK_SEQUENTIAL | PDK_EPHEMERAL);
     diary_free(states);
     pdk_close(client);

@@ -163,7 +163,7 @@ static void auth_and_acls(pdk_client *client)
           strncmp(got->acl[0].id, "ann:", 4) == 0);
     GIVES(PDK_NO_AUTH, pdk_get(client, "/mine", NULL, SOON, NULL));
 
-    struct diary *states = diary_listen(client);
+    struct diary *states = diary_listen(client, "connected");
     pdk_op auth = pdk_op_of(PDK_OP_AUTH, NULL);
     auth.scheme = "digest";
     auth.data = options.digest;

@@ -109,11 +109,11 @@ struct diary *diary_watch(pdk_client *client)
     return diary;
 }
 
-struct diary *diary_listen(pdk_client *client)
+struct diary *diary_listen(pdk_client *client, const char *state)
 {
     struct diary *diary = diary_new();
     OK(pdk_listener_new(client, note_event, diary, &diary->watcher));
-    HEARS(diary, "connected");
+    HEARS(diary, state);
     return diary;
 }
 

@@ -48,8 +48,8 @@ struct diary {
 };
 
 struct diary *diary_watch(pdk_client *client);
-/* With the first state already read. */
-struct diary *diary_listen(pdk_client *client);
+/* The first state must be `state`, and is already read. */
+struct diary *diary_listen(pdk_client *client, const char *state);
 /* Frees the watcher too. Every line must have been read. */
 void diary_free(struct diary *diary);
 void diary_write(struct diary *diary, const char *line);

@@ -146,7 +146,7 @@ static void shutdown_frees_blocked_calls(pdk_client *client)
 {
     struct crowd crowd = {.client = client};
     sem_init(&crowd.ready, 0, 0);
-    struct diary *states = diary_listen(client);
+    struct diary *states = diary_listen(client, "connected");
     ask("proxy.refuse()");
     HEARS(states, "suspended");
     run_threads(WRITERS, call_until_closed, &crowd, shut_down);

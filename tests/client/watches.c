@@ -91,7 +91,7 @@ static void removing_watches(pdk_client *client)
 static void watches_are_restored(pdk_client *client)
 {
     pdk_client *other = connect_with(direct_options());
-    struct diary *events = diary_listen(client);
+    struct diary *events = diary_listen(client, "connected");
     const char *const present[] = {"/changed", "/later", "/parent", "/tree"};
     for (size_t i = 0; i < 4; i++) {
         make(client, present[i], 0);
@@ -127,7 +127,7 @@ static void watches_are_restored(pdk_client *client)
 static void many_watches_are_restored(pdk_client *client)
 {
     enum { COUNT = 600, NAME_BYTES = 2000 };
-    struct diary *events = diary_listen(client);
+    struct diary *events = diary_listen(client, "connected");
     char path[NAME_BYTES + 2];
     for (int i = 0; i < COUNT; i++) {
         (void)snprintf(path, sizeof path, "/%0*d", NAME_BYTES, i);

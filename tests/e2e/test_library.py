@@ -7,12 +7,16 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import HOST, free_port, wait_until
+from harness import APACHE, HOST, free_port, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.proxy import Proxy
 from harness.wire import OPEN, Client, Mode, Op
 
 pytestmark = pytest.mark.asan
+
+# Apache needs Netty for TLS, and Debian's zookeeper.jar names only a part of it.
+WHOLE_NETTY = "-Xbootclasspath/a:" + ":".join(
+    f"/usr/share/java/netty-{part}.jar" for part in ["buffer", "codec", "common", "handler", "resolver", "transport"])
 
 SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
@@ -36,7 +40,7 @@ def server(make_module_ensemble, kind, authority):
                 "secureClientPort": free_port(), "secureClientPortAddress": HOST,
                 "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
                 **authority.settings(authority.issue("server"))}
-    return make_module_ensemble(1, settings, kind=kind).servers[0]
+    return make_module_ensemble(1, settings, kind=kind, jvm_flags=[WHOLE_NETTY] * (kind == APACHE)).servers[0]
 
 
 @pytest.fixture
@@ -53,7 +57,7 @@ def play(binary, unique_path, tmp_path):
                  (direct or server.address) + unique_path],
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stack.enter_context(errors.open("w")),
                 text=True, bufsize=1, env={**os.environ, **(environment or {})}))
-            watchdog = threading.Timer(180, process.kill)
+            watchdog = threading.Timer(90, process.kill)
             watchdog.start()
             stack.callback(watchdog.cancel)
             stack.callback(process.kill)
