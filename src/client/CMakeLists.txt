@@ -2,11 +2,8 @@ paddock_library(client paddock_wire paddock_net Threads::Threads)
 
 # libpaddock is the client, the recipes and what they need of the layers below, joined into one object in which
 # only the pdk_ names stay global. So not even the static library's names can clash with a program's.
-set(public_parts $<TARGET_FILE:paddock_client>)
+set(public_parts $<TARGET_FILE:paddock_client> $<TARGET_FILE:paddock_recipes>)
 set(dependencies PkgConfig::libuv PkgConfig::openssl PkgConfig::jansson Threads::Threads)
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/recipes/CMakeLists.txt)
-    list(APPEND public_parts $<TARGET_FILE:paddock_recipes>)
-endif()
 set(lower_parts $<TARGET_FILE:paddock_net> $<TARGET_FILE:paddock_wire> $<TARGET_FILE:paddock_base>)
 add_custom_command(
     OUTPUT paddock.o
