@@ -205,7 +205,8 @@ static void memory_runs_out(pdk_client *other)
     pdk_options options = direct_options();
     options.digest = "ann:secret";
     long failures = 0;
-    for (long refused = 1; refused == 1 || allocations_left <= 0; refused++) {
+    for (long refused = 1, left = 0; left <= 0; refused++) {
+        (void)pdk_delete(other, "/ns/a", PDK_ANY_VERSION, PDK_RECURSIVE, SOON); /* so that runs are alike */
         allocations_left = refused;
         pdk_client *client;
         pdk_status status = pdk_open(&options, &client);
@@ -213,8 +214,8 @@ static void memory_runs_out(pdk_client *other)
         CHECK(status == PDK_OK || status == PDK_NO_MEMORY || status == PDK_OUTCOME_UNKNOWN);
         failures += status != PDK_OK;
         pdk_close(client);
+        left = atomic_exchange(&allocations_left, 0);
     }
-    allocations_left = 0;
     CHECK(failures > 20);
 }
 
