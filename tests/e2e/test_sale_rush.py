@@ -122,7 +122,7 @@ def test_the_demo_shows_both_audits_and_cleans_up(source_dir, build_dir, tmp_pat
                           timeout=240)
     assert demo.returncode == 0, demo.stdout + demo.stderr
     unlocked, locked = demo.stdout.split("== With the lock")
-    assert "FAILED" in unlocked and "oversold by" in demo.stderr
+    assert "FAILED, oversold by" in unlocked
     assert "Killed the leader" in locked
     assert "5000 orders + 0 left = 5000; the stock at the start was 5000: the books balance" in locked
     assert list(tmp_path.iterdir()) == []

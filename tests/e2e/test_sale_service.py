@@ -168,7 +168,6 @@ def test_tls_and_digest_auth(shop, make_ensemble, tmp_path, monkeypatch):
     acl, _ = owner.get_acls(f"/paddock-sale/1/fair/{node[0]}")
     assert {entry.id.scheme: entry.perms for entry in acl} == {"digest": 31, "x509": 31, "world": 1}
     owner.set_acls("/paddock-sale/1/fair", [entry for entry in acl if entry.id.scheme == "digest"])
-    owner.create("/paddock-sale/1/fair/last-9999999999")
     owner.delete("/paddock-sale/1/fair/lock-0000000000")
     assert read_reply(pending).status == 200
 

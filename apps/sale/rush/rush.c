@@ -133,10 +133,10 @@ static void print_text(const struct summary *summary, const char *fault)
     (void)printf("%-20smedian %.1f ms, 99%% %.1f ms, longest %.1f ms\n", "latency", summary->median_ms,
                  summary->p99_ms, summary->max_ms);
     (void)printf("%-20s%" PRId64 " orders + %" PRId64 " left = %" PRId64
-                 "; the stock at the start was %" PRId64 ": %s\n",
+                 "; the stock at the start was %" PRId64 ": %s%s\n",
                  "audit", summary->orders_stored, summary->stock_left,
                  summary->orders_stored + summary->stock_left, summary->stock_at_start,
-                 fault ? "FAILED" : "the books balance");
+                 fault ? "FAILED, " : "", fault ? fault : "the books balance");
 }
 
 static void print_json(const struct summary *summary, const char *fault)

@@ -20,9 +20,10 @@ enum {
     LOOK_UP_WORKERS = 2,
     EXPIRE_INTERVAL_MS = 25,
     IDLE_TIMEOUT_S = 120,
-    LINGER_MS = 2000,          /* at shutdown, for clients that are slow to send or read */
-    SPARE_CONNECTIONS = 10000, /* beyond the queue: idle ones, and those to be told that it is full */
-    SPARE_FILES = 128,         /* for the store, the ensemble and the loop */
+    CONNECTION_BYTES = 16 * 1024, /* which bounds the headers */
+    LINGER_MS = 2000,             /* at shutdown, for clients that are slow to send or read */
+    SPARE_CONNECTIONS = 10000,    /* beyond the queue: idle ones, and those to be told that it is full */
+    SPARE_FILES = 128,            /* for the store, the ensemble and the loop */
 };
 
 struct service {
@@ -188,11 +189,11 @@ static bool serve_http(struct service *service, struct problem *problem)
     int64_t files = raise_file_limit();
     int64_t connections =
         MIN(service->settings->queue + SPARE_CONNECTIONS, MAX(files - SPARE_FILES, files / 2));
-    service->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, service,
-                         MHD_OPTION_LISTEN_SOCKET, listener.fd, MHD_OPTION_CONNECTION_LIMIT,
-                         (unsigned)connections, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,
-                         MHD_OPTION_NOTIFY_COMPLETED, on_completed, service, MHD_OPTION_END);
+    service->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, service,
+        MHD_OPTION_LISTEN_SOCKET, listener.fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        (size_t)CONNECTION_BYTES, MHD_OPTION_NOTIFY_COMPLETED, on_completed, service, MHD_OPTION_END);
     if (!service->daemon) {
         return problem_set(problem, "start the HTTP server: %s", strerror(errno));
     }
