@@ -20,30 +20,30 @@ from harness.stores import STORES, Store
 
 TARGET = 20
 ROUNDS = 3
-REQUESTS = 10
 
 
 class Side(NamedTuple):
     name: str
     options: tuple[str, ...]
     buyers: int
+    requests: int = 10
 
 
 # A hold serves one buyer however many wait, so a longer queue would only make buyers time out.
 ONE_BY_ONE = Side("Apache ZooKeeper, `--batch 1`", ("--batch", "1"), 50)
-WARM_UP = ONE_BY_ONE._replace(name="warming the JVMs", buyers=150)
+WARM_UP = ONE_BY_ONE._replace(name="warming the JVMs", requests=30)
 DEFAULT = Side("Paddock, default settings", (), 1000)
 
 
 def measure(build: Path, store: Store, ensemble: Ensemble, side: Side) -> float:
-    orders = side.buyers * REQUESTS
+    orders = side.buyers * side.requests
     rates = []
     store.clear()
     with Shop(build / "paddock-sale", store.url, ensemble.connect_string) as shop:
         urls = [shop.serve(*side.options).url for _ in range(2)]
         for _ in range(1 + ROUNDS):
             shop.stock(1, orders)
-            result = shop.rush("--buyers", side.buyers, "--requests", REQUESTS, *urls)
+            result = shop.rush("--buyers", side.buyers, "--requests", side.requests, *urls)
             if result["audit"]["fault"] or result["orders"] != orders:
                 sys.exit(f"{side.name}: not every request got its order: {result}")
             rates.append(float(result["orders_per_second"]))
