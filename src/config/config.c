@@ -16,7 +16,7 @@ static const struct config defaults = {
     .election_timeout_ms = 750,
     .request_bytes_max = WIRE_FRAME_BYTES_DEFAULT_MAX,
     .standalone_enabled = true,
-    .container = {.check_interval_ms = 60000, .per_minute_max = 10000, .never_used_ms_max = 300000},
+    .container = {.check_interval_ms = 60000, .per_minute_max = 10000},
     .sync_warning_ms = 1000,
     .auth = {.jaas_section = "Server"},
     .tls = {.client_auth = "need", .verify_host = true},

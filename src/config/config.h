@@ -48,7 +48,6 @@ struct config {
 
     struct {
         uint32_t check_interval_ms, per_minute_max;
-        uint32_t never_used_ms_max; /* 0 keeps a container that never had a child */
     } container;
 
     struct {

@@ -55,6 +55,7 @@ static const struct rule {
     {"leaderServes",             "yes",   WARN, "Paddock's leader always serves clients"},
     {"sslQuorumReloadCertFiles", "false", WARN, "send SIGHUP to reload certificates"},
     {"client.certReload",        "false", WARN, "send SIGHUP to reload certificates"},
+    {"znode.container.maxNeverUsedIntervalMs", "0", WARN, "a container that never had a child is kept"},
     {"requireClientAuthScheme",  NULL,    WARN, "ZooKeeper ignores it too; sessionRequireClientSASLAuth=true works"},
 
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},

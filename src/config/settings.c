@@ -70,9 +70,8 @@ static const struct setting settings[] = {
     {"enforceQuota",            AT(enforce_quota),               BOOLEAN},
     {"readonlymode.enabled",    AT(read_only_mode),              BOOLEAN},
 
-    {"znode.container.checkIntervalMs",        AT(container.check_interval_ms), NUMBER, FROM(1)},
-    {"znode.container.maxPerMinute",           AT(container.per_minute_max),    NUMBER, FROM(1)},
-    {"znode.container.maxNeverUsedIntervalMs", AT(container.never_used_ms_max), NUMBER, FROM(0)},
+    {"znode.container.checkIntervalMs", AT(container.check_interval_ms), NUMBER, FROM(1)},
+    {"znode.container.maxPerMinute",    AT(container.per_minute_max),    NUMBER, FROM(1)},
 
     {"snapCount",                 AT(snapshot.after_writes), NUMBER, FROM(1)},
     {"snapSizeLimitInKb",         AT(snapshot.after_kib),    NUMBER_OR_UNSET, RANGE(0, UINT32_MAX)},
