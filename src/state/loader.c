@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BUCKETS_PER_LOADED_NODE = 32 };
+enum { BUCKETS_PER_LOADED_NODE = 32, PREFETCH_RECORDS = 64 };
 
 struct state_loader {
     struct state *state;
@@ -106,32 +106,46 @@ static const char *fault_in_place(const struct state *state, const struct branch
     return fault == NULL && tree_child(state, above->node, name) ? "it comes twice" : fault;
 }
 
+struct node_head {
+    unsigned flags;
+    struct branch *above;
+    struct acl *acl;
+    struct slice name;
+};
+
+static struct node_head read_node_head(const struct state_loader *loader, struct reader *in)
+{
+    struct node_head head;
+    head.flags = reader_u8(in);
+    head.above = numbered(&loader->branches, reader_u32(in));
+    head.acl = numbered(&loader->acls, reader_u32(in));
+    head.name = reader_sized(in);
+    return head;
+}
+
 static int load_node(struct state_loader *loader, struct reader *in, struct error *err)
 {
     struct state *state = loader->state;
-    struct node_content content;
-    unsigned flags = reader_u8(in);
-    struct branch *above = numbered(&loader->branches, reader_u32(in));
-    content.acl = numbered(&loader->acls, reader_u32(in));
-    struct slice name = reader_sized(in);
+    struct node_head head = read_node_head(loader, in);
+    struct node_content content = {.acl = head.acl};
     content.data = reader_sized(in);
-    read_stored_stat(in, flags, &content.stored);
-    if (!reader_done(in) || flags > SNAPSHOT_FLAGS_KNOWN || content.acl == NULL) {
+    read_stored_stat(in, head.flags, &content.stored);
+    if (!reader_done(in) || head.flags > SNAPSHOT_FLAGS_KNOWN || content.acl == NULL) {
         return error_invalid(err, "a node is malformed");
     }
-    const char *fault = fault_in_place(state, above, name, &content.stored);
+    const char *fault = fault_in_place(state, head.above, head.name, &content.stored);
     if (fault) {
-        return error_invalid(err, "node \"%.*s\": %s", SLICE_ARGS(name), fault);
+        return error_invalid(err, "node \"%.*s\": %s", SLICE_ARGS(head.name), fault);
     }
     /* The table runs ahead of the nodes, but only so far: the announced count may be false. */
     table_reserve(&state->nodes, MIN(loader->node_count, BUCKETS_PER_LOADED_NODE * state->nodes.count));
-    struct node *node = node_new(name, &content);
+    struct node *node = node_new(head.name, &content);
     if (state->root) {
-        tree_attach_unsummed(state, above, node);
+        tree_attach_unsummed(state, head.above, node);
     } else {
         tree_plant_root(state, node);
     }
-    if (flags & SNAPSHOT_BRANCH) {
+    if (head.flags & SNAPSHOT_BRANCH) {
         number(&loader->branches, tree_branch(state, node));
         tree_set_child_history(state, node, content.stored.pzxid, content.stored.children_created);
     }
@@ -171,10 +185,30 @@ struct state_loader *state_loader_new(void)
     return loader;
 }
 
+/* Loading a large tree is mostly waiting for the table's memory, unless that is asked for many nodes at once.
+ */
+static void prefetch_places(const struct state_loader *loader, struct reader records)
+{
+    uint64_t hashes[PREFETCH_RECORDS];
+    size_t count = 0;
+    for (size_t i = 0; i < PREFETCH_RECORDS && records.left > 0; i++) {
+        struct reader in = reader_of(reader_sized(&records));
+        if (reader_u8(&in) == SNAPSHOT_NODE) {
+            struct node_head head = read_node_head(loader, &in);
+            if (head.above && head.name.data) {
+                hashes[count++] = node_hash(head.above->node, head.name);
+            }
+        }
+    }
+    table_prefetch(&loader->state->nodes, hashes, count);
+}
+
 int state_loader_feed(struct state_loader *loader, struct slice chunk, struct error *err)
 {
     for (struct reader in = reader_of(chunk); in.left > 0;) {
-        loader->records++;
+        if (loader->records++ % PREFETCH_RECORDS == 0) {
+            prefetch_places(loader, in);
+        }
         if (load_record(loader, reader_sized(&in), err) != 0) {
             return error_wrap(err, "snapshot record %" PRIu64, loader->records);
         }
