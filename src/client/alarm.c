@@ -49,7 +49,7 @@ static void add(struct alarms *alarms, struct alarm *heap)
     }
 }
 
-void alarm_cancel(struct alarms *alarms, struct alarm *alarm)
+void client_alarm_cancel(struct alarms *alarms, struct alarm *alarm)
 {
     if (alarm->holder) {
         hold(alarm->holder, alarm->sibling);
@@ -59,9 +59,9 @@ void alarm_cancel(struct alarms *alarms, struct alarm *alarm)
     }
 }
 
-void alarm_set(struct alarms *alarms, struct alarm *alarm, int64_t at_ms)
+void client_alarm_set(struct alarms *alarms, struct alarm *alarm, int64_t at_ms)
 {
-    alarm_cancel(alarms, alarm);
+    client_alarm_cancel(alarms, alarm);
     alarm->at_ms = at_ms;
     if (at_ms != INT64_MAX) {
         add(alarms, alarm);

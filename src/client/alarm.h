@@ -17,5 +17,5 @@ struct alarms {
 };
 
 /* Replaces any earlier setting. INT64_MAX is never. */
-void alarm_set(struct alarms *alarms, struct alarm *alarm, int64_t at_ms);
-void alarm_cancel(struct alarms *alarms, struct alarm *alarm);
+void client_alarm_set(struct alarms *alarms, struct alarm *alarm, int64_t at_ms);
+void client_alarm_cancel(struct alarms *alarms, struct alarm *alarm);

@@ -19,16 +19,17 @@ struct submitted {
 static pdk_status start(pdk_client *handle, const pdk_op *op, pdk_deadline deadline, struct outcome *outcome)
 {
     if (handle == NULL) {
-        return client_fail(PDK_INVALID, "the client is NULL");
+        (void)client_fail(PDK_INVALID, "the client is NULL");
+        return PDK_INVALID;
     }
     struct client *client = handle->client;
     struct request *request;
-    pdk_status status = request_new(client, handle->prefix, op, deadline, &request);
+    pdk_status status = client_request_new(client, handle->prefix, op, deadline, &request);
     if (status == PDK_OK) {
         client_lock(client);
-        status = request_enqueue(client, request, outcome);
+        status = client_request_enqueue(client, request, outcome);
         if (status != PDK_OK) {
-            request_free(client, request);
+            client_request_free(client, request);
         }
         client_unlock(client);
     }

@@ -16,7 +16,7 @@ static pdk_status add_digest(struct client *client, const char *digest)
     op.scheme = "digest";
     op.data = digest;
     op.data_len = strlen(digest);
-    pdk_status status = encode_op(&client->credentials, &client->settings, SLICE_NULL, &op);
+    pdk_status status = client_encode_op(&client->credentials, &client->settings, SLICE_NULL, &op);
     if (status == PDK_OK) {
         buf_patch_u32(&client->credentials, FRAME_XID_AT, (uint32_t)WIRE_XID_AUTH);
     }
@@ -25,7 +25,7 @@ static pdk_status add_digest(struct client *client, const char *digest)
 
 static pdk_status set_up(struct client *client, const pdk_options *options)
 {
-    pdk_status status = settings_read(&client->settings, options, &client->random);
+    pdk_status status = client_settings_read(&client->settings, options, &client->random);
     if (status != PDK_OK) {
         return status;
     }
@@ -62,12 +62,12 @@ struct client *client_new(const pdk_options *options, pdk_status *status)
 
 void client_free(struct client *client)
 {
-    watcher_free_all(client);
+    client_watcher_free_all(client);
     LIST_EACH (link, &client->views) {
         free(CONTAINER_OF(link, pdk_client, link));
     }
     if (client->network) {
-        network_free(client->network);
+        client_network_free(client->network);
     }
     if (client->credentials.data) {
         explicit_bzero(client->credentials.data, client->credentials.len);
@@ -77,7 +77,7 @@ void client_free(struct client *client)
     buf_free(&client->link.input);
     buf_free(&client->link.output);
     free(client->link.why_down);
-    settings_free(&client->settings);
+    client_settings_free(&client->settings);
     (void)pthread_cond_destroy(&client->callbacks_due);
     (void)pthread_cond_destroy(&client->changed);
     (void)pthread_mutex_destroy(&client->mutex);
@@ -87,7 +87,7 @@ void client_free(struct client *client)
 static void *network_thread(void *arg)
 {
     (void)pthread_setname_np(pthread_self(), "paddock-net");
-    network_run(((struct client *)arg)->network);
+    client_network_run(((struct client *)arg)->network);
     return NULL;
 }
 
@@ -96,7 +96,7 @@ static void *callback_thread(void *arg)
     struct client *client = arg;
     (void)pthread_setname_np(pthread_self(), "paddock-call");
     client_lock(client);
-    lane_serve_callbacks(client);
+    client_lane_serve_callbacks(client);
     client_unlock(client);
     if (client->frees_itself) {
         (void)pthread_detach(pthread_self());
@@ -137,7 +137,7 @@ pdk_status pdk_open(const pdk_options *options, pdk_client **client)
     if (made == NULL) {
         return status;
     }
-    status = network_new(made);
+    status = client_network_new(made);
     if (status == PDK_OK) {
         status = start_threads(made);
     }
@@ -166,7 +166,7 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
         status = client_fail(PDK_CLOSED, "the client is closed");
     } else if (client->link.phase != LINK_UP) {
         char text[CLIENT_ERROR_BYTES_MAX];
-        session_explain_unreachable(client, text, sizeof text);
+        client_session_explain_unreachable(client, text, sizeof text);
         status = client_fail(PDK_UNREACHABLE, "%s", text);
     }
     client_unlock(client);
@@ -181,7 +181,7 @@ pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view
     if (handle == NULL || path == NULL || view == NULL) {
         return client_fail(PDK_INVALID, "a namespace needs a client, a path and a place to be put");
     }
-    if (encode_check_path(path, false) != PDK_OK) {
+    if (client_encode_check_path(path, false) != PDK_OK) {
         return client_fail(PDK_INVALID, "namespace %.*s: %s", SHOWN_PATH_BYTES_MAX, path, pdk_error());
     }
     size_t added_len = path[1] ? strlen(path) : 0;
@@ -201,8 +201,8 @@ pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view
 
 static void shut_down(struct client *client)
 {
-    session_shut_down(client, pdk_after_ms(0));
-    lane_wake(client, CLIENT_NETWORK_THREAD);
+    client_session_shut_down(client, pdk_after_ms(0));
+    client_lane_wake(client, CLIENT_NETWORK_THREAD);
 }
 
 void pdk_shutdown(pdk_client *handle)
@@ -227,8 +227,8 @@ void pdk_close(pdk_client *handle)
         list_remove(&client->views, &handle->link);
         free(handle);
     } else if (!client->released) {
-        waits = !lane_is_current(client, CLIENT_CALLBACK_THREAD) &&
-                !lane_is_current(client, CLIENT_NETWORK_THREAD);
+        waits = !client_lane_is_current(client, CLIENT_CALLBACK_THREAD) &&
+                !client_lane_is_current(client, CLIENT_NETWORK_THREAD);
         client->released = true;
         client->frees_itself = !waits;
         shut_down(client);

@@ -31,7 +31,7 @@ struct step {
 
 static void step_done(struct client_task *task);
 
-bool compound_is_needed(const struct client *client, const struct request *request, int32_t code)
+bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code)
 {
     if (request->kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
         bool in_view = request->prefix_len > client->root.prefix.len;
@@ -82,14 +82,14 @@ static pdk_status send_step(struct job *job, struct step *step)
         op.flags = makes_container(job, path_len) ? PDK_CONTAINER : 0;
     }
     struct request *request;
-    pdk_status status = request_new(job->client, SLICE_NULL, &op, job->request->deadline, &request);
+    pdk_status status = client_request_new(job->client, SLICE_NULL, &op, job->request->deadline, &request);
     if (status != PDK_OK) {
         return status;
     }
     request->prefix_len = path_len > job->request->prefix_len ? job->request->prefix_len : 0;
-    status = request_enqueue(job->client, request, &step->outcome);
+    status = client_request_enqueue(job->client, request, &step->outcome);
     if (status != PDK_OK) {
-        request_free(job->client, request);
+        client_request_free(job->client, request);
     }
     return status;
 }
@@ -101,11 +101,11 @@ static void finish(struct job *job)
         free(CONTAINER_OF(link, struct step, link));
     }
     if (job->status != PDK_OK) {
-        request_fail(job->client, request, job->status, job->cause);
+        client_request_fail(job->client, request, job->status, job->cause);
     } else {
-        pdk_status status = request_enqueue(job->client, request, request->outcome);
+        pdk_status status = client_request_enqueue(job->client, request, request->outcome);
         if (status != PDK_OK) {
-            request_fail(job->client, request, status, "it could not be sent again");
+            client_request_fail(job->client, request, status, "it could not be sent again");
         }
     }
     free(job);
@@ -178,11 +178,11 @@ static void step_done(struct client_task *task)
     }
 }
 
-void compound_start(struct client *client, struct request *request)
+void client_compound_start(struct client *client, struct request *request)
 {
     struct job *job = malloc(sizeof *job);
     if (job == NULL) {
-        request_fail(client, request, PDK_NO_MEMORY, "out of memory");
+        client_request_fail(client, request, PDK_NO_MEMORY, "out of memory");
         return;
     }
     *job = (struct job){.client = client, .request = request};

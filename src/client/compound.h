@@ -4,6 +4,6 @@
 
 #include "client/request.h"
 
-bool compound_is_needed(const struct client *client, const struct request *request, int32_t code);
+bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code);
 /* Takes a request that is in no queue. */
-void compound_start(struct client *client, struct request *request);
+void client_compound_start(struct client *client, struct request *request);

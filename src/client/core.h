@@ -48,7 +48,8 @@ struct link {
     char (*why_down)[FAILURE_BYTES_MAX]; /* the last failure of each server */
     bool read_only, useful, farewell_sent;
     int64_t dial_at_ms, greeted_at_ms, sent_at_ms, answered_at_ms;
-    int64_t ping_sent_at_ms; /* 0 unless one is unanswered */
+    size_t ping_replies_due;
+    int64_t ping_sent_at_ms; /* the oldest of those went out no earlier */
     int32_t xid;
     size_t auth_replies_due; /* to credentials that were sent again */
     struct buf input, output;

@@ -43,12 +43,12 @@ struct encoder {
     struct buf path, acl; /* scratch */
 };
 
-const struct op_rules *encode_rules(pdk_op_kind kind)
+const struct op_rules *client_encode_rules(pdk_op_kind kind)
 {
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 
-pdk_status encode_check_path(const char *path, bool open_ended)
+pdk_status client_encode_check_path(const char *path, bool open_ended)
 {
     static const char *const causes[] = {
         [WIRE_PATH_NOT_ABSOLUTE] = "the path must start with /",
@@ -77,7 +77,7 @@ pdk_status encode_check_path(const char *path, bool open_ended)
                : client_fail(PDK_INVALID, "%s, at byte %zu", causes[fault], offset);
 }
 
-pdk_status encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
+pdk_status client_encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
 {
     if (acl == NULL || count == 0 || count > INT32_MAX) {
         return client_fail(PDK_INVALID, "the ACL is empty");
@@ -96,7 +96,7 @@ pdk_status encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
 static pdk_status fill_path(struct encoder *encoder, const pdk_op *op, struct wire_request *request)
 {
     bool open_ended = (op->flags & PDK_SEQUENTIAL) || op->kind == PDK_OP_EPHEMERALS;
-    pdk_status status = encode_check_path(op->path, open_ended);
+    pdk_status status = client_encode_check_path(op->path, open_ended);
     if (status != PDK_OK) {
         return status;
     }
@@ -115,7 +115,7 @@ static pdk_status fill_path(struct encoder *encoder, const pdk_op *op, struct wi
 static pdk_status fill_acl(struct encoder *encoder, const pdk_op *op, struct wire_request *request)
 {
     encoder->acl.len = 0;
-    pdk_status status = encode_acl(&encoder->acl, op->acl, op->acl_count);
+    pdk_status status = client_encode_acl(&encoder->acl, op->acl, op->acl_count);
     request->acl = buf_slice(&encoder->acl);
     return status;
 }
@@ -192,7 +192,7 @@ static pdk_status fill_particulars(struct encoder *encoder, const pdk_op *op, st
 
 static pdk_status check_fields(const struct encoder *encoder, const pdk_op *op)
 {
-    const struct op_rules *rules = encode_rules(op->kind);
+    const struct op_rules *rules = client_encode_rules(op->kind);
     if (op->flags & ~rules->flags) {
         return client_fail(PDK_INVALID, "flags 0x%x do not apply", op->flags & ~rules->flags);
     }
@@ -212,7 +212,7 @@ static pdk_status check_fields(const struct encoder *encoder, const pdk_op *op)
 /* The slices in `request` last until the next call. */
 static pdk_status fill(struct encoder *encoder, const pdk_op *op, struct wire_request *request)
 {
-    const struct op_rules *rules = encode_rules(op->kind);
+    const struct op_rules *rules = client_encode_rules(op->kind);
     *request = (struct wire_request){.opcode = rules->opcode,
                                      .data = slice_of(op->data, op->data_len),
                                      .version = op->version,
@@ -227,7 +227,7 @@ static pdk_status fill(struct encoder *encoder, const pdk_op *op, struct wire_re
 /* Puts what was asked for in front of this thread's error. */
 static pdk_status blame(pdk_status status, const pdk_op *op)
 {
-    const struct op_rules *rules = encode_rules(op->kind);
+    const struct op_rules *rules = client_encode_rules(op->kind);
     bool shown = rules->has_path && op->path && op->path[0];
     return client_fail(status, "%s%s%.*s: %s", rules->name, shown ? " " : "", SHOWN_PATH_BYTES_MAX,
                        shown ? op->path : "", pdk_error());
@@ -235,10 +235,11 @@ static pdk_status blame(pdk_status status, const pdk_op *op)
 
 static pdk_status check_op(const pdk_op *op)
 {
-    if (settings_check_size(op, sizeof *op, "pdk_op") != PDK_OK) {
+    if (client_settings_check_size(op, sizeof *op, "pdk_op") != PDK_OK) {
         return PDK_INVALID;
     }
-    return encode_rules(op->kind) ? PDK_OK : client_fail(PDK_INVALID, "op kind %d is unknown", (int)op->kind);
+    return client_encode_rules(op->kind) ? PDK_OK
+                                         : client_fail(PDK_INVALID, "op kind %d is unknown", (int)op->kind);
 }
 
 static pdk_status put_part(struct encoder *encoder, pdk_op_kind whole, const pdk_op *op)
@@ -246,7 +247,7 @@ static pdk_status put_part(struct encoder *encoder, pdk_op_kind whole, const pdk
     if (check_op(op) != PDK_OK) {
         return PDK_INVALID;
     }
-    if (encode_rules(op->kind)->part_of != whole) {
+    if (client_encode_rules(op->kind)->part_of != whole) {
         return blame(client_fail(PDK_INVALID, "it cannot be a part of this"), op);
     }
     if (op->watcher || op->session_id || (op->flags & (PARENT_FLAGS | PDK_RECURSIVE))) {
@@ -330,7 +331,8 @@ static pdk_status put_frame(struct encoder *encoder, const pdk_op *op)
     return status;
 }
 
-pdk_status encode_op(struct buf *out, const struct settings *settings, struct slice prefix, const pdk_op *op)
+pdk_status client_encode_op(struct buf *out, const struct settings *settings, struct slice prefix,
+                            const pdk_op *op)
 {
     if (check_op(op) != PDK_OK) {
         return PDK_INVALID;

@@ -20,10 +20,11 @@ struct op_rules {
 };
 
 /* NULL for an unknown kind. */
-const struct op_rules *encode_rules(pdk_op_kind kind);
+const struct op_rules *client_encode_rules(pdk_op_kind kind);
 
 /* Appends a whole frame, with xid 0. Paths get `prefix` in front. */
-pdk_status encode_op(struct buf *out, const struct settings *settings, struct slice prefix, const pdk_op *op);
-pdk_status encode_acl(struct buf *out, const pdk_acl *acl, size_t count);
+pdk_status client_encode_op(struct buf *out, const struct settings *settings, struct slice prefix,
+                            const pdk_op *op);
+pdk_status client_encode_acl(struct buf *out, const pdk_acl *acl, size_t count);
 /* With `open_ended`, more is to follow the last name, which may thus be empty. */
-pdk_status encode_check_path(const char *path, bool open_ended);
+pdk_status client_encode_check_path(const char *path, bool open_ended);

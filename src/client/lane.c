@@ -2,25 +2,25 @@
 
 #include "client/network.h"
 
-bool lane_is_current(const struct client *client, enum client_thread thread)
+bool client_lane_is_current(const struct client *client, enum client_thread thread)
 {
     return pthread_equal(client->lanes[thread].thread, pthread_self());
 }
 
-void lane_wake(struct client *client, enum client_thread thread)
+void client_lane_wake(struct client *client, enum client_thread thread)
 {
     if (client->lanes[thread].awake || client->network == NULL || client->stopped) {
         return;
     }
     client->lanes[thread].awake = true;
     if (thread == CLIENT_NETWORK_THREAD) {
-        network_wake(client->network);
+        client_network_wake(client->network);
     } else {
         (void)pthread_cond_signal(&client->callbacks_due);
     }
 }
 
-bool lane_post(struct client *client, enum client_thread thread, struct client_task *task)
+bool client_lane_post(struct client *client, enum client_thread thread, struct client_task *task)
 {
     struct lane *lane = &client->lanes[thread];
     if (list_holds(&lane->tasks, &task->link)) {
@@ -29,13 +29,13 @@ bool lane_post(struct client *client, enum client_thread thread, struct client_t
     list_append(&lane->tasks, &task->link);
     lane->count++;
     /* The network thread wakes the other once a turn, for a whole batch of replies. */
-    if (!lane_is_current(client, CLIENT_NETWORK_THREAD)) {
-        lane_wake(client, thread);
+    if (!client_lane_is_current(client, CLIENT_NETWORK_THREAD)) {
+        client_lane_wake(client, thread);
     }
     return true;
 }
 
-bool lane_withdraw(struct client *client, enum client_thread thread, struct client_task *task)
+bool client_lane_withdraw(struct client *client, enum client_thread thread, struct client_task *task)
 {
     struct lane *lane = &client->lanes[thread];
     if (!list_holds(&lane->tasks, &task->link)) {
@@ -46,7 +46,7 @@ bool lane_withdraw(struct client *client, enum client_thread thread, struct clie
     return true;
 }
 
-void lane_run(struct client *client, enum client_thread thread)
+void client_lane_run(struct client *client, enum client_thread thread)
 {
     struct lane *lane = &client->lanes[thread];
     for (size_t left = lane->count; left > 0 && lane->count > 0; left--) {
@@ -59,17 +59,17 @@ void lane_run(struct client *client, enum client_thread thread)
     }
 }
 
-void lane_serve_callbacks(struct client *client)
+void client_lane_serve_callbacks(struct client *client)
 {
     struct lane *lane = &client->lanes[CLIENT_CALLBACK_THREAD];
     while (!client->stopped) {
         lane->awake = lane->count > 0;
         if (lane->awake) {
-            lane_run(client, CLIENT_CALLBACK_THREAD);
+            client_lane_run(client, CLIENT_CALLBACK_THREAD);
             continue;
         }
         if (client->released) {
-            lane_wake(client, CLIENT_NETWORK_THREAD); /* It decides when all is done. */
+            client_lane_wake(client, CLIENT_NETWORK_THREAD); /* It decides when all is done. */
         }
         (void)pthread_cond_wait(&client->callbacks_due, &client->mutex);
     }
@@ -78,11 +78,11 @@ void lane_serve_callbacks(struct client *client)
 void client_post(pdk_client *client, enum client_thread thread, struct client_task *task)
 {
     client_lock(client->client);
-    (void)lane_post(client->client, thread, task);
+    (void)client_lane_post(client->client, thread, task);
     client_unlock(client->client);
 }
 
 bool client_is_on(pdk_client *client, enum client_thread thread)
 {
-    return lane_is_current(client->client, thread);
+    return client_lane_is_current(client->client, thread);
 }

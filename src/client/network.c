@@ -53,14 +53,14 @@ static struct net_stream *dial(struct network *network, size_t index, const stru
 static void stream_opened(void *arg)
 {
     struct client *client = enter(arg);
-    session_opened(client, pdk_after_ms(0));
+    client_session_opened(client, pdk_after_ms(0));
     client_unlock(client);
 }
 
 static void stream_received(void *arg, struct slice bytes)
 {
     struct client *client = enter(arg);
-    session_received(client, bytes, pdk_after_ms(0));
+    client_session_received(client, bytes, pdk_after_ms(0));
     client_unlock(client);
 }
 
@@ -73,7 +73,7 @@ static void stream_ended(void *arg, const char *why)
                 ? "the server closed the connection"
                 : "it hung up at the handshake, as a server does that has no quorum, is full or expects TLS";
     }
-    session_drop(client, why, pdk_after_ms(0));
+    client_session_drop(client, why, pdk_after_ms(0));
     client_unlock(client);
 }
 
@@ -87,7 +87,7 @@ static void probe_received(void *arg, struct slice bytes)
     struct network *network = arg;
     struct client *client = enter(network);
     if (slice_starts_with(bytes, SLICE_LITERAL("rw")) && client->state == PDK_STATE_READ_ONLY) {
-        session_move(client, network->probed_server, pdk_after_ms(0));
+        client_session_move(client, network->probed_server, pdk_after_ms(0));
     }
     client_unlock(client);
     close_stream(&network->probe);
@@ -125,7 +125,7 @@ static bool follow_link(struct network *network)
 {
     static const struct net_handlers handlers = {stream_opened, stream_received, NULL, stream_ended};
     const struct link *link = &network->client->link;
-    bool wanted = session_wants_stream(link);
+    bool wanted = client_session_wants_stream(link);
     if (!wanted || link->number != network->link_number) {
         close_stream(&network->stream);
     }
@@ -165,11 +165,11 @@ static bool is_backed_up(const struct network *network)
 static int64_t plan_turn(struct network *network)
 {
     struct client *client = network->client;
-    lane_run(client, CLIENT_NETWORK_THREAD);
+    client_lane_run(client, CLIENT_NETWORK_THREAD);
     int64_t now_ms = pdk_after_ms(0);
-    int64_t due_ms = session_advance(client, is_backed_up(network) ? 0 : OUTPUT_BYTES_MAX, now_ms);
+    int64_t due_ms = client_session_advance(client, is_backed_up(network) ? 0 : OUTPUT_BYTES_MAX, now_ms);
     if (!follow_link(network)) {
-        session_drop(client, "out of memory", now_ms);
+        client_session_drop(client, "out of memory", now_ms);
         due_ms = now_ms;
     }
     int64_t probe_due_ms = probe(network, now_ms);
@@ -214,7 +214,7 @@ static void turn(uv_prepare_t *handle)
     (void)uv_timer_start(&network->timer, timer_due, (uint64_t)MAX(wait_ms, 0), 0);
 }
 
-pdk_status network_new(struct client *client)
+pdk_status client_network_new(struct client *client)
 {
     struct network *network = calloc(1, sizeof *network);
     if (network == NULL) {
@@ -245,16 +245,16 @@ free_network:
     return client_fail(PDK_NO_MEMORY, "start the event loop: %s", uv_strerror(rc));
 }
 
-void network_run(struct network *network)
+void client_network_run(struct network *network)
 {
     (void)uv_run(&network->loop, UV_RUN_DEFAULT);
 }
 
-void network_free(struct network *network)
+void client_network_free(struct network *network)
 {
     if (!uv_is_closing((uv_handle_t *)&network->wake)) { /* Its thread never started. */
         close_handles(network);
-        network_run(network);
+        client_network_run(network);
     }
     net_free(network->net);
     (void)uv_loop_close(&network->loop);
@@ -262,7 +262,7 @@ void network_free(struct network *network)
     free(network);
 }
 
-void network_wake(struct network *network)
+void client_network_wake(struct network *network)
 {
     (void)uv_async_send(&network->wake);
 }

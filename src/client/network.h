@@ -4,10 +4,10 @@
 #include "client/core.h"
 
 /* Sets `client->network`, or pdk_error(). */
-pdk_status network_new(struct client *client);
-/* The thread's whole life. It returns once the client has stopped, leaving only network_free to do. */
-void network_run(struct network *network);
-void network_free(struct network *network);
+pdk_status client_network_new(struct client *client);
+/* The thread's whole life. It returns once the client has stopped, leaving only client_network_free to do. */
+void client_network_run(struct network *network);
+void client_network_free(struct network *network);
 
 /* From any thread, until the client has stopped. */
-void network_wake(struct network *network);
+void client_network_wake(struct network *network);

@@ -33,15 +33,15 @@ static void move_to(struct client *client, struct request *request, struct list 
         client->request_count++;
         client->request_bytes += request->frame.len;
     } else {
-        alarm_cancel(&client->alarms, &request->alarm);
+        client_alarm_cancel(&client->alarms, &request->alarm);
     }
 }
 
-void request_free(struct client *client, struct request *request)
+void client_request_free(struct client *client, struct request *request)
 {
     move_to(client, request, NULL);
     if (request->watch) {
-        watch_discard(client, request->watch);
+        client_watch_discard(client, request->watch);
     }
     if (request->kind == PDK_OP_AUTH) {
         explicit_bzero(request->frame.data, request->frame.len);
@@ -61,19 +61,19 @@ static void tell(struct client *client, struct request *request, pdk_status stat
     request->outcome = NULL;
     outcome->status = status;
     outcome->result = result;
-    (void)lane_post(client, outcome->thread, &outcome->task);
+    (void)client_lane_post(client, outcome->thread, &outcome->task);
 }
 
 static void tell_failure(struct client *client, struct request *request, pdk_status status, const char *cause)
 {
-    tell(client, request, status, request->outcome ? result_of_failure(request, status, cause) : NULL);
+    tell(client, request, status, request->outcome ? client_result_of_failure(request, status, cause) : NULL);
 }
 
 static void tell_unanswered(struct client *client, struct request *request, pdk_status status,
                             const char *cause)
 {
     char text[CLIENT_ERROR_BYTES_MAX];
-    if (encode_rules(request->kind)->writes) {
+    if (client_encode_rules(request->kind)->writes) {
         (void)snprintf(text, sizeof text, "%s; it may or may not have been applied", cause);
         tell_failure(client, request, PDK_OUTCOME_UNKNOWN, text);
     } else {
@@ -81,16 +81,17 @@ static void tell_unanswered(struct client *client, struct request *request, pdk_
     }
 }
 
-void request_fail(struct client *client, struct request *request, pdk_status status, const char *cause)
+void client_request_fail(struct client *client, struct request *request, pdk_status status, const char *cause)
 {
     tell_failure(client, request, status, cause);
-    request_free(client, request);
+    client_request_free(client, request);
 }
 
-void request_fail_sent(struct client *client, struct request *request, pdk_status status, const char *cause)
+void client_request_fail_sent(struct client *client, struct request *request, pdk_status status,
+                              const char *cause)
 {
     tell_unanswered(client, request, status, cause);
-    request_free(client, request);
+    client_request_free(client, request);
 }
 
 static void deadline_passed(struct client *client, struct alarm *alarm)
@@ -99,17 +100,17 @@ static void deadline_passed(struct client *client, struct alarm *alarm)
     if (request->queue != &client->unsent) { /* It keeps its place, to match the reply. */
         tell_unanswered(client, request, PDK_TIMEOUT, "no answer came before the deadline");
     } else if (client->link.phase == LINK_UP) {
-        request_fail(client, request, PDK_TIMEOUT, "the deadline passed before it could be sent");
+        client_request_fail(client, request, PDK_TIMEOUT, "the deadline passed before it could be sent");
     } else {
         char cause[CLIENT_ERROR_BYTES_MAX];
-        session_explain_unreachable(client, cause, sizeof cause);
-        request_fail(client, request, PDK_UNREACHABLE, cause);
+        client_session_explain_unreachable(client, cause, sizeof cause);
+        client_request_fail(client, request, PDK_UNREACHABLE, cause);
     }
 }
 
 static struct slice path_in_frame(const struct request *request)
 {
-    if (!encode_rules(request->kind)->has_path && request->kind != PDK_OP_GET_CONFIG) {
+    if (!client_encode_rules(request->kind)->has_path && request->kind != PDK_OP_GET_CONFIG) {
         return SLICE_NULL;
     }
     struct reader body = reader_of(slice_from(buf_slice(&request->frame), FRAME_BODY_AT));
@@ -119,11 +120,11 @@ static struct slice path_in_frame(const struct request *request)
     return reader_sized(&body);
 }
 
-pdk_status request_new(struct client *client, struct slice prefix, const pdk_op *op, pdk_deadline deadline,
-                       struct request **request)
+pdk_status client_request_new(struct client *client, struct slice prefix, const pdk_op *op,
+                              pdk_deadline deadline, struct request **request)
 {
     struct request made = {.deadline = deadline, .frame.fallible = true, .alarm.ring = deadline_passed};
-    pdk_status status = encode_op(&made.frame, &client->settings, prefix, op);
+    pdk_status status = client_encode_op(&made.frame, &client->settings, prefix, op);
     if (status != PDK_OK) {
         goto free_frame;
     }
@@ -139,8 +140,8 @@ pdk_status request_new(struct client *client, struct slice prefix, const pdk_op 
         goto free_frame;
     }
     if (op->watcher) {
-        pdk_watch_kind kind = op->kind == PDK_OP_ADD_WATCH ? op->watch : encode_rules(op->kind)->sets;
-        status = watch_new(client, op->watcher, kind, made.path, made.prefix_len, &made.watch);
+        pdk_watch_kind kind = op->kind == PDK_OP_ADD_WATCH ? op->watch : client_encode_rules(op->kind)->sets;
+        status = client_watch_new(client, op->watcher, kind, made.path, made.prefix_len, &made.watch);
         if (status != PDK_OK) {
             free(*request);
             goto free_frame;
@@ -157,11 +158,11 @@ free_frame:
 static pdk_status refuse(const struct request *request, pdk_status status, const char *cause)
 {
     char text[CLIENT_ERROR_BYTES_MAX];
-    result_describe(request, cause, text);
+    client_result_describe(request, cause, text);
     return client_fail(status, "%s", text);
 }
 
-pdk_status request_enqueue(struct client *client, struct request *request, struct outcome *outcome)
+pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome)
 {
     if (client->close_by_ms) {
         return refuse(request, PDK_CLOSED, "the client is closed");
@@ -176,19 +177,19 @@ pdk_status request_enqueue(struct client *client, struct request *request, struc
     }
     request->outcome = outcome;
     if (request->session_id != 0 && request->session_id != client->session.id) {
-        request_fail(client, request, PDK_SESSION_LOST, status_explain(PDK_SESSION_LOST));
+        client_request_fail(client, request, PDK_SESSION_LOST, client_status_explain(PDK_SESSION_LOST));
     } else if (request->flags & PDK_LOCAL) {
         struct reader nothing = reader_of(SLICE_NULL);
-        (void)request_answer(client, request, PDK_NO_WATCHER, &nothing);
+        (void)client_request_answer(client, request, PDK_NO_WATCHER, &nothing);
     } else {
         move_to(client, request, &client->unsent);
-        alarm_set(&client->alarms, &request->alarm, request->deadline);
-        lane_wake(client, CLIENT_NETWORK_THREAD);
+        client_alarm_set(&client->alarms, &request->alarm, request->deadline);
+        client_lane_wake(client, CLIENT_NETWORK_THREAD);
     }
     return PDK_OK;
 }
 
-void request_send_some(struct client *client, size_t bytes_max, int64_t now_ms)
+void client_request_send_some(struct client *client, size_t bytes_max, int64_t now_ms)
 {
     struct link *link = &client->link;
     while (!list_empty(&client->unsent) && link->output.len < bytes_max) {
@@ -197,10 +198,10 @@ void request_send_some(struct client *client, size_t bytes_max, int64_t now_ms)
             return;
         }
         bool is_auth = request->kind == PDK_OP_AUTH;
-        request->xid = is_auth ? WIRE_XID_AUTH : session_next_xid(link);
+        request->xid = is_auth ? WIRE_XID_AUTH : client_session_next_xid(link);
         buf_patch_u32(&request->frame, FRAME_XID_AT, (uint32_t)request->xid);
         if (request->watch) {
-            bool ask_server = watch_prepare(client, request->watch);
+            bool ask_server = client_watch_prepare(client, request->watch);
             if (request->kind != PDK_OP_ADD_WATCH) {
                 request->frame.data[request->frame.len - 1] = ask_server; /* A read ends in this flag. */
             }
@@ -235,37 +236,37 @@ static int32_t take_effect(struct client *client, struct request *request, int32
     }
     if (code == WIRE_OK || code == WIRE_NO_WATCHER) {
         bool on_server = code == WIRE_OK;
-        return watch_remove(client, request->path, request->removes, on_server) ? WIRE_OK : code;
+        return client_watch_remove(client, request->path, request->removes, on_server) ? WIRE_OK : code;
     }
     /* This is how servers before 3.9 refuse to remove just the persistent or the recursive watch. */
     return code == WIRE_MARSHALLING_ERROR ? WIRE_UNIMPLEMENTED : code;
 }
 
-bool request_answer(struct client *client, struct request *request, int32_t code, struct reader *body)
+bool client_request_answer(struct client *client, struct request *request, int32_t code, struct reader *body)
 {
     code = take_effect(client, request, code);
-    if (request->outcome && compound_is_needed(client, request, code)) {
+    if (request->outcome && client_compound_is_needed(client, request, code)) {
         move_to(client, request, NULL);
-        compound_start(client, request);
+        client_compound_start(client, request);
         return true;
     }
-    pdk_result *result = result_of_reply(request, code, body);
+    pdk_result *result = client_result_of_reply(request, code, body);
     if (body->failed) {
         pdk_result_free(result);
         return false;
     }
     if (result == NULL) {
-        request_fail_sent(client, request, PDK_NO_MEMORY, "out of memory");
+        client_request_fail_sent(client, request, PDK_NO_MEMORY, "out of memory");
         return true;
     }
-    result_stamp(result, client->session.id, client->session.last_zxid);
+    client_result_stamp(result, client->session.id, client->session.last_zxid);
     bool missing = code == WIRE_NO_NODE && request->kind == PDK_OP_EXISTS;
     if (request->watch && (code == WIRE_OK || missing)) {
-        watch_confirm(client, request->watch, missing, request->outcome != NULL);
+        client_watch_confirm(client, request->watch, missing, request->outcome != NULL);
         request->watch = NULL;
     }
     tell(client, request, result->status, result);
-    request_free(client, request);
+    client_request_free(client, request);
     return true;
 }
 
@@ -273,10 +274,10 @@ static void recall(struct client *client, struct list *sent, struct list *again,
 {
     while (!list_empty(sent)) {
         struct request *request = request_at(sent->first);
-        if (request->outcome && !encode_rules(request->kind)->writes) {
+        if (request->outcome && !client_encode_rules(request->kind)->writes) {
             move_to(client, request, again);
         } else {
-            request_fail_sent(client, request, PDK_OUTCOME_UNKNOWN, cause);
+            client_request_fail_sent(client, request, PDK_OUTCOME_UNKNOWN, cause);
         }
     }
 }
@@ -288,7 +289,7 @@ static void move_all(struct client *client, struct list *from, struct list *to)
     }
 }
 
-void request_recall_sent(struct client *client, const char *why)
+void client_request_recall_sent(struct client *client, const char *why)
 {
     char cause[2 * FAILURE_BYTES_MAX];
     (void)snprintf(cause, sizeof cause, "the connection was lost before the answer came (%s)", why);
@@ -299,20 +300,20 @@ void request_recall_sent(struct client *client, const char *why)
     move_all(client, &later, &client->unsent);
 }
 
-void request_end_session(struct client *client)
+void client_request_end_session(struct client *client)
 {
     LIST_EACH (link, &client->unsent) {
         struct request *request = request_at(link);
         /* A write may have been meant for a lock that went with the session. */
-        if (request->session_id != 0 || encode_rules(request->kind)->writes) {
-            request_fail(client, request, PDK_SESSION_LOST, status_explain(PDK_SESSION_LOST));
+        if (request->session_id != 0 || client_encode_rules(request->kind)->writes) {
+            client_request_fail(client, request, PDK_SESSION_LOST, client_status_explain(PDK_SESSION_LOST));
         }
     }
 }
 
-void request_fail_unsent(struct client *client, pdk_status status, const char *cause)
+void client_request_fail_unsent(struct client *client, pdk_status status, const char *cause)
 {
     while (!list_empty(&client->unsent)) {
-        request_fail(client, request_at(client->unsent.first), status, cause);
+        client_request_fail(client, request_at(client->unsent.first), status, cause);
     }
 }

@@ -32,23 +32,25 @@ struct request {
 };
 
 /* Without the mutex. Sets pdk_error() on failure. */
-pdk_status request_new(struct client *client, struct slice prefix, const pdk_op *op, pdk_deadline deadline,
-                       struct request **request);
+pdk_status client_request_new(struct client *client, struct slice prefix, const pdk_op *op,
+                              pdk_deadline deadline, struct request **request);
 /* Takes the request, unless it fails with pdk_error() set. `outcome` may be NULL. */
-pdk_status request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
-void request_free(struct client *client, struct request *request);
+pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
+void client_request_free(struct client *client, struct request *request);
 
 /* These tell whoever waits, and free the request. `cause` follows the op's name and path. */
-void request_fail(struct client *client, struct request *request, pdk_status status, const char *cause);
+void client_request_fail(struct client *client, struct request *request, pdk_status status,
+                         const char *cause);
 /* It was sent, and no usable answer will come: a write's outcome is unknown, and a read gets `status`. */
-void request_fail_sent(struct client *client, struct request *request, pdk_status status, const char *cause);
+void client_request_fail_sent(struct client *client, struct request *request, pdk_status status,
+                              const char *cause);
 /* False, with the request left as it was, if the body is malformed. */
-bool request_answer(struct client *client, struct request *request, int32_t code, struct reader *body);
+bool client_request_answer(struct client *client, struct request *request, int32_t code, struct reader *body);
 
 /* Moves unsent requests into the link's output, until that holds `bytes_max`. */
-void request_send_some(struct client *client, size_t bytes_max, int64_t now_ms);
+void client_request_send_some(struct client *client, size_t bytes_max, int64_t now_ms);
 /* The connection is gone: reads go back to the head of the queue, and writes end with an unknown outcome. */
-void request_recall_sent(struct client *client, const char *why);
+void client_request_recall_sent(struct client *client, const char *why);
 /* Fails what may not run in a later session. */
-void request_end_session(struct client *client);
-void request_fail_unsent(struct client *client, pdk_status status, const char *cause);
+void client_request_end_session(struct client *client);
+void client_request_fail_unsent(struct client *client, pdk_status status, const char *cause);

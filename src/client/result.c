@@ -25,7 +25,7 @@ struct fields {
     size_t part_count;
 };
 
-struct slice result_visible_path(struct slice path, size_t prefix_len)
+struct slice client_result_visible_path(struct slice path, size_t prefix_len)
 {
     return path.len > prefix_len ? slice_from(path, prefix_len) : SLICE_LITERAL("/");
 }
@@ -37,12 +37,13 @@ static struct slice shortened(struct slice path)
 
 static void describe(pdk_op_kind kind, struct slice path, size_t prefix_len, const char *cause, char *text)
 {
-    struct slice shown = path.data ? shortened(result_visible_path(path, prefix_len)) : SLICE_NULL;
-    (void)snprintf(text, CLIENT_ERROR_BYTES_MAX, "%s%s%.*s: %s", encode_rules(kind)->name,
+    struct slice shown = path.data ? shortened(client_result_visible_path(path, prefix_len)) : SLICE_NULL;
+    (void)snprintf(text, CLIENT_ERROR_BYTES_MAX, "%s%s%.*s: %s", client_encode_rules(kind)->name,
                    path.data ? " " : "", SLICE_ARGS(shown), cause);
 }
 
-void result_describe(const struct request *request, const char *cause, char text[CLIENT_ERROR_BYTES_MAX])
+void client_result_describe(const struct request *request, const char *cause,
+                            char text[CLIENT_ERROR_BYTES_MAX])
 {
     describe(request->kind, request->path, request->prefix_len, cause, text);
 }
@@ -50,7 +51,7 @@ void result_describe(const struct request *request, const char *cause, char text
 static void describe_refusal(pdk_op_kind kind, struct slice path, size_t prefix_len, int32_t code, char *text)
 {
     char missing[2 * SHOWN_PATH_BYTES_MAX];
-    const char *cause = status_explain(code);
+    const char *cause = client_status_explain(code);
     if (kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
         struct slice parent = wire_path_parent(path);
         bool visible = parent.len > prefix_len;
@@ -87,7 +88,7 @@ static size_t copy_names(const struct fields *fields, const char **names, char *
         if (fields->names_prefix.len == 0) {
             names[count++] = copy_text(space, name);
         } else if (is_within(name, fields->names_prefix)) {
-            names[count++] = copy_text(space, result_visible_path(name, fields->names_prefix.len));
+            names[count++] = copy_text(space, client_result_visible_path(name, fields->names_prefix.len));
         }
     }
     return count;
@@ -162,7 +163,7 @@ void pdk_result_free(pdk_result *result)
     free(result);
 }
 
-void result_stamp(pdk_result *result, int64_t session_id, int64_t zxid)
+void client_result_stamp(pdk_result *result, int64_t session_id, int64_t zxid)
 {
     for (size_t i = 0; i <= result->part_count; i++) {
         pdk_result *each = i < result->part_count ? (pdk_result *)result->parts[i] : result;
@@ -195,7 +196,7 @@ static void read_fields(struct reader *in, int32_t opcode, struct slice prefix, 
         if (!is_within(fields->path, prefix)) {
             reader_fail(in);
         }
-        fields->path = result_visible_path(fields->path, prefix.len);
+        fields->path = client_result_visible_path(fields->path, prefix.len);
         break;
     case WIRE_GET_DATA:
     case WIRE_RECONFIG:
@@ -262,7 +263,7 @@ static pdk_result *read_part(struct reader *in, const struct wire_request *asked
         int32_t code = reader_i32(in);
         code = code == WIRE_OK ? WIRE_RUNTIME_INCONSISTENCY : code; /* It came before the one that failed. */
         describe_refusal(kind, asked->path, prefix_len, code, error);
-        fields = (struct fields){.status = status_of_code(code), .error = error};
+        fields = (struct fields){.status = client_status_of_code(code), .error = error};
     }
     return in->failed ? NULL : assemble(&fields);
 }
@@ -310,14 +311,14 @@ static pdk_result *read_multi(const struct request *request, struct reader *in)
     return result;
 }
 
-pdk_result *result_of_reply(const struct request *request, int32_t code, struct reader *body)
+pdk_result *client_result_of_reply(const struct request *request, int32_t code, struct reader *body)
 {
     if (code != WIRE_OK) {
         char error[CLIENT_ERROR_BYTES_MAX];
         describe_refusal(request->kind, request->path, request->prefix_len, code, error);
-        return assemble(&(struct fields){.status = status_of_code(code), .error = error});
+        return assemble(&(struct fields){.status = client_status_of_code(code), .error = error});
     }
-    int32_t opcode = encode_rules(request->kind)->opcode;
+    int32_t opcode = client_encode_rules(request->kind)->opcode;
     if (opcode == WIRE_MULTI || opcode == WIRE_MULTI_READ || opcode == WIRE_CHECK) {
         return read_multi(request, body);
     }
@@ -326,9 +327,9 @@ pdk_result *result_of_reply(const struct request *request, int32_t code, struct 
     return body->failed ? NULL : assemble(&fields);
 }
 
-pdk_result *result_of_failure(const struct request *request, pdk_status status, const char *cause)
+pdk_result *client_result_of_failure(const struct request *request, pdk_status status, const char *cause)
 {
     char error[CLIENT_ERROR_BYTES_MAX];
-    result_describe(request, cause, error);
+    client_result_describe(request, cause, error);
     return assemble(&(struct fields){.status = status, .error = error});
 }

@@ -5,12 +5,13 @@
 #include "client/status.h"
 
 /* A malformed reply sets `body->failed`. */
-pdk_result *result_of_reply(const struct request *request, int32_t code, struct reader *body);
-pdk_result *result_of_failure(const struct request *request, pdk_status status, const char *cause);
+pdk_result *client_result_of_reply(const struct request *request, int32_t code, struct reader *body);
+pdk_result *client_result_of_failure(const struct request *request, pdk_status status, const char *cause);
 /* Says where the answer came from, in its parts too. */
-void result_stamp(pdk_result *result, int64_t session_id, int64_t zxid);
+void client_result_stamp(pdk_result *result, int64_t session_id, int64_t zxid);
 
 /* "get /a: cause" */
-void result_describe(const struct request *request, const char *cause, char text[CLIENT_ERROR_BYTES_MAX]);
+void client_result_describe(const struct request *request, const char *cause,
+                            char text[CLIENT_ERROR_BYTES_MAX]);
 /* A path that starts with the prefix, as the caller spells it. */
-struct slice result_visible_path(struct slice path, size_t prefix_len);
+struct slice client_result_visible_path(struct slice path, size_t prefix_len);

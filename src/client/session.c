@@ -28,11 +28,11 @@ static void enter(struct client *client, pdk_state state)
 {
     if (client->state != state && !client->close_by_ms) {
         client->state = state;
-        watcher_report_state(client);
+        client_watcher_report_state(client);
     }
 }
 
-void session_explain_unreachable(const struct client *client, char *text, size_t size)
+void client_session_explain_unreachable(const struct client *client, char *text, size_t size)
 {
     size_t length = (size_t)snprintf(text, size, "no server reachable");
     for (size_t i = 0; i < client->settings.server_count && length < size; i++) {
@@ -62,11 +62,11 @@ static void hang_up(struct client *client, enum link_phase phase)
 static void finish(struct client *client, const char *why)
 {
     hang_up(client, LINK_FINISHED);
-    request_recall_sent(client, why);
-    request_fail_unsent(client, PDK_CLOSED, "the client is closed");
+    client_request_recall_sent(client, why);
+    client_request_fail_unsent(client, PDK_CLOSED, "the client is closed");
     client->state = PDK_STATE_CLOSED;
-    watch_remove_all(client);
-    watcher_report_state(client);
+    client_watch_remove_all(client);
+    client_watcher_report_state(client);
     forget_session(client);
 }
 
@@ -82,10 +82,10 @@ static int64_t backoff_ms(struct client *client)
     return (int64_t)(most - random_below(&client->random, most / 2));
 }
 
-void session_drop(struct client *client, const char *why, int64_t now_ms)
+void client_session_drop(struct client *client, const char *why, int64_t now_ms)
 {
     struct link *link = &client->link;
-    if (!session_wants_stream(link)) {
+    if (!client_session_wants_stream(link)) {
         return;
     }
     bool was_up = link->phase == LINK_UP;
@@ -102,35 +102,35 @@ void session_drop(struct client *client, const char *why, int64_t now_ms)
     if (was_up) {
         client->session.suspended_at_ms = now_ms;
         enter(client, PDK_STATE_SUSPENDED);
-        request_recall_sent(client, why);
+        client_request_recall_sent(client, why);
     }
 }
 
 static void lose_session(struct client *client, const char *why, int64_t now_ms)
 {
-    session_drop(client, why, now_ms);
+    client_session_drop(client, why, now_ms);
     if (client->close_by_ms) { /* That was all that remained to be done. */
         client->close_by_ms = now_ms;
         return;
     }
     enter(client, PDK_STATE_LOST);
-    watch_remove_all(client);
-    request_end_session(client);
+    client_watch_remove_all(client);
+    client_request_end_session(client);
     forget_session(client);
 }
 
-void session_move(struct client *client, size_t server, int64_t now_ms)
+void client_session_move(struct client *client, size_t server, int64_t now_ms)
 {
     client->link.useful = true;
     if (client->session.alive_until_ms == 0) { /* No other server has heard of this session. */
         lose_session(client, "it is read-only", now_ms);
     } else {
-        session_drop(client, "it is read-only", now_ms);
+        client_session_drop(client, "it is read-only", now_ms);
     }
     client->link.server = server;
 }
 
-void session_shut_down(struct client *client, int64_t now_ms)
+void client_session_shut_down(struct client *client, int64_t now_ms)
 {
     if (!client->close_by_ms) {
         /* A suspended session is worth one round of attempts: closing it frees its locks at once. */
@@ -138,14 +138,14 @@ void session_shut_down(struct client *client, int64_t now_ms)
         client->link.failures = 0;
         client->link.dial_at_ms = now_ms;
         if (client->link.phase != LINK_UP) {
-            request_fail_unsent(client, PDK_CLOSED, "the client is closed");
+            client_request_fail_unsent(client, PDK_CLOSED, "the client is closed");
         }
     }
 }
 
 /* The handshake */
 
-void session_opened(struct client *client, int64_t now_ms)
+void client_session_opened(struct client *client, int64_t now_ms)
 {
     struct link *link = &client->link;
     if (link->phase != LINK_DIALING) {
@@ -196,7 +196,7 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     }
     if (in->failed || reply.timeout_ms <= 0 || reply.session_id == 0 ||
         reply.password.len != WIRE_PASSWORD_BYTES || (session->id != 0 && session->id != reply.session_id)) {
-        session_drop(client, not_zookeeper, now_ms);
+        client_session_drop(client, not_zookeeper, now_ms);
         return;
     }
     session->id = reply.session_id;
@@ -206,10 +206,10 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     link->read_only = reply.read_only;
     link->useful = false;
     link->sent_at_ms = link->greeted_at_ms;
-    link->ping_sent_at_ms = 0;
+    link->ping_replies_due = 0;
     note_answer(client, link->greeted_at_ms, now_ms);
     resend_credentials(client);
-    watch_restore_all(client);
+    client_watch_restore_all(client);
     pdk_state state = client->state == PDK_STATE_CONNECTING ? PDK_STATE_CONNECTED : PDK_STATE_RECONNECTED;
     enter(client, reply.read_only ? PDK_STATE_READ_ONLY : state);
 }
@@ -223,7 +223,7 @@ static bool take_event(struct client *client, int64_t zxid, struct reader *in)
     struct slice path = reader_sized(in);
     if (!in->failed && type >= WIRE_NODE_CREATED && type <= WIRE_NODE_CHILDREN_CHANGED &&
         wire_path_valid(path)) {
-        watch_fire(client, (pdk_event_type)type, path, zxid);
+        client_watch_fire(client, (pdk_event_type)type, path, zxid);
     }
     return !in->failed;
 }
@@ -245,18 +245,18 @@ static bool ends_connection(int32_t code)
 /* `request` may be NULL. Unless the code is an answer to it, it is recalled with the others. */
 static void take_dismissal(struct client *client, struct request *request, int32_t code, int64_t now_ms)
 {
-    pdk_status status = status_of_code(code);
+    pdk_status status = client_status_of_code(code);
     bool refused = status == PDK_AUTH_FAILED || status == PDK_AUTH_REQUIRED;
     if (refused) {
         enter(client, PDK_STATE_AUTH_FAILED);
     }
-    if (request && (refused || (status == PDK_SESSION_LOST && encode_rules(request->kind)->writes))) {
-        request_fail(client, request, status, status_explain(code));
+    if (request && (refused || (status == PDK_SESSION_LOST && client_encode_rules(request->kind)->writes))) {
+        client_request_fail(client, request, status, client_status_explain(code));
     }
     if (status == PDK_SESSION_LOST) {
-        lose_session(client, status_explain(code), now_ms);
+        lose_session(client, client_status_explain(code), now_ms);
     } else {
-        session_drop(client, status_explain(code), now_ms);
+        client_session_drop(client, client_status_explain(code), now_ms);
     }
 }
 
@@ -281,22 +281,23 @@ static bool take_reply(struct client *client, struct reader *in, int64_t now_ms)
         return true;
     }
     if (header.xid == WIRE_XID_AUTH) {
-        return request && request_answer(client, request, header.error, in);
+        return request && client_request_answer(client, request, header.error, in);
     }
     if (request == NULL && link->farewell_sent && header.xid == link->xid) {
         finish(client, "the client is closed");
         return true;
     }
-    if (request == NULL && (header.xid != WIRE_XID_PING || link->ping_sent_at_ms == 0)) {
+    if (request == NULL && (header.xid != WIRE_XID_PING || link->ping_replies_due == 0)) {
         return false;
     }
     client->session.last_zxid = MAX(client->session.last_zxid, header.zxid);
     note_answer(client, request ? request->sent_at_ms : link->ping_sent_at_ms, now_ms);
     if (request == NULL) {
-        link->ping_sent_at_ms = 0;
+        link->ping_replies_due--;
+        link->ping_sent_at_ms += client->session.timeout_ms / 3;
         return true;
     }
-    bool sound = request_answer(client, request, header.error, in);
+    bool sound = client_request_answer(client, request, header.error, in);
     link->useful |= sound;
     return sound;
 }
@@ -311,13 +312,13 @@ static bool refuse_large_frame(struct client *client, struct slice input, size_t
     }
     struct request *request = awaited(client, xid);
     if (request == NULL || payload_len > INT32_MAX) {
-        session_drop(client, not_zookeeper, now_ms);
+        client_session_drop(client, not_zookeeper, now_ms);
         return true;
     }
     char cause[FAILURE_BYTES_MAX];
     (void)snprintf(cause, sizeof cause, "the reply is too large: %zu bytes, and the limit is %zu",
                    payload_len, client->settings.reply_bytes_max);
-    request_fail_sent(client, request, PDK_TOO_LARGE, cause);
+    client_request_fail_sent(client, request, PDK_TOO_LARGE, cause);
     client->link.answered_at_ms = now_ms;
     client->link.skip_bytes = WIRE_LENGTH_BYTES + payload_len;
     return true;
@@ -345,13 +346,13 @@ static struct slice take_frames(struct client *client, struct slice input, int64
         if (greeting) {
             take_handshake(client, &in, now_ms);
         } else if (!take_reply(client, &in, now_ms)) {
-            session_drop(client, not_zookeeper, now_ms);
+            client_session_drop(client, not_zookeeper, now_ms);
         }
     }
     return input;
 }
 
-void session_received(struct client *client, struct slice bytes, int64_t now_ms)
+void client_session_received(struct client *client, struct slice bytes, int64_t now_ms)
 {
     struct buf *held = &client->link.input;
     if (held->len == 0) {
@@ -361,7 +362,7 @@ void session_received(struct client *client, struct slice bytes, int64_t now_ms)
         buf_drop_front(held, held->len - take_frames(client, buf_slice(held), now_ms).len);
     }
     if (held->failed) {
-        session_drop(client, "out of memory", now_ms);
+        client_session_drop(client, "out of memory", now_ms);
     } else if (held->len == 0 && held->cap > IDLE_INPUT_BYTES_MAX) {
         buf_free(held);
     }
@@ -376,8 +377,9 @@ static int64_t give_up_at_ms(const struct client *client)
     if (link->phase == LINK_UP) { /* Events do not count: they do not show that the server hears us. */
         return link->answered_at_ms + 2 * third_ms;
     }
-    return session_wants_stream(link) ? link->dial_at_ms + MIN(MAX(third_ms, CONNECT_MS_MIN), CONNECT_MS_MAX)
-                                      : INT64_MAX;
+    return client_session_wants_stream(link)
+               ? link->dial_at_ms + MIN(MAX(third_ms, CONNECT_MS_MIN), CONNECT_MS_MAX)
+               : INT64_MAX;
 }
 
 static int64_t lost_at_ms(const struct client *client)
@@ -386,10 +388,11 @@ static int64_t lost_at_ms(const struct client *client)
     return suspended ? client->session.suspended_at_ms + client->session.timeout_ms : INT64_MAX;
 }
 
+/* Also while one is unanswered: its reply may be behind many others, and the server must keep hearing us. */
 static int64_t ping_at_ms(const struct client *client)
 {
     const struct link *link = &client->link;
-    bool may = link->phase == LINK_UP && link->ping_sent_at_ms == 0 && !link->farewell_sent;
+    bool may = link->phase == LINK_UP && !link->farewell_sent;
     return may ? link->sent_at_ms + client->session.timeout_ms / 3 : INT64_MAX;
 }
 
@@ -401,15 +404,17 @@ static void put_empty_request(struct link *link, int32_t xid, int32_t opcode)
 static void send_due(struct client *client, size_t room_bytes, int64_t now_ms)
 {
     struct link *link = &client->link;
-    request_send_some(client, room_bytes, now_ms);
+    client_request_send_some(client, room_bytes, now_ms);
     if (client->close_by_ms && !link->farewell_sent && list_empty(&client->unsent)) {
-        put_empty_request(link, session_next_xid(link), WIRE_CLOSE_SESSION);
+        put_empty_request(link, client_session_next_xid(link), WIRE_CLOSE_SESSION);
         link->farewell_sent = true;
     }
     if (now_ms >= ping_at_ms(client)) {
         put_empty_request(link, WIRE_XID_PING, WIRE_PING);
         link->sent_at_ms = now_ms;
-        link->ping_sent_at_ms = now_ms;
+        if (link->ping_replies_due++ == 0) {
+            link->ping_sent_at_ms = now_ms;
+        }
     }
 }
 
@@ -426,12 +431,12 @@ static int64_t next_due_ms(const struct client *client)
     return earlier(due_ms, client->alarms.first ? client->alarms.first->at_ms : INT64_MAX);
 }
 
-int64_t session_advance(struct client *client, size_t room_bytes, int64_t now_ms)
+int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t now_ms)
 {
     struct link *link = &client->link;
     if (now_ms >= give_up_at_ms(client)) {
-        session_drop(client, link->phase == LINK_DIALING ? "no connection in time" : "no answer in time",
-                     now_ms);
+        client_session_drop(
+            client, link->phase == LINK_DIALING ? "no connection in time" : "no answer in time", now_ms);
     }
     if (now_ms >= lost_at_ms(client)) {
         lose_session(client, "no answer within the session's timeout", now_ms);
@@ -440,7 +445,7 @@ int64_t session_advance(struct client *client, size_t room_bytes, int64_t now_ms
         finish(client, "the client is closed");
     }
     for (struct alarm *alarm; (alarm = client->alarms.first) && alarm->at_ms <= now_ms;) {
-        alarm_cancel(&client->alarms, alarm);
+        client_alarm_cancel(&client->alarms, alarm);
         alarm->ring(client, alarm);
     }
     if (link->phase == LINK_IDLE && now_ms >= link->dial_at_ms) {
@@ -452,7 +457,7 @@ int64_t session_advance(struct client *client, size_t room_bytes, int64_t now_ms
         send_due(client, room_bytes, now_ms);
     }
     if (link->output.failed) {
-        session_drop(client, "out of memory", now_ms);
+        client_session_drop(client, "out of memory", now_ms);
     }
     return link->phase == LINK_FINISHED ? INT64_MAX : next_due_ms(client);
 }

@@ -6,26 +6,26 @@
 #include "client/core.h"
 
 /* What the stream did. */
-void session_opened(struct client *client, int64_t now_ms);
-void session_received(struct client *client, struct slice bytes, int64_t now_ms);
-void session_drop(struct client *client, const char *why, int64_t now_ms);
+void client_session_opened(struct client *client, int64_t now_ms);
+void client_session_received(struct client *client, struct slice bytes, int64_t now_ms);
+void client_session_drop(struct client *client, const char *why, int64_t now_ms);
 
 /* Does what is due, and adds requests to the output up to about `room_bytes`. Returns when to call it next.
  */
-int64_t session_advance(struct client *client, size_t room_bytes, int64_t now_ms);
-void session_shut_down(struct client *client, int64_t now_ms);
+int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t now_ms);
+void client_session_shut_down(struct client *client, int64_t now_ms);
 /* Leaves a read-only server for this one. */
-void session_move(struct client *client, size_t server, int64_t now_ms);
+void client_session_move(struct client *client, size_t server, int64_t now_ms);
 
-void session_explain_unreachable(const struct client *client, char *text, size_t size);
+void client_session_explain_unreachable(const struct client *client, char *text, size_t size);
 
-static inline int32_t session_next_xid(struct link *link)
+static inline int32_t client_session_next_xid(struct link *link)
 {
     link->xid = link->xid == INT32_MAX ? 1 : link->xid + 1;
     return link->xid;
 }
 
-static inline bool session_wants_stream(const struct link *link)
+static inline bool client_session_wants_stream(const struct link *link)
 {
     return link->phase != LINK_IDLE && link->phase != LINK_FINISHED;
 }

@@ -13,7 +13,7 @@
 enum { PORT_DEFAULT = 2181, SESSION_TIMEOUT_MS_DEFAULT = 30000, STRUCT_BYTES_MAX = 4096 };
 #define REPLY_BYTES_DEFAULT_MAX (64 * MIB)
 
-pdk_status settings_check_size(const void *given, size_t known_bytes, const char *type)
+pdk_status client_settings_check_size(const void *given, size_t known_bytes, const char *type)
 {
     size_t size = given ? *(const size_t *)given : 0;
     if (size < known_bytes || size > STRUCT_BYTES_MAX) {
@@ -122,7 +122,7 @@ static pdk_status parse_connect_string(struct settings *settings, const char *te
     if (settings->chroot == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
-    if (chroot.len > 1 && encode_check_path(settings->chroot, false) != PDK_OK) {
+    if (chroot.len > 1 && client_encode_check_path(settings->chroot, false) != PDK_OK) {
         return client_fail(PDK_INVALID, "chroot %s: %s", settings->chroot, pdk_error());
     }
     return parse_servers(settings, slice_of(text, list_len), random);
@@ -146,10 +146,10 @@ static pdk_status read_tls(struct settings *settings, const pdk_options *options
                          : client_fail(err.code == ENOMEM ? PDK_NO_MEMORY : PDK_INVALID, "%s", err.text);
 }
 
-pdk_status settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
+pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
 {
     static const pdk_acl open_acl = {PDK_PERM_ALL, "world", "anyone"};
-    if (settings_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
+    if (client_settings_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
         return PDK_INVALID;
     }
     if (options->session_timeout_ms < 0) {
@@ -165,8 +165,8 @@ pdk_status settings_read(struct settings *settings, const pdk_options *options, 
                                                              : WIRE_FRAME_BYTES_DEFAULT_MAX;
     settings->reply_bytes_max = options->reply_bytes_max ? options->reply_bytes_max : REPLY_BYTES_DEFAULT_MAX;
     settings->acl.fallible = true;
-    pdk_status status = options->acl ? encode_acl(&settings->acl, options->acl, options->acl_count)
-                                     : encode_acl(&settings->acl, &open_acl, 1);
+    pdk_status status = options->acl ? client_encode_acl(&settings->acl, options->acl, options->acl_count)
+                                     : client_encode_acl(&settings->acl, &open_acl, 1);
     if (status == PDK_OK && settings->acl.failed) {
         status = client_fail(PDK_NO_MEMORY, "out of memory");
     }
@@ -176,7 +176,7 @@ pdk_status settings_read(struct settings *settings, const pdk_options *options, 
     return status == PDK_OK ? read_tls(settings, options) : status;
 }
 
-void settings_free(struct settings *settings)
+void client_settings_free(struct settings *settings)
 {
     net_tls_free(settings->tls);
     buf_free(&settings->acl);

@@ -59,15 +59,15 @@ static const struct meaning *meaning_of(int32_t code)
     return NULL;
 }
 
-pdk_status status_of_code(int32_t code)
+pdk_status client_status_of_code(int32_t code)
 {
     const struct meaning *meaning = meaning_of(code == WIRE_UNKNOWN_SESSION ? PDK_SESSION_LOST : code);
     return meaning && meaning->cause ? meaning->status : PDK_SERVER_ERROR;
 }
 
-const char *status_explain(int32_t code)
+const char *client_status_explain(int32_t code)
 {
-    pdk_status status = status_of_code(code);
+    pdk_status status = client_status_of_code(code);
     return status == PDK_SERVER_ERROR ? wire_error_name(code) : meaning_of(status)->cause;
 }
 

@@ -5,6 +5,6 @@
 
 enum { CLIENT_ERROR_BYTES_MAX = 1024 };
 
-pdk_status status_of_code(int32_t code);
+pdk_status client_status_of_code(int32_t code);
 /* Why the server gave `code`, to follow "get /path: ". */
-const char *status_explain(int32_t code);
+const char *client_status_explain(int32_t code);

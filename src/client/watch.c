@@ -114,7 +114,7 @@ static void add_to_batch(struct batch *batch, struct slice path)
 }
 
 /* The lasting watches go last, since on servers before 3.9 a path's last watch replaces the others. */
-void watch_restore_all(struct client *client)
+void client_watch_restore_all(struct client *client)
 {
     for (enum roll roll = 0; roll < ROLL_COUNT; roll++) {
         struct batch batch = {.client = client, .roll = roll, .paths.fallible = true};
@@ -141,8 +141,8 @@ static void restore_path(struct client *client, struct slice path)
 
 /* Setting */
 
-pdk_status watch_new(struct client *client, pdk_watcher *watcher, pdk_watch_kind kind, struct slice path,
-                     size_t prefix_len, struct watch **watch)
+pdk_status client_watch_new(struct client *client, pdk_watcher *watcher, pdk_watch_kind kind,
+                            struct slice path, size_t prefix_len, struct watch **watch)
 {
     if (watcher->client != client) {
         return client_fail(PDK_INVALID, "the watcher belongs to another client");
@@ -175,10 +175,10 @@ static void unlink_watch(struct client *client, struct watch *watch)
     }
 }
 
-void watch_discard(struct client *client, struct watch *watch)
+void client_watch_discard(struct client *client, struct watch *watch)
 {
     unlink_watch(client, watch);
-    watcher_unref(watch->delivery.watcher);
+    client_watcher_unref(watch->delivery.watcher);
     free(watch);
 }
 
@@ -193,7 +193,7 @@ static bool is_covered(const struct client *client, const struct watch *watch)
            (watch->kind == PDK_WATCH_DATA && first_in_roll(client, path_of(watch), ROLL_RECURSIVE));
 }
 
-bool watch_prepare(struct client *client, struct watch *watch)
+bool client_watch_prepare(struct client *client, struct watch *watch)
 {
     watch->borrows = is_covered(client, watch);
     return !watch->borrows;
@@ -207,11 +207,11 @@ static void withdraw(struct client *client, struct watch *watch)
     struct request *request;
     /* If this fails, the server only sends events that nobody hears. */
     if (alone && client->link.phase == LINK_UP && !client->close_by_ms &&
-        request_new(client, SLICE_NULL, &op, PDK_FOREVER, &request) == PDK_OK &&
-        request_enqueue(client, request, NULL) != PDK_OK) {
-        request_free(client, request);
+        client_request_new(client, SLICE_NULL, &op, PDK_FOREVER, &request) == PDK_OK &&
+        client_request_enqueue(client, request, NULL) != PDK_OK) {
+        client_request_free(client, request);
     }
-    watch_discard(client, watch);
+    client_watch_discard(client, watch);
 }
 
 static bool are_twins(const struct watch *a, const struct watch *b)
@@ -234,7 +234,7 @@ static struct watch *find_twin(const struct client *client, const struct watch *
     return NULL;
 }
 
-void watch_confirm(struct client *client, struct watch *watch, bool missing, bool wanted)
+void client_watch_confirm(struct client *client, struct watch *watch, bool missing, bool wanted)
 {
     pdk_watcher *watcher = watch->delivery.watcher;
     if (!wanted || watcher->freed) {
@@ -243,7 +243,7 @@ void watch_confirm(struct client *client, struct watch *watch, bool missing, boo
     }
     struct watch *twin = find_twin(client, watch);
     if (twin) {
-        watch_discard(client, twin);
+        client_watch_discard(client, twin);
     }
     watch->pending = false;
     watch->missing = missing;
@@ -258,9 +258,9 @@ void watch_confirm(struct client *client, struct watch *watch, bool missing, boo
 static void end_with(struct client *client, struct watch *watch, pdk_event_type type, int64_t zxid)
 {
     unlink_watch(client, watch);
-    const char *path = (const char *)result_visible_path(path_of(watch), watch->prefix_len).data;
-    watcher_deliver(client, &watch->delivery,
-                    (pdk_event){.type = type, .path = path, .watch = watch->kind, .zxid = zxid});
+    const char *path = (const char *)client_result_visible_path(path_of(watch), watch->prefix_len).data;
+    client_watcher_deliver(client, &watch->delivery,
+                           (pdk_event){.type = type, .path = path, .watch = watch->kind, .zxid = zxid});
 }
 
 static bool hears(const struct watch *watch, pdk_event_type type, bool on_own_path)
@@ -280,17 +280,18 @@ static void fire_one(struct client *client, struct watch *watch, pdk_event event
     watcher->event_number = client->event_number;
     event.watch = watch->kind;
     if (is_lasting(watch)) {
-        if (!told && !watcher_deliver_copy(watcher, event, result_visible_path(path, watch->prefix_len))) {
+        if (!told && !client_watcher_deliver_copy(watcher, event,
+                                                  client_result_visible_path(path, watch->prefix_len))) {
             end_with(client, watch, PDK_EVENT_WATCH_REMOVED, -1);
         }
     } else if (told) {
-        watch_discard(client, watch);
+        client_watch_discard(client, watch);
     } else {
         end_with(client, watch, event.type, event.zxid);
     }
 }
 
-void watch_fire(struct client *client, pdk_event_type type, struct slice path, int64_t zxid)
+void client_watch_fire(struct client *client, pdk_event_type type, struct slice path, int64_t zxid)
 {
     client->event_number++;
     for (struct slice at = path;; at = wire_path_parent(at)) {
@@ -306,7 +307,8 @@ void watch_fire(struct client *client, pdk_event_type type, struct slice path, i
     }
 }
 
-bool watch_remove(struct client *client, struct slice path, pdk_watch_kind kind, bool removed_on_server)
+bool client_watch_remove(struct client *client, struct slice path, pdk_watch_kind kind,
+                         bool removed_on_server)
 {
     bool any = false;
     for (struct watch *watch = first_on(client, path), *next; watch; watch = next) {
@@ -322,7 +324,7 @@ bool watch_remove(struct client *client, struct slice path, pdk_watch_kind kind,
     return any;
 }
 
-void watch_remove_all(struct client *client)
+void client_watch_remove_all(struct client *client)
 {
     TABLE_EACH (link, &client->watches) {
         struct watch *watch = CONTAINER_OF(link, struct watch, by_path);
@@ -332,7 +334,7 @@ void watch_remove_all(struct client *client)
     }
 }
 
-void watch_forget(struct client *client, pdk_watcher *watcher)
+void client_watch_forget(struct client *client, pdk_watcher *watcher)
 {
     LIST_EACH (link, &watcher->watches) {
         withdraw(client, CONTAINER_OF(link, struct watch, by_watcher));

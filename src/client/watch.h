@@ -8,21 +8,22 @@ struct watch;
 
 /* Takes the mutex itself. The watch is pending: it hears nothing, and is the caller's to confirm or discard.
  */
-pdk_status watch_new(struct client *client, pdk_watcher *watcher, pdk_watch_kind kind, struct slice path,
-                     size_t prefix_len, struct watch **watch);
+pdk_status client_watch_new(struct client *client, pdk_watcher *watcher, pdk_watch_kind kind,
+                            struct slice path, size_t prefix_len, struct watch **watch);
 /* Its request is being sent. Returns whether that must ask the server for a watch. */
-bool watch_prepare(struct client *client, struct watch *watch);
+bool client_watch_prepare(struct client *client, struct watch *watch);
 /* The server has set it, on a node that may be `missing`. Unless it is still `wanted`, that is undone. */
-void watch_confirm(struct client *client, struct watch *watch, bool missing, bool wanted);
-void watch_discard(struct client *client, struct watch *watch);
+void client_watch_confirm(struct client *client, struct watch *watch, bool missing, bool wanted);
+void client_watch_discard(struct client *client, struct watch *watch);
 
-void watch_fire(struct client *client, pdk_event_type type, struct slice path, int64_t zxid);
+void client_watch_fire(struct client *client, pdk_event_type type, struct slice path, int64_t zxid);
 
 /* These tell the watchers. The first returns whether there were any. */
-bool watch_remove(struct client *client, struct slice path, pdk_watch_kind kind, bool removed_on_server);
-void watch_remove_all(struct client *client);
+bool client_watch_remove(struct client *client, struct slice path, pdk_watch_kind kind,
+                         bool removed_on_server);
+void client_watch_remove_all(struct client *client);
 /* Drops a watcher's watches and tells it nothing. */
-void watch_forget(struct client *client, pdk_watcher *watcher);
+void client_watch_forget(struct client *client, pdk_watcher *watcher);
 
 /* Writes the frames that set every watch again to the link's output. */
-void watch_restore_all(struct client *client);
+void client_watch_restore_all(struct client *client);

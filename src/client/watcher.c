@@ -7,7 +7,7 @@
 
 #define EVENT_BYTES_MAX (64 * MIB)
 
-void watcher_unref(pdk_watcher *watcher)
+void client_watcher_unref(pdk_watcher *watcher)
 {
     if (--watcher->references == 0) {
         free(watcher);
@@ -33,21 +33,21 @@ static void run_delivery(struct client_task *task)
         }
     }
     free(delivery->block);
-    watcher_unref(watcher);
+    client_watcher_unref(watcher);
     client_unlock(client);
 }
 
-void watcher_deliver(struct client *client, struct delivery *delivery, pdk_event event)
+void client_watcher_deliver(struct client *client, struct delivery *delivery, pdk_event event)
 {
     delivery->task.run = run_delivery;
     delivery->event = event;
     delivery->event.state = client->state;
     delivery->event.session_id = client->session.id;
     client->event_bytes += delivery->bytes;
-    (void)lane_post(client, delivery->watcher->thread, &delivery->task);
+    (void)client_lane_post(client, delivery->watcher->thread, &delivery->task);
 }
 
-bool watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path)
+bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path)
 {
     size_t bytes = sizeof(struct delivery) + path.len + 1;
     /* A callback that is stuck must not cost the network thread's watchers their events. */
@@ -60,31 +60,31 @@ bool watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice pa
     *delivery = (struct delivery){.watcher = watcher, .block = delivery, .bytes = bounded ? bytes : 0};
     event.path = path.data ? memcpy(delivery + 1, path.data, path.len) : NULL;
     watcher->references++;
-    watcher_deliver(watcher->client, delivery, event);
+    client_watcher_deliver(watcher->client, delivery, event);
     return true;
 }
 
 static void withdraw_own(pdk_watcher *watcher, struct delivery *delivery)
 {
-    watcher->references -= lane_withdraw(watcher->client, watcher->thread, &delivery->task);
+    watcher->references -= client_lane_withdraw(watcher->client, watcher->thread, &delivery->task);
 }
 
 static void deliver_own(pdk_watcher *watcher, struct delivery *delivery, pdk_event_type type)
 {
     withdraw_own(watcher, delivery);
     watcher->references++;
-    watcher_deliver(watcher->client, delivery, (pdk_event){.type = type, .zxid = -1});
+    client_watcher_deliver(watcher->client, delivery, (pdk_event){.type = type, .zxid = -1});
 }
 
 static void report_state(pdk_watcher *watcher)
 {
     /* Without room, states are merged, and the listener still ends up knowing the last. */
-    if (!watcher_deliver_copy(watcher, (pdk_event){.type = PDK_EVENT_STATE, .zxid = -1}, SLICE_NULL)) {
+    if (!client_watcher_deliver_copy(watcher, (pdk_event){.type = PDK_EVENT_STATE, .zxid = -1}, SLICE_NULL)) {
         deliver_own(watcher, &watcher->spare, PDK_EVENT_STATE);
     }
 }
 
-void watcher_report_state(struct client *client)
+void client_watcher_report_state(struct client *client)
 {
     LIST_EACH (link, &client->listeners) {
         report_state(CONTAINER_OF(link, pdk_watcher, link));
@@ -109,9 +109,9 @@ void pdk_watcher_set_timer(pdk_watcher *watcher, pdk_deadline when)
     client_lock(client);
     if (!watcher->freed) { /* Its callback may still be running while another thread frees it. */
         withdraw_own(watcher, &watcher->timer);
-        alarm_set(&client->alarms, &watcher->alarm, when);
+        client_alarm_set(&client->alarms, &watcher->alarm, when);
         if (client->alarms.first == &watcher->alarm) {
-            lane_wake(client, CLIENT_NETWORK_THREAD);
+            client_lane_wake(client, CLIENT_NETWORK_THREAD);
         }
     }
     client_unlock(client);
@@ -171,12 +171,12 @@ static void retire(struct client *client, pdk_watcher *watcher)
 {
     watcher->freed = true;
     list_remove(watcher->listens ? &client->listeners : &client->watchers, &watcher->link);
-    alarm_cancel(&client->alarms, &watcher->alarm);
-    watch_forget(client, watcher);
-    while (watcher->running && !lane_is_current(client, watcher->thread)) {
+    client_alarm_cancel(&client->alarms, &watcher->alarm);
+    client_watch_forget(client, watcher);
+    while (watcher->running && !client_lane_is_current(client, watcher->thread)) {
         (void)pthread_cond_wait(&client->changed, &client->mutex);
     }
-    watcher_unref(watcher);
+    client_watcher_unref(watcher);
 }
 
 void pdk_watcher_free(pdk_watcher *watcher)
@@ -189,7 +189,7 @@ void pdk_watcher_free(pdk_watcher *watcher)
     }
 }
 
-void watcher_free_all(struct client *client)
+void client_watcher_free_all(struct client *client)
 {
     LIST_EACH (link, &client->watchers) {
         retire(client, CONTAINER_OF(link, pdk_watcher, link));

@@ -26,14 +26,14 @@ struct pdk_watcher {
     struct delivery timer, spare;
 };
 
-void watcher_unref(pdk_watcher *watcher);
+void client_watcher_unref(pdk_watcher *watcher);
 
 /* Posts a delivery that already has its watcher, with a reference, and its block. */
-void watcher_deliver(struct client *client, struct delivery *delivery, pdk_event event);
+void client_watcher_deliver(struct client *client, struct delivery *delivery, pdk_event event);
 /* Posts a copy of the event and its path, which may be null. False if there is no room for more. */
-bool watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path);
+bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path);
 
 /* Tells the listeners of the client's state. */
-void watcher_report_state(struct client *client);
+void client_watcher_report_state(struct client *client);
 /* Once the threads have ended. */
-void watcher_free_all(struct client *client);
+void client_watcher_free_all(struct client *client);

@@ -50,10 +50,10 @@ static void deadlines(pdk_client *client)
 static void session_is_lost(pdk_client *client)
 {
     pdk_options options = proxied_options();
-    options.session_timeout_ms = 3000;
+    options.session_timeout_ms = 2400;
     pdk_client *doomed = connect_with(options);
     pdk_client *other = connect_with(direct_options());
-    CHECK(pdk_session_timeout_ms(doomed) == 3000);
+    CHECK(pdk_session_timeout_ms(doomed) == 2400);
     struct diary *events = diary_listen(doomed, "connected"), *seen = diary_watch(other);
     int64_t session_id = pdk_session_id(doomed);
     make(doomed, "/e", PDK_EPHEMERAL);

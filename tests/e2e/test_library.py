@@ -22,7 +22,7 @@ SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
     "one_time_watches", "lasting_watches", "removing_watches", "many_watches_are_restored", "memory_runs_out",
 ]
-THREADED_SCENARIOS = [
+THREADED = [
     "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines", "session_is_lost",
     "closing_ends_the_session", "pipelining_keeps_order", "threads_share_a_client", "one_event_wakes_every_waiter",
     "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
@@ -68,7 +68,7 @@ def play(binary, unique_path, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", SCENARIOS + [pytest.param(name, marks=pytest.mark.tsan) for name in THREADED_SCENARIOS])
+@pytest.mark.parametrize("name", SCENARIOS + [pytest.param(name, marks=pytest.mark.tsan) for name in THREADED])
 def test_scenario(play, server, name):
     play(name, server)
 

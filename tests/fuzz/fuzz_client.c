@@ -51,7 +51,7 @@ static void call(struct run *run, struct reader *script)
     pdk_op reads[] = {pdk_op_of(PDK_OP_GET, "/a"), pdk_op_of(PDK_OP_CHILDREN, "/")};
     pdk_op_kind kind = 1 + reader_u8(script) % PDK_OP_RECONFIG;
     unsigned choice = reader_u8(script);
-    const struct op_rules *rules = encode_rules(kind);
+    const struct op_rules *rules = client_encode_rules(kind);
     pdk_op op = pdk_op_of(kind, paths[choice % ARRAY_COUNT(paths)]);
     op.flags = reader_u8(script) & rules->flags;
     op.watch = choice / 4 % 5;

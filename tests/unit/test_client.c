@@ -102,6 +102,21 @@ static void pings_at_a_third_and_dates_proof_from_the_ping(void **state)
     assert_int_equal(pdk_last_zxid(rig.handle), 42);
 }
 
+static void pings_go_on_behind_slow_replies(void **state)
+{
+    (void)state;
+    connect_to("a");
+    submit(pdk_op_of(PDK_OP_SYNC, "/"));
+    client_rig_turn(&rig, TIMEOUT_MS / 3);
+    answer(expect_sent(WIRE_SYNC), WIRE_OK);
+    client_rig_turn(&rig, TIMEOUT_MS / 3);
+    answer(expect_sent(WIRE_PING), WIRE_OK);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms - TIMEOUT_MS / 3 + TIMEOUT_MS);
+    answer(expect_sent(WIRE_PING), WIRE_OK);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + TIMEOUT_MS);
+    expect_heard("Ok;");
+}
+
 static void silence_suspends_and_then_loses_the_session(void **state)
 {
     (void)state;
@@ -220,7 +235,7 @@ static void a_watcher_that_falls_behind_is_told(void **state)
     buf_printf(&path, "/%0*d", (int)MIB, 0);
     wire_put_event(&event, 1, WIRE_NODE_CREATED, buf_slice(&path));
     for (int i = 0; i < 70; i++) {
-        session_received(rig.client, buf_slice(&event), rig.now_ms);
+        client_session_received(rig.client, buf_slice(&event), rig.now_ms);
     }
     client_rig_turn(&rig, 0);
     assert_int_equal(counts[0], 63);
@@ -327,7 +342,8 @@ static void connect_strings(void **state)
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         pdk_options options = pdk_options_of(cases[i].text);
         struct settings settings = {0};
-        if (settings_read(&settings, &options, &(uint64_t){1}) != (cases[i].server ? PDK_OK : PDK_INVALID)) {
+        if (client_settings_read(&settings, &options, &(uint64_t){1}) !=
+            (cases[i].server ? PDK_OK : PDK_INVALID)) {
             fail_msg("\"%s\": %s", cases[i].text, pdk_error());
         }
         if (cases[i].server) {
@@ -335,7 +351,7 @@ static void connect_strings(void **state)
             assert_string_equal(settings.servers[0].name, cases[i].server);
             assert_string_equal(settings.chroot, cases[i].chroot);
         }
-        settings_free(&settings);
+        client_settings_free(&settings);
     }
 }
 
@@ -350,7 +366,7 @@ static void the_first_alarm_is_the_earliest(void **state)
         size_t i = alarms.first && step % 3 == 0 ? (size_t)(alarms.first - each)
                                                  : random_below(&random, ARRAY_COUNT(each));
         set_ms[i] = step % 4 ? 1 + (int64_t)random_below(&random, 100) : 0;
-        alarm_set(&alarms, &each[i], set_ms[i] ? set_ms[i] : INT64_MAX);
+        client_alarm_set(&alarms, &each[i], set_ms[i] ? set_ms[i] : INT64_MAX);
         int64_t earliest_ms = INT64_MAX;
         for (size_t j = 0; j < ARRAY_COUNT(each); j++) {
             earliest_ms = set_ms[j] ? MIN(earliest_ms, set_ms[j]) : earliest_ms;
@@ -363,6 +379,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(pings_at_a_third_and_dates_proof_from_the_ping, close_rig),
+        cmocka_unit_test_teardown(pings_go_on_behind_slow_replies, close_rig),
         cmocka_unit_test_teardown(silence_suspends_and_then_loses_the_session, close_rig),
         cmocka_unit_test_teardown(reads_are_sent_again_in_order_and_writes_are_not, close_rig),
         cmocka_unit_test_teardown(every_server_is_tried_before_backing_off, close_rig),

@@ -15,7 +15,7 @@ void client_rig_open(struct client_rig *rig, const pdk_options *options)
 
 void client_rig_close(struct client_rig *rig)
 {
-    session_shut_down(rig->client, rig->now_ms);
+    client_session_shut_down(rig->client, rig->now_ms);
     client_rig_turn(rig, 0);
     while (rig->client->link.phase != LINK_FINISHED) {
         client_rig_turn(rig, rig->due_ms - rig->now_ms);
@@ -30,9 +30,9 @@ void client_rig_turn(struct client_rig *rig, int64_t passed_ms)
     rig->now_ms += passed_ms;
     client_lock(client);
     do {
-        lane_run(client, CLIENT_NETWORK_THREAD);
-        lane_run(client, CLIENT_CALLBACK_THREAD);
-        rig->due_ms = session_advance(client, SIZE_MAX, rig->now_ms);
+        client_lane_run(client, CLIENT_NETWORK_THREAD);
+        client_lane_run(client, CLIENT_CALLBACK_THREAD);
+        rig->due_ms = client_session_advance(client, SIZE_MAX, rig->now_ms);
         buf_put_slice(&rig->sent, buf_slice(&client->link.output));
         client->link.output.len = 0;
     } while (client->lanes[CLIENT_NETWORK_THREAD].count + client->lanes[CLIENT_CALLBACK_THREAD].count > 0);
@@ -41,7 +41,7 @@ void client_rig_turn(struct client_rig *rig, int64_t passed_ms)
 
 void client_rig_receive(struct client_rig *rig, struct slice bytes)
 {
-    session_received(rig->client, bytes, rig->now_ms);
+    client_session_received(rig->client, bytes, rig->now_ms);
     client_rig_turn(rig, 0);
 }
 
@@ -51,7 +51,7 @@ void client_rig_accept(struct client_rig *rig)
         client_rig_turn(rig, rig->due_ms - rig->now_ms);
     }
     rig->sent.len = 0;
-    session_opened(rig->client, rig->now_ms);
+    client_session_opened(rig->client, rig->now_ms);
     client_rig_turn(rig, 0);
 }
 
@@ -69,6 +69,6 @@ void client_rig_greet(struct client_rig *rig, int64_t session_id, int32_t timeou
 
 void client_rig_drop(struct client_rig *rig)
 {
-    session_drop(rig->client, "cut", rig->now_ms);
+    client_session_drop(rig->client, "cut", rig->now_ms);
     client_rig_turn(rig, 0);
 }
