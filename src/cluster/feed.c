@@ -89,8 +89,11 @@ static bool send_entries(struct cluster *cluster, struct peer *peer)
     struct feed *feed = &peer->feed;
     struct buf *entries = &cluster->scratch;
     uint64_t before = feed->next - 1;
-    for (entries->len = 0; feed->next <= cluster->journal.last && entries->len < MESSAGE_BYTES;
-         feed->next++) {
+    /* A server that holds its own removal never campaigns. Were that uncommitted, and lost by the others, its
+     * longer log would keep them from winning too. */
+    uint64_t last =
+        roster_find(current_roster(cluster), peer->id) ? cluster->journal.last : cluster->committed;
+    for (entries->len = 0; feed->next <= last && entries->len < MESSAGE_BYTES; feed->next++) {
         const struct log_entry *entry = disk_entry(cluster, &feed->window, peer->id, feed->next);
         if (entry == NULL) {
             break;
