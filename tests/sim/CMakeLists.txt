@@ -1,0 +1,15 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(simulator OBJECT ${sources} ../unit/support/memory_fs.c ../unit/support/memory_file.c)
+target_include_directories(simulator PRIVATE ../unit)
+target_link_libraries(simulator PUBLIC paddock_service paddock_cluster paddock_store)
+target_link_options(simulator INTERFACE -Wl,--wrap=machine_apply)
+
+add_executable(paddock-sim)
+target_link_libraries(paddock-sim PRIVATE simulator)
+
+if(PADDOCK_SANITIZE)
+    add_test(NAME sim COMMAND paddock-sim --seeds 1-100)
+else()
+    add_test(NAME sim COMMAND paddock-sim --seeds 1-400)
+endif()
+add_test(NAME sim_replays COMMAND paddock-sim --seeds 1-20 --twice)

@@ -1,0 +1,313 @@
+/* The faults of a rough run. Each seed uses only some kinds, since all at once would mostly keep the ensemble
+ * down, where little can go wrong. */
+#include "client.h"
+#include "network.h"
+#include "plan.h"
+#include "socket.h"
+
+#include <errno.h>
+
+static uint64_t some_time(struct world *world)
+{
+    return world_one_in(world, 2) ? world_spread(world, 2 * MS, SECOND)
+                                  : world_spread(world, 700 * MS, 9 * SECOND);
+}
+
+static uint64_t some_time_from_now(struct world *world)
+{
+    return world->now_us + some_time(world);
+}
+
+static void count(const struct server *server, enum counter counter)
+{
+    server->world->counters[counter]++;
+}
+
+static void kill_process(struct server *server)
+{
+    count(server, COUNT_KILLS);
+    server_crash(server, MEMORY_FS_KILL);
+}
+
+static void cut_power(struct server *server)
+{
+    count(server, COUNT_POWER_CUTS);
+    server_crash(server, MEMORY_FS_POWER_CUT);
+}
+
+static void cut_all_power(struct server *server)
+{
+    struct world *world = server->world;
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        world->servers[id]->down_us = world_spread(world, MS, 2 * SECOND);
+        server_crash(world->servers[id], MEMORY_FS_POWER_CUT);
+    }
+    count(server, COUNT_POWER_CUTS);
+}
+
+static void crash_in_mid_job(struct server *server)
+{
+    server->disk.planned_crash = world_one_in(server->world, 3) ? MEMORY_FS_KILL : MEMORY_FS_POWER_CUT;
+    memory_fs_halt_after(server->disk.fs, world_spread(server->world, 1, 40) - 1);
+}
+
+static void stop(struct server *server)
+{
+    count(server, COUNT_STOPS);
+    server_stop(server);
+}
+
+static void pause_process(struct server *server)
+{
+    count(server, COUNT_PAUSES);
+    server_pause(server, some_time(server->world));
+}
+
+static void jump_clock(struct server *server)
+{
+    count(server, COUNT_CLOCK_JUMPS);
+    server->wall_clock_offset_ms = (int64_t)world_between(server->world, 0, 200000000) - 100000000;
+}
+
+static void slow_disk(struct server *server)
+{
+    server->disk.slow_until_us = some_time_from_now(server->world);
+}
+
+static void hang_disk(struct server *server)
+{
+    count(server, COUNT_DISK_HANGS);
+    server->disk.hung_until_us = MAX(server->disk.hung_until_us, server->world->now_us + server->down_us);
+}
+
+static void fill_disk(struct server *server)
+{
+    server->disk.full_until_us = some_time_from_now(server->world);
+    memory_fs_set_room(server->disk.fs, world_spread(server->world, 1, 4 * KIB) - 1);
+}
+
+static void fail_sync(struct server *server)
+{
+    server->disk.sync_will_fail = true;
+    memory_fs_fail_sync(server->disk.fs, world_between(server->world, 0, 6), EIO);
+}
+
+static void damage_snapshot(struct server *server)
+{
+    server_crash(server, MEMORY_FS_KILL);
+    disk_damage_newest_snapshot(server);
+}
+
+void faults_isolate(struct server *server, uint64_t until_us, bool loses)
+{
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
+            network_block(server, id, channel, until_us, loses);
+            network_block(server->world->servers[id], server->id, channel, until_us, loses);
+        }
+    }
+    count(server, COUNT_PARTITIONS);
+}
+
+static void isolate(struct server *server)
+{
+    uint64_t until_us = some_time_from_now(server->world);
+    faults_isolate(server, until_us, world_one_in(server->world, 2));
+}
+
+/* Between two sides that need not cover all servers, one way or both, on one channel or both. */
+static void partition(struct server *server)
+{
+    struct world *world = server->world;
+    uint64_t near = world_one_in(world, 2) ? 0 : world_between(world, 0, 127);
+    near |= 1U << server->id;
+    uint64_t far = ~near & (world_one_in(world, 3) ? world_between(world, 0, 127) : 127);
+    uint64_t directions = world_between(world, 1, 3);
+    uint64_t channels = world_one_in(world, 2) ? 3 : world_between(world, 1, 2);
+    uint64_t until_us = some_time_from_now(world);
+    bool loses = world_one_in(world, 2);
+    TRACE(world,
+          "sides 0x%" PRIx64 " and 0x%" PRIx64 ", directions %" PRIu64 ", channels %" PRIu64 ", for %" PRIu64
+          " ms",
+          near, far, directions, channels, (until_us - world->now_us) / MS);
+    for (size_t from = 0; from < SERVERS_MAX; from++) {
+        for (size_t to = 0; to < SERVERS_MAX; to++) {
+            bool cut = ((directions & 1) && (near >> from & far >> to & 1)) ||
+                       ((directions & 2) && (far >> from & near >> to & 1));
+            for (enum peer_channel channel = 0; cut && channel < CHANNELS; channel++) {
+                if (channels >> channel & 1) {
+                    network_block(world->servers[from], to, channel, until_us, loses);
+                }
+            }
+        }
+    }
+    count(server, COUNT_PARTITIONS);
+}
+
+static void reset_links(struct server *server)
+{
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
+            if (world_one_in(server->world, 2)) {
+                network_reset(server, id, channel);
+            }
+        }
+    }
+    count(server, COUNT_LINK_RESETS);
+}
+
+static void storm(struct server *server)
+{
+    network_storm(server->world, some_time_from_now(server->world));
+}
+
+/* The holder of the lock, as often as not. */
+static struct client *some_client(struct world *world)
+{
+    for (size_t i = 0; i < world->client_count; i++) {
+        if (world->clients[i]->lock == LOCK_HELD && world_one_in(world, 2)) {
+            return world->clients[i];
+        }
+    }
+    return world->clients[world_between(world, 0, world->client_count - 1)];
+}
+
+static void mute_client(struct server *server)
+{
+    struct client *client = some_client(server->world);
+    uint64_t directions = world_between(server->world, 1, 3);
+    TRACE(server->world, "client %zu is muted in directions %" PRIu64, client->id, directions);
+    for (enum direction direction = 0; client->socket && direction < DIRECTIONS; direction++) {
+        client->socket->pipes[direction].muted |= directions >> direction & 1;
+    }
+    client->offline_until_us = world_one_in(server->world, 2) ? 0 : some_time_from_now(server->world);
+}
+
+/* The server and its clients are on the losing side, and no close gets through to them. */
+static void strand_client(struct server *server)
+{
+    struct world *world = server->world;
+    struct client *client = some_client(world);
+    if (client->socket) {
+        TRACE(world, "client %zu is stranded with server %" PRIu64, client->id, client->socket->server->id);
+        client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 10 * SECOND);
+        client->socket->loses_close = true;
+        faults_isolate(client->socket->server, client->offline_until_us, true);
+    }
+}
+
+static void move_client(struct server *server)
+{
+    struct client *client = some_client(server->world);
+    if (client->socket) {
+        client_lose_connection(client, "it was reset");
+    }
+}
+
+static void restart_client(struct server *server)
+{
+    struct client *client = some_client(server->world);
+    if (world_one_in(server->world, 2) && client_can_ask(client)) {
+        client_close_session(client);
+    } else {
+        client_restart(client);
+    }
+}
+
+static const struct fault {
+    const char *name;
+    void (*strike)(struct server *server);
+} faults[] = {
+    {"kill", kill_process},
+    {"power cut", cut_power},
+    {"blackout", cut_all_power},
+    {"crash in a disk job", crash_in_mid_job},
+    {"graceful stop", stop},
+    {"pause", pause_process},
+    {"clock jump", jump_clock},
+    {"slow disk", slow_disk},
+    {"hung disk", hang_disk},
+    {"full disk", fill_disk},
+    {"failed sync", fail_sync},
+    {"damaged snapshot", damage_snapshot},
+    {"isolation", isolate},
+    {"partition", partition},
+    {"partition", partition},
+    {"link resets", reset_links},
+    {"storm", storm},
+    {"muted client", mute_client},
+    {"stranded client", strand_client},
+    {"moved client", move_client},
+    {"restarted client", restart_client},
+    {"wipe", operator_wipe},
+    {"wipe", operator_wipe},
+    {"reconfig", operator_reconfigure},
+    {"reconfig", operator_reconfigure},
+    {"retirement", operator_retire},
+    {"refounding", operator_refound},
+};
+
+static void strike(struct world *world, const struct event *event)
+{
+    struct server *server = world_one_in(world, 2) ? plan_leader(world) : NULL;
+    for (int tries = 0; tries < 20 && (server == NULL || !server_is_awake(server)); tries++) {
+        server = world->servers[world_between(world, 0, SERVERS_MAX - 1)];
+    }
+    if (world->plan->stage == STAGE_FAULTS && server_is_awake(server) && !operator_needs_calm(world)) {
+        server->down_us = some_time(world);
+        TRACE(world, "FAULT: %s, at server %" PRIu64 ", for %" PRIu64 " ms", faults[event->number].name,
+              server->id, server->down_us / MS);
+        faults[event->number].strike(server);
+    }
+}
+
+/* Clients are stirred first, so that the fault finds requests at every stage. Faults come in clusters, so
+ * that they also strike the recovery from another. */
+static void plan_fault(struct world *world, const struct event *event)
+{
+    const struct plan *plan = world->plan;
+    if (world->now_us >= plan->faults_until_us) {
+        plan_end_faults(world);
+        return;
+    }
+    uint64_t kind;
+    do {
+        kind = world_between(world, 0, ARRAY_COUNT(faults) - 1);
+    } while (!(plan->fault_kinds >> kind & 1));
+    for (size_t i = 0; i < world->client_count; i++) {
+        if (world_one_in(world, 2)) {
+            workload_burst(world->clients[i]);
+        }
+    }
+    uint64_t write_us = 4 * plan->latency_us + 2 * plan->sync_us + MS;
+    world_after(world, world_between(world, 0, write_us), (struct event){strike, .number = kind});
+    world_after(world,
+                world_one_in(world, 3) ? world_spread(world, write_us / 4, 20 * write_us)
+                                       : world_between(world, 0, plan->fault_gap_us),
+                *event);
+}
+
+void faults_begin(struct world *world)
+{
+    struct plan *plan = world->plan;
+    for (uint64_t kinds = world_spread(world, 2, 24); kinds > 0; kinds--) {
+        plan->fault_kinds |= UINT64_C(1) << world_between(world, 0, ARRAY_COUNT(faults) - 1);
+    }
+    plan->fault_gap_us = world_spread(world, 400 * MS, 3 * SECOND);
+    world_after(world, world_between(world, 0, 2 * SECOND), (struct event){.happen = plan_fault});
+}
+
+/* Pauses and hangs run their course. */
+void faults_mend(struct world *world)
+{
+    network_heal(world);
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        struct server *server = world->servers[id];
+        server->disk.slow_until_us = server->disk.full_until_us = 0;
+        server->down_us = MS;
+        server_start(server);
+    }
+    for (size_t i = 0; i < world->client_count; i++) {
+        world->clients[i]->offline_until_us = 0;
+    }
+}

@@ -1,0 +1,254 @@
+/* Changes of membership, emptied folders and new foundings. Each keeps within the limits that
+ * docs/guarantees.md states, and says which. */
+#include "client.h"
+#include "plan.h"
+#include "witness.h"
+
+void operator_put_member(struct members *members, uint64_t id, bool observer)
+{
+    uint16_t port = (uint16_t)(3000 + 10 * id);
+    struct member member = {id, "host", port, (uint16_t)(port + 1), observer, "host", (uint16_t)(port + 2)};
+    struct error err;
+    int rc = members_put(members, &member, &err);
+    ASSERT(rc == 0);
+}
+
+void operator_provide(struct server *server, const struct members *members)
+{
+    server->in_use = true;
+    server->options = server->world->plan->options;
+    server->options.server_id = server->id;
+    server->options.members = *members;
+}
+
+void operator_members(const struct world *world, struct members *members)
+{
+    struct slice stored = state_stored_config(witness_machine(world)->state);
+    struct error err;
+    members->count = 0;
+    if (stored.data == NULL) {
+        *members = world->plan->options.members;
+    } else {
+        int rc = members_parse(stored, members, &err);
+        ASSERT(rc == 0);
+    }
+}
+
+static bool is_changing(const struct world *world)
+{
+    return world->plan->reconfig_open || witness_machine(world)->reconfig;
+}
+
+static bool are_whole(const struct world *world, const struct roster *roster)
+{
+    for (size_t i = 0; i < roster->count; i++) {
+        if (!world->servers[roster->seats[i].id]->whole) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A wiped server needs a majority without it to rejoin. And with a second one that is empty, or has never
+ * heard of the founding, it would look like a new ensemble. */
+static bool can_spare_one(const struct world *world, const struct roster *roster)
+{
+    return roster_voters(roster) >= 3 && are_whole(world, roster);
+}
+
+void operator_wipe(struct server *server)
+{
+    struct world *world = server->world;
+    struct members members;
+    operator_members(world, &members);
+    struct roster roster = roster_of_members(&members);
+    if (!roster_find(&roster, server->id) || !can_spare_one(world, &roster) ||
+        (is_changing(world) && !can_spare_one(world, &world->plan->reconfig_target))) {
+        return;
+    }
+    world->counters[COUNT_WIPES]++;
+    server_crash(server, MEMORY_FS_KILL);
+    struct roster lines = roster_of_members(&server->options.members);
+    if (roster_voters(&lines) > 1 && world_one_in(world, 4)) {
+        disk_wipe_log(server);
+    } else {
+        disk_wipe(server);
+        operator_provide(server, &members);
+    }
+}
+
+/* A new server's lines name the members and itself, so that several new ones cannot found an ensemble. */
+static void bring_in(struct server *server, const struct members *members, bool observer)
+{
+    struct members lines = *members;
+    operator_put_member(&lines, server->id, observer);
+    if (!server->in_use) {
+        disk_wipe(server);
+        operator_provide(server, &lines);
+        server_start(server);
+    }
+}
+
+static void change_one(struct server *server, const struct members *before, struct members *target)
+{
+    struct world *world = server->world;
+    const struct member *member = members_find(before, server->id);
+    bool observer = member ? !member->observer : world_one_in(world, 3);
+    if (member && world_one_in(world, 2)) {
+        members_remove(target, server->id);
+    } else {
+        operator_put_member(target, server->id, observer);
+    }
+}
+
+void operator_reconfigure(struct server *server)
+{
+    struct world *world = server->world;
+    struct client *client = world->clients[0];
+    if (world->plan->options.standalone || is_changing(world) || !client_can_ask(client)) {
+        return;
+    }
+    struct members before;
+    operator_members(world, &before);
+    struct members target = before;
+    for (uint64_t changes = world_spread(world, 1, 3); changes > 0; changes--) {
+        change_one(world_one_in(world, 3) ? server : world->servers[world_between(world, 0, SERVERS_MAX - 1)],
+                   &before, &target);
+    }
+    struct roster from = roster_of_members(&before);
+    struct roster to = roster_of_members(&target);
+    if (roster_voters(&to) == 0 || (roster_voters(&to) < 3 && !are_whole(world, &from))) {
+        return; /* As for a wipe. */
+    }
+    for (size_t i = 0; i < target.count; i++) {
+        bring_in(world->servers[target.all[i].id], &before, target.all[i].observer);
+    }
+    TRACE(world, "asking for the members %s", roster_describe(&to).text);
+    world->plan->reconfig_open = true;
+    world->plan->reconfig_target = to;
+    workload_reconfigure(client, &target);
+}
+
+void operator_retire(struct server *server)
+{
+    struct members members;
+    operator_members(server->world, &members);
+    if (!is_changing(server->world) && members_find(&members, server->id) == NULL) {
+        server->in_use = false;
+        server_crash(server, MEMORY_FS_KILL);
+    }
+}
+
+static void stop_all(struct world *world)
+{
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        struct server *server = world->servers[id];
+        server->down_us = world_spread(world, MS, SECOND);
+        server_crash(server, world_one_in(world, 2) ? MEMORY_FS_KILL : MEMORY_FS_POWER_CUT);
+        memory_fs_set_room(server->disk.fs, MEMORY_FS_UNLIMITED);
+        server->in_use = server->has_meta = server->whole = false;
+    }
+}
+
+/* Empty servers that are a majority found an empty ensemble unless they hear of the data in time. */
+static void start_anew(struct world *world, size_t empty_voters, int64_t zxid_kept)
+{
+    struct plan *plan = world->plan;
+    struct roster roster = roster_of_members(&plan->options.members);
+    plan->options.standalone = false;
+    plan->refounded = true;
+    plan->founders_need_calm = empty_voters >= roster_majority(&roster);
+    witness_refound(world, zxid_kept);
+    for (size_t i = 0; i < roster.count; i++) {
+        struct server *server = world->servers[roster.seats[i].id];
+        operator_provide(server, &plan->options.members);
+        server_start_after(server, server->down_us);
+    }
+    if (plan->founders_need_calm) {
+        faults_mend(world);
+    }
+}
+
+static void grow_from_standalone(struct server *original)
+{
+    struct world *world = original->world;
+    struct members *members = &world->plan->options.members;
+    int64_t zxid = state_zxid(witness_machine(world)->state);
+    size_t empty = 0;
+    stop_all(world);
+    original->has_former_log = true;
+    for (uint64_t others = 2 * world_between(world, 1, 2); others > 0; others--) {
+        struct server *server = world->servers[(original->id + others) % SERVERS_MAX];
+        operator_put_member(members, server->id, false);
+        if (world_one_in(world, 3)) {
+            empty++;
+        } else {
+            disk_clone(server, original);
+        }
+    }
+    start_anew(world, empty, zxid);
+}
+
+static void reseed_all(struct world *world, const struct roster *roster)
+{
+    int64_t zxid = state_zxid(witness_machine(world)->state);
+    size_t empty = 0;
+    stop_all(world);
+    for (size_t i = 0; i < roster->count; i++) {
+        empty += !server_reseed(world->servers[roster->seats[i].id]).rank.present && roster->seats[i].votes;
+    }
+    start_anew(world, empty, zxid);
+}
+
+/* What only the others had is lost, so the clients that may have seen it are started afresh. */
+static void force_from_survivor(struct server *survivor, const struct roster *roster)
+{
+    struct world *world = survivor->world;
+    int64_t zxid = state_zxid(cluster_state(survivor->cluster));
+    stop_all(world);
+    for (size_t i = 0; i < roster->count; i++) {
+        if (roster->seats[i].id != survivor->id) {
+            disk_wipe(world->servers[roster->seats[i].id]);
+        }
+    }
+    (void)server_reseed(survivor);
+    for (size_t i = 0; i < world->client_count; i++) {
+        client_restart(world->clients[i]);
+    }
+    start_anew(world, roster_voters(roster) - 1, zxid);
+}
+
+void operator_refound(struct server *server)
+{
+    struct world *world = server->world;
+    struct plan *plan = world->plan;
+    struct members members;
+    struct cluster_view view;
+    operator_members(world, &members);
+    cluster_view(server->cluster, &view);
+    struct roster roster = roster_of_members(&members);
+    if (plan->refounded || is_changing(world) || !are_whole(world, &roster) ||
+        !cluster_has_history(server->cluster) || world->now_us < plan->faults_until_us / 3) {
+        return;
+    }
+    bool may_survive = roster_votes(&roster, server->id) && view.durable_index >= view.applied_index;
+    plan->options.members = members;
+    if (plan->options.standalone) {
+        grow_from_standalone(server);
+    } else if (may_survive && world_one_in(world, 2)) {
+        force_from_survivor(server, &roster);
+    } else {
+        reseed_all(world, &roster);
+    }
+}
+
+bool operator_needs_calm(const struct world *world)
+{
+    const struct members *founders = &world->plan->options.members;
+    for (size_t i = 0; i < founders->count && world->plan->founders_need_calm; i++) {
+        if (!world->servers[founders->all[i].id]->has_meta && witness_machine(world)->ensemble_id == 0) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,203 @@
+#include "plan.h"
+
+#include "base/log.h"
+#include "base/table.h"
+#include "client.h"
+#include "network.h"
+#include "socket.h"
+#include "witness.h"
+
+#include <stdlib.h>
+
+#define RECOVERY_US_MAX (60 * SECOND)
+#define LOOK_INTERVAL_US (100 * MS)
+
+static void choose_members(struct world *world, struct plan *plan)
+{
+    static const uint64_t sizes[] = {1, 3, 3, 3, 3, 3, 5, 5};
+    uint64_t voters = sizes[world_between(world, 0, ARRAY_COUNT(sizes) - 1)];
+    uint64_t observers = world_one_in(world, 4);
+    uint64_t first = world_between(world, 0, SERVERS_MAX - 1);
+    for (uint64_t i = 0; i < voters + observers; i++) {
+        operator_put_member(&plan->options.members, (first + i) % SERVERS_MAX, i >= voters);
+    }
+    plan->options.standalone = voters + observers == 1 && !world_one_in(world, 3);
+}
+
+static void choose_settings(struct world *world, struct plan *plan)
+{
+    plan->is_drill = world_one_in(world, 8);
+    plan->awaits_expiry = world_one_in(world, 4);
+    plan->options = cluster_default_options();
+    plan->options.rules = STATE_RECONFIG | STATE_SKIP_ACL | STATE_EXTENDED_TYPES;
+    plan->options.snapshot_bytes_min = world_spread(world, KIB, 64 * KIB);
+    plan->options.snapshot_chunk_bytes = world_spread(world, 100, 2 * KIB);
+    plan->options.snapshots_kept = world_between(world, 2, 3);
+    plan->options.catch_up_timeout_ms = (uint32_t)world_between(world, 2000, 6000);
+    plan->service_options = service_default_options();
+    plan->service_options.session_timeout_ms_min = 3000;
+    plan->service_options.reap_interval_ms = 1000;
+    plan->service_options.reconfig_voters_min = 1;
+    plan->service_options.read_only_mode = !plan->is_drill && world_one_in(world, 4);
+    plan->segment_bytes = world_spread(world, 512, 8 * KIB);
+    plan->latency_us = world_spread(world, 100, plan->is_drill ? 500 : 20 * MS);
+    plan->sync_us = world_spread(world, 200, plan->is_drill ? 2 * MS : 30 * MS);
+    plan->link_silence_us = plan->is_drill || world_one_in(world, 2) ? 10 * SECOND : 2 * SECOND;
+    plan->think_us = world_spread(world, 200 * MS, 3 * SECOND);
+    plan->faults_until_us = world_between(world, 4 * SECOND, 16 * SECOND);
+    choose_members(world, plan);
+}
+
+struct server *plan_leader(const struct world *world)
+{
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        if (world->servers[id]->cluster && world->servers[id]->leads) {
+            return world->servers[id];
+        }
+    }
+    return NULL;
+}
+
+static const char *server_ailment(const struct server *server)
+{
+    const struct world *world = server->world;
+    if (!server_is_awake(server) || !server->whole || service_mode(server->service) != SERVICE_SERVING ||
+        cluster_role(server->cluster) == ROLE_LOOKING) {
+        TRACE(world, "server %" PRIu64 " is not serving yet", server->id);
+        return "a member does not serve";
+    }
+    if (world->plan->stage != STAGE_QUIET) {
+        return NULL;
+    }
+    struct cluster_view view;
+    uint64_t ours;
+    uint64_t true_digest;
+    cluster_view(server->cluster, &view);
+    if (view.applied_index != witness_machine(world)->applied || view.durable_index != view.applied_index) {
+        return "a member lags";
+    }
+    bool agrees = witness_digest(world, view.applied_index, &true_digest) &&
+                  cluster_digest_at(server->cluster, view.applied_index, &ours) && ours == true_digest;
+    CHECK(world, agrees && cluster_metrics(server->cluster)->digest_mismatches == 0, "equal states",
+          "server %" PRIu64 " ends with another digest, or has seen one", server->id);
+    return NULL;
+}
+
+const char *plan_ailment(const struct world *world)
+{
+    struct members members;
+    operator_members(world, &members);
+    const char *ailment = witness_machine(world)->reconfig ? "a reconfig does not end" : NULL;
+    for (size_t i = 0; i < members.count && ailment == NULL; i++) {
+        ailment = server_ailment(world->servers[members.all[i].id]);
+    }
+    for (size_t i = 0; i < world->client_count && ailment == NULL; i++) {
+        const struct client *client = world->clients[i];
+        ailment = client_trusts_session(client) && !client->socket->pipes[TO_SERVER].muted
+                      ? NULL
+                      : "a client has no session";
+    }
+    return ailment;
+}
+
+static const char *unmet_goal(const struct world *world)
+{
+    const struct plan *plan = world->plan;
+    const char *unmet = plan_ailment(world);
+    bool lock_taken = false;
+    for (size_t i = 0; i < world->client_count && unmet == NULL; i++) {
+        const struct client *client = world->clients[i];
+        lock_taken |= client->progress.locks > 0;
+        if (client->progress.writes == 0 || client->progress.syncs == 0) {
+            unmet = "a client cannot write and sync";
+        } else if (plan->stage == STAGE_QUIET && !workload_is_settled(client)) {
+            unmet = "a client waits for a reply or an event";
+        }
+    }
+    if (unmet == NULL && plan->awaits_expiry &&
+        state_totals(witness_machine(world)->state).sessions > world->client_count) {
+        unmet = "an abandoned session does not expire";
+    }
+    return unmet || lock_taken ? unmet : "nobody gets the lock";
+}
+
+static void look_at_recovery(struct world *world, const struct event *event)
+{
+    struct plan *plan = world->plan;
+    const char *unmet = unmet_goal(world);
+    CHECK(world, unmet == NULL || world->now_us < plan->deadline_us, "progress",
+          "a minute after the last fault, %s", unmet);
+    if (unmet == NULL) {
+        world->over = plan->stage == STAGE_QUIET;
+        plan->stage = STAGE_QUIET;
+    }
+    world_after(world, LOOK_INTERVAL_US, *event);
+}
+
+void plan_end_faults(struct world *world)
+{
+    TRACE(world, "the faults are over");
+    world->plan->stage = STAGE_RECOVERY;
+    world->plan->deadline_us = world->now_us + RECOVERY_US_MAX;
+    faults_mend(world);
+    for (size_t i = 0; i < world->client_count; i++) {
+        world->clients[i]->progress = (struct progress){0};
+    }
+    world_after(world, LOOK_INTERVAL_US, (struct event){.happen = look_at_recovery});
+}
+
+static void trace_log_line(void *arg, enum log_level level, const char *line)
+{
+    (void)level;
+    const struct world *world = arg;
+    TRACE(world, "server %" PRIu64 " logs: %s", world->speaker ? world->speaker->id : 0, line);
+}
+
+static void populate(struct world *world)
+{
+    struct plan *plan = world->plan;
+    const struct members *members = &plan->options.members;
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        world->servers[id] = server_new(world, id);
+    }
+    world->network = network_new(world);
+    world->witness = witness_new(world);
+    for (size_t i = 0; i < members->count; i++) {
+        struct server *server = world->servers[members->all[i].id];
+        operator_provide(server, members);
+        server_start_after(server, world_spread(world, MS, 2 * SECOND));
+    }
+    world->client_count = world_between(world, 2, CLIENTS_MAX);
+    for (size_t i = 0; i < world->client_count; i++) {
+        world->clients[i] = client_new(world, i);
+    }
+    TRACE(world, "seed %" PRIu64 ": %s, %zu servers, %zu clients", world->seed,
+          plan->is_drill ? "a drill" : "rough", members->count, world->client_count);
+}
+
+uint64_t plan_run_seed(uint64_t seed, bool tracing, uint64_t *counters)
+{
+    struct plan plan = {0};
+    struct world world = {.seed = seed,
+                          .random = table_hash_number(seed),
+                          .tracing = tracing,
+                          .counters = counters,
+                          .plan = &plan};
+    log_redirect(trace_log_line, &world);
+    choose_settings(&world, &plan);
+    populate(&world);
+    (plan.is_drill ? drill_begin : faults_begin)(&world);
+    world_run(&world);
+
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        server_free(world.servers[id]);
+    }
+    for (size_t i = 0; i < world.client_count; i++) {
+        client_free(world.clients[i]);
+    }
+    sockets_free(&world);
+    witness_free(world.witness);
+    free(world.network);
+    log_redirect(NULL, NULL);
+    return world.fingerprint;
+}

@@ -1,0 +1,72 @@
+/* What a seed makes of a run: its ensemble, its settings, and what is done to it.
+ *
+ * Most runs are rough. Faults of a few kinds, chosen by the seed, strike at random and overlap; then all is
+ * mended, and the ensemble must recover. The rest are drills: one fault at a time strikes a healthy ensemble,
+ * and clients must hardly notice. */
+#pragma once
+
+#include "server.h"
+
+enum stage {
+    STAGE_FAULTS,
+    STAGE_RECOVERY, /* every client must get somewhere */
+    STAGE_QUIET,    /* clients only ping, and all servers must come to agree */
+};
+
+struct plan {
+    enum stage stage;
+    uint64_t faults_until_us, deadline_us;
+    bool is_drill, awaits_expiry;
+
+    struct cluster_options options; /* with the founders as members */
+    struct service_options service_options;
+    size_t segment_bytes;
+    uint64_t latency_us, sync_us, link_silence_us;
+    uint64_t think_us; /* between a client's bursts of requests, at most */
+
+    /* faults.c */
+    uint64_t fault_kinds, fault_gap_us;
+
+    /* operator.c */
+    bool reconfig_open; /* one was asked for, and may yet be accepted */
+    struct roster reconfig_target;
+    bool refounded, founders_need_calm;
+
+    /* drill.c */
+    const struct server *victim;
+    bool steady;           /* no leader may be elected now */
+    uint64_t write_us_max; /* for clients of the other servers */
+    uint64_t drills_left, settle_by_us;
+};
+
+/* Runs one seed, and ends the process if a check fails. Returns the run's fingerprint. */
+uint64_t plan_run_seed(uint64_t seed, bool tracing, uint64_t *counters);
+
+static inline bool plan_is_rough(const struct world *world)
+{
+    return !world->plan->is_drill && world->plan->stage == STAGE_FAULTS;
+}
+
+/* NULL if there is none; any of them if several believe that they are. */
+struct server *plan_leader(const struct world *world);
+/* What keeps the ensemble from being healthy, or NULL. */
+const char *plan_ailment(const struct world *world);
+void plan_end_faults(struct world *world);
+
+void faults_begin(struct world *world);
+void faults_mend(struct world *world);
+/* In both directions, on both channels. */
+void faults_isolate(struct server *server, uint64_t until_us, bool loses);
+
+void drill_begin(struct world *world);
+
+/* operator.c: what people do to an ensemble, within its documented limits. */
+void operator_put_member(struct members *members, uint64_t id, bool observer);
+void operator_provide(struct server *server, const struct members *members);
+void operator_members(const struct world *world, struct members *members);
+void operator_wipe(struct server *server);
+void operator_reconfigure(struct server *server);
+void operator_retire(struct server *server);
+void operator_refound(struct server *server);
+/* Whether a fault now could let empty servers found an ensemble without the one that has the data. */
+bool operator_needs_calm(const struct world *world);

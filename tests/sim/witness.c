@@ -1,0 +1,303 @@
+#include "witness.h"
+
+#include "base/table.h"
+#include "client.h"
+#include "server.h"
+#include "state/inspect.h"
+#include "wire/path.h"
+
+#include <stdlib.h>
+
+/* Arrays here are buffers of records. */
+#define ITEMS(type, buffer) ((type *)(void *)(buffer).data)
+#define COUNT(type, buffer) ((buffer).len / sizeof(type))
+
+struct timeline {
+    struct table_link link;
+    struct buf path, changes;
+    bool of_children;
+};
+
+struct applied_entry {
+    uint64_t term, payload_hash, digest;
+};
+
+struct witness {
+    struct machine *machine;
+    struct buf entries; /* by index - 1 */
+    struct buf leaders; /* ids by term */
+    struct buf writes;  /* by id - 1 */
+    struct table timelines;
+    int64_t zxid_kept;
+    bool looking_away;
+};
+
+/* machine_apply has no argument that could carry it. */
+static struct world *watched;
+
+static struct timeline *timeline_of(struct witness *witness, struct slice path, bool of_children)
+{
+    uint64_t hash = table_hash_bytes(path) + of_children;
+    for (struct table_link *link = table_first(&witness->timelines, hash); link; link = table_next(link)) {
+        struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
+        if (slice_equal(timeline_path(timeline), path)) {
+            return timeline;
+        }
+    }
+    struct timeline *timeline = must_zalloc(sizeof *timeline);
+    buf_put_slice(&timeline->path, path);
+    timeline->of_children = of_children;
+    table_insert(&witness->timelines, &timeline->link, hash);
+    return timeline;
+}
+
+const struct timeline *witness_timeline(struct world *world, struct slice path, bool of_children)
+{
+    return timeline_of(world->witness, path, of_children);
+}
+
+struct slice timeline_path(const struct timeline *timeline)
+{
+    return buf_slice(&timeline->path);
+}
+
+static size_t count_through(const struct timeline *timeline, int64_t zxid)
+{
+    size_t count = COUNT(struct change, timeline->changes);
+    while (count > 0 && ITEMS(struct change, timeline->changes)[count - 1].zxid > zxid) {
+        count--;
+    }
+    return count;
+}
+
+const struct change *timeline_at(const struct timeline *timeline, int64_t zxid)
+{
+    size_t count = count_through(timeline, zxid);
+    return count > 0 ? &ITEMS(struct change, timeline->changes)[count - 1] : NULL;
+}
+
+const struct change *timeline_after(const struct timeline *timeline, int64_t zxid)
+{
+    size_t count = count_through(timeline, zxid);
+    return count < COUNT(struct change, timeline->changes) ? &ITEMS(struct change, timeline->changes)[count]
+                                                           : NULL;
+}
+
+uint64_t witness_new_write(struct world *world, struct write write)
+{
+    buf_put(&world->witness->writes, &write, sizeof write);
+    return COUNT(struct write, world->witness->writes);
+}
+
+const struct write *witness_write(const struct world *world, uint64_t id)
+{
+    return &ITEMS(struct write, world->witness->writes)[id - 1];
+}
+
+static void note_write(struct world *world, uint64_t id, int64_t zxid)
+{
+    struct witness *witness = world->witness;
+    struct write *write = &ITEMS(struct write, witness->writes)[id - 1];
+    CHECK(world, write->zxid == 0, "exactly once",
+          "write %" PRIu64 " is applied at zxid 0x%" PRIx64 " and again at 0x%" PRIx64, id, write->zxid,
+          zxid);
+    CHECK(world, write->previous == 0 || witness_write(world, write->previous)->zxid != 0,
+          "a session's order", "write %" PRIu64 " is applied, and %" PRIu64 " before it is not", id,
+          write->previous);
+    for (uint64_t later = id + 1; later <= COUNT(struct write, witness->writes); later++) {
+        const struct write *other = witness_write(world, later);
+        CHECK(world, other->zxid == 0 || other->session_id != write->session_id, "a session's order",
+              "write %" PRIu64 " is applied after %" PRIu64, id, later);
+    }
+    write->zxid = zxid;
+}
+
+static struct change present_form(const struct state *state, struct slice path, enum wire_event type)
+{
+    struct change change = {.zxid = state_zxid(state), .type = WIRE_NODE_DELETED};
+    struct state_node node;
+    if (state_inspect(state, path, &node)) {
+        struct reader data = reader_of(node.data);
+        change = (struct change){change.zxid, type, reader_u64(&data), node.stat.version};
+    }
+    return change;
+}
+
+static void note_change(void *arg, const struct state_change *told)
+{
+    struct world *world = arg;
+    struct witness *witness = world->witness;
+    if (slice_starts_with(told->path, SLICE_LITERAL("/zookeeper"))) {
+        return;
+    }
+    struct change change = present_form(witness->machine->state, told->path, told->type);
+    buf_put(&timeline_of(witness, told->path, false)->changes, &change, sizeof change);
+    if (change.write != 0) {
+        note_write(world, change.write, change.zxid);
+    }
+    if (told->type != WIRE_NODE_DATA_CHANGED) {
+        change = (struct change){.zxid = change.zxid, .type = WIRE_NODE_CHILDREN_CHANGED};
+        buf_put(&timeline_of(witness, wire_path_parent(told->path), true)->changes, &change, sizeof change);
+    }
+}
+
+static void note_session(void *arg, int64_t id, const struct state_session *session)
+{
+    struct world *world = arg;
+    for (size_t i = 0; i < world->client_count && session == NULL; i++) {
+        client_note_session_end(world->clients[i], id);
+    }
+}
+
+/* The seed may lack the last changes of the old log, or have some that it never committed. */
+static void follow_seed(struct world *world, struct timeline *timeline)
+{
+    const struct witness *witness = world->witness;
+    struct change seeded =
+        present_form(witness->machine->state, timeline_path(timeline), WIRE_NODE_DATA_CHANGED);
+    const struct change *kept = timeline_at(timeline, witness->zxid_kept);
+    CHECK(world, kept == NULL || kept->write == 0 || (seeded.write != 0 && seeded.version >= kept->version),
+          "no acknowledged write lost", "the new ensemble has version %d of %.*s, and there was %d",
+          seeded.version, SLICE_ARGS(timeline_path(timeline)), kept->version);
+    const struct change *last = timeline_at(timeline, INT64_MAX);
+    bool existed = last && last->type != WIRE_NODE_DELETED;
+    if (existed != (seeded.type != WIRE_NODE_DELETED) || (existed && last->write != seeded.write)) {
+        buf_put(&timeline->changes, &seeded, sizeof seeded);
+    }
+}
+
+static void follow_seeded_children(const struct state *state, struct timeline *timeline)
+{
+    struct wire_stat stat;
+    if (state_stat(state, timeline_path(timeline), &stat) &&
+        timeline_after(timeline, stat.pzxid - 1) == NULL && stat.pzxid != stat.czxid) {
+        struct change change = {.zxid = state_zxid(state), .type = WIRE_NODE_CHILDREN_CHANGED};
+        buf_put(&timeline->changes, &change, sizeof change);
+    }
+}
+
+static void note_founding(struct world *world)
+{
+    world->counters[COUNT_SEEDED] += world->witness->machine->founded_from.present;
+    TABLE_EACH (link, &world->witness->timelines) {
+        struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
+        if (timeline->of_children) {
+            follow_seeded_children(world->witness->machine->state, timeline);
+        } else {
+            follow_seed(world, timeline);
+        }
+    }
+}
+
+int __real_machine_apply(struct machine *machine, const struct log_entry *entry,
+                         struct apply_context *context, struct error *err);
+int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
+                         struct apply_context *context, struct error *err);
+
+static void learn(struct world *world, const struct log_entry *entry, uint64_t payload_hash)
+{
+    struct witness *witness = world->witness;
+    struct machine_listener listener = {
+        .arg = world, .node_changed = note_change, .session_changed = note_session};
+    struct apply_context context = {.listener = &listener, .server_id = NO_SERVER};
+    bool was_founded = witness->machine->ensemble_id != 0;
+    struct error err;
+    CHECK(world, __real_machine_apply(witness->machine, entry, &context, &err) == 0, "sound log", "%s",
+          err.text);
+    TRACE(world, "  entry %" PRIu64 " of term %" PRIu64 " is committed; the zxid is 0x%" PRIx64, entry->index,
+          entry->term, state_zxid(witness->machine->state));
+    struct applied_entry applied = {entry->term, payload_hash, state_digest(witness->machine->state)};
+    buf_put(&witness->entries, &applied, sizeof applied);
+    if (!was_founded && witness->machine->ensemble_id != 0) {
+        note_founding(world);
+    }
+}
+
+int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
+                         struct apply_context *context, struct error *err)
+{
+    struct world *world = watched;
+    struct witness *witness = world->witness;
+    if (witness->looking_away) {
+        return __real_machine_apply(machine, entry, context, err);
+    }
+    uint64_t payload_hash = table_hash_bytes(slice_of(entry->payload, entry->size));
+    if (entry->index > witness->machine->applied) {
+        learn(world, entry, payload_hash);
+    }
+    const struct applied_entry *known = &ITEMS(struct applied_entry, witness->entries)[entry->index - 1];
+    CHECK(world, known->term == entry->term && known->payload_hash == payload_hash,
+          "no acknowledged write lost",
+          "entry %" PRIu64 " was committed in term %" PRIu64 ", and server %" PRIu64
+          " applies another, of term %" PRIu64,
+          entry->index, known->term, world->speaker->id, entry->term);
+    int rc = __real_machine_apply(machine, entry, context, err);
+    CHECK(world, state_digest(machine->state) == known->digest, "equal states",
+          "server %" PRIu64 " differs after entry %" PRIu64, world->speaker->id, entry->index);
+    return rc;
+}
+
+bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest)
+{
+    bool known = index > 0 && index <= world->witness->machine->applied;
+    *digest = known ? ITEMS(struct applied_entry, world->witness->entries)[index - 1].digest : 0;
+    return known;
+}
+
+void witness_leader(struct world *world, uint64_t server_id, uint64_t term)
+{
+    struct buf *leaders = &world->witness->leaders;
+    while (COUNT(uint64_t, *leaders) <= term) {
+        buf_put(leaders, &(uint64_t){NO_SERVER}, sizeof(uint64_t));
+    }
+    uint64_t *leader = &ITEMS(uint64_t, *leaders)[term];
+    CHECK(world, *leader == NO_SERVER || *leader == server_id, "one leader a term",
+          "servers %" PRIu64 " and %" PRIu64 " both lead term %" PRIu64, *leader, server_id, term);
+    *leader = server_id;
+    world->counters[COUNT_ELECTIONS]++;
+}
+
+void witness_look_away(struct world *world, bool away)
+{
+    world->witness->looking_away = away;
+}
+
+void witness_refound(struct world *world, int64_t zxid_kept)
+{
+    struct witness *witness = world->witness;
+    machine_free(witness->machine);
+    witness->machine = machine_new();
+    witness->entries.len = witness->leaders.len = 0;
+    witness->zxid_kept = zxid_kept;
+}
+
+const struct machine *witness_machine(const struct world *world)
+{
+    return world->witness->machine;
+}
+
+struct witness *witness_new(struct world *world)
+{
+    struct witness *witness = must_zalloc(sizeof *witness);
+    witness->machine = machine_new();
+    watched = world;
+    return witness;
+}
+
+void witness_free(struct witness *witness)
+{
+    TABLE_EACH (link, &witness->timelines) {
+        struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
+        table_remove(&witness->timelines, link);
+        buf_free(&timeline->path);
+        buf_free(&timeline->changes);
+        free(timeline);
+    }
+    table_free(&witness->timelines);
+    machine_free(witness->machine);
+    buf_free(&witness->entries);
+    buf_free(&witness->leaders);
+    buf_free(&witness->writes);
+    free(witness);
+    watched = NULL;
+}

@@ -1,0 +1,48 @@
+/* The one true history, against which servers and clients are checked.
+ *
+ * The linker routes every server's machine_apply through here. The first to apply an index decides what that
+ * entry is, and the witness applies it to a machine of its own before any client can hear of it. From then on
+ * every server must apply the same entry there, to the same effect. */
+#pragma once
+
+#include "cluster/machine.h"
+#include "world.h"
+
+/* The data of a node starts with the id of the write that put it there; 0 is none. */
+struct write {
+    uint64_t previous; /* the one before on its connection, among those that cannot be refused */
+    int64_t session_id;
+    int64_t zxid; /* 0 until it is applied */
+};
+
+struct change {
+    int64_t zxid;
+    enum wire_event type;
+    uint64_t write;
+    int32_t version;
+};
+
+/* The changes to a node's data, or to its list of children. */
+struct timeline;
+
+struct witness *witness_new(struct world *world);
+void witness_free(struct witness *witness);
+const struct machine *witness_machine(const struct world *world);
+
+void witness_leader(struct world *world, uint64_t server_id, uint64_t term);
+/* A reseed also applies entries that were never committed. */
+void witness_look_away(struct world *world, bool away);
+/* All servers are down, and a new log is to begin. Its seed must hold all changes up to `zxid_kept`. */
+void witness_refound(struct world *world, int64_t zxid_kept);
+bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest);
+
+uint64_t witness_new_write(struct world *world, struct write write);
+const struct write *witness_write(const struct world *world, uint64_t id);
+
+/* It lasts as long as the run. */
+const struct timeline *witness_timeline(struct world *world, struct slice path, bool of_children);
+struct slice timeline_path(const struct timeline *timeline);
+/* The last change up to that zxid, and the first after it; NULL if there is none. Lent until the next entry.
+ */
+const struct change *timeline_at(const struct timeline *timeline, int64_t zxid);
+const struct change *timeline_after(const struct timeline *timeline, int64_t zxid);

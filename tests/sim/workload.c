@@ -1,0 +1,265 @@
+/* Bursts of pipelined requests on a few registers. Every reply names a zxid, and must show just what the
+ * witness has there. As zxids never fall on a connection, a read then sees its connection's earlier writes
+ * and none of its later ones. */
+#include "client.h"
+#include "plan.h"
+#include "socket.h"
+#include "state/inspect.h"
+#include "witness.h"
+
+static const char *const registers[] = {"/a", "/b", "/c"};
+
+static const struct timeline *register_at(struct client *client, size_t position)
+{
+    return witness_timeline(client->world, slice_of_text(registers[position]), false);
+}
+
+static const struct timeline *some_register(struct client *client)
+{
+    return register_at(client, world_between(client->world, 0, ARRAY_COUNT(registers) - 1));
+}
+
+static void check_recent(const struct client *client, const struct call *call, const struct reply *reply)
+{
+    CHECK(client->world, reply->header.zxid >= call->zxid_then, "linearizability",
+          "client %zu asked %d after zxid 0x%" PRIx64 " was applied, and is answered at 0x%" PRIx64,
+          client->id, call->xid, call->zxid_then, reply->header.zxid);
+}
+
+static void check_pause(const struct client *client, const struct call *call)
+{
+    const struct world *world = client->world;
+    const struct plan *plan = world->plan;
+    uint64_t took_us = world->now_us - call->sent_us;
+    CHECK(world,
+          plan->write_us_max == 0 || client->socket->server == plan->victim || took_us <= plan->write_us_max,
+          "a short pause", "a write of client %zu took %" PRIu64 " ms, and the limit is %" PRIu64, client->id,
+          took_us / MS, plan->write_us_max / MS);
+}
+
+static void write_answered(struct client *client, const struct call *call, struct reply *reply)
+{
+    struct world *world = client->world;
+    int64_t applied_at = witness_write(world, call->write)->zxid;
+    const struct change *change = timeline_at(call->node, reply->header.zxid);
+    bool right;
+    if (client->read_only) {
+        CHECK(world, reply->header.error == WIRE_NOT_READ_ONLY, "read-only mode", "client %zu may write",
+              client->id);
+        return;
+    }
+    if (reply->header.error == WIRE_OK) {
+        struct wire_stat stat = wire_read_stat(&reply->body);
+        right = applied_at == reply->header.zxid && applied_at > client->last_zxid &&
+                stat.mzxid == applied_at && stat.version == change->version &&
+                (call->version == WIRE_ANY_VERSION || stat.version == call->version + 1);
+        world->counters[COUNT_WRITES]++;
+        client->progress.writes++;
+    } else {
+        right = reply->header.error == WIRE_BAD_VERSION && applied_at == 0 &&
+                call->version != WIRE_ANY_VERSION && change->version != call->version;
+    }
+    CHECK(world, right, "linearizability",
+          "client %zu is told %s at zxid 0x%" PRIx64 " of write %" PRIu64 ", applied at 0x%" PRIx64,
+          client->id, wire_error_name(reply->header.error), reply->header.zxid, call->write, applied_at);
+    check_recent(client, call, reply);
+    check_pause(client, call);
+}
+
+static void write_register(struct client *client, bool conditional)
+{
+    static const uint8_t padding[200];
+    struct world *world = client->world;
+    struct call call = {
+        .answered = write_answered, .node = some_register(client), .version = WIRE_ANY_VERSION};
+    const struct change *seen = timeline_at(call.node, client->last_zxid);
+    call.write = witness_new_write(world, (struct write){client->last_sure_write, client->session_id, 0});
+    if (conditional && seen) {
+        call.version = seen->version;
+    } else {
+        client->last_sure_write = call.write;
+    }
+    struct buf data = {0};
+    buf_put_u64(&data, call.write);
+    buf_put(&data, padding, world_spread(world, 1, sizeof padding));
+    client_ask(client,
+               &(struct wire_request){WIRE_SET_DATA, timeline_path(call.node), buf_slice(&data),
+                                      .version = call.version},
+               call);
+    buf_free(&data);
+}
+
+static void read_answered(struct client *client, const struct call *call, struct reply *reply)
+{
+    const struct change *change = timeline_at(call->node, reply->header.zxid);
+    bool right = reply->header.error == WIRE_NO_NODE && (change == NULL || change->type == WIRE_NODE_DELETED);
+    if (reply->header.error == WIRE_OK) {
+        struct reader data = reader_of(reader_sized(&reply->body));
+        struct wire_stat stat = wire_read_stat(&reply->body);
+        right = change && change->write == reader_u64(&data) && change->version == stat.version;
+    }
+    CHECK(client->world, right, "linearizability",
+          "client %zu reads in %.*s what was not there at zxid 0x%" PRIx64, client->id,
+          SLICE_ARGS(timeline_path(call->node)), reply->header.zxid);
+    if (call->watch && reply->header.error == WIRE_OK) {
+        watching_add(client, (struct client_watch){call->node, ON_DATA, reply->header.zxid});
+    }
+    client->world->counters[COUNT_READS]++;
+}
+
+static void read_register(struct client *client, bool watch)
+{
+    struct call call = {.answered = read_answered, .node = some_register(client)};
+    call.watch =
+        watch && !client->read_only && !(client->watches_all_changes && call.node == register_at(client, 0));
+    client_ask(client, &(struct wire_request){WIRE_GET_DATA, timeline_path(call.node), .watch = call.watch},
+               call);
+}
+
+static void sync_answered(struct client *client, const struct call *call, struct reply *reply)
+{
+    CHECK(client->world, reply->header.error == (client->read_only ? WIRE_NOT_READ_ONLY : WIRE_OK),
+          "the protocol", "client %zu's sync gives %s", client->id, wire_error_name(reply->header.error));
+    if (!client->read_only) {
+        check_recent(client, call, reply);
+        client->world->counters[COUNT_SYNCS]++;
+        client->progress.syncs++;
+    }
+}
+
+static void create(struct client *client, int32_t opcode, const char *path, enum wire_create_mode mode,
+                   struct call call)
+{
+    client_ask(client,
+               &(struct wire_request){opcode, slice_of_text(path), SLICE_LITERAL(""), STATE_OPEN_ACL,
+                                      .flags = (int32_t)mode, .ttl_ms = 500},
+               call);
+}
+
+/* Nodes that the leader reaps, by its own wall clock. Only the digests check them. */
+static void litter(struct client *client)
+{
+    if (world_one_in(client->world, 2)) {
+        create(client, WIRE_CREATE_TTL, "/brief-", WIRE_TTL_SEQUENTIAL, (struct call){0});
+    } else {
+        create(client, WIRE_CREATE_CONTAINER, "/box", WIRE_CONTAINER, (struct call){0});
+        create(client, WIRE_CREATE, "/box/item", WIRE_EPHEMERAL, (struct call){0});
+    }
+}
+
+static void ask_something(struct client *client)
+{
+    uint64_t choice = world_between(client->world, 0, 15);
+    if (choice < 7) {
+        write_register(client, choice < 2);
+    } else if (choice < 13) {
+        read_register(client, choice < 11);
+    } else if (choice < 15) {
+        client_ask(client, &(struct wire_request){WIRE_SYNC, .path = SLICE_LITERAL("/")},
+                   (struct call){.answered = sync_answered});
+        read_register(client, false);
+    } else {
+        litter(client);
+    }
+}
+
+void workload_burst(struct client *client)
+{
+    if (client->read_only && client->world->plan->stage != STAGE_FAULTS) {
+        client_lose_connection(client, "it looks for a server that takes writes");
+    } else if (client_can_ask(client) || (client->read_only && client->pending_count == 0)) {
+        for (uint64_t count = world_spread(client->world, 1, 8); count > 0; count--) {
+            ask_something(client);
+            if (world_one_in(client->world, 3)) {
+                client_flush(client);
+            }
+        }
+        lock_choose(client);
+        client_flush(client);
+    }
+}
+
+static void think(struct world *world, const struct event *event)
+{
+    const struct plan *plan = world->plan;
+    if (plan->stage != STAGE_QUIET) {
+        workload_burst(event->subject);
+        world_after(world, world_between(world, MS, plan->stage == STAGE_FAULTS ? plan->think_us : 400 * MS),
+                    *event);
+    }
+}
+
+void workload_begin(struct client *client)
+{
+    client->watches_all_changes = world_one_in(client->world, 2);
+    world_after(client->world, 0, (struct event){think, .subject = client});
+}
+
+static void prepared(struct client *client, const struct call *call, struct reply *reply)
+{
+    (void)call;
+    (void)reply;
+    client->prepared = true;
+}
+
+static void watch_added(struct client *client, const struct call *call, struct reply *reply)
+{
+    watching_add(client, (struct client_watch){call->node, ON_EVERY_CHANGE, reply->header.zxid});
+}
+
+void workload_connected(struct client *client)
+{
+    client->last_sure_write = 0;
+    if (client->read_only) {
+        return;
+    }
+    watching_restore(client);
+    if (!client->prepared) {
+        for (size_t i = 0; i < ARRAY_COUNT(registers); i++) {
+            create(client, WIRE_CREATE, registers[i], WIRE_PERSISTENT, (struct call){0});
+        }
+        create(client, WIRE_CREATE, LOCK_PATH, WIRE_PERSISTENT, (struct call){.answered = prepared});
+    }
+    if (client->watches_all_changes) {
+        client_ask(
+            client,
+            &(struct wire_request){WIRE_ADD_WATCH, slice_of_text(registers[0]), .kind = WIRE_ADD_PERSISTENT},
+            (struct call){.answered = watch_added, .node = register_at(client, 0)});
+    }
+}
+
+static void reconfig_answered(struct client *client, const struct call *call, struct reply *reply)
+{
+    (void)call;
+    struct world *world = client->world;
+    struct members members;
+    operator_members(world, &members);
+    struct roster roster = roster_of_members(&members);
+    bool done = reply->header.error == WIRE_OK;
+    bool right = done ? roster_hash(&roster) == roster_hash(&world->plan->reconfig_target)
+                      : reply->header.error == WIRE_NEW_CONFIG_NO_QUORUM;
+    CHECK(world, right, "reconfig", "it gives %s, and the members are %s",
+          wire_error_name(reply->header.error), roster_describe(&roster).text);
+    world->counters[done ? COUNT_RECONFIGS : COUNT_RECONFIGS_REFUSED]++;
+    world->plan->reconfig_open = false;
+}
+
+void workload_reconfigure(struct client *client, const struct members *target)
+{
+    struct buf body = {0};
+    buf_put_sized(&body, SLICE_NULL);
+    buf_put_sized(&body, SLICE_NULL);
+    size_t start = buf_begin_sized(&body);
+    members_format(target, &body);
+    buf_end_sized(&body, start);
+    buf_put_i64(&body, WIRE_ANY_VERSION);
+    client_ask(client, &(struct wire_request){WIRE_RECONFIG, .tail = buf_slice(&body)},
+               (struct call){.answered = reconfig_answered});
+    client_flush(client);
+    buf_free(&body);
+}
+
+bool workload_is_settled(const struct client *client)
+{
+    return client->pending_count == 0 && watching_overdue(client, INT64_MAX) == NULL;
+}

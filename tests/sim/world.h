@@ -1,0 +1,109 @@
+/* One simulated run: its time, its randomness, and the events that are to come. Everything follows from the
+ * seed, so a run replays exactly. */
+#pragma once
+
+#include "base/list.h"
+#include "base/slice.h"
+
+#include <inttypes.h>
+
+/* Time is in microseconds. */
+#define MS UINT64_C(1000)
+#define SECOND (1000 * MS)
+#define NEVER UINT64_MAX
+
+enum { SERVERS_MAX = 7, CLIENTS_MAX = 5 };
+
+/* What is counted over all runs, to show that the faults bite. */
+#define COUNTERS(X)                                                                                          \
+    X(WRITES, "writes acknowledged")                                                                         \
+    X(WRITES_UNANSWERED, "writes left unanswered")                                                           \
+    X(READS, "reads")                                                                                        \
+    X(SYNCS, "syncs")                                                                                        \
+    X(EVENTS, "watch events")                                                                                \
+    X(EVENTS_CAUGHT_UP, "watch events after a move")                                                         \
+    X(LOCKS, "locks taken")                                                                                  \
+    X(RESUMES, "sessions resumed")                                                                           \
+    X(EXPIRIES, "sessions expired")                                                                          \
+    X(HOLDERS_EXPIRED, "lock holders expired")                                                               \
+    X(READ_ONLY_SESSIONS, "read-only sessions")                                                              \
+    X(ELECTIONS, "leaders elected")                                                                          \
+    X(TRUNCATIONS, "logs truncated")                                                                         \
+    X(LOG_READS, "log reads from disk")                                                                      \
+    X(SNAPSHOTS, "snapshots taken")                                                                          \
+    X(INSTALLS, "snapshots received")                                                                        \
+    X(KILLS, "kills")                                                                                        \
+    X(POWER_CUTS, "power cuts")                                                                              \
+    X(MID_JOB_CRASHES, "crashes inside a disk job")                                                          \
+    X(STOPS, "graceful stops")                                                                               \
+    X(PAUSES, "pauses")                                                                                      \
+    X(CLOCK_JUMPS, "clock jumps")                                                                            \
+    X(PARTITIONS, "partitions")                                                                              \
+    X(LINK_RESETS, "links reset")                                                                            \
+    X(LINK_TIMEOUTS, "links closed for silence")                                                             \
+    X(LOST, "messages lost")                                                                                 \
+    X(DOUBLED, "messages doubled")                                                                           \
+    X(OVERTAKEN, "messages overtaken")                                                                       \
+    X(DISK_HANGS, "disks hung")                                                                              \
+    X(DISK_FULL, "appends that found no room")                                                               \
+    X(FAILED_SYNCS, "servers stopped by a failed sync")                                                      \
+    X(DAMAGED_SNAPSHOTS, "snapshots damaged")                                                                \
+    X(WIPES, "folders emptied")                                                                              \
+    X(RECONFIGS, "reconfigs done")                                                                           \
+    X(RECONFIGS_REFUSED, "reconfigs refused or undone")                                                      \
+    X(SEEDED, "ensembles founded from seeds")                                                                \
+    X(DRILLS, "timed failovers")
+
+#define COUNTER_CONSTANT(name, text) COUNT_##name,
+enum counter { COUNTERS(COUNTER_CONSTANT) COUNTER_KINDS };
+
+struct world;
+struct server;
+
+struct event {
+    void (*happen)(struct world *world, const struct event *event);
+    void *subject;
+    uint64_t number;
+    /* If set, the event waits while that process is paused, and is dropped if the process has ended. */
+    struct server *process;
+    struct slice bytes; /* copied when the event is planned */
+};
+
+struct world {
+    uint64_t seed, now_us;
+    uint64_t random;
+    uint64_t fingerprint; /* of all that has happened */
+    bool tracing, over;
+    uint64_t *counters;
+    struct agenda *agenda;
+
+    struct plan *plan;
+    struct network *network;
+    struct witness *witness;
+    struct server *servers[SERVERS_MAX];
+    const struct server *speaker; /* whose code is running, for its log lines */
+    size_t client_count;
+    struct client *clients[CLIENTS_MAX];
+    struct list sockets;
+};
+
+void world_at(struct world *world, uint64_t at_us, struct event event);
+void world_after(struct world *world, uint64_t delay_us, struct event event);
+/* Runs events until one sets `over`, and drops the rest. */
+void world_run(struct world *world);
+
+/* From `low` to `high`, both included. */
+uint64_t world_between(struct world *world, uint64_t low, uint64_t high);
+/* The same range, with each order of magnitude about as likely as the next. */
+uint64_t world_spread(struct world *world, uint64_t low, uint64_t high);
+bool world_one_in(struct world *world, uint64_t count);
+void world_absorb(struct world *world, struct slice bytes);
+
+#define TRACE(world, ...) ((world)->tracing ? world_trace(world, __VA_ARGS__) : (void)0)
+void world_trace(const struct world *world, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Ends the process, naming the promise that was broken and how. */
+#define CHECK(world, condition, promise, ...)                                                                \
+    ((condition) ? (void)0 : world_fail(world, promise, __VA_ARGS__))
+_Noreturn void world_fail(const struct world *world, const char *promise, const char *format, ...)
+    PRINTF_LIKE(3, 4);
