@@ -123,20 +123,24 @@ quit
 """
 
 
+@pytest.fixture(scope="session")
+def theirs(apache_server):
+    """What Apache's shell prints for them, on Apache's server."""
+    return subprocess.run(
+        ["/usr/share/zookeeper/bin/zkCli.sh", "-server", apache_server.address],
+        input=ORDINARY_COMMANDS.lstrip().replace("@", "/shell-apache"), capture_output=True, encoding="utf-8",
+        env={**os.environ, "LC_ALL": "C.UTF-8", "TZ": "UTC", "CLIENT_JVMFLAGS": " ".join(QUICK_JVM)}, timeout=PATIENCE)
+
+
 @pytest.mark.apache
-def test_output_is_that_of_apaches_shell(paddock, apache_server, tmp_path):
+def test_output_is_that_of_apaches_shell(cli, theirs):
     def comparable(text, root):
         text = text.replace(root, "@")
-        text = re.sub(r"0x[0-9a-f]{2,}|(?<=Zxid = )0x[1-9a-f]", "0xID", text)
+        text = re.sub(r"0x[1-9a-f][0-9a-f]*", "0xID", text)
         text = re.sub(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d UTC \d{4}", "DATE", text)
         return re.sub(r"\n(WATCHER::|WatchedEvent .*)\n", "", text).splitlines()
 
-    with CommandLine(paddock, apache_server, tmp_path) as cli:
-        _, our_out, our_err = cli.run("shell", stdin=ORDINARY_COMMANDS.lstrip().replace("@", "/shell-ours"))
-        theirs = subprocess.run(
-            ["/usr/share/zookeeper/bin/zkCli.sh", "-server", apache_server.address],
-            input=ORDINARY_COMMANDS.lstrip().replace("@", "/shell-apache"), capture_output=True, encoding="utf-8",
-            env={**cli.environment, "LC_ALL": "C.UTF-8", "CLIENT_JVMFLAGS": " ".join(QUICK_JVM)}, timeout=PATIENCE)
+    _, our_out, our_err = cli.run("shell", stdin=ORDINARY_COMMANDS.lstrip().replace("@", "/shell-ours"))
 
     # Apache's event thread prints in the midst of its results, so events are compared apart.
     their_events = re.findall(r"type:(?!None)(\w+) path:/shell-apache(.*)", theirs.stdout)
@@ -159,6 +163,14 @@ def test_stdout_holds_only_the_result(cli, unique_path):
     assert cli.run("shell", "get", "-w", unique_path) == (0, "锦鲤 x\n", "")
     assert cli.run("shell", "get", f"{unique_path}/no") == (1, "", f"Node does not exist: {unique_path}/no\n")
     assert cli.run("shell", "Get", "/")[0] == 127
+
+
+def test_closed_and_full_streams(cli):
+    def status(redirected):
+        return subprocess.run(["sh", "-c", f'exec "$0" shell {redirected}', cli.paddock], env=cli.environment,
+                              timeout=PATIENCE).returncode
+
+    assert [status("<&-"), status("ls / >&- 2>&-"), status("ls / >/dev/full")] == [0, 0, 1]
 
 
 MISTAKES = [

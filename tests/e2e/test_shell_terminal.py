@@ -80,6 +80,11 @@ def test_completion(cli, unique_path):
     person.enters("", "[]")
 
 
+def test_the_users_own_keys(cli, unique_path):
+    (cli.home / ".editrc").write_text("bind -v\n")
+    Person(cli, unique_path).types("xwho\x1b0xA\t-", "whoami -")
+
+
 @pytest.mark.tsan
 @pytest.mark.parametrize("spare", [-1, 0, 1, 30])
 def test_an_event_leaves_the_typed_line_whole(cli, unique_path, spare):
@@ -152,6 +157,22 @@ def test_prompt_follows_the_connection(cli, unique_path):
         person.enters("close", "WatchedEvent state:Closed type:None path:null", state="CLOSED")
         person.enters("ls /", "Not connected", state="CLOSED")
         person.enters("connect")
+
+
+def test_ctrl_c_stops_a_long_command_and_keeps_the_session(cli, unique_path):
+    with Proxy(cli.server.port) as proxy:
+        person = Person(cli, unique_path, proxy.address)
+        person.enters("create -pe /a/mine")
+        proxy.silence()
+        person.terminal.type("deleteall /a\r")
+        wait_until(person.terminal.is_in_line_mode)
+        person.terminal.type(CTRL_C)
+        person.terminal.shows("^C")
+        proxy.resume()
+        person.terminal.shows("Interrupted")
+        person.count += 1
+        person.sees()
+        person.enters("getEphemerals", "[/a/mine]")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])

@@ -52,7 +52,7 @@ static int run_one(struct shell *shell, int count, char **texts)
 
 static int run(int argc, char **argv)
 {
-    output_use_utf8();
+    output_prepare();
     struct shell shell = {0};
     int at = 1;
     int status = take_options(&shell, argc, argv, &at);

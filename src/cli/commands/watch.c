@@ -120,7 +120,7 @@ static int run_for_change(struct watch *watch)
 static int follow(struct watch *watch, const char *path, int depth)
 {
     pdk_client *client = watch->session.client;
-    pdk_op sync = pdk_op_of(PDK_OP_SYNC, path);
+    pdk_op sync = pdk_op_of(PDK_OP_SYNC, "/");
     pdk_cache *cache = NULL;
     pdk_status status = pdk_call(client, &sync, session_deadline(&watch->session), NULL);
     if (status == PDK_OK) {

@@ -70,7 +70,7 @@ static int take_program(struct arguments *arguments, char **rest)
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
-    output_use_utf8();
+    output_prepare();
     int at = 1;
     int count = 0;
     while (at < argc && strcmp(argv[at], "--") != 0) {

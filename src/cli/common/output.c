@@ -1,6 +1,7 @@
 #include "cli/common/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <openssl/evp.h>
@@ -11,9 +12,14 @@
 
 enum { UNICODE_MAX = 0x10ffff };
 
-void output_use_utf8(void)
+void output_prepare(void)
 {
     (void)setlocale(LC_CTYPE, "C.UTF-8");
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0) {
+            (void)open("/dev/null", O_RDWR); /* It gets the lowest free number. */
+        }
+    }
 }
 
 static void put_escaped(struct buf *out, struct slice text, bool keep_layout)

@@ -8,8 +8,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Makes text UTF-8 whatever the locale. Call it before threads start. */
-void output_use_utf8(void);
+/* Makes text UTF-8 whatever the locale, and keeps our own descriptors from taking the place of a closed
+ * stdin, stdout or stderr. Call it first. */
+void output_prepare(void);
 
 /* In a function that ends in `format, ...`: sets `text` to what they spell, for the caller to free. */
 #define OUTPUT_FORMAT(text, format)                                                                          \

@@ -241,14 +241,11 @@ static void open_editor(struct terminal *terminal)
     (void)el_set(editor, EL_PROMPT, give_prompt);
     (void)el_set(editor, EL_HIST, history, terminal->history.lines);
     (void)el_wset(editor, EL_GETCFN, read_key);
-    (void)el_set(editor, EL_ADDFN, "complete", "Complete a command or a path", on_tab);
+    /* The narrow form of this call leaks its two strings. */
+    (void)el_wset(editor, EL_ADDFN, L"complete", L"Complete a command or a path", on_tab);
     static const char *const bindings[][2] = {
-        {"^I", "complete"},
-        {"^R", "em-inc-search-prev"},
-        {"^W", "ed-delete-prev-word"},
-        {"\\e[3~", "ed-delete-next-char"},
-        {"\\e[1;5C", "em-next-word"},
-        {"\\e[1;5D", "ed-prev-word"},
+        {"^R", "em-inc-search-prev"}, {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"},
+        {"\\e[1;5C", "em-next-word"}, {"\\e[1;5D", "ed-prev-word"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(bindings); i++) {
         (void)el_set(editor, EL_BIND, bindings[i][0], bindings[i][1], NULL);
@@ -258,6 +255,8 @@ static void open_editor(struct terminal *terminal)
     char *settings = must_format("%s/.editrc", home ? home : "");
     (void)el_source(editor, settings);
     free(settings);
+    (void)el_set(editor, EL_BIND, "^I", "complete",
+                 NULL); /* Last, since choosing vi's keys drops every binding. */
 }
 
 /* The caller frees it. NULL at the end of input. */
