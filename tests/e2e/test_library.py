@@ -21,9 +21,10 @@ WHOLE_NETTY = "-Xbootclasspath/a:" + ":".join(
 SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
     "one_time_watches", "lasting_watches", "removing_watches", "many_watches_are_restored", "memory_runs_out",
+    "session_is_lost",
 ]
 THREADED = [
-    "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines", "session_is_lost",
+    "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines",
     "closing_ends_the_session", "pipelining_keeps_order", "threads_share_a_client", "one_event_wakes_every_waiter",
     "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
 ]
