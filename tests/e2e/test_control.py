@@ -67,11 +67,10 @@ def test_a_server_is_started_restarted_and_stopped(paddock, configured):
     started = run(paddock, "start", server.config)
     assert (started.returncode, started.stdout) == (0, "Starting zookeeper ... STARTED\n")
     assert started.stderr.startswith(f"Using config: {server.config}\n")
-    socket.create_connection((HOST, server.port)).close()
+    assert server.mode() == "standalone"
     first = int(pid_file(server).read_text())
     again = run(paddock, "start", server.config)
     assert outcome(again) == (1, f"Starting zookeeper ... already running as process {first}.")
-    wait_until(server.mode)
     status = run(paddock, "status", server.config)
     assert (status.returncode, status.stdout) == (0, found + "Mode: standalone\n")
 
@@ -195,7 +194,6 @@ def test_the_wrappers_take_an_apache_installation_as_it_is(paddock, source_dir, 
     assert outcome(script("zkServer.sh", "start", "other.cfg")) == (0, "Starting zookeeper ... STARTED")
     assert (home / f"logs/zookeeper-ann-server-{socket.gethostname()}.out").stat().st_size > 0
     assert four_letter(server.port, "ruok") == "imok"
-    wait_until(server.mode)
     assert outcome(script("zkServer.sh", "--config", server.home, "status")) == (0, "Mode: standalone")
     assert outcome(script("zkCli.sh", "-server", server.address, "ls", "/")) == (0, "[zookeeper]")
     assert outcome(script("zkServer.sh", "stop", ZOOCFG="other.cfg")) == (0, "Stopping zookeeper ... STOPPED")

@@ -61,8 +61,9 @@ const struct command command_start = {
     .help =
         "usage: paddock start [--config DIR] [--foreground | --print-cmd] [FILE]\n"
         "\n"
-        "Starts a server in the background and returns once it listens, which may be before it has\n"
-        "a quorum. Exits with 1 if one is already running, or with the reason why it did not start.\n"
+        "Starts a server in the background, and returns once it serves, or once it has listened for a\n"
+        "second without a quorum. Exits with 1 if one is already running, or with the reason why it\n"
+        "did not start.\n"
         "\n"
         "Options:\n" INVOCATION_OPTION_HELP "  --foreground     become the server instead, with no pid file\n"
         "  --print-cmd      only print the command that would be run\n"

@@ -7,13 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static struct probe own_probe(const struct config *config, struct net_tls *tls)
-{
-    const struct config_listener *listener = tls ? &config->secure_client : &config->client;
-    return (struct probe){
-        .host = listener->host ? listener->host : "localhost", .port = listener->port, .tls = tls};
-}
-
 /* Every line starts as zkServer.sh's one failure does, for the scripts that look for that. */
 static void explain_failure(const struct config *config, const struct probe *probe)
 {
@@ -40,7 +33,7 @@ static void explain_failure(const struct config *config, const struct probe *pro
 
 static int show_own(const struct config *config, struct net_tls *tls)
 {
-    struct probe probe = own_probe(config, tls);
+    struct probe probe = probe_of_own(config, tls);
     if (probe.port == 0) {
         (void)puts("Unable to find either secure or unsecure client port in any configs. Terminating.");
         return EXIT_FAILURE;
@@ -71,7 +64,7 @@ static bool shares_a_machine(const struct members *members, const struct member 
 static struct probe member_probe(const struct config *config, const struct member *member,
                                  struct net_tls *tls)
 {
-    struct probe own = own_probe(config, tls);
+    struct probe own = probe_of_own(config, tls);
     if (member->id == config->myid) {
         return own;
     }
@@ -111,7 +104,7 @@ static void print_row(uint64_t id, const struct probe *probe, const struct probe
 
 static int show_all(const struct config *config, struct net_tls *tls)
 {
-    struct probe probes[MEMBERS_MAX] = {own_probe(config, tls)};
+    struct probe probes[MEMBERS_MAX] = {probe_of_own(config, tls)};
     size_t count = MAX(config->members.count, 1);
     for (size_t i = 0; i < config->members.count; i++) {
         probes[i] = member_probe(config, &config->members.all[i], tls);

@@ -4,6 +4,7 @@
 
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
+#include "cli/control/probe.h"
 #include "net/secret_file.h"
 #include "store/fs.h"
 
@@ -17,7 +18,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STOP_WAIT_S = 120 };
+enum { STOP_WAIT_S = 120, STANDALONE_WAIT_MS = 30000, QUORUM_WAIT_MS = 1000, PROBE_PAUSE_MS = 10 };
 
 static char *pid_path_of(const char *data_dir)
 {
@@ -88,7 +89,23 @@ static int fail(const char *verdict, const struct error *err)
     return report_failure(err, EXIT_FAILURE);
 }
 
-static int run_server(struct launch *launch, const char *pid_path, struct error *err)
+/* Scripts run `status` or a client right after `start`, since zkServer.sh sleeps for a second. We wait as
+ * long for a quorum, which may never come. A standalone server has only its own log to finish. */
+static void await_serving(const struct config *config)
+{
+    struct probe probe = probe_of_own(config, NULL);
+    for (int left_ms = config->standalone ? STANDALONE_WAIT_MS : QUORUM_WAIT_MS; left_ms > 0;
+         left_ms -= PROBE_PAUSE_MS) {
+        probe_all(&probe, 1);
+        if (probe.outcome != PROBE_NOT_SERVING) {
+            return;
+        }
+        uv_sleep(PROBE_PAUSE_MS);
+    }
+}
+
+static int run_server(const struct config *config, struct launch *launch, const char *pid_path,
+                      struct error *err)
 {
     if (make_folder_of(launch->log_path, err) || launch_start(launch, err)) {
         return fail("FAILED TO START", err);
@@ -105,6 +122,7 @@ static int run_server(struct launch *launch, const char *pid_path, struct error 
         launch_show_log(launch);
         return EXIT_FAILURE;
     }
+    await_serving(config);
     (void)puts("STARTED");
     (void)fflush(stdout);
     (void)fprintf(stderr, "Logging to: %s\n", launch->log_path);
@@ -126,7 +144,7 @@ static int start_with_pid_file(const struct config *config, int pid_fd, const ch
     }
     char *log_path = log_path_of(config->data_dir);
     struct launch launch = {.config_path = config->path, .log_path = log_path, .inherited_fd = pid_fd};
-    int status = run_server(&launch, pid_path, err);
+    int status = run_server(config, &launch, pid_path, err);
     if (status != EXIT_SUCCESS) {
         (void)unlink(pid_path);
     }

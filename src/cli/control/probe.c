@@ -119,6 +119,13 @@ void probe_all(struct probe *probes, size_t count)
     free(round);
 }
 
+struct probe probe_of_own(const struct config *config, struct net_tls *tls)
+{
+    const struct config_listener *listener = tls ? &config->secure_client : &config->client;
+    return (struct probe){
+        .host = listener->host ? listener->host : "localhost", .port = listener->port, .tls = tls};
+}
+
 bool probe_leads(const struct probe *probe)
 {
     return probe->outcome == PROBE_SERVING &&

@@ -1,6 +1,7 @@
 /* Asking servers for `srvr`, the one word that no whitelist can switch off. */
 #pragma once
 
+#include "config/config.h"
 #include "net/net.h"
 
 enum { PROBE_REPLY_BYTES_MAX = 1024, PROBE_WAIT_S = 5 };
@@ -25,6 +26,8 @@ struct probe {
     uint64_t zxid, clients;
 };
 
+/* For the server that `config` describes: at its secure port with `tls`, and else at its plain one. */
+struct probe probe_of_own(const struct config *config, struct net_tls *tls);
 /* Asks all of them at once, and blocks for PROBE_WAIT_S at most. */
 void probe_all(struct probe *probes, size_t count);
 /* Whether it serves as a leader, or standalone. */
