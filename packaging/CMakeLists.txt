@@ -24,3 +24,7 @@ install(CODE "
                     COMMAND_ERROR_IS_FATAL ANY)")
 install(FILES ${made}/paddock.service DESTINATION lib/systemd/system)
 install(DIRECTORY ${made}/man/ TYPE MAN)
+
+# The licences of what is built into `paddock`, where their Debian packages supply them.
+install(FILES ${raft_include}/../share/doc/libraft-dev/copyright TYPE DOC RENAME copyright.libraft OPTIONAL)
+install(FILES /usr/share/doc/libjs-chart.js/copyright TYPE DOC RENAME copyright.chart.js OPTIONAL)

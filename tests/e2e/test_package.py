@@ -101,15 +101,17 @@ def test_it_shares_no_file_with_debians_zookeeper(root, deb):
     assert "libuv1" in depends and "libsasl2-modules" in depends and "raft" not in depends
 
 
-def test_the_man_pages_are_clean_and_hold_every_option(root):
-    pages = {path.name.removesuffix(".gz"): path for path in (root / "usr/share/man").rglob("*.gz")}
+def test_the_man_pages_are_clean_and_hold_every_option(root, tmp_path):
+    for path in (root / "usr/share/man").rglob("*.gz"):
+        (tmp_path / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+    pages = {path.name: path for path in tmp_path.iterdir()}
     assert {"paddock.1", "paddock-sale.1", "libpaddock.3", "paddock-zoo.cfg.5", "paddock-server.8"} < set(pages)
     assert output("mandoc", "-Tlint", "-Wwarning", *pages.values()) == ""
     for program in root / "usr/bin/paddock", root / "usr/bin/paddock-sale":
         assert len(commands(program)) >= 3
         for command in commands(program):
             page = pages[f"{program.name}-{command}.{8 if command == 'server' else 1}"]
-            assert ".SH SYNOPSIS" in gzip.decompress(page.read_bytes()).decode(), command
+            assert ".SH SYNOPSIS" in page.read_text(), command
             shown = re.sub(r".\x08", "", output("mandoc", "-Tascii", "-Owidth=1000", page))
             for option in re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", output(program, command, "--help")):
                 assert option in shown, command
