@@ -34,6 +34,14 @@ static void count_voter(struct census *census, const struct peer_status *ours,
         status->phase == PHASE_EMPTY && seed_rank_compare(status->seed, ours->seed) > 0;
 }
 
+/* A founder that has seen no election has nothing to lose yet. Nor has one that may be waiting for our seed,
+ * which a joiner could never bring in. */
+static bool has_history(const struct peer_status *ours, const struct peer_status *status)
+{
+    bool may_await_us = !status->founded && seed_rank_compare(ours->seed, status->seed) > 0;
+    return !may_await_us && (status->phase == PHASE_JOINING || status->term > 1);
+}
+
 static struct census take_census(const struct cluster *cluster, const struct roster *roster)
 {
     struct census census = {0};
@@ -41,8 +49,7 @@ static struct census take_census(const struct cluster *cluster, const struct ros
     count_voter(&census, &ours, &ours);
     for (size_t i = 0; i < cluster->peer_count; i++) {
         const struct peer *peer = &cluster->peers[i];
-        /* A founder that has seen no election has nothing to lose yet. */
-        census.history |= peer->status.phase == PHASE_JOINING || peer->status.term > 1;
+        census.history |= has_history(&ours, &peer->status);
         if (peer_answers(cluster, peer->id) && roster_votes(roster, peer->id)) {
             count_voter(&census, &ours, &peer->status);
         }

@@ -90,6 +90,7 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u8(out, (uint8_t)status->phase);
     buf_put_u8(out, status->leads);
     buf_put_u8(out, status->disk_stalled);
+    buf_put_u8(out, status->founded);
     buf_put_u64(out, status->term);
     buf_put_u64(out, status->configured_hash);
     seed_rank_encode(status->seed, out);
@@ -107,6 +108,7 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
     status->phase = reader_u8(&in);
     status->leads = reader_bool(&in);
     status->disk_stalled = reader_bool(&in);
+    status->founded = reader_bool(&in);
     status->term = reader_u64(&in);
     status->configured_hash = reader_u64(&in);
     status->seed = seed_rank_decode(&in);
