@@ -109,6 +109,7 @@ void cluster_set_leader(struct cluster *cluster, uint64_t leader)
     election_leader_changed(cluster, former);
     proposals_leader_changed(cluster);
     barrier_leader_changed(cluster);
+    cluster->listener.barriers_lost(cluster->listener.machine.arg);
     forward_resend(cluster);
     if (former == own_id(cluster) || is_leader(cluster)) {
         cluster->heartbeat_ms = 0; /* Tell everyone in this turn. */

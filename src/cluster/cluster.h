@@ -57,6 +57,8 @@ struct cluster_listener {
     /* On the leader, which has applied all that the sender had. */
     void (*judge_report)(void *arg, struct slice report, struct buf *verdict);
     void (*barrier_passed)(void *arg, struct barrier barrier, struct slice verdict);
+    /* Those sent so far went to a leader that is gone. */
+    void (*barriers_lost)(void *arg);
 };
 
 /* Whether this data may be served under these options. The error names the command that resolves it. */

@@ -89,6 +89,11 @@ static void on_over_soft_quota(void *arg, struct slice path)
     }
 }
 
+static void on_barriers_lost(void *arg)
+{
+    (void)proof_request_barrier(arg);
+}
+
 static void close_all(struct list *connections)
 {
     LIST_EACH (link, connections) {
@@ -129,7 +134,8 @@ struct service *service_new(const struct service_options *options, const struct 
                                                        .reset = on_reset,
                                                        .leading_changed = expiry_set_leading,
                                                        .judge_report = expiry_judge_report,
-                                                       .barrier_passed = proof_barrier_passed});
+                                                       .barrier_passed = proof_barrier_passed,
+                                                       .barriers_lost = on_barriers_lost});
     return service;
 }
 
