@@ -135,6 +135,11 @@ void client_lose_connection(struct client *client, const char *why)
           plan->write_us_max == 0 || server == plan->victim || client->state != CLIENT_CONNECTED,
           "connections outlive a leader", "client %zu lost server %" PRIu64 ": %s", client->id, server->id,
           why);
+    /* A read-only session is for a client that has no other. */
+    if (client->accepts_read_only && plan->service_options.read_only_mode && plan_is_rough(client->world) &&
+        world_one_in(client->world, 3)) {
+        forget_session(client);
+    }
     disconnect(client);
 }
 

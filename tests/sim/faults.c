@@ -18,6 +18,17 @@ static uint64_t some_time_from_now(struct world *world)
     return world->now_us + some_time(world);
 }
 
+/* One that is awake, unless hardly any is. */
+static struct server *some_server(struct world *world)
+{
+    struct server *server;
+    int tries = 20;
+    do {
+        server = world->servers[world_between(world, 0, SERVERS_MAX - 1)];
+    } while (!server_is_awake(server) && --tries > 0);
+    return server;
+}
+
 static void count(const struct server *server, enum counter counter)
 {
     server->world->counters[counter]++;
@@ -98,13 +109,18 @@ static void damage_snapshot(struct server *server)
     disk_damage_newest_snapshot(server);
 }
 
+static void sever(struct server *server, uint64_t peer_id, uint64_t until_us, bool loses)
+{
+    for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
+        network_block(server, peer_id, channel, until_us, loses);
+        network_block(server->world->servers[peer_id], server->id, channel, until_us, loses);
+    }
+}
+
 void faults_isolate(struct server *server, uint64_t until_us, bool loses)
 {
     for (size_t id = 0; id < SERVERS_MAX; id++) {
-        for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
-            network_block(server, id, channel, until_us, loses);
-            network_block(server->world->servers[id], server->id, channel, until_us, loses);
-        }
+        sever(server, id, until_us, loses);
     }
     count(server, COUNT_PARTITIONS);
 }
@@ -144,6 +160,40 @@ static void partition(struct server *server)
     count(server, COUNT_PARTITIONS);
 }
 
+static void wipe_and_turn(struct world *world, const struct event *event)
+{
+    struct server *server = event->subject;
+    const struct server *sleeper = world->servers[event->number];
+    if (world->plan->stage != STAGE_FAULTS || !server_is_awake(server) || !server_is_paused(sleeper)) {
+        return;
+    }
+    server->down_us = MS;
+    operator_wipe(server);
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        if (id != sleeper->id) {
+            sever(server, id, sleeper->paused_until_us + 2 * SECOND, true);
+        }
+    }
+}
+
+/* A leader sleeps through its successor's election. It wakes to find only a server that has forgotten that.
+ */
+static void wake_among_amnesiacs(struct server *sleeper)
+{
+    struct world *world = sleeper->world;
+    struct server *forgetful = some_server(world);
+    uint64_t pause_us = world_between(world, SECOND, 2 * SECOND);
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        if (id != forgetful->id) {
+            sever(sleeper, id, world->now_us + pause_us + 2 * SECOND, true);
+        }
+    }
+    count(sleeper, COUNT_PAUSES);
+    server_pause(sleeper, pause_us);
+    world_after(world, pause_us - world_between(world, 0, 100 * MS),
+                (struct event){wipe_and_turn, forgetful, .number = sleeper->id});
+}
+
 static void reset_links(struct server *server)
 {
     for (size_t id = 0; id < SERVERS_MAX; id++) {
@@ -172,6 +222,14 @@ static struct client *some_client(struct world *world)
     return world->clients[world_between(world, 0, world->client_count - 1)];
 }
 
+/* Sessions take seconds to expire, so the first fault that may cost one holds off the mending. */
+static void last_until(struct world *world, uint64_t until_us)
+{
+    struct plan *plan = world->plan;
+    plan->faults_until_us = plan->prolonged ? plan->faults_until_us : MAX(plan->faults_until_us, until_us);
+    plan->prolonged = true;
+}
+
 static void mute_client(struct server *server)
 {
     struct client *client = some_client(server->world);
@@ -180,7 +238,11 @@ static void mute_client(struct server *server)
     for (enum direction direction = 0; client->socket && direction < DIRECTIONS; direction++) {
         client->socket->pipes[direction].muted |= directions >> direction & 1;
     }
-    client->offline_until_us = world_one_in(server->world, 2) ? 0 : some_time_from_now(server->world);
+    if (world_one_in(server->world, 2)) {
+        client->offline_until_us =
+            server->world->now_us + world_between(server->world, 2 * SECOND, 9 * SECOND);
+        last_until(server->world, client->offline_until_us);
+    }
 }
 
 /* The server and its clients are on the losing side, and no close gets through to them. */
@@ -193,6 +255,7 @@ static void strand_client(struct server *server)
         client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 10 * SECOND);
         client->socket->loses_close = true;
         faults_isolate(client->socket->server, client->offline_until_us, true);
+        last_until(world, client->offline_until_us);
     }
 }
 
@@ -214,6 +277,12 @@ static void restart_client(struct server *server)
     }
 }
 
+static void ambush_next_leader(struct server *server)
+{
+    server->world->plan->ambushes = world_between(server->world, 1, 4);
+    (world_one_in(server->world, 2) ? isolate : cut_power)(server);
+}
+
 static const struct fault {
     const char *name;
     void (*strike)(struct server *server);
@@ -232,7 +301,7 @@ static const struct fault {
     {"damaged snapshot", damage_snapshot},
     {"isolation", isolate},
     {"partition", partition},
-    {"partition", partition},
+    {"trouble for the next leader", ambush_next_leader},
     {"link resets", reset_links},
     {"storm", storm},
     {"muted client", mute_client},
@@ -240,7 +309,7 @@ static const struct fault {
     {"moved client", move_client},
     {"restarted client", restart_client},
     {"wipe", operator_wipe},
-    {"wipe", operator_wipe},
+    {"wipe behind a sleeper's back", wake_among_amnesiacs},
     {"reconfig", operator_reconfigure},
     {"reconfig", operator_reconfigure},
     {"retirement", operator_retire},
@@ -249,15 +318,38 @@ static const struct fault {
 
 static void strike(struct world *world, const struct event *event)
 {
-    struct server *server = world_one_in(world, 2) ? plan_leader(world) : NULL;
-    for (int tries = 0; tries < 20 && (server == NULL || !server_is_awake(server)); tries++) {
-        server = world->servers[world_between(world, 0, SERVERS_MAX - 1)];
-    }
+    struct server *leader = plan_leader(world);
+    struct server *server = leader && world_one_in(world, 2) ? leader : some_server(world);
+    server = event->subject ? event->subject : server;
     if (world->plan->stage == STAGE_FAULTS && server_is_awake(server) && !operator_needs_calm(world)) {
         server->down_us = some_time(world);
         TRACE(world, "FAULT: %s, at server %" PRIu64 ", for %" PRIu64 " ms", faults[event->number].name,
               server->id, server->down_us / MS);
         faults[event->number].strike(server);
+    }
+}
+
+static uint64_t write_time_us(const struct plan *plan)
+{
+    return 4 * plan->latency_us + 2 * plan->sync_us + MS;
+}
+
+static void strike_soon(struct world *world, struct server *server)
+{
+    uint64_t kind;
+    do {
+        kind = world_between(world, 0, ARRAY_COUNT(faults) - 1);
+    } while (!(world->plan->fault_kinds >> kind & 1));
+    world_after(world, world_between(world, 0, write_time_us(world->plan)),
+                (struct event){strike, server, .number = kind});
+}
+
+void faults_note_leader(struct server *leader)
+{
+    struct world *world = leader->world;
+    if (world->plan->ambushes > 0) {
+        world->plan->ambushes--;
+        strike_soon(world, world_one_in(world, 4) ? NULL : leader);
     }
 }
 
@@ -270,17 +362,14 @@ static void plan_fault(struct world *world, const struct event *event)
         plan_end_faults(world);
         return;
     }
-    uint64_t kind;
-    do {
-        kind = world_between(world, 0, ARRAY_COUNT(faults) - 1);
-    } while (!(plan->fault_kinds >> kind & 1));
+
     for (size_t i = 0; i < world->client_count; i++) {
         if (world_one_in(world, 2)) {
             workload_burst(world->clients[i]);
         }
     }
-    uint64_t write_us = 4 * plan->latency_us + 2 * plan->sync_us + MS;
-    world_after(world, world_between(world, 0, write_us), (struct event){strike, .number = kind});
+    strike_soon(world, NULL);
+    uint64_t write_us = write_time_us(plan);
     world_after(world,
                 world_one_in(world, 3) ? world_spread(world, write_us / 4, 20 * write_us)
                                        : world_between(world, 0, plan->fault_gap_us),
@@ -293,6 +382,7 @@ void faults_begin(struct world *world)
     for (uint64_t kinds = world_spread(world, 2, 24); kinds > 0; kinds--) {
         plan->fault_kinds |= UINT64_C(1) << world_between(world, 0, ARRAY_COUNT(faults) - 1);
     }
+    plan->ambushes = world_one_in(world, 4);
     plan->fault_gap_us = world_spread(world, 400 * MS, 3 * SECOND);
     world_after(world, world_between(world, 0, 2 * SECOND), (struct event){.happen = plan_fault});
 }

@@ -26,6 +26,8 @@ struct plan {
 
     /* faults.c */
     uint64_t fault_kinds, fault_gap_us;
+    uint64_t ambushes; /* how many more leaders are struck as soon as they are elected */
+    bool prolonged;
 
     /* operator.c */
     bool reconfig_open; /* one was asked for, and may yet be accepted */
@@ -54,6 +56,7 @@ const char *plan_ailment(const struct world *world);
 void plan_end_faults(struct world *world);
 
 void faults_begin(struct world *world);
+void faults_note_leader(struct server *leader);
 void faults_mend(struct world *world);
 /* In both directions, on both channels. */
 void faults_isolate(struct server *server, uint64_t until_us, bool loses);

@@ -121,6 +121,7 @@ static void note_changes(struct server *server)
         CHECK(server->world, !server->world->plan->steady, "no needless election",
               "server %" PRIu64 " takes over from a healthy leader", server->id);
         witness_leader(server->world, server->id, view.term);
+        faults_note_leader(server);
     }
     server->leads = leads;
     if (server->members_stale) {
