@@ -192,7 +192,7 @@ void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, 
     answered(arg, &refusal);
 }
 
-bool status_is_passing(pdk_status status)
+bool agent_may_retry(pdk_status status)
 {
     return status == PDK_BUSY || status == PDK_NO_MEMORY || status == PDK_THROTTLED ||
            status == PDK_READ_ONLY || status == PDK_SESSION_LOST || status == PDK_OUTCOME_UNKNOWN;

@@ -6,7 +6,7 @@
  * and has nothing left to do. All but agent_start, agent_lock and agent_call_back_in need the mutex. */
 #pragma once
 
-#include "recipes/support.h"
+#include "recipes/recipe.h"
 
 #include <pthread.h>
 
@@ -60,7 +60,7 @@ pdk_status agent_timed_out(struct agent *agent, const char *what, const char *pa
 void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, pdk_result_cb answered,
                   void *arg);
 /* Whether a request that failed so can succeed later as it is. */
-bool status_is_passing(pdk_status status);
+bool agent_may_retry(pdk_status status);
 /* Asks for a PDK_EVENT_TIMER, later each time until a request succeeds. */
 void agent_retry_later(struct agent *agent);
 

@@ -56,9 +56,9 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
                           pdk_deadline deadline, pdk_cache **cache_out)
 {
     if (!CLEAR(cache_out) || !client) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
-    if (check_path("cache", path) != PDK_OK) {
+    if (recipe_check_path("cache", path) != PDK_OK) {
         return PDK_INVALID;
     }
     if (depth < PDK_DEPTH_ALL) {
@@ -66,7 +66,7 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
     }
     pdk_cache *cache = calloc(1, sizeof *cache);
     if (!cache) {
-        return no_memory("cache", path);
+        return recipe_no_memory("cache", path);
     }
     cache->callback = callback;
     cache->arg = arg;
@@ -82,27 +82,27 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
 pdk_status pdk_cache_get(pdk_cache *cache, const char *path, pdk_node **node)
 {
     if (!CLEAR(node) || !cache || !path) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(&cache->agent);
     const pdk_node *found = mirror_find(&cache->mirror, path);
-    *node = found ? block_copy(&node_shape, found) : NULL;
+    *node = found ? block_copy(&mirror_node_shape, found) : NULL;
     agent_unlock(&cache->agent);
     if (!found) {
         return client_fail(PDK_NO_NODE, "cache %s: it holds no %s", cache->mirror.path, path);
     }
-    return *node ? PDK_OK : no_memory("cache", path);
+    return *node ? PDK_OK : recipe_no_memory("cache", path);
 }
 
 pdk_status pdk_cache_list(pdk_cache *cache, pdk_nodes **nodes)
 {
     if (!CLEAR(nodes) || !cache) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(&cache->agent);
     *nodes = mirror_copy(&cache->mirror);
     agent_unlock(&cache->agent);
-    return *nodes ? PDK_OK : no_memory("cache", cache->mirror.path);
+    return *nodes ? PDK_OK : recipe_no_memory("cache", cache->mirror.path);
 }
 
 bool pdk_cache_is_current(pdk_cache *cache)

@@ -148,14 +148,14 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
                               pdk_deadline deadline, pdk_discovery **discovery_out)
 {
     if (!CLEAR(discovery_out) || !client) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
-    if (check_path("discover", path) != PDK_OK) {
+    if (recipe_check_path("discover", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_discovery *discovery = calloc(1, sizeof *discovery);
     if (!discovery) {
-        return no_memory("discover", path);
+        return recipe_no_memory("discover", path);
     }
     discovery->callback = callback;
     discovery->arg = arg;
@@ -176,12 +176,12 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
 pdk_status pdk_discovery_list(pdk_discovery *discovery, pdk_instances **instances)
 {
     if (!CLEAR(instances) || !discovery) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(&discovery->agent);
     *instances = copy_all(discovery);
     agent_unlock(&discovery->agent);
-    return *instances ? PDK_OK : no_memory("discover", discovery->mirror.path);
+    return *instances ? PDK_OK : recipe_no_memory("discover", discovery->mirror.path);
 }
 
 static const pdk_instance *pick(pdk_discovery *discovery, pdk_pick how)
@@ -200,7 +200,7 @@ static const pdk_instance *pick(pdk_discovery *discovery, pdk_pick how)
 pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instance **instance)
 {
     if (!CLEAR(instance) || !discovery) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     const char *path = discovery->mirror.path;
     if (how != PDK_PICK_ROUND_ROBIN && how != PDK_PICK_LEAST_LOAD) {
@@ -213,7 +213,7 @@ pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instan
     if (!any) {
         return client_fail(PDK_NO_NODE, "discover %s: it has no instance", path);
     }
-    return *instance ? PDK_OK : no_memory("discover", path);
+    return *instance ? PDK_OK : recipe_no_memory("discover", path);
 }
 
 void pdk_discovery_close(pdk_discovery *discovery)

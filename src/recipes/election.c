@@ -122,20 +122,20 @@ pdk_status pdk_election_join(pdk_client *client, const char *path, const char *i
                              void *arg, pdk_deadline deadline, pdk_election **election_out)
 {
     if (!CLEAR(election_out) || !client || !id) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
-    if (check_path("election", path) != PDK_OK) {
+    if (recipe_check_path("election", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_election *election = calloc(1, sizeof *election);
     if (!election) {
-        return no_memory("election", path);
+        return recipe_no_memory("election", path);
     }
     election->path = strdup(path);
     election->id = strdup(id);
     if (!election->path || !election->id) {
         election_destroy(&election->agent);
-        return no_memory("election", path);
+        return recipe_no_memory("election", path);
     }
     election->callback = callback;
     election->arg = arg;
@@ -165,7 +165,7 @@ pdk_status pdk_election_join(pdk_client *client, const char *path, const char *i
 pdk_status pdk_election_wait(pdk_election *election, pdk_deadline deadline, int64_t *token)
 {
     if (!election) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(&election->agent);
     pdk_status status = await(election, leads, "waiting to lead", deadline);

@@ -1,6 +1,6 @@
 #include "recipes/guard.h"
 
-#include "recipes/support.h"
+#include "recipes/recipe.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ pdk_status guard_multi(pdk_client *client, const struct guard *guard, const pdk_
     }
     char *parts = calloc(op_count + 1, op_size);
     if (!parts) {
-        return no_memory("multi under", guard->lock_path);
+        return recipe_no_memory("multi under", guard->lock_path);
     }
     if (op_count > 0) {
         memcpy(parts, ops, op_count * op_size);

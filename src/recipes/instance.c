@@ -1,6 +1,6 @@
 #include "recipes/instance.h"
 
-#include "recipes/support.h"
+#include "recipes/recipe.h"
 #include "wire/path.h"
 
 #include <jansson.h>
@@ -64,7 +64,7 @@ static pdk_status dump(const char *path, json_t *value, char **text)
         *text = NULL;
     }
     json_decref(value);
-    return *text ? PDK_OK : no_memory("register", path);
+    return *text ? PDK_OK : recipe_no_memory("register", path);
 }
 
 pdk_status instance_write(const char *path, const char *address, int port, char **text)
@@ -107,7 +107,7 @@ pdk_status instance_write_load(const char *path, struct slice data, int64_t load
         return dump(path, json_integer(load), text);
     }
     if (out_of_memory) {
-        return no_memory("register", path);
+        return recipe_no_memory("register", path);
     }
     return client_fail(PDK_INVALID, "set the load of %s: its data is neither a JSON object nor a count",
                        path);

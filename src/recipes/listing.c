@@ -1,7 +1,7 @@
 /* Who holds a lock and who waits for it, read from outside. */
 #include "recipes/block.h"
-#include "recipes/names.h"
-#include "recipes/support.h"
+#include "recipes/name.h"
+#include "recipes/recipe.h"
 
 #include <stdlib.h>
 
@@ -24,7 +24,7 @@ struct listing {
 
 static pdk_status out_of_memory(const struct listing *listing)
 {
-    return no_memory("list lock", listing->path);
+    return recipe_no_memory("list lock", listing->path);
 }
 
 static pdk_status add(struct listing *listing, const char *path, pdk_role role, const char *label,
@@ -51,7 +51,7 @@ static pdk_status add_batch(struct listing *listing, const char *parent, const c
     char *paths[READS_PER_REQUEST_MAX] = {0};
     pdk_status status = PDK_OK;
     for (size_t i = 0; i < count && status == PDK_OK; i++) {
-        paths[i] = join_path(parent, names[i]);
+        paths[i] = recipe_join_path(parent, names[i]);
         gets[i] = pdk_op_of(PDK_OP_GET, paths[i]);
         status = paths[i] ? PDK_OK : out_of_memory(listing);
     }
@@ -116,7 +116,7 @@ static void mark_holders(struct listing *listing)
 
 static pdk_status add_semaphore_part(struct listing *listing, const char *name)
 {
-    char *path = join_path(listing->path, name);
+    char *path = recipe_join_path(listing->path, name);
     if (!path) {
         return out_of_memory(listing);
     }
@@ -162,7 +162,7 @@ static pdk_status add_simple(struct listing *listing)
     pdk_result *node;
     pdk_status status = pdk_get(listing->client, listing->path, NULL, listing->deadline, &node);
     if (status == PDK_OK) {
-        bool ours = mark_leads(node->data);
+        bool ours = name_has_mark(node->data);
         status = add(listing, listing->path, ours ? PDK_ROLE_SIMPLE : PDK_ROLE_OTHER,
                      ours ? node->data + MARK_LEN : node->data, &node->stat);
     }
@@ -200,7 +200,7 @@ pdk_status pdk_lock_list(pdk_client *client, const char *path, pdk_deadline dead
                          pdk_contenders **contenders)
 {
     if (!CLEAR(contenders)) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     struct listing listing = {.client = client, .path = path, .deadline = deadline};
     pdk_result *children;

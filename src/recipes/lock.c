@@ -169,7 +169,7 @@ static pdk_status check_options(const pdk_lock_options *options)
     if (!options || options->size < offsetof(pdk_lock_options, arg) + sizeof options->arg) {
         return client_fail(PDK_INVALID, "open a lock: the options do not come from pdk_lock_options_of");
     }
-    if (check_path("lock", options->path) != PDK_OK) {
+    if (recipe_check_path("lock", options->path) != PDK_OK) {
         return PDK_INVALID;
     }
     if (options->kind < PDK_LOCK_MUTEX || options->kind > PDK_LOCK_SEMAPHORE) {
@@ -193,23 +193,23 @@ static char *default_label(void)
 pdk_status pdk_lock_open(pdk_client *client, const pdk_lock_options *options, pdk_lock **lock_out)
 {
     if (!CLEAR(lock_out) || !client) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     if (check_options(options) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_lock *lock = calloc(1, sizeof *lock);
     if (!lock) {
-        return no_memory("lock", options->path);
+        return recipe_no_memory("lock", options->path);
     }
     memcpy(&lock->options, options, MIN(options->size, sizeof *options));
     lock->options.path = lock->path = strdup(options->path);
     lock->options.label = lock->label = options->label ? strdup(options->label) : default_label();
-    lock->gate_path = join_path(options->path, SEMAPHORE_GATE);
-    lock->leases_path = join_path(options->path, SEMAPHORE_LEASES);
+    lock->gate_path = recipe_join_path(options->path, SEMAPHORE_GATE);
+    lock->leases_path = recipe_join_path(options->path, SEMAPHORE_LEASES);
     if (!lock->path || !lock->label || !lock->gate_path || !lock->leases_path) {
         lock_destroy(&lock->agent);
-        return no_memory("lock", options->path);
+        return recipe_no_memory("lock", options->path);
     }
     pdk_status status = agent_start(&lock->agent, &lock_class, client);
     if (status == PDK_OK) {
@@ -304,7 +304,7 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
 {
     pdk_grant *grant = calloc(1, sizeof *grant);
     if (!grant) {
-        return no_memory("lock", lock->path);
+        return recipe_no_memory("lock", lock->path);
     }
     pdk_status status = agent_start_under(&grant->agent, &grant_class, &lock->agent);
     if (status != PDK_OK) {
@@ -375,7 +375,7 @@ static pdk_status acquire(pdk_lock *lock, unsigned flags, pdk_deadline deadline,
 pdk_status pdk_lock_acquire(pdk_lock *lock, unsigned flags, pdk_deadline deadline, pdk_grant **grant)
 {
     if (!CLEAR(grant) || !lock) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     unsigned allowed = PDK_ACQUIRE_TRY | (lock->options.kind == PDK_LOCK_READ_WRITE ? PDK_ACQUIRE_SHARED : 0);
     if (flags & ~allowed) {
@@ -455,7 +455,7 @@ pdk_status pdk_grant_multi(const pdk_grant *grant, const pdk_op *ops, size_t op_
 {
     (void)CLEAR(result);
     if (!grant || (!ops && op_count > 0)) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(grant->agent.root);
     pdk_status status = ticket_holds(&grant->ticket) ? PDK_OK : report_lost(grant);

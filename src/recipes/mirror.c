@@ -4,7 +4,7 @@
 
 enum { REQUESTS_MAX = 64 };
 
-const struct block_shape node_shape = {
+const struct block_shape mirror_node_shape = {
     .size = sizeof(pdk_node),
     .text_offsets = {offsetof(pdk_node, path)},
     .text_count = 1,
@@ -93,8 +93,8 @@ static int levels_below(const struct mirror *mirror, const char *path)
 
 static void start_over(struct mirror *mirror, pdk_status status, const char *text)
 {
-    if (!status_is_passing(status) && mirror->failure.status == PDK_OK) {
-        failure_set(&mirror->failure, status, "%s", text);
+    if (!agent_may_retry(status) && mirror->failure.status == PDK_OK) {
+        recipe_failure_set(&mirror->failure, status, "%s", text);
     }
     mirror->stale = true;
     if (!mirror->resting) {
@@ -159,7 +159,7 @@ static void on_children(void *arg, const pdk_result *result)
 {
     struct entry *entry = arg;
     for (size_t i = 0; i < result->name_count; i++) {
-        char *path = join_path(entry->path, result->names[i]);
+        char *path = recipe_join_path(entry->path, result->names[i]);
         if (!path || !find_entry(entry->mirror, path)) {
             discover(entry->mirror, path, true);
         }
@@ -176,7 +176,7 @@ static void store(struct entry *entry, const pdk_result *result)
         return;
     }
     pdk_node node = {entry->path, result->data, result->data_len, result->stat};
-    pdk_node *copy = block_copy(&node_shape, &node);
+    pdk_node *copy = block_copy(&mirror_node_shape, &node);
     if (copy) {
         set_node(entry, copy);
     } else {
@@ -316,7 +316,7 @@ pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct 
     *mirror = (struct mirror){.agent = agent, .path = strdup(path), .depth = depth, .stale = true};
     if (!mirror->path) {
         class->destroy(agent);
-        return no_memory("follow", path);
+        return recipe_no_memory("follow", path);
     }
     pdk_status status = agent_start(agent, class, client);
     if (status != PDK_OK) {
@@ -372,7 +372,7 @@ pdk_nodes *mirror_copy(const struct mirror *mirror)
         }
     }
     qsort(nodes, count, sizeof *nodes, compare_paths);
-    pdk_nodes *copy = block_copy_list(&node_shape, nodes, count);
+    pdk_nodes *copy = block_copy_list(&mirror_node_shape, nodes, count);
     free(nodes);
     return copy;
 }

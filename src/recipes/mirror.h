@@ -14,7 +14,7 @@
 
 #include <paddock/cache.h>
 
-extern const struct block_shape node_shape;
+extern const struct block_shape mirror_node_shape;
 
 struct mirror {
     struct agent *agent;

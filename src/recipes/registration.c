@@ -65,7 +65,7 @@ static const struct data *latest(const pdk_registration *registration)
 
 static void end(pdk_registration *registration, pdk_status status, const char *text)
 {
-    failure_set(&registration->failure, status, "%s", text);
+    recipe_failure_set(&registration->failure, status, "%s", text);
     registration->ended = true;
 }
 
@@ -76,7 +76,7 @@ static void handle_error(pdk_registration *registration, const pdk_result *resul
     bool persists = has_node && !registration->leaving && result->status != PDK_CLOSED;
     registration->finding = NODE_UNKNOWN;
     registration->in_doubt = registration->in_doubt || result->status == PDK_OUTCOME_UNKNOWN;
-    if (status_is_passing(result->status) || persists) {
+    if (agent_may_retry(result->status) || persists) {
         registration->resting = true;
         agent_retry_later(&registration->agent);
     } else {
@@ -86,7 +86,7 @@ static void handle_error(pdk_registration *registration, const pdk_result *resul
 
 static void refuse_sent(pdk_registration *registration, const pdk_result *result)
 {
-    failure_set(&registration->failure, result->status, "%s", result->error);
+    recipe_failure_set(&registration->failure, result->status, "%s", result->error);
     registration->refused_serial = registration->sent->serial;
     if (registration->stored) {
         free(registration->sent);
@@ -104,7 +104,7 @@ static void on_created(void *arg, const pdk_result *result)
         registration->registered = true;
         registration->deadline = PDK_FOREVER;
     } else if (result->status != PDK_NODE_EXISTS) {
-        if (!status_is_passing(result->status) && registration->sent) {
+        if (!agent_may_retry(result->status) && registration->sent) {
             refuse_sent(registration, result);
         }
         handle_error(registration, result);
@@ -321,7 +321,7 @@ static pdk_status publish(pdk_registration *registration, const void *bytes, siz
 {
     struct data *data = data_new(bytes, len);
     if (!data) {
-        return no_memory("register", registration->path);
+        return recipe_no_memory("register", registration->path);
     }
     uint64_t serial = data->serial = ++registration->last_serial;
     move_data(&registration->next, &data);
@@ -332,7 +332,7 @@ static pdk_status publish(pdk_registration *registration, const void *bytes, siz
         }
         if (!agent_wait(&registration->agent, deadline)) {
             return registration->registered
-                       ? still_underway("set", registration->path)
+                       ? recipe_still_underway("set", registration->path)
                        : agent_timed_out(&registration->agent, "register", registration->path, "making it");
         }
     }
@@ -343,15 +343,15 @@ pdk_status pdk_register(pdk_client *client, const char *path, const void *data, 
                         pdk_deadline deadline, pdk_registration **registration_out)
 {
     if (!CLEAR(registration_out) || !client || (!data && data_len > 0)) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
-    if (check_path("register", path) != PDK_OK) {
+    if (recipe_check_path("register", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_registration *registration = calloc(1, sizeof *registration);
     if (!registration || !(registration->path = strdup(path))) {
         free(registration);
-        return no_memory("register", path);
+        return recipe_no_memory("register", path);
     }
     registration->finding = NODE_ABSENT;
     registration->deadline = deadline;
@@ -374,10 +374,10 @@ pdk_status pdk_register_address(pdk_client *client, const char *path, const char
                                 pdk_deadline deadline, pdk_registration **registration)
 {
     if (!CLEAR(registration) || !client || !address) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     char *text = NULL;
-    pdk_status status = check_path("register", path);
+    pdk_status status = recipe_check_path("register", path);
     if (status == PDK_OK) {
         status = instance_write(path, address, port, &text);
     }
@@ -392,7 +392,7 @@ pdk_status pdk_registration_set(pdk_registration *registration, const void *data
                                 pdk_deadline deadline)
 {
     if (!registration || (!data && data_len > 0)) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     agent_lock(&registration->agent);
     pdk_status status = publish(registration, data, data_len, deadline);
@@ -403,7 +403,7 @@ pdk_status pdk_registration_set(pdk_registration *registration, const void *data
 pdk_status pdk_registration_set_load(pdk_registration *registration, int64_t load, pdk_deadline deadline)
 {
     if (!registration) {
-        return null_argument(__func__);
+        return recipe_null_argument(__func__);
     }
     if (load < 0) {
         return client_fail(PDK_INVALID, "set the load of %s: it is below 0", registration->path);
@@ -425,7 +425,7 @@ static pdk_status await_end(pdk_registration *registration, pdk_deadline deadlin
 {
     while (!registration->ended) {
         if (!agent_wait(&registration->agent, deadline)) {
-            return still_underway("delete", registration->path);
+            return recipe_still_underway("delete", registration->path);
         }
     }
     return registration->failure.status == PDK_OK ? PDK_OK : report_failure(registration);

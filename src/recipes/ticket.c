@@ -37,7 +37,7 @@ static void finish(struct ticket *ticket)
 static void fail(struct ticket *ticket, pdk_status status, const char *text)
 {
     if (!ticket->leaving) {
-        failure_set(&ticket->failure, status, "%s", text);
+        recipe_failure_set(&ticket->failure, status, "%s", text);
     }
 }
 
@@ -65,7 +65,7 @@ static void handle_error(struct ticket *ticket, const pdk_result *result)
 {
     if (result->status == PDK_SESSION_LOST) {
         lose_session(ticket);
-    } else if (status_is_passing(result->status)) {
+    } else if (agent_may_retry(result->status)) {
         stall(ticket);
     } else {
         give_up(ticket, result->status, result->error);
@@ -75,7 +75,7 @@ static void handle_error(struct ticket *ticket, const pdk_result *result)
 /* For the phases in which an error leaves nothing more that we could do. */
 static void retry_or_finish(struct ticket *ticket, const pdk_result *result)
 {
-    if (status_is_passing(result->status)) {
+    if (agent_may_retry(result->status)) {
         stall(ticket);
     } else {
         fail(ticket, result->status, result->error);
@@ -99,7 +99,7 @@ static void create_unless_leaving(struct ticket *ticket)
 
 static bool has_usable_sequence(const struct ticket *ticket)
 {
-    const char *digits = strrchr(ticket->path, '/') + 1 + MARK_LEN + strlen(role_marker(ticket->role));
+    const char *digits = strrchr(ticket->path, '/') + 1 + MARK_LEN + strlen(name_marker(ticket->role));
     return digits == name_sequence(ticket->path) && strcmp(digits, SEQUENCE_LAST) < 0;
 }
 
@@ -149,9 +149,9 @@ static void send_create(struct ticket *ticket)
         op.data = marked = asprintf(&marked, "%s%s", ticket->mark.text, ticket->label) < 0 ? NULL : marked;
     } else {
         char name[2 * MARK_LEN];
-        (void)snprintf(name, sizeof name, "%s%s%s", ticket->mark.text, role_marker(ticket->role),
+        (void)snprintf(name, sizeof name, "%s%s%s", ticket->mark.text, name_marker(ticket->role),
                        ticket->heir_of ? name_sequence(ticket->heir_of) : "");
-        op.path = marked = join_path(ticket->base, name);
+        op.path = marked = recipe_join_path(ticket->base, name);
         op.flags |= ticket->heir_of ? 0 : PDK_SEQUENTIAL;
     }
     if (!marked) {
@@ -189,7 +189,7 @@ static void on_searched(void *arg, const pdk_result *result)
     }
     for (size_t i = 0; i < result->name_count; i++) {
         if (bears_our_mark(ticket, result->names[i])) {
-            if (keep_path(&ticket->path, join_path(ticket->base, result->names[i]))) {
+            if (keep_path(&ticket->path, recipe_join_path(ticket->base, result->names[i]))) {
                 go(ticket, TICKET_ADOPT);
             } else {
                 stall(ticket);
@@ -264,7 +264,7 @@ static void on_listed(void *arg, const pdk_result *result)
         give_up(ticket, PDK_TAKEN, "it is taken");
     } else if (counts) {
         go(ticket, TICKET_WAIT);
-    } else if (keep_path(&ticket->ahead, join_path(ticket->base, view.nearest))) {
+    } else if (keep_path(&ticket->ahead, recipe_join_path(ticket->base, view.nearest))) {
         /* A writer can leave a read node in its place, which blocks all but readers. */
         ticket->ahead_is_all = view.blockers == 1 && (ticket->role == PDK_ROLE_READER ||
                                                       name_role(view.nearest) != PDK_ROLE_WRITER);
@@ -329,8 +329,8 @@ static void on_deleted(void *arg, const pdk_result *result)
     if (result->status == PDK_OK || result->status == PDK_NO_NODE ||
         (is_simple(ticket) && result->status == PDK_SESSION_LOST)) {
         finish(ticket);
-    } else if (!status_is_passing(result->status)) {
-        failure_set(&ticket->failure, result->status, "%s", result->error);
+    } else if (!agent_may_retry(result->status)) {
+        recipe_failure_set(&ticket->failure, result->status, "%s", result->error);
         finish(ticket);
     } else if (is_simple(ticket)) {
         /* By the time of a second try, the name may be the next holder's. */
@@ -410,7 +410,7 @@ void ticket_start(struct ticket *ticket)
     if (!keep_path(&ticket->path, strdup(ticket->base)) || !keep_path(&ticket->ahead, strdup(ticket->base))) {
         fail(ticket, PDK_NO_MEMORY, "out of memory");
         finish(ticket);
-    } else if (!mark_draw(&ticket->mark)) {
+    } else if (!name_draw_mark(&ticket->mark)) {
         fail(ticket, PDK_UNIMPLEMENTED, "the system gives no random bytes");
         finish(ticket);
     } else {
@@ -434,7 +434,7 @@ pdk_status ticket_await_idle(struct ticket *ticket, pdk_deadline deadline)
 {
     while (ticket->phase != TICKET_IDLE) {
         if (!agent_wait(ticket->agent, deadline)) {
-            return still_underway("delete", ticket->path);
+            return recipe_still_underway("delete", ticket->path);
         }
     }
     return ticket_failed(ticket) ? client_fail(ticket->failure.status, "%s", ticket->failure.text) : PDK_OK;

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "recipes/agent.h"
-#include "recipes/names.h"
+#include "recipes/name.h"
 
 enum ticket_phase {
     TICKET_IDLE,

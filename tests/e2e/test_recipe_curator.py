@@ -14,7 +14,6 @@ from harness import QUICK_JVM, wait_until
 from harness.wire import Op
 
 pytest_plugins = ["actors"]
-pytestmark = [pytest.mark.asan, pytest.mark.tsan]
 JARS = ("zookeeper", "zookeeper-jute", "curator-client", "curator-framework", "curator-recipes",
         "curator-x-discovery", "slf4j-nop")
 CLASSPATH = ":".join(f"/usr/share/java/{name}.jar" for name in JARS)

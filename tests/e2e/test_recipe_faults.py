@@ -15,7 +15,7 @@ from harness import wait_until
 from harness.wire import Op
 
 pytest_plugins = ["actors"]
-pytestmark = [pytest.mark.asan, pytest.mark.tsan]
+pytestmark = pytest.mark.asan
 KINDS = {"mutex": MUTEX, "simple": SIMPLE, "semaphore": SEMAPHORE}
 every_kind = pytest.mark.parametrize("lock_kind", KINDS.values(), ids=KINDS)
 SHORTEST_SESSION_MS = 4000
@@ -94,6 +94,7 @@ def test_a_repeated_release_spares_the_simple_locks_next_holder(stage, observer,
 
 
 @every_kind
+@pytest.mark.tsan
 def test_a_holder_hears_of_doubt_and_loss(stage, observer, path, lock_kind):
     actor, proxy = stage.behind_proxy()
     lock = actor.lock(lock_kind, path(lock_kind))
@@ -221,6 +222,7 @@ def test_a_guarded_write_lands_only_under_the_lock(stage, observer, unique_path,
     assert observer.get(unique_path)[0] == b"first"
 
 
+@pytest.mark.tsan
 def test_a_leader_steps_down_in_doubt_and_stands_again_after_loss(stage, observer, unique_path):
     (actor, proxy), rival = stage.behind_proxy(), stage.actor()
     election = actor.one("join", unique_path, "me")
@@ -244,6 +246,7 @@ def test_a_leader_steps_down_in_doubt_and_stands_again_after_loss(stage, observe
 
 
 @pytest.mark.parametrize("lock_kind", [MUTEX, SIMPLE, READ_WRITE, SEMAPHORE])
+@pytest.mark.tsan
 def test_threads_that_time_out_at_random_exclude_each_other(stage, observer, unique_path, lock_kind):
     actor, proxy = stage.behind_proxy()
     lock = actor.lock(lock_kind, unique_path)

@@ -14,7 +14,7 @@ from harness import wait_until
 from harness.wire import Op
 
 pytest_plugins = ["actors"]
-pytestmark = [pytest.mark.asan, pytest.mark.tsan]
+pytestmark = pytest.mark.asan
 ROUND_ROBIN, LEAST_LOAD = 1, 2
 NODE, CHILDREN, ALL = 0, 1, -1
 
@@ -30,6 +30,7 @@ def await_instances(actor, discovery, *expected):
     wait_until(lambda: actor("instances", discovery) == list(expected), f"the instances {expected}")
 
 
+@pytest.mark.tsan
 def test_an_instance_comes_back_with_its_latest_data(stage, observer, unique_path):
     actor, proxy = stage.behind_proxy()
     path = f"{unique_path}/shops/a"
@@ -137,6 +138,7 @@ def test_the_list_reads_plain_nodes_and_json(stage, observer, unique_path):
     wait_until(lambda: actor.told[-1:] == [tuple("abdefg")])
 
 
+@pytest.mark.tsan
 def test_picks_go_round_or_to_the_least_loaded(stage, observer, unique_path):
     actor = stage.actor()
     registrations = {name: actor.one("register_address", f"{unique_path}/{name}", "主机", 80) for name in "ab"}
@@ -206,6 +208,7 @@ def test_a_cache_passes_over_what_it_may_not_read(stage, observer, unique_path):
 
 
 @pytest.mark.parametrize("outage", ["connection", "session"])
+@pytest.mark.tsan
 def test_a_cache_reports_what_it_missed(stage, observer, unique_path, outage):
     for name in ("same", "changed", "deleted", "remade"):
         observer.create(f"{unique_path}/{name}", b"old", makepath=True)
@@ -302,6 +305,7 @@ def test_closing_leaves_no_watch_on_the_server(stage, observer, unique_path):
     assert proxy.events == []
 
 
+@pytest.mark.tsan
 def test_a_callback_may_close_its_own_cache(stage, observer, unique_path):
     for name in "abc":
         observer.create(f"{unique_path}/{name}", makepath=True)

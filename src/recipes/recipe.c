@@ -1,11 +1,11 @@
-#include "recipes/support.h"
+#include "recipes/recipe.h"
 
 #include "wire/path.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-void failure_set(struct failure *failure, pdk_status status, const char *format, ...)
+void recipe_failure_set(struct failure *failure, pdk_status status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -14,7 +14,7 @@ void failure_set(struct failure *failure, pdk_status status, const char *format,
     va_end(arguments);
 }
 
-pdk_status check_path(const char *what, const char *path)
+pdk_status recipe_check_path(const char *what, const char *path)
 {
     if (!wire_path_valid(slice_of_text(path))) {
         return client_fail(PDK_INVALID, "%s %s: not a valid path", what, path ? path : "NULL");
@@ -22,23 +22,23 @@ pdk_status check_path(const char *what, const char *path)
     return PDK_OK;
 }
 
-char *join_path(const char *parent, const char *name)
+char *recipe_join_path(const char *parent, const char *name)
 {
     char *path;
     return asprintf(&path, "%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name) < 0 ? NULL : path;
 }
 
-pdk_status null_argument(const char *function)
+pdk_status recipe_null_argument(const char *function)
 {
     return client_fail(PDK_INVALID, "%s: an argument that it needs is NULL", function);
 }
 
-pdk_status no_memory(const char *what, const char *path)
+pdk_status recipe_no_memory(const char *what, const char *path)
 {
     return client_fail(PDK_NO_MEMORY, "%s %s: out of memory", what, path);
 }
 
-pdk_status still_underway(const char *what, const char *path)
+pdk_status recipe_still_underway(const char *what, const char *path)
 {
     return client_fail(PDK_OUTCOME_UNKNOWN, "%s %s: no answer yet; it goes on in the background", what, path);
 }

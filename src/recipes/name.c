@@ -1,4 +1,4 @@
-#include "recipes/names.h"
+#include "recipes/name.h"
 
 #include "base/base.h"
 
@@ -25,7 +25,7 @@ const char *pdk_role_name(pdk_role role)
     return names[(size_t)role < ARRAY_COUNT(names) ? role : PDK_ROLE_OTHER];
 }
 
-bool mark_draw(struct mark *mark)
+bool name_draw_mark(struct mark *mark)
 {
     uint16_t bits[8];
     if (getentropy(bits, sizeof bits) != 0) {
@@ -36,12 +36,12 @@ bool mark_draw(struct mark *mark)
     return true;
 }
 
-bool mark_leads(const char *text)
+bool name_has_mark(const char *text)
 {
     return text && strncmp(text, "_c_", 3) == 0 && 3 + strspn(text + 3, "0123456789abcdef-") >= MARK_LEN;
 }
 
-const char *role_marker(pdk_role role)
+const char *name_marker(pdk_role role)
 {
     size_t i = 0;
     while (markers[i].role != role) {

@@ -12,13 +12,14 @@ struct failure {
     char text[512];
 };
 
-void failure_set(struct failure *failure, pdk_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+void recipe_failure_set(struct failure *failure, pdk_status status, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* These set pdk_error, starting with `what`, and return the status. */
-pdk_status check_path(const char *what, const char *path);
-pdk_status no_memory(const char *what, const char *path);
-pdk_status still_underway(const char *what, const char *path);
-pdk_status null_argument(const char *function);
+pdk_status recipe_check_path(const char *what, const char *path);
+pdk_status recipe_no_memory(const char *what, const char *path);
+pdk_status recipe_still_underway(const char *what, const char *path);
+pdk_status recipe_null_argument(const char *function);
 
 /* The caller frees it. NULL if memory ran out. */
-char *join_path(const char *parent, const char *name);
+char *recipe_join_path(const char *parent, const char *name);

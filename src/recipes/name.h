@@ -19,12 +19,12 @@ struct mark {
 enum { MARK_LEN = sizeof(struct mark) - 1 };
 
 /* False if the system has no random bytes to give. */
-bool mark_draw(struct mark *mark);
+bool name_draw_mark(struct mark *mark);
 /* Whether `text`, which may be NULL, starts with anyone's mark. */
-bool mark_leads(const char *text);
+bool name_has_mark(const char *text);
 
 /* What stands between our mark and the digits. */
-const char *role_marker(pdk_role role);
+const char *name_marker(pdk_role role);
 
 /* The digits at the end of a name or path, or NULL if it is no contender's. */
 const char *name_sequence(const char *name);
