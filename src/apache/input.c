@@ -117,6 +117,7 @@ void input_close(struct input *input)
 
 int input_peek(struct input *input, size_t count, struct slice *ahead, struct error *err)
 {
+    *ahead = SLICE_NULL;
     while (input->plain.len - input->position < count && !input->ended) {
         buf_drop_front(&input->plain, input->position);
         input->position = 0;

@@ -102,8 +102,9 @@ static const char *fault_in_place(const struct state *state, const struct branch
         return name.data && name.len == 0 && stored->kind == STATE_PERSISTENT ? NULL
                                                                               : "the root is not first";
     }
-    const char *fault = tree_fault(state, above ? above->node : NULL, name, stored);
-    return fault == NULL && tree_child(state, above->node, name) ? "it comes twice" : fault;
+    const struct node *parent = above ? above->node : NULL;
+    return parent && tree_child(state, parent, name) ? "it comes twice"
+                                                     : tree_fault(state, parent, name, stored);
 }
 
 struct node_head {

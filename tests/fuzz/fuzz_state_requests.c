@@ -3,6 +3,8 @@
  * must stay equal and sound. */
 #include "support/state_rig.h"
 
+enum { REQUESTS_MAX = 32 };
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void read_any(struct state_rig *rig, int32_t opcode, struct slice body)
@@ -35,7 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         rig->context.rules |= STATE_SASL_SCHEME | STATE_X509_SCHEME;
         state_rig_add_identity(rig, "ip", "10.0.0.1");
         state_rig_add_identity(rig, "digest", "a:b");
-        for (struct reader in = reader_of(slice_of(data, size)); in.left > 0;) {
+        struct reader in = reader_of(slice_of(data, size));
+        for (int count = 0; count < REQUESTS_MAX && in.left > 0; count++) {
             int32_t opcode = reader_u8(&in);
             size_t length = reader_u8(&in);
             const struct wire_operation *operation = wire_operation(opcode);

@@ -3,6 +3,7 @@
 #include "apache/listing.h"
 #include "base/random.h"
 #include "state/import.h"
+#include "support/apache_seen.h"
 #include "support/expect.h"
 #include "support/state_rig.h"
 #include "support/whole_file.h"
@@ -136,55 +137,10 @@ static void expect_refusal(const char *words)
     expect_words(err.text, words);
 }
 
-static void put_hex(struct buf *line, struct slice bytes)
-{
-    buf_put_u8(line, ' ');
-    for (size_t i = 0; i < bytes.len; i++) {
-        buf_printf(line, "%02x", bytes.data[i]);
-    }
-}
-
-static void expect_line(size_t *count, struct buf *line)
-{
-    buf_printf(line, "\n");
-    expect_words((char *)seen.data, (char *)line->data);
-    buf_free(line);
-    ++*count;
-}
-
-static bool expect_node_seen(void *count, const struct state_node *node)
-{
-    if (!slice_is(node->path, "/zookeeper/config")) {
-        struct buf line = {0}, reply = {0};
-        buf_put_sized(&reply, node->data);
-        wire_put_stat(&reply, &node->stat);
-        buf_put_slice(&line, node->path);
-        put_hex(&line, buf_slice(&reply));
-        put_hex(&line, node->acl);
-        expect_line(count, &line);
-        buf_free(&reply);
-    }
-    return true;
-}
-
-static void expect_session_seen(void *count, const struct state_session *session)
-{
-    struct buf line = {0};
-    buf_printf(&line, "session %" PRIx64 " %d", (uint64_t)session->id, session->timeout_ms);
-    put_hex(&line, slice_of(session->password, sizeof session->password));
-    expect_line(count, &line);
-}
-
 static void expect_what_clients_saw(void)
 {
     struct state *state = must_read();
-    size_t count = 0, lines = 0;
-    state_each_node(state, TEXT("/"), expect_node_seen, &count);
-    state_each_session(state, expect_session_seen, &count);
-    for (size_t i = 0; i < seen.len; i++) {
-        lines += seen.data[i] == '\n';
-    }
-    assert_int_equal(count, lines);
+    expect_as_seen(state, (char *)seen.data);
     assert_int_equal(state_zxid(state), history.last_zxid);
     state_free(state);
 }

@@ -109,6 +109,36 @@ static void a_snapshot_is_exact_and_a_replica_goes_on_alike_from_it(void **unuse
     }
 }
 
+static void the_walk_goes_on_when_the_node_that_it_is_under_is_deleted(void **unused)
+{
+    (void)unused;
+    static const char *const paths[] = {"/a", "/a/a", "/a/b", "/b", "/b/a", "/b/b", "/c", "/c/a"};
+    enum { DELETED = 6 };
+    for (int slices = 0, more = true; more; slices++) {
+        struct state_rig *rig = state_rig_new();
+        for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
+            state_rig_create(rig, paths[i], "", WIRE_PERSISTENT);
+        }
+        uint64_t digest = state_digest(rig->state);
+        struct buf snapshot = {0};
+        state_snapshot_begin(rig->state);
+        for (int i = 0; i < slices && more; i++) {
+            more = state_snapshot_next(rig->state, 1, &snapshot);
+        }
+        for (size_t i = DELETED; i > 0; i--) {
+            struct wire_request request = {.opcode = WIRE_DELETE, .path = TEXT(paths[i - 1])};
+            assert_int_equal(state_rig_call(rig, request), WIRE_OK);
+        }
+        while (more && state_snapshot_next(rig->state, 1, &snapshot)) {
+        }
+        struct state *state = state_load(buf_slice(&snapshot), &(struct error){0});
+        assert_true(state && state_digest(state) == digest);
+        state_free(state);
+        buf_free(&snapshot);
+        state_rig_free(rig);
+    }
+}
+
 static struct buf small_snapshot(void)
 {
     uint64_t seed = 3;
@@ -213,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_snapshot_is_exact_and_a_replica_goes_on_alike_from_it),
+        cmocka_unit_test(the_walk_goes_on_when_the_node_that_it_is_under_is_deleted),
         cmocka_unit_test(no_cut_or_changed_byte_gives_another_state),
         cmocka_unit_test(the_sample_of_version_1_loads),
         cmocka_unit_test(nothing_recurses_on_depth),
