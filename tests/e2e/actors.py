@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import pytest
 from kazoo.client import KazooClient
+from kazoo.exceptions import NoNodeError
 
 from harness import free_port, wait_until
 from harness.proxy import Proxy
@@ -235,13 +236,18 @@ def observer(any_server):
 
 def contenders(observer, path):
     """The ephemeral nodes at and below a path."""
-    stat = observer.exists(path)
-    if not stat or stat.ephemeralOwner:
-        return [path] if stat else []
-    below = [node for name in observer.get_children(path) for node in contenders(observer, f"{path}/{name}")]
+    try:
+        names, stat = observer.get_children(path, include_data=True)
+    except NoNodeError:
+        return []
+    if stat.ephemeralOwner:
+        return [path]
+    below = [node for name in names for node in contenders(observer, f"{path}/{name}")]
     return sorted(below, key=lambda node: node[-10:])
 
 
 def await_contenders(observer, path, count):
-    wait_until(lambda: len(contenders(observer, path)) == count, f"{count} nodes under {path}")
-    return contenders(observer, path)
+    def look():
+        found = contenders(observer, path)
+        return len(found) == count and [found]
+    return wait_until(look, f"{count} nodes under {path}")[0]

@@ -277,6 +277,7 @@ def test_threads_that_time_out_at_random_exclude_each_other(stage, observer, uni
     await_contenders(observer, unique_path, 0)
 
 
+@pytest.mark.parametrize("kind", ["paddock"], indirect=True)
 def test_any_allocation_may_fail(stage, observer, unique_path):
     actor = stage.actor()
     actor("session")

@@ -248,8 +248,9 @@ def test_a_callback_can_wait_for_a_lock(stage, observer, unique_path):
 
 
 def test_closing_releases_even_in_a_namespace_that_is_closed_too(stage, observer, unique_path):
+    observer.create(unique_path)
     assert stage.actor().one("lock_in_namespace", unique_path, "/lock").startswith("/lock/_c_")
-    assert observer.exists(unique_path)
+    assert observer.exists(unique_path).cversion > 0
     await_contenders(observer, unique_path, 0)
 
 
