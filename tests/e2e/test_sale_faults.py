@@ -14,7 +14,6 @@ from harness.sale import read_reply
 from harness.stores import Redis
 
 pytest_plugins = ["sale_fixtures"]
-pytestmark = pytest.mark.asan
 
 on_sqlite = pytest.mark.parametrize("sale_store", ["sqlite"], indirect=True)
 on_servers = pytest.mark.parametrize("sale_store", ["mariadb", "redis"], indirect=True)
@@ -88,6 +87,7 @@ def test_a_holder_frozen_past_its_session_sells_nothing_twice(shop, sale_store, 
     assert (sorted(sale_store.orders(11).values()), sale_store.stock(11)) == (["other", "sleeper"], 0)
 
 
+@pytest.mark.asan
 def test_a_holder_overtaken_through_the_other_lock_retries_with_both(shop, sale_store, sale_locks):
     shop.stock(10, 5)
     fair, simple = shop.serve(*PATIENT), shop.serve("--lock", "simple", *PATIENT)
@@ -106,6 +106,7 @@ def test_a_holder_overtaken_through_the_other_lock_retries_with_both(shop, sale_
 
 @on_servers
 @pytest.mark.parametrize("fault, key", [("reply", None), ("reply", "k"), ("request", None)])
+@pytest.mark.asan
 def test_a_lost_commit_is_settled(shop, sale_store, fault, key):
     shop.stock(12, 1 if key else 2)
     link = shop.enter_context(Link(sale_store, fault))
@@ -115,6 +116,7 @@ def test_a_lost_commit_is_settled(shop, sale_store, fault, key):
 
 
 @on_servers
+@pytest.mark.asan
 def test_a_commit_that_cannot_be_settled_is_not_called_a_refusal(shop, sale_store):
     shop.stock(13, 5)
     link = shop.enter_context(Link(sale_store, "reply", then_down=True))
@@ -142,6 +144,7 @@ def test_a_commit_that_arrives_after_the_refusal_does_not_land(shop, sale_store)
 
 
 @on_servers
+@pytest.mark.asan
 def test_a_store_that_hangs_gives_503_and_one_that_restarts_is_reopened(shop, sale_store):
     shop.stock(15, 50)
     hasty, patient = shop.serve("--wait-ms", 300), shop.serve(*PATIENT)
@@ -173,6 +176,7 @@ def test_a_locked_sqlite_file_gives_503(shop, sale_store):
 
 
 @on_sqlite
+@pytest.mark.asan
 def test_a_full_queue_and_a_wait_that_runs_out_buy_nothing(shop, sale_store, sale_locks):
     shop.stock(17, 5)
     instance = shop.serve("--queue", 1, "--wait-ms", 1000)
@@ -188,6 +192,7 @@ def test_a_full_queue_and_a_wait_that_runs_out_buy_nothing(shop, sale_store, sal
 
 
 @on_sqlite
+@pytest.mark.asan
 def test_sigterm_finishes_what_is_in_hand(shop, sale_store, sale_locks):
     shop.stock(18, 50)
     instance = shop.serve(*PATIENT)
@@ -208,6 +213,7 @@ def test_sigterm_finishes_what_is_in_hand(shop, sale_store, sale_locks):
     assert len(sale_store.orders(18)) == 5 and sale_locks.queue(18) == []
 
 
+@pytest.mark.asan
 def test_a_replaced_ensemble_is_named_and_the_tokens_can_be_reset(shop, sale_store):
     shop.stock(19, 5)
     instance = shop.serve()
