@@ -22,6 +22,24 @@ static void change_roster(struct cluster *cluster, struct seat seat, bool remove
     }
 }
 
+/* A voter that is still joining needs a majority without it to finish. */
+static bool can_be_counted_on(const struct cluster *cluster, uint64_t id)
+{
+    return id == own_id(cluster) ||
+           (peer_answers(cluster, id) && peer_find(cluster, id)->status.phase == PHASE_MEMBER);
+}
+
+static bool has_majority_without(const struct cluster *cluster, uint64_t id)
+{
+    struct roster rest = *current_roster(cluster);
+    size_t counted = 0;
+    roster_remove(&rest, id);
+    for (size_t i = 0; i < rest.count; i++) {
+        counted += rest.seats[i].votes && can_be_counted_on(cluster, rest.seats[i].id);
+    }
+    return counted >= roster_majority(&rest);
+}
+
 /* Every new voter must answer, and a majority of the target must. */
 static bool is_reachable(const struct cluster *cluster, const struct roster *target)
 {
@@ -73,7 +91,7 @@ static bool add_and_promote(struct cluster *cluster, const struct roster *target
     return false;
 }
 
-/* Those that do not answer go first, so that every roster on the way has a live majority. */
+/* Those that cannot be counted on go first, so that every roster on the way has a live majority. */
 static bool remove_surplus(struct cluster *cluster, const struct roster *target)
 {
     const struct roster *roster = current_roster(cluster);
@@ -82,9 +100,12 @@ static bool remove_surplus(struct cluster *cluster, const struct roster *target)
         const struct seat *seat = &roster->seats[i];
         bool surplus = seat->votes ? !roster_votes(target, seat->id) : roster_find(target, seat->id) == NULL;
         if (surplus &&
-            (chosen == NULL || chosen->id == own_id(cluster) || !peer_answers(cluster, seat->id))) {
+            (chosen == NULL || chosen->id == own_id(cluster) || !can_be_counted_on(cluster, seat->id))) {
             chosen = seat;
         }
+    }
+    if (chosen && !has_majority_without(cluster, chosen->id)) {
+        return true;
     }
     if (chosen && chosen->id == own_id(cluster)) {
         (void)election_hand_over(cluster, target, "this server is leaving the voters");
