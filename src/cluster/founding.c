@@ -136,6 +136,9 @@ static void finish_joining(struct cluster *cluster)
         return;
     }
     const struct roster *roster = current_roster(cluster);
+    if (roster_find(roster, own_id(cluster)) == NULL) {
+        return; /* The reconfig that brought it in was undone, and it waits for the next. */
+    }
     bool reconfigured = cluster->machine->reconfig || state_stored_config(cluster->machine->state).data;
     if (!reconfigured && roster_hash(roster) != cluster->meta.configured_hash) {
         cluster_fail(cluster,
