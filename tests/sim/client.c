@@ -206,9 +206,6 @@ static void take_handshake(struct client *client, struct reader in)
     client->session_id = answer.session_id;
     client->read_only = answer.read_only;
     memcpy(client->password, answer.password.data, sizeof client->password);
-    if (resumed && client->id == 0) {
-        world->plan->reconfig_open = false; /* What it asked on an earlier connection is now refused. */
-    }
     workload_connected(client);
 }
 
@@ -268,15 +265,23 @@ void client_receive(struct client *client, struct slice bytes)
     }
 }
 
+/* A session of six seconds keeps its connection through any one failover, and a short one is soon lost. */
+static int32_t choose_timeout_ms(struct world *world)
+{
+    if (world->plan->is_drill) {
+        return 6000;
+    }
+    return (int32_t)(world->plan->theme == THEME_SESSIONS ? world_between(world, 1500, 3000)
+                                                          : world_between(world, 3000, 6000));
+}
+
 struct client *client_new(struct world *world, size_t id)
 {
-    static const int32_t timeouts_ms[] = {3000, 3000, 4000, 6000};
     struct client *client = must_zalloc(sizeof *client);
     client->world = world;
     client->id = id;
-    client->timeout_ms =
-        world->plan->is_drill ? 6000 : timeouts_ms[world_between(world, 0, ARRAY_COUNT(timeouts_ms) - 1)];
-    client->accepts_read_only = id > 0 && world_one_in(world, 2);
+    client->timeout_ms = choose_timeout_ms(world);
+    client->accepts_read_only = world_one_in(world, 2);
     client->next_server = world_between(world, 0, SERVERS_MAX - 1);
     disconnect(client);
     workload_begin(client);

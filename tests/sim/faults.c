@@ -1,9 +1,10 @@
-/* The faults of a rough run. Each seed uses only some kinds, since all at once would mostly keep the ensemble
- * down, where little can go wrong. */
+/* The faults of a rough run. Each seed uses most kinds of one theme and a few others, since all at once would
+ * mostly keep the ensemble down, where little can go wrong. */
 #include "client.h"
 #include "network.h"
 #include "plan.h"
 #include "socket.h"
+#include "witness.h"
 
 #include <errno.h>
 
@@ -176,8 +177,16 @@ static void wipe_and_turn(struct world *world, const struct event *event)
     }
 }
 
-/* A leader sleeps through its successor's election. It wakes to find only a server that has forgotten that.
- */
+/* A leader sleeps through its successor's election, and wakes with nobody to tell it. */
+static void wake_alone(struct server *sleeper)
+{
+    uint64_t pause_us = world_between(sleeper->world, SECOND, 2 * SECOND);
+    faults_isolate(sleeper, sleeper->world->now_us + pause_us + SECOND, true);
+    count(sleeper, COUNT_PAUSES);
+    server_pause(sleeper, pause_us);
+}
+
+/* As above, but it finds one server, which has forgotten that election. */
 static void wake_among_amnesiacs(struct server *sleeper)
 {
     struct world *world = sleeper->world;
@@ -283,37 +292,56 @@ static void ambush_next_leader(struct server *server)
     (world_one_in(server->world, 2) ? isolate : cut_power)(server);
 }
 
+static void strike_soon(struct world *world, struct server *server, uint64_t within_writes);
+
+static void reconfigure_under_fire(struct server *server)
+{
+    int64_t asker = server->world->plan->reconfig_session;
+    operator_reconfigure(server);
+    if (server->world->plan->reconfig_session != asker) {
+        for (size_t id = 0; id < SERVERS_MAX; id++) {
+            if (server->world->servers[id]->cluster && world_one_in(server->world, 4)) {
+                crash_in_mid_job(server->world->servers[id]);
+            }
+        }
+        strike_soon(server->world, NULL, 4);
+        strike_soon(server->world, NULL, 8);
+    }
+}
+
 static const struct fault {
+    enum theme theme;
     const char *name;
     void (*strike)(struct server *server);
 } faults[] = {
-    {"kill", kill_process},
-    {"power cut", cut_power},
-    {"blackout", cut_all_power},
-    {"crash in a disk job", crash_in_mid_job},
-    {"graceful stop", stop},
-    {"pause", pause_process},
-    {"clock jump", jump_clock},
-    {"slow disk", slow_disk},
-    {"hung disk", hang_disk},
-    {"full disk", fill_disk},
-    {"failed sync", fail_sync},
-    {"damaged snapshot", damage_snapshot},
-    {"isolation", isolate},
-    {"partition", partition},
-    {"trouble for the next leader", ambush_next_leader},
-    {"link resets", reset_links},
-    {"storm", storm},
-    {"muted client", mute_client},
-    {"stranded client", strand_client},
-    {"moved client", move_client},
-    {"restarted client", restart_client},
-    {"wipe", operator_wipe},
-    {"wipe behind a sleeper's back", wake_among_amnesiacs},
-    {"reconfig", operator_reconfigure},
-    {"reconfig", operator_reconfigure},
-    {"retirement", operator_retire},
-    {"refounding", operator_refound},
+    {THEME_PROCESSES, "kill", kill_process},
+    {THEME_PROCESSES, "power cut", cut_power},
+    {THEME_PROCESSES, "blackout", cut_all_power},
+    {THEME_PROCESSES, "graceful stop", stop},
+    {THEME_PROCESSES, "pause", pause_process},
+    {THEME_PROCESSES, "trouble for the next leaders", ambush_next_leader},
+    {THEME_DISKS, "crash in a disk job", crash_in_mid_job},
+    {THEME_DISKS, "slow disk", slow_disk},
+    {THEME_DISKS, "hung disk", hang_disk},
+    {THEME_DISKS, "full disk", fill_disk},
+    {THEME_DISKS, "failed sync", fail_sync},
+    {THEME_DISKS, "damaged snapshot", damage_snapshot},
+    {THEME_NETWORK, "isolation", isolate},
+    {THEME_NETWORK, "isolated sleeper", wake_alone},
+    {THEME_NETWORK, "partition", partition},
+    {THEME_NETWORK, "link resets", reset_links},
+    {THEME_NETWORK, "storm", storm},
+    {THEME_SESSIONS, "muted client", mute_client},
+    {THEME_SESSIONS, "stranded client", strand_client},
+    {THEME_SESSIONS, "moved client", move_client},
+    {THEME_SESSIONS, "restarted client", restart_client},
+    {THEME_SESSIONS, "clock jump", jump_clock},
+    {THEME_OPERATOR, "wipe", operator_wipe},
+    {THEME_OPERATOR, "wipe behind a sleeper's back", wake_among_amnesiacs},
+    {THEME_OPERATOR, "reconfig", operator_reconfigure},
+    {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire},
+    {THEME_OPERATOR, "retirement", operator_retire},
+    {THEME_OPERATOR, "refounding", operator_refound},
 };
 
 static void strike(struct world *world, const struct event *event)
@@ -334,13 +362,13 @@ static uint64_t write_time_us(const struct plan *plan)
     return 4 * plan->latency_us + 2 * plan->sync_us + MS;
 }
 
-static void strike_soon(struct world *world, struct server *server)
+static void strike_soon(struct world *world, struct server *server, uint64_t within_writes)
 {
     uint64_t kind;
     do {
         kind = world_between(world, 0, ARRAY_COUNT(faults) - 1);
     } while (!(world->plan->fault_kinds >> kind & 1));
-    world_after(world, world_between(world, 0, write_time_us(world->plan)),
+    world_after(world, world_between(world, 0, within_writes * write_time_us(world->plan)),
                 (struct event){strike, server, .number = kind});
 }
 
@@ -349,41 +377,69 @@ void faults_note_leader(struct server *leader)
     struct world *world = leader->world;
     if (world->plan->ambushes > 0) {
         world->plan->ambushes--;
-        strike_soon(world, world_one_in(world, 4) ? NULL : leader);
+        strike_soon(world, world_one_in(world, 4) ? NULL : leader, 1);
     }
 }
 
+static void plan_fault(struct world *world, const struct event *event);
+
+/* Goes on once the zxid has passed the event's number. */
+static void await_write(struct world *world, const struct event *event)
+{
+    uint64_t zxid = (uint64_t)state_zxid(witness_machine(world)->state);
+    if (zxid > event->number || world->now_us >= world->plan->faults_until_us) {
+        plan_fault(world, event);
+    } else {
+        workload_burst(world->clients[0]);
+        world_after(world, 100 * MS, (struct event){await_write, .number = MIN(zxid, event->number)});
+    }
+}
+
+static void end_lull(struct world *world, const struct event *event)
+{
+    (void)event;
+    await_write(world, &(struct event){.number = (uint64_t)state_zxid(witness_machine(world)->state)});
+}
+
 /* Clients are stirred first, so that the fault finds requests at every stage. Faults come in clusters, so
- * that they also strike the recovery from another. */
+ * that they also strike the recovery from another. Between clusters, most runs let a write through. */
 static void plan_fault(struct world *world, const struct event *event)
 {
+    (void)event;
     const struct plan *plan = world->plan;
     if (world->now_us >= plan->faults_until_us) {
         plan_end_faults(world);
         return;
     }
-
     for (size_t i = 0; i < world->client_count; i++) {
         if (world_one_in(world, 2)) {
             workload_burst(world->clients[i]);
         }
     }
-    strike_soon(world, NULL);
-    uint64_t write_us = write_time_us(plan);
-    world_after(world,
-                world_one_in(world, 3) ? world_spread(world, write_us / 4, 20 * write_us)
-                                       : world_between(world, 0, plan->fault_gap_us),
-                *event);
+    strike_soon(world, NULL, 1);
+    if (world_one_in(world, 3)) {
+        world_after(world, world_spread(world, write_time_us(plan) / 4, 20 * write_time_us(plan)),
+                    (struct event){.happen = plan_fault});
+    } else {
+        world_after(world, world_between(world, 0, plan->fault_gap_us),
+                    (struct event){.happen = plan->relentless ? plan_fault : end_lull});
+    }
 }
 
 void faults_begin(struct world *world)
 {
     struct plan *plan = world->plan;
-    for (uint64_t kinds = world_spread(world, 2, 24); kinds > 0; kinds--) {
+    for (size_t kind = 0; kind < ARRAY_COUNT(faults); kind++) {
+        plan->fault_kinds |= (uint64_t)(faults[kind].theme == plan->theme && !world_one_in(world, 3)) << kind;
+    }
+    for (uint64_t kinds = world_spread(world, 1, plan->theme == THEME_SESSIONS ? 3 : 15); kinds > 0;
+         kinds--) {
         plan->fault_kinds |= UINT64_C(1) << world_between(world, 0, ARRAY_COUNT(faults) - 1);
     }
     plan->ambushes = world_one_in(world, 4);
-    plan->fault_gap_us = world_spread(world, 400 * MS, 3 * SECOND);
+    plan->relentless = world_one_in(world, 4);
+    plan->fault_gap_us =
+        plan->theme == THEME_SESSIONS ? 4 * SECOND : world_spread(world, 200 * MS, 2 * SECOND);
     world_after(world, world_between(world, 0, 2 * SECOND), (struct event){.happen = plan_fault});
 }
 

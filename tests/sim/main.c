@@ -10,36 +10,39 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, SEED_SECONDS_MAX = 120 };
+enum { EXIT_USAGE = 2, FAILURES_MAX = 20, SEED_SECONDS_MAX = 120 };
 
 static const char usage[] =
-    "Usage: paddock-sim --seeds FIRST[-LAST] [--trace] [--twice] [--failures COUNT]\n"
+    "Usage: paddock-sim --seeds FIRST[-LAST] [--trace] [--twice] [--until PROMISE]\n"
     "Runs Paddock's servers and clients over a simulated network, clocks and disks, with faults.\n\n"
     "  --seeds     the runs to make; a seed always gives the same run\n"
     "  --trace     print all that happens\n"
     "  --twice     run each seed again, and fail if the two runs differ\n"
-    "  --failures  stop after this many seeds have failed (default 10)\n";
+    "  --until     succeed as soon as a seed breaks this promise, and fail if none does\n\n"
+    "It gives up after 20 seeds have failed.\n";
 
 struct options {
-    uint64_t first, last, failures_max;
+    uint64_t first, last;
+    const char *until;
     bool trace, twice;
 };
 
 /* In memory that is shared with the child. */
 struct tally {
     uint64_t next_seed;
-    uint64_t counters[COUNTER_KINDS];
+    struct outcomes outcomes;
 };
 
 static void run_seeds(const struct options *options, struct tally *tally)
 {
     while (tally->next_seed <= options->last) {
         uint64_t seed = tally->next_seed++;
-        uint64_t ignored[COUNTER_KINDS] = {0};
+        struct outcomes ignored = {0};
         (void)alarm(options->trace ? 0 : SEED_SECONDS_MAX);
-        uint64_t fingerprint = plan_run_seed(seed, options->trace, tally->counters);
-        if (options->twice && plan_run_seed(seed, false, ignored) != fingerprint) {
-            world_fail(&(struct world){.seed = seed}, "exact replay", "its two runs differ");
+        uint64_t fingerprint = plan_run_seed(seed, options->trace, &tally->outcomes);
+        if (options->twice && plan_run_seed(seed, false, &ignored) != fingerprint) {
+            world_fail(&(struct world){.seed = seed, .broken_promise = tally->outcomes.broken_promise},
+                       "exact replay", "its two runs differ");
         }
     }
 }
@@ -73,7 +76,7 @@ static bool parse_number(const char *text, char **end, uint64_t *number)
 static bool parse_options(int argc, char **argv, struct options *options)
 {
     static const struct option known[] = {{"seeds", required_argument, NULL, 's'},
-                                          {"failures", required_argument, NULL, 'f'},
+                                          {"until", required_argument, NULL, 'u'},
                                           {"trace", no_argument, NULL, 't'},
                                           {"twice", no_argument, NULL, '2'},
                                           {0}};
@@ -84,8 +87,8 @@ static bool parse_options(int argc, char **argv, struct options *options)
             valid = parse_number(optarg, &end, &options->first);
             options->last = options->first;
             valid = valid && (*end != '-' || parse_number(end + 1, &end, &options->last));
-        } else if (option == 'f') {
-            valid = parse_number(optarg, &end, &options->failures_max);
+        } else if (option == 'u') {
+            options->until = optarg;
         }
         options->trace |= option == 't';
         options->twice |= option == '2';
@@ -99,13 +102,13 @@ static void print_counters(const struct tally *tally)
 #define COUNTER_TEXT(name, text) text,
     static const char *const texts[] = {COUNTERS(COUNTER_TEXT)};
     for (size_t i = 0; i < COUNTER_KINDS; i++) {
-        printf("%10" PRIu64 " %s\n", tally->counters[i], texts[i]);
+        printf("%10" PRIu64 " %s\n", tally->outcomes.counters[i], texts[i]);
     }
 }
 
 int main(int argc, char **argv)
 {
-    struct options options = {.failures_max = 10};
+    struct options options = {0};
     if (!parse_options(argc, argv, &options)) {
         (void)fputs(usage, stderr);
         return EXIT_USAGE;
@@ -115,13 +118,16 @@ int main(int argc, char **argv)
     ASSERT(tally != MAP_FAILED);
     tally->next_seed = options.first;
     uint64_t failures = 0;
-    while (tally->next_seed <= options.last && failures < options.failures_max) {
+    while (tally->next_seed <= options.last && failures < FAILURES_MAX) {
         failures += !run_child(&options, tally);
+        if (options.until && strcmp(options.until, tally->outcomes.broken_promise) == 0) {
+            return EXIT_SUCCESS;
+        }
     }
     struct rusage used;
     (void)getrusage(RUSAGE_CHILDREN, &used);
     print_counters(tally);
     printf("%" PRIu64 " seeds in %ld s of CPU time: %" PRIu64 " failed\n", tally->next_seed - options.first,
            used.ru_utime.tv_sec + used.ru_stime.tv_sec, failures);
-    return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return failures == 0 && !options.until ? EXIT_SUCCESS : EXIT_FAILURE;
 }

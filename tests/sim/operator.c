@@ -36,7 +36,7 @@ void operator_members(const struct world *world, struct members *members)
 
 static bool is_changing(const struct world *world)
 {
-    return world->plan->reconfig_open || witness_machine(world)->reconfig;
+    return world->plan->reconfig_session != 0 || witness_machine(world)->reconfig;
 }
 
 static bool are_whole(const struct world *world, const struct roster *roster)
@@ -104,7 +104,7 @@ static void change_one(struct server *server, const struct members *before, stru
 void operator_reconfigure(struct server *server)
 {
     struct world *world = server->world;
-    struct client *client = world->clients[0];
+    struct client *client = world->clients[world_between(world, 0, world->client_count - 1)];
     if (world->plan->options.standalone || is_changing(world) || !client_can_ask(client)) {
         return;
     }
@@ -124,9 +124,16 @@ void operator_reconfigure(struct server *server)
         bring_in(world->servers[target.all[i].id], &before, target.all[i].observer);
     }
     TRACE(world, "asking for the members %s", roster_describe(&to).text);
-    world->plan->reconfig_open = true;
+    world->plan->reconfig_session = client->session_id;
     world->plan->reconfig_target = to;
     workload_reconfigure(client, &target);
+}
+
+void operator_note_session(struct world *world, int64_t session_id)
+{
+    if (world->plan->reconfig_session == session_id) {
+        world->plan->reconfig_session = 0;
+    }
 }
 
 void operator_retire(struct server *server)

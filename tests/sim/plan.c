@@ -27,6 +27,7 @@ static void choose_members(struct world *world, struct plan *plan)
 static void choose_settings(struct world *world, struct plan *plan)
 {
     plan->is_drill = world_one_in(world, 8);
+    plan->theme = (enum theme)world_between(world, 0, THEMES - 1);
     plan->awaits_expiry = world_one_in(world, 4);
     plan->options = cluster_default_options();
     plan->options.rules = STATE_RECONFIG | STATE_SKIP_ACL | STATE_EXTENDED_TYPES;
@@ -35,7 +36,7 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->options.snapshots_kept = world_between(world, 2, 3);
     plan->options.catch_up_timeout_ms = (uint32_t)world_between(world, 2000, 6000);
     plan->service_options = service_default_options();
-    plan->service_options.session_timeout_ms_min = 3000;
+    plan->service_options.session_timeout_ms_min = 1500;
     plan->service_options.reap_interval_ms = 1000;
     plan->service_options.reconfig_voters_min = 1;
     plan->service_options.read_only_mode = !plan->is_drill && world_one_in(world, 4);
@@ -44,7 +45,7 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->sync_us = world_spread(world, 200, plan->is_drill ? 2 * MS : 30 * MS);
     plan->link_silence_us = plan->is_drill || world_one_in(world, 2) ? 10 * SECOND : 2 * SECOND;
     plan->think_us = world_spread(world, 200 * MS, 3 * SECOND);
-    plan->faults_until_us = world_between(world, 4 * SECOND, 16 * SECOND);
+    plan->faults_until_us = world_between(world, 4 * SECOND, 22 * SECOND);
     choose_members(world, plan);
 }
 
@@ -156,6 +157,8 @@ static void trace_log_line(void *arg, enum log_level level, const char *line)
 static void populate(struct world *world)
 {
     struct plan *plan = world->plan;
+    static const char *const themes[THEMES] = {"mostly processes", "mostly disks", "mostly the network",
+                                               "mostly sessions", "mostly operators"};
     const struct members *members = &plan->options.members;
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         world->servers[id] = server_new(world, id);
@@ -172,16 +175,17 @@ static void populate(struct world *world)
         world->clients[i] = client_new(world, i);
     }
     TRACE(world, "seed %" PRIu64 ": %s, %zu servers, %zu clients", world->seed,
-          plan->is_drill ? "a drill" : "rough", members->count, world->client_count);
+          plan->is_drill ? "a drill" : themes[plan->theme], members->count, world->client_count);
 }
 
-uint64_t plan_run_seed(uint64_t seed, bool tracing, uint64_t *counters)
+uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
 {
     struct plan plan = {0};
     struct world world = {.seed = seed,
                           .random = table_hash_number(seed),
                           .tracing = tracing,
-                          .counters = counters,
+                          .counters = outcomes->counters,
+                          .broken_promise = outcomes->broken_promise,
                           .plan = &plan};
     log_redirect(trace_log_line, &world);
     choose_settings(&world, &plan);

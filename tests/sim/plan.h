@@ -13,6 +13,8 @@ enum stage {
     STAGE_QUIET,    /* clients only ping, and all servers must come to agree */
 };
 
+enum theme { THEME_PROCESSES, THEME_DISKS, THEME_NETWORK, THEME_SESSIONS, THEME_OPERATOR, THEMES };
+
 struct plan {
     enum stage stage;
     uint64_t faults_until_us, deadline_us;
@@ -25,12 +27,13 @@ struct plan {
     uint64_t think_us; /* between a client's bursts of requests, at most */
 
     /* faults.c */
+    enum theme theme;
     uint64_t fault_kinds, fault_gap_us;
     uint64_t ambushes; /* how many more leaders are struck as soon as they are elected */
-    bool prolonged;
+    bool relentless, prolonged;
 
     /* operator.c */
-    bool reconfig_open; /* one was asked for, and may yet be accepted */
+    int64_t reconfig_session; /* has asked for one that may yet be accepted; 0 if none has */
     struct roster reconfig_target;
     bool refounded, founders_need_calm;
 
@@ -41,8 +44,14 @@ struct plan {
     uint64_t drills_left, settle_by_us;
 };
 
+/* What outlives a run, even one that ends the process. */
+struct outcomes {
+    uint64_t counters[COUNTER_KINDS];
+    char broken_promise[PROMISE_BYTES_MAX];
+};
+
 /* Runs one seed, and ends the process if a check fails. Returns the run's fingerprint. */
-uint64_t plan_run_seed(uint64_t seed, bool tracing, uint64_t *counters);
+uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes);
 
 static inline bool plan_is_rough(const struct world *world)
 {
@@ -69,6 +78,8 @@ void operator_provide(struct server *server, const struct members *members);
 void operator_members(const struct world *world, struct members *members);
 void operator_wipe(struct server *server);
 void operator_reconfigure(struct server *server);
+/* Once it is resumed or ended, what it asked before is refused. */
+void operator_note_session(struct world *world, int64_t session_id);
 void operator_retire(struct server *server);
 void operator_refound(struct server *server);
 /* Whether a fault now could let empty servers found an ensemble without the one that has the data. */

@@ -2,7 +2,7 @@
 
 #include "base/table.h"
 #include "client.h"
-#include "server.h"
+#include "plan.h"
 #include "state/inspect.h"
 #include "wire/path.h"
 
@@ -144,6 +144,7 @@ static void note_change(void *arg, const struct state_change *told)
 static void note_session(void *arg, int64_t id, const struct state_session *session)
 {
     struct world *world = arg;
+    operator_note_session(world, id);
     for (size_t i = 0; i < world->client_count && session == NULL; i++) {
         client_note_session_end(world->clients[i], id);
     }

@@ -149,7 +149,9 @@ static void litter(struct client *client)
 
 static void ask_something(struct client *client)
 {
-    uint64_t choice = world_between(client->world, 0, 15);
+    uint64_t choice = client->only_reads && plan_is_rough(client->world)
+                          ? world_between(client->world, 10, 14)
+                          : world_between(client->world, 0, 15);
     if (choice < 7) {
         write_register(client, choice < 2);
     } else if (choice < 13) {
@@ -192,6 +194,7 @@ static void think(struct world *world, const struct event *event)
 void workload_begin(struct client *client)
 {
     client->watches_all_changes = world_one_in(client->world, 2);
+    client->only_reads = client->id > 0 && world_one_in(client->world, 3);
     world_after(client->world, 0, (struct event){think, .subject = client});
 }
 
@@ -238,10 +241,11 @@ static void reconfig_answered(struct client *client, const struct call *call, st
     bool done = reply->header.error == WIRE_OK;
     bool right = done ? roster_hash(&roster) == roster_hash(&world->plan->reconfig_target)
                       : reply->header.error == WIRE_NEW_CONFIG_NO_QUORUM;
-    CHECK(world, right, "reconfig", "it gives %s, and the members are %s",
-          wire_error_name(reply->header.error), roster_describe(&roster).text);
+    CHECK(world, right || world->plan->reconfig_session != client->session_id, "reconfig",
+          "it gives %s, and the members are %s", wire_error_name(reply->header.error),
+          roster_describe(&roster).text);
     world->counters[done ? COUNT_RECONFIGS : COUNT_RECONFIGS_REFUSED]++;
-    world->plan->reconfig_open = false;
+    operator_note_session(world, client->session_id);
 }
 
 void workload_reconfigure(struct client *client, const struct members *target)

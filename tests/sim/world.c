@@ -144,5 +144,6 @@ void world_fail(const struct world *world, const char *promise, const char *form
            (double)world->now_us / SECOND);
     print_line(format, arguments);
     va_end(arguments);
+    (void)snprintf(world->broken_promise, PROMISE_BYTES_MAX, "%s", promise);
     _exit(EXIT_FAILURE);
 }

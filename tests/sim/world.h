@@ -12,7 +12,7 @@
 #define SECOND (1000 * MS)
 #define NEVER UINT64_MAX
 
-enum { SERVERS_MAX = 7, CLIENTS_MAX = 5 };
+enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
 
 /* What is counted over all runs, to show that the faults bite. */
 #define COUNTERS(X)                                                                                          \
@@ -75,6 +75,7 @@ struct world {
     uint64_t fingerprint; /* of all that has happened */
     bool tracing, over;
     uint64_t *counters;
+    char *broken_promise;
     struct agenda *agenda;
 
     struct plan *plan;
