@@ -1,0 +1,207 @@
+"""Torn, damaged, emptied, full and hanging disks, with real processes."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from harness import wait_until
+from harness.wire import OPEN, Client, Err, Mode, Op
+from serving import Load, children, create, fill, logged, metric, refusal
+
+pytestmark = pytest.mark.asan
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a volume")
+
+OFTEN = {"snapCount": 100}
+
+
+def files(server, pattern):
+    return sorted(path for path in (server.data_dir / "paddock").glob(pattern) if path.suffix != ".tmp")
+
+
+def damage(path, marker):
+    content = path.read_bytes()
+    with path.open("r+b") as file:
+        file.seek(content.index(marker))
+        file.write(bytes(len(marker)))
+
+
+def log_with(server, marker):
+    return next(path for path in files(server, "log*") if marker in path.read_bytes())
+
+
+def wipe(server):
+    server.kill()
+    shutil.rmtree(server.data_dir / "paddock")
+
+
+def test_a_torn_last_record_is_cut_off(make_ensemble):
+    ensemble = make_ensemble()
+    server = ensemble.servers[0]
+    client = Client(server.port)
+    create(client, "/whole")
+    create(client, "/torn", b"never reached the platter")
+    server.kill()
+    damage(log_with(server, b"the platter"), b"the platter")
+    ensemble.start()
+    assert children(server, "/") == {"zookeeper", "whole"}
+
+
+def test_earlier_damage_stops_the_server_and_names_the_way_back(make_ensemble):
+    ensemble = make_ensemble(3)
+    server = ensemble.servers[0]
+    with Client(server.port) as client:
+        create(client, "/early", b"rotted since")
+        wait_until(lambda: any(b"rotted since" in path.read_bytes() for path in files(server, "log*")))
+        create(client, "/late", b"a later sync")
+        wait_until(lambda: any(b"a later sync" in path.read_bytes() for path in files(server, "log*")))
+    server.stop()
+    segment = log_with(server, b"rotted since")
+    damage(segment, b"rotted since")
+    status, said = refusal(server)
+    assert status == 3
+    assert str(segment) in said and "offset" in said and "empty this server's data folders" in said
+
+    wipe(server)
+    ensemble.start()
+    assert children(server, "/") == {"zookeeper", "early", "late"}
+
+
+def fill_past_snapshots(server, count):
+    """Write until the server has taken that many more snapshots, and return the names of the new nodes."""
+    goal, names = server.output().count("took a snapshot") + count, set()
+    while server.output().count("took a snapshot") < goal:
+        names.add(name := f"batch-{len(children(server, '/'))}")
+        fill(server, f"/{name}", 100, b"in a snapshot")
+    return names
+
+
+def test_a_damaged_newest_snapshot_falls_back_and_old_ones_are_removed(make_ensemble):
+    ensemble = make_ensemble(1, OFTEN)
+    server = ensemble.servers[0]
+    names = fill_past_snapshots(server, 4)
+    wait_until(lambda: len(files(server, "snapshot*")) == 2, "old snapshots to go")
+    server.stop()
+    damage(files(server, "snapshot*")[-1], b"in a snapshot")
+    ensemble.start()
+    assert "is damaged, so trying what came before it" in server.output()
+    assert all(len(children(server, f"/{name}")) == 100 for name in names)
+
+
+def test_a_server_that_fell_behind_catches_up_from_the_log_on_disk(make_ensemble):
+    ensemble = make_ensemble(3)
+    behind = ensemble.followers()[0]
+    behind.kill()
+    fill(ensemble.leader(), "/missed", 300, bytes(50_000))  # More than the leader keeps in memory.
+    ensemble.start()
+    assert len(children(behind, "/missed")) == 300
+    assert "snapshot" not in behind.output()
+
+
+@pytest.mark.parametrize("wiped", [False, True])
+def test_a_server_that_the_log_no_longer_reaches_gets_a_snapshot(make_ensemble, wiped):
+    ensemble = make_ensemble(3, OFTEN)
+    leader, behind = ensemble.leader(), ensemble.followers()[0]
+    wipe(behind) if wiped else behind.kill()
+    fill(leader, "/big", 40, bytes(100_000))
+    names = fill_past_snapshots(leader, 3)
+    with Load([leader]):
+        ensemble.start()
+    assert "installed the snapshot" in behind.output()
+    behind.kill()
+    ensemble.start()
+    assert children(behind, "/") == {"zookeeper", "big", "load", *names}
+    assert children(behind, "/load") == children(leader, "/load")
+
+
+def test_an_emptied_server_cannot_help_a_stale_one_to_win(make_ensemble):
+    ensemble = make_ensemble(3)
+    leader, (stale, emptied) = ensemble.leader(), ensemble.followers()
+    stale.kill()
+    fill(leader, "/only-on-two", 1)
+    leader.kill()
+    wipe(emptied)
+    stale.start()
+    emptied.start()
+    logged(emptied, "still joining")
+    assert (stale.mode(), emptied.mode()) == ("", "")
+    ensemble.start()
+    assert children(emptied, "/only-on-two") == {"0"}
+
+
+def test_a_server_from_another_ensemble_is_refused(make_ensemble):
+    ours, theirs = make_ensemble(3), make_ensemble(3)
+    fill(theirs.leader(), "/foreign", 1)
+    host, stranger = ours.servers[0], theirs.servers[0]
+    wipe(host)
+    stranger.stop()
+    shutil.copytree(stranger.data_dir / "paddock", host.data_dir / "paddock")
+    host.start()
+    logged(ours.servers[1], "refused server 1")
+    logged(host, "belongs to ensemble")
+    assert host.mode() == ""
+    assert children(ours.servers[1], "/foreign") is None
+
+
+@contextmanager
+def mounted(server, *arguments):
+    """Puts the server's log on a volume of its own."""
+    folder = server.home / "volume"
+    folder.mkdir()
+    subprocess.run(["mount", *arguments, folder], check=True)
+    try:
+        server.configure({"dataLogDir": folder})
+        yield folder
+    finally:
+        server.kill()
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@needs_root
+def test_a_full_disk_acknowledges_nothing_and_recovers_unaided(make_ensemble):
+    ensemble = make_ensemble(start=False)
+    server = ensemble.servers[0]
+    with mounted(server, "-t", "tmpfs", "-o", "size=16m", "tmpfs") as volume:
+        ballast = volume / "ballast"
+        ballast.write_bytes(bytes(10 << 20))
+        ensemble.start()
+        with Client(server.port) as writer, Client(server.port) as reader:
+            writer.send_all((Op.create, f"/{n}", bytes(100_000), OPEN, Mode.persistent) for n in range(10))
+            assert {writer.receive().err for _ in range(10)} == {Err.Ok}
+            acknowledged = 10
+            while True:
+                writer.send(Op.create, f"/{acknowledged}", bytes(100_000), OPEN, Mode.persistent)
+                wait_until(lambda: metric(server, "outstanding_requests") == "0" or "No space" in server.output())
+                if "No space" in server.output():
+                    break
+                assert writer.receive().err == Err.Ok
+                acknowledged += 1
+            assert reader.call(Op.sync, "/").err == Err.Ok
+            assert reader.call(Op.exists, f"/{acknowledged}", False).err == Err.NoNode
+            ballast.unlink()
+            assert writer.receive().err == Err.Ok
+        server.kill()
+        ensemble.start()
+        assert len(children(server, "/")) == acknowledged + 2
+
+
+@needs_root
+def test_a_leader_whose_disk_hangs_hands_over(make_ensemble):
+    ensemble = make_ensemble(3, start=False)
+    *others, hanging = ensemble.servers
+    image = hanging.home / "volume.img"
+    subprocess.run(["mkfs.ext4", "-q", image, "256M"], check=True, stdout=subprocess.DEVNULL)
+    with mounted(hanging, "-o", "loop", image) as volume:
+        ensemble.start()
+        assert ensemble.leader() is hanging
+        with Load(ensemble.servers) as load:
+            subprocess.run(["fsfreeze", "--freeze", volume], check=True)
+            try:
+                wait_until(lambda: "leader" in [server.mode() for server in others], "another leader")
+                load.progress(others)
+            finally:
+                subprocess.run(["fsfreeze", "--unfreeze", volume], check=True)
+            assert load.drops(others) == 0
+            load.progress()

@@ -1,0 +1,105 @@
+"""Clients that misbehave cost bounded memory and harm nobody else."""
+
+import random
+import resource
+import socket
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+
+from harness import HOST, wait_until
+from harness.wire import OPEN, AddWatch, Client, Connection, Err, Mode, Op, encode, frame, pack
+from serving import Load, create, fill, logged, metric
+
+MIB = 1 << 20
+
+
+def peak_rss_mib(server):
+    return int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def test_announced_frames_and_a_deaf_client_stay_under_64_mib(make_ensemble):
+    server = make_ensemble().servers[0]
+    with ExitStack() as stack, Client(server.port) as polite:
+        create(polite, "/big", bytes(1_000_000))
+        for _ in range(500):
+            announcer = Client(server.port)
+            stack.callback(announcer.drop)
+            announcer.write(pack("i", 1_000_000) + b"x")
+        deaf = Client(server.port)
+        stack.callback(deaf.drop)
+        deaf.send_all([(Op.getData, "/big", False)] * 2000)
+        for _ in range(200):
+            assert polite.call(Op.setData, "/big", bytes(1_000_000), -1).err == Err.Ok
+        assert peak_rss_mib(server) < 64
+        assert all(len(deaf.receive().value[0]) == 1_000_000 for _ in range(50))
+        assert peak_rss_mib(server) < 64
+
+
+@pytest.mark.asan
+def test_a_client_that_leaves_its_events_unread_is_closed(make_ensemble):
+    server = make_ensemble().servers[0]
+    deaf, path = Client(server.port), "/" + "x" * 500_000
+    deaf.call(Op.addWatch, "/", AddWatch.recursive)
+    with Client(server.port) as writer:
+        create(writer, path)
+        for _ in range(100):
+            assert writer.call(Op.setData, path, b"", -1).err == Err.Ok
+    logged(server, "bytes of events and replies unread")
+
+
+@pytest.mark.asan
+@pytest.mark.parametrize("limit, settings", [(MIB - 1, {}), (3 * MIB, {"jute.maxbuffer": 3 * MIB})])
+def test_a_request_may_be_as_long_as_the_limit_and_no_longer(make_ensemble, limit, settings):
+    server = make_ensemble(3, settings).followers()[0]
+    client = Client(server.port)
+    room = limit - len(encode(1, Op.create, "/a", b"", OPEN, Mode.persistent))
+    create(client, "/a", bytes(room))
+    client.write(pack("i", limit + 1))
+    assert client.closed_by_server()
+    logged(server, f"a request of {limit + 1} bytes, and the limit (jute.maxbuffer) is {limit}")
+
+
+@pytest.mark.asan
+def test_connections_per_address_are_limited_only_when_set(make_ensemble):
+    server = make_ensemble(1, {"maxClientCnxns": 3}).servers[0]
+    with ExitStack() as stack:
+        def connect():
+            with suppress(ConnectionError):
+                return stack.enter_context(Client(server.port))
+        for _ in range(3):
+            wait_until(connect)  # The probes that saw it start may not be closed yet.
+        assert connect() is None
+    logged(server, "refused a connection from 127.0.0.1: maxClientCnxns is 3")
+
+
+def test_a_flood_past_the_file_limit_harms_no_client(make_ensemble):
+    server = make_ensemble(1, {"snapCount": 100}).servers[0]
+    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (300, 300))
+    with ExitStack() as stack, Client(server.port) as client:
+        for _ in range(400):
+            stack.enter_context(socket.create_connection((HOST, server.port)))
+        logged(server, "out of file descriptors")
+        for number in range(150):
+            create(client, f"/{number}")
+        logged(server, "took a snapshot")
+    wait_until(server.mode)
+    fill(server, "/after", 1)
+
+
+@pytest.mark.asan
+def test_noise_on_the_peer_ports_is_dropped(make_ensemble):
+    ensemble = make_ensemble(3)
+    leader, chance = ensemble.leader(), random.Random(1)
+    noises = [b"GET / HTTP/1.1\r\n\r\n", b"ruok", frame(chance.randbytes(21)), pack("i", -1), chance.randbytes(5000)]
+    with Load(ensemble.servers) as load:
+        for port in (leader.quorum_port, leader.election_port):
+            for noise in noises:
+                with closing((connection := Connection(port)).socket):
+                    connection.write(noise)
+                    assert connection.closed_by_server()
+        load.progress()
+        assert load.drops(ensemble.servers) == 0
+    assert ensemble.leader() is leader
+    assert metric(leader, "looking_count") == "1"

@@ -1,0 +1,199 @@
+"""Observers, reconfig, edited server lines, and forcing a new ensemble."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import HOST, wait_until
+from harness.wire import Change, Client, Err, Mode, Op, digest
+from serving import Load, children, create, fill, logged, refusal
+
+pytestmark = pytest.mark.asan
+
+RECONFIG = {"reconfigEnabled": "true", "DigestAuthenticationProvider.superDigest": digest("super:secret")}
+
+
+def line(server, role="participant"):
+    return f"server.{server.myid}={server.peer_address}:{role};{HOST}:{server.port}"
+
+
+def list_only(servers, members):
+    """Give these servers the lines of `members` and no others."""
+    for server in servers:
+        server.configure({key: None for key in server.settings if key.startswith("server.")})
+        server.configure(dict(line(member).split("=") for member in members))
+
+
+def start_first(ensemble, count):
+    founders = ensemble.servers[:count]
+    list_only(founders, founders)
+    for server in founders:
+        server.start()
+    ensemble.wait_serving()
+    return founders
+
+
+def reconfig(server, joining=None, leaving=None, members=None, version=-1):
+    with Client(server.port) as client:
+        client.socket.settimeout(60)
+        client.call(Op.auth, 0, "digest", b"super:secret")
+        return client.call(Op.reconfig, joining, leaving, members, version)
+
+
+def config_lines(server):
+    with Client(server.port) as client:
+        return client.pipeline([(Op.sync, "/"), (Op.getData, "/zookeeper/config", False)])[1].value[0].decode().split("\n")
+
+
+def test_an_observer_serves_and_is_not_needed_for_a_quorum(make_ensemble):
+    ensemble = make_ensemble(4, start=False)
+    *voters, observer = ensemble.servers
+    for server in ensemble.servers:
+        server.configure({"server.4": f"{observer.peer_address}:observer"})
+    ensemble.start()
+    assert observer.mode() == "observer"
+    with Load([observer]) as load:
+        ensemble.leader().kill()
+        load.progress()
+        assert load.drops([observer]) == 0
+    observer.kill()
+    fill(ensemble.leader(), "/two-of-three", 1)
+
+
+def test_reconfig_grows_and_shrinks_under_load_and_outlasts_restarts(make_ensemble):
+    ensemble = make_ensemble(5, RECONFIG, start=False)
+    first, second, third, fourth, fifth = ensemble.servers
+    start_first(ensemble, 3)
+    assert config_lines(first)[-1] == "version=100000000"
+    fourth.start()
+    fifth.start()
+    with Load([first, second]) as load, Client(second.port) as watcher:
+        watcher.call(Op.getData, "/zookeeper/config", True)
+        reply = reconfig(first, joining=f"{line(fourth)},{line(fifth)}", version=1 << 32)
+        assert reply.err == Err.Ok
+        expected = [*map(line, ensemble.servers), f"version={reply.value[1].mzxid:x}"]
+        assert reply.value[0].decode().split("\n") == expected == config_lines(fifth)
+        assert watcher.read_event().type == Change.NodeDataChanged
+
+        assert ensemble.leader() is third
+        assert reconfig(third, joining=line(fourth, "observer"), leaving="3").err == Err.Ok
+        load.progress()
+        assert load.drops([first, second]) == 0
+    wait_until(lambda: third.mode() == "", "the removed server to stop serving")
+
+    for server in ensemble.servers:
+        server.kill()
+    for server in (first, fourth, fifth):  # Two of the three voters that are left, and the observer.
+        server.start()
+    ensemble.wait_serving()
+    assert fourth.mode() == "observer"
+    assert config_lines(fourth)[:-1] == [line(first), line(second), line(fourth, "observer"), line(fifth)]
+
+
+def test_an_ensemble_of_one_grows_and_shrinks_back(make_ensemble):
+    ensemble = make_ensemble(2, {**RECONFIG, "standaloneEnabled": "false"}, start=False)
+    first, second = ensemble.servers
+    start_first(ensemble, 1)
+    fill(first, "/kept", 2)
+    second.start()
+    assert reconfig(first, joining=line(second)).err == Err.Ok
+    assert reconfig(second, members=line(second)).err == Err.Ok
+    for server in ensemble.servers:
+        server.kill()
+    second.start()
+    assert children(ensemble.leader(), "/kept") == {"0", "1"}
+
+
+def test_a_bad_reconfig_is_refused_with_its_reason_and_changes_nothing(make_ensemble):
+    ensemble = make_ensemble(4, RECONFIG, start=False)
+    first, second, _, absent = ensemble.servers
+    start_first(ensemble, 3)
+    before = config_lines(first)
+    with Client(first.port) as anonymous:
+        assert anonymous.call(Op.reconfig, None, "3", None, -1).err == Err.NoAuth
+    assert reconfig(first, leaving="3", version=7).err == Err.BadVersion
+    for request, reason in (({"leaving": "2,3"}, "at least 2 must remain"), ({"leaving": "x"}, "not a server id"),
+                            ({"joining": f"server.4={absent.peer_address}"}, "no client port"),
+                            ({"joining": line(second).replace("server.2", "server.4")}, "refused a reconfig")):
+        assert reconfig(first, **request).err == Err.BadArguments
+        assert reason in first.output()
+    assert reconfig(first, joining=line(absent)).err == -13
+    assert "must be running and reachable" in ensemble.leader().output()
+    assert config_lines(first) == before
+
+
+def reseed(paddock, server):
+    subprocess.run([paddock, "reseed", server.config], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_edited_lines_stop_the_start_until_the_named_command_is_run(make_ensemble, paddock):
+    ensemble = make_ensemble(5, start=False)
+    founders = start_first(ensemble, 3)
+    fill(founders[0], "/kept", 3)
+    for server in founders:
+        server.stop()
+    list_only(founders, ensemble.servers)
+    status, said = refusal(founders[0])
+    assert status == 3
+    assert "the stored members are 1, 2, 3" in said and "`paddock reseed`" in said
+    for server in founders:
+        reseed(paddock, server)
+    ensemble.start()
+    assert children(ensemble.servers[4], "/kept") == {"0", "1", "2"}
+
+
+def test_an_emptied_server_with_other_lines_does_not_serve(make_ensemble):
+    ensemble = make_ensemble(4, start=False)
+    first = start_first(ensemble, 3)[0]
+    first.kill()
+    shutil.rmtree(first.data_dir / "paddock")
+    list_only([first], ensemble.servers)
+    status, said = refusal(first)
+    assert status == 1
+    assert "the ensemble's members are 1, 2, 3" in said
+
+
+@pytest.mark.parametrize("cloned", [False, True])
+def test_a_standalone_server_seeds_the_ensemble_that_it_becomes(make_ensemble, cloned):
+    ensemble = make_ensemble(3, start=False)
+    first, *others = ensemble.servers
+    list_only([first], [])
+    first.start()
+    fill(ensemble.leader(), "/kept", 30, bytes(50_000))
+    first.stop()
+    for server in others if cloned else []:
+        shutil.copytree(first.data_dir / "paddock", server.data_dir / "paddock")
+    first.start()
+    holder = Client(ensemble.leader().port)
+    create(holder, "/after-the-clone", mode=Mode.ephemeral)
+    first.kill()
+
+    list_only([first], ensemble.servers)
+    ensemble.start()
+    with holder.resume(others[1].port) as resumed:
+        assert resumed.call(Op.getEphemerals, "/").value == (["/after-the-clone"],)
+    for server in ensemble.servers:
+        server.kill()
+    ensemble.start()
+    assert len(children(others[0], "/kept")) == 30
+
+
+def test_one_survivor_forces_a_new_ensemble_and_the_old_members_are_kept_out(make_ensemble, paddock):
+    ensemble = make_ensemble(3)
+    survivor, lost, returning = ensemble.servers
+    with Client(survivor.port) as client:
+        create(client, "/kept")
+    for server in ensemble.servers:
+        server.stop()
+    reseed(paddock, survivor)
+    shutil.rmtree(lost.data_dir / "paddock")
+    returning.start()
+    survivor.start()
+    logged(survivor, "still belongs to the ensemble that this server's seed replaces")
+    returning.kill()
+    shutil.rmtree(returning.data_dir / "paddock")
+    ensemble.start()
+    with Client(lost.port, last_zxid=client.last_zxid) as after:
+        reply = after.call(Op.exists, "/kept", False)
+    assert reply.err == Err.Ok and reply.zxid >> 32 > client.last_zxid >> 32

@@ -1,0 +1,98 @@
+"""Sessions: one owner, resuming anywhere, expiry, and surviving restarts."""
+
+import signal
+import time
+
+import pytest
+
+from harness import four_letter, wait_until
+from harness.wire import OPEN, Change, Client, Err, Mode, Op
+from serving import children, create, logged
+
+pytestmark = pytest.mark.asan
+
+SHORT_SESSIONS = {"minSessionTimeout": 1500}
+
+
+def test_a_session_moves_and_its_old_connection_is_closed(paddock_trio, unique_path):
+    first, second, _ = paddock_trio.servers
+    old = Client(first.port)
+    create(old, unique_path, mode=Mode.ephemeral)
+    with old.resume(second.port) as new:
+        assert new.handshake.session_id == old.handshake.session_id
+        assert old.closed_by_server()
+        assert new.call(Op.getEphemerals, unique_path).value == ([unique_path],)
+    assert children(first, unique_path) is None
+    assert old.resume().handshake[1:4] == (0, 0, bytes(16))
+
+
+def test_a_wrong_password_is_told_expired_and_ends_nothing(paddock_trio):
+    first, second, _ = paddock_trio.servers
+    with Client(first.port) as owner:
+        assert owner.resume(second.port, password=bytes(16)).handshake.timeout_ms == 0
+        assert owner.call(Op.sync, "/").err == Err.Ok
+
+
+def test_a_client_from_the_future_is_turned_away(paddock_server):
+    with pytest.raises(ConnectionError):
+        Client(paddock_server.port, last_zxid=1 << 60)
+    logged(paddock_server, "it has seen zxid 0x1000000000000000")
+
+
+def test_a_silent_session_expires_and_not_early(make_ensemble):
+    first, second, _ = make_ensemble(3, SHORT_SESSIONS).servers
+    with Client(second.port, timeout_ms=40000) as watcher:
+        silent = Client(first.port, timeout_ms=1500)
+        last_spoke = time.monotonic()
+        create(silent, "/held", mode=Mode.ephemeral)
+        watcher.pipeline([(Op.sync, "/"), (Op.exists, "/held", True)])
+        assert watcher.read_event().type == Change.NodeDeleted
+        assert time.monotonic() - last_spoke > 1.5
+    assert silent.closed_by_server()
+    assert silent.resume().handshake.timeout_ms == 0
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_sessions_and_their_ephemerals_survive_a_restart(make_ensemble, size):
+    ensemble = make_ensemble(size)
+    client = Client(ensemble.servers[0].port)
+    create(client, "/held", mode=Mode.ephemeral)
+    for server in ensemble.servers:
+        server.kill()
+    ensemble.start()
+    with client.resume(ensemble.servers[-1].port) as resumed:
+        assert resumed.call(Op.getEphemerals, "/").value == (["/held"],)
+
+
+def test_a_leaders_own_stall_expires_nobody(make_ensemble):
+    server, clock = (make_ensemble(1, SHORT_SESSIONS).servers[0] for _ in range(2))
+    client = Client(server.port, timeout_ms=1500)
+    create(client, "/held", mode=Mode.ephemeral)
+    server.send_signal(signal.SIGSTOP)
+    assert Client(clock.port, timeout_ms=2000).closed_by_server()  # A longer session has run out elsewhere.
+    server.send_signal(signal.SIGCONT)
+    assert client.call(Op.getEphemerals, "/").value == (["/held"],)
+
+
+def test_a_server_without_a_quorum_serves_only_clients_that_ask_for_read_only(make_ensemble):
+    ensemble = make_ensemble(3, jvm_flags=["-Dreadonlymode.enabled=true"])
+    alone, *others = ensemble.servers
+    writer = Client(alone.port, read_only=True)
+    create(writer, "/kept", b"value")
+    for server in others:
+        server.kill()
+    wait_until(lambda: alone.mode() == "read-only")
+    assert four_letter(alone.port, "isro") == "ro"
+    assert writer.closed_by_server()
+    for refused in (lambda: Client(alone.port), lambda: writer.resume(read_only=True)):
+        with pytest.raises(ConnectionError):
+            refused()
+
+    reader = Client(alone.port, read_only=True)
+    assert reader.handshake.read_only
+    assert reader.call(Op.getData, "/kept", False).value[0] == b"value"
+    for request in ((Op.create, "/new", b"", OPEN, Mode.persistent), (Op.multi, ()), (Op.sync, "/")):
+        assert reader.call(*request).err == Err.NotReadOnly
+    ensemble.start()
+    assert reader.closed_by_server()
+    assert four_letter(alone.port, "isro") == "rw"
