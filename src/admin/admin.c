@@ -1,84 +1,147 @@
 #include "admin/admin.h"
 
-#include "service/inspect.h"
+#include "admin/commands.h"
+#include "admin/console.h"
+#include "admin/metrics.h"
+#include "admin/origin.h"
+#include "admin/words.h"
+#include "base/log.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#define ADMIN_VERSION WIRE_ZOOKEEPER_VERSION "-paddock-" PADDOCK_VERSION
-
 struct admin {
-    struct admin_sources sources;
+    struct monitor monitor;
+    struct guests *guests;
+    struct http_server *admin_port, *metrics_port;
 };
+
+static bool is_get(const struct http_request *request)
+{
+    return strcmp(request->method, MHD_HTTP_METHOD_GET) == 0 ||
+           strcmp(request->method, MHD_HTTP_METHOD_HEAD) == 0;
+}
+
+static void serve_metrics(const struct monitor *monitor, struct http_request *request)
+{
+    struct buf text = {0};
+    metrics_expose(monitor, &text);
+    http_reply(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", buf_slice(&text));
+    buf_free(&text);
+}
+
+/* What both ports answer. */
+static void serve_monitoring(void *arg, struct http_request *request)
+{
+    const struct monitor *monitor = &((struct admin *)arg)->monitor;
+    bool asks_ready = strcmp(request->path, "/readyz") == 0;
+    if (!is_get(request)) {
+        http_reply_line(request, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.");
+    } else if (asks_ready && !status_has_quorum(monitor)) {
+        http_reply_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "no quorum");
+    } else if (asks_ready || strcmp(request->path, "/livez") == 0) {
+        http_reply_line(request, MHD_HTTP_OK, "ok");
+    } else if (strcmp(request->path, "/metrics") != 0) {
+        http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such page.");
+    } else if (origin_admit_monitor(monitor->config, request)) {
+        serve_metrics(monitor, request);
+    }
+}
+
+/* The rest of the path if it is `folder` or lies under it, or else NULL. */
+static const char *below(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+    if (strncmp(path, folder, len) != 0 || (path[len] != '/' && path[len] != '\0')) {
+        return NULL;
+    }
+    return path + len + (path[len] == '/');
+}
+
+static void serve_admin(void *arg, struct http_request *request)
+{
+    struct admin *admin = arg;
+    const struct config *config = admin->monitor.config;
+    const char *command = below(request->path, config->admin.command_url);
+    const char *call = below(request->path, "/console/api");
+    const char *asset = strcmp(request->path, "/") == 0 ? "index.html" : below(request->path, "/console");
+    if (command && is_get(request)) {
+        if (origin_admit_monitor(config, request)) {
+            commands_answer(&admin->monitor, request, command);
+        }
+    } else if (call) {
+        if (origin_admit_host(config, request) && origin_admit_site(request)) {
+            console_answer(&admin->monitor, admin->guests, request, call);
+        }
+    } else if (asset && is_get(request)) {
+        if (origin_admit_host(config, request)) {
+            console_send_asset(request, asset);
+        }
+    } else {
+        serve_monitoring(admin, request);
+    }
+}
+
+static int open_metrics_port(struct admin *admin, uv_loop_t *loop, struct error *err)
+{
+    const struct config *config = admin->monitor.config;
+    struct http_options options = {config->metrics, config->admin.idle_timeout_ms, 0, serve_monitoring,
+                                   admin};
+    admin->metrics_port = http_listen(loop, &options, err);
+    return admin->metrics_port ? 0 : config_blame(config, &config->metrics.port, err);
+}
+
+static int open_admin_port(struct admin *admin, uv_loop_t *loop, struct error *err)
+{
+    const struct config *config = admin->monitor.config;
+    const struct config_listener *listener = &config->admin.listener;
+    struct http_options options = {*listener, config->admin.idle_timeout_ms, console_body_bytes_max(config),
+                                   serve_admin, admin};
+    admin->admin_port = http_listen(loop, &options, err);
+    if (admin->admin_port) {
+        struct buf address = {0};
+        member_format_address(listener->host ? listener->host : "0.0.0.0", listener->port, &address);
+        log_info("the console is at http://%.*s/", SLICE_ARGS(buf_slice(&address)));
+        buf_free(&address);
+        return 0;
+    }
+    if (err->code == EADDRINUSE && !config_is_set(config, &listener->port)) {
+        log_warn("going on without the console and the HTTP commands, until admin.serverPort names a free "
+                 "port: %s",
+                 err->text);
+        return 0;
+    }
+    return config_blame(config,
+                        err->code == EADDRINUSE || err->code == EACCES ? (const void *)&listener->port
+                                                                       : &listener->host,
+                        err);
+}
 
 struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources, struct error *err)
 {
-    (void)loop;
-    (void)err;
-    struct admin *admin = must_zalloc(sizeof *admin);
-    admin->sources = *sources;
+    const struct config *config = sources->config;
+    struct admin *admin = must_alloc(sizeof *admin);
+    *admin = (struct admin){status_monitor_of(sources), .guests = guests_new(loop, sources->service)};
+    if ((config->metrics.port && open_metrics_port(admin, loop, err)) ||
+        (config->admin.enabled && config->admin.listener.port && open_admin_port(admin, loop, err))) {
+        admin_close(admin);
+        return NULL;
+    }
     return admin;
 }
 
 void admin_close(struct admin *admin)
 {
+    guests_close(admin->guests); /* First, since it replies to the requests that wait for it. */
+    if (admin->admin_port) {
+        http_close(admin->admin_port);
+    }
+    if (admin->metrics_port) {
+        http_close(admin->metrics_port);
+    }
     free(admin);
-}
-
-/* NULL while it does not serve. */
-static const char *mode_of(const struct admin_sources *sources)
-{
-    enum service_mode mode = service_mode(sources->service);
-    enum cluster_role role = cluster_role(sources->cluster);
-    if (mode == SERVICE_READ_ONLY) {
-        return "read-only";
-    }
-    if (mode != SERVICE_SERVING || role == ROLE_LOOKING) {
-        return NULL;
-    }
-    if (sources->config->standalone) {
-        return "standalone";
-    }
-    return role == ROLE_LEADER ? "leader" : role == ROLE_FOLLOWER ? "follower" : "observer";
-}
-
-static void put_srvr(const struct admin_sources *sources, const char *mode, struct buf *out)
-{
-    const struct service_metrics *metrics = service_metrics(sources->service);
-    const struct traffic *traffic = &metrics->traffic;
-    const struct state *state = cluster_state(sources->cluster);
-    buf_printf(out, "Zookeeper version: " ADMIN_VERSION "\n");
-    buf_printf(out, "Latency min/avg/max: %" PRIu64 "/%.4f/%" PRIu64 "\n", traffic->latency_us_min / 1000,
-               (double)traffic->latency_us_sum / 1000 / (double)MAX(traffic->answered, 1),
-               traffic->latency_us_max / 1000);
-    buf_printf(out, "Received: %" PRIu64 "\nSent: %" PRIu64 "\nConnections: %zu\nOutstanding: %zu\n",
-               traffic->packets_received, traffic->packets_sent, metrics->connections,
-               metrics->outstanding_requests);
-    buf_printf(out, "Zxid: 0x%" PRIx64 "\nMode: %s\nNode count: %zu\n", (uint64_t)state_zxid(state), mode,
-               state_totals(state).nodes + 1);
 }
 
 bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply)
 {
-    struct slice word = slice_of(input.data, 4);
-    const char *mode = mode_of(&admin->sources);
-    if (!slice_is(word, "srvr") && !slice_is(word, "ruok") && !slice_is(word, "envi") &&
-        !slice_is(word, "isro")) {
-        return true;
-    }
-    if (!config_allows_word(admin->sources.config, word)) {
-        buf_printf(reply, "%.4s is not executed because it is not in the whitelist.\n",
-                   (const char *)word.data);
-    } else if (slice_is(word, "ruok")) {
-        buf_printf(reply, "imok");
-    } else if (slice_is(word, "envi")) {
-        buf_printf(reply, "Environment:\nzookeeper.version=" ADMIN_VERSION "\n");
-    } else if (slice_is(word, "isro")) {
-        buf_printf(reply, "%s", !mode ? "null" : strcmp(mode, "read-only") == 0 ? "ro" : "rw");
-    } else if (mode) {
-        put_srvr(&admin->sources, mode, reply);
-    } else {
-        buf_printf(reply, "This ZooKeeper instance is not currently serving requests\n");
-    }
-    return true;
+    return words_answer(&admin->monitor, input, reply);
 }

@@ -1,0 +1,24 @@
+/* Building JSON with Jansson. Each `json_t *` that these return is a new reference, and they take over any
+ * that they are given as a value. */
+#pragma once
+
+#include "base/slice.h"
+
+#include <jansson.h>
+
+/* json_pack for a format that is known to fit its arguments. Text from outside goes in as to_json_text. */
+json_t *to_json(const char *format, ...);
+/* If the bytes are not UTF-8, those above 127 are spelled \xNN. */
+json_t *to_json_text(struct slice bytes);
+json_t *to_json_count(uint64_t count);
+/* As "0x1f", since JavaScript keeps only 53 bits of a number. */
+json_t *to_json_hex(int64_t id);
+/* "host:port", with an IPv6 address in brackets. */
+json_t *to_json_address(const char *host, uint16_t port);
+/* Null for null. */
+json_t *to_json_base64(struct slice bytes);
+
+/* Appends to the array under `key`, which it makes if need be. */
+void to_json_append_under(json_t *object, json_t *key, json_t *value);
+/* Null unless the field is a string. Lent as long as the object. */
+struct slice from_json_text(const json_t *object, const char *name);

@@ -1,0 +1,86 @@
+#include "admin/origin.h"
+
+#include <strings.h>
+
+static bool is_address(const char *host)
+{
+    struct in6_addr address;
+    return uv_inet_pton(AF_INET, host, &address) == 0 || uv_inet_pton(AF_INET6, host, &address) == 0;
+}
+
+static bool is_own_name(const struct config *config, const char *host)
+{
+    char machine[UV_MAXHOSTNAMESIZE] = "";
+    (void)uv_os_gethostname(machine, &(size_t){sizeof machine});
+    const struct member *self = members_find(&config->members, config->myid);
+    const char *names[] = {"localhost",          machine,
+                           config->client.host,  config->admin.listener.host,
+                           config->metrics.host, self ? self->host : NULL};
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+        if (names[i] && strcasecmp(names[i], host) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool origin_admit_host(const struct config *config, struct http_request *request)
+{
+    const char *header = http_header(request, MHD_HTTP_HEADER_HOST);
+    if (header == NULL) {
+        return true; /* No browser leaves it out. */
+    }
+    const char *colon = strrchr(header, ':');
+    bool has_port = colon && strchr(colon, ']') == NULL;
+    char host[MEMBER_HOST_BYTES];
+    struct error malformed;
+    if (member_parse_host(slice_of(header, has_port ? (size_t)(colon - header) : strlen(header)), host,
+                          &malformed) == 0 &&
+        (is_address(host) || is_own_name(config, host))) {
+        return true;
+    }
+    http_reply_line(
+        request, MHD_HTTP_FORBIDDEN,
+        "This server does not go by the name in the Host header. Use its IP address, localhost, its "
+        "host name, or the name in admin.serverAddress or in its server.N line.");
+    return false;
+}
+
+bool origin_admit_monitor(const struct config *config, struct http_request *request)
+{
+    const char *agent = http_header(request, MHD_HTTP_HEADER_USER_AGENT);
+    bool from_browser = http_header(request, MHD_HTTP_HEADER_ORIGIN) ||
+                        slice_starts_with(slice_of_text(agent), SLICE_LITERAL("Mozilla/"));
+    return !(from_browser || request->loopback_only) || origin_admit_host(config, request);
+}
+
+static bool url_is_of(const char *url, const char *host)
+{
+    const char *authority = strstr(url, "://");
+    if (authority == NULL || host == NULL) {
+        return false;
+    }
+    authority += strlen("://");
+    return strcspn(authority, "/") == strlen(host) && strncasecmp(authority, host, strlen(host)) == 0;
+}
+
+static bool is_from_own_page(const struct http_request *request)
+{
+    /* Browsers send this over HTTPS and to localhost. It also holds behind a proxy that rewrites Host. */
+    const char *site = http_header(request, "Sec-Fetch-Site");
+    if (site) {
+        return strcmp(site, "same-origin") == 0 || strcmp(site, "none") == 0;
+    }
+    const char *page = http_header(request, MHD_HTTP_HEADER_ORIGIN);
+    page = page ? page : http_header(request, MHD_HTTP_HEADER_REFERER);
+    return page == NULL || url_is_of(page, http_header(request, MHD_HTTP_HEADER_HOST));
+}
+
+bool origin_admit_site(struct http_request *request)
+{
+    if (is_from_own_page(request)) {
+        return true;
+    }
+    http_reply_line(request, MHD_HTTP_FORBIDDEN, "This request comes from another site's page.");
+    return false;
+}

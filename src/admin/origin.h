@@ -1,0 +1,12 @@
+/* Keeping other sites' pages from using this port through an operator's browser. */
+#pragma once
+
+#include "admin/http.h"
+
+/* A site can point its own name at this server, and the browser then lets it read the replies. So the name
+ * in Host must be one that no stranger controls. If it is not, this replies and returns false. */
+bool origin_admit_host(const struct config *config, struct http_request *request);
+/* The same for monitoring, whose tools reach an open port under any name. */
+bool origin_admit_monitor(const struct config *config, struct http_request *request);
+/* If another site's page made the request, this replies and returns false. */
+bool origin_admit_site(struct http_request *request);

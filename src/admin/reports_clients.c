@@ -1,0 +1,174 @@
+#include "admin/reports.h"
+
+#include "admin/json.h"
+#include "state/inspect.h"
+
+#include <inttypes.h>
+
+enum { INTEREST_READ = 1, INTEREST_WRITE = 4 };
+
+#define DATA_WATCHES (WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE)
+
+int report_interest(const struct connection_view *view)
+{
+    return (view->reading ? INTEREST_READ : 0) | (view->writing ? INTEREST_WRITE : 0);
+}
+
+const char *report_last_operation(const struct connection_view *view)
+{
+    const struct wire_operation *operation = wire_operation(view->last_opcode);
+    return operation ? operation->short_name : "SESS";
+}
+
+static json_t *decimal(int64_t number)
+{
+    return json_sprintf("%" PRId64, number);
+}
+
+static json_t *session_fields(const struct connection_view *view)
+{
+    struct latency latency = status_latency(&view->traffic);
+    /* clang-format off */
+    return to_json("{so ss so si si so so so so so so}",
+                   "session_id", json_integer(view->session_id),
+                   "last_operation", report_last_operation(view),
+                   "established", json_integer(view->established_wall_ms),
+                   "session_timeout", view->timeout_ms,
+                   "last_cxid", view->last_xid,
+                   "last_zxid", json_integer(view->last_zxid),
+                   "last_response_time", to_json_count(view->last_response_ms),
+                   "last_latency", to_json_count(view->last_latency_us / 1000),
+                   "min_latency", to_json_count(latency.min_ms),
+                   "avg_latency", json_integer((json_int_t)latency.average_ms),
+                   "max_latency", to_json_count(latency.max_ms));
+    /* clang-format on */
+}
+
+struct connection_list {
+    bool brief;
+    json_t *items;
+};
+
+static void add_connection(void *arg, const struct connection *connection)
+{
+    const struct connection_list *list = arg;
+    struct connection_view view = connection_view(connection);
+    json_t *fields = to_json("{so si so so so}", "remote_socket_address",
+                             to_json_address(view.address, view.port), "interest_ops", report_interest(&view),
+                             "outstanding_requests", to_json_count(view.outstanding_requests),
+                             "packets_received", to_json_count(view.traffic.packets_received), "packets_sent",
+                             to_json_count(view.traffic.packets_sent));
+    if (!list->brief) {
+        json_object_update_new(fields, session_fields(&view));
+    }
+    json_array_append_new(list->items, fields);
+}
+
+/* The service does not know which connections use TLS, so all are in the first list. */
+static json_t *list_connections(const struct monitor *monitor, bool brief)
+{
+    struct connection_list list = {brief, json_array()};
+    service_each_connection(monitor->service, add_connection, &list);
+    return to_json("{so s[]}", "connections", list.items, "secure_connections");
+}
+
+json_t *report_brief_connections(const struct monitor *monitor)
+{
+    return list_connections(monitor, true);
+}
+
+json_t *report_connections(const struct monitor *monitor)
+{
+    return list_connections(monitor, false);
+}
+
+struct dump {
+    const struct monitor *monitor;
+    json_t *by_expiry, *ephemerals;
+};
+
+static bool add_ephemeral(void *arg, const struct state_node *node)
+{
+    to_json_append_under(arg, decimal(node->stored.session_id), to_json_text(node->path));
+    return true;
+}
+
+static void add_session(void *arg, const struct state_session *session)
+{
+    const struct dump *dump = arg;
+    uint64_t deadline_ms;
+    if (service_session_deadline(dump->monitor->service, session->id, &deadline_ms)) {
+        to_json_append_under(dump->by_expiry, decimal((int64_t)deadline_ms), json_integer(session->id));
+    }
+    state_each_ephemeral(cluster_state(dump->monitor->cluster), session->id, add_ephemeral, dump->ephemerals);
+}
+
+json_t *report_dump(const struct monitor *monitor)
+{
+    struct dump dump = {monitor, json_object(), json_object()};
+    state_each_session(cluster_state(monitor->cluster), add_session, &dump);
+    return to_json("{so so}", "expiry_time_to_session_ids", dump.by_expiry, "session_id_to_ephemeral_paths",
+                   dump.ephemerals);
+}
+
+struct watch_counts {
+    size_t connections, paths, watches;
+    struct slice last_path;
+};
+
+static void count_watch(void *arg, struct slice path, int64_t session_id, unsigned kinds)
+{
+    (void)session_id;
+    struct watch_counts *counts = arg;
+    if (kinds & DATA_WATCHES) {
+        counts->paths += counts->watches++ == 0 || !slice_equal(path, counts->last_path);
+        counts->last_path = path;
+    }
+}
+
+static void count_watcher(void *arg, const struct connection *connection)
+{
+    struct watch_counts own = {0};
+    connection_each_watch(connection, count_watch, &own);
+    ((struct watch_counts *)arg)->connections += own.watches > 0;
+}
+
+json_t *report_watch_summary(const struct monitor *monitor)
+{
+    struct watch_counts counts = {0};
+    service_each_watch(monitor->service, count_watch, &counts);
+    service_each_connection(monitor->service, count_watcher, &counts);
+    return to_json("{so so so}", "num_connections", to_json_count(counts.connections), "num_paths",
+                   to_json_count(counts.paths), "num_total_watches", to_json_count(counts.watches));
+}
+
+static void add_under_session(void *arg, struct slice path, int64_t session_id, unsigned kinds)
+{
+    if (kinds & DATA_WATCHES) {
+        to_json_append_under(arg, decimal(session_id), to_json_text(path));
+    }
+}
+
+static void add_under_path(void *arg, struct slice path, int64_t session_id, unsigned kinds)
+{
+    if (kinds & DATA_WATCHES) {
+        to_json_append_under(arg, to_json_text(path), json_integer(session_id));
+    }
+}
+
+static json_t *group_watches(const struct monitor *monitor, const char *name, watch_visitor add)
+{
+    json_t *groups = json_object();
+    service_each_watch(monitor->service, add, groups);
+    return to_json("{so}", name, groups);
+}
+
+json_t *report_watches(const struct monitor *monitor)
+{
+    return group_watches(monitor, "session_id_to_watched_paths", add_under_session);
+}
+
+json_t *report_watches_by_path(const struct monitor *monitor)
+{
+    return group_watches(monitor, "path_to_session_ids", add_under_path);
+}

@@ -1,0 +1,171 @@
+#include "admin/json.h"
+#include "admin/views.h"
+#include "state/inspect.h"
+#include "wire/path.h"
+
+enum {
+    BRANCHES_MAX = 64,
+    PAGE_NAMES = 100,
+    /* Paging looks at every child, so a wider node is paged again only once its children have changed. */
+    NARROW_CHILDREN_MAX = 2000,
+    MATCHES_MAX = 50,
+    /* A search holds up the server's loop, so it ends here. */
+    SEARCHED_NODES_MAX = 250000,
+};
+
+static bool has_seen(const json_t *arguments, int64_t zxid)
+{
+    json_t *text = to_json_hex(zxid);
+    bool seen = json_equal(text, json_object_get(arguments, "seen"));
+    json_decref(text);
+    return seen;
+}
+
+static json_t *describe_child(const struct viewer *viewer, struct slice path)
+{
+    struct wire_stat stat;
+    json_t *name = to_json_text(wire_path_name(path));
+    if (viewer_stat(viewer, path, &stat) != WIRE_OK) {
+        return to_json("{so sb}", "name", name, "denied", true);
+    }
+    return to_json("{so si sb}", "name", name, "children", stat.child_count, "ephemeral",
+                   stat.ephemeral_owner != 0);
+}
+
+/* Fills `names` with up to a page and one more. */
+static size_t page_names(const struct viewer *viewer, const json_t *branch, struct slice *names)
+{
+    struct slice prefix = from_json_text(branch, "prefix"), after = from_json_text(branch, "after");
+    struct buf just_before = {0};
+    if (after.len == 0 && prefix.len > 0) {
+        /* UTF-8 has no byte 0xff, and Jansson has refused any NUL. */
+        buf_put_slice(&just_before, prefix);
+        just_before.data[prefix.len - 1]--;
+        buf_put_u8(&just_before, 0xff);
+        after = buf_slice(&just_before);
+    }
+    size_t count = state_children_page(cluster_state(viewer->monitor->cluster),
+                                       from_json_text(branch, "path"), after, PAGE_NAMES + 1, names);
+    buf_free(&just_before);
+    while (count > 0 && !slice_starts_with(names[count - 1], prefix)) {
+        count--;
+    }
+    return count;
+}
+
+static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
+{
+    struct slice parent = from_json_text(branch, "path");
+    struct wire_stat stat;
+    enum wire_error error = viewer_stat(viewer, parent, &stat);
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    if (stat.child_count > NARROW_CHILDREN_MAX && has_seen(branch, stat.pzxid)) {
+        return json_null();
+    }
+    struct slice names[PAGE_NAMES + 1];
+    size_t count = page_names(viewer, branch, names);
+    json_t *children = json_array();
+    struct buf path = {0};
+    for (size_t i = 0; i < MIN(count, PAGE_NAMES); i++) {
+        json_array_append_new(children, describe_child(viewer, view_child_path(parent, names[i], &path)));
+    }
+    buf_free(&path);
+    return to_json("{so si sb so}", "children", children, "total", stat.child_count, "more",
+                   count > PAGE_NAMES, "pzxid", to_json_hex(stat.pzxid));
+}
+
+json_t *view_tree(const struct viewer *viewer, const json_t *arguments)
+{
+    const json_t *branches = json_object_get(arguments, "branches");
+    if (json_array_size(branches) > BRANCHES_MAX) {
+        return view_refusal(WIRE_BAD_ARGUMENTS);
+    }
+    json_t *pages = json_array();
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        json_array_append_new(pages, page_branch(viewer, json_array_get(branches, i)));
+    }
+    return to_json("{so}", "pages", pages);
+}
+
+static json_t *describe_stat(const struct wire_stat *stat)
+{
+    /* clang-format off */
+    return to_json("{so so so so so si si si so si si}",
+                   "czxid", to_json_hex(stat->czxid),
+                   "mzxid", to_json_hex(stat->mzxid),
+                   "pzxid", to_json_hex(stat->pzxid),
+                   "ctime", json_integer(stat->ctime_ms),
+                   "mtime", json_integer(stat->mtime_ms),
+                   "version", stat->version,
+                   "cversion", stat->cversion,
+                   "aversion", stat->aversion,
+                   "ephemeralOwner", to_json_hex(stat->ephemeral_owner),
+                   "dataLength", stat->data_length,
+                   "numChildren", stat->child_count);
+    /* clang-format on */
+}
+
+static json_t *read_acl(struct reader *in)
+{
+    json_t *entries = json_array();
+    for (int32_t left = reader_i32(in); left > 0; left--) {
+        struct wire_acl acl = wire_read_acl(in);
+        json_array_append_new(entries, to_json("{so so si}", "scheme", to_json_text(acl.scheme), "id",
+                                               to_json_text(acl.id), "perms", acl.perms));
+    }
+    return entries;
+}
+
+/* Whoever may administer a node gets its ACL and Stat, even without leave to read its data. */
+json_t *view_node(const struct viewer *viewer, const json_t *arguments)
+{
+    struct slice path = from_json_text(arguments, "path");
+    struct buf reply = {0};
+    struct reader in;
+    enum wire_error error = viewer_read(viewer, WIRE_GET_ACL, path, &reply, &in);
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    json_t *acl = read_acl(&in);
+    struct wire_stat stat = wire_read_stat(&in);
+    bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
+    json_t *node = to_json("{so so sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
+                           "now", json_integer(status_wall_clock_ms(viewer->monitor)));
+    if (!has_seen(arguments, stat.mzxid) &&
+        viewer_read(viewer, WIRE_GET_DATA, path, &reply, &in) == WIRE_OK) {
+        json_object_set_new(node, "data", to_json_base64(reader_sized(&in)));
+    }
+    buf_free(&reply);
+    return node;
+}
+
+struct search {
+    const struct viewer *viewer;
+    struct slice text;
+    size_t searched;
+    json_t *paths;
+};
+
+static bool try_node(void *arg, const struct state_node *node)
+{
+    struct search *search = arg;
+    if (view_text_matches(wire_path_name(node->path), search->text) &&
+        viewer_can_find(search->viewer, node->path)) {
+        json_array_append_new(search->paths, to_json_text(node->path));
+    }
+    return ++search->searched < SEARCHED_NODES_MAX && json_array_size(search->paths) < MATCHES_MAX;
+}
+
+json_t *view_matches(const struct viewer *viewer, const json_t *arguments)
+{
+    struct slice top = from_json_text(arguments, "path");
+    enum wire_error error = viewer_stat(viewer, top, NULL);
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    struct search search = {viewer, from_json_text(arguments, "text"), 0, json_array()};
+    bool complete = state_each_node(cluster_state(viewer->monitor->cluster), top, try_node, &search);
+    return to_json("{so sb}", "paths", search.paths, "complete", complete);
+}

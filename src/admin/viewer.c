@@ -1,0 +1,68 @@
+#include "admin/json.h"
+#include "admin/views.h"
+#include "wire/path.h"
+
+#include <strings.h>
+
+enum wire_error viewer_read(const struct viewer *viewer, int32_t opcode, struct slice path, struct buf *reply,
+                            struct reader *in)
+{
+    const struct cluster *cluster = viewer->monitor->cluster;
+    reply->len = 0;
+    enum wire_error error =
+        state_read(cluster_state(cluster), cluster_options(cluster)->rules, viewer->caller,
+                   &(struct wire_request){.opcode = opcode, .path = path}, reply);
+    *in = reader_of(buf_slice(reply));
+    return error;
+}
+
+enum wire_error viewer_stat(const struct viewer *viewer, struct slice path, struct wire_stat *stat)
+{
+    struct buf reply = {0};
+    struct reader in;
+    enum wire_error error = viewer_read(viewer, WIRE_EXISTS, path, &reply, &in);
+    if (stat) {
+        *stat = wire_read_stat(&in);
+    }
+    buf_free(&reply);
+    return error;
+}
+
+bool viewer_can_find(const struct viewer *viewer, struct slice path)
+{
+    if (!wire_path_valid(path) || viewer_stat(viewer, path, NULL) == WIRE_NO_NODE) {
+        return false;
+    }
+    /* `exists` asks for the same permission as listing the children. */
+    while (path.len > 1) {
+        path = wire_path_parent(path);
+        if (viewer_stat(viewer, path, NULL) != WIRE_OK) {
+            return false;
+        }
+    }
+    return true;
+}
+
+json_t *view_refusal(enum wire_error error)
+{
+    return to_json("{ss}", "error", wire_error_name(error));
+}
+
+struct slice view_child_path(struct slice parent, struct slice name, struct buf *path)
+{
+    path->len = 0;
+    buf_put(path, parent.data, parent.len > 1 ? parent.len : 0);
+    buf_put_u8(path, '/');
+    buf_put_slice(path, name);
+    return buf_slice(path);
+}
+
+bool view_text_matches(struct slice text, struct slice part)
+{
+    for (size_t at = 0; part.len > 0 && at + part.len <= text.len; at++) {
+        if (strncasecmp((const char *)text.data + at, (const char *)part.data, part.len) == 0) {
+            return true;
+        }
+    }
+    return part.len == 0;
+}

@@ -1,0 +1,95 @@
+// Calls to the server, made with the rights of whoever is logged in.
+
+const TIMEOUT_MS = 10000, PAUSE_MS_MAX = 3000;
+
+const EXPLANATIONS = {
+  BadArguments: "The server does not allow this path.",
+  BadVersion: "Someone else has changed this node since you opened it.",
+  CertificateRequired: "This server takes only clients with a TLS certificate, so the console cannot show its nodes.",
+  ConnectionLoss: "This server has no quorum, so it serves no client.",
+  InvalidACL: "The server refuses this ACL.",
+  LoginRequired: "This server requires authentication. Log in to go on.",
+  NoAuth: "The ACL does not allow this. Log in as someone who has the permission.",
+  NoChildrenForEphemerals: "An ephemeral node cannot have children.",
+  NoNode: "There is no such node.",
+  NodeExists: "A node with this name already exists.",
+  NotEmpty: "This node has children. Delete those first.",
+  NotReadOnly: "This server has no quorum, and only serves reads.",
+  OutcomeUnknown: "The connection was lost, so the change may or may not have been made. Look before you try again.",
+  QuotaExceeded: "This would exceed a quota.",
+  SessionExpired: "This session has ended.",
+  Throttled: "This server has too many connections to take the console's.",
+  TooLarge: "This is more than the server takes in one request (jute.maxbuffer).",
+  Unreachable: "The server does not answer.",
+};
+
+export class Refusal extends Error {
+  constructor(code, message = EXPLANATIONS[code] ?? `The server refused: ${code}.`) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** Kept in memory only. */
+export const account = { user: null, password: "" };
+
+async function post(name, body) {
+  try {
+    const response = await fetch(`console/api/${name}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    return response.ok ? await response.json() : { error: "Http", message: await response.text() };
+  } catch {
+    return { error: ["create", "set", "delete"].includes(name) ? "OutcomeUnknown" : "Unreachable" };
+  }
+}
+
+/** Throws a Refusal. */
+export async function call(name, args = {}) {
+  const anonymous = account.user === null || name === "ensemble";
+  const answer = await post(name, anonymous ? args : { ...args, login: `${account.user}:${account.password}` });
+  if (answer.error) {
+    throw new Refusal(answer.error, answer.message);
+  }
+  return answer;
+}
+
+/** The same, but a refusal with one of these codes is returned, as {problem}. */
+export function attempt(name, args, ...codes) {
+  return call(name, args).catch(problem => {
+    if (!codes.includes(problem.code)) {
+      throw problem;
+    }
+    return { problem };
+  });
+}
+
+/** Runs `refresh` over and over while the page is in sight, never twice at once. The result runs it soon. */
+export function poll(refresh, intervalMs) {
+  let timer, running = false, again = false;
+  async function run() {
+    clearTimeout(timer);
+    again = running;
+    if (running || document.hidden) {
+      return;
+    }
+    running = true;
+    const began = performance.now();
+    try {
+      await refresh();
+    } finally {
+      running = false;
+      // A view that is slow to make takes the server's time from its clients, so it is asked for less often.
+      const pauseMs = Math.min(PAUSE_MS_MAX, Math.max(intervalMs, 10 * (performance.now() - began)));
+      timer = setTimeout(run, again ? 0 : pauseMs);
+    }
+  }
+  document.addEventListener("visibilitychange", run);
+  return run;
+}
+
+/** Has the view in sight refreshed now. */
+export const refreshView = () => dispatchEvent(new Event("refresh"));

@@ -1,0 +1,110 @@
+// Switching between the views, keeping the one in sight current, and what belongs to the whole page.
+import { Refusal, account, poll } from "./api.js";
+import { byId } from "./dom.js";
+import * as ensemble from "./ensemble.js";
+import { openFinder } from "./finder.js";
+import { ask } from "./forms.js";
+import * as locks from "./locks.js";
+import * as sessions from "./sessions.js";
+import * as tree from "./tree.js";
+
+const REFRESH_MS = 1000;
+const views = { ensemble, tree, locks, sessions };
+
+let current = "ensemble";
+let needsLogin = false;
+
+function showProblem(problem) {
+  byId("alert").textContent = problem?.message ?? "";
+  byId("alert").hidden = !problem;
+  document.body.classList.toggle("stale", Boolean(problem));
+}
+
+const refresh = poll(async () => {
+  try {
+    // Each try without a login would open a session and put a refusal in the server's log.
+    if (needsLogin && current !== "ensemble") {
+      throw new Refusal("LoginRequired");
+    }
+    await views[current].refresh();
+    showProblem(null);
+  } catch (problem) {
+    if (!(problem instanceof Refusal)) {
+      throw problem;
+    }
+    needsLogin ||= problem.code === "LoginRequired";
+    showProblem(problem);
+  }
+}, REFRESH_MS);
+
+function decode(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // Typed by hand, with a bare percent sign.
+  }
+}
+
+function route() {
+  const [, name, rest] = location.hash.match(/^#?([^/]*)(.*)/);
+  current = Object.hasOwn(views, name) ? name : "ensemble";
+  for (const id of Object.keys(views)) {
+    byId(id).hidden = id !== current;
+    document.querySelector(`nav [href="#${id}"]`).setAttribute("aria-current", id === current);
+  }
+  views[current].enter?.(decode(rest));
+  refresh();
+}
+
+function setAccount(user, password) {
+  Object.assign(account, { user, password });
+  byId("account").textContent = user === null ? "Log in" : `Log out ${user}`;
+  needsLogin = false;
+  refresh();
+}
+
+function toggleAccount() {
+  if (account.user === null) {
+    ask("login-dialog", {}, ({ user, password }) => setAccount(user.value, password.value));
+  } else {
+    location.reload(); // Nothing that the login gave access to stays on the page.
+  }
+}
+
+function applyTheme() {
+  document.documentElement.style.colorScheme = localStorage.theme ?? "";
+  ensemble.draw();
+}
+
+function toggleTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  if ((localStorage.theme ?? system) === system) {
+    localStorage.theme = system === "dark" ? "light" : "dark";
+  } else {
+    delete localStorage.theme;
+  }
+  applyTheme();
+}
+
+function onKey(event) {
+  const typing = event.target.matches("input, textarea") || document.querySelector("dialog[open]");
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) {
+    return;
+  }
+  const view = Object.keys(views)[Number(event.key) - 1];
+  const action = view ? () => { location.hash = view; } : { "/": openFinder, ...views[current].keys }[event.key];
+  if (action) {
+    event.preventDefault();
+    action();
+  }
+}
+
+byId("account").addEventListener("click", toggleAccount);
+byId("theme").addEventListener("click", toggleTheme);
+byId("open-finder").addEventListener("click", openFinder);
+addEventListener("keydown", onKey);
+addEventListener("hashchange", route);
+addEventListener("refresh", refresh);
+applyTheme();
+ensemble.watch();
+route();
