@@ -88,7 +88,9 @@ static bool may_found(struct cluster *cluster, const struct roster *roster, cons
     bool all_answer = census->answering == roster_voters(roster);
     /* Once anyone has data, an empty server is no evidence that there is none better. */
     size_t counting = census->seeded > 0 ? census->seeded : census->answering;
-    if (!roster_votes(roster, own_id(cluster)) || (!all_answer && counting < roster_majority(roster))) {
+    bool lacks_seed = cluster->meta.seed_required.present && census->seeded == 0;
+    if (lacks_seed || !roster_votes(roster, own_id(cluster)) ||
+        (!all_answer && counting < roster_majority(roster))) {
         founding->quorum_since_ms = NEVER;
         return false;
     }

@@ -17,7 +17,8 @@ struct meta {
     uint64_t ensemble_id;     /* random, and 0 until the founding is known to be committed */
     uint64_t founders_hash;   /* of the first roster; it tells ensembles apart until then */
     uint64_t configured_hash; /* of the roster in zoo.cfg at the last start */
-    /* The best seed in sight when this server founded. As leader it settles for no less. */
+    /* The best seed in sight when this server founded. As leader it settles for no less. The host may mark it
+     * present beforehand, if it knows of lost data: the server then founds no empty ensemble. */
     struct seed_rank seed_required;
     int64_t zxid_floor;
 };

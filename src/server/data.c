@@ -1,6 +1,7 @@
 #include "server/data.h"
 
 #include "base/log.h"
+#include "server/handover.h"
 #include "server/settings.h"
 #include "store/fs.h"
 
@@ -34,6 +35,47 @@ void data_close(struct data *data)
         store_close(data->store);
         data->store = NULL;
     }
+    if (data->seed_state) {
+        state_free(data->seed_state);
+        data->seed_state = NULL;
+    }
+}
+
+int data_reopen(const struct config *config, struct data *data, struct error *err)
+{
+    data_close(data);
+    return data_open(config, data, err);
+}
+
+bool data_is_empty(const struct data *data)
+{
+    return data->recovered.meta.phase == PHASE_EMPTY && !data->recovered.seed.rank.present;
+}
+
+bool data_has_state(const struct data *data)
+{
+    const struct recovered *recovered = &data->recovered;
+    return recovered->machine->ensemble_id != 0 || recovered->meta.ensemble_id != 0 ||
+           recovered->seed.rank.present;
+}
+
+struct state *data_whole_state(struct data *data, struct seed_header *header, struct error *err)
+{
+    struct recovered *recovered = &data->recovered;
+    if (recovery_apply_all(data->store, recovered, err)) {
+        return NULL;
+    }
+    if (recovered->machine->ensemble_id != 0) {
+        *header = recovery_seed_header(recovered);
+        return recovered->machine->state;
+    }
+    if (!recovered->seed.rank.present) {
+        (void)error_invalid(err, "this server holds no data of Paddock's");
+        return NULL;
+    }
+    ASSERT(data->seed_state == NULL);
+    data->seed_state = seed_read(fs_posix(), store_seed_path(data->store), header, err);
+    return data->seed_state;
 }
 
 /* A standalone server that has gained server lines seeds the new ensemble. One that never got further than
@@ -50,14 +92,15 @@ static bool needs_reseeding(const struct cluster_options *options, const struct 
 int data_open_for_serving(const struct config *config, struct data *data, struct error *err)
 {
     struct cluster_options options = settings_for_cluster(config);
-    if (data_open(config, data, err)) {
+    if (data_open(config, data, err) || handover_settle(config, data, err)) {
+        data_close(data);
         return err->code;
     }
     if (needs_reseeding(&options, &data->recovered)) {
         log_info("this server's data will seed the new ensemble");
-        int rc = recovery_reseed(fs_posix(), data->store, &data->recovered, err);
-        data_close(data);
-        if (rc || data_open(config, data, err)) {
+        if (recovery_reseed(fs_posix(), data->store, &data->recovered, err) ||
+            data_reopen(config, data, err)) {
+            data_close(data);
             return err->code;
         }
     }

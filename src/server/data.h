@@ -7,10 +7,20 @@
 struct data {
     struct store *store;
     struct recovered recovered;
+    struct state *seed_state; /* private */
 };
 
 /* Locks the folders and reads them as they are. An error names the setting. */
 int data_open(const struct config *config, struct data *data, struct error *err);
 /* As data_open, and then makes the data fit to be served under this configuration, or says why it is not. */
 int data_open_for_serving(const struct config *config, struct data *data, struct error *err);
+/* Closes the folders and reads them again, after a change to them. */
+int data_reopen(const struct config *config, struct data *data, struct error *err);
 void data_close(struct data *data);
+
+/* Whether Paddock has stored nothing here, not even that it belongs to an ensemble. */
+bool data_is_empty(const struct data *data);
+/* Whether there is a tree: an ensemble's, or a seed. */
+bool data_has_state(const struct data *data);
+/* All that a stopped server holds, with the header that a seed of it would have. Lent until data_close. */
+struct state *data_whole_state(struct data *data, struct seed_header *header, struct error *err);

@@ -1,0 +1,294 @@
+#include "server/handover.h"
+
+#include "base/log.h"
+#include "base/reader.h"
+#include "server/process.h"
+#include "server/settings.h"
+#include "store/cell.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define RECORD_NAME "paddock-handover"
+enum { PROGRESS_INTERVAL_US = 2000000 };
+
+static const struct format record_format = {"PDKHANDO", 1, "hand-over record"};
+
+/* The record stores these numbers. */
+enum stage {
+    STAGE_SETTLED,
+    STAGE_TAKING,   /* a take-over was cut short, and must run again */
+    STAGE_EXPORTED, /* to a folder other than dataDir */
+};
+
+/* Zeroed if there is none. */
+struct record {
+    enum stage stage;
+    int64_t fingerprint;
+    int64_t zxid_floor;   /* where Paddock last began to count after a take-over */
+    uint64_t seed_digest; /* of what that take-over made */
+};
+
+struct situation {
+    const struct config *config;
+    struct apache_folder folder;
+    struct record record;
+    int64_t fingerprint; /* 0 if Apache never stored a write here, whatever files it made */
+};
+
+static int load_record(const struct config *config, struct record *record, struct error *err)
+{
+    struct cell cell;
+    struct buf bytes = {0};
+    cell_init(&cell, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
+    int rc = cell_load(&cell, true, &bytes, err);
+    if (rc == 0) {
+        struct reader in = reader_of(buf_slice(&bytes));
+        record->stage = reader_u8(&in);
+        record->fingerprint = reader_i64(&in);
+        record->zxid_floor = reader_i64(&in);
+        record->seed_digest = reader_u64(&in);
+        if (!reader_done(&in) || record->stage > STAGE_EXPORTED || record->zxid_floor < 0) {
+            rc = error_invalid(err, "%s is malformed", cell.path);
+        }
+    }
+    cell_free(&cell);
+    buf_free(&bytes);
+    return rc == ENOENT ? 0 : rc;
+}
+
+static int save_record(struct situation *now, enum stage stage, struct error *err)
+{
+    struct cell cell;
+    struct buf bytes = {0};
+    cell_init(&cell, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
+    /* Loading makes the cell write in place. */
+    int rc = cell_load(&cell, false, &bytes, err);
+    if (rc == 0 || rc == ENOENT) {
+        bytes.len = 0;
+        buf_put_u8(&bytes, (uint8_t)stage);
+        buf_put_i64(&bytes, now->record.fingerprint);
+        buf_put_i64(&bytes, now->record.zxid_floor);
+        buf_put_u64(&bytes, now->record.seed_digest);
+        rc = cell_save(&cell, buf_slice(&bytes), err);
+    }
+    cell_free(&cell);
+    buf_free(&bytes);
+    return rc;
+}
+
+static int look(const struct config *config, struct situation *now, struct error *err)
+{
+    *now = (struct situation){config, .folder = {config->data_dir, config->data_log_dir}};
+    struct apache_survey survey;
+    if (load_record(config, &now->record, err)) {
+        return err->code;
+    }
+    if (apache_survey(&now->folder, &survey, err)) {
+        return error_wrap(err, "Apache ZooKeeper's files cannot be read");
+    }
+    now->fingerprint = survey.fingerprint;
+    return 0;
+}
+
+static const char *config_name(const struct config *config)
+{
+    return config->path ? config->path : "zoo.cfg";
+}
+
+static void log_progress(void *arg, const char *path, uint64_t done_bytes, uint64_t size_bytes)
+{
+    uint64_t *due_us = arg;
+    uint64_t now_us = process_monotonic_us(NULL);
+    if (now_us >= *due_us) {
+        *due_us = now_us + PROGRESS_INTERVAL_US;
+        log_info("reading %s: %" PRIu64 " of %" PRIu64 " bytes", path, done_bytes, size_bytes);
+    }
+}
+
+static void log_warning(void *arg, const char *text)
+{
+    (void)arg;
+    log_warn("%s", text);
+}
+
+struct state *handover_read_apache(const struct apache_folder *folder, struct apache_history *history,
+                                   struct error *err)
+{
+    uint64_t due_us = process_monotonic_us(NULL) + PROGRESS_INTERVAL_US;
+    return apache_read(folder, &(struct apache_listener){log_progress, log_warning, &due_us}, history, err);
+}
+
+/* Clients may have been with Paddock in between, so its own zxids count toward the floor too. */
+static struct seed_header header_for(const struct situation *now, const struct recovered *recovered,
+                                     const struct apache_history *history)
+{
+    const struct machine *machine = recovered->machine;
+    int64_t shown = MAX(now->record.zxid_floor, state_zxid(machine->state));
+    return (struct seed_header){
+        .rank = {true, (uint64_t)history->current_epoch, (uint64_t)history->last_zxid},
+        .zxid_floor = MAX(MAX(history->next_epoch_zxid, recovered->seed.zxid_floor), seed_next_epoch(shown)),
+        .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
+}
+
+static int take_over(struct situation *now, struct data *data, struct error *err)
+{
+    log_info("taking over Apache ZooKeeper's data in %s/version-2", now->config->data_dir);
+    struct apache_history history;
+    struct state *state = handover_read_apache(&now->folder, &history, err);
+    if (state == NULL) {
+        return error_wrap(err, "Apache ZooKeeper's data cannot be taken over");
+    }
+    struct seed_header header = header_for(now, &data->recovered, &history);
+    struct state_totals totals = state_totals(state);
+    now->record = (struct record){.fingerprint = history.fingerprint,
+                                  .zxid_floor = header.zxid_floor,
+                                  .seed_digest = state_digest(state)};
+    log_info("read %zu nodes and %zu sessions up to zxid 0x%" PRIx64 " of epoch %" PRId64 "; storing them",
+             totals.nodes, totals.sessions, (uint64_t)history.last_zxid, history.current_epoch);
+    bool failed = save_record(now, STAGE_TAKING, err) ||
+                  seed_write(fs_posix(), store_seed_path(data->store), header, state, err) ||
+                  store_erase(data->store, err) || save_record(now, STAGE_SETTLED, err);
+    state_free(state);
+    return failed ? err->code : data_reopen(now->config, data, err);
+}
+
+/* As when Paddock was started while Apache still ran, and found the ports taken. */
+static bool holds_only_apaches(const struct situation *now, const struct recovered *recovered)
+{
+    return recovered->meta.phase == PHASE_EMPTY && recovered->seed.rank.present &&
+           recovered->seed.former_ensemble == 0 && recovered->seed.digest == now->record.seed_digest;
+}
+
+static int stay_off_old_data(const struct situation *now, struct recovered *recovered, struct error *err)
+{
+    const struct config *config = now->config;
+    struct cluster_options options = settings_for_cluster(config);
+    struct roster roster = roster_of_members(&options.members);
+    (void)error_invalid(
+        err,
+        "Paddock's data is gone from %s, and what version-2 holds is older. To go on from a "
+        "backup, run `paddock restore BACKUP %s`; from version-2, `paddock choose apache %s`; "
+        "from nothing, move version-2 away",
+        config->data_dir, config_name(config), config_name(config));
+    if (roster_voters(&roster) == 1 && roster_votes(&roster, options.server_id)) {
+        return err->code;
+    }
+    log_warn("this server will copy the ensemble's data. If no member has any: %s", err->text);
+    recovered->meta.seed_required.present = true;
+    return 0;
+}
+
+static int ask(const struct config *config, const char *why, struct error *err)
+{
+    return error_invalid(
+        err,
+        "%s, so Paddock's data may be the older. On every member, run `paddock choose apache "
+        "%s` to go on from %s/version-2, or `paddock choose paddock %s` to give up what Apache "
+        "wrote",
+        why, config_name(config), config->data_dir, config_name(config));
+}
+
+static bool has_unseen_writes(const struct situation *now)
+{
+    return now->fingerprint != 0 && now->fingerprint != now->record.fingerprint;
+}
+
+int handover_settle(const struct config *config, struct data *data, struct error *err)
+{
+    struct situation now;
+    struct recovered *recovered = &data->recovered;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    bool empty = data_is_empty(data);
+    bool advanced = now.fingerprint > now.record.fingerprint;
+    if (now.record.stage == STAGE_TAKING && now.fingerprint == 0) {
+        return error_invalid(
+            err,
+            "a take-over was cut short, and version-2 is gone from %s. Put it back; or to do "
+            "without it, remove " RECORD_NAME " there",
+            config->data_dir);
+    }
+    if (now.record.stage == STAGE_TAKING || (advanced && (empty || holds_only_apaches(&now, recovered)))) {
+        return take_over(&now, data, err);
+    }
+    if (empty) {
+        return now.fingerprint != 0 ? stay_off_old_data(&now, recovered, err) : 0;
+    }
+    if (has_unseen_writes(&now)) {
+        return ask(config, "Apache ZooKeeper's files have changed since Paddock last saw them", err);
+    }
+    if (now.record.stage == STAGE_EXPORTED) {
+        return ask(config, "the data was exported to a folder where Apache ZooKeeper may have written more",
+                   err);
+    }
+    return 0;
+}
+
+static int save_backup(const struct config *config, struct data *data, char **path, struct error *err)
+{
+    struct seed_header header;
+    struct state *state = data_whole_state(data, &header, err);
+    if (state == NULL) {
+        return err->code;
+    }
+    *path = must_format("%s/paddock-%" PRIx64 ".backup", config->data_dir, (uint64_t)state_zxid(state));
+    return seed_write(fs_posix(), *path, header, state, err);
+}
+
+int handover_choose_apache(const struct config *config, struct data *data, char **saved_path,
+                           struct error *err)
+{
+    struct situation now;
+    *saved_path = NULL;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    if (now.fingerprint == 0) {
+        return error_invalid(err, "%s/version-2 holds no data of Apache ZooKeeper's", config->data_dir);
+    }
+    if (now.record.stage == STAGE_EXPORTED && !has_unseen_writes(&now)) {
+        return error_invalid(err,
+                             "%s/version-2 is from before the export; put Apache's current one in its place",
+                             config->data_dir);
+    }
+    if (data_has_state(data) && !holds_only_apaches(&now, &data->recovered) &&
+        save_backup(config, data, saved_path, err)) {
+        return err->code;
+    }
+    return take_over(&now, data, err);
+}
+
+int handover_choose_paddock(const struct config *config, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    now.record.fingerprint = now.fingerprint;
+    now.record.seed_digest = 0;
+    return save_record(&now, STAGE_SETTLED, err);
+}
+
+int handover_note_export(const struct config *config, struct error *err)
+{
+    struct situation now;
+    return look(config, &now, err) ? err->code : save_record(&now, STAGE_EXPORTED, err);
+}
+
+int handover_check_seen(const struct config *config, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    if (has_unseen_writes(&now) || now.record.stage == STAGE_TAKING) {
+        return error_invalid(err,
+                             "%s/version-2 holds writes that Paddock has not taken over. Settle that with "
+                             "`paddock choose`, or move the folder away",
+                             config->data_dir);
+    }
+    return 0;
+}
