@@ -44,7 +44,7 @@ static uint64_t oldest_needed(const struct cluster *cluster)
 static void keep(struct cluster *cluster, uint64_t index, uint64_t bytes)
 {
     struct snapshotter *snapshotter = &cluster->snapshotter;
-    if (snapshotter->kept_count == cluster->options.snapshots_kept) {
+    if (snapshotter->kept_count > 0 && snapshotter->kept_count == cluster->options.snapshots_kept) {
         memmove(snapshotter->kept, snapshotter->kept + 1,
                 --snapshotter->kept_count * sizeof *snapshotter->kept);
     }

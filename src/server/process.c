@@ -1,5 +1,6 @@
 #include "server/process.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,6 +20,11 @@ void process_prepare(void)
         (void)setrlimit(RLIMIT_NOFILE, &descriptors);
     }
     (void)signal(SIGPIPE, SIG_IGN);
+    /* Started with stderr closed, we would log into whichever data file got its number. */
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO) {
+    }
+    (void)close(fd);
     /* Batches and chunks come and go all the time. Giving each back to the kernel costs a page fault every 4
      * KiB. */
     (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));

@@ -137,7 +137,7 @@ static enum wire_error perform(struct connection *connection, const struct wire_
     case WIRE_SET_WATCHES2:
         return WIRE_OK;
     case WIRE_SYNC:
-        buf_put_sized(&connection->output, fields->path);
+        wire_put_echoed_string(&connection->output, fields->path);
         return connection->read_only ? WIRE_NOT_READ_ONLY : WIRE_OK;
     case WIRE_WHO_AM_I:
         auth_list_identities(connection, &connection->output);

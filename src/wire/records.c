@@ -256,6 +256,34 @@ struct wire_reply_header wire_read_reply_header(struct reader *in)
     return header;
 }
 
+static void put_surrogate(struct buf *out, uint32_t unit)
+{
+    buf_put(out, (uint8_t[]){0xed, (uint8_t)(0x80 | (unit >> 6 & 0x3f)), (uint8_t)(0x80 | (unit & 0x3f))}, 3);
+}
+
+void wire_put_echoed_string(struct buf *out, struct slice text)
+{
+    if (text.data == NULL) {
+        buf_put_sized(out, text);
+        return;
+    }
+    size_t start = buf_begin_sized(out);
+    for (struct reader in = reader_of(text); in.left > 0;) {
+        struct reader ahead = in;
+        uint32_t bytes = reader_u32(&ahead);
+        uint32_t code =
+            (bytes >> 6 & 0x1c0000) | (bytes >> 4 & 0x3f000) | (bytes >> 2 & 0xfc0) | (bytes & 0x3f);
+        if ((bytes & 0xf8c0c0c0) == 0xf0808080 && code >= 0x10000 && code <= 0x10ffff) {
+            put_surrogate(out, 0xd800 + ((code - 0x10000) >> 10));
+            put_surrogate(out, 0xdc00 + (code & 0x3ff));
+            in = ahead;
+        } else {
+            buf_put_u8(out, reader_u8(&in));
+        }
+    }
+    buf_end_sized(out, start);
+}
+
 void wire_put_event(struct buf *out, int64_t zxid, enum wire_event type, struct slice path)
 {
     size_t frame = wire_begin_reply(out, (struct wire_reply_header){WIRE_XID_EVENT, zxid, WIRE_OK});

@@ -68,6 +68,12 @@ def test_sasl_and_reconfig_answer_as_when_switched_off(any_server):
         assert client.call(Op.reconfig, None, "3", None, -1).err == Err.ReconfigDisabled
 
 
+def test_sync_echoes_any_path_as_zookeeper_does(any_server):
+    with Client(any_server.port) as client:
+        echoed = client.call(Op.sync, "é😀/\U0010ffff").value[0].encode(errors="surrogateescape")
+    assert echoed == "é\ud83d\ude00/\udbff\udfff".encode(errors="surrogatepass")
+
+
 def test_a_pipelined_read_sees_exactly_the_writes_before_it(client, unique_path):
     create(client, unique_path)
     requests = []
