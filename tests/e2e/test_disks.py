@@ -1,6 +1,7 @@
 """Torn, damaged, emptied, full and hanging disks, with real processes."""
 
 import os
+import select
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import pytest
 
 from harness import wait_until
 from harness.wire import OPEN, Client, Err, Mode, Op
-from serving import Load, children, create, fill, logged, metric, refusal
+from serving import Load, children, create, fill, logged, refusal
 
 pytestmark = pytest.mark.asan
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a volume")
@@ -173,7 +174,7 @@ def test_a_full_disk_acknowledges_nothing_and_recovers_unaided(make_ensemble):
             acknowledged = 10
             while True:
                 writer.send(Op.create, f"/{acknowledged}", bytes(100_000), OPEN, Mode.persistent)
-                wait_until(lambda: metric(server, "outstanding_requests") == "0" or "No space" in server.output())
+                wait_until(lambda: select.select([writer.socket], [], [], 0)[0] or "No space" in server.output())
                 if "No space" in server.output():
                     break
                 assert writer.receive().err == Err.Ok
