@@ -43,7 +43,8 @@ def reconfig(server, joining=None, leaving=None, members=None, version=-1):
 
 def config_lines(server):
     with Client(server.port) as client:
-        return client.pipeline([(Op.sync, "/"), (Op.getData, "/zookeeper/config", False)])[1].value[0].decode().split("\n")
+        reply = client.pipeline([(Op.sync, "/"), (Op.getData, "/zookeeper/config", False)])[-1]
+    return reply.value[0].decode().split("\n")
 
 
 def test_an_observer_serves_and_is_not_needed_for_a_quorum(make_ensemble):

@@ -30,7 +30,8 @@ def test_servers_started_together_elect_the_highest_id(make_ensemble, size):
         assert word in ensemble.servers[0].output()
 
 
-@pytest.mark.parametrize("port, key", [("port", "clientPort"), ("quorum_port", "server.1"), ("election_port", "server.1")])
+@pytest.mark.parametrize("port, key",
+                         [("port", "clientPort"), ("quorum_port", "server.1"), ("election_port", "server.1")])
 def test_a_taken_port_is_named_with_its_line(make_ensemble, port, key):
     server = make_ensemble(3, start=False).servers[0]
     with socket.create_server((HOST, getattr(server, port))):
