@@ -118,7 +118,7 @@ void disk_job_done(struct cluster *cluster, struct store_job *job)
         fill_window(cluster, job);
         return;
     } else if (job->kind == STORE_SAVE_META && --cluster->meta_writes == 0) {
-        peers_release_held(cluster);
+        peers_meta_saved(cluster);
     } else if (job->kind == STORE_APPEND && job->tag2 == cluster->journal.generation) {
         cluster->journal.durable = MAX(cluster->journal.durable, job->tag);
     }

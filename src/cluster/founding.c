@@ -61,7 +61,6 @@ static void enter_phase(struct cluster *cluster, enum phase phase)
 {
     cluster->meta.phase = phase;
     disk_save_meta(cluster);
-    peers_send_status(cluster);
 }
 
 static void found(struct cluster *cluster, const struct roster *roster, const struct census *census)

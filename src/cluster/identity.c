@@ -66,6 +66,7 @@ void identity_adopt(struct cluster *cluster, const struct recovered *recovered)
         log_warn("the log is gone from dataLogDir; this server will not vote until it has caught up");
         meta->phase = PHASE_JOINING;
     }
+    cluster->told_phase = meta->phase;
     if (meta->phase == PHASE_EMPTY && cluster->journal.last > 0) {
         /* It stopped half-way through founding, and asks its peers afresh. */
         journal_reset(&cluster->journal, 0, 0, NULL);

@@ -140,6 +140,7 @@ struct cluster {
     uint32_t clients;
 
     struct meta meta;
+    enum phase told_phase; /* peers count on it, so it follows the meta record only once that is durable */
     struct journal journal;
     struct machine *machine;
     struct engine *engine; /* NULL in PHASE_EMPTY */
@@ -204,7 +205,7 @@ bool peer_answers(const struct cluster *cluster, uint64_t id);
 void peer_send(struct cluster *cluster, uint64_t id, struct message message);
 /* Sends it once the term and vote are durable. */
 void peer_send_after_meta(struct cluster *cluster, uint64_t id, struct message message);
-void peers_release_held(struct cluster *cluster);
+void peers_meta_saved(struct cluster *cluster);
 struct peer_status own_status(const struct cluster *cluster);
 void peers_send_status(struct cluster *cluster);
 void peers_hear_status(struct cluster *cluster, struct peer *peer, const struct peer_status *status);

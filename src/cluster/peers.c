@@ -76,8 +76,12 @@ void peer_send_after_meta(struct cluster *cluster, uint64_t id, struct message m
     }
 }
 
-void peers_release_held(struct cluster *cluster)
+void peers_meta_saved(struct cluster *cluster)
 {
+    if (cluster->told_phase != cluster->meta.phase) {
+        cluster->told_phase = cluster->meta.phase;
+        peers_send_status(cluster);
+    }
     for (struct reader in = reader_of(buf_slice(&cluster->held)); in.left > 0;) {
         uint64_t id = reader_u64(&in);
         enum peer_channel channel = reader_u8(&in);
@@ -88,7 +92,7 @@ void peers_release_held(struct cluster *cluster)
 
 struct peer_status own_status(const struct cluster *cluster)
 {
-    return (struct peer_status){.phase = cluster->meta.phase,
+    return (struct peer_status){.phase = cluster->told_phase,
                                 .leads = is_leader(cluster),
                                 .disk_stalled = disk_stalled(cluster),
                                 .founded = cluster->meta.ensemble_id != 0,
