@@ -5,8 +5,9 @@ FUZZ_SECONDS ?= 300
 # Debian's Python packages belong to Debian's interpreter, which need not be the first on the PATH.
 PYTHON ?= /usr/bin/python3
 
-CTEST = ctest --output-on-failure --timeout 600 -j $(JOBS) --test-dir
-PYTEST = $(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile
+CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --test-dir
+# End-to-end tests spend most of their time waiting, so two share a core.
+PYTEST = $(PYTHON) -m pytest -q -n $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
 
 .PHONY: all run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb clean
 .NOTPARALLEL:

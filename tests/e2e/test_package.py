@@ -58,7 +58,7 @@ def test_the_wrappers_find_the_packaged_program(root, server):
 def example(source_dir, tmp_path):
     """The README's C example, as a file outside the checkout."""
     path = tmp_path / "example.c"
-    path.write_text((source_dir / "examples/lock.c").read_text())
+    path.write_text(re.search(r"(?s)```c\n(.*?)```", (source_dir / "README.md").read_text())[1])
     return path
 
 
