@@ -40,8 +40,7 @@ struct config {
 
     bool standalone; /* then there are no members, and `myid` is 0 */
     uint64_t myid;
-    struct members members;   /* this server among them, and at least one voter */
-    uint64_t members_version; /* from the dynamic file's name, or 0 */
+    struct members members; /* this server among them, and at least one voter */
     const char *dynamic_file;
     struct config_listener quorum, election; /* from this server's line and quorumListenOnAllIPs */
     bool standalone_enabled, reconfig_enabled, quorum_listen_on_all_ips;

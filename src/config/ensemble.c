@@ -60,14 +60,6 @@ static int read_members(struct config *config, const struct properties *from, st
     return 0;
 }
 
-static uint64_t version_in_name(const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    bool hexadecimal =
-        dot && strlen(dot + 1) <= 16 && dot[1 + strspn(dot + 1, "0123456789abcdefABCDEF")] == '\0';
-    return hexadecimal ? strtoull(dot + 1, NULL, 16) : 0;
-}
-
 static int read_dynamic_file(struct config *config, const struct config_inputs *inputs, struct error *err)
 {
     struct config_record *record = config->record;
@@ -88,7 +80,6 @@ static int read_dynamic_file(struct config *config, const struct config_inputs *
             return property_reject(property, err, "a dynamic file may hold only server.N lines");
         }
     }
-    config->members_version = version_in_name(config->dynamic_file);
     return 0;
 }
 
@@ -227,7 +218,6 @@ int ensemble_resolve(struct config *config, const struct config_inputs *inputs, 
     if (config->members.count == 1 && config->standalone_enabled) {
         config->standalone = true;
         config->members.count = 0;
-        config->members_version = 0;
         record->sole_member = config->members.all[0];
         return adopt_client_address(config, &record->sole_member, lines.all[0], err);
     }

@@ -264,7 +264,6 @@ static void a_member_learns_where_it_listens_and_which_line_says_so(void **state
     assert_false(config->standalone);
     assert_int_equal(config->myid, 2);
     assert_int_equal(config->members.count, 4);
-    assert_int_equal(config->members_version, 0x10000000a);
     assert_null(config->quorum.host);
     assert_int_equal(config->election.port, 2);
     assert_string_equal(config->client.host, "b");
