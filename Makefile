@@ -47,8 +47,9 @@ fuzz: setup-fuzz configure-fuzz
 	basename -s .c tests/fuzz/fuzz_*.c | \
 		xargs -t -P $(JOBS) -I{} scripts/fuzz build/fuzz/tests/fuzz/{} -max_total_time=$(FUZZ_SECONDS)
 
-bench: setup-bench build-release
-	PYTHONPATH=tests $(PYTHON) bench/compare.py build/paddock
+bench: setup-bench configure-release
+	cmake --build build --target products benchmarks
+	PYTHONPATH=tests $(PYTHON) bench/compare.py build
 
 demo: setup-demo all
 	$(PYTHON) apps/sale/demo.py build

@@ -1,0 +1,247 @@
+"""Measure Paddock at a usual size and at ten times that. Time an operation and memory an item should stay flat.
+
+Every size gets new servers: one, or three for slow syncs, snapshots and catching up. Times are the wall clock's
+divided by the operations, unless they say CPU, which is the server's. Memory is the growth of the server's resident
+set. This prints a Markdown table. The exit status is 1 if a figure passes its limit.
+
+Run it with PYTHONPATH=tests, after building the target `benchmarks`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import Ensemble, Server, four_letter, wait_until
+from measuring import Bench, Result, add_only_option, bench, figure, measure, print_heading, print_row, verdict
+
+FLAT = 2.0
+PAUSE_MS_MAX = 50.0
+SECONDS = 1
+UNTIL_INTERRUPTED = ("--keep", "--seconds", 600)
+CPU_CLOCK_KIND = 2  # Linux names a process's CPU clock by its id and this
+
+
+class Figure(NamedTuple):
+    label: str
+    value: float
+    unit: str
+    ratio_max: float | None = FLAT
+    value_max: float | None = None
+
+
+class Cost(NamedTuple):
+    result: Result
+    cpu_us: float  # an operation
+    memory_bytes: float  # an operation
+
+
+def cpu_seconds(server: Server) -> float:
+    """To the nanosecond, where Server.cpu_seconds counts hundredths."""
+    assert server.process
+    return time.clock_gettime(~server.process.pid << 3 | CPU_CLOCK_KIND)
+
+
+def cost_of(running: Bench, server: Server) -> Cost:
+    cpu, kib = cpu_seconds(server), server.rss_kib()
+    result = running.measure()
+    return Cost(result, (cpu_seconds(server) - cpu) * 1e6 / result.operations,
+                (server.rss_kib() - kib) * 1024 / result.operations)
+
+
+def time_of(label: str, result: Result) -> Figure:
+    return Figure(label, 1e6 / result.per_second, "µs")
+
+
+def pause_of(result: Result, limit: float | None = None) -> Figure:
+    return Figure("longest wait", result.max_ms, "ms", None, limit)
+
+
+@contextmanager
+def alone(build: Path, *arguments: object) -> Iterator[tuple[Bench, Server]]:
+    with Ensemble(build / "paddock") as ensemble, bench(build, ensemble.servers, "--keep", *arguments) as running:
+        yield running, ensemble.servers[0]
+
+
+def nodes(build: Path, size: int, *options: str) -> Iterator[Figure]:
+    with alone(build, "fill", "read-pipelined", "write-pipelined", "--count", size, "--seconds", SECONDS,
+               *options) as (running, server):
+        cost = cost_of(running, server)
+        yield time_of("a create", cost.result)
+        yield Figure("memory a node", cost.memory_bytes, "B")
+        yield pause_of(cost.result)
+        for label in ("a read of any node", "a write of any node"):
+            running.advance()
+            yield time_of(label, running.measure())
+
+
+def children(build: Path, size: int) -> Iterator[Figure]:
+    return nodes(build, size, "--flat")
+
+
+def watches(build: Path, size: int) -> Iterator[Figure]:
+    with alone(build, "watch", "--count", size) as (running, server):
+        cost = cost_of(running, server)
+        yield time_of("setting one", cost.result)
+        yield Figure("memory a watch", cost.memory_bytes, "B")
+        yield time_of("a write meanwhile", measure(build, [server], "write-pipelined", "--seconds", SECONDS))
+
+
+def connections(build: Path, size: int) -> Iterator[Figure]:
+    with alone(build, "connect", "read", "--connections", size, "--seconds", SECONDS) as (running, server):
+        cost = cost_of(running, server)
+        yield time_of("opening one", cost.result)
+        yield Figure("memory a connection", cost.memory_bytes, "B")
+        yield time_of("a read while they idle", measure(build, [server], "read", "--seconds", SECONDS))
+        running.advance()
+        yield time_of("a read while all read", running.measure())
+
+
+def expiry(build: Path, size: int) -> Iterator[Figure]:
+    with alone(build, "expire", "--connections", size) as (running, server):
+        cost = cost_of(running, server)
+        yield Figure("CPU a session", cost.cpu_us, "µs")
+        yield Figure("the last, after its timeout", cost.result.max_ms, "ms")
+
+
+def waking(build: Path, size: int) -> Iterator[Figure]:
+    with alone(build, "wake", "--connections", size, "--seconds", SECONDS) as (running, _):
+        yield time_of("waking one", running.measure())
+
+
+def mutex(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock") as ensemble:
+        command = [str(build / "mutex-handover"), ensemble.connect_string, str(size), str(2 * SECONDS)]
+        rate = re.findall(r"(\d+) hand-overs", subprocess.check_output(command, text=True))[0]
+    yield Figure("a hand-over", 1e6 / int(rate), "µs")
+
+
+def counter(server: Server, name: str) -> int:
+    return int(re.findall(rf"^{name}\t(\d+)", four_letter(server.port, "mntr"), re.MULTILINE)[0])
+
+
+def syncs(build: Path, slowed: int) -> Iterator[Figure]:
+    ensemble = Ensemble(build / "paddock", 3)
+    for server in ensemble.servers if slowed else []:
+        server.environment["LD_PRELOAD"] = str((build / "slow-sync.so").resolve(strict=True))
+    with ensemble:
+        leader = ensemble.leader()
+        lone = measure(build, [leader], "write-alone", "--keep", "--count", 1, "--flat", "--seconds", SECONDS / 2)
+        yield Figure("a lone write, median", lone.p50_ms, "ms", None)
+        with bench(build, ensemble.servers, "read", "--keep", "--connections", 3, "--seconds", SECONDS) as readers, \
+                bench(build, ensemble.servers, "write", *UNTIL_INTERRUPTED) as writers:
+            before = counter(leader, "zk_cnt_fsynctime")
+            writers.start()
+            reads = readers.measure()
+            writes = writers.interrupt()
+            count = counter(leader, "zk_cnt_fsynctime") - before
+        yield Figure("a read beside 64 writers, median", reads.p50_ms, "ms")
+        yield Figure("the same, p99", reads.p99_ms, "ms")
+        yield Figure("their writes a sync", writes.operations / count, "", None)
+        pipelined = measure(build, ensemble.servers, "write-pipelined", "--keep", "--seconds", SECONDS)
+        yield Figure("pipelined writes a second", pipelined.per_second, "", None)
+
+
+def snapshots_taken(server: Server) -> int:
+    return server.output().count("took a snapshot")
+
+
+def snapshot(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock", 3) as ensemble:
+        with bench(build, ensemble.servers, "fill", "write-pipelined", "--count", size, *UNTIL_INTERRUPTED) as running:
+            running.measure()
+            running.advance()
+            running.start()
+            # The first may have begun before the load did.
+            goals = {server: snapshots_taken(server) + 2 for server in ensemble.servers}
+            wait_until(lambda: all(snapshots_taken(server) >= goal for server, goal in goals.items()), "snapshots", 300)
+            result = running.interrupt()
+    yield pause_of(result, PAUSE_MS_MAX)
+    yield Figure("p99 of the pipelined writes", result.p99_ms, "ms", None)
+
+
+def catching_up(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock", 3) as ensemble:
+        wiped = ensemble.followers()[0]
+        wiped.kill()
+        myid = (wiped.data_dir / "myid").read_text()
+        shutil.rmtree(wiped.data_dir)
+        wiped.data_dir.mkdir()
+        (wiped.data_dir / "myid").write_text(myid)
+        others = [server for server in ensemble.servers if server is not wiped]
+        with bench(build, others, "fill", "write", "--count", size, *UNTIL_INTERRUPTED) as running:
+            running.measure()
+            running.advance()
+            running.start()
+            began = time.monotonic()
+            ensemble.start()
+            took = time.monotonic() - began
+            result = running.interrupt()
+    yield pause_of(result, PAUSE_MS_MAX)
+    yield Figure("p99 of 64 writers", result.p99_ms, "ms", None)
+    yield Figure("until it serves, a node", took * 1e6 / size, "µs")
+
+
+class Case(NamedTuple):
+    title: str  # {} is the two sizes
+    measure: Callable[[Path, int], Iterator[Figure]]
+    usual_size: int  # 0 for a case that is off, then on
+
+
+CASES = {
+    "nodes": Case("{} nodes", nodes, 1_000_000),
+    "children": Case("{} children of one node", children, 100_000),
+    "watches": Case("{} watches", watches, 100_000),
+    "connections": Case("{} connections", connections, 1000),
+    "expiry": Case("{} sessions expire together", expiry, 1000),
+    "waking": Case("One change wakes {} watchers", waking, 1000),
+    "mutex": Case("The mutex with {} waiters", mutex, 100),
+    "syncs": Case("Syncs as they are → slowed to 5 ms", syncs, 0),
+    "snapshot": Case("Snapshots of {} nodes under load", snapshot, 100_000),
+    "catch-up": Case("A wiped peer fetches {} nodes under load", catching_up, 100_000),
+}
+
+
+def run_case(build: Path, case: Case, scale: float) -> Iterator[str]:
+    """Prints its rows, and gives those that pass a limit."""
+    size = max(round(case.usual_size * scale), 1)
+    sizes = (size, 10 * size) if case.usual_size else (False, True)
+    title = case.title.format(f"{sizes[0]:,} → {sizes[1]:,}")
+    columns = [list(case.measure(build, each)) for each in sizes]
+    for row, (small, large) in enumerate(zip(*columns)):
+        ratio = large.value / small.value if small.value > 0 else None
+        print_row(["" if row else title, small.label,
+                   *(f"{figure(each.value)} {each.unit}".strip() for each in (small, large)),
+                   "" if ratio is None else f"{ratio:.2f}"])
+        if small.ratio_max and ratio and ratio > small.ratio_max:
+            yield f"{title}, {small.label} ({ratio:.2f} times)"
+        if small.value_max and (worst := max(small.value, large.value)) > small.value_max:
+            yield f"{title}, {small.label} ({figure(worst)} {small.unit})"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("build", type=Path, help="the build folder")
+    add_only_option(parser, CASES)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    args = parser.parse_args()
+    print_heading(["From → to", "Measure", "From", "To", "Ratio"], text_columns=2)
+    misses: list[str] = []
+    for name in args.only:
+        try:
+            misses += run_case(args.build, CASES[name], args.scale)
+        except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+            misses.append(f"{name} failed: {error}")
+    return verdict(misses)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
