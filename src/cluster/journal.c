@@ -27,9 +27,7 @@ static void uncache(struct journal *journal, size_t position)
 
 void journal_free(struct journal *journal)
 {
-    while (journal->cache_count > 0) {
-        uncache(journal, journal->cache_count - 1);
-    }
+    journal_reset(journal, 0, 0, NULL);
     free(journal->cache);
     free(journal->runs);
     free(journal->rosters);
@@ -52,13 +50,13 @@ static void note_roster(struct journal *journal, const struct roster_entry *rost
 
 void journal_reset(struct journal *journal, uint64_t index, uint64_t term, const struct roster_entry *roster)
 {
-    uint64_t generation = journal->generation + 1;
-    journal_free(journal);
-    *journal = (struct journal){.first = index + 1,
-                                .last = index,
-                                .durable = index,
-                                .snapshot_index = index,
-                                .generation = generation};
+    while (journal->cache_count > 0) {
+        uncache(journal, journal->cache_count - 1);
+    }
+    journal->run_count = journal->roster_count = 0;
+    journal->first = index + 1;
+    journal->last = journal->durable = journal->snapshot_index = index;
+    journal->generation++;
     if (index > 0) {
         note_term(journal, index, term);
         note_roster(journal, roster);

@@ -203,7 +203,7 @@ void watch_add(struct connection *connection, struct slice path, enum watch_kind
 /* Returns whether the connection has any of these kinds on the path. */
 bool watch_find(struct connection *connection, struct slice path, unsigned kinds, bool remove);
 void watches_remove_all(struct connection *connection);
-void watches_notify(void *service, const struct state_change *change);
+void watches_notify(void *arg, const struct state_change *change);
 void watch_send_event(struct connection *connection, int64_t zxid, enum wire_event type, struct slice path);
 
 /* proof.c */
@@ -213,13 +213,13 @@ uint64_t proof_request_barrier(struct service *service);
 bool proof_is_fresh(const struct service *service, uint64_t within_ms);
 bool proof_allows_output(struct connection *connection);
 void proof_send(struct service *service);
-void proof_barrier_passed(void *service, struct barrier barrier, struct slice verdict);
+void proof_barrier_passed(void *arg, struct barrier barrier, struct slice verdict);
 void proof_drop_unproven(struct service *service);
 
 /* expiry.c */
-void expiry_set_leading(void *service, bool leading);
+void expiry_set_leading(void *arg, bool leading);
 void expiry_session_changed(struct service *service, int64_t id, const struct state_session *session);
-void expiry_judge_report(void *service, struct slice report, struct buf *verdict);
+void expiry_judge_report(void *arg, struct slice report, struct buf *verdict);
 void expiry_run(struct service *service);
 
 /* reaper.c */
