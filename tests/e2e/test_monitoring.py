@@ -120,12 +120,24 @@ def test_ready_only_with_a_quorum(make_ensemble):
     wait_until(lambda: four_letter(first.port, "ruok"))
     assert [fetch(first.admin_port, path).status for path in ("/livez", "/readyz")] == [200, 503]
     assert samples(first.admin_port)["paddock_has_quorum"] == 0
+    assert command(first, "monitor")["server_state"] == "looking"
     ensemble.start()
     assert fetch(first.admin_port, "/readyz").status == 200
     second.kill()
     wait_until(lambda: four_letter(first.port, "isro") == "ro")
     assert four_letter(first.port, "srvr").splitlines()[1] == "READ-ONLY mode; serving only read-only clients"
     assert fetch(first.admin_port, "/readyz").status == 503
+
+
+def test_the_manuals_rolling_restart_spares_other_servers_clients(make_ensemble):
+    ensemble = make_ensemble(3, ADMIN)
+    for server in (ensemble.leader(), *ensemble.followers()):
+        with Client(next(other for other in ensemble.servers if other is not server).port) as client:
+            server.stop()
+            assert client.call(Op.setData, "/", b"", -1).err == 0
+            server.start()
+            wait_until(lambda: four_letter(server.port, "ruok") and fetch(server.admin_port, "/readyz").status == 200)
+            assert client.call(Op.setData, "/", b"", -1).err == 0
 
 
 def test_a_taken_port_stops_the_server_only_if_it_was_asked_for(make_ensemble, server):

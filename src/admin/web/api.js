@@ -1,6 +1,6 @@
 // Calls to the server, made with the rights of whoever is logged in.
 
-const TIMEOUT_MS = 10000, PAUSE_MS_MAX = 3000;
+const TIMEOUT_MS = 10000;
 
 const EXPLANATIONS = {
   BadArguments: "The server does not allow this path.",
@@ -68,7 +68,7 @@ export function attempt(name, args, ...codes) {
 }
 
 /** Runs `refresh` over and over while the page is in sight, never twice at once. The result runs it soon. */
-export function poll(refresh, intervalMs) {
+export function poll(refresh, intervalMs, intervalMsMax = intervalMs) {
   let timer, running = false, again = false;
   async function run() {
     clearTimeout(timer);
@@ -83,7 +83,7 @@ export function poll(refresh, intervalMs) {
     } finally {
       running = false;
       // A view that is slow to make takes the server's time from its clients, so it is asked for less often.
-      const pauseMs = Math.min(PAUSE_MS_MAX, Math.max(intervalMs, 10 * (performance.now() - began)));
+      const pauseMs = Math.min(intervalMsMax, Math.max(intervalMs, 10 * (performance.now() - began)));
       timer = setTimeout(run, again ? 0 : pauseMs);
     }
   }

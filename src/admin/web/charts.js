@@ -44,7 +44,7 @@ function chartOptions(format, floor) {
   return {
     animation: false,
     maintainAspectRatio: false,
-    layout: { padding: { top: 20 } },
+    layout: { padding: { top: 20, right: 26 } },
     interaction: { mode: "index", intersect: false },
     elements: { point: { radius: 0 }, line: { borderWidth: 1.75, cubicInterpolationMode: "monotone" } },
     plugins: {
@@ -58,7 +58,8 @@ function chartOptions(format, floor) {
     },
     scales: {
       x: { type: "linear", afterBuildTicks: placeTicks, grid: { display: false, drawBorder: false },
-           ticks: { callback: clock, maxRotation: 0, align: "inner" } },
+           ticks: { callback: clock, maxRotation: 0 },
+           afterFit: axis => { axis.paddingLeft = axis.paddingRight = 0; } },
       y: { beginAtZero: true, suggestedMax: floor, grid: { drawBorder: false },
            ticks: { callback: value => value ? format(value) : "0", maxTicksLimit: 5, precision: 0 } },
     },

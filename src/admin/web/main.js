@@ -8,7 +8,7 @@ import * as locks from "./locks.js";
 import * as sessions from "./sessions.js";
 import * as tree from "./tree.js";
 
-const REFRESH_MS = 1000;
+const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000;
 const views = { ensemble, tree, locks, sessions };
 
 let current = "ensemble";
@@ -35,7 +35,7 @@ const refresh = poll(async () => {
     needsLogin ||= problem.code === "LoginRequired";
     showProblem(problem);
   }
-}, REFRESH_MS);
+}, REFRESH_MS, REFRESH_MS_MAX);
 
 function decode(text) {
   try {
