@@ -8,6 +8,7 @@ is the median of three rushes, after one that warms up. The exit status is 1 if 
 
 from __future__ import annotations
 
+import math
 import statistics
 import sys
 from contextlib import ExitStack
@@ -20,31 +21,32 @@ from harness.stores import STORES, Store
 
 TARGET = 20
 ROUNDS = 3
+JVM_WARM_UP_ROUNDS = 8
+ROUND_S = 1.5
 
 
 class Side(NamedTuple):
     name: str
     options: tuple[str, ...]
     buyers: int
-    requests: int = 10
+    requests: int | None  # None for as many as last about ROUND_S
 
 
 # A hold serves one buyer however many wait, so a longer queue would only make buyers time out.
-ONE_BY_ONE = Side("Apache ZooKeeper, `--batch 1`", ("--batch", "1"), 50)
-WARM_UP = ONE_BY_ONE._replace(name="warming the JVMs", requests=30)
-DEFAULT = Side("Paddock, default settings", (), 1000)
+ONE_BY_ONE = Side("Apache ZooKeeper, `--batch 1`", ("--batch", "1", "--wait-ms", "25000"), 20, None)
+DEFAULT = Side("Paddock, default settings", (), 1000, 10)
 
 
-def measure(build: Path, store: Store, ensemble: Ensemble, side: Side) -> float:
-    orders = side.buyers * side.requests
-    rates = []
+def measure(build: Path, store: Store, ensemble: Ensemble, side: Side, rounds: int = ROUNDS) -> float:
+    rates: list[float] = []
     store.clear()
     with Shop(build / "paddock-sale", store.url, ensemble.connect_string) as shop:
         urls = [shop.serve(*side.options).url for _ in range(2)]
-        for _ in range(1 + ROUNDS):
-            shop.stock(1, orders)
-            result = shop.rush("--buyers", side.buyers, "--requests", side.requests, *urls)
-            if result["audit"]["fault"] or result["orders"] != orders:
+        for _ in range(1 + rounds):
+            requests = side.requests or (math.ceil(rates[-1] * ROUND_S / side.buyers) if rates else 2)
+            shop.stock(1, side.buyers * requests)
+            result = shop.rush("--buyers", side.buyers, "--requests", requests, *urls)
+            if result["audit"]["fault"] or result["orders"] != side.buyers * requests:
                 sys.exit(f"{side.name}: not every request got its order: {result}")
             rates.append(float(result["orders_per_second"]))
     print(f"{type(store).__name__}; {side.name}:", *(f"{rate:.0f}" for rate in rates), file=sys.stderr)
@@ -55,7 +57,7 @@ def main(build: Path, names: list[str]) -> int:
     with ExitStack() as stack:
         stores = [stack.enter_context(STORES[name]()) for name in names]
         with Ensemble(APACHE, 3) as apache:
-            measure(build, stores[-1], apache, WARM_UP)
+            measure(build, stores[-1], apache, ONE_BY_ONE, JVM_WARM_UP_ROUNDS)
             slow = [measure(build, store, apache, ONE_BY_ONE) for store in stores]
         with Ensemble(build / "paddock", 3) as paddock:
             fast = [measure(build, store, paddock, DEFAULT) for store in stores]
