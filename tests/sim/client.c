@@ -61,7 +61,7 @@ static void connect_to_next(struct client *client)
     struct server *server;
     do {
         server = world->servers[client->next_server++ % SERVERS_MAX];
-    } while (!server->in_use);
+    } while (!server->in_use || server->is_stranger);
     TRACE(world, "client %zu dials server %" PRIu64, client->id, server->id);
     client->state = CLIENT_CONNECTING;
     client->socket = socket_dial(client, server);
@@ -93,7 +93,8 @@ static void ring(struct world *world, const struct event *event)
         client_ask(client, &(struct wire_request){.opcode = WIRE_PING}, (struct call){.xid = WIRE_XID_PING});
         client_flush(client);
     }
-    set_alarm(client, MIN(client->heard_us + patience_us(client), client->spoke_us + ping_interval_us));
+    uint64_t ping_us = client->state == CLIENT_CONNECTED ? client->spoke_us + ping_interval_us : NEVER;
+    set_alarm(client, MIN(client->heard_us + patience_us(client), ping_us));
 }
 
 static void forget_session(struct client *client)
@@ -251,7 +252,8 @@ void client_receive(struct client *client, struct slice bytes)
     client->heard_us = client->world->now_us;
     buf_put_slice(&client->input.buf, bytes);
     struct slice rest = queue_peek(&client->input);
-    for (struct slice payload; client->socket && wire_take_frame(&rest, MIB, &payload) == WIRE_FRAME_WHOLE;) {
+    for (struct slice payload;
+         client->socket && wire_take_frame(&rest, 2 * DATA_BYTES_MAX, &payload) == WIRE_FRAME_WHOLE;) {
         take_frame(client, payload);
     }
     if (client->socket) {

@@ -29,7 +29,12 @@ struct call {
     int32_t version;
 };
 
-enum watch_list { ON_DATA, ON_EXISTENCE, ON_CHILDREN, ON_EVERY_CHANGE };
+enum watch_list {
+    ON_DATA,
+    ON_EXISTENCE /* unused, and holds the place of its list in setWatches */,
+    ON_CHILDREN,
+    ON_EVERY_CHANGE
+};
 
 struct client_watch {
     const struct timeline *timeline;
@@ -94,6 +99,7 @@ void client_flush(struct client *client);
 void workload_begin(struct client *client);
 void workload_connected(struct client *client);
 void workload_burst(struct client *client);
+void workload_write(struct client *client);
 void workload_reconfigure(struct client *client, const struct members *target);
 bool workload_is_settled(const struct client *client);
 

@@ -87,11 +87,19 @@ void disk_take_job(void *arg, struct store_job *job)
     struct server *server = arg;
     struct disk *disk = &server->disk;
     enum store_lane lane = store_job_lane(job);
+    bool is_milestone =
+        job->kind == STORE_SAVE_META || job->kind == STORE_RESET_LOG || job->kind == STORE_RETIRE_SEED;
     if (job->kind == STORE_APPEND) {
-        server->world->counters[COUNT_TRUNCATIONS] += job->entries[0]->index <= disk->last_appended;
+        bool truncates = job->entries[0]->index <= disk->last_appended;
+        is_milestone = truncates || job->entries[0]->type == ENTRY_ROSTER;
+        server->world->counters[COUNT_TRUNCATIONS] += truncates;
         disk->last_appended = job->entries[job->entry_count - 1]->index;
     } else if (job->kind == STORE_COMMIT_DRAFT && job->draft == STORE_DRAFT_RECEIVED) {
         disk->received_index = MAX(disk->received_index, job->index);
+        is_milestone = true;
+    }
+    if (is_milestone) {
+        faults_note_milestone(server);
     }
     list_append(&disk->lanes[lane].queue, &job->link);
     if (!disk->lanes[lane].running) {
@@ -114,7 +122,7 @@ void disk_wipe(struct server *server)
     TRACE(server->world, "server %" PRIu64 " has its folders emptied", server->id);
     memory_fs_free(server->disk.fs);
     server->disk = (struct disk){.fs = memory_fs_new(random_next(&server->world->random))};
-    server->has_meta = server->whole = false;
+    server->has_meta = server->whole = server->has_former_log = server->is_stranger = false;
 }
 
 struct copy {
@@ -158,22 +166,61 @@ void disk_clone(struct server *server, const struct server *original)
     server->has_former_log = true;
 }
 
+static size_t list_numbered(struct disk *disk, const char *dir, const char *prefix, uint64_t **numbers)
+{
+    size_t count;
+    struct error err;
+    int rc = fs_list_numbered(memory_fs_interface(disk->fs), dir, prefix, numbers, &count, &err);
+    ASSERT(rc == 0);
+    return count;
+}
+
+/* Returns the offset. */
+static uint64_t flip_some_byte(struct server *server, const char *path)
+{
+    struct world *world = server->world;
+    uint64_t offset = world_between(world, 0, memory_fs_contents(server->disk.fs, path).len - 1);
+    TRACE(world, "server %" PRIu64 " has byte %" PRIu64 " of %s flipped", server->id, offset, path);
+    memory_fs_flip(server->disk.fs, path, offset);
+    return offset;
+}
+
+/* The newest segments are spared, since damage to the last sync's records passes for a torn write. */
+bool disk_damage_log(struct server *server)
+{
+    uint64_t *numbers;
+    struct error err;
+    bool refuses = false;
+    /* Recovery clears away the files that the log no longer needs. */
+    size_t count = server_can_recover(server, &err)
+                       ? list_numbered(&server->disk, LOG_DIR "/paddock", "log-", &numbers)
+                       : SIZE_MAX;
+    CHECK(server->world, count != SIZE_MAX, "recovery", "server %" PRIu64 " cannot start: %s", server->id,
+          err.text);
+    if (count > 2) {
+        char *path =
+            fs_numbered_path(LOG_DIR "/paddock", "log-", numbers[world_between(server->world, 2, count - 1)]);
+        uint64_t offset = flip_some_byte(server, path);
+        refuses = !server_can_recover(server, &err);
+        CHECK(server->world, !refuses || strstr(err.text, path), "damage is named", "%s", err.text);
+        server->world->counters[COUNT_DAMAGED_LOGS] += refuses;
+        memory_fs_flip(server->disk.fs, path, offset);
+        free(path);
+    }
+    free(numbers);
+    return refuses;
+}
+
 /* A snapshot from the leader replaces all that came before it, and a second damage may hit the fall-back from
  * the first. In both cases the server rightly refuses to start. */
 void disk_damage_newest_snapshot(struct server *server)
 {
     struct disk *disk = &server->disk;
     uint64_t *indexes;
-    size_t count;
-    struct error err;
-    int rc = fs_list_numbered(memory_fs_interface(disk->fs), DATA_DIR "/paddock", "snapshot-", &indexes,
-                              &count, &err);
-    ASSERT(rc == 0);
+    size_t count = list_numbered(disk, DATA_DIR "/paddock", "snapshot-", &indexes);
     if (count > 0 && indexes[0] > disk->received_index && !disk->damaged) {
         char *path = fs_numbered_path(DATA_DIR "/paddock", "snapshot-", indexes[0]);
-        TRACE(server->world, "server %" PRIu64 " has a byte flipped in %s", server->id, path);
-        memory_fs_flip(disk->fs, path,
-                       world_between(server->world, 0, memory_fs_contents(disk->fs, path).len - 1));
+        (void)flip_some_byte(server, path);
         server->world->counters[COUNT_DAMAGED_SNAPSHOTS]++;
         disk->damaged = true;
         free(path);

@@ -5,6 +5,7 @@
 
 #define LOOK_INTERVAL_US (250 * MS)
 #define SETTLE_US_MAX (30 * SECOND)
+#define ABDICATION_US_MAX (2 * SECOND)
 #define HEALTHY_WRITE_US_MAX (50 * MS)
 
 static void kill_leader(struct server *leader)
@@ -28,8 +29,15 @@ static void cut_off(struct server *leader)
     faults_isolate(leader, leader->world->now_us + leader->down_us, false);
 }
 
+static void expect_abdication(struct world *world, const struct event *event)
+{
+    CHECK(world, !event->process->leads, "a hung disk deposes", "server %" PRIu64 " still leads",
+          event->process->id);
+}
+
 static void hang_disk(struct server *leader)
 {
+    world_after(leader->world, ABDICATION_US_MAX, (struct event){expect_abdication, .process = leader});
     leader->disk.hung_until_us = leader->world->now_us + leader->down_us;
 }
 
@@ -61,6 +69,7 @@ static void stir(struct world *world, const struct event *event)
     (void)event;
     for (size_t i = 0; i < world->client_count; i++) {
         workload_burst(world->clients[i]);
+        workload_write(world->clients[i]);
     }
 }
 

@@ -106,7 +106,9 @@ static void fail_sync(struct server *server)
 
 static void damage_snapshot(struct server *server)
 {
-    server_crash(server, MEMORY_FS_KILL);
+    if (world_one_in(server->world, 2)) {
+        server_crash(server, MEMORY_FS_KILL);
+    }
     disk_damage_newest_snapshot(server);
 }
 
@@ -187,10 +189,14 @@ static void wake_alone(struct server *sleeper)
 }
 
 /* As above, but it finds one server, which has forgotten that election. */
-static void wake_among_amnesiacs(struct server *sleeper)
+static void wake_among_amnesiacs(struct server *forgetful)
 {
-    struct world *world = sleeper->world;
-    struct server *forgetful = some_server(world);
+    struct world *world = forgetful->world;
+    struct server *sleeper = plan_leader(world);
+    if (sleeper == NULL || server_is_paused(sleeper)) {
+        return;
+    }
+    forgetful = forgetful == sleeper ? some_server(world) : forgetful;
     uint64_t pause_us = world_between(world, SECOND, 2 * SECOND);
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         if (id != forgetful->id) {
@@ -372,6 +378,30 @@ static void strike_soon(struct world *world, struct server *server, uint64_t wit
                 (struct event){strike, server, .number = kind});
 }
 
+static void snipe(struct world *world, const struct event *event)
+{
+    struct server *server = event->process;
+    if (world->plan->stage == STAGE_FAULTS && !operator_needs_calm(world)) {
+        server->down_us = world_spread(world, MS, SECOND);
+        (world_one_in(world, 3) ? kill_process : cut_power)(server);
+    }
+}
+
+void faults_note_milestone(struct server *server)
+{
+    struct world *world = server->world;
+    struct plan *plan = world->plan;
+    if (plan->snipes == 0 || !plan_is_rough(world) || !world_one_in(world, 6)) {
+        return;
+    }
+    plan->snipes--;
+    uint64_t at_us = world->now_us + world_between(world, 0, 2 * write_time_us(plan));
+    if (world_one_in(world, 2)) {
+        server->disk.hung_until_us = MAX(server->disk.hung_until_us, at_us + 1);
+    }
+    world_at(world, at_us, (struct event){snipe, .process = server});
+}
+
 void faults_note_leader(struct server *leader)
 {
     struct world *world = leader->world;
@@ -390,7 +420,7 @@ static void await_write(struct world *world, const struct event *event)
     if (zxid > event->number || world->now_us >= world->plan->faults_until_us) {
         plan_fault(world, event);
     } else {
-        workload_burst(world->clients[0]);
+        workload_write(world->clients[world_between(world, 0, world->client_count - 1)]);
         world_after(world, 100 * MS, (struct event){await_write, .number = MIN(zxid, event->number)});
     }
 }
@@ -437,6 +467,7 @@ void faults_begin(struct world *world)
         plan->fault_kinds |= UINT64_C(1) << world_between(world, 0, ARRAY_COUNT(faults) - 1);
     }
     plan->ambushes = world_one_in(world, 4);
+    plan->snipes = world_one_in(world, 2) ? world_between(world, 1, 8) : 0;
     plan->relentless = world_one_in(world, 4);
     plan->fault_gap_us =
         plan->theme == THEME_SESSIONS ? 4 * SECOND : world_spread(world, 200 * MS, 2 * SECOND);

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, FAILURES_MAX = 20, SEED_SECONDS_MAX = 120 };
+enum { EXIT_USAGE = 2, FAILURES_MAX = 20, SEED_SECONDS_MAX = 60 };
 
 static const char usage[] =
     "Usage: paddock-sim --seeds FIRST[-LAST] [--trace] [--twice] [--until PROMISE]\n"

@@ -94,8 +94,11 @@ static void arrive(struct world *world, const struct event *event)
     world_absorb(world, event->bytes);
     struct error err;
     if (cluster_receive(end->server->cluster, end->other->server->id, event->bytes, &err)) {
-        world_fail(world, "no unexpected refusal", "server %" PRIu64 " refuses server %" PRIu64 ": %s",
-                   end->server->id, end->other->server->id, err.text);
+        CHECK(world, end->server->was_stranger || end->other->server->was_stranger, "no unexpected refusal",
+              "server %" PRIu64 " refuses server %" PRIu64 ": %s", end->server->id, end->other->server->id,
+              err.text);
+        world->counters[COUNT_STRANGERS]++;
+        close_end(end);
     }
     server_wake(end->server);
 }

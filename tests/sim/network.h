@@ -5,8 +5,8 @@
 
 struct network *network_new(struct world *world);
 
-/* The cluster host's `send`. */
-void network_send(void *server, uint64_t peer_id, enum peer_channel channel, struct slice message);
+/* The cluster host's `send`; `arg` is the server. */
+void network_send(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message);
 /* The process has ended. Its peers learn of that only if the kernel is there to tell them. */
 void network_orphan(struct server *server, bool peers_are_told);
 

@@ -66,8 +66,11 @@ void operator_wipe(struct server *server)
         (is_changing(world) && !can_spare_one(world, &world->plan->reconfig_target))) {
         return;
     }
-    world->counters[COUNT_WIPES]++;
     server_crash(server, MEMORY_FS_KILL);
+    if (world_one_in(world, 4) && !disk_damage_log(server)) {
+        return;
+    }
+    world->counters[COUNT_WIPES]++;
     struct roster lines = roster_of_members(&server->options.members);
     if (roster_voters(&lines) > 1 && world_one_in(world, 4)) {
         disk_wipe_log(server);
@@ -82,7 +85,8 @@ static void bring_in(struct server *server, const struct members *members, bool 
 {
     struct members lines = *members;
     operator_put_member(&lines, server->id, observer);
-    if (!server->in_use) {
+    if (!server->in_use || server->is_stranger) {
+        server_crash(server, MEMORY_FS_KILL);
         disk_wipe(server);
         operator_provide(server, &lines);
         server_start(server);
@@ -152,7 +156,7 @@ static void stop_all(struct world *world)
         struct server *server = world->servers[id];
         server->down_us = world_spread(world, MS, SECOND);
         server_crash(server, world_one_in(world, 2) ? MEMORY_FS_KILL : MEMORY_FS_POWER_CUT);
-        memory_fs_set_room(server->disk.fs, MEMORY_FS_UNLIMITED);
+        server->has_former_log = true;
         server->in_use = server->has_meta = server->whole = false;
     }
 }
@@ -183,7 +187,6 @@ static void grow_from_standalone(struct server *original)
     int64_t zxid = state_zxid(witness_machine(world)->state);
     size_t empty = 0;
     stop_all(world);
-    original->has_former_log = true;
     for (uint64_t others = 2 * world_between(world, 1, 2); others > 0; others--) {
         struct server *server = world->servers[(original->id + others) % SERVERS_MAX];
         operator_put_member(members, server->id, false);
@@ -207,22 +210,41 @@ static void reseed_all(struct world *world, const struct roster *roster)
     start_anew(world, empty, zxid);
 }
 
+static void return_as_stranger(struct world *world, const struct event *event)
+{
+    struct server *server = event->subject;
+    struct roster founders = roster_of_members(&world->plan->options.members);
+    if (!are_whole(world, &founders)) {
+        world_after(world, 200 * MS, *event);
+    } else if (server->has_former_log) {
+        TRACE(world, "server %" PRIu64 ", given up for lost, comes back", server->id);
+        server->in_use = server->is_stranger = server->was_stranger = true;
+        server_start(server);
+    }
+}
+
 /* What only the others had is lost, so the clients that may have seen it are started afresh. */
 static void force_from_survivor(struct server *survivor, const struct roster *roster)
 {
     struct world *world = survivor->world;
     int64_t zxid = state_zxid(cluster_state(survivor->cluster));
+    size_t empty = 0;
     stop_all(world);
     for (size_t i = 0; i < roster->count; i++) {
-        if (roster->seats[i].id != survivor->id) {
-            disk_wipe(world->servers[roster->seats[i].id]);
+        struct server *lost = world->servers[roster->seats[i].id];
+        if (lost != survivor && world_one_in(world, 3)) {
+            members_remove(&world->plan->options.members, lost->id);
+            world_after(world, 0, (struct event){return_as_stranger, .subject = lost});
+        } else if (lost != survivor) {
+            empty += roster->seats[i].votes;
+            disk_wipe(lost);
         }
     }
     (void)server_reseed(survivor);
     for (size_t i = 0; i < world->client_count; i++) {
         client_restart(world->clients[i]);
     }
-    start_anew(world, roster_voters(roster) - 1, zxid);
+    start_anew(world, empty, zxid);
 }
 
 void operator_refound(struct server *server)

@@ -14,14 +14,14 @@
 
 static void choose_members(struct world *world, struct plan *plan)
 {
-    static const uint64_t sizes[] = {1, 3, 3, 3, 3, 3, 5, 5};
+    static const uint64_t sizes[] = {1, 1, 3, 3, 3, 3, 3, 3, 5, 5, 5};
     uint64_t voters = sizes[world_between(world, 0, ARRAY_COUNT(sizes) - 1)];
     uint64_t observers = world_one_in(world, 4);
     uint64_t first = world_between(world, 0, SERVERS_MAX - 1);
     for (uint64_t i = 0; i < voters + observers; i++) {
         operator_put_member(&plan->options.members, (first + i) % SERVERS_MAX, i >= voters);
     }
-    plan->options.standalone = voters + observers == 1 && !world_one_in(world, 3);
+    plan->options.standalone = voters + observers == 1 && world_one_in(world, 2);
 }
 
 static void choose_settings(struct world *world, struct plan *plan)
@@ -46,6 +46,13 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->link_silence_us = plan->is_drill || world_one_in(world, 2) ? 10 * SECOND : 2 * SECOND;
     plan->think_us = world_spread(world, 200 * MS, 3 * SECOND);
     plan->faults_until_us = world_between(world, 4 * SECOND, 22 * SECOND);
+    plan->data_bytes = world_spread(world, 8, 200);
+    if (!plan->is_drill && world_one_in(world, 150)) {
+        /* Enough to fill the windows, caches and queues, whose bounds are megabytes. These runs are slow. */
+        plan->data_bytes = DATA_BYTES_MAX;
+        plan->options.snapshot_bytes_min = world_spread(world, 2 * MIB, 32 * MIB);
+        plan->segment_bytes = MIB;
+    }
     choose_members(world, plan);
 }
 

@@ -7,6 +7,8 @@
 
 #include "server.h"
 
+#define DATA_BYTES_MAX (500 * KIB)
+
 enum stage {
     STAGE_FAULTS,
     STAGE_RECOVERY, /* every client must get somewhere */
@@ -22,7 +24,7 @@ struct plan {
 
     struct cluster_options options; /* with the founders as members */
     struct service_options service_options;
-    size_t segment_bytes;
+    size_t segment_bytes, data_bytes;
     uint64_t latency_us, sync_us, link_silence_us;
     uint64_t think_us; /* between a client's bursts of requests, at most */
 
@@ -30,6 +32,7 @@ struct plan {
     enum theme theme;
     uint64_t fault_kinds, fault_gap_us;
     uint64_t ambushes; /* how many more leaders are struck as soon as they are elected */
+    uint64_t snipes;   /* how many more crashes are aimed at a milestone */
     bool relentless, prolonged;
 
     /* operator.c */
@@ -66,6 +69,8 @@ void plan_end_faults(struct world *world);
 
 void faults_begin(struct world *world);
 void faults_note_leader(struct server *leader);
+/* It has just asked its disk for something rare, such as storing a vote: a bad moment to crash. */
+void faults_note_milestone(struct server *server);
 void faults_mend(struct world *world);
 /* In both directions, on both channels. */
 void faults_isolate(struct server *server, uint64_t until_us, bool loses);

@@ -115,7 +115,7 @@ void server_crash(struct server *server, enum memory_fs_crash kind)
 static void note_changes(struct server *server)
 {
     bool leads = cluster_role(server->cluster) == ROLE_LEADER;
-    if (leads && !server->leads) {
+    if (leads && !server->leads && !server->is_stranger) {
         struct cluster_view view;
         cluster_view(server->cluster, &view);
         CHECK(server->world, !server->world->plan->steady, "no needless election",
@@ -221,16 +221,29 @@ static void check_start(const struct server *server, bool went_well, const struc
     CHECK(server->world, went_well, "recovery", "server %" PRIu64 " cannot start: %s", server->id, err->text);
 }
 
-static void recover(struct server *server, struct recovered *recovered)
+static bool try_recover(struct server *server, struct recovered *recovered, struct error *err)
 {
     struct store_options options = {DATA_DIR, LOG_DIR, .segment_bytes = server->world->plan->segment_bytes};
     struct store_contents contents;
-    struct error err;
     server->world->speaker = server;
-    server->store = store_open(memory_fs_interface(server->disk.fs), &options, &contents, &err);
-    witness_look_away(server->world, server->has_former_log);
-    check_start(server, server->store && recovery_load(server->store, &contents, recovered, &err) == 0, &err);
-    witness_look_away(server->world, false);
+    memory_fs_set_room(server->disk.fs, MEMORY_FS_UNLIMITED);
+    server->store = store_open(memory_fs_interface(server->disk.fs), &options, &contents, err);
+    return server->store && recovery_load(server->store, &contents, recovered, err) == 0;
+}
+
+static void recover(struct server *server, struct recovered *recovered)
+{
+    struct error err;
+    check_start(server, try_recover(server, recovered, &err), &err);
+}
+
+bool server_can_recover(struct server *server, struct error *err)
+{
+    struct recovered recovered = {0};
+    bool can = try_recover(server, &recovered, err);
+    recovery_free(&recovered);
+    store_close(server->store);
+    return can;
 }
 
 /* Takes what was recovered and closes the store. Now and then the power fails half-way. */
@@ -242,9 +255,7 @@ static bool try_reseed(struct server *server, struct recovered *recovered)
     if (world_one_in(world, 4)) {
         memory_fs_halt_after(fs, world_between(world, 0, 25));
     }
-    witness_look_away(world, true);
     bool done = recovery_reseed(memory_fs_interface(fs), server->store, recovered, &err) == 0;
-    witness_look_away(world, false);
     check_start(server, done || memory_fs_halted(fs), &err);
     TRACE(world, "server %" PRIu64 " %s", server->id, done ? "is reseeded" : "loses power while it reseeds");
     recovery_free(recovered);
@@ -261,6 +272,7 @@ struct seed_header server_reseed(struct server *server)
     do {
         recover(server, &recovered);
     } while (!try_reseed(server, &recovered));
+    server->has_former_log = false;
     recover(server, &recovered);
     recovery_free(&recovered);
     store_close(server->store);
@@ -279,12 +291,11 @@ void server_start(struct server *server)
         return;
     }
     TRACE(world, "server %" PRIu64 " starts", server->id);
-    memory_fs_set_room(server->disk.fs, MEMORY_FS_UNLIMITED);
     struct recovered recovered;
     for (recover(server, &recovered); must_reseed(server, &recovered); recover(server, &recovered)) {
         (void)try_reseed(server, &recovered);
     }
-    server->has_former_log = false;
+    server->has_former_log = server->is_stranger;
     struct error err;
     check_start(server, cluster_check(&server->options, &recovered, &err) == 0, &err);
 

@@ -30,7 +30,10 @@ struct server {
     bool in_use; /* it has a configuration, and is started again whenever it ends */
     struct cluster_options options;
     struct disk disk;
-    bool has_meta, has_former_log;
+    bool has_meta;
+    bool has_former_log; /* from before a refounding, which the witness has forgotten */
+    bool is_stranger;    /* it runs on that log, and belongs to no ensemble any more */
+    bool was_stranger;   /* so that its messages may still be on their way */
     bool whole; /* its disk holds all that the ensemble may count on: it has been a member since any wipe */
     int64_t wall_clock_offset_ms;
     uint64_t uptime_offset_us;
@@ -70,15 +73,21 @@ void server_stop(struct server *server);
 void server_pause(struct server *server, uint64_t duration_us);
 /* Something was fed to it, so it takes a turn soon. */
 void server_wake(struct server *server);
+/* On a server that is down: whether its folders can be read. */
+bool server_can_recover(struct server *server, struct error *err);
 /* What `paddock reseed` does, on a server that is down. Returns the seed's header. */
 struct seed_header server_reseed(struct server *server);
 
 /* disk.c */
-void disk_take_job(void *server, struct store_job *job);
+void disk_take_job(void *arg, struct store_job *job);
 void disk_drop_jobs(struct disk *disk);
-/* These are for a server that is down. */
+/* These four are for a server that is down. */
 void disk_wipe(struct server *server);
 void disk_wipe_log(struct server *server);
 void disk_clone(struct server *server, const struct server *original);
+/* Flips a byte in an old segment. True if the server then refuses to start, as it must if that byte is in
+ * use. */
+bool disk_damage_log(struct server *server);
+
 /* Does nothing unless there is something to fall back to. */
 void disk_damage_newest_snapshot(struct server *server);

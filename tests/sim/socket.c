@@ -8,7 +8,7 @@
 /* In place of a count of bytes. */
 #define END_OF_STREAM UINT64_MAX
 
-/* Locks are safe only if a reply that arrives at all does so within half of the grace, 500 ms or more here.
+/* Locks are safe only if a reply that arrives at all does so within half of the grace: 250 ms or more here.
  * A request may take any time. */
 #define REPLY_DELAY_US_MAX (200 * MS)
 #define REQUEST_DELAY_US_MAX (5 * SECOND)

@@ -29,7 +29,6 @@ struct witness {
     struct buf writes;  /* by id - 1 */
     struct table timelines;
     int64_t zxid_kept;
-    bool looking_away;
 };
 
 /* machine_apply has no argument that could carry it. */
@@ -219,7 +218,7 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
 {
     struct world *world = watched;
     struct witness *witness = world->witness;
-    if (witness->looking_away) {
+    if (world->speaker->has_former_log) {
         return __real_machine_apply(machine, entry, context, err);
     }
     uint64_t payload_hash = table_hash_bytes(slice_of(entry->payload, entry->size));
@@ -256,11 +255,6 @@ void witness_leader(struct world *world, uint64_t server_id, uint64_t term)
           "servers %" PRIu64 " and %" PRIu64 " both lead term %" PRIu64, *leader, server_id, term);
     *leader = server_id;
     world->counters[COUNT_ELECTIONS]++;
-}
-
-void witness_look_away(struct world *world, bool away)
-{
-    world->witness->looking_away = away;
 }
 
 void witness_refound(struct world *world, int64_t zxid_kept)

@@ -30,8 +30,6 @@ void witness_free(struct witness *witness);
 const struct machine *witness_machine(const struct world *world);
 
 void witness_leader(struct world *world, uint64_t server_id, uint64_t term);
-/* A reseed also applies entries that were never committed. */
-void witness_look_away(struct world *world, bool away);
 /* All servers are down, and a new log is to begin. Its seed must hold all changes up to `zxid_kept`. */
 void witness_refound(struct world *world, int64_t zxid_kept);
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest);

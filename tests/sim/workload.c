@@ -68,7 +68,7 @@ static void write_answered(struct client *client, const struct call *call, struc
 
 static void write_register(struct client *client, bool conditional)
 {
-    static const uint8_t padding[200];
+    static uint8_t padding[DATA_BYTES_MAX];
     struct world *world = client->world;
     struct call call = {
         .answered = write_answered, .node = some_register(client), .version = WIRE_ANY_VERSION};
@@ -81,7 +81,7 @@ static void write_register(struct client *client, bool conditional)
     }
     struct buf data = {0};
     buf_put_u64(&data, call.write);
-    buf_put(&data, padding, world_spread(world, 1, sizeof padding));
+    buf_put(&data, padding, world_between(world, 0, world->plan->data_bytes));
     client_ask(client,
                &(struct wire_request){WIRE_SET_DATA, timeline_path(call.node), buf_slice(&data),
                                       .version = call.version},
@@ -177,6 +177,14 @@ void workload_burst(struct client *client)
             }
         }
         lock_choose(client);
+        client_flush(client);
+    }
+}
+
+void workload_write(struct client *client)
+{
+    if (client_can_ask(client)) {
+        write_register(client, false);
         client_flush(client);
     }
 }

@@ -48,10 +48,12 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
     X(DISK_FULL, "appends that found no room")                                                               \
     X(FAILED_SYNCS, "servers stopped by a failed sync")                                                      \
     X(DAMAGED_SNAPSHOTS, "snapshots damaged")                                                                \
+    X(DAMAGED_LOGS, "damaged logs refused")                                                                  \
     X(WIPES, "folders emptied")                                                                              \
     X(RECONFIGS, "reconfigs done")                                                                           \
     X(RECONFIGS_REFUSED, "reconfigs refused or undone")                                                      \
     X(SEEDED, "ensembles founded from seeds")                                                                \
+    X(STRANGERS, "messages of another ensemble refused")                                                     \
     X(DRILLS, "timed failovers")
 
 #define COUNTER_CONSTANT(name, text) COUNT_##name,
