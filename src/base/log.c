@@ -26,6 +26,15 @@ static void write_to_stderr(enum log_level level, const char *line)
     (void)fprintf(stderr, "%s.%03ldZ %s %s\n", date, now.tv_nsec / 1000000, names[level], line);
 }
 
+void log_verbatim(enum log_level level, const char *line)
+{
+    if (current_sink) {
+        current_sink(current_sink_arg, level, line);
+    } else {
+        write_to_stderr(level, line);
+    }
+}
+
 void log_write(enum log_level level, const char *format, ...)
 {
     char message[MESSAGE_BYTES_MAX];
@@ -45,11 +54,7 @@ void log_write(enum log_level level, const char *format, ...)
         }
     }
     line[length] = '\0';
-    if (current_sink) {
-        current_sink(current_sink_arg, level, line);
-    } else {
-        write_to_stderr(level, line);
-    }
+    log_verbatim(level, line);
 }
 
 bool log_limit_allows(struct log_limit *limit, uint64_t now_ms)

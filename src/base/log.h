@@ -11,6 +11,8 @@ enum log_level { LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR };
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 
 void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+/* For a line of any length that its caller has escaped. */
+void log_verbatim(enum log_level level, const char *line);
 
 /* Sends lines to `sink` instead, without time or level; NULL restores stderr. Call before threads start. */
 typedef void (*log_sink)(void *arg, enum log_level level, const char *line);

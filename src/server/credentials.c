@@ -9,6 +9,23 @@ static int load_tls(const struct config *config, const struct config_tls *settin
     return *tls ? 0 : err->code;
 }
 
+/* A file without the server's section may be meant for clients alone, unless SASL is required. */
+static int load_realm(const struct config *config, struct sasl_realm **realm, struct error *err)
+{
+    int rc = sasl_realm_open(config->auth.jaas_file, config->auth.jaas_section, realm, err);
+    if (rc != 0 || *realm) {
+        return rc;
+    }
+    (void)error_invalid(err, "%s has no section \"%s\", so no client can log in with SASL",
+                        config->auth.jaas_file, config->auth.jaas_section);
+    const char *required = config->auth.required_schemes;
+    if (required && config_list_has(required, SLICE_LITERAL("sasl"))) {
+        return err->code;
+    }
+    log_warn("%s", err->text);
+    return 0;
+}
+
 int credentials_load(const struct config *config, struct credentials *credentials, struct error *err)
 {
     *credentials = (struct credentials){0};
@@ -17,8 +34,7 @@ int credentials_load(const struct config *config, struct credentials *credential
          load_tls(config, &config->quorum_tls, &credentials->quorum_tls, err))) {
         return err->code;
     }
-    if (config->auth.jaas_file &&
-        sasl_realm_open(config->auth.jaas_file, config->auth.jaas_section, &credentials->realm, err)) {
+    if (config->auth.jaas_file && load_realm(config, &credentials->realm, err)) {
         return config_blame(config, &config->auth.jaas_file, err);
     }
     return 0;

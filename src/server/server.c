@@ -3,6 +3,7 @@
 #include "server/server.h"
 
 #include "base/log.h"
+#include "server/audit.h"
 #include "server/clients.h"
 #include "server/credentials.h"
 #include "server/data.h"
@@ -19,6 +20,7 @@ static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct server {
     const struct config *config;
+    struct audit audit;
     struct credentials credentials;
     struct data data;
     struct disk_metrics disk_metrics;
@@ -143,7 +145,8 @@ static void start_core(struct server *server)
     server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
 
     struct service_options service = settings_for_service(server->config);
-    struct service_host service_host = {.arg = server, .answer_word = host_answer_word};
+    struct service_host service_host = {
+        .arg = server, .answer_word = host_answer_word, .audit = audit_hooks(&server->audit)};
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
@@ -205,10 +208,13 @@ static void serve(struct server *server)
     if (open_ports(server, &err)) {
         log_error("%s", err.text);
         server->status = EXIT_FAILURE;
+        audit_start(&server->audit, false);
     } else {
+        audit_start(&server->audit, true);
         process_notify("READY=1");
         (void)uv_prepare_start(&server->turn, take_turn);
         (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+        audit_stop(&server->audit);
     }
     shut_down(server);
 }
@@ -232,7 +238,7 @@ static int load(struct server *server, struct error *err)
 
 int server_run(const struct config *config)
 {
-    struct server server = {.config = config};
+    struct server server = {.config = config, .audit = audit_new(config->auth.audit)};
     struct error err;
     process_prepare();
     server.status = load(&server, &err);
@@ -240,7 +246,9 @@ int server_run(const struct config *config)
         serve(&server);
     } else {
         log_error("%s", err.text);
+        audit_start(&server.audit, false);
     }
+    audit_free(&server.audit);
     data_close(&server.data);
     credentials_free(&server.credentials);
     return server.status;

@@ -45,9 +45,5 @@ struct service_options settings_for_service(const struct config *config)
             options.required_schemes |= 1U << scheme;
         }
     }
-    if (config->auth.required_schemes) {
-        options.required_schemes |=
-            1U << SCHEME_SUPER; /* So that a list of unknown schemes admits nobody else. */
-    }
     return options;
 }

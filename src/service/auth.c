@@ -53,6 +53,11 @@ static struct slice user_of(struct slice credentials)
     return colon ? slice_of(credentials.data, (size_t)(colon - credentials.data)) : credentials;
 }
 
+struct slice auth_user_name(struct slice scheme, struct slice id)
+{
+    return slice_is(scheme, "digest") ? user_of(id) : id;
+}
+
 /* ZooKeeper's digest: the user, a colon, and the SHA-1 of the whole of "user:password" in Base64. */
 static bool add_digest(struct connection *connection, struct slice credentials)
 {
@@ -114,7 +119,7 @@ void auth_list_identities(const struct connection *connection, struct buf *out)
         struct slice scheme = reader_sized(&in);
         struct slice id = reader_sized(&in);
         buf_put_sized(out, scheme);
-        buf_put_sized(out, slice_is(scheme, "digest") ? user_of(id) : id);
+        buf_put_sized(out, auth_user_name(scheme, id));
     }
     buf_patch_u32(out, count_at, count);
 }

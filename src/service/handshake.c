@@ -132,8 +132,8 @@ bool handshake_take(struct connection *connection, struct slice payload)
         return !wait_to_catch_up(connection, hello.last_zxid);
     } else {
         struct connection *former = session_connection(service, hello.session_id);
-        if (former) {
-            connection_close(former);
+        if (former && state_password_fits(service_state(service), hello.session_id, hello.password)) {
+            connection_close(former); /* Ids are easy to guess, so the id alone must not do this. */
         }
         propose(connection, &hello, timeout_ms);
     }

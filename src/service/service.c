@@ -41,13 +41,28 @@ static void land_command(struct connection *connection)
     connection_mark(connection);
 }
 
+static void audit(const struct connection *connection, const struct outcome *outcome)
+{
+    const struct service_auditor *auditor = &connection->service->host.audit;
+    if (auditor->command_applied) {
+        auditor->command_applied(auditor->arg, connection, outcome);
+    }
+}
+
+static void notify_and_audit(void *arg, const struct state_change *change)
+{
+    const struct service_auditor *auditor = &((struct service *)arg)->host.audit;
+    watches_notify(arg, change);
+    if (change->ended_session_id != 0) {
+        auditor->ephemeral_released(auditor->arg, change->ended_session_id, change->path);
+    }
+}
+
 static void on_command_applied(void *arg, const struct outcome *outcome)
 {
     struct service *service = arg;
     struct connection *connection = next_proposer(service);
-    if (service->host.audit) {
-        service->host.audit(service->host.arg, connection, outcome);
-    }
+    audit(connection, outcome);
     if (outcome->deferred) {
         service->reconfigurer = connection;
         return;
@@ -65,6 +80,10 @@ static void on_reconfig_ended(void *arg, enum wire_error error)
     struct service *service = arg;
     struct connection *connection = service->reconfigurer;
     service->reconfigurer = NULL;
+    if (error != WIRE_CONNECTION_LOSS) { /* That one means that we do not know. */
+        struct client_command command = {.kind = COMMAND_RECONFIG, .caller = connection->caller};
+        audit(connection, &(struct outcome){.command = &command, .error = error});
+    }
     land_command(connection);
     if (connection->state == CONNECTION_OPEN) {
         order_reconfig_ended(connection, error);
@@ -125,8 +144,10 @@ struct service *service_new(const struct service_options *options, const struct 
     service->rules = cluster_options(cluster)->rules;
     service_read_clock(service);
     service->proof.confirmed_ms = service->turn_ms = service->now_ms;
+    void (*node_changed)(void *, const struct state_change *) =
+        host->audit.ephemeral_released ? notify_and_audit : watches_notify;
     cluster_listen(cluster, &(struct cluster_listener){.machine = {.arg = service,
-                                                                   .node_changed = watches_notify,
+                                                                   .node_changed = node_changed,
                                                                    .over_soft_quota = on_over_soft_quota,
                                                                    .session_changed = on_session_changed,
                                                                    .command_applied = on_command_applied,

@@ -14,6 +14,8 @@ struct connection;
 enum auth_scheme { SCHEME_IP, SCHEME_DIGEST, SCHEME_SASL, SCHEME_X509, SCHEME_SUPER, SCHEMES };
 
 const char *auth_scheme_name(enum auth_scheme scheme);
+/* The part of an id that may be shown: all of it, except for a digest's hash. */
+struct slice auth_user_name(struct slice scheme, struct slice id);
 
 struct service_options {
     uint32_t session_timeout_ms_min, session_timeout_ms_max;
@@ -42,13 +44,21 @@ struct transport {
     bool (*step_sasl)(void *handle, struct slice token, struct slice *reply);
 };
 
-/* Both functions may be NULL. */
+/* Both functions, or neither. */
+struct service_auditor {
+    void *arg;
+    /* A connection's command was applied or refused. An accepted reconfig comes again when it has ended. */
+    void (*command_applied)(void *arg, const struct connection *connection, const struct outcome *outcome);
+    /* The end of a session, on whichever server, deleted this node. */
+    void (*ephemeral_released)(void *arg, int64_t session_id, struct slice path);
+};
+
+/* All of it may be left zero. */
 struct service_host {
     void *arg;
     /* `input` starts with four letters in place of a handshake. False if it must wait for more. */
     bool (*answer_word)(void *arg, struct slice input, struct buf *reply);
-    /* A connection's write was applied or refused. */
-    void (*audit)(void *arg, const struct connection *connection, const struct outcome *outcome);
+    struct service_auditor audit;
 };
 
 /* The cluster must outlive it. */

@@ -12,6 +12,7 @@ struct journal {
     struct step *steps;
     size_t count, capacity;
     bool undoable;
+    int64_t ended_session_id; /* if that is what this write does */
 };
 
 /* The snapshot under way; see snapshot.c. */

@@ -32,6 +32,7 @@ static void reset(struct journal *journal)
 {
     journal->count = 0;
     journal->undoable = false;
+    journal->ended_session_id = 0;
     if (journal->capacity > STEPS_KEPT_MAX) {
         free(journal->steps);
         *journal = (struct journal){0};
@@ -100,6 +101,7 @@ static void announce(struct state *state, const struct state_context *context, c
         .path = node_path(step->node, &state->path_scratch),
         .acl = step->node->acl,
         .parent_acl = (above ? above->node : step->node)->acl,
+        .ended_session_id = state->journal.ended_session_id,
     };
     context->observer(context->observer_arg, &change);
 }

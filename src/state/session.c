@@ -57,6 +57,7 @@ void session_end(struct state *state, const struct state_context *context, struc
     while (!list_empty(&session->ephemerals)) {
         write_delete_node(state, node_of_tenure(session->ephemerals.first));
     }
+    state->journal.ended_session_id = session->shown.id;
     session_remove(state, session);
     journal_commit(state, context);
 }
@@ -96,15 +97,20 @@ const struct state_session *state_open_session(struct state *state, const struct
     return &session->shown;
 }
 
+bool state_password_fits(const struct state *state, int64_t id, struct slice password)
+{
+    const struct session *session = session_find(state, id);
+    return session && password.len == WIRE_PASSWORD_BYTES &&
+           CRYPTO_memcmp(password.data, session->shown.password, WIRE_PASSWORD_BYTES) == 0;
+}
+
 const struct state_session *state_resume_session(struct state *state, int64_t id, int32_t timeout_ms,
                                                  struct slice password)
 {
-    const struct session *session = session_find(state, id);
-    if (session == NULL || password.len != WIRE_PASSWORD_BYTES ||
-        CRYPTO_memcmp(password.data, session->shown.password, WIRE_PASSWORD_BYTES) != 0) {
+    if (!state_password_fits(state, id, password)) {
         return NULL;
     }
-    struct state_session resumed = session->shown;
+    struct state_session resumed = session_find(state, id)->shown;
     resumed.resume_count++;
     resumed.timeout_ms = timeout_ms;
     return &session_put(state, &resumed)->shown;

@@ -30,6 +30,7 @@ struct state_change {
     enum wire_event type; /* never WIRE_NODE_CHILDREN_CHANGED, which follows from the others */
     struct slice path;
     const struct acl *acl, *parent_acl; /* as they were when this change was made */
+    int64_t ended_session_id;           /* not 0 if the end of that session is what deleted it */
 };
 
 struct state_context {
@@ -92,6 +93,8 @@ const struct state_session *state_resume_session(struct state *state, int64_t id
 bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,
                           uint32_t resume_count);
 const struct state_session *state_find_session(const struct state *state, int64_t id);
+/* In constant time. False if there is no such session. */
+bool state_password_fits(const struct state *state, int64_t id, struct slice password);
 void state_each_session(const struct state *state,
                         void (*visit)(void *arg, const struct state_session *session), void *arg);
 
