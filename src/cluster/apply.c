@@ -29,7 +29,8 @@ static void apply_entry(struct cluster *cluster, const struct log_entry *entry)
     struct machine *machine = cluster->machine;
     struct apply_context context = {.listener = &cluster->listener.machine,
                                     .server_id = own_id(cluster),
-                                    .incarnation = cluster->forwarder.incarnation};
+                                    .incarnation = cluster->forwarder.incarnation,
+                                    .next_batch = forward_next_batch(cluster)};
     bool had_history = cluster_has_history(cluster);
     struct error err;
     if (machine_apply(machine, entry, &context, &err)) {

@@ -60,6 +60,12 @@ static void restart_resend_timer(struct cluster *cluster)
     cluster->forwarder.resend_ms = cluster->now_ms + cluster->options.election_timeout_ms;
 }
 
+struct slice forward_next_batch(const struct cluster *cluster)
+{
+    const struct batch *batch = batch_of(cluster->forwarder.batches.first);
+    return batch ? slice_of(batch->commands, batch->size) : SLICE_NULL;
+}
+
 void forward_applied(struct cluster *cluster, const struct apply_context *context)
 {
     struct forwarder *forwarder = &cluster->forwarder;

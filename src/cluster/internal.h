@@ -272,6 +272,7 @@ void feed_run(struct cluster *cluster);
 /* forward.c */
 void forward_start_over(struct cluster *cluster);
 void forward_resend(struct cluster *cluster);
+struct slice forward_next_batch(const struct cluster *cluster);
 void forward_applied(struct cluster *cluster, const struct apply_context *context);
 void forward_run(struct cluster *cluster);
 void forward_free(struct cluster *cluster);

@@ -140,19 +140,25 @@ static void apply_command(struct application *apply, const struct client_command
 }
 
 /* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
-static void apply_batch(struct application *apply)
+static int apply_batch(struct application *apply, struct error *err)
 {
     struct batch_header batch = batch_header_decode(&apply->in);
     struct origin *origin = (struct origin *)machine_origin(apply->machine, batch.server_id);
     if (apply->in.failed || origin == NULL || origin->incarnation != batch.incarnation) {
-        return;
+        return 0;
     }
     bool ours = apply->listener && batch.server_id == apply->context->server_id &&
                 batch.incarnation == apply->context->incarnation;
     if (batch.sequence != origin->sequence + 1) {
         apply->context->skipped_ours = ours && batch.sequence > origin->sequence;
         apply->context->skipped_attempt = batch.attempt;
-        return;
+        return 0;
+    }
+    /* Its outcomes would go to clients that asked for something else. */
+    if (ours && !slice_equal(slice_of(apply->in.at, apply->in.left), apply->context->next_batch)) {
+        return error_invalid(err,
+                             "log entry %" PRIu64 " has requests in this server's name that it never sent",
+                             apply->machine->applied);
     }
     origin->sequence = batch.sequence;
     while (apply->in.left > 0) {
@@ -162,6 +168,7 @@ static void apply_batch(struct application *apply)
             apply_command(apply, &command, origin, ours);
         }
     }
+    return 0;
 }
 
 static void apply_expire(struct application *apply)
@@ -287,8 +294,7 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
         apply_register(&apply);
         break;
     case ENTRY_BATCH:
-        apply_batch(&apply);
-        break;
+        return apply_batch(&apply, err);
     case ENTRY_EXPIRE:
         apply_expire(&apply);
         break;

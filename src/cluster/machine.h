@@ -53,6 +53,7 @@ struct machine_listener {
 struct apply_context {
     const struct machine_listener *listener; /* NULL while the log is replayed */
     uint64_t server_id, incarnation;         /* ours */
+    struct slice next_batch;                 /* the commands of our oldest batch that is not applied */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;
