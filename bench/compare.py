@@ -132,7 +132,7 @@ def measure_all(args: argparse.Namespace) -> Figures:
 def speed_pairs(figures: Figures) -> dict[str, Pair]:
     ours, its = figures["paddock"]["per_second"], figures["apache"]["per_second"]
     return {name: Pair(line.label, line.unit, ours[name], its[name], ours[name] / its[name])
-            for name, line in WORKLOADS.items() if name in ours}
+            for name, line in WORKLOADS.items() if ours.get(name) and its.get(name)}
 
 
 def cost_pairs(figures: Figures) -> dict[str, Pair]:
@@ -143,7 +143,8 @@ def cost_pairs(figures: Figures) -> dict[str, Pair]:
 
 def print_tables(figures: Figures) -> list[str]:
     """Returns what missed its target."""
-    misses = []
+    misses = [f"{WORKLOADS[name].label} (no operation ended in time)"
+              for name in figures["paddock"]["per_second"].keys() - speed_pairs(figures).keys()]
 
     def print_pair(pair: Pair, line: Line, *more: str) -> None:
         print_row([pair.label, figure(pair.apache) + pair.unit, figure(pair.paddock) + pair.unit,
