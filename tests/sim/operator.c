@@ -223,16 +223,20 @@ static void return_as_stranger(struct world *world, const struct event *event)
     }
 }
 
-/* What only the others had is lost, so the clients that may have seen it are started afresh. */
+/* What only the others had is lost, so the clients that may have seen it are started afresh. At most one of
+ * the others comes back: a majority of them would carry on the old ensemble, which an empty server might
+ * join. */
 static void force_from_survivor(struct server *survivor, const struct roster *roster)
 {
     struct world *world = survivor->world;
     int64_t zxid = state_zxid(cluster_state(survivor->cluster));
+    bool one_returns = false;
     size_t empty = 0;
     stop_all(world);
     for (size_t i = 0; i < roster->count; i++) {
         struct server *lost = world->servers[roster->seats[i].id];
-        if (lost != survivor && world_one_in(world, 3)) {
+        if (lost != survivor && !one_returns && world_one_in(world, 3)) {
+            one_returns = true;
             members_remove(&world->plan->options.members, lost->id);
             world_after(world, 0, (struct event){return_as_stranger, .subject = lost});
         } else if (lost != survivor) {
