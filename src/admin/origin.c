@@ -46,12 +46,18 @@ bool origin_admit_host(const struct config *config, struct http_request *request
     return false;
 }
 
-bool origin_admit_monitor(const struct config *config, struct http_request *request)
+/* Firefox and Safari let a page replace User-Agent, but no page can take Accept-Language away. */
+static bool is_from_browser(const struct http_request *request)
 {
     const char *agent = http_header(request, MHD_HTTP_HEADER_USER_AGENT);
-    bool from_browser = http_header(request, MHD_HTTP_HEADER_ORIGIN) ||
-                        slice_starts_with(slice_of_text(agent), SLICE_LITERAL("Mozilla/"));
-    return !(from_browser || request->loopback_only) || origin_admit_host(config, request);
+    return http_header(request, MHD_HTTP_HEADER_ORIGIN) ||
+           http_header(request, MHD_HTTP_HEADER_ACCEPT_LANGUAGE) ||
+           slice_starts_with(slice_of_text(agent), SLICE_LITERAL("Mozilla/"));
+}
+
+bool origin_admit_monitor(const struct config *config, struct http_request *request)
+{
+    return !(is_from_browser(request) || request->loopback_only) || origin_admit_host(config, request);
 }
 
 static bool url_is_of(const char *url, const char *host)
@@ -73,7 +79,8 @@ static bool is_from_own_page(const struct http_request *request)
     }
     const char *page = http_header(request, MHD_HTTP_HEADER_ORIGIN);
     page = page ? page : http_header(request, MHD_HTTP_HEADER_REFERER);
-    return page == NULL || url_is_of(page, http_header(request, MHD_HTTP_HEADER_HOST));
+    /* A page can have its GET sent with neither, so only a tool may go without. */
+    return page ? url_is_of(page, http_header(request, MHD_HTTP_HEADER_HOST)) : !is_from_browser(request);
 }
 
 bool origin_admit_site(struct http_request *request)
@@ -81,6 +88,7 @@ bool origin_admit_site(struct http_request *request)
     if (is_from_own_page(request)) {
         return true;
     }
-    http_reply_line(request, MHD_HTTP_FORBIDDEN, "This request comes from another site's page.");
+    http_reply_line(request, MHD_HTTP_FORBIDDEN,
+                    "A browser may make this request only from this server's own pages.");
     return false;
 }

@@ -8,5 +8,5 @@
 bool origin_admit_host(const struct config *config, struct http_request *request);
 /* The same for monitoring, whose tools reach an open port under any name. */
 bool origin_admit_monitor(const struct config *config, struct http_request *request);
-/* If another site's page made the request, this replies and returns false. */
+/* If another site's page can have made the request, this replies and returns false. */
 bool origin_admit_site(struct http_request *request);

@@ -147,6 +147,8 @@ def test_a_write_without_a_quorum_is_in_doubt_and_does_not_hold_up_a_stop(make_e
     ({"Origin": "null"}, 403),
     ({"Referer": "http://other.example/{own}"}, 403),
     ({"Sec-Fetch-Site": "same-site"}, 403),
+    ({"User-Agent": "Mozilla/5.0", "Referer": "http://{own}/commands"}, 200),
+    ({"User-Agent": "Mozilla/5.0"}, 403),
     ({"Host": "other.example", "Origin": "http://other.example", "Sec-Fetch-Site": "same-origin"}, 403),
     ({"Host": "127.0.0.1.other.example:80"}, 403),
 ])

@@ -111,6 +111,8 @@ def test_an_open_port_takes_any_name_except_from_a_browser(server):
     port = server.settings["metricsProvider.httpPort"]
     for agent, status in (("Prometheus/2.42", 200), ("Mozilla/5.0", 403)):
         assert fetch(port, "/metrics", headers={"Host": "zk.example:7000", "User-Agent": agent}).status == status
+    disguised = {"Host": "zk.example:7000", "User-Agent": "Prometheus/2.42", "Accept-Language": ""}
+    assert fetch(port, "/metrics", headers=disguised).status == 403
 
 
 def test_ready_only_with_a_quorum(make_ensemble):
