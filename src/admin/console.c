@@ -13,6 +13,8 @@
 
 #define BODY_BYTES_MAX (16 * MIB)
 #define BODY_BYTES_BESIDE_DATA (64 * KIB)
+/* A search compares its text at every place in every name, and holds up the server's loop meanwhile. */
+#define SOUGHT_BYTES_MAX 256
 /* All permissions for the identities that the creator has logged in with. */
 #define CREATOR_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\4auth\0\0\0\0")
 
@@ -157,6 +159,9 @@ static void ask(struct guests *guests, struct call call)
     const char *fault = call.route->view ? NULL : read_write(call.arguments, &request, &data);
     if (fault) {
         http_reply_line(call.request, MHD_HTTP_BAD_REQUEST, fault);
+    } else if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
+        http_reply_line(call.request, MHD_HTTP_BAD_REQUEST,
+                        "The text to look for is over the limit of 256 bytes.");
     } else if (needs_certificate(config)) {
         reply(call.request, refusal("CertificateRequired"));
     } else if (is_too_large(config, &request)) {

@@ -59,6 +59,13 @@ def test_bad_calls_name_the_cause(server):
             assert isinstance(call(server, name, path=odd, text=odd, id=odd, branches=odd, seen=odd, login=odd), dict)
 
 
+def test_the_text_of_a_search_is_bounded(server):
+    for name in ("find", "locks", "sessions"):
+        assert "error" not in call(server, name, path="/", text="a" * 256)
+        response = post(server, name, json.dumps({"path": "/", "text": "a" * 257}))
+        assert response.status == 400 and "256 bytes" in response.text
+
+
 def test_acls_apply(server, alice, unique_path):
     private, shared, local = (f"{unique_path}/{name}" for name in ("private", "shared", "local"))
     assert call(server, "create", path=private, data=b"x", private=True) == {"error": "InvalidACL"}
