@@ -1,5 +1,7 @@
 #include "admin/http.h"
 
+#include "net/net.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,25 +113,6 @@ void http_reply_json(struct http_request *request, unsigned status, json_t *valu
     free(text);
 }
 
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
-/* Returns the port. */
-static uint16_t format_address(const struct sockaddr *any, char text[INET6_ADDRSTRLEN])
-{
-    union socket_address address = {0};
-    memcpy(&address, any, any->sa_family == AF_INET ? sizeof address.v4 : sizeof address.v6);
-    if (any->sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr)) {
-        (void)uv_inet_ntop(AF_INET, &address.v6.sin6_addr.s6_addr[12], text, INET6_ADDRSTRLEN);
-    } else {
-        (void)uv_ip_name(any, text, INET6_ADDRSTRLEN);
-    }
-    return ntohs(any->sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
-}
-
 static struct exchange *begin(struct http_server *server, struct MHD_Connection *connection,
                               const char *method, const char *path)
 {
@@ -137,9 +120,9 @@ static struct exchange *begin(struct http_server *server, struct MHD_Connection 
     *exchange = (struct exchange){
         {method, path, .loopback_only = server->loopback_only}, .server = server, .connection = connection};
     struct http_request *request = &exchange->request;
-    request->port =
-        format_address(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
-                       request->address);
+    request->port = net_format_address(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+        request->address);
     const char *length = http_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
     if (length && strtoull(length, NULL, 10) > server->options.body_bytes_max) {
         char *why = must_format("The body is over the limit of %zu bytes.", server->options.body_bytes_max);
@@ -200,7 +183,7 @@ static void on_connection(void *arg, struct MHD_Connection *connection, void **s
 static void start_at(struct http_server *server, const struct addrinfo *address)
 {
     char text[INET6_ADDRSTRLEN] = "";
-    uint16_t port = format_address(address->ai_addr, text);
+    uint16_t port = net_format_address(address->ai_addr, text);
     server->loopback_only = strncmp(text, "127.", 4) == 0 || strcmp(text, "::1") == 0;
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
     unsigned idle_seconds = (unsigned)(((uint64_t)server->options.idle_timeout_ms + 999) / 1000);

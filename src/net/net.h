@@ -70,7 +70,10 @@ void net_set_reading(struct net_stream *stream, bool reading);
 void net_close(struct net_stream *stream);
 void net_finish(struct net_stream *stream);
 
-/* The other side. The address is text, lent for the stream's life; IPv4-mapped addresses show as IPv4. */
+/* Returns the port. An IPv4-mapped address shows as IPv4. */
+uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDRSTRLEN]);
+
+/* The other side. The address is as net_format_address gives it, and lent for the stream's life. */
 const char *net_remote_address(const struct net_stream *stream);
 uint16_t net_remote_port(const struct net_stream *stream);
 /* Once opened: the subject of its verified certificate as Java's X500Principal prints it, or NULL. */

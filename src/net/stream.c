@@ -69,18 +69,18 @@ uint16_t address_port(const struct sockaddr *address)
     return ntohs(address->sa_family == AF_INET ? either->v4.sin_port : either->v6.sin6_port);
 }
 
-static void name_remote(struct net_stream *stream, const struct sockaddr *remote)
+uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDRSTRLEN])
 {
-    const union address *either = (const void *)remote;
+    const union address *either = (const void *)address;
     int family = AF_INET;
     const void *bytes = &either->v4.sin_addr;
-    if (remote->sa_family == AF_INET6) {
+    if (address->sa_family == AF_INET6) {
         const struct in6_addr *v6 = &either->v6.sin6_addr;
         family = IN6_IS_ADDR_V4MAPPED(v6) ? AF_INET : AF_INET6;
         bytes = &v6->s6_addr32[family == AF_INET ? 3 : 0];
     }
-    (void)uv_inet_ntop(family, bytes, stream->remote_address, sizeof stream->remote_address);
-    stream->remote_port = address_port(remote);
+    (void)uv_inet_ntop(family, bytes, text, INET6_ADDRSTRLEN);
+    return address_port(address);
 }
 
 static void stop_watching(struct net_stream *stream)
@@ -94,7 +94,7 @@ static void stop_watching(struct net_stream *stream)
 int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remote)
 {
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    name_remote(stream, remote);
+    stream->remote_port = net_format_address(remote, stream->remote_address);
     if (stream->fd >= 0) {
         /* A poll handle keeps its descriptor for life, so the new socket takes the old one's number. */
         stop_watching(stream);
