@@ -1,12 +1,21 @@
 #!/usr/bin/env bash
 # Apache ZooKeeper's zkCli.sh, on `paddock shell`. The Java client's TLS flags become the shell's options.
+if [ $# -gt 1 ] && [ "$1" = --config ]; then
+    ZOOCFGDIR=$2
+    shift 2
+fi
+# The flags are often set in these scripts, which are not written for the shell options below.
+ZOOCFGDIR=${ZOOCFGDIR:-$(cd "$(dirname "$0")/.." && pwd)/conf}
+for script in "$ZOOCFGDIR"/{zookeeper-env.sh,java.env}; do
+    if [ -e "$script" ]; then
+        # shellcheck source=/dev/null
+        . "$script"
+    fi
+done
+
 set -euf
 # shellcheck source=scripts/find-paddock.sh
 . "$(dirname "$(readlink -f "$0")")/find-paddock.sh"
-
-if [ $# -gt 1 ] && [ "$1" = --config ]; then
-    shift 2
-fi
 
 secure=false
 tls=(--tls)

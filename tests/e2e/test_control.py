@@ -210,9 +210,12 @@ def test_zkcli_takes_the_java_clients_tls_flags(paddock, source_dir, make_ensemb
     make_ensemble(1, {"secureClientPort": port, "secureClientPortAddress": HOST,
                       **authority.settings(authority.issue("server"))})
     flags = {"zookeeper.client.secure": "true", **authority.settings(authority.issue("ann"), "zookeeper.ssl")}
-    result = run(source_dir / "scripts/zkCli.sh", "-server", f"{HOST}:{port}", "whoami", PADDOCK=paddock,
-                 CLIENT_JVMFLAGS=" ".join(f"-D{key}={value}" for key, value in flags.items()))
-    assert result.returncode == 0 and "CN=ann" in result.stdout
+    words = " ".join(f"-D{key}={value}" for key, value in flags.items())
+    (tmp_path / "java.env").write_text(f'CLIENT_JVMFLAGS="$CLIENT_JVMFLAGS {words}"\n')
+    for options, environment in ([], {"CLIENT_JVMFLAGS": words}), (["--config", tmp_path], {}):
+        result = run(source_dir / "scripts/zkCli.sh", *options, "-server", f"{HOST}:{port}", "whoami",
+                     PADDOCK=paddock, **environment)
+        assert result.returncode == 0 and "CN=ann" in result.stdout
 
 
 def test_check_prints_the_settings_and_changes_nothing(paddock, tmp_path):
