@@ -50,9 +50,10 @@ static void note_failure(void *arg, const char *why)
     ((struct rig_server *)arg)->failed = true;
 }
 
-static void ignore_line(void *arg, enum log_level level, const char *line)
+static void check_line(void *arg, enum log_level level, const char *line)
 {
-    (void)arg, (void)level, (void)line;
+    (void)arg, (void)level;
+    ASSERT(strchr(line, '\n') == NULL);
 }
 
 /* Snapshots come early and in small pieces, so that a short run meets them. */
@@ -93,7 +94,8 @@ static void start_server(struct rig_server *server)
     server->cluster = cluster_new(&options, &host, &recovered);
     struct service_options service = service_default_options();
     service.reap_interval_ms = 1000;
-    server->service = service_new(&service, &(struct service_host){0}, server->cluster);
+    server->service = service_new(&service, &(struct service_host){.audit = audit_hooks(&server->rig->audit)},
+                                  server->cluster);
     for (uint64_t peer = 1; peer <= server->rig->count; peer++) {
         for (enum peer_channel channel = 0; peer != server->id && channel < CHANNELS; channel++) {
             cluster_link_changed(server->cluster, peer, channel, true);
@@ -113,9 +115,9 @@ static bool all_serve(const struct server_rig *rig)
 
 struct server_rig *server_rig_new(size_t count)
 {
-    log_redirect(ignore_line, NULL);
+    log_redirect(check_line, NULL);
     struct server_rig *rig = must_alloc(sizeof *rig);
-    *rig = (struct server_rig){.now_us = 1000000, .count = count};
+    *rig = (struct server_rig){.now_us = 1000000, .audit = audit_new(true), .count = count};
     for (size_t i = 0; i < count; i++) {
         rig->servers[i].rig = rig;
         rig->servers[i].id = i + 1;
@@ -145,6 +147,7 @@ void server_rig_free(struct server_rig *rig)
     for (size_t i = 0; i < RIG_CLIENTS_MAX; i++) {
         buf_free(&rig->clients[i].received);
     }
+    audit_free(&rig->audit);
     free(rig);
 }
 

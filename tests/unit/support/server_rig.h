@@ -2,7 +2,7 @@
  * They are numbered from 1, and their randomness is the same in every run. */
 #pragma once
 
-#include "service/service.h"
+#include "server/audit.h"
 
 enum { RIG_SERVERS_MAX = 3, RIG_CLIENTS_MAX = 4 };
 
@@ -27,6 +27,7 @@ struct rig_client {
 
 struct server_rig {
     uint64_t now_us, random;
+    struct audit audit;
     size_t count;
     struct rig_server servers[RIG_SERVERS_MAX];
     struct rig_client clients[RIG_CLIENTS_MAX];
