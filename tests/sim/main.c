@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,7 +39,8 @@ static void run_seeds(const struct options *options, struct tally *tally)
     while (tally->next_seed <= options->last) {
         uint64_t seed = tally->next_seed++;
         struct outcomes ignored = {0};
-        (void)alarm(options->trace ? 0 : SEED_SECONDS_MAX);
+        /* An endless loop ends with SIGPROF. It counts CPU time, since the machine may be busy. */
+        (void)setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = SEED_SECONDS_MAX}, NULL);
         uint64_t fingerprint = plan_run_seed(seed, options->trace, &tally->outcomes);
         if (options->twice && plan_run_seed(seed, false, &ignored) != fingerprint) {
             world_fail(&(struct world){.seed = seed, .broken_promise = tally->outcomes.broken_promise},
