@@ -3,6 +3,7 @@
 
 #include "base/base.h"
 
+#include <ctype.h>
 #include <string.h>
 
 struct slice {
@@ -45,4 +46,16 @@ static inline struct slice slice_from(struct slice slice, size_t offset)
 {
     ASSERT(offset <= slice.len);
     return offset == 0 ? slice : slice_of(slice.data + offset, slice.len - offset);
+}
+
+/* Without the white space at either end. */
+static inline struct slice slice_trim(struct slice text)
+{
+    while (text.len > 0 && isspace(text.data[0])) {
+        text = slice_from(text, 1);
+    }
+    while (text.len > 0 && isspace(text.data[text.len - 1])) {
+        text.len--;
+    }
+    return text;
 }

@@ -27,17 +27,6 @@ pdk_status client_settings_check_size(const void *given, size_t known_bytes, con
     return PDK_OK;
 }
 
-static struct slice trimmed(struct slice text)
-{
-    while (text.len > 0 && isspace(text.data[0])) {
-        text = slice_from(text, 1);
-    }
-    while (text.len > 0 && isspace(text.data[text.len - 1])) {
-        text.len--;
-    }
-    return text;
-}
-
 /* From nothing, or ":2181". 0 if it is neither. */
 static uint16_t parse_port(const char *text)
 {
@@ -79,7 +68,7 @@ static struct slice take_entry(struct slice *list)
     const uint8_t *comma = memchr(list->data, ',', list->len);
     struct slice entry = slice_of(list->data, comma ? (size_t)(comma - list->data) : list->len);
     *list = slice_from(*list, entry.len + (comma != NULL));
-    return trimmed(entry);
+    return slice_trim(entry);
 }
 
 static pdk_status parse_servers(struct settings *settings, struct slice list, uint64_t *random)
@@ -117,7 +106,7 @@ static pdk_status parse_connect_string(struct settings *settings, const char *te
         return client_fail(PDK_INVALID, "the connect string is host:port,...[/chroot], not a URL");
     }
     size_t list_len = strcspn(text, "/");
-    struct slice chroot = trimmed(slice_of_text(text + list_len));
+    struct slice chroot = slice_trim(slice_of_text(text + list_len));
     settings->chroot = strndup((const char *)chroot.data, chroot.len > 1 ? chroot.len : 0);
     if (settings->chroot == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");

@@ -7,17 +7,6 @@
 #define LINE_FORM "host:quorumPort:electionPort[:observer][;[clientHost:]clientPort]"
 #define KEY_PREFIX SLICE_LITERAL("server.")
 
-static struct slice trimmed(struct slice text)
-{
-    while (text.len > 0 && isspace(text.data[0])) {
-        text = slice_from(text, 1);
-    }
-    while (text.len > 0 && isspace(text.data[text.len - 1])) {
-        text.len--;
-    }
-    return text;
-}
-
 static bool holds(struct slice text, char wanted)
 {
     return text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
@@ -31,11 +20,11 @@ static struct slice take_field(struct slice *rest, const char *separators)
     for (size_t i = 0; i < text.len; i++) {
         if (text.data[i] != '\0' && strchr(separators, text.data[i])) {
             *rest = slice_from(text, i + 1);
-            return trimmed(slice_of(text.data, i));
+            return slice_trim(slice_of(text.data, i));
         }
     }
     *rest = SLICE_NULL;
-    return trimmed(text);
+    return slice_trim(text);
 }
 
 static bool is_word(struct slice text, const char *word)
@@ -57,7 +46,7 @@ static bool parse_decimal(struct slice text, uint64_t most, uint64_t *number)
 
 int member_parse_id(struct slice text, uint64_t *id, struct error *err)
 {
-    if (!parse_decimal(trimmed(text), INT64_MAX, id)) {
+    if (!parse_decimal(slice_trim(text), INT64_MAX, id)) {
         return error_invalid(err, "\"%.*s\" is not a server id, which is a whole number", SLICE_ARGS(text));
     }
     return 0;
@@ -126,7 +115,7 @@ static int parse_peer_part(struct slice rest, struct member *member, struct erro
     if (member->quorum_port == member->election_port) {
         return error_invalid(err, "the quorum port and the election port must differ");
     }
-    struct slice role = trimmed(rest);
+    struct slice role = slice_trim(rest);
     member->observer = is_word(role, "observer");
     if (role.len > 0 && !member->observer && !is_word(role, "participant")) {
         return error_invalid(err,
@@ -143,7 +132,7 @@ static int parse_client_part(struct slice rest, struct member *member, struct er
     } else if (take_host(&rest, member->client_host, err)) {
         return err->code;
     }
-    return parse_port(trimmed(rest), "client", &member->client_port, err);
+    return parse_port(slice_trim(rest), "client", &member->client_port, err);
 }
 
 int member_parse(struct slice id, struct slice value, struct member *member, struct error *err)
@@ -153,7 +142,7 @@ int member_parse(struct slice id, struct slice value, struct member *member, str
         return err->code;
     }
     struct slice client = take_field(&value, ";");
-    if (trimmed(value).len > 0) {
+    if (slice_trim(value).len > 0) {
         return error_invalid(err, "Paddock takes no secure port in a server line; set secureClientPort");
     }
     return client.len > 0 ? parse_client_part(client, member, err) : 0;
