@@ -235,7 +235,7 @@ static pdk_status blame(pdk_status status, const pdk_op *op)
 
 static pdk_status check_op(const pdk_op *op)
 {
-    if (client_settings_check_size(op, sizeof *op, "pdk_op") != PDK_OK) {
+    if (client_check_size(op, sizeof *op, "pdk_op") != PDK_OK) {
         return PDK_INVALID;
     }
     return client_encode_rules(op->kind) ? PDK_OK

@@ -13,6 +13,10 @@
 /* Sets this thread's pdk_error() and returns `status`. The arguments may include pdk_error() itself. */
 pdk_status client_fail(pdk_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Checks a struct that starts with its size as the caller was compiled, against `known_bytes`, ours. A longer
+ * one passes if it leaves the fields that we do not know at zero. `given` may be NULL. */
+pdk_status client_check_size(const void *given, size_t known_bytes, const char *type);
+
 /* As pdk_watcher_new or pdk_listener_new, and as pdk_submit, with an urgent callback. */
 pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event_cb callback, void *arg,
                                      pdk_watcher **watcher);

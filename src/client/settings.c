@@ -13,7 +13,7 @@
 enum { PORT_DEFAULT = 2181, SESSION_TIMEOUT_MS_DEFAULT = 30000, STRUCT_BYTES_MAX = 4096 };
 #define REPLY_BYTES_DEFAULT_MAX (64 * MIB)
 
-pdk_status client_settings_check_size(const void *given, size_t known_bytes, const char *type)
+pdk_status client_check_size(const void *given, size_t known_bytes, const char *type)
 {
     size_t size = given ? *(const size_t *)given : 0;
     if (size < known_bytes || size > STRUCT_BYTES_MAX) {
@@ -138,7 +138,7 @@ static pdk_status read_tls(struct settings *settings, const pdk_options *options
 pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
 {
     static const pdk_acl open_acl = {PDK_PERM_ALL, "world", "anyone"};
-    if (client_settings_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
+    if (client_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
         return PDK_INVALID;
     }
     if (options->session_timeout_ms < 0) {

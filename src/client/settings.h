@@ -26,6 +26,3 @@ struct settings {
 /* Sets pdk_error() on failure. Either way, the caller frees `settings`, which starts zeroed. */
 pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random);
 void client_settings_free(struct settings *settings);
-
-/* Checks a struct that starts with its size as the caller was compiled, against `known_bytes`, ours. */
-pdk_status client_settings_check_size(const void *given, size_t known_bytes, const char *type);

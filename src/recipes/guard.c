@@ -7,12 +7,10 @@
 pdk_status guard_multi(pdk_client *client, const struct guard *guard, const pdk_op *ops, size_t op_count,
                        pdk_deadline deadline, pdk_result **result_out)
 {
-    /* The caller's ops may be shorter than ours, if it was built with an older header. */
-    size_t op_size = op_count > 0 ? ops->size : sizeof *ops;
-    if (op_size < offsetof(pdk_op, session_id) + sizeof ops->session_id || op_size > sizeof *ops) {
-        return client_fail(PDK_INVALID, "multi under %s: the ops do not come from pdk_op_of",
-                           guard->lock_path);
+    if (op_count > 0 && client_check_size(ops, sizeof *ops, "pdk_op") != PDK_OK) {
+        return client_fail(PDK_INVALID, "multi under %s: %s", guard->lock_path, pdk_error());
     }
+    size_t op_size = op_count > 0 ? ops->size : sizeof *ops; /* The array's stride is the caller's. */
     char *parts = calloc(op_count + 1, op_size);
     if (!parts) {
         return recipe_no_memory("multi under", guard->lock_path);
@@ -22,7 +20,7 @@ pdk_status guard_multi(pdk_client *client, const struct guard *guard, const pdk_
     }
     pdk_op check = pdk_op_of(PDK_OP_CHECK, guard->node_path);
     check.size = op_size;
-    memcpy(parts + op_count * op_size, &check, op_size);
+    memcpy(parts + op_count * op_size, &check, MIN(op_size, sizeof check));
 
     pdk_op multi = pdk_op_of(PDK_OP_MULTI, NULL);
     multi.ops = (const pdk_op *)(void *)parts;

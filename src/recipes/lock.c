@@ -165,11 +165,8 @@ static const struct agent_class lock_class = {.destroy = lock_destroy};
 
 static pdk_status check_options(const pdk_lock_options *options)
 {
-    /* Fields that later releases add must be optional, and be read only if `size` covers them. */
-    if (!options || options->size < offsetof(pdk_lock_options, arg) + sizeof options->arg) {
-        return client_fail(PDK_INVALID, "open a lock: the options do not come from pdk_lock_options_of");
-    }
-    if (recipe_check_path("lock", options->path) != PDK_OK) {
+    if (client_check_size(options, sizeof *options, "pdk_lock_options") != PDK_OK ||
+        recipe_check_path("lock", options->path) != PDK_OK) {
         return PDK_INVALID;
     }
     if (options->kind < PDK_LOCK_MUTEX || options->kind > PDK_LOCK_SEMAPHORE) {

@@ -283,6 +283,33 @@ static void tls(pdk_client *client)
     pdk_close(client);
 }
 
+static void locks_take_structs_from_a_newer_header(pdk_client *client)
+{
+    struct {
+        pdk_lock_options options;
+        int64_t added;
+    } newer = {pdk_lock_options_of(PDK_LOCK_MUTEX, "/lock"), 1};
+    newer.options.size = sizeof newer;
+    pdk_lock *lock;
+    GIVES(PDK_INVALID, pdk_lock_open(client, &newer.options, &lock));
+    SAYS("needs a newer libpaddock");
+    newer.added = 0;
+    OK(pdk_lock_open(client, &newer.options, &lock));
+
+    struct {
+        pdk_op op;
+        int64_t added;
+    } parts[] = {{pdk_op_of(PDK_OP_CREATE, "/a"), 0}, {pdk_op_of(PDK_OP_CREATE, "/b"), 1}};
+    parts[0].op.size = parts[1].op.size = sizeof parts[0];
+    pdk_grant *grant;
+    OK(pdk_lock_acquire(lock, 0, SOON, &grant));
+    GIVES(PDK_INVALID, pdk_grant_multi(grant, &parts[0].op, 2, SOON, NULL));
+    parts[1].added = 0;
+    OK(pdk_grant_multi(grant, &parts[0].op, 2, SOON, NULL));
+    OK(pdk_exists(client, "/b", NULL, SOON, NULL));
+    pdk_lock_close(lock);
+}
+
 const struct scenario operation_scenarios[] = {
     {"data_and_versions", data_and_versions},
     {"create_modes", create_modes},
@@ -291,6 +318,7 @@ const struct scenario operation_scenarios[] = {
     {"auth_and_acls", auth_and_acls},
     {"namespaces", namespaces},
     {"size_limits", size_limits},
+    {"locks_take_structs_from_a_newer_header", locks_take_structs_from_a_newer_header},
     {"reconfig", reconfig},
     {"tls", tls},
     {0},
