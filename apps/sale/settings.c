@@ -146,9 +146,13 @@ static bool read_options(struct parse *parse, enum command command, int argc, ch
         }
     }
     for (int code; (code = getopt_long_only(argc, argv, ":", options, NULL)) != -1;) {
-        if (code < FIRST_OPTION_CODE) {
-            const char *given = argv[optind - 1]; /* What follows an "=" may be a secret. */
-            return problem_set(problem, "%.*s %s", (int)strcspn(given, "="), given,
+        const char *given = argv[optind - 1 - (optarg == argv[optind - 1])];
+        int length = (int)strcspn(given, "="); /* What follows may be a secret. */
+        /* getopt takes abbreviations, so that "--wait 5" would be 5 ms, and any new option could break one.
+         */
+        if (code < FIRST_OPTION_CODE ||
+            (size_t)length != strspn(given, "-") + strlen(rules[code - FIRST_OPTION_CODE].name)) {
+            return problem_set(problem, "%.*s %s", length, given,
                                code == ':' ? "needs a value" : "is not an option of this command");
         }
         if (!apply(parse, &rules[code - FIRST_OPTION_CODE], optarg, problem)) {

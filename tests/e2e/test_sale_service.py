@@ -123,6 +123,8 @@ def test_bad_commands_get_their_cause(shop, tmp_path):
             ("serve", "--batch", 0, 2, "--batch must be a whole number from 1"),
             ("serve", "--buyers=secret", 2, "--buyers is not an option"),
             ("serve", "--wait-ms", 2, "needs a value"),
+            ("rush", "--timeout", 30, f"{HOST}:1", 2, "--timeout is not an option"),
+            ("rush", f"{HOST}:1", "-buy=2", 2, "-buy is not an option"),
             ("serve", "--lock", "none", "--listen", "8080", 1, "HOST:PORT"),
             ("serve", "--lock", "none", "--listen", "%s:%d" % taken.getsockname(), 1, "already in use"),
             ("serve", "--server", f"{HOST}:{free_port()}", "--connect-timeout", 100, 1, "refused"),
