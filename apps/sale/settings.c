@@ -134,6 +134,12 @@ static bool apply_defaults(struct parse *parse, struct problem *problem)
     return true;
 }
 
+/* getopt takes those. But "--wait 5" would be 5 ms, and any new option could make one ambiguous. */
+static bool is_abbreviated(const char *given, const char *name)
+{
+    return strcspn(given + strspn(given, "-"), "=") < strlen(name) && strcmp(given, "-h") != 0;
+}
+
 static bool read_options(struct parse *parse, enum command command, int argc, char **argv,
                          struct problem *problem)
 {
@@ -147,12 +153,9 @@ static bool read_options(struct parse *parse, enum command command, int argc, ch
     }
     for (int code; (code = getopt_long_only(argc, argv, ":", options, NULL)) != -1;) {
         const char *given = argv[optind - 1 - (optarg == argv[optind - 1])];
-        int length = (int)strcspn(given, "="); /* What follows may be a secret. */
-        /* getopt takes abbreviations, so that "--wait 5" would be 5 ms, and any new option could break one.
-         */
-        if (code < FIRST_OPTION_CODE ||
-            (size_t)length != strspn(given, "-") + strlen(rules[code - FIRST_OPTION_CODE].name)) {
-            return problem_set(problem, "%.*s %s", length, given,
+        if (code < FIRST_OPTION_CODE || is_abbreviated(given, rules[code - FIRST_OPTION_CODE].name)) {
+            /* What follows an "=" may be a secret. */
+            return problem_set(problem, "%.*s %s", (int)strcspn(given, "="), given,
                                code == ':' ? "needs a value" : "is not an option of this command");
         }
         if (!apply(parse, &rules[code - FIRST_OPTION_CODE], optarg, problem)) {

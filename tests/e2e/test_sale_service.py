@@ -134,6 +134,7 @@ def test_bad_commands_get_their_cause(shop, tmp_path):
         ]:
             done = shop.run(*command)
             assert done.returncode == status and cause in done.stderr, (command, done.stderr)
+    assert "--wait-ms N" in shop.run("serve", "-h").stdout
 
 
 def test_the_store_is_a_file_here_by_default(shop, tmp_path):
