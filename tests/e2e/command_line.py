@@ -17,6 +17,8 @@ from kazoo.exceptions import NoNodeError
 from harness import wait_until
 
 PATIENCE = 60
+# A test run in the background, or under nohup, ignores some signals, and its children would too.
+DEFAULT_SIGNALS = ("env", "--default-signal")
 
 
 def is_gone(pid):
@@ -64,7 +66,7 @@ class Terminal:
         self.stream = pyte.Stream(self.screen)
         self.decoder = codecs.getincrementaldecoder("utf-8")()
         self.raw = b""
-        self.process = subprocess.Popen(["setsid", "--ctty", *arguments], env=environment,
+        self.process = subprocess.Popen([*DEFAULT_SIGNALS, "setsid", "--ctty", *arguments], env=environment,
                                         stdin=self.slave, stdout=self.slave, stderr=self.slave)
 
     def type(self, keys):
@@ -138,7 +140,7 @@ class CommandLine(ExitStack):
 
     def start(self, *arguments):
         process = self.enter_context(subprocess.Popen(
-            [self.paddock, *arguments], env=self.environment, bufsize=0,
+            [*DEFAULT_SIGNALS, self.paddock, *arguments], env=self.environment, bufsize=0,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
         self.callback(process.kill)
         return Running(process)
