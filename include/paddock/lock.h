@@ -84,7 +84,7 @@ PDK_API int64_t pdk_grant_token(const pdk_grant *grant);
 PDK_API pdk_hold pdk_grant_hold(const pdk_grant *grant);
 
 /* Before this moment the servers will not give the lock to another, unless someone deletes its node. It moves
- * on while there is contact, and is 0 once the lock is lost. */
+ * on while there is contact, and is 0 once the lock is lost. See pdk_session_alive_until for its limits. */
 PDK_API pdk_deadline pdk_grant_safe_until(const pdk_grant *grant);
 
 /* The grant's node, lent until the last release. */
