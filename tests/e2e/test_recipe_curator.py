@@ -22,7 +22,7 @@ GRANTS_EACH = 3
 VISIT_SECONDS = 0.005  # the work under a lock, long enough to meet an intruder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def java(source_dir, tmp_path_factory):
     classes = tmp_path_factory.mktemp("classes")
     subprocess.run(["javac", *(f"-J{flag}" for flag in QUICK_JVM), "-proc:none", "-cp", CLASSPATH, "-d", classes,
@@ -47,6 +47,31 @@ def trio_stage(binary, trio):
     trio.start()
     with Stage(binary("recipes-actor"), trio.servers[0]) as made:
         yield made
+
+
+def test_curator_sees_who_leads_and_is_listed(trio_stage, curator, unique_path):
+    actor = trio_stage.actor()
+    ours = actor.one("join", unique_path, "c")
+    theirs = curator.one("join", unique_path, "java")
+    wait_until(lambda: actor("list", unique_path) == ["candidate holds c", "candidate waits java"])
+    assert curator.one("leader_id", theirs) == "c"
+    actor("leave", ours)
+    curator("lead", theirs)
+    curator("leave", theirs)
+
+
+def test_each_finds_the_others_instances(trio_stage, curator, unique_path):
+    actor, service = trio_stage.actor(), f"{unique_path}/pay"
+    discovery = actor.one("discover", service)
+    theirs = curator.one("register_address", f"{service}/java", "192.0.2.1", 80)
+    ours = actor.one("register_address", f"{service}/c", "192.0.2.2", 8080)
+    actor("set_load", ours, 7)
+    wait_until(lambda: actor("instances", discovery) == ["c 192.0.2.2 8080 0 7", "java 192.0.2.1 80 81 0"])
+    assert curator("query", service) == ["pay c 192.0.2.2 8080 DYNAMIC true", "pay java 192.0.2.1 80 DYNAMIC true"]
+    curator("unregister", theirs)
+    actor("unregister", ours)
+    wait_until(lambda: actor("instances", discovery) == [])
+    assert curator("query", service) == []
 
 
 class Room:
@@ -89,6 +114,7 @@ def contend_to_lead(room, actor, thread, path, over):
 
 
 def test_all_kinds_exclude_each_other_through_lost_replies_and_a_killed_leader(trio_stage, trio, curator, unique_path):
+    """It comes last, so that no other test waits for the server to start again."""
     proxies = [[trio_stage.proxy(server) for server in trio.servers] for _ in range(2)]
     actors = [curator, *(trio_stage.actor(",".join(proxy.address for proxy in own)) for own in proxies)]
     rooms = {MUTEX: Room("mutex"), READ_WRITE: Room("read-write"), SEMAPHORE: Room("semaphore", LEASES),
@@ -136,28 +162,3 @@ def test_all_kinds_exclude_each_other_through_lost_replies_and_a_killed_leader(t
         contender.result()
     with kazoo_client(trio.leader().address) as observer:
         await_contenders(observer, unique_path, 0)
-
-
-def test_curator_sees_who_leads_and_is_listed(trio_stage, curator, unique_path):
-    actor = trio_stage.actor()
-    ours = actor.one("join", unique_path, "c")
-    theirs = curator.one("join", unique_path, "java")
-    wait_until(lambda: actor("list", unique_path) == ["candidate holds c", "candidate waits java"])
-    assert curator.one("leader_id", theirs) == "c"
-    actor("leave", ours)
-    curator("lead", theirs)
-    curator("leave", theirs)
-
-
-def test_each_finds_the_others_instances(trio_stage, curator, unique_path):
-    actor, service = trio_stage.actor(), f"{unique_path}/pay"
-    discovery = actor.one("discover", service)
-    theirs = curator.one("register_address", f"{service}/java", "192.0.2.1", 80)
-    ours = actor.one("register_address", f"{service}/c", "192.0.2.2", 8080)
-    actor("set_load", ours, 7)
-    wait_until(lambda: actor("instances", discovery) == ["c 192.0.2.2 8080 0 7", "java 192.0.2.1 80 81 0"])
-    assert curator("query", service) == ["pay c 192.0.2.2 8080 DYNAMIC true", "pay java 192.0.2.1 80 DYNAMIC true"]
-    curator("unregister", theirs)
-    actor("unregister", ours)
-    wait_until(lambda: actor("instances", discovery) == [])
-    assert curator("query", service) == []
