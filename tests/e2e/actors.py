@@ -8,6 +8,7 @@ Tests load this as a plugin for its fixtures, after importing it: PYTEST_DONT_RE
 
 import subprocess
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from kazoo.exceptions import NoNodeError
 from harness import free_port, wait_until
 from harness.proxy import Proxy
 from harness.wire import Op, encode, frame
+
+pytest_plugins = ["brisk"]
 
 MUTEX, SIMPLE, READ_WRITE, SEMAPHORE = 1, 2, 3, 4
 TRY, SHARED = 1, 2
@@ -153,6 +156,7 @@ class SessionProxy(Proxy):
     """Also ends sessions, so that a test need not wait for one to expire."""
 
     _spoils_password = False
+    reply_pause_s = 0  # before each reply, so that they fall ever further behind
 
     @contextmanager
     def session_ended(self):
@@ -181,6 +185,11 @@ class SessionProxy(Proxy):
             hello = source.recv(1024)
             sink.sendall(hello[:32] + bytes(16) + hello[48:])
         super()._pump(link, source, sink, passes)
+
+    def _pass_reply(self, link, reply):
+        if self.reply_pause_s:
+            time.sleep(self.reply_pause_s)
+        return super()._pass_reply(link, reply)
 
     def await_request(self, opcode, containing, count=1):
         def seen():
@@ -222,15 +231,15 @@ class Stage(ExitStack):
 
 
 @pytest.fixture
-def stage(binary, any_server):
-    with Stage(binary("recipes-actor"), any_server) as made:
+def stage(binary, brisk_server):
+    with Stage(binary("recipes-actor"), brisk_server) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
-def observer(any_server):
+def observer(brisk_server):
     """An independent client, to look at the nodes and to meddle with them."""
-    with kazoo_client(any_server.address) as client:
+    with kazoo_client(brisk_server.address) as client:
         yield client
 
 

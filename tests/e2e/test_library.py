@@ -7,16 +7,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import APACHE, HOST, free_port, wait_until
+from harness import HOST, free_port, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.proxy import Proxy
 from harness.wire import OPEN, Client, Mode, Op
 
+pytest_plugins = ["brisk"]
 pytestmark = pytest.mark.asan
-
-# Apache needs Netty for TLS, and Debian's zookeeper.jar names only a part of it.
-WHOLE_NETTY = "-Xbootclasspath/a:" + ":".join(
-    f"/usr/share/java/netty-{part}.jar" for part in ["buffer", "codec", "common", "handler", "resolver", "transport"])
 
 SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
@@ -28,20 +25,6 @@ THREADED = [
     "closing_ends_the_session", "pipelining_keeps_order", "threads_share_a_client", "one_event_wakes_every_waiter",
     "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
 ]
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("tls"))
-
-
-@pytest.fixture(scope="module")
-def server(make_module_ensemble, kind, authority):
-    settings = {"tickTime": 200, "maxSessionTimeout": 60000, "forceSync": "no",
-                "secureClientPort": free_port(), "secureClientPortAddress": HOST,
-                "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
-                **authority.settings(authority.issue("server"))}
-    return make_module_ensemble(1, settings, kind=kind, jvm_flags=[WHOLE_NETTY] * (kind == APACHE)).servers[0]
 
 
 @pytest.fixture
@@ -70,19 +53,19 @@ def play(binary, unique_path, tmp_path):
 
 
 @pytest.mark.parametrize("name", SCENARIOS + [pytest.param(name, marks=pytest.mark.tsan) for name in THREADED])
-def test_scenario(play, server, name):
-    play(name, server)
+def test_scenario(play, brisk_server, name):
+    play(name, brisk_server)
 
 
-def test_tls(play, server, authority, tmp_path):
-    identity = authority.issue("client")
-    play("tls", server, environment={
-        "TLS_SERVER": f"localhost:{server.settings['secureClientPort']}", "TLS_CA": authority.pem,
+def test_tls(play, brisk_server, brisk_authority, tmp_path):
+    identity = brisk_authority.issue("client")
+    play("tls", brisk_server, environment={
+        "TLS_SERVER": f"localhost:{brisk_server.settings['secureClientPort']}", "TLS_CA": brisk_authority.pem,
         "TLS_CERT": identity.certificate, "TLS_KEY": identity.key, "TLS_PKCS12": identity.pkcs12,
         "TLS_PASSWORD": PASSWORD, "TLS_OTHER_CA": Authority(tmp_path, "other").pem})
 
 
-def test_ensemble(play, make_ensemble, kind, server):
+def test_ensemble(play, make_ensemble, kind, brisk_server):
     """One ensemble serves for all that needs one, as it loses its members."""
     settings = {"reconfigEnabled": "true", "skipACL": "yes", "localSessionsEnabled": "true",
                 "localSessionsUpgradingEnabled": "true", "tickTime": 500, "maxSessionTimeout": 60000,
@@ -102,5 +85,5 @@ def test_ensemble(play, make_ensemble, kind, server):
 
     with ExitStack() as stack:
         port = free_port()
-        play("read_only", server, environment={"READ_ONLY_SERVERS": f"{alive.address},{HOST}:{port}"},
-             offer_writable=lambda: stack.enter_context(Proxy(server.port, port)))
+        play("read_only", brisk_server, environment={"READ_ONLY_SERVERS": f"{alive.address},{HOST}:{port}"},
+             offer_writable=lambda: stack.enter_context(Proxy(brisk_server.port, port)))

@@ -11,6 +11,8 @@ from command_line import CommandLine, is_gone, process_state
 from harness import free_port, wait_until
 from harness.proxy import Proxy
 
+pytest_plugins = ["brisk"]
+
 SHORT_SESSION = "--session-timeout=2000"
 
 # Prints its own process id and a child's, and then its signals. Only SIGKILL ends either.
@@ -19,20 +21,15 @@ STUBBORN = ("sh", "-c", "trap '' TERM; sleep 600 & trap 'echo TERM' TERM; echo $
 HOLD = ("sh", "-c", "echo held; exec cat")
 
 
-@pytest.fixture(scope="module")
-def server(kind, make_module_ensemble):
-    return make_module_ensemble(1, {"tickTime": 100, "maxSessionTimeout": 60000}, kind=kind).servers[0]
-
-
 @pytest.fixture
-def cli(paddock, server, tmp_path):
-    with CommandLine(paddock, server, tmp_path) as made:
+def cli(paddock, brisk_server, tmp_path):
+    with CommandLine(paddock, brisk_server, tmp_path) as made:
         yield made
 
 
 @pytest.fixture
-def proxy(server):
-    with Proxy(server.port) as made:
+def proxy(brisk_server):
+    with Proxy(brisk_server.port) as made:
         yield made
 
 
