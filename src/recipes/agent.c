@@ -17,6 +17,8 @@ static void on_event(void *arg, const pdk_event *event)
     agent_lock(agent);
     if (event->type == PDK_EVENT_STATE) {
         agent->connected = event->state == PDK_STATE_CONNECTED || event->state == PDK_STATE_RECONNECTED;
+    } else if (event->type == PDK_EVENT_TIMER) {
+        agent->timer_at = 0;
     }
     if (!agent->retired) {
         agent->class->hear(agent, event);
@@ -198,10 +200,18 @@ bool agent_may_retry(pdk_status status)
            status == PDK_READ_ONLY || status == PDK_SESSION_LOST || status == PDK_OUTCOME_UNKNOWN;
 }
 
+void agent_set_timer_by(struct agent *agent, pdk_deadline when)
+{
+    if (agent->timer_at == 0 || when < agent->timer_at) {
+        agent->timer_at = when;
+        pdk_watcher_set_timer(agent->watcher, when);
+    }
+}
+
 void agent_retry_later(struct agent *agent)
 {
     agent->retry_ms = MIN(MAX(2 * agent->retry_ms, RETRY_MS_MIN), RETRY_MS_MAX);
-    pdk_watcher_set_timer(agent->watcher, pdk_after_ms(agent->retry_ms));
+    agent_set_timer_by(agent, pdk_after_ms(agent->retry_ms));
 }
 
 void agent_tell_soon(struct agent *agent)

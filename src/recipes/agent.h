@@ -14,7 +14,7 @@ struct agent;
 
 /* All but `destroy` are called with the mutex, and may be NULL. */
 struct agent_class {
-    /* Watches, the session's states, and PDK_EVENT_TIMER after agent_retry_later. */
+    /* Watches, the session's states, and the timer. */
     void (*hear)(struct agent *agent, const pdk_event *event);
     /* Runs after anything may have changed, and acts on how things stand. Returns whether work remains that
      * must outlive agent_close. */
@@ -35,7 +35,8 @@ struct agent {
     struct client_task tell_task, destroy_task;
     size_t users; /* requests, callbacks, waiting threads and other agents that still point here */
     int64_t retry_ms;
-    bool connected; /* to a server that can write */
+    pdk_deadline timer_at; /* 0 while no timer is set */
+    bool connected;        /* to a server that can write */
     bool tell_due, telling, closed, retired;
 };
 
@@ -61,7 +62,9 @@ void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, 
                   void *arg);
 /* Whether a request that failed so can succeed later as it is. */
 bool agent_may_retry(pdk_status status);
-/* Asks for a PDK_EVENT_TIMER, later each time until a request succeeds. */
+/* Asks for a PDK_EVENT_TIMER at `when` or before. One event answers all who asked. */
+void agent_set_timer_by(struct agent *agent, pdk_deadline when);
+/* The same, later each time until a request succeeds. */
 void agent_retry_later(struct agent *agent);
 
 void agent_tell_soon(struct agent *agent);

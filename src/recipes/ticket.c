@@ -83,10 +83,24 @@ static void retry_or_finish(struct ticket *ticket, const pdk_result *result)
     }
 }
 
+/* Late answers keep the connection up, yet do not show that the server still hears us. So a holder also goes
+ * by the clock, and has a third of the session's timeout left when it starts to doubt. */
+static void judge_contact(struct ticket *ticket)
+{
+    struct agent *agent = ticket->agent;
+    pdk_deadline doubt_at = ticket_safe_until(ticket) - pdk_session_timeout_ms(agent->client) / 3;
+    ticket->sure = agent->connected && pdk_after_ms(0) < doubt_at;
+    if (ticket->sure) {
+        agent_set_timer_by(agent, doubt_at);
+    } else if (agent->connected && ticket->phase == TICKET_HOLD) {
+        go(ticket, TICKET_VERIFY);
+    }
+}
+
 static void grant(struct ticket *ticket)
 {
     ticket->granted = true;
-    ticket->sure = ticket->agent->connected;
+    judge_contact(ticket);
     go(ticket, TICKET_VERIFY);
 }
 
@@ -314,8 +328,8 @@ static void on_verified(void *arg, const pdk_result *result)
     }
     if (result->status == PDK_OK && result->stat.czxid == ticket->token) {
         ticket->granted = true;
-        ticket->sure = ticket->agent->connected;
         go(ticket, TICKET_HOLD);
+        judge_contact(ticket);
     } else if (result->status == PDK_OK || result->status == PDK_NO_NODE) {
         lose_node(ticket);
     } else {
@@ -464,6 +478,9 @@ void ticket_hear(struct ticket *ticket, const pdk_event *event)
     } else if (event->type == PDK_EVENT_TIMER) {
         if (ticket->stalled) {
             go(ticket, ticket->phase);
+        }
+        if (ticket_hold(ticket) == PDK_HOLD_SURE) {
+            judge_contact(ticket);
         }
     } else if (ticket->phase == TICKET_WAIT && strcmp(event->path, ticket->ahead) == 0) {
         look_again(ticket, event->type == PDK_EVENT_DELETED);

@@ -18,7 +18,7 @@ pytest_plugins = ["actors"]
 pytestmark = pytest.mark.asan
 KINDS = {"mutex": MUTEX, "simple": SIMPLE, "semaphore": SEMAPHORE}
 every_kind = pytest.mark.parametrize("lock_kind", KINDS.values(), ids=KINDS)
-SHORTEST_SESSION_MS = 4000
+SHORT_SESSION_MS = 2000
 
 
 @pytest.fixture
@@ -139,8 +139,8 @@ def test_doubt_shows_while_the_callback_thread_is_busy(stage, observer, unique_p
 
 
 def test_a_holder_that_is_cut_off_or_frozen_doubts_before_another_gets_the_lock(stage, unique_path):
-    cut_off, proxy = stage.behind_proxy(SHORTEST_SESSION_MS)
-    frozen, other = stage.actor(session_ms=SHORTEST_SESSION_MS), stage.actor()
+    cut_off, proxy = stage.behind_proxy(SHORT_SESSION_MS)
+    frozen, other = stage.actor(session_ms=SHORT_SESSION_MS), stage.actor()
     grants = [actor.lock(MUTEX, f"{unique_path}/{name}").acquire() for name, actor in enumerate([cut_off, frozen])]
     frozen.process.send_signal(signal.SIGSTOP)
     try:
@@ -155,6 +155,23 @@ def test_a_holder_that_is_cut_off_or_frozen_doubts_before_another_gets_the_lock(
         frozen.process.send_signal(signal.SIGCONT)
         proxy.resume()
     assert first_look.result(60)[0] != "sure"
+
+
+def test_a_holder_whose_answers_come_late_is_told_of_doubt_though_the_connection_stays(stage, unique_path):
+    actor, proxy = stage.behind_proxy(SHORT_SESSION_MS)
+    grant = actor.lock(MUTEX, f"{unique_path}/lock").acquire()
+    election = actor.one("join", f"{unique_path}/election", "me")
+    actor.await_told((actor.one("lead", election),))
+
+    # All these are sent now, and answered one by one over two timeouts.
+    proxy.reply_pause_s = SHORT_SESSION_MS / 1000 / 10
+    reads = [actor.start("list", f"{unique_path}/none", thread=thread) for thread in range(2, 22)]
+    wait_until(lambda: len(actor.told) >= 2 or all(read.done() for read in reads))
+    assert set(actor.told) == {(str(grant.token), "doubt"), ("0",)}
+
+    proxy.reply_pause_s = 0
+    wait_until(lambda: (str(grant.token), "sure") in actor.told and actor.one("leader_token", election) != "0")
+    assert [read.result(60) for read in reads] == [[]] * len(reads) and proxy.accepted == 1
 
 
 @every_kind
