@@ -46,7 +46,7 @@ static json_t *session_fields(const struct connection_view *view)
 
 struct connection_list {
     bool brief;
-    json_t *items;
+    json_t *plain, *secure;
 };
 
 static void add_connection(void *arg, const struct connection *connection)
@@ -61,15 +61,14 @@ static void add_connection(void *arg, const struct connection *connection)
     if (!list->brief) {
         json_object_update_new(fields, session_fields(&view));
     }
-    json_array_append_new(list->items, fields);
+    json_array_append_new(view.secure ? list->secure : list->plain, fields);
 }
 
-/* The service does not know which connections use TLS, so all are in the first list. */
 static json_t *list_connections(const struct monitor *monitor, bool brief)
 {
-    struct connection_list list = {brief, json_array()};
+    struct connection_list list = {brief, json_array(), json_array()};
     service_each_connection(monitor->service, add_connection, &list);
-    return to_json("{so s[]}", "connections", list.items, "secure_connections");
+    return to_json("{so so}", "connections", list.plain, "secure_connections", list.secure);
 }
 
 json_t *report_brief_connections(const struct monitor *monitor)

@@ -76,6 +76,7 @@ uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDR
 /* The other side. The address is as net_format_address gives it, and lent for the stream's life. */
 const char *net_remote_address(const struct net_stream *stream);
 uint16_t net_remote_port(const struct net_stream *stream);
+bool net_uses_tls(const struct net_stream *stream);
 /* Once opened: the subject of its verified certificate as Java's X500Principal prints it, or NULL. */
 const char *net_remote_subject(const struct net_stream *stream);
 /* Once opened: whether its verified certificate names `host`. */

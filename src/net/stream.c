@@ -488,6 +488,11 @@ uint16_t net_remote_port(const struct net_stream *stream)
     return stream->remote_port;
 }
 
+bool net_uses_tls(const struct net_stream *stream)
+{
+    return stream->channel != NULL;
+}
+
 const char *net_remote_subject(const struct net_stream *stream)
 {
     return stream->channel ? channel_subject(stream->channel) : NULL;

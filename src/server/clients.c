@@ -112,11 +112,14 @@ static void on_accepted(void *arg, struct net_stream *stream)
     *client = (struct client){.clients = clients, .stream = stream};
     client->connection = connection_open(clients->service, &transport, client, net_remote_address(stream),
                                          net_remote_port(stream));
-    if (client->connection) {
-        net_adopt(stream, &handlers, client);
-    } else {
+    if (client->connection == NULL) {
         close_client(client, false);
+        return;
     }
+    if (net_uses_tls(stream)) {
+        connection_set_secure(client->connection);
+    }
+    net_adopt(stream, &handlers, client);
 }
 
 static void on_starved(void *arg)

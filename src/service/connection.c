@@ -86,6 +86,11 @@ struct connection *connection_open(struct service *service, const struct transpo
     return connection;
 }
 
+void connection_set_secure(struct connection *connection)
+{
+    connection->secure = true;
+}
+
 void connection_mark(struct connection *connection)
 {
     struct list *unflushed = &connection->service->unflushed;

@@ -25,6 +25,7 @@ struct connection_view connection_view(const struct connection *connection)
     return (struct connection_view){.handle = connection->handle,
                                     .address = connection_address(connection),
                                     .port = connection->port,
+                                    .secure = connection->secure,
                                     .reading = connection->reading,
                                     .writing = unsent_bytes(connection) > 0,
                                     .session_id = connection->caller.session_id,

@@ -22,7 +22,7 @@ struct connection_view {
     void *handle;
     const char *address;
     uint16_t port;
-    bool reading, writing;
+    bool secure, reading, writing;
     int64_t session_id; /* 0 before the handshake is answered */
     int32_t timeout_ms;
     struct slice identities; /* as in state_caller */

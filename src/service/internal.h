@@ -36,6 +36,7 @@ struct connection {
     struct list *waits_in;
     struct address_count *address;
     uint16_t port;
+    bool secure;
     uint64_t opened_ms;
 
     struct queue input; /* what could not be taken when it came */

@@ -81,6 +81,8 @@ enum service_mode service_mode(const struct service *service);
 /* NULL if a limit refuses it, which is logged. `address` is copied, and becomes its ip identity. */
 struct connection *connection_open(struct service *service, const struct transport *transport, void *handle,
                                    const char *address, uint16_t port);
+/* Tells monitoring that it came in on the TLS port. */
+void connection_set_secure(struct connection *connection);
 /* `bytes` are lent. */
 void connection_receive(struct connection *connection, struct slice bytes);
 void connection_drained(struct connection *connection);

@@ -11,7 +11,9 @@ import pytest
 from admin_port import ADMIN, command, fetch
 from command_line import CommandLine
 from harness import HOST, free_port, four_letter, wait_until
+from harness.certificates import Authority
 from harness.wire import OPEN, Client, Mode, Op, digest
+from securing import kazoo, tls_settings, with_tls
 
 pytestmark = pytest.mark.asan
 
@@ -75,6 +77,17 @@ def test_figures_follow_the_work(server, unique_path):
         assert f"recved=0,sent=0,sid={session}" in four_letter(server.port, "cons")
     files = sum(file.stat().st_size for file in (server.data_dir / "paddock").iterdir())
     assert command(server, "dirs")["datadir_size"] == files > 0
+
+
+def test_connections_over_tls_are_listed_apart(make_ensemble, tmp_path):
+    authority = Authority(tmp_path)
+    settings = {**ADMIN, **tls_settings(authority, authority.issue("server")), "ssl.clientAuth": "none"}
+    server = make_ensemble(1, settings).servers[0]
+    with Client(server.port) as plain, kazoo(server, **with_tls(authority)) as secure:
+        report = command(server, "connections")
+        assert [each["session_id"] for each in report["secure_connections"]] == [secure.client_id[0]]
+        assert {each["session_id"] for each in report["connections"]} - {0} == {plain.handshake.session_id}
+        assert len(command(server, "stats")["secure_connections"]) == 1
 
 
 def test_a_watched_path_cannot_forge_a_line(server):
