@@ -44,7 +44,8 @@ def page(chromium):
     assert chromium.faults() == []
 
 
-def test_a_failover_shows_as_it_happens(page, make_ensemble):
+def test_a_failover_shows_as_it_happens(make_ensemble, page):
+    """In this order the page is left before its server stops, so it logs no refused connection."""
     ensemble = make_ensemble(3, ADMIN)
     leader, follower = ensemble.leader(), ensemble.followers()[0]
     page.open(follower)
