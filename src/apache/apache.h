@@ -15,6 +15,7 @@ struct apache_survey {
     /* The highest zxid in a snapshot's name or in the newest log. It changes when Apache writes more, and not
      * when the folder is copied or purged. */
     int64_t fingerprint;
+    int64_t accepted_epoch; /* 0 if it never ran in an ensemble */
 };
 
 /* Reads only the names and the newest log. A folder that does not exist has no data. */

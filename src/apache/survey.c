@@ -57,6 +57,7 @@ int apache_survey(const struct apache_folder *folder, struct apache_survey *surv
     int result = listing_read(&listing, folder, err);
     *survey = (struct apache_survey){.has_data = listing.snapshots.count + listing.logs.count > 0};
     result = result ? result : survey_fingerprint(&listing, &survey->fingerprint, err);
+    result = result ? result : listing_read_epoch(&listing, "acceptedEpoch", &survey->accepted_epoch, err);
     listing_free(&listing);
     return result;
 }

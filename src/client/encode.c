@@ -45,6 +45,11 @@ struct encoder {
 
 const struct op_rules *client_encode_rules(pdk_op_kind kind)
 {
+    /* Sent twice, it would skip a piece. */
+    static const struct op_rules backup = {"backup", WIRE_BACKUP, .writes = true};
+    if (kind == CLIENT_OP_BACKUP) {
+        return &backup;
+    }
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 

@@ -10,6 +10,9 @@
 
 #include <paddock/client.h>
 
+/* For `paddock backup` alone: version, data -> data. */
+#define CLIENT_OP_BACKUP ((pdk_op_kind)0x50444b01)
+
 /* Sets this thread's pdk_error() and returns `status`. The arguments may include pdk_error() itself. */
 pdk_status client_fail(pdk_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -213,6 +213,9 @@ static void read_fields(struct reader *in, int32_t opcode, struct slice prefix, 
         fields->acl_has_perms = opcode == WIRE_GET_ACL;
         fields->acl = read_vector(in, fields->acl_has_perms, 2);
         break;
+    case WIRE_BACKUP:
+        fields->data = reader_sized(in);
+        return;
     case WIRE_GET_ALL_CHILDREN_NUMBER:
         fields->number = reader_i32(in);
         return;

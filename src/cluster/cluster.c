@@ -234,7 +234,9 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
 static void route_bulk_job(struct cluster *cluster, const struct store_job *job)
 {
     if (job->kind == STORE_READ_CHUNK) {
-        (job->index == STORE_SEED ? seeding_chunk_read : transfer_chunk_read)(cluster, job);
+        if (!backup_chunk_read(cluster, job)) {
+            (job->index == STORE_SEED ? seeding_chunk_read : transfer_chunk_read)(cluster, job);
+        }
     } else if (job->kind != STORE_PRUNE && job->kind != STORE_RETIRE_SEED) {
         (job->draft == STORE_DRAFT_OWN ? snapshot_job_done : install_job_done)(cluster, job);
     } else if (job->error) {

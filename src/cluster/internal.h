@@ -166,6 +166,8 @@ struct cluster {
     struct proposals proposals;
     struct barriers barriers;
     struct snapshotter snapshotter;
+    struct list backups;
+    size_t backup_count;
     struct receiver receiver;
     struct founding founding;
     struct reconfig_driver reconfig;
@@ -302,6 +304,12 @@ bool snapshot_run(struct cluster *cluster);
 void transfer_run(struct cluster *cluster, struct peer *peer);
 void transfer_chunk_read(struct cluster *cluster, const struct store_job *job);
 void transfer_hear_result(struct cluster *cluster, struct peer *peer, const struct message *result);
+
+/* backup.c */
+/* False if the job is no backup's. */
+bool backup_chunk_read(struct cluster *cluster, const struct store_job *job);
+/* The oldest snapshot that one is reading, or UINT64_MAX. */
+uint64_t backup_oldest_needed(const struct cluster *cluster);
 
 /* install.c */
 void install_hear_chunk(struct cluster *cluster, struct peer *peer, const struct message *chunk);

@@ -1,7 +1,5 @@
 #include "cluster/seed.h"
 
-#include "store/image.h"
-
 enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION = 1 };
 #define CHUNK_BYTES (256 * KIB)
 
@@ -87,9 +85,12 @@ int seed_write(struct fs *fs, const char *path, struct seed_header header, struc
                struct error *err)
 {
     struct image_writer *writer = image_writer_create(fs, path, err);
-    if (writer == NULL) {
-        return err->code;
-    }
+    return writer ? seed_write_image(writer, header, state, err) : err->code;
+}
+
+int seed_write_image(struct image_writer *writer, struct seed_header header, struct state *state,
+                     struct error *err)
+{
     struct buf chunk = {0};
     header.digest = state_digest(state);
     seed_header_encode(&header, &chunk);
@@ -118,16 +119,27 @@ static int read_chunk(void *arg, struct slice chunk, struct error *err)
     return seed_header_decode(chunk, reading->header, err);
 }
 
+static struct state *finish_reading(struct reading *reading, bool failed, const char *name, struct error *err)
+{
+    if (failed) {
+        state_loader_free(reading->loader);
+        return NULL;
+    }
+    struct state *state = state_loader_finish(reading->loader, err);
+    if (state == NULL) {
+        (void)error_wrap(err, "%s", name);
+    }
+    return state;
+}
+
 struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err)
 {
     struct reading reading = {header, state_loader_new(), false};
-    if (image_read(fs, path, read_chunk, &reading, NULL, err)) {
-        state_loader_free(reading.loader);
-        return NULL;
-    }
-    struct state *state = state_loader_finish(reading.loader, err);
-    if (state == NULL) {
-        (void)error_wrap(err, "%s", path);
-    }
-    return state;
+    return finish_reading(&reading, image_read(fs, path, read_chunk, &reading, NULL, err), path, err);
+}
+
+struct state *seed_read_stream(int fd, const char *name, struct seed_header *header, struct error *err)
+{
+    struct reading reading = {header, state_loader_new(), false};
+    return finish_reading(&reading, image_read_stream(fd, name, read_chunk, &reading, NULL, err), name, err);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "state/state.h"
-#include "store/store.h"
+#include "store/image.h"
 
 /* The most advanced seed founds the ensemble. A zeroed rank is that of no seed, and is below all others. */
 struct seed_rank {
@@ -31,5 +31,9 @@ int seed_header_decode(struct slice chunk, struct seed_header *header, struct er
 /* Blocks. Writes `state` durably to `path`, filling in the header's digest. */
 int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
                struct error *err);
+/* The same into `writer`, which it commits or abandons. */
+int seed_write_image(struct image_writer *writer, struct seed_header header, struct state *state,
+                     struct error *err);
 /* Blocks. Reads and checks a whole seed. The caller owns the state. */
 struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err);
+struct state *seed_read_stream(int fd, const char *name, struct seed_header *header, struct error *err);

@@ -74,7 +74,7 @@ static void finish(struct cluster *cluster, uint64_t bytes)
     uint64_t through = MIN(snapshotter->kept[snapshotter->kept_count - 2], oldest_needed(cluster));
     journal_compact(&cluster->journal, index, through);
     disk_submit_simple(cluster, STORE_COMPACT, through);
-    disk_submit_simple(cluster, STORE_PRUNE, oldest_needed(cluster));
+    disk_submit_simple(cluster, STORE_PRUNE, MIN(oldest_needed(cluster), backup_oldest_needed(cluster)));
 
     uint64_t took_ms = cluster->now_ms - snapshotter->started_ms;
     histogram_add(&cluster->metrics.snapshot_ms, took_ms, 1);

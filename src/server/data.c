@@ -55,13 +55,17 @@ bool data_is_empty(const struct data *data)
 bool data_has_state(const struct data *data)
 {
     const struct recovered *recovered = &data->recovered;
-    return recovered->machine->ensemble_id != 0 || recovered->meta.ensemble_id != 0 ||
-           recovered->seed.rank.present;
+    return recovered->machine->ensemble_id != 0 || recovered->seed.rank.present;
 }
 
 struct state *data_whole_state(struct data *data, struct seed_header *header, struct error *err)
 {
     struct recovered *recovered = &data->recovered;
+    if (recovered->log_is_missing) {
+        (void)error_invalid(err, "the log is gone from dataLogDir. Put it back; or to do without what it "
+                                 "held, run `paddock reseed`");
+        return NULL;
+    }
     if (recovery_apply_all(data->store, recovered, err)) {
         return NULL;
     }

@@ -1,5 +1,6 @@
 #include "server/handover.h"
 
+#include "apache/apache.h"
 #include "base/log.h"
 #include "base/reader.h"
 #include "server/process.h"
@@ -35,6 +36,7 @@ struct situation {
     struct apache_folder folder;
     struct record record;
     int64_t fingerprint; /* 0 if Apache never stored a write here, whatever files it made */
+    int64_t next_epoch_zxid;
 };
 
 static int load_record(const struct config *config, struct record *record, struct error *err)
@@ -89,6 +91,8 @@ static int look(const struct config *config, struct situation *now, struct error
         return error_wrap(err, "Apache ZooKeeper's files cannot be read");
     }
     now->fingerprint = survey.fingerprint;
+    now->next_epoch_zxid =
+        seed_next_epoch(MAX(survey.fingerprint, MIN(survey.accepted_epoch, INT32_MAX) << 32));
     return 0;
 }
 
@@ -113,13 +117,6 @@ static void log_warning(void *arg, const char *text)
     log_warn("%s", text);
 }
 
-struct state *handover_read_apache(const struct apache_folder *folder, struct apache_history *history,
-                                   struct error *err)
-{
-    uint64_t due_us = process_monotonic_us(NULL) + PROGRESS_INTERVAL_US;
-    return apache_read(folder, &(struct apache_listener){log_progress, log_warning, &due_us}, history, err);
-}
-
 /* Clients may have been with Paddock in between, so its own zxids count toward the floor too. */
 static struct seed_header header_for(const struct situation *now, const struct recovered *recovered,
                                      const struct apache_history *history)
@@ -136,7 +133,9 @@ static int take_over(struct situation *now, struct data *data, struct error *err
 {
     log_info("taking over Apache ZooKeeper's data in %s/version-2", now->config->data_dir);
     struct apache_history history;
-    struct state *state = handover_read_apache(&now->folder, &history, err);
+    uint64_t due_us = process_monotonic_us(NULL) + PROGRESS_INTERVAL_US;
+    struct apache_listener listener = {log_progress, log_warning, &due_us};
+    struct state *state = apache_read(&now->folder, &listener, &history, err);
     if (state == NULL) {
         return error_wrap(err, "Apache ZooKeeper's data cannot be taken over");
     }
@@ -214,6 +213,9 @@ int handover_settle(const struct config *config, struct data *data, struct error
     if (now.record.stage == STAGE_TAKING || (advanced && (empty || holds_only_apaches(&now, recovered)))) {
         return take_over(&now, data, err);
     }
+    if (empty && now.record.stage == STAGE_EXPORTED && save_record(&now, STAGE_SETTLED, err)) {
+        return err->code;
+    }
     if (empty) {
         return now.fingerprint != 0 ? stay_off_old_data(&now, recovered, err) : 0;
     }
@@ -261,11 +263,32 @@ int handover_choose_apache(const struct config *config, struct data *data, char 
     return take_over(&now, data, err);
 }
 
-int handover_choose_paddock(const struct config *config, struct error *err)
+/* Otherwise clients that saw Apache's zxids would be refused, and fencing tokens would fall. */
+int handover_choose_paddock(const struct config *config, struct data *data, bool *reseeded, struct error *err)
+{
+    struct situation now;
+    struct seed_header header;
+    struct state *state = look(config, &now, err) ? NULL : data_whole_state(data, &header, err);
+    if (state == NULL) {
+        return err->code;
+    }
+    *reseeded = has_unseen_writes(&now) && now.next_epoch_zxid > state_zxid(state);
+    header.zxid_floor = MAX(header.zxid_floor, now.next_epoch_zxid);
+    if (*reseeded && (seed_write(fs_posix(), store_seed_path(data->store), header, state, err) ||
+                      store_erase(data->store, err))) {
+        return err->code;
+    }
+    return handover_note_seen(config, err);
+}
+
+int handover_note_seen(const struct config *config, struct error *err)
 {
     struct situation now;
     if (look(config, &now, err)) {
         return err->code;
+    }
+    if (now.fingerprint == 0 && now.record.stage == STAGE_SETTLED) {
+        return 0;
     }
     now.record.fingerprint = now.fingerprint;
     now.record.seed_digest = 0;

@@ -5,7 +5,6 @@
  * All of this blocks, and needs folders that data_open has locked. */
 #pragma once
 
-#include "apache/apache.h"
 #include "server/data.h"
 
 /* For a start: takes Apache's data over if that is due, and fails if only the operator can say which is
@@ -17,13 +16,14 @@ int handover_settle(const struct config *config, struct data *data, struct error
  * backup of it, for the caller to free. */
 int handover_choose_apache(const struct config *config, struct data *data, char **saved_path,
                            struct error *err);
-/* Notes that Apache's files, as they now stand, hold nothing that is wanted. */
-int handover_choose_paddock(const struct config *config, struct error *err);
+/* Keeps Paddock's data. If Apache has counted further, that becomes the seed of an ensemble that counts
+ * further still. Close the folders afterwards. */
+int handover_choose_paddock(const struct config *config, struct data *data, bool *reseeded,
+                            struct error *err);
+
+/* Notes that Apache's files, as they now stand, hold nothing that Paddock lacks. */
+int handover_note_seen(const struct config *config, struct error *err);
 /* Notes that Apache may go on from this data where Paddock cannot see it, so that the next start must ask. */
 int handover_note_export(const struct config *config, struct error *err);
 /* Fails if Apache's files hold writes that Paddock has never seen. */
 int handover_check_seen(const struct config *config, struct error *err);
-
-/* apache_read, with its progress and its warnings in the log. It needs no lock. */
-struct state *handover_read_apache(const struct apache_folder *folder, struct apache_history *history,
-                                   struct error *err);

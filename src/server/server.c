@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "server/audit.h"
+#include "server/backup_key.h"
 #include "server/clients.h"
 #include "server/credentials.h"
 #include "server/data.h"
@@ -23,6 +24,7 @@ struct server {
     struct audit audit;
     struct credentials credentials;
     struct data data;
+    struct backup_key backup_key;
     struct disk_metrics disk_metrics;
     int status;
 
@@ -145,6 +147,7 @@ static void start_core(struct server *server)
     server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
 
     struct service_options service = settings_for_service(server->config);
+    service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
     struct service_host service_host = {
         .arg = server, .answer_word = host_answer_word, .audit = audit_hooks(&server->audit)};
     server->service = service_new(&service, &service_host, server->cluster);
@@ -228,8 +231,16 @@ static int load(struct server *server, struct error *err)
     if (data_open_for_serving(server->config, &server->data, err)) {
         return EXIT_BAD_FOLDER;
     }
+    if (backup_key_publish(server->config, &server->backup_key, err)) {
+        log_warn("until the next start, only the super user can take a backup: %s", err->text);
+    }
     const struct state *state = server->data.recovered.machine->state;
     server->disk_metrics.load_ms = (process_monotonic_us(NULL) - start_us) / 1000;
+    if (server->data.recovered.machine->ensemble_id == 0 && server->data.recovered.seed.rank.present) {
+        log_info("Paddock " PADDOCK_VERSION " read %s in %" PRIu64 " ms: the seed of a new ensemble",
+                 server->config->data_dir, server->disk_metrics.load_ms);
+        return 0;
+    }
     log_info("Paddock " PADDOCK_VERSION " read %s in %" PRIu64 " ms: %zu nodes, zxid 0x%" PRIx64,
              server->config->data_dir, server->disk_metrics.load_ms, state_totals(state).nodes,
              (uint64_t)state_zxid(state));

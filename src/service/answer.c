@@ -142,6 +142,9 @@ static enum wire_error perform(struct connection *connection, const struct wire_
     case WIRE_WHO_AM_I:
         auth_list_identities(connection, &connection->output);
         return WIRE_OK;
+    case WIRE_BACKUP:
+        backups_answer(connection, fields);
+        return WIRE_OK;
     case WIRE_ADD_WATCH:
         return add_watch(connection, fields);
     case WIRE_CHECK_WATCHES:
@@ -178,7 +181,7 @@ void answer_locally(struct connection *connection, const struct request *request
         auth_answer(connection, request, &fields);
     } else if (request->opcode == WIRE_SASL && !in.failed) {
         auth_answer_sasl(connection, request, fields.data);
-    } else if (!auth_suffices(connection)) {
+    } else if (!auth_suffices(connection) && !backups_excuse_auth(connection, request)) {
         auth_note_failure(connection,
                           "it sent a request without the authentication that the server requires");
         refuse_and_finish(connection, request, WIRE_SESSION_CLOSED_REQUIRE_AUTH);

@@ -65,6 +65,8 @@ struct connection {
     uint64_t reported_from, active_for;
     uint64_t confirmed_ms, heard_ms;
 
+    struct backup *backup; /* NULL unless it is taking one */
+
     struct list watches;
     size_t watch_count, watch_bytes;
     uint64_t last_event;
@@ -198,6 +200,13 @@ void auth_answer_sasl(struct connection *connection, const struct request *reque
 void auth_list_identities(const struct connection *connection, struct buf *out);
 bool auth_suffices(const struct connection *connection);
 void auth_note_failure(struct connection *connection, const char *why);
+
+/* backups.c */
+/* Appends the reply's body to the connection's output. */
+void backups_answer(struct connection *connection, const struct wire_request *fields);
+/* Whether the request may do without the authentication that the server requires of others. */
+bool backups_excuse_auth(const struct connection *connection, const struct request *request);
+void backups_end(struct connection *connection);
 
 /* watches.c */
 void watch_add(struct connection *connection, struct slice path, enum watch_kind kind);

@@ -26,6 +26,7 @@ struct service_options {
     uint32_t reap_interval_ms, reaps_per_minute_max;
     unsigned required_schemes; /* bits by auth_scheme; if any are set, a connection needs one of them */
     const char *super_digest;  /* may be NULL; must outlive the service */
+    struct slice backup_key;   /* what lets any client take a backup; may be null, and must outlive it too */
 };
 
 struct service_options service_default_options(void);

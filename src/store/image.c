@@ -122,6 +122,19 @@ void image_writer_abandon(struct image_writer *writer)
     writer_free(writer);
 }
 
+bool image_is_one(struct fs *fs, const char *path)
+{
+    struct fs_file *file = NULL;
+    struct error ignored;
+    char magic[8];
+    size_t count = 0;
+    bool is_one = fs_open(fs, path, FS_READ, &file, &ignored) == 0 &&
+                  fs_read(file, 0, magic, sizeof magic, &count, &ignored) == 0 && count == sizeof magic &&
+                  memcmp(magic, image_format.magic, sizeof magic) == 0;
+    fs_close(file);
+    return is_one;
+}
+
 static int read_format(struct cursor *cursor, struct error *err)
 {
     struct slice bytes;

@@ -24,6 +24,9 @@ void image_writer_redirect(struct image_writer *writer, const char *path);
 /* Removes the temporary file and frees the writer. Takes NULL too. */
 void image_writer_abandon(struct image_writer *writer);
 
+/* Whether the file can be read and begins as an image does, of whatever version. */
+bool image_is_one(struct fs *fs, const char *path);
+
 /* Each visits every chunk, having checked it. Only a result of 0 shows that the image was complete.
  * `size` may be NULL. An error names the file and the offset. */
 int image_read(struct fs *fs, const char *path, store_chunk_visitor visit, void *arg, uint64_t *size,

@@ -36,10 +36,11 @@ static const struct wire_operation operations[] = {
 const struct wire_operation *wire_operation(int32_t opcode)
 {
     static const struct wire_operation close_session = {"closeSession", "CLOS", WIRE_ROUTE_WRITE, ""};
+    static const struct wire_operation backup = {"backup", "BACK", WIRE_ROUTE_CONNECTION, "vd"};
     if (opcode >= 0 && (size_t)opcode < ARRAY_COUNT(operations) && operations[opcode].name) {
         return &operations[opcode];
     }
-    return opcode == WIRE_CLOSE_SESSION ? &close_session : NULL;
+    return opcode == WIRE_CLOSE_SESSION ? &close_session : opcode == WIRE_BACKUP ? &backup : NULL;
 }
 
 const char *wire_error_name(int32_t code)

@@ -39,6 +39,7 @@ enum wire_opcode {
     WIRE_SET_WATCHES2 = 105,
     WIRE_ADD_WATCH = 106,
     WIRE_WHO_AM_I = 107,
+    WIRE_BACKUP = 0x50444b01, /* Paddock's own, far from any that ZooKeeper may add: see cluster/backup.h */
 };
 
 enum wire_error {

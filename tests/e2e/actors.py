@@ -17,10 +17,13 @@ import pytest
 from kazoo.client import KazooClient
 from kazoo.exceptions import NoNodeError
 
-from harness import free_port, wait_until
+from harness import QUICK_JVM, free_port, wait_until
 from harness.proxy import Proxy
 from harness.wire import Op, encode, frame
 
+JARS = ("zookeeper", "zookeeper-jute", "curator-client", "curator-framework", "curator-recipes",
+        "curator-x-discovery", "slf4j-nop")
+CLASSPATH = ":".join(f"/usr/share/java/{name}.jar" for name in JARS)
 pytest_plugins = ["brisk"]
 
 MUTEX, SIMPLE, READ_WRITE, SEMAPHORE = 1, 2, 3, 4
@@ -40,6 +43,13 @@ class Failed(Exception):
 
 def fails(status, text=""):
     return pytest.raises(Failed, match=f"^{status}: .*{text}")
+
+
+def curator_command(source_dir, classes):
+    """Compiles Curator's actor into that folder."""
+    subprocess.run(["javac", *(f"-J{flag}" for flag in QUICK_JVM), "-proc:none", "-cp", CLASSPATH, "-d", classes,
+                    source_dir / "tests/e2e/recipes/CuratorActor.java"], check=True)
+    return ["java", *QUICK_JVM, "-cp", f"{classes}:{CLASSPATH}", "CuratorActor"]
 
 
 class Actor:

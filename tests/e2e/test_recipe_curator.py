@@ -1,7 +1,6 @@
 """libpaddock and Apache Curator on the same paths, on three servers that fail under them."""
 
 import random
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -9,14 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, Actor, Stage, await_contenders, kazoo_client
-from harness import QUICK_JVM, wait_until
+from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, Actor, Stage, await_contenders, curator_command, kazoo_client
+from harness import wait_until
 from harness.wire import Op
 
 pytest_plugins = ["actors"]
-JARS = ("zookeeper", "zookeeper-jute", "curator-client", "curator-framework", "curator-recipes",
-        "curator-x-discovery", "slf4j-nop")
-CLASSPATH = ":".join(f"/usr/share/java/{name}.jar" for name in JARS)
 LEASES = 2
 GRANTS_EACH = 3
 VISIT_SECONDS = 0.005  # the work under a lock, long enough to meet an intruder
@@ -24,10 +20,7 @@ VISIT_SECONDS = 0.005  # the work under a lock, long enough to meet an intruder
 
 @pytest.fixture(scope="session")
 def java(source_dir, tmp_path_factory):
-    classes = tmp_path_factory.mktemp("classes")
-    subprocess.run(["javac", *(f"-J{flag}" for flag in QUICK_JVM), "-proc:none", "-cp", CLASSPATH, "-d", classes,
-                    source_dir / "tests/e2e/recipes/CuratorActor.java"], check=True)
-    return ["java", *QUICK_JVM, "-cp", f"{classes}:{CLASSPATH}", "CuratorActor"]
+    return curator_command(source_dir, tmp_path_factory.mktemp("classes"))
 
 
 @pytest.fixture(scope="module")

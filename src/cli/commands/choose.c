@@ -1,59 +1,69 @@
-#include "cli/command.h"
+#include "cli/common/arguments.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
 #include "server/handover.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-static const char help[] =
-    "usage: paddock choose apache|paddock zoo.cfg\n"
-    "\n"
-    "Says which data a stopped server goes on from, when Apache ZooKeeper has run since Paddock did.\n"
-    "Make the same choice on every member.\n"
-    "\n"
-    "  apache   take version-2 over again; Paddock's data is kept as a backup in dataDir\n"
-    "  paddock  serve Paddock's data, without what Apache wrote since\n"
-    "\n"
-    "Neither changes Apache's files.\n";
+extern const struct command command_choose;
 
-static int choose(const struct config *config, bool apache, struct error *err)
+static int choose_apache(const struct config *config, void *unused, struct error *err)
 {
+    (void)unused;
     struct data data;
-    if (data_open(config, &data, err)) {
-        return err->code;
-    }
     char *saved = NULL;
-    int rc =
-        apache ? handover_choose_apache(config, &data, &saved, err) : handover_choose_paddock(config, err);
-    if (rc == 0 && saved) {
-        printf("Kept Paddock's data as the backup %s.\n", saved);
-    }
-    if (rc == 0) {
-        printf("At its next start this server goes on from %s data.\n", apache ? "Apache's" : "Paddock's");
+    bool failed = data_open(config, &data, err) || handover_choose_apache(config, &data, &saved, err);
+    if (!failed) {
+        if (saved) {
+            output_printf(stdout, "Kept Paddock's data as the backup %s.\n", saved);
+        }
+        output_printf(stdout, "At its next start this server offers Apache's data to a new ensemble.\n");
     }
     free(saved);
     data_close(&data);
-    return rc;
+    return failed ? err->code : 0;
+}
+
+static int choose_paddock(const struct config *config, void *unused, struct error *err)
+{
+    (void)unused;
+    struct data data;
+    bool reseeded = false;
+    bool failed = data_open(config, &data, err) || handover_choose_paddock(config, &data, &reseeded, err);
+    if (!failed) {
+        output_printf(stdout, "At its next start this server %s.\n",
+                      reseeded
+                          ? "offers Paddock's data to a new ensemble, which counts on above Apache's zxids"
+                          : "goes on from Paddock's data");
+    }
+    data_close(&data);
+    return failed ? err->code : 0;
 }
 
 static int run(int argc, char **argv)
 {
-    if (argc != 3 || (strcmp(argv[1], "apache") != 0 && strcmp(argv[1], "paddock") != 0)) {
-        (void)fputs(help, stderr);
-        return EXIT_USAGE;
+    struct arguments arguments = {.command = &command_choose, .operand_count = 2, .offline = true};
+    int status = arguments_parse(&arguments, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        return status;
     }
-    struct error err;
-    struct config *config = config_load(argv[2], &err);
-    if (config == NULL) {
-        (void)fprintf(stderr, "paddock choose: %s\n", err.text);
-        return EXIT_BAD_CONFIG;
+    bool apache = strcmp(arguments.operands[0], "apache") == 0;
+    if (!apache && strcmp(arguments.operands[0], "paddock") != 0) {
+        return arguments_refuse(&command_choose, "the choice is apache or paddock");
     }
-    int rc = choose(config, strcmp(argv[1], "apache") == 0, &err);
-    if (rc != 0) {
-        (void)fprintf(stderr, "paddock choose: %s\n", err.text);
-    }
-    config_free(config);
-    return rc == 0 ? 0 : EXIT_BAD_FOLDER;
+    return offline_run(&command_choose, arguments.operands[1], apache ? choose_apache : choose_paddock, NULL);
 }
 
-const struct command command_choose = {"choose", "say whether Apache's data or Paddock's is current", help,
-                                       run};
+const struct command command_choose = {
+    .name = "choose",
+    .summary = "say whether Apache's data or Paddock's is current",
+    .help =
+        "usage: paddock choose apache|paddock zoo.cfg\n"
+        "\n"
+        "Says which data a stopped server goes on from, when Apache ZooKeeper has run since Paddock did.\n"
+        "Make the same choice on every member. Neither changes Apache's files.\n"
+        "\n"
+        "  apache   take version-2 over again; Paddock's data is kept as a backup in dataDir\n"
+        "  paddock  serve Paddock's data, without what Apache wrote since\n",
+    .run = run,
+};

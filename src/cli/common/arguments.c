@@ -48,7 +48,8 @@ int arguments_take_option(struct arguments *arguments, int argc, char **argv, in
         (void)fputs(arguments->command->help, stdout);
         return EXIT_SUCCESS;
     }
-    enum connect_parse parsed = connect_parse_option(&arguments->connect, argc, argv, at);
+    enum connect_parse parsed =
+        arguments->offline ? CONNECT_OTHER : connect_parse_option(&arguments->connect, argc, argv, at);
     if (parsed == CONNECT_OTHER) {
         return arguments_refuse(arguments->command, "there is no option %.*s", (int)(equals - word), word);
     }
@@ -85,7 +86,7 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
             return arguments_refuse(arguments->command, "\"%s\" is one argument too many", argv[at]);
         }
     }
-    if (count < arguments->operand_count) {
+    if (count < arguments->operand_count - arguments->optional_count) {
         return arguments_refuse(arguments->command, "an argument is missing");
     }
     return take_program(arguments, argv + at);

@@ -21,6 +21,8 @@ struct arguments {
     const struct arguments_option *options; /* ends with a zeroed one */
     int operand_count;
     enum arguments_program takes_program;
+    int optional_count; /* of the operands, at the end; one that is left out is NULL */
+    bool offline;       /* it takes no connection options */
 
     /* What was found. It points into argv. */
     struct connect_options connect;

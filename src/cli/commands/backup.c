@@ -1,0 +1,199 @@
+/* The server sends a snapshot. It is loaded here, which checks it against the state's digest, and written out
+ * as a seed. */
+#include "cluster/backup.h"
+#include "cli/common/arguments.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
+#include "client/extend.h"
+#include "server/backup_key.h"
+#include "store/image.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+extern const struct command command_backup;
+
+enum { PAUSE_US_MIN = 200, PAUSE_US_MAX = 50000, REPLY_WAIT_MS = 60000 };
+
+struct order {
+    struct connect_options connect;
+    const char *path;
+    bool to_stdout;
+    int status;
+};
+
+struct download {
+    pdk_client *client;
+    struct slice key;
+    enum backup_request request;
+    enum backup_step step;
+    struct buf chunk;
+    struct checkpoint checkpoint;
+};
+
+static int take_piece(struct download *download, struct slice reply, struct error *err)
+{
+    struct reader in = reader_of(reply);
+    download->step = reader_u8(&in);
+    struct slice bytes = reader_rest(&in);
+    if (in.failed || download->step > BACKUP_FAILED || download->chunk.len > IMAGE_CHUNK_BYTES_MAX) {
+        return error_invalid(err, "the server's reply is malformed");
+    }
+    if (download->step == BACKUP_FAILED) {
+        return error_invalid(err, "%.*s", SLICE_ARGS(bytes));
+    }
+    buf_put_slice(&download->chunk, bytes);
+    if (download->step == BACKUP_WAIT || download->step == BACKUP_PART) {
+        return 0;
+    }
+    int rc = checkpoint_feed(&download->checkpoint, buf_slice(&download->chunk), err);
+    download->chunk.len = 0;
+    return rc;
+}
+
+static int ask(struct download *download, struct error *err)
+{
+    pdk_op op = pdk_op_of(CLIENT_OP_BACKUP, NULL);
+    op.version = (int32_t)download->request;
+    if (download->request == BACKUP_BEGIN) {
+        op.data = download->key.data;
+        op.data_len = download->key.len;
+    }
+    download->request = BACKUP_NEXT;
+    pdk_result *result = NULL;
+    pdk_status status = pdk_call(download->client, &op, pdk_after_ms(REPLY_WAIT_MS), &result);
+    int rc = status == PDK_OK ? take_piece(download, slice_of(result->data, result->data_len), err)
+             : status == PDK_UNIMPLEMENTED
+                 ? error_invalid(
+                       err, "the server is not Paddock; for Apache ZooKeeper, copy its version-2 folders")
+                 : error_invalid(err, "%s", pdk_error());
+    pdk_result_free(result);
+    return rc;
+}
+
+static int fetch(struct download *download, struct error *err)
+{
+    useconds_t pause_us = PAUSE_US_MIN;
+    while (download->step != BACKUP_END) {
+        if (ask(download, err)) {
+            return err->code;
+        }
+        if (download->step == BACKUP_WAIT) {
+            (void)usleep(pause_us);
+        }
+        pause_us = download->step == BACKUP_WAIT ? MIN(2 * pause_us, PAUSE_US_MAX) : PAUSE_US_MIN;
+    }
+    return checkpoint_finish(&download->checkpoint, download->checkpoint.machine->applied, err);
+}
+
+static int save(const struct order *order, struct seed_header header, struct state *state, struct error *err)
+{
+    int rc = order->to_stdout
+                 ? seed_write_image(image_writer_to_stream(STDOUT_FILENO, "stdout"), header, state, err)
+                 : seed_write(fs_posix(), order->path, header, state, err);
+    if (rc == 0) {
+        output_printf(order->to_stdout ? stderr : stdout, "Saved %zu nodes as of zxid 0x%" PRIx64 ".\n",
+                      state_totals(state).nodes, (uint64_t)state_zxid(state));
+    }
+    return rc;
+}
+
+static int back_up_running(const struct order *order, struct slice key)
+{
+    struct download download = {.client = connect_client(&order->connect), .key = key};
+    if (download.client == NULL) {
+        return EXIT_FAILURE;
+    }
+    struct error err;
+    int rc = fetch(&download, &err);
+    pdk_close(download.client);
+    if (rc == 0) {
+        const struct machine *machine = download.checkpoint.machine;
+        struct seed_header header = {.rank = {true, download.checkpoint.term, machine->applied},
+                                     .zxid_floor = seed_next_epoch(state_zxid(machine->state)),
+                                     .former_ensemble = machine->ensemble_id};
+        rc = save(order, header, machine->state, &err);
+    }
+    checkpoint_free(&download.checkpoint);
+    buf_free(&download.chunk);
+    return rc == 0 ? EXIT_SUCCESS : offline_fail(&command_backup, &err, EXIT_FAILURE);
+}
+
+/* The key is for this server alone, so PADDOCK_SERVER has no say. */
+static int back_up_own(const struct config *config, struct order *order, struct error *err)
+{
+    struct backup_key key;
+    if (backup_key_read(config, &key, err)) {
+        return err->code;
+    }
+    struct connect_options *connect = &order->connect;
+    connect->tls |= connect->tls_ca || connect->tls_cert || config->client.port == 0;
+    struct config_listener own = connect->tls ? config->secure_client : config->client;
+    own.host = own.host ? own.host : "localhost";
+    char *address = must_format(strchr(own.host, ':') ? "[%s]:%u" : "%s:%u", own.host, own.port);
+    connect->server = connect->server ? connect->server : address;
+    order->status = back_up_running(order, slice_of(key.bytes, sizeof key.bytes));
+    free(address);
+    return 0;
+}
+
+static int back_up_local(const struct config *config, void *arg, struct error *err)
+{
+    struct data data;
+    int rc = data_open(config, &data, err);
+    if (rc == EWOULDBLOCK) {
+        return back_up_own(config, arg, err);
+    }
+    struct seed_header header;
+    struct state *state = rc == 0 ? data_whole_state(&data, &header, err) : NULL;
+    if (state && !config->standalone) {
+        output_complain("this member is stopped, so the backup lacks any write that it had not received");
+    }
+    rc = state ? save(arg, header, state, err) : err->code;
+    data_close(&data);
+    return rc;
+}
+
+static int run(int argc, char **argv)
+{
+    const char *config_path = NULL;
+    const struct arguments_option options[] = {{"config", .value = &config_path}, {0}};
+    struct arguments arguments = {&command_backup, options, .operand_count = 1};
+    int status = arguments_parse(&arguments, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        return status;
+    }
+    const char *path = arguments.operands[0];
+    struct order order = {arguments.connect, path, strcmp(path, "-") == 0, EXIT_SUCCESS};
+    struct stat old;
+    if (order.to_stdout && isatty(STDOUT_FILENO)) {
+        return arguments_refuse(&command_backup, "a backup is not for a terminal");
+    }
+    if (!order.to_stdout && stat(path, &old) == 0 &&
+        !(S_ISREG(old.st_mode) && (old.st_size == 0 || offline_is_backup(path)))) {
+        return arguments_refuse(&command_backup, "%s exists and is no backup, so it will not be replaced",
+                                path);
+    }
+    if (config_path == NULL) {
+        return back_up_running(&order, SLICE_NULL);
+    }
+    status = offline_run(&command_backup, config_path, back_up_local, &order);
+    return status != EXIT_SUCCESS ? status : order.status;
+}
+
+const struct command command_backup = {
+    .name = "backup",
+    .summary = "copy a running ensemble's data into one file",
+    .help = "usage: paddock backup [--config zoo.cfg] [OPTIONS] FILE\n"
+            "\n"
+            "Writes a consistent, checksummed copy to FILE, or to stdout for \"-\". It holds every write\n"
+            "that was acknowledged before the command began. The server goes on serving meanwhile.\n"
+            "It needs the super user's credentials, or else:\n"
+            "\n"
+            "  --config zoo.cfg  use access to this server's files instead; the server may also be stopped\n"
+            "\n" CONNECT_HELP,
+    .run = run,
+};

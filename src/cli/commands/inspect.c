@@ -1,0 +1,114 @@
+#include "cli/common/arguments.h"
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
+#include "cli/inspect/findings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+extern const struct command command_inspect;
+
+static int inspect_folders(struct findings *findings, const char *data_dir, const char *log_dir,
+                           struct error *err)
+{
+    bool found = findings_add_paddock(findings, data_dir, log_dir);
+    found |= findings_add_apache(findings, data_dir, log_dir);
+    return found ? 0 : error_invalid(err, "%s holds no data of Paddock's or Apache ZooKeeper's", data_dir);
+}
+
+static int inspect_server(const struct config *config, void *findings, struct error *err)
+{
+    return inspect_folders(findings, config->data_dir, config->data_log_dir, err);
+}
+
+/* The store is opened by the folder above its own. The caller frees. */
+static char *above_store(const char *folder)
+{
+    char *path = realpath(folder, NULL);
+    char *inner = must_format("%s/paddock", folder);
+    struct stat status;
+    if (path && strcmp(strrchr(path, '/'), "/paddock") == 0 && stat(inner, &status) != 0) {
+        *strrchr(path, '/') = '\0';
+    } else {
+        free(path);
+        path = must_strdup(folder);
+    }
+    free(inner);
+    return path;
+}
+
+static int inspect_folder(struct findings *findings, const char *folder, const char *log_folder,
+                          struct error *err)
+{
+    char *data_dir = above_store(folder);
+    char *log_dir = above_store(log_folder ? log_folder : folder);
+    struct stat status;
+    /* A dataDir may itself be called paddock, and hold only Apache's files so far. */
+    char *apaches = must_format("%s/version-2", folder);
+    int rc = stat(apaches, &status) == 0
+                 ? inspect_folders(findings, folder, log_folder ? log_folder : folder, err)
+                 : inspect_folders(findings, data_dir, log_dir, err);
+    free(apaches);
+    free(data_dir);
+    free(log_dir);
+    return rc;
+}
+
+static int inspect(struct findings *findings, const char *path, const char *log_dir)
+{
+    struct error err;
+    struct stat status;
+    if (strcmp(path, "-") != 0 && stat(path, &status) != 0) {
+        (void)error_set(&err, errno, "%s", path);
+        return offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER);
+    }
+    if (strcmp(path, "-") != 0 && S_ISDIR(status.st_mode)) {
+        return inspect_folder(findings, path, log_dir, &err)
+                   ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER)
+                   : EXIT_SUCCESS;
+    }
+    if (log_dir) {
+        return arguments_refuse(&command_inspect, "--log-dir goes with a folder");
+    }
+    if (offline_is_backup(path)) {
+        findings_add_backup(findings, path);
+        return EXIT_SUCCESS;
+    }
+    return offline_run(&command_inspect, path, inspect_server, findings);
+}
+
+static int run(int argc, char **argv)
+{
+    struct findings findings = {0};
+    const char *log_dir = NULL;
+    const struct arguments_option options[] = {
+        {"nodes", .is_set = &findings.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
+    struct arguments arguments = {&command_inspect, options, .operand_count = 1, .offline = true};
+    int status = arguments_parse(&arguments, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        return status;
+    }
+    status = inspect(&findings, arguments.operands[0], log_dir);
+    if (status != EXIT_SUCCESS) {
+        return status;
+    }
+    output_printf(stdout, "%s\n", findings.damaged ? "Damage found." : "No damage found.");
+    return output_flush() && !findings.damaged ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_inspect = {
+    .name = "inspect",
+    .summary = "verify and list a data folder or a backup, offline",
+    .help =
+        "usage: paddock inspect [--nodes] [--log-dir FOLDER] zoo.cfg|FOLDER|BACKUP\n"
+        "\n"
+        "Checks every file of Paddock's or Apache ZooKeeper's there, and says what they add up to. It\n"
+        "changes nothing and takes no lock, so a running server's files can seem damaged as they change.\n"
+        "\n"
+        "  --nodes           also list each node: path, kind, data bytes, czxid, mzxid and version\n"
+        "  --log-dir FOLDER  the dataLogDir, if it is not FOLDER\n"
+        "\n"
+        "Exit status: 0 if all is sound, 1 for damage, 2 for bad usage, 3 if there is no data.\n",
+    .run = run,
+};

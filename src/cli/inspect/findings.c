@@ -1,0 +1,90 @@
+#include "cli/inspect/findings.h"
+
+#include "cli/common/offline.h"
+#include "cli/common/output.h"
+#include "state/inspect.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void findings_add_damage(struct findings *findings, const char *text)
+{
+    findings->damaged = true;
+    output_printf(stdout, "  DAMAGED: %s\n", text);
+}
+
+static bool note_line(void *lines, const struct state_node *node)
+{
+    static const char *const kinds[] = {[STATE_PERSISTENT] = "persistent",
+                                        [STATE_EPHEMERAL] = "ephemeral",
+                                        [STATE_CONTAINER] = "container",
+                                        [STATE_TTL] = "ttl"};
+    struct buf line = {0};
+    output_put_column(&line, node->path);
+    buf_printf(&line, "\t%s\t%zu\t0x%" PRIx64 "\t0x%" PRIx64 "\t%" PRId32, kinds[node->stored.kind],
+               node->data.len, (uint64_t)node->stored.czxid, (uint64_t)node->stored.mzxid,
+               node->stored.version);
+    char *text = must_format("%.*s", SLICE_ARGS(buf_slice(&line)));
+    buf_put(lines, (const void *)&text, sizeof text);
+    buf_free(&line);
+    return true;
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Sorted, so that two listings can be compared. */
+static void list_nodes(const struct state *state)
+{
+    struct buf lines = {0};
+    (void)state_each_node(state, SLICE_LITERAL("/"), note_line, &lines);
+    char **all = (char **)(void *)lines.data;
+    size_t count = lines.len / sizeof *all;
+    qsort((void *)all, count, sizeof *all, compare_lines);
+    for (size_t i = 0; i < count; i++) {
+        output_printf(stdout, "%s\n", all[i]);
+        free(all[i]);
+    }
+    buf_free(&lines);
+}
+
+void findings_add_state(struct findings *findings, const struct state *state, bool with_nodes)
+{
+    struct state_totals totals = state_totals(state);
+    struct error err;
+    output_printf(stdout,
+                  "  at zxid 0x%" PRIx64 ": %zu nodes, %zu of them ephemeral, %zu sessions, %" PRIu64
+                  " bytes of paths and data, digest %016" PRIx64 "\n",
+                  (uint64_t)state_zxid(state), totals.nodes, totals.ephemerals, totals.sessions,
+                  totals.path_and_data_bytes, state_digest(state));
+    if (state_check(state, &err)) {
+        findings_add_damage(findings, err.text);
+    }
+    if (with_nodes && findings->lists_nodes) {
+        list_nodes(state);
+    }
+}
+
+void findings_add_seed(struct findings *findings, const char *path, bool with_nodes)
+{
+    struct seed_header header;
+    struct error err;
+    struct state *state = offline_read_backup(path, &header, &err);
+    if (state == NULL) {
+        findings_add_damage(findings, err.text);
+        return;
+    }
+    if (header.former_ensemble != 0) {
+        output_printf(stdout, "  from ensemble %016" PRIx64 "\n", header.former_ensemble);
+    }
+    findings_add_state(findings, state, with_nodes);
+    state_free(state);
+}
+
+void findings_add_backup(struct findings *findings, const char *path)
+{
+    output_printf(stdout, "Backup %s\n", path);
+    findings_add_seed(findings, path, true);
+}

@@ -1,0 +1,143 @@
+#include "cli/common/output.h"
+#include "cli/inspect/findings.h"
+#include "cluster/recovery.h"
+#include "store/fs.h"
+
+#include <inttypes.h>
+
+/* A command counts under its kind, and the other types after the last of those. */
+enum { TALLY_BARRIER = ENTRY_RECONFIG_END + 1, TALLY_ROSTER, TALLIES };
+
+static void add_snapshot(struct findings *findings, struct store *store, uint64_t index)
+{
+    struct checkpoint checkpoint = {0};
+    struct error err;
+    uint64_t bytes;
+    if (store_read_snapshot(store, index, checkpoint_feed, &checkpoint, &bytes, &err) ||
+        checkpoint_finish(&checkpoint, index, &err)) {
+        findings_add_damage(findings, err.text);
+    } else {
+        const struct state *state = checkpoint.machine->state;
+        output_printf(stdout, "  snapshot %" PRIu64 ": zxid 0x%" PRIx64 ", %zu nodes, %" PRIu64 " bytes\n",
+                      index, (uint64_t)state_zxid(state), state_totals(state).nodes, bytes);
+    }
+    checkpoint_free(&checkpoint);
+}
+
+static int tally_record(void *arg, const struct store_record *record, struct error *err)
+{
+    (void)err;
+    uint64_t *tallies = arg;
+    struct reader in = reader_of(record->payload);
+    if (record->type != ENTRY_COMMAND) {
+        tallies[record->type == ENTRY_ROSTER ? TALLY_ROSTER : TALLY_BARRIER]++;
+    } else {
+        unsigned kind = entry_header_decode(&in).kind;
+        tallies[kind < TALLY_BARRIER ? kind : 0]++;
+    }
+    return 0;
+}
+
+static bool add_log(struct findings *findings, struct store *store)
+{
+    static const char *const names[TALLIES] = {"unknown",
+                                               [ENTRY_REGISTER] = "register",
+                                               [ENTRY_BATCH] = "batch",
+                                               [ENTRY_EXPIRE] = "expire",
+                                               [ENTRY_REAP] = "reap",
+                                               [ENTRY_SEED_BEGIN] = "seed-begin",
+                                               [ENTRY_SEED_CHUNK] = "seed-chunk",
+                                               [ENTRY_FOUND] = "found",
+                                               [ENTRY_RECONFIG_END] = "reconfig",
+                                               [TALLY_BARRIER] = "barrier",
+                                               [TALLY_ROSTER] = "roster"};
+    uint64_t tallies[TALLIES] = {0};
+    struct store_log_range range;
+    struct error err;
+    if (store_recover_log(store, tally_record, tallies, &range, &err)) {
+        findings_add_damage(findings, err.text);
+        return false;
+    }
+    output_printf(stdout, "  log: %" PRIu64 " entries from %" PRIu64 ", known committed up to %" PRIu64,
+                  range.next - range.first, range.first, range.committed);
+    for (size_t i = 0, shown = 0; i < TALLIES; i++) {
+        if (tallies[i] > 0) {
+            output_printf(stdout, "%s %" PRIu64 " %s", shown++ ? "," : ":", tallies[i], names[i]);
+        }
+    }
+    output_printf(stdout, "\n");
+    return true;
+}
+
+static void add_identity(const struct recovered *recovered)
+{
+    const struct meta *meta = &recovered->meta;
+    if (meta->phase == PHASE_EMPTY) {
+        output_printf(stdout, "  in no ensemble yet\n");
+    } else if (meta->standalone) {
+        output_printf(stdout, "  standalone, as ensemble %016" PRIx64 ", in term %" PRIu64 "\n",
+                      meta->ensemble_id, meta->term);
+    } else {
+        output_printf(stdout, "  server %" PRIu64 ", %s ensemble %016" PRIx64 " (%s), in term %" PRIu64 "\n",
+                      meta->server_id, meta->phase == PHASE_JOINING ? "joining" : "a member of",
+                      meta->ensemble_id, roster_describe(&journal_roster(&recovered->journal)->roster).text,
+                      meta->term);
+    }
+}
+
+/* What a start would make of the files. */
+static void add_history(struct findings *findings, const struct store_options *options)
+{
+    struct store_contents contents;
+    struct recovered recovered = {0};
+    struct error err;
+    struct store *store = store_open(fs_posix(), options, &contents, &err);
+    if (store == NULL || recovery_load(store, &contents, &recovered, &err) ||
+        recovery_apply_all(store, &recovered, &err)) {
+        findings_add_damage(findings, err.text);
+    } else {
+        bool founded = recovered.machine->ensemble_id != 0;
+        add_identity(&recovered);
+        if (recovered.log_is_missing) {
+            findings_add_damage(findings,
+                                "the log is missing; if it has a folder of its own, give --log-dir");
+        }
+        if (contents.has_seed) {
+            output_printf(stdout, "  a seed, to count on from zxid 0x%" PRIx64 ":\n",
+                          (uint64_t)recovered.seed.zxid_floor);
+            findings_add_seed(findings, store_seed_path(store), !founded);
+        }
+        if (founded) {
+            output_printf(stdout, "  with the whole log applied:\n");
+            findings_add_state(findings, recovered.machine->state, true);
+        }
+    }
+    recovery_free(&recovered);
+    store_close(store);
+}
+
+bool findings_add_paddock(struct findings *findings, const char *data_dir, const char *log_dir)
+{
+    struct store_options options = {.data_dir = data_dir, .log_dir = log_dir, .read_only = true};
+    struct store_contents contents;
+    struct error err;
+    struct store *store = store_open(fs_posix(), &options, &contents, &err);
+    if (store && !contents.meta.data && !contents.snapshot_count && !contents.has_seed && !contents.has_log) {
+        store_close(store);
+        return false;
+    }
+    output_printf(stdout, "Paddock's data in %s\n", data_dir);
+    if (store == NULL) {
+        findings_add_damage(findings, err.text);
+        return true;
+    }
+    for (size_t i = contents.snapshot_count; i > 0; i--) {
+        add_snapshot(findings, store, contents.snapshots[i - 1]);
+    }
+    bool log_is_sound = !contents.has_log || add_log(findings, store);
+    store_close(store);
+    if (log_is_sound) {
+        add_history(findings, &options);
+    }
+    return true;
+}

@@ -1,0 +1,30 @@
+/* Reading a fresh snapshot back from disk, a piece at a time, for a backup. The reader asks again and again,
+ * so nothing ever waits for it, and at most one chunk is in memory. */
+#pragma once
+
+#include "cluster/cluster.h"
+
+enum { BACKUPS_MAX = 4 };
+
+/* Each reply to WIRE_BACKUP starts with one of these bytes. */
+enum backup_step {
+    BACKUP_WAIT,   /* nothing is ready: ask again */
+    BACKUP_PART,   /* bytes of a chunk, with more of it to come */
+    BACKUP_CHUNK,  /* the bytes that end a chunk */
+    BACKUP_END,    /* the bytes that end the last chunk */
+    BACKUP_FAILED, /* the cause, as text */
+};
+
+/* A WIRE_BACKUP request has one of these as its version. The first may bring the server's backup key. */
+enum backup_request { BACKUP_BEGIN, BACKUP_NEXT };
+
+struct backup;
+
+/* It will hold all that this server has applied by now. NULL if BACKUPS_MAX are under way. */
+struct backup *backup_begin(struct cluster *cluster);
+/* Appends the step's byte and what goes with it. After BACKUP_END or BACKUP_FAILED, only backup_end may
+ * follow.
+ */
+enum backup_step backup_next(struct cluster *cluster, struct backup *backup, struct buf *out);
+/* Frees it. Each must be ended before cluster_free. */
+void backup_end(struct cluster *cluster, struct backup *backup);

@@ -1,0 +1,230 @@
+"""Starting on Apache ZooKeeper's files, which here are recorded ones, and choosing between its data and ours."""
+
+import shutil
+import signal
+import socket
+import subprocess
+from itertools import count
+
+import pytest
+
+from harness import HOST
+from harness.wire import Client, Op
+from moving import SAMPLES, empty, files, flip, plant, plant_stale, run, seen, stop_all, tree, zxid
+from serving import children, create, fill, logged, refusal
+
+TREE, SESSIONS = seen("apache-3.8.0")
+TAKING = "taking over Apache ZooKeeper's data"
+
+
+@pytest.fixture
+def lone(make_ensemble):
+    return make_ensemble(start=False)
+
+
+@pytest.fixture
+def trio(make_ensemble):
+    return make_ensemble(3, start=False)
+
+
+@pytest.mark.parametrize("sample", ["apache-3.4.14", "apache-3.8.0", "apache-3.9.4"])
+@pytest.mark.asan
+def test_it_happens_once_and_exactly(lone, sample):
+    [server], (nodes, sessions) = lone.servers, seen(sample)
+    plant(server, sample)
+    before = files(server.home, "*/version-2/*")
+    lone.start()
+    assert tree(server) == nodes
+    for session in sessions:
+        client = Client(server.port, **session)
+        assert client.handshake.session_id == session["session_id"]
+        assert client.call(Op.getEphemerals, "/kept").value[0]
+        client.drop()
+    fill(server, "/later", 1)
+    server.kill()
+    lone.start()
+    assert children(server, "/later") == {"0"}
+    assert server.output().count(TAKING) == 1
+    assert files(server.home, "*/version-2/*") == before
+
+
+@pytest.mark.parametrize("best", [0, 2])
+def test_neither_an_empty_nor_a_stale_member_wins(trio, best):
+    ahead, stale, blank = trio.servers[best:] + trio.servers[:best]
+    plant(ahead)
+    plant_stale(stale)
+    plant(blank, without=("log.*", "snapshot.[1-9]*", "*Epoch"))
+    # It lost, but a client may have seen the first zxid of an epoch that it began.
+    (stale.data_dir / "version-2/acceptedEpoch").write_text("9")
+    stale.start()
+    blank.start()
+    logged(stale, "waiting to found the ensemble")
+    trio.start()
+    assert [tree(server) for server in trio.servers] == [TREE] * 3
+    with Client(blank.port, last_zxid=9 << 32, **SESSIONS[0]) as client:
+        assert client.handshake.session_id == SESSIONS[0]["session_id"]
+
+
+@pytest.mark.asan
+def test_damage_stops_it_and_is_never_taken_for_no_data(lone):
+    [server] = lone.servers
+    plant(server)
+    flip(server.home / "log/version-2/log.300000083", 1500)
+    for _ in range(2):
+        status, said = refusal(server)
+        assert status == 3 and "log.300000083" in said and "offset" in said
+    plant(server)
+    lone.start()
+    assert tree(server) == TREE
+
+
+def test_a_crash_at_any_sync_is_harmless(lone):
+    [server] = lone.servers
+    plant(server)
+    crashes = 0
+    for call in ("fsync", "fdatasync"):
+        for nth in count(1):
+            empty(server)
+            (server.data_dir / "paddock-handover").unlink(missing_ok=True)
+            with socket.create_server((HOST, server.port)):  # ends the run in which no sync is left to crash at
+                crashed = subprocess.run(["strace", "-e", f"inject={call}:signal=KILL:when={nth}", *server.command()],
+                                         capture_output=True, timeout=60)
+            if crashed.returncode != -signal.SIGKILL:
+                break
+            if b"storing them" not in crashed.stderr:
+                continue
+            crashes += 1
+            lone.start()
+            assert tree(server) == TREE, (call, nth)
+            server.kill()
+    assert crashes >= 6
+
+
+def test_a_start_beside_a_running_apache_does_no_harm(lone):
+    [server] = lone.servers
+    plant_stale(server)
+    with socket.create_server((HOST, server.port)):
+        assert refusal(server)[0] == 1
+    plant(server)
+    lone.start()
+    assert tree(server) == TREE
+
+
+@pytest.mark.parametrize("keeps_record", [True, False])
+def test_an_emptied_member_rejoins(trio, keeps_record):
+    for server in trio.servers:
+        plant(server)
+    trio.start()
+    server = trio.servers[2]
+    fill(server, "/later", 1)
+    server.stop()
+    empty(server)
+    if not keeps_record:
+        (server.data_dir / "paddock-handover").unlink()
+    trio.start()
+    assert children(server, "/later") == {"0"}
+
+
+def test_an_emptied_majority_founds_nothing(trio):
+    for server in trio.servers:
+        plant(server)
+    trio.start()
+    survivor, *emptied = trio.servers
+    fill(survivor, "/later", 1)
+    stop_all(trio)
+    for server in emptied:
+        empty(server)
+        server.start()
+    with pytest.raises(TimeoutError):
+        trio.wait_serving(timeout=2.5)  # A bare majority founds after 1.5 s.
+    assert all("`paddock choose apache " in server.output() for server in emptied)
+    run(survivor.program, "reseed", survivor.config)
+    trio.start()
+    assert children(emptied[0], "/later") == {"0"}
+
+
+def test_an_emptied_lone_server_asks(paddock, lone):
+    [server] = lone.servers
+    plant(server)
+    lone.start()
+    shown = zxid(server)
+    server.stop()
+    empty(server)
+    status, said = refusal(server)
+    assert status == 3 and "`paddock restore " in said and f"`paddock choose apache {server.config}`" in said
+    run(paddock, "choose", "apache", server.config)
+    lone.start()
+    assert tree(server) == TREE and zxid(server) >> 32 > shown >> 32
+
+
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("choice", ["apache", "paddock"])
+@pytest.mark.asan
+def test_after_apache_has_written_more_the_operator_chooses(paddock, make_ensemble, size, choice):
+    ensemble = make_ensemble(size, start=False)
+    first = ensemble.servers[0]
+    for server in ensemble.servers:
+        plant_stale(server)
+    ensemble.start()
+    with Client(first.port) as client:
+        create(client, "/ours")
+    ours = tree(first)
+    stop_all(ensemble)
+    for server in ensemble.servers:
+        plant(server)
+        status, said = refusal(server)
+        assert status == 3 and all(f"`paddock choose {each} {server.config}`" in said for each in ("apache", "paddock"))
+        assert "paddock choose" in run(paddock, "export", server.config, status=3)
+        run(paddock, "choose", choice, server.config)
+    for _ in range(2):
+        ensemble.start()
+        assert tree(first) == (TREE if choice == "apache" else ours)
+        assert zxid(first) >= 4 << 32  # Both had reached epoch 3.
+        stop_all(ensemble)
+    if choice == "apache":
+        [kept] = first.data_dir.glob("paddock-*.backup")
+        assert "\n/ours\t" in run(paddock, "inspect", "--nodes", kept)
+
+
+def test_removing_apaches_files_later_changes_nothing(lone):
+    [server] = lone.servers
+    plant(server)
+    lone.start()
+    server.stop()
+    for folder in server.home.glob("*/version-2"):
+        shutil.rmtree(folder)
+    lone.start()
+    assert tree(server) == TREE
+
+
+@pytest.mark.asan
+def test_an_export_to_another_folder_makes_the_next_start_ask(paddock, lone, tmp_path):
+    [server] = lone.servers
+    plant(server)
+    lone.start()
+    assert "stop the server first" in run(paddock, "export", server.config, tmp_path, status=3)
+    server.stop()
+    assert "extendedTypesEnabled" in run(paddock, "export", server.config, tmp_path)
+    assert "already holds" in run(paddock, "export", server.config, tmp_path, status=3)
+    status, said = refusal(server)
+    assert status == 3 and "was exported" in said
+    assert "from before the export" in run(paddock, "choose", "apache", server.config, status=3)
+    run(paddock, "choose", "paddock", server.config)
+    lone.start()
+    assert tree(server) == TREE
+
+
+@pytest.mark.asan
+def test_an_export_that_apache_never_ran_on_stops_nothing(paddock, lone):
+    [server] = lone.servers
+    plant(server)
+    lone.start()
+    server.stop()
+    for _ in range(2):
+        run(paddock, "export", server.config)
+    for name in ("data", "log"):
+        oldest = min((server.home / name).glob("version-2.before-*"))
+        assert {path.name for path in oldest.iterdir()} == {
+            path.name for path in (SAMPLES / "apache-3.8.0" / name / "version-2").iterdir()}
+    lone.start()
+    assert tree(server) == TREE
