@@ -72,6 +72,10 @@ void cluster_free(struct cluster *cluster);
 
 /* From the host. */
 
+/* 0 until it is known. */
+uint64_t cluster_ensemble_id(const struct cluster *cluster);
+/* Whether a server that gives this as its cluster_ensemble_id may be linked. */
+int cluster_check_peer_ensemble(const struct cluster *cluster, uint64_t ensemble_id, struct error *err);
 void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_channel channel, bool up);
 /* Fails on a malformed message or one from another ensemble, and the host should then close the link. */
 int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice bytes, struct error *err);

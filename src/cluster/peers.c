@@ -139,16 +139,29 @@ static bool differ(uint64_t ours, uint64_t theirs)
     return ours != 0 && theirs != 0 && ours != theirs;
 }
 
-int peers_check_ensemble(const struct cluster *cluster, const struct message *message, struct error *err)
+uint64_t cluster_ensemble_id(const struct cluster *cluster)
 {
-    if (differ(cluster->meta.ensemble_id, message->ensemble_id)) {
+    return cluster->meta.ensemble_id;
+}
+
+int cluster_check_peer_ensemble(const struct cluster *cluster, uint64_t ensemble_id, struct error *err)
+{
+    if (differ(cluster->meta.ensemble_id, ensemble_id)) {
         return error_invalid(err, "it belongs to ensemble %016" PRIx64 ", and this server to %016" PRIx64,
-                             message->ensemble_id, cluster->meta.ensemble_id);
+                             ensemble_id, cluster->meta.ensemble_id);
     }
-    if (message->ensemble_id != 0 && message->ensemble_id == cluster->founding.seed.former_ensemble) {
+    if (ensemble_id != 0 && ensemble_id == cluster->founding.seed.former_ensemble) {
         return error_invalid(err,
                              "it still belongs to the ensemble that this server's seed replaces; stop it, "
                              "and empty its data folders or run `paddock reseed` on it");
+    }
+    return 0;
+}
+
+int peers_check_ensemble(const struct cluster *cluster, const struct message *message, struct error *err)
+{
+    if (cluster_check_peer_ensemble(cluster, message->ensemble_id, err)) {
+        return err->code;
     }
     if (differ(cluster->meta.founders_hash, message->founders_hash)) {
         return error_invalid(err, "it belongs to another ensemble, founded with other server lines");

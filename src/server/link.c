@@ -38,6 +38,7 @@ void link_greet(struct link *link, struct greeting greeting)
     buf_put_u8(&link->output, (uint8_t)greeting.channel);
     buf_put_u64(&link->output, greeting.from);
     buf_put_u64(&link->output, greeting.to);
+    buf_put_u64(&link->output, greeting.ensemble_id);
     buf_end_sized(&link->output, start);
 }
 
@@ -76,6 +77,7 @@ static void take_greeting(struct link *link, struct slice bytes)
     greeting.channel = reader_u8(&in);
     greeting.from = reader_u64(&in);
     greeting.to = reader_u64(&in);
+    greeting.ensemble_id = reader_u64(&in);
     if (!ours || in.failed || greeting.from > INT64_MAX) {
         fail(link, "it is not a Paddock server");
         return;

@@ -9,6 +9,7 @@
 struct greeting {
     enum peer_channel channel;
     uint64_t from, to;
+    uint64_t ensemble_id; /* the sender's; 0 if it knows of none yet */
 };
 
 struct link;

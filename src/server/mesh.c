@@ -139,6 +139,12 @@ static bool wins_place(struct mesh *mesh, const struct link *link)
     return present == NULL || !(we_outrank && present->dialed);
 }
 
+static void greet(const struct mesh *mesh, struct link *link)
+{
+    link_greet(link, (struct greeting){link->channel, mesh->config->myid, link->peer_id,
+                                       cluster_ensemble_id(mesh->cluster)});
+}
+
 static bool on_greeted(struct link *link, struct greeting greeting)
 {
     struct mesh *mesh = link->owner;
@@ -151,6 +157,15 @@ static bool on_greeted(struct link *link, struct greeting greeting)
     if (!is_certified(mesh, link)) {
         return refuse(link, "its certificate does not name its host");
     }
+    /* Settled first, or a stranger with a member's id would push out that member's link at each dial. */
+    struct error foreign;
+    if (cluster_check_peer_ensemble(mesh->cluster, greeting.ensemble_id, &foreign)) {
+        if (!link->dialed) {
+            greet(mesh, link); /* So that the other side logs the reason too. */
+            link_flush(link);
+        }
+        return refuse(link, foreign.text);
+    }
     if (!link->dialed && !wins_place(mesh, link)) {
         take_down(link);
         return false;
@@ -160,7 +175,7 @@ static bool on_greeted(struct link *link, struct greeting greeting)
         take_down(replaced);
     }
     if (!link->dialed) {
-        link_greet(link, (struct greeting){link->channel, greeting.to, greeting.from});
+        greet(mesh, link);
     }
     list_remove(&mesh->pending, &link->place);
     list_append(&mesh->up, &link->place);
@@ -229,7 +244,7 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
     if (link->stream == NULL) {
         take_down(link);
     }
-    link_greet(link, (struct greeting){channel, mesh->config->myid, member->id});
+    greet(mesh, link);
     mesh->dial_ms[member - mesh->members.all] = uv_now(mesh->loop) + REDIAL_MS;
 }
 

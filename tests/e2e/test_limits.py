@@ -103,3 +103,19 @@ def test_noise_on_the_peer_ports_is_dropped(make_ensemble):
         assert load.drops(ensemble.servers) == 0
     assert ensemble.leader() is leader
     assert metric(leader, "looking_count") == "1"
+
+
+@pytest.mark.asan
+def test_a_stranger_with_a_members_id_costs_that_member_no_link(make_ensemble):
+    ours, theirs = make_ensemble(3), make_ensemble(3)
+    host, stranger = ours.servers[0], theirs.servers[2]
+    fill(stranger, "/foreign", 0)
+    for server in ours.servers:
+        fill(server, f"/linked-{server.myid}", 0)
+    losses = host.output().count("lost the link")
+    stranger.stop()
+    stranger.configure({"server.1": host.peer_address})
+    stranger.start()
+    logged(host, "refused server 3")
+    logged(stranger, "refused server 1")
+    assert host.output().count("lost the link") == losses
