@@ -2,12 +2,22 @@
  * each server checks again, as it applies the entry, that they are still due. */
 #include "service/internal.h"
 
+/* Paths may be long, and an entry has a limit. */
+#define ENTRY_BYTES (256 * KIB)
+
 enum { NODES_PER_TURN = 1000, MINUTE_MS = 60000 };
 
 struct sweep {
     struct service *service;
     struct buf paths;
 };
+
+/* If the log has no room, the next sweep finds them again. */
+static void decree(struct sweep *sweep)
+{
+    (void)cluster_decree(sweep->service->cluster, ENTRY_REAP, buf_slice(&sweep->paths));
+    sweep->paths.len = 0;
+}
 
 static void note_due(void *arg, struct slice path)
 {
@@ -16,6 +26,9 @@ static void note_due(void *arg, struct slice path)
     if (reaper->reaped_this_minute < sweep->service->options.reaps_per_minute_max) {
         reaper->reaped_this_minute++;
         buf_put_sized(&sweep->paths, path);
+    }
+    if (sweep->paths.len >= ENTRY_BYTES) {
+        decree(sweep);
     }
 }
 
@@ -36,8 +49,7 @@ void reaper_run(struct service *service)
         reaper->due_ms = service->now_ms + service->options.reap_interval_ms;
     }
     if (sweep.paths.len > 0) {
-        (void)cluster_decree(service->cluster, ENTRY_REAP,
-                             buf_slice(&sweep.paths)); /* Or else the next sweep. */
+        decree(&sweep);
     }
     buf_free(&sweep.paths);
 }

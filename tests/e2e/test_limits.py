@@ -10,7 +10,7 @@ import pytest
 
 from harness import HOST, wait_until
 from harness.wire import OPEN, AddWatch, Client, Connection, Err, Mode, Op, encode, frame, pack
-from serving import Load, create, fill, logged, metric
+from serving import Load, children, create, fill, logged, metric
 
 MIB = 1 << 20
 
@@ -119,3 +119,17 @@ def test_a_stranger_with_a_members_id_costs_that_member_no_link(make_ensemble):
     logged(host, "refused server 3")
     logged(stranger, "refused server 1")
     assert host.output().count("lost the link") == losses
+
+
+@pytest.mark.asan
+def test_a_sweep_of_long_paths_makes_no_giant_log_entry(make_ensemble):
+    ensemble = make_ensemble()
+    server = ensemble.servers[0]
+    with Client(server.port) as client:
+        for number in range(10):
+            assert client.call(Op.createTTL, f"/{number}" + "x" * 500_000, b"", OPEN, Mode.ttl, 1).err == Err.Ok
+    server.stop()
+    server.jvm_flags.append("-Dznode.container.checkIntervalMs=50")
+    ensemble.start()
+    wait_until(lambda: children(server, "/") == {"zookeeper"})
+    assert 500_000 < int(metric(server, "max_proposal_size")) < 2 * MIB
