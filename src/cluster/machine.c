@@ -1,6 +1,5 @@
 #include "cluster/machine.h"
 
-#include "base/log.h"
 #include "cluster/reconfig_request.h"
 
 #include <inttypes.h>
@@ -85,15 +84,11 @@ static void tell_session(const struct application *apply, int64_t id)
 }
 
 static enum wire_error begin_reconfig(struct application *apply, const struct client_command *command,
-                                      const struct origin *origin, bool ours)
+                                      const struct origin *origin, struct error *why)
 {
-    struct error why;
     struct pending_reconfig *change = must_alloc(sizeof *change);
-    enum wire_error error = reconfig_request_check(apply->machine, apply->state.rules, command, change, &why);
+    enum wire_error error = reconfig_request_check(apply->machine, apply->state.rules, command, change, why);
     if (error != WIRE_OK) {
-        if (ours) {
-            log_warn("refused a reconfig: %s", why.text);
-        }
         free(change);
         return error;
     }
@@ -109,6 +104,7 @@ static void apply_command(struct application *apply, const struct client_command
 {
     struct machine *machine = apply->machine;
     struct outcome outcome = {.command = command};
+    struct error why;
     machine->reply.len = 0;
     switch (command->kind) {
     case COMMAND_WRITE:
@@ -124,8 +120,9 @@ static void apply_command(struct application *apply, const struct client_command
                                                command->timeout_ms, command->password);
         break;
     case COMMAND_RECONFIG:
-        outcome.error = begin_reconfig(apply, command, origin, ours);
+        outcome.error = begin_reconfig(apply, command, origin, &why);
         outcome.deferred = outcome.error == WIRE_OK;
+        outcome.refusal = outcome.deferred ? NULL : why.text;
         break;
     }
     if (ours) {

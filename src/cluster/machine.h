@@ -36,6 +36,7 @@ struct outcome {
     struct slice reply;
     const struct state_session *session; /* opened or resumed; NULL if it was refused */
     bool deferred;                       /* an accepted reconfig: `reconfig_ended` follows */
+    const char *refusal;                 /* why a reconfig was refused; otherwise NULL */
 };
 
 /* None of these may apply an entry. */

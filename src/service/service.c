@@ -63,6 +63,9 @@ static void on_command_applied(void *arg, const struct outcome *outcome)
     struct service *service = arg;
     struct connection *connection = next_proposer(service);
     audit(connection, outcome);
+    if (outcome->refusal && log_limit_allows(&service->log_limit, service->now_ms)) {
+        log_warn("refused a reconfig: %s", outcome->refusal);
+    }
     if (outcome->deferred) {
         service->reconfigurer = connection;
         return;

@@ -3,6 +3,7 @@
 import random
 import resource
 import socket
+import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -133,3 +134,14 @@ def test_a_sweep_of_long_paths_makes_no_giant_log_entry(make_ensemble):
     ensemble.start()
     wait_until(lambda: children(server, "/") == {"zookeeper"})
     assert 500_000 < int(metric(server, "max_proposal_size")) < 2 * MIB
+
+
+@pytest.mark.asan
+def test_refused_reconfigs_do_not_flood_the_log(make_ensemble):
+    server = make_ensemble().servers[0]
+    with Client(server.port) as client:
+        began = time.monotonic()
+        replies = client.pipeline([(Op.reconfig, None, "1", None, -1)] * 100)
+        seconds = time.monotonic() - began
+    assert {reply.err for reply in replies} == {Err.ReconfigDisabled}
+    assert 0 < server.output().count("refused a reconfig") <= 10 * (seconds + 2)
