@@ -91,9 +91,19 @@ void connection_set_secure(struct connection *connection)
     connection->secure = true;
 }
 
+static void count_buffers(struct connection *connection)
+{
+    size_t bytes = connection->handle ? queue_length(&connection->input) +
+                                            queue_length(&connection->waiting) + unsent_bytes(connection)
+                                      : 0;
+    connection->service->buffer_bytes += bytes - connection->buffer_bytes;
+    connection->buffer_bytes = bytes;
+}
+
 void connection_mark(struct connection *connection)
 {
     struct list *unflushed = &connection->service->unflushed;
+    count_buffers(connection);
     if (!list_holds(unflushed, &connection->flush_link)) {
         list_append(unflushed, &connection->flush_link);
     }
@@ -261,6 +271,7 @@ void connection_receive(struct connection *connection, struct slice bytes)
             connection_resume(connection);
         }
     }
+    count_buffers(connection);
 }
 
 void connection_drained(struct connection *connection)
@@ -268,15 +279,6 @@ void connection_drained(struct connection *connection)
     connection->backlog = 0;
     connection_mark(connection);
     connection_wait_in(connection, &connection->service->ready);
-}
-
-static void count_buffers(struct connection *connection)
-{
-    size_t bytes = connection->handle ? queue_length(&connection->input) +
-                                            queue_length(&connection->waiting) + unsent_bytes(connection)
-                                      : 0;
-    connection->service->buffer_bytes += bytes - connection->buffer_bytes;
-    connection->buffer_bytes = bytes;
 }
 
 static void release(struct connection *connection, bool orderly)

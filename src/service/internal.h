@@ -12,6 +12,9 @@
 #define OUTPUT_PAUSE_BYTES MIB
 /* Past this, a connection whose output cannot wait is closed: events, and reads before a forwarded write. */
 #define OUTPUT_BYTES_MAX (32 * MIB)
+/* For all connections together. Past it requests wait, and if the flush does not bring it back, the one that
+ * holds most is closed. */
+#define BUFFER_BYTES_MAX (256 * MIB)
 
 enum { GRACE_MS_MAX = 3000, WHEEL_SLOTS = 256 };
 
@@ -114,6 +117,7 @@ struct service {
 
     struct list newcomers, established, unflushed;
     struct list ready, congested, syncing; /* connections that can go on, or wait for the log or a barrier */
+    struct list crowded;                   /* those that wait for the flush to make room */
     struct table by_session, by_address;
     struct queue proposers; /* a connection pointer for each command in flight, in order */
     struct connection *reconfigurer;
@@ -158,6 +162,7 @@ void connection_close(struct connection *connection);
 void connection_finish(struct connection *connection);
 /* Closes it and logs why. */
 void connection_drop(struct connection *connection, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Counts its buffers, and has it flushed. */
 void connection_mark(struct connection *connection);
 void connection_wait_in(struct connection *connection, struct list *list);
 /* Goes on with its waiting requests and its input. */

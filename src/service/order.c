@@ -132,6 +132,17 @@ static void take_local(struct connection *connection, const struct request *requ
     connection->foreseen_bytes += bytes;
 }
 
+/* One turn's replies could otherwise be any size. Once it waits, a connection stays behind until it is
+ * resumed, so that no write passes a read that is held here. */
+static bool waits_for_room(struct connection *connection)
+{
+    struct service *service = connection->service;
+    if (service->buffer_bytes > BUFFER_BYTES_MAX) {
+        connection_wait_in(connection, &service->crowded);
+    }
+    return connection->waits_in == &service->crowded;
+}
+
 bool order_take(struct connection *connection, struct slice payload)
 {
     struct reader in = reader_of(payload);
@@ -145,7 +156,7 @@ bool order_take(struct connection *connection, struct slice payload)
     }
     if (connection->exclusive ||
         unsent_bytes(connection) + connection->foreseen_bytes >= OUTPUT_PAUSE_BYTES ||
-        queue_length(&connection->waiting) >= WAITING_BYTES_MAX) {
+        queue_length(&connection->waiting) >= WAITING_BYTES_MAX || waits_for_room(connection)) {
         return false;
     }
     const struct wire_operation *operation = wire_operation(request.opcode);
@@ -180,7 +191,7 @@ static bool may_answer(struct connection *connection, const struct waiting_reque
         return false;
     }
     if (connection->commands_in_flight == 0) {
-        return unsent_bytes(connection) < OUTPUT_PAUSE_BYTES;
+        return unsent_bytes(connection) < OUTPUT_PAUSE_BYTES && !waits_for_room(connection);
     }
     if (unsent_bytes(connection) >= OUTPUT_BYTES_MAX) {
         connection_drop(connection, "the replies to its pipelined reads outgrew %zu bytes", OUTPUT_BYTES_MAX);

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* For all connections together. Past it, the one that holds most is closed. */
-#define BUFFER_BYTES_MAX (256 * MIB)
-
 enum { HANDSHAKE_WAIT_MS = 10000 };
 
 struct service_options service_default_options(void)
@@ -259,6 +256,9 @@ uint64_t service_flush(struct service *service)
     while (service->buffer_bytes > BUFFER_BYTES_MAX && !list_empty(&service->established)) {
         drop_largest(service);
         flush_all(service);
+    }
+    LIST_EACH (link, &service->crowded) {
+        connection_wait_in(CONTAINER_OF(link, struct connection, wait_link), &service->ready);
     }
     bool barrier_due = service->proof.due_ms == 0 && cluster_role(service->cluster) != ROLE_LOOKING;
     return barrier_due || !list_empty(&service->ready) ? 0 : service->cluster_due_ms;

@@ -2,6 +2,7 @@
 
 import random
 import resource
+import signal
 import socket
 import time
 from contextlib import ExitStack, closing, suppress
@@ -36,6 +37,22 @@ def test_announced_frames_and_a_deaf_client_stay_under_64_mib(make_ensemble):
         assert peak_rss_mib(server) < 64
         assert all(len(deaf.receive().value[0]) == 1_000_000 for _ in range(50))
         assert peak_rss_mib(server) < 64
+
+
+@pytest.mark.parametrize("before", [[], [(Op.sync, "/")]], ids=["at once", "behind a sync"])
+def test_large_reads_that_arrive_together_stay_within_the_bound_of_all_buffers(make_ensemble, before):
+    server = make_ensemble().servers[0]
+    with ExitStack() as stack, Client(server.port) as polite:
+        create(polite, "/big", bytes(1_000_000))
+        crowd = [stack.enter_context(closing(Client(server.port).socket)) for _ in range(40)]
+        requests = [*before, (Op.multiRead, [(Op.getData, "/big", False)] * 16)]
+        server.send_signal(signal.SIGSTOP)
+        for deaf in crowd:
+            deaf.sendall(b"".join(frame(encode(1, *request)) for request in requests))
+        server.send_signal(signal.SIGCONT)
+        logged(server, "it holds most")
+        create(polite, "/after")
+        assert peak_rss_mib(server) < 400
 
 
 @pytest.mark.asan
