@@ -7,7 +7,20 @@
 #include <strings.h>
 
 enum { SESSION_TICKS_MIN = 2, SESSION_TICKS_MAX = 20, SNAPSHOTS_RETAINED_MIN = 3 };
+/* A connection is closed when a third of its timeout passes without proof, and proof comes with the
+ * heartbeats. */
+enum { SESSION_TIMEOUT_MS_MIN = 600 };
 #define SCHEMES "digest,ip,sasl,x509"
+
+static void raise_session_bound(const struct config *config, uint32_t *bound_ms)
+{
+    if (*bound_ms < SESSION_TIMEOUT_MS_MIN && config_is_set(config, bound_ms)) {
+        log_warn("%s: %s is raised to %d, the least that Paddock takes",
+                 config_origin_of(config, bound_ms)->where, setting_key_of(config, bound_ms),
+                 SESSION_TIMEOUT_MS_MIN);
+    }
+    *bound_ms = MAX(*bound_ms, SESSION_TIMEOUT_MS_MIN);
+}
 
 static int settle_sessions(struct config *config, struct error *err)
 {
@@ -21,6 +34,8 @@ static int settle_sessions(struct config *config, struct error *err)
                              " ms",
                              *least, *most);
     }
+    raise_session_bound(config, least);
+    raise_session_bound(config, most);
     return 0;
 }
 

@@ -11,7 +11,7 @@ from harness import wait_until
 from harness.sale import Shop
 from harness.stores import STORES
 
-SHORT_SESSIONS = {"minSessionTimeout": 500}
+SHORT_SESSIONS = {"minSessionTimeout": 600}
 
 
 class Locks:

@@ -52,6 +52,13 @@ def test_a_silent_session_expires_and_not_early(make_ensemble):
     assert silent.resume().handshake.timeout_ms == 0
 
 
+def test_no_session_is_too_short_to_be_kept_alive(make_ensemble):
+    server = make_ensemble(1, {"tickTime": 50, "maxSessionTimeout": 200}).servers[0]
+    assert "maxSessionTimeout is raised to 600" in server.output()
+    with Client(server.port, timeout_ms=100) as client:
+        assert client.handshake.timeout_ms == 600
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_sessions_and_their_ephemerals_survive_a_restart(make_ensemble, size):
     ensemble = make_ensemble(size)
