@@ -130,6 +130,9 @@ bool handshake_take(struct connection *connection, struct slice payload)
         connection_close(connection); /* The client tries another server. */
     } else if (ahead) {
         return !wait_to_catch_up(connection, hello.last_zxid);
+    } else if (cluster_congested(service->cluster)) {
+        connection_wait_in(connection, &service->congested);
+        return false;
     } else {
         struct connection *former = session_connection(service, hello.session_id);
         if (former && state_password_fits(service_state(service), hello.session_id, hello.password)) {

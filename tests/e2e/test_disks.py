@@ -4,13 +4,13 @@ import os
 import select
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from harness import wait_until
-from harness.wire import OPEN, Client, Err, Mode, Op
-from serving import Load, children, create, fill, logged, refusal
+from harness.wire import OPEN, Client, Connection, Err, Mode, Op, frame, hello
+from serving import Load, children, create, fill, logged, metric, refusal
 
 pytestmark = pytest.mark.asan
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a volume")
@@ -186,6 +186,28 @@ def test_a_full_disk_acknowledges_nothing_and_recovers_unaided(make_ensemble):
         server.kill()
         ensemble.start()
         assert len(children(server, "/")) == acknowledged + 2
+
+
+@needs_root
+def test_handshakes_do_not_pile_up_behind_a_full_disk(make_ensemble):
+    ensemble = make_ensemble(start=False)
+    server = ensemble.servers[0]
+    with mounted(server, "-t", "tmpfs", "-o", "size=32m", "tmpfs") as volume:
+        ensemble.start()
+        reader, *writers = [Client(server.port) for _ in range(17)]
+        with suppress(OSError):
+            (volume / "ballast").write_bytes(bytes(32 << 20))
+        for writer in writers:
+            writer.send(Op.setData, "/", bytes(1_000_000), -1)
+        logged(server, "No space")
+        wait_until(lambda: int(metric(server, "outstanding_requests")) >= 5)
+        taken = metric(server, "connection_request_count")
+        newcomer = Connection(server.port)
+        newcomer.write(frame(hello()))
+        assert reader.call(Op.sync, "/").err == Err.Ok
+        assert metric(server, "connection_request_count") == taken
+        (volume / "ballast").unlink()
+        assert newcomer.read_handshake().timeout_ms > 0
 
 
 @needs_root
