@@ -141,16 +141,16 @@ def test_a_stranger_with_a_members_id_costs_that_member_no_link(make_ensemble):
 
 @pytest.mark.asan
 def test_a_sweep_of_long_paths_makes_no_giant_log_entry(make_ensemble):
-    ensemble = make_ensemble()
-    server = ensemble.servers[0]
-    with Client(server.port) as client:
+    ensemble = make_ensemble(3)
+    with Client(ensemble.leader().port) as client:
         for number in range(10):
             assert client.call(Op.createTTL, f"/{number}" + "x" * 500_000, b"", OPEN, Mode.ttl, 1).err == Err.Ok
-    server.stop()
-    server.jvm_flags.append("-Dznode.container.checkIntervalMs=50")
+    for server in ensemble.servers:
+        server.kill()
+        server.jvm_flags.append("-Dznode.container.checkIntervalMs=50")
     ensemble.start()
-    wait_until(lambda: children(server, "/") == {"zookeeper"})
-    assert 500_000 < int(metric(server, "max_proposal_size")) < 2 * MIB
+    wait_until(lambda: children(ensemble.leader(), "/") == {"zookeeper"})
+    assert 500_000 < int(metric(ensemble.leader(), "max_proposal_size")) < 2 * MIB
 
 
 @pytest.mark.asan
