@@ -43,7 +43,9 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
     cluster->log_is_stale = recovered->log_is_stale;
     cluster->founding = (struct founding){.seed = recovered->seed, .quorum_since_ms = NEVER};
     cluster->snapshotter.kept = must_alloc(options->snapshots_kept * sizeof(uint64_t));
-    snapshot_start_from(cluster, recovered->snapshot_bytes);
+    snapshot_start_from(cluster, recovered->snapshot_bytes, recovered->older_snapshots,
+                        recovered->older_snapshot_count);
+    free(recovered->older_snapshots);
     cluster->snapshotter.log_bytes = recovered->replayed_bytes;
     cluster->random = cluster_random_id(cluster);
     cluster->forwarder.nonce = cluster_random_id(cluster);

@@ -293,8 +293,9 @@ void barrier_run(struct cluster *cluster);
 void barrier_free(struct cluster *cluster);
 
 /* snapshot.c */
-/* The journal's snapshot, of this size, is the only one that counts: it was just recovered or installed. */
-void snapshot_start_from(struct cluster *cluster, uint64_t bytes);
+/* The journal's snapshot, of this size, was just recovered or installed. Only it and the `older`, newest
+ * first, count as kept. */
+void snapshot_start_from(struct cluster *cluster, uint64_t bytes, const uint64_t *older, size_t older_count);
 void snapshot_abandon(struct cluster *cluster);
 void snapshot_job_done(struct cluster *cluster, const struct store_job *job);
 /* Returns whether it has more to do at once. */

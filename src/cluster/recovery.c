@@ -3,6 +3,7 @@
 #include "base/log.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define REPLAY_READ_BYTES MIB
 
@@ -62,6 +63,15 @@ struct scan {
     bool started;
 };
 
+static void note_older_snapshots(struct recovered *recovered, const uint64_t *indexes, size_t count)
+{
+    if (count > 0) {
+        recovered->older_snapshots = must_alloc(count * sizeof *indexes);
+        recovered->older_snapshot_count = count;
+        memcpy(recovered->older_snapshots, indexes, count * sizeof *indexes);
+    }
+}
+
 static void load_snapshot(struct store *store, const struct store_contents *contents, struct scan *scan)
 {
     for (size_t i = 0; i < contents->snapshot_count; i++) {
@@ -70,6 +80,8 @@ static void load_snapshot(struct store *store, const struct store_contents *cont
         if (store_read_snapshot(store, index, checkpoint_feed, &scan->checkpoint,
                                 &scan->recovered->snapshot_bytes, &err) == 0 &&
             checkpoint_finish(&scan->checkpoint, index, &err) == 0) {
+            note_older_snapshots(scan->recovered, contents->snapshots + i + 1,
+                                 contents->snapshot_count - i - 1);
             return;
         }
         checkpoint_free(&scan->checkpoint);
@@ -179,6 +191,8 @@ void recovery_free(struct recovered *recovered)
     machine_free(recovered->machine);
     recovered->machine = NULL;
     journal_free(&recovered->journal);
+    free(recovered->older_snapshots);
+    recovered->older_snapshots = NULL;
 }
 
 int recovery_apply_all(struct store *store, struct recovered *recovered, struct error *err)

@@ -9,6 +9,8 @@ struct recovered {
     struct machine *machine; /* applied as far as the log is known to be committed */
     struct journal journal;
     uint64_t snapshot_bytes;
+    uint64_t *older_snapshots; /* the indexes of those before the one that was loaded, newest first */
+    size_t older_snapshot_count;
     uint64_t replayed_bytes;
     struct seed_header seed; /* its rank is absent if there is none */
     bool log_is_stale;       /* a snapshot overtook the log on disk, which must be reset */

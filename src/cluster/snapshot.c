@@ -52,12 +52,15 @@ static void keep(struct cluster *cluster, uint64_t index, uint64_t bytes)
     snapshotter->last_bytes = bytes;
 }
 
-void snapshot_start_from(struct cluster *cluster, uint64_t bytes)
+void snapshot_start_from(struct cluster *cluster, uint64_t bytes, const uint64_t *older, size_t older_count)
 {
     struct snapshotter *snapshotter = &cluster->snapshotter;
     snapshotter->kept_count = 0;
     snapshotter->log_bytes = 0;
     snapshotter->zxid = state_zxid(cluster->machine->state);
+    while (older_count > 0) {
+        keep(cluster, older[--older_count], 0);
+    }
     keep(cluster, cluster->journal.snapshot_index, bytes);
 }
 

@@ -91,6 +91,19 @@ def test_a_damaged_newest_snapshot_falls_back_and_old_ones_are_removed(make_ense
     assert all(len(children(server, f"/{name}")) == 100 for name in names)
 
 
+def test_the_retained_snapshots_outlast_a_restart(make_ensemble):
+    ensemble = make_ensemble(1, {**OFTEN, "autopurge.snapRetainCount": 5})
+    server = ensemble.servers[0]
+    fill_past_snapshots(server, 5)
+    server.stop()
+    oldest = files(server, "snapshot*")[0]
+    ensemble.start()
+    fill(server, "/more", 100)
+    wait_until(lambda: not oldest.exists(), "the oldest snapshot to go")
+    server.stop()
+    assert len(files(server, "snapshot*")) >= 5
+
+
 def test_a_server_that_fell_behind_catches_up_from_the_log_on_disk(make_ensemble):
     ensemble = make_ensemble(3)
     behind = ensemble.followers()[0]
