@@ -326,15 +326,26 @@ void mesh_members_changed(struct mesh *mesh)
     mesh->members_stale = true;
 }
 
+static void give_up(struct link *link, const char *why)
+{
+    if (!link->dead) {
+        log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
+                 link->channel == CHANNEL_DATA ? "quorum" : "election", link->peer_id, why);
+        take_down(link);
+    }
+}
+
 static void check_links(struct mesh *mesh)
 {
     uint64_t now_ms = uv_now(mesh->loop);
     uint64_t silence_ms_max = (uint64_t)mesh->config->sync_limit_ticks * mesh->config->tick_ms;
     LIST_EACH (place, &mesh->up) {
         struct link *link = link_of(place);
-        if (now_ms - link->heard_ms > silence_ms_max ||
-            net_backlog(link->stream) > BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
-            take_down(link);
+        if (now_ms - link->heard_ms > silence_ms_max) {
+            give_up(link, "it was silent for syncLimit ticks");
+        } else if (net_backlog(link->stream) >
+                   BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
+            give_up(link, "it leaves too much unread");
         } else if (now_ms - link->spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
             link_send(link, SLICE_LITERAL(""));
         }

@@ -162,3 +162,20 @@ def test_refused_reconfigs_do_not_flood_the_log(make_ensemble):
         seconds = time.monotonic() - began
     assert {reply.err for reply in replies} == {Err.ReconfigDisabled}
     assert 0 < server.output().count("refused a reconfig") <= 10 * (seconds + 2)
+
+
+@pytest.mark.asan
+def test_a_silent_peers_link_is_closed_with_its_reason_and_dialled_again(make_ensemble):
+    ensemble = make_ensemble(3, {"tickTime": 500, "syncLimit": 2, "maxSessionTimeout": 40000})
+    silent, other, _ = ensemble.servers
+    fill(silent, "/before", 1)
+    silent.send_signal(signal.SIGSTOP)
+    try:
+        logged(other, "port of server 1: it was silent for syncLimit ticks")
+    finally:
+        silent.send_signal(signal.SIGCONT)
+
+    def serves():
+        with suppress(ConnectionError):
+            return children(silent, "/before") == {"0"}
+    wait_until(serves)
