@@ -92,6 +92,7 @@ struct snapshotter {
     uint64_t index; /* of the one being taken; 0 if there is none */
     uint64_t serial;
     bool walking, committing, requested;
+    bool unreadable; /* the newest is, so one is due even at the same index */
     size_t jobs;
     uint64_t started_ms, retry_ms;
     int64_t zxid;

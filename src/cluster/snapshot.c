@@ -70,6 +70,11 @@ static void finish(struct cluster *cluster, uint64_t bytes)
     uint64_t index = snapshotter->index;
     snapshotter->index = 0;
     snapshotter->committing = false;
+    snapshotter->unreadable = false;
+    if (index == cluster->journal.snapshot_index) {
+        log_info("wrote the snapshot at zxid 0x%" PRIx64 " again", (uint64_t)snapshotter->zxid);
+        return;
+    }
     keep(cluster, index, bytes);
     engine_snapshot_taken(cluster, index);
 
@@ -119,8 +124,8 @@ static bool is_due(const struct cluster *cluster)
         (options->snapshot_bytes_max != 0 && snapshotter->log_bytes >= options->snapshot_bytes_max) ||
         (options->snapshot_writes != 0 && writes >= options->snapshot_writes) ||
         snapshotter->log_bytes >= MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
-    return wanted && cluster_has_history(cluster) &&
-           cluster->machine->applied > cluster->journal.snapshot_index &&
+    bool is_newer = cluster->machine->applied > cluster->journal.snapshot_index;
+    return (snapshotter->unreadable || (wanted && is_newer)) && cluster_has_history(cluster) &&
            cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active;
 }
 

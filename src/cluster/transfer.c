@@ -49,11 +49,7 @@ void transfer_chunk_read(struct cluster *cluster, const struct store_job *job)
     }
     if (job->error) {
         give_up(cluster, peer, job->error->text);
-        cluster_request_snapshot(cluster);
-        /* A snapshot needs an index of its own, which an idle ensemble would not bring. */
-        if (cluster->leading && cluster->journal.last == cluster->journal.snapshot_index) {
-            (void)cluster_decree(cluster, ENTRY_REAP, SLICE_NULL);
-        }
+        cluster->snapshotter.unreadable = true;
         return;
     }
     struct transfer *transfer = &peer->feed.transfer;
