@@ -9,6 +9,10 @@
 #define MANIFEST_NAME "log-manifest"
 /* Space is claimed ahead of the records, so that a sync seldom has a new file size to store. */
 #define RESERVE_STEP_BYTES MIB
+/* The first write to a reserved block changes the file's extents, and storing those doubles the time of a small sync.
+ * So small batches write zeros ahead, and pay that once for many. Large ones would only write everything twice. */
+#define ZERO_STEP_BYTES (256 * KIB)
+#define SMALL_BATCH_BYTES_MAX (32 * KIB)
 /* A sync takes on no further append once it has this much. */
 #define BATCH_BYTES_MAX (32 * MIB)
 #define READ_AHEAD_BYTES (64 * KIB)
@@ -178,7 +182,7 @@ static int start_segment(struct wal *wal, uint64_t first, struct error *err)
     wal->next_index = first;
     fs_close(wal->out.file);
     wal->out.file = file;
-    wal->synced = wal->reserved = SEGMENT_HEADER_BYTES;
+    wal->synced = wal->reserved = wal->zeroed = SEGMENT_HEADER_BYTES;
     return 0;
 }
 
@@ -194,6 +198,21 @@ static int reserve(struct wal *wal, uint64_t end, struct error *err)
     }
     wal->reserved = wanted;
     return 0;
+}
+
+static int zero_ahead(struct wal *wal, uint64_t end, struct error *err)
+{
+    static const uint8_t zeros[32 * KIB];
+    if (end <= wal->zeroed || end - wal->synced > SMALL_BATCH_BYTES_MAX) {
+        return 0;
+    }
+    uint64_t until = MIN(end + ZERO_STEP_BYTES, wal->reserved);
+    int rc = 0;
+    for (uint64_t at = end; rc == 0 && at < until; at += sizeof zeros) {
+        rc = fs_write(wal->out.file, at, slice_of(zeros, MIN(sizeof zeros, until - at)), err);
+    }
+    wal->zeroed = rc == 0 ? until : wal->zeroed;
+    return rc;
 }
 
 /* Appends that share a sync. */
@@ -272,6 +291,7 @@ static int store_batch(struct wal *wal, const struct batch *batch, struct error 
     }
     rc = rc != 0 ? rc : save_manifest(wal, err);
     rc = rc != 0 ? rc : reserve(wal, wal->synced + batch->bytes, err);
+    rc = rc != 0 ? rc : zero_ahead(wal, wal->synced + batch->bytes, err);
     rc = rc != 0 ? rc : write_batch(wal, batch, err);
     return rc != 0 ? rc : fs_sync(wal->out.file, err);
 }

@@ -59,7 +59,7 @@ static int settle_tail(const struct recovery *recovery, const struct segment *se
 {
     struct wal *wal = recovery->wal;
     struct fs_file *file = cursor->file;
-    wal->synced = wal->reserved = cursor->offset;
+    wal->synced = wal->reserved = wal->zeroed = cursor->offset;
     enum segment_tail tail = SEGMENT_TAIL_BLANK;
     int rc = segment_judge_tail(segment, cursor, wal->next_index, &tail, err);
     if (rc != 0 || tail == SEGMENT_TAIL_BLANK) {
