@@ -6,8 +6,6 @@
 /* Past these, proposals are dropped and their servers send them again. */
 #define QUEUED_BYTES_MAX (64 * MIB)
 #define UNSYNCED_BYTES_MAX (64 * MIB)
-/* A queue this long is worth a sync of its own, without waiting for the commit before it. */
-#define SUBMIT_EARLY_BYTES (64 * KIB)
 
 static void queue_entry(struct cluster *cluster, uint8_t type, struct slice head, struct slice body)
 {
@@ -105,9 +103,10 @@ void proposals_run(struct cluster *cluster)
     }
     /* A successor cannot catch up with a log that keeps growing. */
     bool paused = cluster->election.successor != NO_SERVER;
-    uint64_t awaited =
-        proposals->entries.len >= SUBMIT_EARLY_BYTES ? proposals->earlier_submit : journal->last;
-    if (journal->last < proposals->first_index || (!paused && cluster->committed >= awaited)) {
+    /* Two submits are in flight at most: one being synced, and one that the disks can start on without a
+     * pause. */
+    bool has_room = cluster->committed >= proposals->earlier_submit;
+    if (journal->last < proposals->first_index || (!paused && has_room)) {
         submit(cluster);
     }
 }

@@ -242,6 +242,9 @@ static size_t take_input(struct connection *connection, struct slice input)
 
 void connection_resume(struct connection *connection)
 {
+    if (connection->state == CONNECTION_FINISHING) {
+        connection_mark(connection); /* Its last output may have been held. */
+    }
     if (connection->state >= CONNECTION_FINISHING) {
         return;
     }

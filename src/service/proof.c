@@ -37,14 +37,10 @@ bool proof_is_fresh(const struct service *service, uint64_t within_ms)
     return service->proof.passed > 0 && service->now_ms - service->proof.confirmed_ms <= within_ms;
 }
 
-static bool drop_if_unproven(struct connection *connection)
+static uint64_t unproven_ms(const struct connection *connection)
 {
     const struct service *service = connection->service;
-    uint64_t unproven_ms = service->now_ms - MAX(service->proof.confirmed_ms, connection->confirmed_ms);
-    if (unproven_ms > grace_ms(connection->timeout_ms)) {
-        connection_drop(connection, "no quorum has vouched for this server for %" PRIu64 " ms", unproven_ms);
-    }
-    return connection->state == CONNECTION_CLOSED;
+    return service->now_ms - MAX(service->proof.confirmed_ms, connection->confirmed_ms);
 }
 
 bool proof_allows_output(struct connection *connection)
@@ -55,7 +51,9 @@ bool proof_allows_output(struct connection *connection)
     }
     /* Read afresh, since this process may have been stopped after the turn began. */
     service_read_clock(service);
-    if (drop_if_unproven(connection)) {
+    if (unproven_ms(connection) > grace_ms(connection->timeout_ms)) {
+        /* The next turn brings proof, if this one was only slow, or else closes it. */
+        connection_wait_in(connection, connection->waits_in ? connection->waits_in : &service->syncing);
         return false;
     }
     uint64_t lease_ms = (uint64_t)connection->timeout_ms / 3 + grace_ms(connection->timeout_ms) / 2;
@@ -142,7 +140,10 @@ void proof_drop_unproven(struct service *service)
     LIST_EACH (link, &service->established) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
         if (!connection->read_only) {
-            (void)drop_if_unproven(connection);
+            if (unproven_ms(connection) > grace_ms(connection->timeout_ms)) {
+                connection_drop(connection, "no quorum has vouched for this server for %" PRIu64 " ms",
+                                unproven_ms(connection));
+            }
         } else if (serving || service->now_ms - connection->heard_ms > (uint64_t)connection->timeout_ms) {
             connection_close(connection);
         }

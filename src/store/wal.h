@@ -25,7 +25,7 @@ struct wal {
     uint64_t next_index;
     uint64_t committed;
 
-    struct appender out;       /* to the last segment */
+    struct appender out;               /* to the last segment */
     uint64_t synced, reserved, zeroed; /* offsets in it */
 
     uint64_t garbage_number; /* from this segment up to the first live one, files are yet to be removed */
