@@ -62,7 +62,7 @@ void cluster_free(struct cluster *cluster)
     for (size_t i = 0; i < cluster->peer_count; i++) {
         disk_close_window(&cluster->peers[i].feed.window);
     }
-    disk_close_window(&cluster->apply_window);
+    disk_free(cluster);
     checkpoint_free(&cluster->receiver.checkpoint);
     machine_free(cluster->machine);
     journal_free(&cluster->journal);
@@ -303,7 +303,8 @@ uint64_t cluster_flush(struct cluster *cluster)
     feed_run(cluster);
     election_run(cluster);
     bool busy = snapshot_run(cluster) || apply_has_work(cluster);
-    uint64_t due_ms = MIN(cluster->heartbeat_ms, cluster->election.campaign_ms);
+    uint64_t disk_due_ms = disk_run(cluster);
+    uint64_t due_ms = MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), disk_due_ms);
     return busy || due_ms <= cluster->now_ms ? 0 : due_ms - cluster->now_ms;
 }
 

@@ -5,12 +5,43 @@
 
 #define WINDOW_BYTES (512 * KIB)
 
+enum { UNHURRIED_WAIT_MS = 4 };
+
+static void submit_unhurried(struct cluster *cluster)
+{
+    for (struct list_link *link; (link = list_pop(&cluster->unhurried));) {
+        cluster->host.submit(cluster->host.arg, CONTAINER_OF(link, struct store_job, link));
+    }
+}
+
+uint64_t disk_run(struct cluster *cluster)
+{
+    if (cluster->now_ms >= cluster->unhurried_due_ms) {
+        submit_unhurried(cluster);
+    }
+    return list_empty(&cluster->unhurried) ? NEVER : cluster->unhurried_due_ms;
+}
+
+void disk_free(struct cluster *cluster)
+{
+    for (struct list_link *link; (link = list_pop(&cluster->unhurried));) {
+        store_job_free(CONTAINER_OF(link, struct store_job, link));
+    }
+    disk_close_window(&cluster->apply_window);
+}
+
 void disk_submit(struct cluster *cluster, struct store_job *job)
 {
     if (store_job_lane(job) == STORE_LANE_LOG && cluster->log_jobs++ == 0) {
         cluster->log_progress_ms = cluster->now_ms;
     }
-    cluster->host.submit(cluster->host.arg, job);
+    if (list_empty(&cluster->unhurried)) {
+        cluster->unhurried_due_ms = cluster->now_ms + UNHURRIED_WAIT_MS;
+    }
+    list_append(&cluster->unhurried, &job->link);
+    if (job->kind != STORE_APPEND || !cluster->appending_unhurried) {
+        submit_unhurried(cluster);
+    }
 }
 
 void disk_submit_simple(struct cluster *cluster, enum store_job_kind kind, uint64_t index)

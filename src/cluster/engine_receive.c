@@ -102,7 +102,9 @@ static bool receive_append(struct cluster *cluster, uint64_t from, const struct 
     if (plausible) {
         engine->request_serial = message->serial;
         workaround_skip_entries_in_snapshot(&engine->core, &append);
+        cluster->appending_unhurried = message->flags & FLAG_UNHURRIED;
         step_pieces(cluster, from, append);
+        cluster->appending_unhurried = false;
     }
     engine_unload_entries(engine);
     return plausible;

@@ -46,7 +46,10 @@ void feed_hear_result(struct cluster *cluster, struct peer *peer, const struct m
     }
     uint64_t index = MIN(result->index, cluster->journal.last);
     if (!(result->flags & FLAG_REFUSED)) {
-        feed->stored = MAX(feed->stored, index);
+        if (index > feed->stored) {
+            feed->stored = index;
+            feed->stored_serial = ++cluster->last_serial;
+        }
         if (feed->stored >= feed->next) {
             rewind_to(cluster, feed, feed->stored + 1);
         }
@@ -65,11 +68,29 @@ void feed_hear_commit(struct cluster *cluster, const struct message *notice)
     }
 }
 
+/* A commit needs only the quickest followers. The others get each entry as soon, and apply it as soon, but
+ * may gather several into one sync, which spares their processors and any disk that they share. One that
+ * overtakes a quicker one even so takes its place. */
+static bool commits_can_do_without(const struct cluster *cluster, const struct feed *feed)
+{
+    const struct roster *roster = current_roster(cluster);
+    size_t quicker = cluster->journal.durable >= cluster->committed;
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        const struct peer *other = &cluster->peers[i];
+        quicker += roster_votes(roster, other->id) && other->status.phase == PHASE_MEMBER &&
+                   (other->feed.stored > feed->stored ||
+                    (other->feed.stored == feed->stored && other->feed.stored_serial < feed->stored_serial));
+    }
+    return quicker >= roster_majority(roster) && feed->stored > 0 && cluster->election.successor == NO_SERVER;
+}
+
 static void send_append(struct cluster *cluster, struct peer *peer, uint64_t before, struct slice entries)
 {
     peer->feed.heartbeat_due = false;
     peer_send(cluster, peer->id,
-              (struct message){MESSAGE_APPEND, .term = cluster->meta.term, .index = before,
+              (struct message){MESSAGE_APPEND,
+                               commits_can_do_without(cluster, &peer->feed) ? FLAG_UNHURRIED : 0,
+                               .term = cluster->meta.term, .index = before,
                                .index_term = journal_term(&cluster->journal, before),
                                .serial = peer->feed.serial, .number = cluster->committed, .body = entries});
 }

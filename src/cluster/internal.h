@@ -27,7 +27,8 @@ struct transfer {
 struct feed {
     uint64_t serial; /* rises at each rewind, so that refusals of what was sent before it are ignored */
     uint64_t next, stored;
-    uint64_t mark; /* the window moves on once the peer has stored this much */
+    uint64_t stored_serial; /* orders the peers that have stored equally much by who was first */
+    uint64_t mark;          /* the window moves on once the peer has stored this much */
     size_t bytes_since_mark;
     uint64_t commit_sent;
     uint64_t until_ms; /* a removed server is fed a little longer, so that it learns of its removal */
@@ -151,6 +152,9 @@ struct cluster {
     bool log_is_stale;
 
     size_t meta_writes, log_jobs;
+    bool appending_unhurried; /* true of the append in hand */
+    struct list unhurried;    /* jobs that wait a moment, to share a sync with later ones */
+    uint64_t unhurried_due_ms;
     uint64_t log_progress_ms;
     struct buf held;              /* messages that wait for the term and vote to be durable */
     struct buf scratch, outgoing; /* a body being built, and the message or entry around it */
@@ -217,6 +221,9 @@ int peers_check_ensemble(const struct cluster *cluster, const struct message *me
 /* disk.c */
 void disk_submit(struct cluster *cluster, struct store_job *job);
 void disk_submit_simple(struct cluster *cluster, enum store_job_kind kind, uint64_t index);
+/* Returns when it is next due. */
+uint64_t disk_run(struct cluster *cluster);
+void disk_free(struct cluster *cluster);
 void disk_save_meta(struct cluster *cluster);
 /* Appends to the journal and the disk, over anything from the first index on. Takes the array and its
  * entries. */

@@ -38,6 +38,7 @@ enum message_flag {
     FLAG_PRE_VOTE = 1 << 1,
     FLAG_DISRUPT = 1 << 2, /* the leader asked for this election */
     FLAG_LAST = 1 << 3,
+    FLAG_UNHURRIED = 1 << 4, /* no commit is likely to wait for the receiver to sync these entries */
 };
 
 /* Each type uses the fields that its comment names. On the wire, those that are zero are left out. */
