@@ -59,11 +59,12 @@ static int inspect(struct findings *findings, const char *path, const char *log_
 {
     struct error err;
     struct stat status;
-    if (strcmp(path, "-") != 0 && stat(path, &status) != 0) {
+    bool from_stdin = strcmp(path, "-") == 0;
+    if (!from_stdin && stat(path, &status) != 0) {
         (void)error_set(&err, errno, "%s", path);
         return offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER);
     }
-    if (strcmp(path, "-") != 0 && S_ISDIR(status.st_mode)) {
+    if (!from_stdin && S_ISDIR(status.st_mode)) {
         return inspect_folder(findings, path, log_dir, &err)
                    ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER)
                    : EXIT_SUCCESS;
