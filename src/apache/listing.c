@@ -2,6 +2,7 @@
 
 #include "apache/format.h"
 #include "state/import.h"
+#include "store/fs.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -95,18 +96,11 @@ static void sort(struct apache_files *files)
     }
 }
 
-static bool same_folder(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 int listing_read(struct listing *listing, const struct apache_folder *folder, struct error *err)
 {
     *listing = (struct listing){.snapshot_dir = version_folder(folder->data_dir)};
     listing->log_dir = version_folder(folder->log_dir ? folder->log_dir : folder->data_dir);
-    bool apart = !same_folder(listing->snapshot_dir, listing->log_dir);
+    bool apart = !fs_posix_same_folder(listing->snapshot_dir, listing->log_dir);
     if (!apart) {
         free(listing->log_dir);
         listing->log_dir = must_strdup(listing->snapshot_dir);

@@ -5,6 +5,7 @@
 #include "base/reader.h"
 #include "server/process.h"
 #include "server/settings.h"
+#include "state/import.h"
 #include "store/cell.h"
 
 #include <errno.h>
@@ -27,7 +28,7 @@ enum stage {
 struct record {
     enum stage stage;
     int64_t fingerprint;
-    int64_t zxid_floor;   /* where Paddock last began to count after a take-over */
+    int64_t zxid_floor;   /* where the last take-over or export elsewhere began to count */
     uint64_t seed_digest; /* of what that take-over made */
 };
 
@@ -194,6 +195,18 @@ static bool has_unseen_writes(const struct situation *now)
     return now->fingerprint != 0 && now->fingerprint != now->record.fingerprint;
 }
 
+static int ask_if_in_doubt(const struct situation *now, struct error *err)
+{
+    if (has_unseen_writes(now)) {
+        return ask(now->config, "Apache ZooKeeper's files have changed since Paddock last saw them", err);
+    }
+    if (now->record.stage == STAGE_EXPORTED) {
+        return ask(now->config,
+                   "the data was exported to a folder where Apache ZooKeeper may have written more", err);
+    }
+    return 0;
+}
+
 int handover_settle(const struct config *config, struct data *data, struct error *err)
 {
     struct situation now;
@@ -219,14 +232,7 @@ int handover_settle(const struct config *config, struct data *data, struct error
     if (empty) {
         return now.fingerprint != 0 ? stay_off_old_data(&now, recovered, err) : 0;
     }
-    if (has_unseen_writes(&now)) {
-        return ask(config, "Apache ZooKeeper's files have changed since Paddock last saw them", err);
-    }
-    if (now.record.stage == STAGE_EXPORTED) {
-        return ask(config, "the data was exported to a folder where Apache ZooKeeper may have written more",
-                   err);
-    }
-    return 0;
+    return ask_if_in_doubt(&now, err);
 }
 
 static int save_backup(const struct config *config, struct data *data, char **path, struct error *err)
@@ -274,11 +280,25 @@ int handover_choose_paddock(const struct config *config, struct data *data, bool
     }
     *reseeded = has_unseen_writes(&now) && now.next_epoch_zxid > state_zxid(state);
     header.zxid_floor = MAX(header.zxid_floor, now.next_epoch_zxid);
+    if (now.record.stage == STAGE_EXPORTED) {
+        if (now.record.zxid_floor >= STATE_ZXID_MAX - HANDOVER_LEAP_ZXIDS) {
+            return error_invalid(err, "the export left too few zxids to count on with");
+        }
+        *reseeded = true;
+        header.zxid_floor = MAX(header.zxid_floor, now.record.zxid_floor + HANDOVER_LEAP_ZXIDS);
+    }
     if (*reseeded && (seed_write(fs_posix(), store_seed_path(data->store), header, state, err) ||
                       store_erase(data->store, err))) {
         return err->code;
     }
     return handover_note_seen(config, err);
+}
+
+static int save_as_seen(struct situation *now, enum stage stage, struct error *err)
+{
+    now->record.fingerprint = now->fingerprint;
+    now->record.seed_digest = 0;
+    return save_record(now, stage, err);
 }
 
 int handover_note_seen(const struct config *config, struct error *err)
@@ -290,15 +310,23 @@ int handover_note_seen(const struct config *config, struct error *err)
     if (now.fingerprint == 0 && now.record.stage == STAGE_SETTLED) {
         return 0;
     }
-    now.record.fingerprint = now.fingerprint;
-    now.record.seed_digest = 0;
-    return save_record(&now, STAGE_SETTLED, err);
+    return save_as_seen(&now, STAGE_SETTLED, err);
 }
 
-int handover_note_export(const struct config *config, struct error *err)
+int handover_note_export_in_place(const struct config *config, struct error *err)
 {
     struct situation now;
-    return look(config, &now, err) ? err->code : save_record(&now, STAGE_EXPORTED, err);
+    return look(config, &now, err) ? err->code : save_as_seen(&now, now.record.stage, err);
+}
+
+int handover_note_export_elsewhere(const struct config *config, int64_t zxid, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    now.record.zxid_floor = MAX(now.record.zxid_floor, zxid);
+    return save_record(&now, STAGE_EXPORTED, err);
 }
 
 int handover_check_seen(const struct config *config, struct error *err)
@@ -314,4 +342,17 @@ int handover_check_seen(const struct config *config, struct error *err)
                              config->data_dir);
     }
     return 0;
+}
+
+int handover_check_current(const struct config *config, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    if (now.record.stage == STAGE_TAKING) {
+        return error_invalid(err, "a take-over was cut short in %s; start the server to finish it",
+                             config->data_dir);
+    }
+    return ask_if_in_doubt(&now, err);
 }

@@ -7,6 +7,10 @@
 
 #include "server/data.h"
 
+/* How far to go past a history whose end cannot be seen. A reseed or a take-over moves the zxid to the next
+ * epoch, and so does each election on Apache ZooKeeper. */
+#define HANDOVER_LEAP_ZXIDS (INT64_C(1024) << 32)
+
 /* For a start: takes Apache's data over if that is due, and fails if only the operator can say which is
  * current.
  */
@@ -16,14 +20,18 @@ int handover_settle(const struct config *config, struct data *data, struct error
  * backup of it, for the caller to free. */
 int handover_choose_apache(const struct config *config, struct data *data, char **saved_path,
                            struct error *err);
-/* Keeps Paddock's data. If Apache has counted further, that becomes the seed of an ensemble that counts
- * further still. Close the folders afterwards. */
+/* Keeps Paddock's data. If Apache may have counted further, that becomes the seed of an ensemble that
+ * counts further still. Close the folders afterwards. */
 int handover_choose_paddock(const struct config *config, struct data *data, bool *reseeded,
                             struct error *err);
 
 /* Notes that Apache's files, as they now stand, hold nothing that Paddock lacks. */
 int handover_note_seen(const struct config *config, struct error *err);
-/* Notes that Apache may go on from this data where Paddock cannot see it, so that the next start must ask. */
-int handover_note_export(const struct config *config, struct error *err);
+/* The same for files that an export just wrote. An earlier export elsewhere stays on record. */
+int handover_note_export_in_place(const struct config *config, struct error *err);
+/* Notes that Apache may go on from `zxid` where Paddock cannot see it, so that the next start must ask. */
+int handover_note_export_elsewhere(const struct config *config, int64_t zxid, struct error *err);
 /* Fails if Apache's files hold writes that Paddock has never seen. */
 int handover_check_seen(const struct config *config, struct error *err);
+/* Fails also if Apache may have written where Paddock cannot see it. */
+int handover_check_current(const struct config *config, struct error *err);

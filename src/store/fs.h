@@ -56,6 +56,8 @@ struct fs {
 struct fs *fs_posix(void);
 /* A pipe or other descriptor as a file that ignores offsets. fs_close leaves `fd` open. */
 struct fs_file *fs_posix_stream(int fd, const char *name);
+/* Whether both paths exist and lead to one folder, by whatever links. */
+bool fs_posix_same_folder(const char *a, const char *b);
 
 /* The operations above, with errors that name the file. */
 

@@ -215,3 +215,10 @@ struct fs_file *fs_posix_stream(int fd, const char *name)
     file->path = must_strdup(name);
     return file;
 }
+
+bool fs_posix_same_folder(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

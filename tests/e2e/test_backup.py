@@ -8,7 +8,7 @@ import pytest
 from harness import HOST, free_port, wait_until
 from harness.certificates import Authority
 from harness.wire import Client, Mode, Op, digest, frame, pack
-from moving import SAMPLES, SUPER, empty, files, flip, plant, run, seen, stop_all, tree, zxid
+from moving import SAMPLES, SUPER, empty, files, flip, plant, plant_stale, run, seen, stop_all, tree, zxid
 from serving import Load, children, create, fill, logged
 
 WITH_SUPER = {"DigestAuthenticationProvider.superDigest": digest(SUPER)}
@@ -196,6 +196,25 @@ def test_a_folder_that_lost_its_log_gives_no_backup(paddock, make_ensemble, back
     assert "the log is gone" in run(paddock, "export", server.config, status=3)
 
 
+@pytest.mark.parametrize("apache_runs", ["in place", "elsewhere"])
+def test_a_stopped_server_gives_no_backup_after_a_move_back(paddock, make_ensemble, tmp_path, backup, apache_runs):
+    ensemble = make_ensemble(start=False)
+    [server] = ensemble.servers
+    plant_stale(server)
+    ensemble.start()
+    server.stop()
+    run(paddock, "backup", "--config", server.config, backup)
+    before = files(tmp_path, backup.name)
+    if apache_runs == "in place":
+        plant(server)
+    else:
+        run(paddock, "export", server.config, tmp_path / "elsewhere")
+    assert "may be the older" in run(paddock, "backup", "--config", server.config, backup, status=3)
+    assert files(tmp_path, backup.name) == before
+    run(paddock, "choose", "paddock", server.config)
+    run(paddock, "backup", "--config", server.config, backup)
+
+
 def test_a_restore_beside_apaches_files(paddock, make_ensemble):
     ensemble = make_ensemble(start=False)
     [server] = ensemble.servers
@@ -252,6 +271,16 @@ def test_inspect_finds_damage_in_any_file(paddock, tmp_path, sample, pattern):
     flip(victim, 400)
     assert any("DAMAGED" in line and victim.name in line
                for line in run(paddock, "inspect", config, status=1).splitlines())
+
+
+def test_inspect_finds_that_an_epoch_lost_its_last_log(paddock, tmp_path):
+    shutil.copytree(SAMPLES / "apache-3.8.0", tmp_path, dirs_exist_ok=True,
+                    ignore=shutil.ignore_patterns("snapshot.2000000[cd]*", "snapshot.3*", "log.3000000[38b]?"))
+    folders = [tmp_path / "data", "--log-dir", tmp_path / "log"]
+    assert "matches Apache's digest" in run(paddock, "inspect", *folders)
+    (tmp_path / "log/version-2/log.2000000c8").unlink()
+    said = run(paddock, "inspect", *folders, status=1)
+    assert "differs from Apache's digest" in said and "DAMAGED" in said and "No damage" not in said
 
 
 def test_inspect_does_not_call_nothing_sound(paddock, tmp_path):

@@ -214,6 +214,59 @@ def test_an_export_to_another_folder_makes_the_next_start_ask(paddock, lone, tmp
     assert tree(server) == TREE
 
 
+@pytest.mark.parametrize("size, above", [(1, 0), (1, 1 << 50), (3, 0)])
+def test_after_an_export_to_another_folder_the_zxid_passes_apaches(paddock, make_ensemble, tmp_path, size, above):
+    ensemble = make_ensemble(size)
+    first = ensemble.servers[0]
+    fill(first, "/ours", 2)
+    ours = tree(first)
+    stop_all(ensemble)
+    for server in ensemble.servers:
+        said = run(paddock, "export", "--zxid-above", above, server.config, tmp_path / str(server.port))
+        assert ("Export on every member, and do not copy" in said) == (size > 1)
+    exported = max(int(path.suffix[1:], 16) for path in tmp_path.glob("*/version-2/snapshot.*"))
+    for server in ensemble.servers:
+        assert "was exported" in refusal(server)[1]
+        run(paddock, "choose", "paddock", server.config)
+    ensemble.start()
+    assert tree(first) == ours
+    shown = exported + (1000 << 32)  # Each of Apache's elections takes an epoch.
+    with Client(first.port, last_zxid=shown) as client:
+        assert client.call(Op.sync, "/").zxid > shown
+
+
+def test_a_member_that_alone_exported_rejoins_once_emptied(paddock, trio, tmp_path):
+    trio.start()
+    server = trio.servers[2]
+    fill(server, "/ours", 1)
+    server.stop()
+    run(paddock, "export", server.config, tmp_path)
+    empty(server)
+    trio.start()
+    assert children(server, "/ours") == {"0"}
+
+
+def test_an_export_in_place_does_not_undo_one_to_another_folder(paddock, lone, tmp_path):
+    [server] = lone.servers
+    lone.start()
+    server.stop()
+    run(paddock, "export", server.config, tmp_path)
+    run(paddock, "export", server.config)
+    status, said = refusal(server)
+    assert status == 3 and "was exported" in said
+
+
+def test_a_link_to_the_data_folder_is_no_other_folder(paddock, lone, tmp_path):
+    [server] = lone.servers
+    plant(server)
+    lone.start()
+    server.stop()
+    (tmp_path / "link").symlink_to(server.data_dir)
+    assert "Moved Apache's older files" in run(paddock, "export", server.config, tmp_path / "link")
+    lone.start()
+    assert tree(server) == TREE
+
+
 @pytest.mark.asan
 def test_an_export_that_apache_never_ran_on_stops_nothing(paddock, lone):
     [server] = lone.servers

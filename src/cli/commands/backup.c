@@ -6,6 +6,7 @@
 #include "cli/common/output.h"
 #include "client/extend.h"
 #include "server/backup_key.h"
+#include "server/handover.h"
 #include "store/image.h"
 
 #include <errno.h>
@@ -78,8 +79,9 @@ static int fetch(struct download *download, struct error *err)
 {
     useconds_t pause_us = PAUSE_US_MIN;
     while (download->step != BACKUP_END) {
-        if (ask(download, err)) {
-            return err->code;
+        int rc = ask(download, err);
+        if (rc != 0) {
+            return rc;
         }
         if (download->step == BACKUP_WAIT) {
             (void)usleep(pause_us);
@@ -140,6 +142,20 @@ static int back_up_own(const struct config *config, struct order *order, struct 
     return 0;
 }
 
+static int back_up_stopped(const struct config *config, struct data *data, const struct order *order,
+                           struct error *err)
+{
+    struct seed_header header;
+    struct state *state = data_whole_state(data, &header, err);
+    if (state == NULL || handover_check_current(config, err)) {
+        return err->code;
+    }
+    if (!config->standalone) {
+        output_complain("this member is stopped, so the backup lacks any write that it had not received");
+    }
+    return save(order, header, state, err);
+}
+
 static int back_up_local(const struct config *config, void *arg, struct error *err)
 {
     struct data data;
@@ -147,12 +163,7 @@ static int back_up_local(const struct config *config, void *arg, struct error *e
     if (rc == EWOULDBLOCK) {
         return back_up_own(config, arg, err);
     }
-    struct seed_header header;
-    struct state *state = rc == 0 ? data_whole_state(&data, &header, err) : NULL;
-    if (state && !config->standalone) {
-        output_complain("this member is stopped, so the backup lacks any write that it had not received");
-    }
-    rc = state ? save(arg, header, state, err) : err->code;
+    rc = rc != 0 ? rc : back_up_stopped(config, &data, arg, err);
     data_close(&data);
     return rc;
 }

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 extern const struct command command_export;
@@ -44,9 +43,7 @@ static void report(const struct state *state, const char *folder, const struct a
                       "There are large nodes: Apache and its clients need -Djute.maxbuffer=%zu or more.\n",
                       needs->node_bytes_max + KIB);
     }
-    output_printf(stdout,
-                  "Every member needs an export or a copy of this one, no other log in its dataLogDir, and "
-                  "the right to read it.\n");
+    output_printf(stdout, "Apache needs the right to read it, and no other log in its dataLogDir.\n");
 }
 
 /* Apache writes its own server lines into /zookeeper/config, so ours are of use only to the operator. */
@@ -89,20 +86,13 @@ static int export_in_place(const struct config *config, const struct state *stat
     bool failed = apache_export(state, staging, needs, err) ||
                   set_aside(config->data_dir, state_zxid(state), err) ||
                   set_aside(config->data_log_dir, state_zxid(state), err) ||
-                  fs_rename(fs_posix(), from, to, err) || handover_note_seen(config, err);
+                  fs_rename(fs_posix(), from, to, err) || handover_note_export_in_place(config, err);
     (void)rmdir(from); /* Each only if it is empty. */
     (void)rmdir(staging);
     free(staging);
     free(from);
     free(to);
     return failed ? err->code : 0;
-}
-
-static bool is_same_folder(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
 }
 
 static int export_data(const struct config *config, struct data *data, const struct exporting *exporting,
@@ -118,13 +108,19 @@ static int export_data(const struct config *config, struct data *data, const str
     }
     hand_over_members(state, zxid);
     const char *folder = exporting->folder ? exporting->folder : config->data_dir;
-    bool failed = is_same_folder(folder, config->data_dir)
+    bool failed = fs_posix_same_folder(folder, config->data_dir)
                       ? export_in_place(config, state, &needs, err)
-                      : apache_export(state, folder, &needs, err) || handover_note_export(config, err);
+                      : apache_export(state, folder, &needs, err) ||
+                            handover_note_export_elsewhere(config, state_zxid(state), err);
     if (failed) {
         return err->code;
     }
     report(state, folder, &needs);
+    if (!config->standalone) {
+        output_printf(stdout,
+                      "Export on every member, and do not copy this one: a member that has not exported "
+                      "can start Paddock again and serve data that is older than Apache's.\n");
+    }
     return 0;
 }
 
@@ -155,6 +151,8 @@ static int export_backup(const char *path, const struct exporting *exporting, st
     }
     if (rc == 0) {
         report(state, exporting->folder, &needs);
+        output_printf(stdout,
+                      "Give each of Apache's members a copy. No Paddock server knows of this export.\n");
     }
     state_free(state);
     return rc;

@@ -2,6 +2,7 @@
 
 #include "cli/common/arguments.h"
 #include "cli/common/output.h"
+#include "server/handover.h"
 #include "server/process.h"
 #include "state/import.h"
 #include "store/image.h"
@@ -11,8 +12,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A reseed or a take-over moves the zxid to the next epoch, and so does each election on Apache ZooKeeper. */
-#define LEAP_EPOCHS (INT64_C(1024) << 32)
 /* About a million a second, which no ensemble keeps up. Since it grows with the clock, a second restore of
  * one backup also passes the first. */
 #define LEAP_WRITES_PER_MS 1024
@@ -79,7 +78,7 @@ int offline_leap(struct state *state, struct seed_header *header, int64_t above_
     /* The backup was taken no earlier than its newest node was written. */
     int64_t newest_ms = 0;
     (void)state_each_node(state, SLICE_LITERAL("/"), note_time, &newest_ms);
-    int64_t leap = LEAP_EPOCHS + MAX(process_wall_clock_ms(NULL) - newest_ms, 0) * LEAP_WRITES_PER_MS;
+    int64_t leap = HANDOVER_LEAP_ZXIDS + MAX(process_wall_clock_ms(NULL) - newest_ms, 0) * LEAP_WRITES_PER_MS;
     int64_t from = MAX(header->zxid_floor, state_zxid(state));
     if (MAX(from, above_zxid) >= STATE_ZXID_MAX - leap) {
         return error_invalid(err, "that would leave too few zxids to count on with");
