@@ -313,17 +313,18 @@ void cluster_stop(struct cluster *cluster)
     start(cluster);
     if (cluster->stop_by_ms == 0) {
         cluster->stop_by_ms = cluster->now_ms + STOP_WAIT_MS;
+        cluster->stop_index = cluster->journal.last;
     }
-    if (is_leader(cluster) &&
-        !election_hand_over(cluster, current_roster(cluster), "this server is stopping")) {
-        cluster->stop_by_ms = cluster->now_ms;
-    }
+    cluster->has_no_successor = is_leader(cluster) && !election_hand_over(cluster, current_roster(cluster),
+                                                                          "this server is stopping");
 }
 
 bool cluster_stopped(const struct cluster *cluster)
 {
     /* The successor may need our vote, which leaves once it is durable. */
-    bool handed_over = !is_leader(cluster) && cluster->meta_writes == 0;
+    bool handed_over = (!is_leader(cluster) || cluster->has_no_successor) && cluster->meta_writes == 0;
+    /* Tools that read a stopped server's folder should find all that it had received. */
+    bool stored = cluster->journal.durable >= MIN(cluster->stop_index, cluster->journal.last);
     return cluster->failed ||
-           (cluster->stop_by_ms != 0 && (handed_over || cluster->now_ms >= cluster->stop_by_ms));
+           (cluster->stop_by_ms != 0 && ((handed_over && stored) || cluster->now_ms >= cluster->stop_by_ms));
 }

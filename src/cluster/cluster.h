@@ -82,7 +82,8 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
 void cluster_job_done(struct cluster *cluster, struct store_job *job);
 /* The servers to keep links to, and where they are. */
 void cluster_members(const struct cluster *cluster, struct members *members);
-/* Hands leadership over, if it has it. Go on taking turns until cluster_stopped. */
+/* Hands leadership over, if it has it, and finishes storing the log. Go on taking turns until
+ * cluster_stopped. */
 void cluster_stop(struct cluster *cluster);
 bool cluster_stopped(const struct cluster *cluster);
 

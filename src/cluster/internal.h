@@ -139,6 +139,8 @@ struct cluster {
     uint64_t random;
     bool started, failed;
     uint64_t stop_by_ms; /* 0 until cluster_stop */
+    uint64_t stop_index; /* the last entry at that time */
+    bool has_no_successor;
     uint32_t clients;
 
     struct meta meta;
