@@ -1,11 +1,12 @@
 """What the flash sale answers when the lock, the store or the ensemble fails it."""
 
+import os
 import select
 import signal
 import socket
 import socketserver
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -192,6 +193,34 @@ def test_a_full_queue_and_a_wait_that_runs_out_buy_nothing(shop, sale_store, sal
 
 
 @on_sqlite
+def test_an_instance_accepts_again_once_a_crowd_at_its_limit_has_left(shop):
+    def open_files():
+        return len(os.listdir(f"/proc/{instance.process.pid}/fd"))
+
+    shop.stock(20, 1)
+    instance = shop.serve(open_files=200)  # Half of them are for connections.
+    idle = open_files()
+    with ExitStack() as crowd:
+        for _ in range(100):
+            crowd.enter_context(socket.create_connection((HOST, instance.port)))
+        wait_until(lambda: open_files() == idle + 100, "the crowd to be accepted")
+        instance.process.send_signal(signal.SIGSTOP)  # So it sees them all leave at once.
+    instance.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: open_files() == idle, "the crowd to be gone")
+    pending = instance.send_order(20)
+    pending.sock.settimeout(60)  # Less than the idle timeout, which also wakes it.
+    assert read_reply(pending).status == 200
+
+
+@on_sqlite
+@pytest.mark.asan
+def test_more_buyers_than_connections_take_turns(shop):
+    shop.stock(21, 600)
+    result = shop.rush("--product", 21, "--buyers", 300, "--requests", 2, shop.serve(*PATIENT, open_files=200).url)
+    assert (result["orders"], result["audit"]["fault"]) == (600, None), result
+
+
+@on_sqlite
 @pytest.mark.asan
 def test_sigterm_finishes_what_is_in_hand(shop, sale_store, sale_locks):
     shop.stock(18, 50)
@@ -203,7 +232,7 @@ def test_sigterm_finishes_what_is_in_hand(shop, sale_store, sale_locks):
 
     def refuses_connections():
         with socket.socket() as probe:
-            return probe.connect_ex((HOST, int(instance.address.rpartition(":")[2]))) != 0
+            return probe.connect_ex((HOST, instance.port)) != 0
 
     wait_until(refuses_connections)
     release()

@@ -44,6 +44,10 @@ class Instance:
             with self.log:
                 raise RuntimeError(f"paddock-sale serve did not start: {self.output()}")
 
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
+
     def output(self) -> str:
         return Path(self.log.name).read_text(errors="replace")
 
@@ -97,8 +101,9 @@ class Shop(ExitStack):
     def stock(self, product: int, count: int, *name: str) -> None:
         subprocess.run(self.command("stock", product, count, *name), stdout=subprocess.DEVNULL, check=True)
 
-    def serve(self, *options: object) -> Instance:
-        instance = Instance(self.command("serve", "--listen", f"{HOST}:0", "--server", self.servers, *options))
+    def serve(self, *options: object, open_files: int | None = None) -> Instance:
+        command = self.command("serve", "--listen", f"{HOST}:0", "--server", self.servers, *options)
+        instance = Instance(["prlimit", f"--nofile={open_files}", *command] if open_files else command)
         self.callback(instance.close)
         return instance
 

@@ -34,6 +34,8 @@ struct service {
     struct MHD_Daemon *daemon;
     int signal_fd;
     size_t requests, tickets; /* those that are open, and those among them that are at a desk */
+    int64_t connections, connections_max;
+    bool run_again;
     int64_t next_expiry_ns, last_answer_ns;
     bool stopping;
 };
@@ -105,7 +107,8 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
     }
     struct desk *desk = request->submitted ? NULL : desk_for(service, request, method, path);
     if (!desk) {
-        return reply_send(request, service->stopping);
+        /* At the limit, a connection that stayed open would keep out a buyer who waits to be accepted. */
+        return reply_send(request, service->stopping || service->connections >= service->connections_max);
     }
     request->submitted = true;
     service->tickets++;
@@ -124,6 +127,17 @@ static void on_completed(void *arg, struct MHD_Connection *connection, void **st
         service->requests--;
         free(*state);
     }
+}
+
+/* At its limit the library stops accepting, and starts again only in the run after a connection has gone. */
+static void on_connection(void *arg, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    (void)connection, (void)state;
+    struct service *service = arg;
+    bool closed = event == MHD_CONNECTION_NOTIFY_CLOSED;
+    service->connections += closed ? -1 : 1;
+    service->run_again |= closed;
 }
 
 static void resume_answered(struct service *service)
@@ -158,7 +172,8 @@ static void run_once(struct service *service)
         {.fd = outbox_fd(service->outbox), .events = POLLIN},
         {.fd = MHD_get_daemon_info(service->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, .events = POLLIN},
     };
-    (void)poll(fds, ARRAY_COUNT(fds), poll_timeout_ms(service));
+    (void)poll(fds, ARRAY_COUNT(fds), service->run_again ? 0 : poll_timeout_ms(service));
+    service->run_again = false;
     if (fds[0].revents) {
         begin_stopping(service);
     }
@@ -187,13 +202,19 @@ static bool serve_http(struct service *service, struct problem *problem)
         return false;
     }
     int64_t files = raise_file_limit();
-    int64_t connections =
+    service->connections_max =
         MIN(service->settings->queue + SPARE_CONNECTIONS, MAX(files - SPARE_FILES, files / 2));
-    service->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, service,
-        MHD_OPTION_LISTEN_SOCKET, listener.fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)connections,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        (size_t)CONNECTION_BYTES, MHD_OPTION_NOTIFY_COMPLETED, on_completed, service, MHD_OPTION_END);
+    /* clang-format off */
+    service->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME,
+                                       0, NULL, NULL, on_request, service,
+                                       MHD_OPTION_LISTEN_SOCKET, listener.fd,
+                                       MHD_OPTION_CONNECTION_LIMIT, (unsigned)service->connections_max,
+                                       MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,
+                                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+                                       MHD_OPTION_NOTIFY_COMPLETED, on_completed, service,
+                                       MHD_OPTION_NOTIFY_CONNECTION, on_connection, service,
+                                       MHD_OPTION_END);
+    /* clang-format on */
     if (!service->daemon) {
         return problem_set(problem, "start the HTTP server: %s", strerror(errno));
     }
