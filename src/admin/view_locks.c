@@ -12,7 +12,9 @@ enum {
     LOCKS_MAX = 100,
     CONTENDERS_MAX = 50,
     LABEL_BYTES_MAX = 200,
+    /* A survey holds up the server's loop, and a lock's folder may have any number of other children. */
     SEARCHED_EPHEMERALS_MAX = 100000,
+    LISTED_CHILDREN_MAX = 100000,
 };
 
 /* How the data of a simple lock begins. That is one ephemeral node, with no queue. */
@@ -21,8 +23,8 @@ enum {
 struct survey {
     const struct viewer *viewer;
     struct slice text;
-    size_t searched;
-    bool complete;
+    size_t searched, listed;
+    bool ended, passed_over;
     json_t *locks; /* by path */
 };
 
@@ -92,15 +94,21 @@ static json_t *describe_queue(const struct viewer *viewer, struct slice parent)
 static void add_lock(struct survey *survey, struct slice path, bool simple)
 {
     const struct viewer *viewer = survey->viewer;
+    struct wire_stat stat;
     if (json_object_getn(survey->locks, (const char *)path.data, path.len) ||
-        !view_text_matches(path, survey->text) || viewer_stat(viewer, path, NULL) != WIRE_OK ||
+        !view_text_matches(path, survey->text) || viewer_stat(viewer, path, &stat) != WIRE_OK ||
         !viewer_can_find(viewer, path)) {
         return;
     }
     if (json_object_size(survey->locks) == LOCKS_MAX) {
-        survey->complete = false;
+        survey->ended = true;
         return;
     }
+    if (survey->listed + (size_t)stat.child_count > LISTED_CHILDREN_MAX) {
+        survey->passed_over = true;
+        return;
+    }
+    survey->listed += (size_t)stat.child_count;
     json_object_setn_new(survey->locks, (const char *)path.data, path.len,
                          simple ? to_json("{s[o] si sb}", "queue", describe_contender(viewer, path), "total",
                                           1, "simple", true)
@@ -115,14 +123,14 @@ static bool try_ephemeral(void *arg, const struct state_node *node)
     } else if (is_sequential(wire_path_name(node->path))) {
         add_lock(survey, wire_path_parent(node->path), false);
     }
-    survey->complete &= ++survey->searched < SEARCHED_EPHEMERALS_MAX;
-    return survey->complete;
+    survey->ended |= ++survey->searched == SEARCHED_EPHEMERALS_MAX;
+    return !survey->ended;
 }
 
 static void try_session(void *arg, const struct state_session *session)
 {
     struct survey *survey = arg;
-    if (survey->complete) {
+    if (!survey->ended) {
         state_each_ephemeral(cluster_state(survey->viewer->monitor->cluster), session->id, try_ephemeral,
                              survey);
     }
@@ -130,8 +138,8 @@ static void try_session(void *arg, const struct state_session *session)
 
 json_t *view_locks(const struct viewer *viewer, const json_t *arguments)
 {
-    struct survey survey = {viewer, from_json_text(arguments, "text"), 0, true, json_object()};
+    struct survey survey = {viewer, from_json_text(arguments, "text"), .locks = json_object()};
     state_each_session(cluster_state(viewer->monitor->cluster), try_session, &survey);
-    return to_json("{so sb so}", "locks", survey.locks, "complete", survey.complete, "now",
-                   json_integer(status_wall_clock_ms(viewer->monitor)));
+    return to_json("{so sb so}", "locks", survey.locks, "complete", !survey.ended && !survey.passed_over,
+                   "now", json_integer(status_wall_clock_ms(viewer->monitor)));
 }

@@ -97,6 +97,21 @@ def test_no_view_shows_a_path_that_a_client_could_not_learn(server, alice, uniqu
     assert [shown[name] for name in ("ephemerals", "ephemeralNodes", "watchedTotal", "watchedNodes")] == [2, [], 2, []]
 
 
+def test_the_locks_view_passes_over_a_folder_too_wide_to_list(make_ensemble):
+    server = make_ensemble(1, ADMIN).servers[0]
+    with Client(server.port) as client:
+        for folder in ("/wide", "/narrow"):
+            client.call(Op.create, folder, b"", OPEN, Mode.persistent)
+            client.call(Op.create, f"{folder}/lock-", b"", OPEN, Mode.ephemeralSequential)
+        for _ in range(10):
+            client.call(Op.multi, [(Op.create, "/wide/job-", b"", OPEN, Mode.sequential)] * 10000)
+        view = call(server, "locks")
+        assert (list(view["locks"]), view["complete"]) == (["/narrow"], False)
+        client.call(Op.delete, "/wide/job-0000000001", -1)
+        view = call(server, "locks", text="wide")
+        assert (view["locks"]["/wide"]["total"], view["complete"]) == (100000, True)
+
+
 def test_required_authentication_applies(make_ensemble):
     server = make_ensemble(1, {**ADMIN, "enforce.auth.enabled": "true", "enforce.auth.schemes": "digest"}).servers[0]
     for name in ("tree", "node", "find", "locks", "sessions", "session", "set"):

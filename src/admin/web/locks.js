@@ -86,7 +86,8 @@ export async function refresh() {
   const sorted = [...locks.values()].sort((a, b) => a.path.localeCompare(b.path));
   const none = text ? "No lock that you may see matches." : "Nobody holds or waits for a lock that you may see.";
   render(byId("lock-count"), plural(locks.size, "lock"), answer.complete ? " in use" : " shown; filter to find others");
-  render(byId("lock-list"), sorted.map(lock => card(lock, answer.now)), locks.size === 0 && h("p.card.empty", none));
+  render(byId("lock-list"), sorted.map(lock => card(lock, answer.now)),
+    locks.size === 0 && answer.complete && h("p.card.empty", none));
 }
 
 byId("lock-filter").addEventListener("input", refreshView);
