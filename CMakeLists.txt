@@ -21,9 +21,7 @@ foreach(folder
         src/base src/wire src/state src/store src/cluster src/service src/apache src/net src/config
         src/admin src/server src/client src/recipes src/cli apps/sale examples
         tests/unit tests/client tests/e2e tests/sim tests/fuzz bench packaging)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()
 
 # What `make` builds: all that is installed, and no tests.

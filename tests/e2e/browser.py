@@ -1,4 +1,4 @@
-"""The console in headless Chromium."""
+"""Headless Chromium, and what the console's tests do with it."""
 
 import os
 import shutil

@@ -1,17 +1,14 @@
 """The flash sale as its users meet it: the commands, the routes, the page, and a secured ensemble."""
 
 import json
-import os
-import shutil
 import socket
 import subprocess
 
 import pytest
 from kazoo.client import KazooClient
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
+from browser import Browser
 from harness import HOST, free_port, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.sale import read_reply
@@ -183,18 +180,12 @@ def test_tls_and_digest_auth(shop, make_ensemble, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def chromium(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
-                 "disable-component-update", "disable-sync", f"user-data-dir={tmp_path}/profile", "window-size=800,600",
-                 *(["no-sandbox"] if os.geteuid() == 0 else [])):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+def chromium():
+    with Browser().driver as driver:
         yield driver
 
 
-def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium, tmp_path):
+def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium):
     def shows(element, text):
         return wait_until(lambda: text in chromium.find_element(By.ID, element).text, f"{text!r} in #{element}")
 
@@ -208,7 +199,6 @@ def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium, tmp_path
     shows("result", "Bought")
     shows("result", *sale_store.orders(34))
     shows("stock", "2")
-    chromium.save_screenshot(str(tmp_path / "page.png"))
 
     # The answer to the next purchase is lost. Pressing again must not buy a second time.
     chromium.execute_script("""

@@ -9,7 +9,7 @@ export const toBase64 = bytes => btoa(Array.from(bytes, byte => String.fromCharC
 export const fromText = text => new TextEncoder().encode(text);
 
 /** Null unless the bytes are UTF-8 with no control characters but tabs and line ends. */
-export function asText(bytes) {
+function asText(bytes) {
   const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
   return /[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]/.test(text) ? null : text;
 }

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct round;
-
 struct attempt {
     struct round *round;
     struct probe *probe;
