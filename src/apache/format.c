@@ -64,12 +64,8 @@ void apache_put_stat(struct buf *out, const struct state_stored_stat *stored)
 
 struct slice apache_read_acl(struct reader *in)
 {
-    const uint8_t *start = in->at;
-    int32_t count = wire_read_count(in, WIRE_LENGTH_BYTES);
-    for (int32_t i = 0; i < count; i++) {
-        (void)wire_read_acl(in);
-    }
-    return count > 0 ? slice_of(start, (size_t)(in->at - start)) : SLICE_LITERAL("\0\0\0\0");
+    struct slice encoded = wire_read_acl_vector(in);
+    return encoded.len > WIRE_LENGTH_BYTES ? encoded : SLICE_LITERAL("\0\0\0\0");
 }
 
 /* java.util.Random, seeded as ZooKeeper does. Only the low 48 bits of its state are ever used. */

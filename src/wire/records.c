@@ -124,7 +124,7 @@ int32_t wire_read_count(struct reader *in, size_t item_bytes_min)
     return count;
 }
 
-static struct slice read_acl_vector(struct reader *in)
+struct slice wire_read_acl_vector(struct reader *in)
 {
     const uint8_t *start = in->at;
     for (int32_t left = wire_read_count(in, ACL_BYTES_MIN); left > 0; left--) {
@@ -185,7 +185,7 @@ void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *r
             request->data = reader_sized(in);
             break;
         case 'a':
-            request->acl = read_acl_vector(in);
+            request->acl = wire_read_acl_vector(in);
             break;
         case 's':
             request->scheme = reader_sized(in);

@@ -55,6 +55,8 @@ void wire_put_acl(struct buf *out, const struct wire_acl *acl);
 struct wire_acl wire_read_acl(struct reader *in);
 /* A vector's count, -1 for null. It fails if that many items of `item_bytes_min` cannot follow. */
 int32_t wire_read_count(struct reader *in, size_t item_bytes_min);
+/* A vector of ACLs as it is encoded, with its count. */
+struct slice wire_read_acl_vector(struct reader *in);
 
 /* A request's body. Each operation uses the fields that the table in protocol.c gives it. */
 struct wire_request {

@@ -134,11 +134,11 @@ static int back_up_own(const struct config *config, struct order *order, struct 
     struct connect_options *connect = &order->connect;
     connect->tls |= connect->tls_ca || connect->tls_cert || config->client.port == 0;
     struct config_listener own = connect->tls ? config->secure_client : config->client;
-    own.host = own.host ? own.host : "localhost";
-    char *address = must_format(strchr(own.host, ':') ? "[%s]:%u" : "%s:%u", own.host, own.port);
-    connect->server = connect->server ? connect->server : address;
+    struct buf address = {0};
+    member_format_address(own.host ? own.host : "localhost", own.port, &address);
+    connect->server = connect->server ? connect->server : (const char *)address.data;
     order->status = back_up_running(order, slice_of(key.bytes, sizeof key.bytes));
-    free(address);
+    buf_free(&address);
     return 0;
 }
 
