@@ -31,7 +31,8 @@ struct apache_listener {
     void *arg;
 };
 
-/* How the tree compares with the digest that Apache 3.6 and later record. Apache only logs a difference. */
+/* How the tree compares with the digest that Apache 3.6 and later record. Apache only logs a difference, and
+ * can cause one itself: it miscounts when a write to the root is pipelined with one to a child. */
 enum apache_digest { APACHE_DIGEST_ABSENT, APACHE_DIGEST_EQUAL, APACHE_DIGEST_DIFFERENT };
 
 struct apache_history {
@@ -39,9 +40,8 @@ struct apache_history {
     int64_t current_epoch, accepted_epoch, last_zxid;
     int64_t next_epoch_zxid; /* above every zxid that this server can have shown a client */
     int64_t fingerprint;     /* as apache_survey gave it before the read */
-    int64_t snapshot_zxid;   /* -1 if the logs alone were read */
-    uint64_t transactions;   /* replayed on top */
     enum apache_digest digest;
+    bool crossed_epochs; /* in the logs that were replayed. A log that is lost just there leaves no gap. */
 };
 
 /* Reads the newest valid snapshot and the logs after it. The caller owns the state, in which sessions have

@@ -23,7 +23,7 @@ static void load_snapshot(struct recovery *recovery)
         const struct apache_file *file = &recovery->listing.snapshots.all[i - 1];
         struct error fault;
         if (apache_read_snapshot(file, recovery->listener, &recovery->replay, &fault) == 0) {
-            recovery->history->snapshot_zxid = recovery->history->last_zxid = file->zxid;
+            recovery->history->last_zxid = file->zxid;
             return;
         }
         apache_warn(recovery->listener, "%s; going on from older files", fault.text);
@@ -52,8 +52,9 @@ static int replay_transaction(void *arg, const struct transaction *transaction, 
         return error_invalid(err, "there is a gap: zxid 0x%" PRIx64 " follows 0x%" PRIx64, (uint64_t)zxid,
                              (uint64_t)last);
     }
+    bool is_first_of_all = last == 0 && epoch_of(zxid) == 1;
+    recovery->history->crossed_epochs |= zxid - 1 != last && !is_first_of_all;
     recovery->history->last_zxid = zxid;
-    recovery->history->transactions++;
     return replay_apply(&recovery->replay, transaction, err);
 }
 
@@ -126,7 +127,7 @@ static int recover(struct recovery *recovery, const struct apache_folder *folder
 struct state *apache_read(const struct apache_folder *folder, const struct apache_listener *listener,
                           struct apache_history *history, struct error *err)
 {
-    *history = (struct apache_history){.snapshot_zxid = -1};
+    *history = (struct apache_history){0};
     struct recovery recovery = {.listener = listener, .history = history, .replay = replay_new()};
     int result = recover(&recovery, folder, err);
     listing_free(&recovery.listing);

@@ -20,15 +20,16 @@ static const struct format record_format = {"PDKHANDO", 1, "hand-over record"};
 /* The record stores these numbers. */
 enum stage {
     STAGE_SETTLED,
-    STAGE_TAKING,   /* a take-over was cut short, and must run again */
-    STAGE_EXPORTED, /* to a folder other than dataDir */
+    STAGE_TAKING,            /* a take-over was cut short, and must run again */
+    STAGE_EXPORTED,          /* and Apache may serve that where Paddock cannot see it */
+    STAGE_EXPORTED_IN_PLACE, /* and Paddock has not started since */
 };
 
 /* Zeroed if there is none. */
 struct record {
     enum stage stage;
     int64_t fingerprint;
-    int64_t zxid_floor;   /* where the last take-over or export elsewhere began to count */
+    int64_t zxid_floor;   /* where the last take-over or export began to count */
     uint64_t seed_digest; /* of what that take-over made */
 };
 
@@ -52,7 +53,7 @@ static int load_record(const struct config *config, struct record *record, struc
         record->fingerprint = reader_i64(&in);
         record->zxid_floor = reader_i64(&in);
         record->seed_digest = reader_u64(&in);
-        if (!reader_done(&in) || record->stage > STAGE_EXPORTED || record->zxid_floor < 0) {
+        if (!reader_done(&in) || record->stage > STAGE_EXPORTED_IN_PLACE || record->zxid_floor < 0) {
             rc = error_invalid(err, "%s is malformed", cell.path);
         }
     }
@@ -65,6 +66,7 @@ static int save_record(struct situation *now, enum stage stage, struct error *er
 {
     struct cell cell;
     struct buf bytes = {0};
+    now->record.stage = stage;
     cell_init(&cell, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
     /* Loading makes the cell write in place. */
     int rc = cell_load(&cell, false, &bytes, err);
@@ -94,7 +96,10 @@ static int look(const struct config *config, struct situation *now, struct error
     now->fingerprint = survey.fingerprint;
     now->next_epoch_zxid =
         seed_next_epoch(MAX(survey.fingerprint, MIN(survey.accepted_epoch, INT32_MAX) << 32));
-    return 0;
+    /* Stored at once, since a later export in place would hide it. */
+    bool export_was_carried_off =
+        now->record.stage == STAGE_EXPORTED_IN_PLACE && now->fingerprint < now->record.fingerprint;
+    return export_was_carried_off ? save_record(now, STAGE_EXPORTED, err) : 0;
 }
 
 static const char *config_name(const struct config *config)
@@ -130,7 +135,27 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
-static int take_over(struct situation *now, struct data *data, struct error *err)
+/* A member's snapshot can be ahead of its log after a crash, and then another member's history wins. A
+ * standalone server applies only what it has logged. */
+static int check_whole(const struct config *config, const struct state *state,
+                       const struct apache_history *history, struct error *err)
+{
+    bool logs_end_early = config->standalone && state_zxid(state) > history->last_zxid;
+    bool epoch_ends_early = history->crossed_epochs && history->digest == APACHE_DIGEST_DIFFERENT;
+    if (!logs_end_early && !epoch_ends_early) {
+        return 0;
+    }
+    return error_invalid(err,
+                         "Apache ZooKeeper's files do not add up to the tree that it had, so a log may be "
+                         "missing from %s/version-2. Put it back%s; or to take the files as they are, run "
+                         "`paddock choose apache %s`",
+                         config->data_log_dir,
+                         config->standalone ? "" : "; or move version-2 away, to copy another member's data",
+                         config_name(config));
+}
+
+/* `chosen` if the operator has accepted the files as they are. */
+static int take_over(struct situation *now, struct data *data, bool chosen, struct error *err)
 {
     log_info("taking over Apache ZooKeeper's data in %s/version-2", now->config->data_dir);
     struct apache_history history;
@@ -139,6 +164,10 @@ static int take_over(struct situation *now, struct data *data, struct error *err
     struct state *state = apache_read(&now->folder, &listener, &history, err);
     if (state == NULL) {
         return error_wrap(err, "Apache ZooKeeper's data cannot be taken over");
+    }
+    if (!chosen && check_whole(now->config, state, &history, err)) {
+        state_free(state);
+        return err->code;
     }
     struct seed_header header = header_for(now, &data->recovered, &history);
     struct state_totals totals = state_totals(state);
@@ -202,7 +231,8 @@ static int ask_if_in_doubt(const struct situation *now, struct error *err)
     }
     if (now->record.stage == STAGE_EXPORTED) {
         return ask(now->config,
-                   "the data was exported to a folder where Apache ZooKeeper may have written more", err);
+                   "the data was exported, and Apache ZooKeeper may have written more in another folder",
+                   err);
     }
     return 0;
 }
@@ -224,15 +254,13 @@ int handover_settle(const struct config *config, struct data *data, struct error
             config->data_dir);
     }
     if (now.record.stage == STAGE_TAKING || (advanced && (empty || holds_only_apaches(&now, recovered)))) {
-        return take_over(&now, data, err);
+        return take_over(&now, data, now.record.stage == STAGE_TAKING, err);
     }
-    if (empty && now.record.stage == STAGE_EXPORTED && save_record(&now, STAGE_SETTLED, err)) {
+    if (empty ? now.fingerprint != 0 && stay_off_old_data(&now, recovered, err)
+              : ask_if_in_doubt(&now, err)) {
         return err->code;
     }
-    if (empty) {
-        return now.fingerprint != 0 ? stay_off_old_data(&now, recovered, err) : 0;
-    }
-    return ask_if_in_doubt(&now, err);
+    return now.record.stage == STAGE_SETTLED ? 0 : save_record(&now, STAGE_SETTLED, err);
 }
 
 static int save_backup(const struct config *config, struct data *data, char **path, struct error *err)
@@ -266,7 +294,17 @@ int handover_choose_apache(const struct config *config, struct data *data, char 
         save_backup(config, data, saved_path, err)) {
         return err->code;
     }
-    return take_over(&now, data, err);
+    return take_over(&now, data, true, err);
+}
+
+/* Paddock's folder may then hold either data. */
+static int check_not_taking(const struct situation *now, struct error *err)
+{
+    if (now->record.stage == STAGE_TAKING) {
+        return error_invalid(err, "a take-over was cut short in %s; start the server to finish it",
+                             now->config->data_dir);
+    }
+    return 0;
 }
 
 /* Otherwise clients that saw Apache's zxids would be refused, and fencing tokens would fall. */
@@ -274,7 +312,10 @@ int handover_choose_paddock(const struct config *config, struct data *data, bool
 {
     struct situation now;
     struct seed_header header;
-    struct state *state = look(config, &now, err) ? NULL : data_whole_state(data, &header, err);
+    if (look(config, &now, err) || check_not_taking(&now, err)) {
+        return err->code;
+    }
+    struct state *state = data_whole_state(data, &header, err);
     if (state == NULL) {
         return err->code;
     }
@@ -313,20 +354,29 @@ int handover_note_seen(const struct config *config, struct error *err)
     return save_as_seen(&now, STAGE_SETTLED, err);
 }
 
-int handover_note_export_in_place(const struct config *config, struct error *err)
-{
-    struct situation now;
-    return look(config, &now, err) ? err->code : save_as_seen(&now, now.record.stage, err);
-}
-
-int handover_note_export_elsewhere(const struct config *config, int64_t zxid, struct error *err)
+int handover_note_export(const struct config *config, int64_t zxid, bool in_place, struct error *err)
 {
     struct situation now;
     if (look(config, &now, err)) {
         return err->code;
     }
     now.record.zxid_floor = MAX(now.record.zxid_floor, zxid);
-    return save_record(&now, STAGE_EXPORTED, err);
+    if (!in_place) {
+        return save_record(&now, STAGE_EXPORTED, err);
+    }
+    return save_as_seen(&now, now.record.stage == STAGE_EXPORTED ? STAGE_EXPORTED : STAGE_EXPORTED_IN_PLACE,
+                        err);
+}
+
+int handover_raise_floor(const struct config *config, int64_t *zxid_floor, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    int64_t recorded = MAX(now.record.zxid_floor, now.record.fingerprint);
+    *zxid_floor = MAX(*zxid_floor, MAX(recorded, now.next_epoch_zxid));
+    return 0;
 }
 
 int handover_check_seen(const struct config *config, struct error *err)
@@ -347,12 +397,5 @@ int handover_check_seen(const struct config *config, struct error *err)
 int handover_check_current(const struct config *config, struct error *err)
 {
     struct situation now;
-    if (look(config, &now, err)) {
-        return err->code;
-    }
-    if (now.record.stage == STAGE_TAKING) {
-        return error_invalid(err, "a take-over was cut short in %s; start the server to finish it",
-                             config->data_dir);
-    }
-    return ask_if_in_doubt(&now, err);
+    return look(config, &now, err) || check_not_taking(&now, err) ? err->code : ask_if_in_doubt(&now, err);
 }

@@ -11,9 +11,8 @@
  * epoch, and so does each election on Apache ZooKeeper. */
 #define HANDOVER_LEAP_ZXIDS (INT64_C(1024) << 32)
 
-/* For a start: takes Apache's data over if that is due, and fails if only the operator can say which is
- * current.
- */
+/* For a start: takes Apache's data over if that is due. Fails if only the operator can say which is current,
+ * or if Apache's files show that some of them are missing. */
 int handover_settle(const struct config *config, struct data *data, struct error *err);
 
 /* Puts Apache's data in the place of Paddock's. If that held anything of its own, `*saved_path` names a
@@ -27,10 +26,12 @@ int handover_choose_paddock(const struct config *config, struct data *data, bool
 
 /* Notes that Apache's files, as they now stand, hold nothing that Paddock lacks. */
 int handover_note_seen(const struct config *config, struct error *err);
-/* The same for files that an export just wrote. An earlier export elsewhere stays on record. */
-int handover_note_export_in_place(const struct config *config, struct error *err);
-/* Notes that Apache may go on from `zxid` where Paddock cannot see it, so that the next start must ask. */
-int handover_note_export_elsewhere(const struct config *config, int64_t zxid, struct error *err);
+/* Notes that Apache may go on from `zxid`. The next start must ask, unless the export is in place and
+ * unchanged. */
+int handover_note_export(const struct config *config, int64_t zxid, bool in_place, struct error *err);
+/* Raises `*zxid_floor` to the highest zxid that Apache's files, a take-over or an export are known to have
+ * had. */
+int handover_raise_floor(const struct config *config, int64_t *zxid_floor, struct error *err);
 /* Fails if Apache's files hold writes that Paddock has never seen. */
 int handover_check_seen(const struct config *config, struct error *err);
 /* Fails also if Apache may have written where Paddock cannot see it. */

@@ -228,6 +228,19 @@ def test_a_restore_beside_apaches_files(paddock, make_ensemble):
     assert "replayed" in children(server, "/")
 
 
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_restore_counts_on_above_an_export(paddock, make_ensemble, tmp_path, backup, in_place):
+    ensemble = make_ensemble()
+    [server] = ensemble.servers
+    run(paddock, "backup", "--config", server.config, backup)
+    server.stop()
+    run(paddock, "export", "--zxid-above", 1 << 50, server.config, server.data_dir if in_place else tmp_path)
+    empty(server)
+    run(paddock, "restore", backup, server.config)
+    ensemble.start()
+    assert zxid(server) > (1 << 50) + (1000 << 32)  # Each of Apache's elections takes an epoch.
+
+
 def test_the_sample_backup_opens(restored):
     assert tree(restored(SAMPLE / "backup")) == SAMPLE_TREE
 
@@ -281,6 +294,13 @@ def test_inspect_finds_that_an_epoch_lost_its_last_log(paddock, tmp_path):
     (tmp_path / "log/version-2/log.2000000c8").unlink()
     said = run(paddock, "inspect", *folders, status=1)
     assert "differs from Apache's digest" in said and "DAMAGED" in said and "No damage" not in said
+
+
+def test_inspect_takes_a_data_folder_that_is_called_paddock(paddock, tmp_path):
+    for name in ("data", "log"):
+        shutil.copytree(SAMPLES / "apache-3.8.0" / name, tmp_path / name / "paddock")
+    said = run(paddock, "inspect", tmp_path / "data/paddock", "--log-dir", tmp_path / "log/paddock")
+    assert "matches Apache's digest" in said
 
 
 def test_inspect_does_not_call_nothing_sound(paddock, tmp_path):

@@ -78,6 +78,33 @@ def test_damage_stops_it_and_is_never_taken_for_no_data(lone):
     assert tree(server) == TREE
 
 
+@pytest.mark.parametrize("lost", [
+    ("log.2000000c8", "snapshot.2000000[cd]*", "snapshot.3*", "log.3000000[38b]?"),  # an epoch's last log
+    ("log.2000000c8", "snapshot.2000000dd*", "*.3000000*")])  # the last of all, part of which the snapshot shows
+@pytest.mark.asan
+def test_a_lost_log_that_leaves_no_gap_stops_it_until_the_operator_accepts_that(paddock, lone, lost):
+    [server] = lone.servers
+    plant(server, without=lost)
+    for _ in range(2):
+        status, said = refusal(server)
+        assert status == 3 and f"a log may be missing from {server.home}/log/version-2" in said
+    run(paddock, "choose", "apache", server.config)
+    lone.start()
+    assert "kept" in children(server, "/")
+
+
+def test_a_digest_that_apache_miscounted_is_only_warned_of(lone):
+    [server] = lone.servers
+    plant(server, without=("snapshot.[1-9]*", "log.[23]*", "log.1000000[4a]?"))
+    log = server.home / "log/version-2/log.100000001"
+    contents, end = log.read_bytes(), 16
+    for _ in range(4):  # The third record sets the root's data, pipelined behind a create.
+        end += 13 + int.from_bytes(contents[end + 8:end + 12], "big")
+    log.write_bytes(contents[:end])
+    lone.start()
+    assert "differs from the digest" in server.output() and "kept" in children(server, "/")
+
+
 def test_a_crash_at_any_sync_is_harmless(lone):
     [server] = lone.servers
     plant(server)
@@ -94,6 +121,8 @@ def test_a_crash_at_any_sync_is_harmless(lone):
             if b"storing them" not in crashed.stderr:
                 continue
             crashes += 1
+            if crashes == 3:  # The record says that it has begun.
+                assert "cut short" in run(server.program, "choose", "paddock", server.config, status=3)
             lone.start()
             assert tree(server) == TREE, (call, nth)
             server.kill()
@@ -256,6 +285,22 @@ def test_an_export_in_place_does_not_undo_one_to_another_folder(paddock, lone, t
     assert status == 3 and "was exported" in said
 
 
+@pytest.mark.parametrize("exports_again", [False, True])
+def test_an_export_that_is_carried_off_makes_the_next_start_ask(paddock, lone, tmp_path, exports_again):
+    [server] = lone.servers
+    lone.start()
+    server.stop()
+    run(paddock, "export", "--zxid-above", 1 << 50, server.config)
+    shutil.move(server.data_dir / "version-2", tmp_path)
+    if exports_again:
+        run(paddock, "export", "--zxid-above", 1 << 50, server.config)
+    status, said = refusal(server)
+    assert status == 3 and "was exported" in said
+    run(paddock, "choose", "paddock", server.config)
+    lone.start()
+    assert zxid(server) > (1 << 50) + (1000 << 32)
+
+
 def test_a_link_to_the_data_folder_is_no_other_folder(paddock, lone, tmp_path):
     [server] = lone.servers
     plant(server)
@@ -281,3 +326,6 @@ def test_an_export_that_apache_never_ran_on_stops_nothing(paddock, lone):
             path.name for path in (SAMPLES / "apache-3.8.0" / name / "version-2").iterdir()}
     lone.start()
     assert tree(server) == TREE
+    server.stop()
+    shutil.rmtree(server.data_dir / "version-2")
+    lone.start()

@@ -23,7 +23,7 @@ static const struct apache_folder folder = {"data", "log"};
 /* What the last read gave. */
 static struct apache_history history;
 static struct error err;
-static char warnings[8192];
+static char warnings[8192], first_read[256];
 static unsigned progress_reports;
 
 /* The files in the scratch folder, and what clients saw of them. */
@@ -112,12 +112,14 @@ static void note_progress(void *arg, const char *path, uint64_t done_bytes, uint
 {
     (void)arg;
     assert_true(access(path, R_OK) == 0 && done_bytes <= size_bytes);
-    progress_reports++;
+    if (progress_reports++ == 0) {
+        (void)snprintf(first_read, sizeof first_read, "%s", path);
+    }
 }
 
 static struct state *try_read(void)
 {
-    warnings[0] = err.text[0] = '\0';
+    warnings[0] = first_read[0] = err.text[0] = '\0';
     progress_reports = 0;
     return apache_read(&folder, &(struct apache_listener){note_progress, note_warning, NULL}, &history, &err);
 }
@@ -160,9 +162,7 @@ static void every_snapshot_and_the_logs_alone_give_what_clients_saw(void **unuse
             remove_files(&files.snapshots, kept);
             expect_what_clients_saw();
             assert_string_equal(warnings, "");
-            assert_true(progress_reports > 0);
-            expect_in_case(cases[i].release, history.snapshot_zxid,
-                           kept ? files.snapshots.all[kept - 1].zxid : -1);
+            expect_words(first_read, kept ? files.snapshots.all[kept - 1].path : files.logs.all[0].path);
             expect_in_case(cases[i].release, history.digest, cases[i].digest);
             expect_in_case(cases[i].release, history.fingerprint, history.last_zxid);
         }

@@ -83,10 +83,9 @@ static int export_in_place(const struct config *config, const struct state *stat
     char *staging = must_format("%s/unfinished-export", config->data_dir);
     char *from = must_format("%s/version-2", staging);
     char *to = must_format("%s/version-2", config->data_dir);
-    bool failed = apache_export(state, staging, needs, err) ||
-                  set_aside(config->data_dir, state_zxid(state), err) ||
-                  set_aside(config->data_log_dir, state_zxid(state), err) ||
-                  fs_rename(fs_posix(), from, to, err) || handover_note_export_in_place(config, err);
+    bool failed =
+        apache_export(state, staging, needs, err) || set_aside(config->data_dir, state_zxid(state), err) ||
+        set_aside(config->data_log_dir, state_zxid(state), err) || fs_rename(fs_posix(), from, to, err);
     (void)rmdir(from); /* Each only if it is empty. */
     (void)rmdir(staging);
     free(staging);
@@ -108,11 +107,10 @@ static int export_data(const struct config *config, struct data *data, const str
     }
     hand_over_members(state, zxid);
     const char *folder = exporting->folder ? exporting->folder : config->data_dir;
-    bool failed = fs_posix_same_folder(folder, config->data_dir)
-                      ? export_in_place(config, state, &needs, err)
-                      : apache_export(state, folder, &needs, err) ||
-                            handover_note_export_elsewhere(config, state_zxid(state), err);
-    if (failed) {
+    bool in_place = fs_posix_same_folder(folder, config->data_dir);
+    if ((in_place ? export_in_place(config, state, &needs, err)
+                  : apache_export(state, folder, &needs, err)) ||
+        handover_note_export(config, state_zxid(state), in_place, err)) {
         return err->code;
     }
     report(state, folder, &needs);

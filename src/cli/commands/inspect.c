@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 extern const struct command command_inspect;
 
@@ -22,20 +23,26 @@ static int inspect_server(const struct config *config, void *findings, struct er
     return inspect_folders(findings, config->data_dir, config->data_log_dir, err);
 }
 
-/* The store is opened by the folder above its own. The caller frees. */
+static bool holds(const char *folder, const char *name)
+{
+    char *path = must_format("%s/%s", folder, name);
+    bool found = access(path, F_OK) == 0;
+    free(path);
+    return found;
+}
+
+/* The store is opened by the folder above its own. But a dataDir may itself be called paddock. The caller
+ * frees. */
 static char *above_store(const char *folder)
 {
     char *path = realpath(folder, NULL);
-    char *inner = must_format("%s/paddock", folder);
-    struct stat status;
-    if (path && strcmp(strrchr(path, '/'), "/paddock") == 0 && stat(inner, &status) != 0) {
+    if (path && strcmp(strrchr(path, '/'), "/paddock") == 0 && !holds(path, "paddock") &&
+        !holds(path, "version-2")) {
         *strrchr(path, '/') = '\0';
-    } else {
-        free(path);
-        path = must_strdup(folder);
+        return path;
     }
-    free(inner);
-    return path;
+    free(path);
+    return must_strdup(folder);
 }
 
 static int inspect_folder(struct findings *findings, const char *folder, const char *log_folder,
@@ -43,13 +50,7 @@ static int inspect_folder(struct findings *findings, const char *folder, const c
 {
     char *data_dir = above_store(folder);
     char *log_dir = above_store(log_folder ? log_folder : folder);
-    struct stat status;
-    /* A dataDir may itself be called paddock, and hold only Apache's files so far. */
-    char *apaches = must_format("%s/version-2", folder);
-    int rc = stat(apaches, &status) == 0
-                 ? inspect_folders(findings, folder, log_folder ? log_folder : folder, err)
-                 : inspect_folders(findings, data_dir, log_dir, err);
-    free(apaches);
+    int rc = inspect_folders(findings, data_dir, log_dir, err);
     free(data_dir);
     free(log_dir);
     return rc;

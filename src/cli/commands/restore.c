@@ -24,7 +24,8 @@ static int plant(const struct config *config, struct data *data, const struct re
     }
     int64_t zxid = state_zxid(state);
     size_t sessions = state_totals(state).sessions;
-    bool failed = offline_leap(state, &header, restoring->above_zxid, err) ||
+    bool failed = handover_raise_floor(config, &header.zxid_floor, err) ||
+                  offline_leap(state, &header, restoring->above_zxid, err) ||
                   handover_note_seen(config, err) || store_erase(data->store, err) ||
                   seed_write(fs_posix(), store_seed_path(data->store), header, state, err);
     if (!failed) {
