@@ -53,8 +53,7 @@ static void lose_node(struct ticket *ticket)
     finish(ticket);
 }
 
-/* The server may keep the session for longer than we do, and its node would hold everyone up: so delete it.
- */
+/* The server may keep the session longer than we do, and its node would hold everyone up: so delete it. */
 static void lose_session(struct ticket *ticket)
 {
     give_up(ticket, PDK_LOCK_LOST, "its session was lost");
@@ -85,10 +84,15 @@ static void retry_or_finish(struct ticket *ticket, const pdk_result *result)
 
 /* Late answers keep the connection up, yet do not show that the server still hears us. So a holder also goes
  * by the clock, and has a third of the session's timeout left when it starts to doubt. */
+static pdk_deadline sure_until(const struct ticket *ticket)
+{
+    return ticket_safe_until(ticket) - pdk_session_timeout_ms(ticket->agent->client) / 3;
+}
+
 static void judge_contact(struct ticket *ticket)
 {
     struct agent *agent = ticket->agent;
-    pdk_deadline doubt_at = ticket_safe_until(ticket) - pdk_session_timeout_ms(agent->client) / 3;
+    pdk_deadline doubt_at = sure_until(ticket);
     ticket->sure = agent->connected && pdk_after_ms(0) < doubt_at;
     if (ticket->sure) {
         agent_set_timer_by(agent, doubt_at);
@@ -510,7 +514,7 @@ pdk_hold ticket_hold(const struct ticket *ticket)
 pdk_hold ticket_hold_now(const struct ticket *ticket)
 {
     pdk_hold hold = ticket_hold(ticket);
-    return hold == PDK_HOLD_SURE && pdk_after_ms(0) >= ticket_safe_until(ticket) ? PDK_HOLD_IN_DOUBT : hold;
+    return hold == PDK_HOLD_SURE && pdk_after_ms(0) >= sure_until(ticket) ? PDK_HOLD_IN_DOUBT : hold;
 }
 
 pdk_deadline ticket_safe_until(const struct ticket *ticket)

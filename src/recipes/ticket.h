@@ -78,6 +78,6 @@ static inline bool ticket_failed(const struct ticket *ticket)
 }
 
 pdk_hold ticket_hold(const struct ticket *ticket);
-/* The same, but in doubt also if the clock says that the session may have expired. */
+/* The same, but by the clock too: after a freeze, the timer that raises the doubt has yet to run. */
 pdk_hold ticket_hold_now(const struct ticket *ticket);
 pdk_deadline ticket_safe_until(const struct ticket *ticket);

@@ -157,6 +157,27 @@ def test_a_holder_that_is_cut_off_or_frozen_doubts_before_another_gets_the_lock(
     assert first_look.result(60)[0] != "sure"
 
 
+def test_a_holder_that_was_frozen_for_two_thirds_of_the_timeout_does_not_wake_up_sure(stage, unique_path):
+    """Several, since a holder's first look races with its network thread, which raises the doubt too."""
+    holders = [stage.behind_proxy(SHORT_SESSION_MS) for _ in range(8)]
+    grants = [actor.lock(MUTEX, f"{unique_path}/{name}").acquire() for name, (actor, _) in enumerate(holders)]
+    for _, proxy in holders:
+        proxy.silence()
+    safe_until_ms = max(int(grant.actor("hold", grant.handle)[1]) for grant in grants)
+    try:
+        for actor, _ in holders:
+            actor.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: time.monotonic() * 1000 > safe_until_ms - SHORT_SESSION_MS / 3 + 1)
+        first_looks = [grant.actor.start("hold", grant.handle) for grant in grants]
+    finally:
+        for actor, _ in holders:
+            actor.process.send_signal(signal.SIGCONT)
+    for hold, until_ms in (look.result(60) for look in first_looks):
+        assert hold != "sure" or int(until_ms) > safe_until_ms  # An answer may have been on its way.
+    for _, proxy in holders:
+        proxy.resume()
+
+
 def test_a_holder_whose_answers_come_late_is_told_of_doubt_though_the_connection_stays(stage, unique_path):
     actor, proxy = stage.behind_proxy(SHORT_SESSION_MS)
     grant = actor.lock(MUTEX, f"{unique_path}/lock").acquire()
