@@ -168,9 +168,10 @@ void client_session_opened(struct client *client, int64_t now_ms)
 /* The server answered something that was sent at `sent_at_ms`, so it renewed the session no earlier. */
 static void note_answer(struct client *client, int64_t sent_at_ms, int64_t now_ms)
 {
+    struct session *session = &client->session;
     client->link.answered_at_ms = now_ms;
-    if (!client->link.read_only) {
-        client->session.alive_until_ms = sent_at_ms + client->session.timeout_ms;
+    if (!client->link.read_only) { /* A ping's time is a lower bound, and may be before a request's. */
+        session->alive_until_ms = MAX(session->alive_until_ms, sent_at_ms + session->timeout_ms);
     }
 }
 
@@ -207,7 +208,10 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     link->useful = false;
     link->sent_at_ms = link->greeted_at_ms;
     link->ping_replies_due = 0;
-    note_answer(client, link->greeted_at_ms, now_ms);
+    link->answered_at_ms = now_ms;
+    if (!reply.read_only) { /* Afresh, since this server may have granted a shorter timeout. */
+        session->alive_until_ms = link->greeted_at_ms + reply.timeout_ms;
+    }
     resend_credentials(client);
     client_watch_restore_all(client);
     pdk_state state = client->state == PDK_STATE_CONNECTING ? PDK_STATE_CONNECTED : PDK_STATE_RECONNECTED;

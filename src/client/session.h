@@ -10,8 +10,7 @@ void client_session_opened(struct client *client, int64_t now_ms);
 void client_session_received(struct client *client, struct slice bytes, int64_t now_ms);
 void client_session_drop(struct client *client, const char *why, int64_t now_ms);
 
-/* Does what is due, and adds requests to the output up to about `room_bytes`. Returns when to call it next.
- */
+/* Does what is due, and fills the output with requests to about `room_bytes`. Returns when it is next due. */
 int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t now_ms);
 void client_session_shut_down(struct client *client, int64_t now_ms);
 /* Leaves a read-only server for this one. */

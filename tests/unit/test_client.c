@@ -117,6 +117,31 @@ static void pings_go_on_behind_slow_replies(void **state)
     expect_heard("Ok;");
 }
 
+/* The second ping's time is only known to be a third of the timeout after the first's. */
+static void proof_moves_back_only_with_a_shorter_timeout(void **state)
+{
+    (void)state;
+    connect_to("a");
+    submit(pdk_op_of(PDK_OP_SYNC, "/"));
+    client_rig_turn(&rig, TIMEOUT_MS / 3);
+    client_rig_turn(&rig, TIMEOUT_MS / 4);
+    answer(expect_sent(WIRE_SYNC), WIRE_OK);
+    submit(pdk_op_of(PDK_OP_SYNC, "/"));
+    client_rig_turn(&rig, TIMEOUT_MS / 4);
+    submit(pdk_op_of(PDK_OP_SYNC, "/"));
+    int64_t last_request_ms = rig.now_ms;
+    client_rig_turn(&rig, TIMEOUT_MS / 3);
+    answer(expect_sent(WIRE_PING), WIRE_OK);
+    answer(expect_sent(WIRE_SYNC), WIRE_OK);
+    answer(expect_sent(WIRE_SYNC), WIRE_OK);
+    answer(expect_sent(WIRE_PING), WIRE_OK);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), last_request_ms + TIMEOUT_MS);
+
+    client_rig_drop(&rig);
+    client_rig_greet(&rig, SESSION, TIMEOUT_MS / 9);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + TIMEOUT_MS / 9);
+}
+
 static void silence_suspends_and_then_loses_the_session(void **state)
 {
     (void)state;
@@ -380,6 +405,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(pings_at_a_third_and_dates_proof_from_the_ping, close_rig),
         cmocka_unit_test_teardown(pings_go_on_behind_slow_replies, close_rig),
+        cmocka_unit_test_teardown(proof_moves_back_only_with_a_shorter_timeout, close_rig),
         cmocka_unit_test_teardown(silence_suspends_and_then_loses_the_session, close_rig),
         cmocka_unit_test_teardown(reads_are_sent_again_in_order_and_writes_are_not, close_rig),
         cmocka_unit_test_teardown(every_server_is_tried_before_backing_off, close_rig),
