@@ -299,6 +299,17 @@ def test_watch_prints_changes(cli, unique_path):
     assert whole.status() == -signal.SIGPIPE
 
 
+def test_watch_and_discover_make_do_with_a_read_only_server(paddock, make_ensemble, tmp_path):
+    ensemble = make_ensemble(2, {"readonlymode.enabled": "true"})
+    alone, other = ensemble.servers
+    with CommandLine(paddock, alone, tmp_path) as cli:
+        assert cli.run("shell", "create", "-p", "/web/a", "host:80")[0] == 0
+        other.kill()
+        wait_until(lambda: alone.mode() == "read-only")
+        assert cli.run("discover", "--read-only", "/web") == (0, "a\thost:80\n", "")
+        assert cli.start("watch", "--read-only", "/web/a").line() == "present\t/web/a\thost:80"
+
+
 @pytest.mark.asan
 @pytest.mark.tsan
 def test_watch_runs_a_command_for_each_change(cli, unique_path):

@@ -123,7 +123,7 @@ static int follow(struct watch *watch, const char *path, int depth)
     pdk_op sync = pdk_op_of(PDK_OP_SYNC, "/");
     pdk_cache *cache = NULL;
     pdk_status status = pdk_call(client, &sync, session_deadline(&watch->session), NULL);
-    if (status == PDK_OK) {
+    if (status == PDK_OK || status == PDK_READ_ONLY) { /* A refusal carries the server's zxid too. */
         watch->start_zxid = pdk_last_zxid(client);
         status = pdk_cache_open(client, path, depth, on_change, watch, PDK_FOREVER, &cache);
     }
@@ -183,7 +183,7 @@ const struct command command_watch = {
         "then for each change (created, changed, deleted), until a signal. It catches up after a lost\n"
         "connection or session. Changes that come faster than they are taken are merged.\n"
         "\n"
-        "With a COMMAND, it runs that instead, once at a time, with PADDOCK_EVENT and PADDOCK_PATH set and\n"
+        "With a COMMAND, it runs that instead, one at a time, with PADDOCK_EVENT and PADDOCK_PATH set and\n"
         "the data on stdin. No shell comes between.\n"
         "\n"
         "  -R                        also every node below PATH\n"
