@@ -1,4 +1,4 @@
-/* The options that every client command shares, and connecting with them. */
+/* The options that every client command shares, and connecting with them. common/arguments.c reads them. */
 #pragma once
 
 #include <paddock/client.h>
@@ -7,7 +7,7 @@
 #define CONNECT_HELP                                                                                         \
     "Connection options (with one dash or two):\n"                                                           \
     "  --server HOSTS            host:port,...[/chroot]; or PADDOCK_SERVER; default localhost:2181\n"        \
-    "  --session-timeout MS      the session timeout to ask for, also as -timeout; default 30000\n"          \
+    "  --session-timeout MS      the session timeout to ask for; default 30000\n"                            \
     "  --connect-timeout MS      how long to wait for a server; default 10000\n"                             \
     "  --max-request-bytes N     the servers' jute.maxbuffer; default 1048575\n"                             \
     "  --read-only               accept a read-only server\n"                                                \
@@ -24,15 +24,6 @@ struct connect_options {
     int32_t session_timeout_ms, connect_timeout_ms, request_bytes_max;
     bool read_only, tls;
 };
-
-enum connect_parse {
-    CONNECT_OTHER, /* not a connection option; `*at` stays */
-    CONNECT_TAKEN, /* `*at` is now past the option and its value */
-    CONNECT_BAD,   /* the reason is on stderr; exit with EXIT_USAGE */
-};
-
-/* Looks at argv[*at], as "--name value" or "--name=value". "--timeout" is left to the command. */
-enum connect_parse connect_parse_option(struct connect_options *options, int argc, char **argv, int *at);
 
 /* The option, or else the environment, or else the default. */
 const char *connect_servers(const struct connect_options *options);

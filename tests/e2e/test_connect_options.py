@@ -46,6 +46,7 @@ def test_an_unreachable_server_is_named(shell):
 
 @pytest.mark.parametrize("arguments, status, message", [
     (["--server"], 2, "--server needs a value"),
+    (["--server", "", "ls", "/"], 2, "--server needs a value"),
     (["-timeout", "5s"], 2, "--session-timeout takes a whole number"),
     (["--tls=yes"], 2, "--tls takes no value"),
     (["--server", "localhost:99999"], 1, 'server "localhost:99999" is not host'),

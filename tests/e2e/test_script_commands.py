@@ -88,6 +88,7 @@ def test_wrong_command_lines_are_named(cli):
         ("lock --timeout soon /a -- true", "--timeout takes a time"),
         ("lock --timeout=-1 /a -- true", "--timeout takes a time"),
         ("lock /a --timeout", "needs a value"),
+        ("lock --connect-timeout=0 /a -- true", "--connect-timeout takes a whole number"),
         ("register /a", "an argument is missing"),
         ("register /a x --", "a command must follow --"),
         ("discover --pick=1 /a", "takes no value"),

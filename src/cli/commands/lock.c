@@ -199,7 +199,7 @@ const struct command command_lock = {
             "Waits its turn for the lock at PATH, runs COMMAND with PADDOCK_FENCING_TOKEN set, and releases\n"
             "the lock when COMMAND ends. No shell comes between. Signals are passed on to COMMAND's process\n"
             "group. If the servers are silent for half the session timeout, or the lock is lost, the group\n"
-            "gets SIGTERM, and SIGKILL a fifth of the timeout later: before anyone else can have the lock.\n"
+            "gets SIGTERM, and SIGKILL a fifth of the timeout later: before the session can expire.\n"
             "\n"
             "  --timeout T               give up after T: seconds, or with ms, s, m or h; 0 tries once\n"
             "  --shared                  run beside other --shared holders, but no exclusive one\n"

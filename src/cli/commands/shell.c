@@ -82,6 +82,7 @@ const struct command command_shell = {
             "\n"
             "  --json                    print each result, error and event as one line of JSON\n"
             "  -r                        the same as --read-only\n"
+            "  -timeout MS               the same as --session-timeout\n"
             "\n" CONNECT_HELP "\n"
             "Exit status: 0; 1 if the command, or any command of a script, failed; 127 no such command.\n"
             "\n"

@@ -23,37 +23,84 @@ const char *arguments_option_name(const char *word)
     return word + (word[1] == '-' ? 2 : 1);
 }
 
+static int refuse_unknown(const struct command *command, const char *word)
+{
+    return arguments_refuse(command, "there is no option %.*s", (int)strcspn(word, "="), word);
+}
+
+static int take_number(const struct command *command, const char *name, const char *text, int32_t *number)
+{
+    char *end;
+    long long value = strtoll(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end != '\0' || value < 1 || value > INT32_MAX) {
+        return arguments_refuse(command, "--%s takes a whole number from 1 to %d", name, INT32_MAX);
+    }
+    *number = (int32_t)value;
+    return ARGUMENTS_READY;
+}
+
+/* Takes the word at `*at`, which names `option`, and any value. */
+static int take_known(const struct command *command, const struct arguments_option *option, int argc,
+                      char **argv, int *at)
+{
+    const char *equals = strchr(argv[(*at)++], '=');
+    if (option->is_set) {
+        *option->is_set = true;
+        return equals ? arguments_refuse(command, "--%s takes no value", option->name) : ARGUMENTS_READY;
+    }
+    *option->value = equals ? equals + 1 : *at < argc ? argv[(*at)++] : "";
+    return **option->value ? ARGUMENTS_READY : arguments_refuse(command, "--%s needs a value", option->name);
+}
+
+static int take_connect_option(struct arguments *arguments, struct slice name, int argc, char **argv, int *at)
+{
+    struct connect_options *connect = &arguments->connect;
+    const char *digits = "";
+    const struct {
+        struct arguments_option option;
+        int32_t *number;
+    } known[] = {
+        {{"server", .value = &connect->server}, NULL},
+        {{"session-timeout", .value = &digits}, &connect->session_timeout_ms},
+        {{"connect-timeout", .value = &digits}, &connect->connect_timeout_ms},
+        {{"max-request-bytes", .value = &digits}, &connect->request_bytes_max},
+        {{"read-only", .is_set = &connect->read_only}, NULL},
+        {{"auth", .value = &connect->auth}, NULL},
+        {{"auth-file", .value = &connect->auth_file}, NULL},
+        {{"tls", .is_set = &connect->tls}, NULL},
+        {{"tls-ca", .value = &connect->tls_ca}, NULL},
+        {{"tls-cert", .value = &connect->tls_cert}, NULL},
+        {{"tls-key", .value = &connect->tls_key}, NULL},
+    };
+    if (argv[*at][1] != '-' && slice_is(name, "timeout")) { /* as zkCli.sh spells it */
+        name = SLICE_LITERAL("session-timeout");
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
+        if (slice_is(name, known[i].option.name)) {
+            int status = take_known(arguments->command, &known[i].option, argc, argv, at);
+            return status == ARGUMENTS_READY && known[i].number
+                       ? take_number(arguments->command, known[i].option.name, digits, known[i].number)
+                       : status;
+        }
+    }
+    return refuse_unknown(arguments->command, argv[*at]);
+}
+
 int arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at)
 {
-    const char *word = argv[*at];
-    const char *name = arguments_option_name(word);
-    const char *equals = strchrnul(name, '=');
+    const char *text = arguments_option_name(argv[*at]);
+    struct slice name = slice_of(text, strcspn(text, "="));
     for (const struct arguments_option *option = arguments->options; option && option->name; option++) {
-        if (!slice_is(slice_of(name, (size_t)(equals - name)), option->name)) {
-            continue;
+        if (slice_is(name, option->name)) {
+            return take_known(arguments->command, option, argc, argv, at);
         }
-        ++*at;
-        if (option->is_set && !*equals) {
-            *option->is_set = true;
-        } else if (option->is_set) {
-            return arguments_refuse(arguments->command, "--%s takes no value", option->name);
-        } else if (*equals || *at < argc) {
-            *option->value = *equals ? equals + 1 : argv[(*at)++];
-        } else {
-            return arguments_refuse(arguments->command, "%s needs a value", word);
-        }
-        return ARGUMENTS_READY;
     }
-    if (strcmp(name, "help") == 0 || strcmp(name, "h") == 0) {
+    if (strcmp(text, "help") == 0 || strcmp(text, "h") == 0) {
         (void)fputs(arguments->command->help, stdout);
         return EXIT_SUCCESS;
     }
-    enum connect_parse parsed =
-        arguments->offline ? CONNECT_OTHER : connect_parse_option(&arguments->connect, argc, argv, at);
-    if (parsed == CONNECT_OTHER) {
-        return arguments_refuse(arguments->command, "there is no option %.*s", (int)(equals - word), word);
-    }
-    return parsed == CONNECT_TAKEN ? ARGUMENTS_READY : EXIT_USAGE;
+    return arguments->offline ? refuse_unknown(arguments->command, argv[*at])
+                              : take_connect_option(arguments, name, argc, argv, at);
 }
 
 static int take_program(struct arguments *arguments, char **rest)

@@ -1,12 +1,13 @@
 /* The command line of a command for scripts: options and operands in any order, then "-- COMMAND...". */
 #pragma once
 
+#include "base/base.h"
 #include "cli/command.h"
 #include "cli/connect.h"
 
 enum { ARGUMENTS_OPERANDS_MAX = 2, ARGUMENTS_READY = -1 };
 
-/* Written with one dash or two. It has one of `is_set` and `value`. */
+/* Written with one dash or two. It has one of `is_set` and `value`, which follows a space or "=". */
 struct arguments_option {
     const char *name;
     bool *is_set;
@@ -37,8 +38,7 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv);
 int arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at);
 
 /* Prints the mistake and the command's usage line, and gives EXIT_USAGE. */
-int arguments_refuse(const struct command *command, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+int arguments_refuse(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* An option's name without its dashes, or NULL for an operand, such as "-" or "-1". */
 const char *arguments_option_name(const char *word);

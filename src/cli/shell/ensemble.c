@@ -1,4 +1,5 @@
 /* Reading and changing the members of the ensemble. */
+#include "cli/common/text.h"
 #include "cli/shell/data.h"
 #include "cli/shell/reply.h"
 #include "cli/shell/verbs.h"
@@ -67,8 +68,7 @@ static bool read_members(struct call *call, const char *name, struct buf *list)
     struct buf file = {0};
     bool ok = data_read_file(call, name, &file);
     buf_put_u8(&file, '\0');
-    char *rest = (char *)file.data +
-                 (slice_starts_with(buf_slice(&file), SLICE_LITERAL(SHELL_BYTE_ORDER_MARK)) ? 3 : 0);
+    char *rest = (char *)text_without_mark(buf_slice(&file)).data;
     while (ok && rest) {
         char *line = strsep(&rest, "\r\n");
         line += strspn(line, " \t");

@@ -1,5 +1,6 @@
 /* Commands from a pipe or a file. It reads the descriptor itself, so that events show while it waits for a
  * line. */
+#include "cli/common/text.h"
 #include "cli/shell/reply.h"
 
 #include <errno.h>
@@ -29,11 +30,9 @@ static void run_line(struct script *script)
         give_up(script, "there is a NUL byte; save the script as UTF-8, not UTF-16");
         return;
     }
-    struct slice mark = SLICE_LITERAL(SHELL_BYTE_ORDER_MARK);
-    size_t start =
-        slice_starts_with(line, mark) ? mark.len : 0; /* on any line: scripts get joined with cat */
     buf_put_u8(&script->line, '\0');
-    script->failed |= shell_run_line(script->shell, (const char *)script->line.data + start) != EXIT_SUCCESS;
+    line = text_without_mark(buf_slice(&script->line)); /* on any line: scripts get joined with cat */
+    script->failed |= shell_run_line(script->shell, (const char *)line.data) != EXIT_SUCCESS;
     script->line.len = 0;
 }
 

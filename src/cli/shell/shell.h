@@ -8,9 +8,6 @@
 
 enum { SHELL_LINES_KEPT = 1000, EXIT_UNKNOWN_COMMAND = 127 };
 
-/* What some editors put at the start of a UTF-8 file. */
-#define SHELL_BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum shell_mode {
     SHELL_ONE_COMMAND,
     SHELL_SCRIPT, /* lines from a pipe or a file */
