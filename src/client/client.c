@@ -181,8 +181,8 @@ pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view
     if (handle == NULL || path == NULL || view == NULL) {
         return client_fail(PDK_INVALID, "a namespace needs a client, a path and a place to be put");
     }
-    if (client_encode_check_path(path, false) != PDK_OK) {
-        return client_fail(PDK_INVALID, "namespace %.*s: %s", SHOWN_PATH_BYTES_MAX, path, pdk_error());
+    if (client_check_path("namespace", path) != PDK_OK) {
+        return PDK_INVALID;
     }
     size_t added_len = path[1] ? strlen(path) : 0;
     pdk_client *made = malloc(sizeof *made + handle->prefix.len + added_len);

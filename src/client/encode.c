@@ -53,7 +53,8 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind)
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 
-pdk_status client_encode_check_path(const char *path, bool open_ended)
+/* With `open_ended`, more is to follow the last name, which may thus be empty. */
+static pdk_status check_path(const char *path, bool open_ended)
 {
     static const char *const causes[] = {
         [WIRE_PATH_NOT_ABSOLUTE] = "the path must start with /",
@@ -82,6 +83,15 @@ pdk_status client_encode_check_path(const char *path, bool open_ended)
                : client_fail(PDK_INVALID, "%s, at byte %zu", causes[fault], offset);
 }
 
+pdk_status client_check_path(const char *what, const char *path)
+{
+    if (check_path(path, false) == PDK_OK) {
+        return PDK_OK;
+    }
+    return client_fail(PDK_INVALID, "%s %.*s: %s", what, SHOWN_PATH_BYTES_MAX, path ? path : "NULL",
+                       pdk_error());
+}
+
 pdk_status client_encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
 {
     if (acl == NULL || count == 0 || count > INT32_MAX) {
@@ -101,7 +111,7 @@ pdk_status client_encode_acl(struct buf *out, const pdk_acl *acl, size_t count)
 static pdk_status fill_path(struct encoder *encoder, const pdk_op *op, struct wire_request *request)
 {
     bool open_ended = (op->flags & PDK_SEQUENTIAL) || op->kind == PDK_OP_EPHEMERALS;
-    pdk_status status = client_encode_check_path(op->path, open_ended);
+    pdk_status status = check_path(op->path, open_ended);
     if (status != PDK_OK) {
         return status;
     }

@@ -26,5 +26,3 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind);
 pdk_status client_encode_op(struct buf *out, const struct settings *settings, struct slice prefix,
                             const pdk_op *op);
 pdk_status client_encode_acl(struct buf *out, const pdk_acl *acl, size_t count);
-/* With `open_ended`, more is to follow the last name, which may thus be empty. */
-pdk_status client_encode_check_path(const char *path, bool open_ended);

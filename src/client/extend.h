@@ -20,6 +20,9 @@ pdk_status client_fail(pdk_status status, const char *format, ...) PRINTF_LIKE(2
  * one passes if it leaves the fields that we do not know at zero. `given` may be NULL. */
 pdk_status client_check_size(const void *given, size_t known_bytes, const char *type);
 
+/* The error starts with `what` and the path, which may be NULL, and says what is wrong with it. */
+pdk_status client_check_path(const char *what, const char *path);
+
 /* As pdk_watcher_new or pdk_listener_new, and as pdk_submit, with an urgent callback. */
 pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event_cb callback, void *arg,
                                      pdk_watcher **watcher);

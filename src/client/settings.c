@@ -111,8 +111,8 @@ static pdk_status parse_connect_string(struct settings *settings, const char *te
     if (settings->chroot == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
-    if (chroot.len > 1 && client_encode_check_path(settings->chroot, false) != PDK_OK) {
-        return client_fail(PDK_INVALID, "chroot %s: %s", settings->chroot, pdk_error());
+    if (chroot.len > 1 && client_check_path("chroot", settings->chroot) != PDK_OK) {
+        return PDK_INVALID;
     }
     return parse_servers(settings, slice_of(text, list_len), random);
 }

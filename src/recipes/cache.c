@@ -58,7 +58,7 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
     if (!CLEAR(cache_out) || !client) {
         return recipe_null_argument(__func__);
     }
-    if (recipe_check_path("cache", path) != PDK_OK) {
+    if (client_check_path("cache", path) != PDK_OK) {
         return PDK_INVALID;
     }
     if (depth < PDK_DEPTH_ALL) {

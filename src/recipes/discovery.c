@@ -150,7 +150,7 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
     if (!CLEAR(discovery_out) || !client) {
         return recipe_null_argument(__func__);
     }
-    if (recipe_check_path("discover", path) != PDK_OK) {
+    if (client_check_path("discover", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_discovery *discovery = calloc(1, sizeof *discovery);

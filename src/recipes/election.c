@@ -124,7 +124,7 @@ pdk_status pdk_election_join(pdk_client *client, const char *path, const char *i
     if (!CLEAR(election_out) || !client || !id) {
         return recipe_null_argument(__func__);
     }
-    if (recipe_check_path("election", path) != PDK_OK) {
+    if (client_check_path("election", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_election *election = calloc(1, sizeof *election);

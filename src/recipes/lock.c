@@ -166,7 +166,7 @@ static const struct agent_class lock_class = {.destroy = lock_destroy};
 static pdk_status check_options(const pdk_lock_options *options)
 {
     if (client_check_size(options, sizeof *options, "pdk_lock_options") != PDK_OK ||
-        recipe_check_path("lock", options->path) != PDK_OK) {
+        client_check_path("lock", options->path) != PDK_OK) {
         return PDK_INVALID;
     }
     if (options->kind < PDK_LOCK_MUTEX || options->kind > PDK_LOCK_SEMAPHORE) {

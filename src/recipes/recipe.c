@@ -1,7 +1,5 @@
 #include "recipes/recipe.h"
 
-#include "wire/path.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -12,14 +10,6 @@ void recipe_failure_set(struct failure *failure, pdk_status status, const char *
     failure->status = status;
     (void)vsnprintf(failure->text, sizeof failure->text, format, arguments);
     va_end(arguments);
-}
-
-pdk_status recipe_check_path(const char *what, const char *path)
-{
-    if (!wire_path_valid(slice_of_text(path))) {
-        return client_fail(PDK_INVALID, "%s %s: not a valid path", what, path ? path : "NULL");
-    }
-    return PDK_OK;
 }
 
 char *recipe_join_path(const char *parent, const char *name)

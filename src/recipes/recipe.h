@@ -16,7 +16,6 @@ void recipe_failure_set(struct failure *failure, pdk_status status, const char *
     PRINTF_LIKE(3, 4);
 
 /* These set pdk_error, starting with `what`, and return the status. */
-pdk_status recipe_check_path(const char *what, const char *path);
 pdk_status recipe_no_memory(const char *what, const char *path);
 pdk_status recipe_still_underway(const char *what, const char *path);
 pdk_status recipe_null_argument(const char *function);

@@ -345,7 +345,7 @@ pdk_status pdk_register(pdk_client *client, const char *path, const void *data, 
     if (!CLEAR(registration_out) || !client || (!data && data_len > 0)) {
         return recipe_null_argument(__func__);
     }
-    if (recipe_check_path("register", path) != PDK_OK) {
+    if (client_check_path("register", path) != PDK_OK) {
         return PDK_INVALID;
     }
     pdk_registration *registration = calloc(1, sizeof *registration);
@@ -377,7 +377,7 @@ pdk_status pdk_register_address(pdk_client *client, const char *path, const char
         return recipe_null_argument(__func__);
     }
     char *text = NULL;
-    pdk_status status = recipe_check_path("register", path);
+    pdk_status status = client_check_path("register", path);
     if (status == PDK_OK) {
         status = instance_write(path, address, port, &text);
     }

@@ -271,7 +271,8 @@ def test_a_shutdown_ends_waits(stage, observer, unique_path):
 
 def test_refusals_name_the_cause(stage, observer, unique_path):
     actor = stage.actor()
-    for arguments, cause in [((MUTEX, "relative"), "relative: not a valid path"), ((9, "/a"), "no kind of lock"),
+    for arguments, cause in [((MUTEX, "relative"), "lock relative: the path must start with /"),
+                             ((MUTEX, "/a/"), "must not end with /"), ((9, "/a"), "no kind of lock"),
                              ((SEMAPHORE, "/a", 0), "leases"), ((MUTEX, "/a", 2), "leases")]:
         with fails("Invalid", cause):
             actor.lock(*arguments)

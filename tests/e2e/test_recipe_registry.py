@@ -103,7 +103,7 @@ def test_refusals_name_the_cause_and_change_nothing(stage, observer, unique_path
     assert observer.get(unique_path)[0] == b"precious"
     path = f"{unique_path}/a"
     for arguments, cause in [((path, "host", 70000), "no port"), (("/top", "host", 1), "service's name"),
-                             ((path, "\udcff", 1), "not UTF-8"), (("a/b", "host", 1), "not a valid path")]:
+                             ((path, "\udcff", 1), "not UTF-8"), (("a/b", "host", 1), "must start with /")]:
         with fails("Invalid", cause):
             actor("register_address", *arguments)
 
