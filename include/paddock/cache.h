@@ -28,7 +28,8 @@ typedef void (*pdk_cache_cb)(void *arg, const pdk_node *before, const pdk_node *
 /* A depth counts the levels below the node. */
 enum { PDK_DEPTH_NODE = 0, PDK_DEPTH_CHILDREN = 1, PDK_DEPTH_ALL = -1 };
 
-/* Blocks until the copy is complete. `callback` may be NULL. `*cache` is set before the first callback. */
+/* Blocks until the copy is complete, or gives PDK_NO_AUTH if `path` itself may not be read. `callback` may be
+ * NULL. `*cache` is set before the first callback. */
 PDK_API pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_cache_cb callback,
                                   void *arg, pdk_deadline deadline, pdk_cache **cache);
 

@@ -98,8 +98,7 @@ PDK_API pdk_status pdk_grant_multi(const pdk_grant *grant, const pdk_op *ops, si
 /* Looking at a lock or an election from outside. */
 
 typedef enum pdk_role {
-    PDK_ROLE_OTHER, /* a name that no recipe we know makes, or an ephemeral node that is not our simple lock
-                     */
+    PDK_ROLE_OTHER, /* a name that no known recipe makes, or an ephemeral node that is no simple lock */
     PDK_ROLE_MUTEX, /* also kazoo's Lock and WriteLock */
     PDK_ROLE_SIMPLE,
     PDK_ROLE_READER,

@@ -93,8 +93,7 @@ typedef struct pdk_op {
     const char *scheme;
     const char *joining, *leaving, *members; /* lists with commas */
     int64_t config_version;
-    int64_t
-        session_id; /* any kind: if not 0, fail with PDK_SESSION_LOST rather than run in another session */
+    int64_t session_id; /* any kind: if not 0, give PDK_SESSION_LOST rather than run in another session */
 } pdk_op;
 
 /* An op that matches any version, with all else empty. `path` is NULL for kinds without one. */
@@ -110,8 +109,7 @@ static inline pdk_op pdk_op_of(pdk_op_kind kind, const char *path)
     return op;
 }
 
-/* Only the library makes these, and later releases may add fields. Those that an op does not give are zero.
- */
+/* Only the library makes these, and later releases may add fields. What an op does not give is zero. */
 typedef struct pdk_result {
     pdk_status status;
     const char *error;  /* as pdk_error gives it; "" on success */

@@ -41,11 +41,10 @@ typedef enum pdk_status {
     PDK_THROTTLED = -127,
 
     /* The library's own. */
-    PDK_OUTCOME_UNKNOWN =
-        -1000,               /* a write was sent and no answer came: it may have been applied, or yet be */
-    PDK_TIMEOUT = -1001,     /* the deadline passed */
-    PDK_UNREACHABLE = -1002, /* the deadline passed while no server could be reached */
-    PDK_INVALID = -1003,     /* a bad path, option or argument */
+    PDK_OUTCOME_UNKNOWN = -1000, /* a write got no answer: it may have been applied, or yet be */
+    PDK_TIMEOUT = -1001,         /* the deadline passed */
+    PDK_UNREACHABLE = -1002,     /* the deadline passed while no server could be reached */
+    PDK_INVALID = -1003,         /* a bad path, option or argument */
     PDK_TOO_LARGE = -1004,
     PDK_BUSY = -1005, /* too much is queued already */
     PDK_NO_MEMORY = -1006,

@@ -1,5 +1,4 @@
-/* A subcommand of `paddock`. The file commands/NAME.c defines `command_NAME`, and the build lists them all.
- */
+/* A subcommand of `paddock`. commands/NAME.c defines `command_NAME`, and the build lists them all. */
 #pragma once
 
 enum { EXIT_USAGE = 2 };

@@ -6,8 +6,7 @@
 
 struct watch;
 
-/* Takes the mutex itself. The watch is pending: it hears nothing, and is the caller's to confirm or discard.
- */
+/* Takes the mutex itself. The watch is pending, so hears nothing. The caller confirms or discards it. */
 pdk_status client_watch_new(struct client *client, pdk_watcher *watcher, pdk_watch_kind kind,
                             struct slice path, size_t prefix_len, struct watch **watch);
 /* Its request is being sent. Returns whether that must ask the server for a watch. */

@@ -20,7 +20,7 @@ pdk_status guard_multi(pdk_client *client, const struct guard *guard, const pdk_
     }
     pdk_op check = pdk_op_of(PDK_OP_CHECK, guard->node_path);
     check.size = op_size;
-    memcpy(parts + op_count * op_size, &check, MIN(op_size, sizeof check));
+    memcpy(parts + op_count * op_size, &check, sizeof check);
 
     pdk_op multi = pdk_op_of(PDK_OP_MULTI, NULL);
     multi.ops = (const pdk_op *)(void *)parts;

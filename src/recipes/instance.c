@@ -52,8 +52,7 @@ bool instance_read(const char *id, struct slice data, pdk_instance **instance)
     return disabled || *instance;
 }
 
-/* Consumes `value`, which may be NULL. The text is from malloc even if the program gave Jansson an allocator.
- */
+/* Consumes `value`, which may be NULL. The text is from malloc, whatever allocator Jansson was given. */
 static pdk_status dump(const char *path, json_t *value, char **text)
 {
     size_t flags = JSON_COMPACT | JSON_ENCODE_ANY;

@@ -199,7 +199,7 @@ pdk_status pdk_lock_open(pdk_client *client, const pdk_lock_options *options, pd
     if (!lock) {
         return recipe_no_memory("lock", options->path);
     }
-    memcpy(&lock->options, options, MIN(options->size, sizeof *options));
+    lock->options = *options;
     lock->options.path = lock->path = strdup(options->path);
     lock->options.label = lock->label = options->label ? strdup(options->label) : default_label();
     lock->gate_path = recipe_join_path(options->path, SEMAPHORE_GATE);

@@ -19,8 +19,7 @@ struct data {
 struct pdk_registration {
     struct agent agent;
     char *path;
-    /* Oldest first: what was last stored, what was sent, and what is to follow. Any may be NULL, but not all.
-     */
+    /* Oldest first: what was last stored, what was sent, and what is to follow. Not all are NULL. */
     struct data *stored, *sent, *next;
     uint64_t last_serial, refused_serial;
     struct failure failure; /* of `refused_serial`, or of the node as a whole */

@@ -13,14 +13,15 @@ static int take_options(struct shell *shell, int argc, char **argv, int *at)
 {
     bool always = false;
     const char *java_settings = NULL;
+    struct arguments arguments = {.command = &command_shell};
     const struct arguments_option options[] = {
         {"json", &shell->json, NULL},
-        {"r", &shell->connect.read_only, NULL},
+        {"r", &arguments.connect.read_only, NULL},
         {"waitforconnection", &always, NULL},
         {"client-configuration", NULL, &java_settings},
         {0},
     };
-    struct arguments arguments = {.command = &command_shell, .options = options};
+    arguments.options = options;
     int status = ARGUMENTS_READY;
     while (status == ARGUMENTS_READY && *at < argc && arguments_option_name(argv[*at])) {
         if (strcmp(argv[*at], "--") == 0) {
@@ -29,7 +30,6 @@ static int take_options(struct shell *shell, int argc, char **argv, int *at)
         }
         status = arguments_take_option(&arguments, argc, argv, at);
     }
-    arguments.connect.read_only |= shell->connect.read_only;
     shell->connect = arguments.connect;
     if (java_settings) {
         return arguments_refuse(&command_shell,

@@ -175,8 +175,7 @@ static void release(struct child *child)
 int child_start(struct child *child, const struct child_options *options)
 {
     *child = (struct child){.lifeline_fd = -1, .terminal_fd = open("/dev/tty", O_RDWR | O_CLOEXEC)};
-    /* Orphans of the group become ours to collect. In a container nobody else may, and it would never empty.
-     */
+    /* Orphans of the group become ours to collect. In a container nobody else may, so it never empties. */
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     take_signals(child);
     child->timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC); /* It counts a suspended machine's time. */
@@ -223,8 +222,7 @@ static void follow_stop(struct child *child, int number)
     (void)pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
     (void)pthread_sigmask(SIG_BLOCK, &stop, NULL);
     if (!wants_terminal) {
-        /* Where no shell could continue us, the kernel did not stop us, and no SIGCONT will come to pass on.
-         */
+        /* With no shell to continue us, the kernel did not stop us, and no SIGCONT comes to pass on. */
         (void)kill(-child->pid, SIGCONT);
     }
 }

@@ -58,8 +58,7 @@ void history_file_add(struct history_file *file, const char *line)
     if (!file->path || could_hold_secret(line)) {
         return;
     }
-    /* The file is read anew, since other shells add to it too. libedit makes it readable by its owner alone.
-     */
+    /* Read anew, since other shells add to it too. libedit makes it readable by its owner alone. */
     History *saved = load(file->path);
     (void)history(saved, &event, H_ENTER, line);
     if (history(saved, &event, H_SAVE, file->path) < 0) {

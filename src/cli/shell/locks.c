@@ -4,24 +4,16 @@
 #include "cli/shell/reply.h"
 #include "cli/shell/verbs.h"
 #include "cli/shell/walk.h"
+#include "recipes/name.h"
 
 #include <inttypes.h>
 #include <paddock/lock.h>
 #include <stdlib.h>
 
-enum { SEQUENCE_DIGITS = 10 };
-
-static bool is_numbered(const char *name)
-{
-    size_t length = strlen(name);
-    return length >= SEQUENCE_DIGITS &&
-           strspn(name + length - SEQUENCE_DIGITS, "0123456789") == SEQUENCE_DIGITS;
-}
-
 static bool could_be_lock(const struct walk_node *node)
 {
     for (size_t i = 0; i < node->child_count; i++) {
-        if (is_numbered(node->children[i]) || strcmp(node->children[i], "leases") == 0) {
+        if (name_sequence(node->children[i]) || strcmp(node->children[i], SEMAPHORE_LEASES) == 0) {
             return true;
         }
     }
@@ -79,9 +71,9 @@ static void reply_lock(struct call *call, const char *path, const pdk_contenders
 static bool belongs_to_parent(const struct walk_node *node)
 {
     const char *name = strrchr(node->path, '/') + 1;
+    bool is_folder = strcmp(name, SEMAPHORE_LEASES) == 0 || strcmp(name, SEMAPHORE_GATE) == 0;
     return node->parent && node->parent->mark &&
-           (node->stat.ephemeral_owner != 0 ? is_numbered(name)
-                                            : strcmp(name, "leases") == 0 || strcmp(name, "locks") == 0);
+           (node->stat.ephemeral_owner != 0 ? name_sequence(name) != NULL : is_folder);
 }
 
 static enum walk_next inspect(struct walk *walk, struct walk_node *node)

@@ -180,8 +180,7 @@ bool reply_usage(struct call *call)
     return reply_refuse(call, "%s", call->verb->usage);
 }
 
-/* zkCli.sh's words, which scripts look for. Where it says only ConnectionLoss, the library names the cause.
- */
+/* zkCli.sh's words, which scripts look for. For its ConnectionLoss, the library names the cause. */
 static char *describe(pdk_status status, const char *path, const char *error)
 {
     static const struct {

@@ -7,8 +7,7 @@
 
 void reply_text(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
 void reply_bytes(struct call *call, struct slice bytes);
-/* Each takes `value` over. reply_item adds it to the array at `key`; NULL only makes sure that there is one.
- */
+/* Each takes `value` over. reply_item adds it to the array at `key`; NULL only makes that array. */
 void reply_field(struct call *call, const char *key, json_t *value);
 void reply_item(struct call *call, const char *key, json_t *value);
 
