@@ -64,12 +64,11 @@ static pdk_status wait_for(pdk_client *client, const pdk_op *op, pdk_deadline de
 pdk_status pdk_call(pdk_client *client, const pdk_op *op, pdk_deadline deadline, pdk_result **result)
 {
     pdk_result *made = NULL;
-    int cancel_state; /* A cancelled thread would leave the network thread pointing into its stack. */
-    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = client_put_off_cancel();
     pdk_status status = client && client_is_on(client, CLIENT_NETWORK_THREAD)
                             ? client_fail(PDK_INVALID, "the network thread cannot wait for itself")
                             : wait_for(client, op, deadline, &made);
-    (void)pthread_setcancelstate(cancel_state, NULL);
+    client_allow_cancel(cancel_state);
     if (result == NULL || (status != PDK_OK && made && made->part_count == 0)) {
         pdk_result_free(made);
         made = NULL;

@@ -159,9 +159,11 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
     struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
     pdk_status status = PDK_OK;
     client_lock(client);
+    int cancel_state = client_put_off_cancel();
     for (int rc = 0; rc == 0 && client->link.phase != LINK_UP && !client->close_by_ms;) {
         rc = pthread_cond_clockwait(&client->changed, &client->mutex, CLOCK_MONOTONIC, &until);
     }
+    client_allow_cancel(cancel_state);
     if (client->close_by_ms) {
         status = client_fail(PDK_CLOSED, "the client is closed");
     } else if (client->link.phase != LINK_UP) {
@@ -235,9 +237,11 @@ void pdk_close(pdk_client *handle)
     }
     client_unlock(client);
     if (waits) {
+        int cancel_state = client_put_off_cancel();
         (void)pthread_join(client->lanes[CLIENT_NETWORK_THREAD].thread, NULL);
         (void)pthread_join(client->lanes[CLIENT_CALLBACK_THREAD].thread, NULL);
         client_free(client);
+        client_allow_cancel(cancel_state);
     }
 }
 

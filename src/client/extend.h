@@ -9,6 +9,7 @@
 #include "base/list.h"
 
 #include <paddock/client.h>
+#include <pthread.h>
 
 /* For `paddock backup` alone: version, data -> data. */
 #define CLIENT_OP_BACKUP ((pdk_op_kind)0x50444b01)
@@ -28,6 +29,20 @@ pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event
                                      pdk_watcher **watcher);
 pdk_status client_urgent_submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline,
                                 pdk_result_cb callback, void *arg);
+
+/* Put these around whatever may be a cancellation point. A thread that ended there would take a mutex with
+ * it, or leave the network thread pointing into its stack. */
+static inline int client_put_off_cancel(void)
+{
+    int before;
+    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+    return before;
+}
+
+static inline void client_allow_cancel(int before)
+{
+    (void)pthread_setcancelstate(before, NULL);
+}
 
 enum client_thread { CLIENT_NETWORK_THREAD, CLIENT_CALLBACK_THREAD };
 

@@ -264,5 +264,7 @@ void client_network_free(struct network *network)
 
 void client_network_wake(struct network *network)
 {
+    int cancel_state = client_put_off_cancel(); /* It writes. */
     (void)uv_async_send(&network->wake);
+    client_allow_cancel(cancel_state);
 }

@@ -174,7 +174,9 @@ static void retire(struct client *client, pdk_watcher *watcher)
     client_alarm_cancel(&client->alarms, &watcher->alarm);
     client_watch_forget(client, watcher);
     while (watcher->running && !client_lane_is_current(client, watcher->thread)) {
+        int cancel_state = client_put_off_cancel();
         (void)pthread_cond_wait(&client->changed, &client->mutex);
+        client_allow_cancel(cancel_state);
     }
     client_watcher_unref(watcher);
 }

@@ -140,13 +140,12 @@ bool agent_wait(struct agent *agent, pdk_deadline deadline)
     if (pdk_after_ms(0) >= deadline) {
         return false;
     }
-    int cancel_state; /* A cancelled thread would take the mutex with it. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = client_put_off_cancel();
     struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
     agent->users++;
     pthread_cond_clockwait(&agent->changed, &agent->root->mutex, CLOCK_MONOTONIC, &until);
     agent->users--;
-    pthread_setcancelstate(cancel_state, NULL);
+    client_allow_cancel(cancel_state);
     return true;
 }
 

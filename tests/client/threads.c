@@ -154,6 +154,32 @@ static void shutdown_frees_blocked_calls(pdk_client *client)
     diary_free(states);
 }
 
+static void *call_while_cancelled(void *arg)
+{
+    struct crowd *crowd = arg;
+    pdk_op read = pdk_op_of(PDK_OP_EXISTS, "/");
+    CHECK(pthread_cancel(pthread_self()) == 0);
+    GIVES(PDK_UNREACHABLE, pdk_wait_connected(crowd->client, pdk_after_ms(50)));
+    GIVES(PDK_UNREACHABLE, pdk_call(crowd->client, &read, pdk_after_ms(50), NULL));
+    GIVES(PDK_UNREACHABLE, pdk_wait_connected(crowd->client, pdk_after_ms(50)));
+    OK(pdk_submit(crowd->client, &read, SOON, NULL, NULL));
+    pdk_close(crowd->client);
+    crowd->applied++;
+    return NULL;
+}
+
+/* It would take the client's mutex with it. */
+static void cancelled_thread_finishes_its_calls(pdk_client *unused)
+{
+    (void)unused;
+    pdk_options options = proxied_options();
+    struct crowd crowd = {0};
+    ask("proxy.refuse()");
+    OK(pdk_open(&options, &crowd.client));
+    run_threads(1, call_while_cancelled, &crowd, do_nothing);
+    CHECK(crowd.applied == 1);
+}
+
 struct callback_state {
     pdk_client *client;
     pdk_watcher *watcher;
@@ -236,6 +262,7 @@ const struct scenario thread_scenarios[] = {
     {"threads_share_a_client", threads_share_a_client},
     {"one_event_wakes_every_waiter", one_event_wakes_every_waiter},
     {"shutdown_frees_blocked_calls", shutdown_frees_blocked_calls},
+    {"cancelled_thread_finishes_its_calls", cancelled_thread_finishes_its_calls},
     {"watchers_block_and_are_freed", watchers_block_and_are_freed},
     {"callback_closes_its_client", callback_closes_its_client},
     {0},

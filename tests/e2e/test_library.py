@@ -24,6 +24,7 @@ THREADED = [
     "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines",
     "closing_ends_the_session", "pipelining_keeps_order", "threads_share_a_client", "one_event_wakes_every_waiter",
     "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
+    "cancelled_thread_finishes_its_calls",
 ]
 
 
