@@ -28,6 +28,11 @@ static int refuse_unknown(const struct command *command, const char *word)
     return arguments_refuse(command, "there is no option %.*s", (int)strcspn(word, "="), word);
 }
 
+static int refuse_empty(const struct command *command, const struct arguments_option *option)
+{
+    return arguments_refuse(command, "--%s needs a value", option->name);
+}
+
 static int take_number(const struct command *command, const char *name, const char *text, int32_t *number)
 {
     char *end;
@@ -48,8 +53,11 @@ static int take_known(const struct command *command, const struct arguments_opti
         *option->is_set = true;
         return equals ? arguments_refuse(command, "--%s takes no value", option->name) : ARGUMENTS_READY;
     }
-    *option->value = equals ? equals + 1 : *at < argc ? argv[(*at)++] : "";
-    return **option->value ? ARGUMENTS_READY : arguments_refuse(command, "--%s needs a value", option->name);
+    if (!equals && *at == argc) {
+        return refuse_empty(command, option);
+    }
+    *option->value = equals ? equals + 1 : argv[(*at)++];
+    return ARGUMENTS_READY;
 }
 
 static int take_connect_option(struct arguments *arguments, struct slice name, int argc, char **argv, int *at)
@@ -76,12 +84,19 @@ static int take_connect_option(struct arguments *arguments, struct slice name, i
         name = SLICE_LITERAL("session-timeout");
     }
     for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
-        if (slice_is(name, known[i].option.name)) {
-            int status = take_known(arguments->command, &known[i].option, argc, argv, at);
-            return status == ARGUMENTS_READY && known[i].number
-                       ? take_number(arguments->command, known[i].option.name, digits, known[i].number)
-                       : status;
+        const struct arguments_option *option = &known[i].option;
+        if (!slice_is(name, option->name)) {
+            continue;
         }
+        int status = take_known(arguments->command, option, argc, argv, at);
+        if (status != ARGUMENTS_READY || option->is_set) {
+            return status;
+        }
+        if (**option->value == '\0') {
+            return refuse_empty(arguments->command, option);
+        }
+        return known[i].number ? take_number(arguments->command, option->name, digits, known[i].number)
+                               : status;
     }
     return refuse_unknown(arguments->command, argv[*at]);
 }
