@@ -187,6 +187,7 @@ static bool route(struct cluster *cluster, struct peer *peer, const struct messa
         feed_hear_commit(cluster, message);
         return true;
     case MESSAGE_FORWARD:
+        feed_hear_forward(cluster, peer);
         proposals_accept(cluster, &peer->queued, (enum entry_kind)(uint8_t)message->number, message->body);
         return true;
     case MESSAGE_CHUNK:
@@ -300,12 +301,19 @@ uint64_t cluster_flush(struct cluster *cluster)
     forward_run(cluster);
     proposals_run(cluster);
     barrier_run(cluster);
-    feed_run(cluster);
+    uint64_t feed_due_ms = feed_run(cluster);
     election_run(cluster);
     bool busy = snapshot_run(cluster) || apply_has_work(cluster);
     uint64_t disk_due_ms = disk_run(cluster);
-    uint64_t due_ms = MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), disk_due_ms);
+    uint64_t due_ms = MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), MIN(feed_due_ms, disk_due_ms));
     return busy || due_ms <= cluster->now_ms ? 0 : due_ms - cluster->now_ms;
+}
+
+bool cluster_awaits_commit(const struct cluster *cluster)
+{
+    bool awaited = is_leader(cluster) ? cluster->committed < cluster->journal.last
+                                      : cluster->log_jobs > 0 && list_empty(&cluster->unhurried);
+    return awaited || !list_empty(&cluster->forwarder.batches);
 }
 
 void cluster_stop(struct cluster *cluster)

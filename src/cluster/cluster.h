@@ -99,6 +99,8 @@ struct state *cluster_state(const struct cluster *cluster);
  * proposed since. The second returns the milliseconds until the next turn is due at the latest. */
 void cluster_advance(struct cluster *cluster);
 uint64_t cluster_flush(struct cluster *cluster);
+/* Whether a write is waiting for this server's next turn after a sync or a peer's answer. */
+bool cluster_awaits_commit(const struct cluster *cluster);
 
 /* Whether the state is a founded ensemble's, however stale. */
 bool cluster_has_history(const struct cluster *cluster);

@@ -5,8 +5,6 @@
 
 #define WINDOW_BYTES (512 * KIB)
 
-enum { UNHURRIED_WAIT_MS = 4 };
-
 static void submit_unhurried(struct cluster *cluster)
 {
     for (struct list_link *link; (link = list_pop(&cluster->unhurried));) {

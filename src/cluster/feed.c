@@ -68,9 +68,8 @@ void feed_hear_commit(struct cluster *cluster, const struct message *notice)
     }
 }
 
-/* A commit needs only the quickest followers. The others get each entry as soon, and apply it as soon, but
- * may gather several into one sync, which spares their processors and any disk that they share. One that
- * overtakes a quicker one even so takes its place. */
+/* A commit needs only the quickest followers. The others may gather several entries into one sync, which spares
+ * their processors and any disk that they share. One that overtakes a quicker one even so takes its place. */
 static bool commits_can_do_without(const struct cluster *cluster, const struct feed *feed)
 {
     const struct roster *roster = current_roster(cluster);
@@ -84,12 +83,26 @@ static bool commits_can_do_without(const struct cluster *cluster, const struct f
     return quicker >= roster_majority(roster) && feed->stored > 0 && cluster->election.successor == NO_SERVER;
 }
 
+/* Its status is up to a heartbeat old, but a client's first step is a write. */
+void feed_hear_forward(const struct cluster *cluster, struct peer *peer)
+{
+    peer->feed.prompt_until_ms = cluster->now_ms + cluster->options.election_timeout_ms;
+}
+
+/* Nobody can see how soon such a follower applies an entry, so it need not be woken for each. */
+static bool has_no_clients(const struct cluster *cluster, const struct peer *peer)
+{
+    return peer->heard && peer->status.clients == 0 && cluster->now_ms >= peer->feed.prompt_until_ms;
+}
+
 static void send_append(struct cluster *cluster, struct peer *peer, uint64_t before, struct slice entries)
 {
+    /* For one without clients the entries have gathered here already. */
+    bool unhurried = commits_can_do_without(cluster, &peer->feed) && !has_no_clients(cluster, peer);
     peer->feed.heartbeat_due = false;
+    peer->feed.sent_ms = cluster->now_ms;
     peer_send(cluster, peer->id,
-              (struct message){MESSAGE_APPEND,
-                               commits_can_do_without(cluster, &peer->feed) ? FLAG_UNHURRIED : 0,
+              (struct message){MESSAGE_APPEND, unhurried ? FLAG_UNHURRIED : 0,
                                .term = cluster->meta.term, .index = before,
                                .index_term = journal_term(&cluster->journal, before),
                                .serial = peer->feed.serial, .number = cluster->committed, .body = entries});
@@ -135,7 +148,14 @@ static bool log_reaches(const struct journal *journal, uint64_t next)
     return next >= journal->first && (next == 1 || journal_term(journal, next - 1) != 0);
 }
 
-static void feed_peer(struct cluster *cluster, struct peer *peer)
+static bool can_wait(const struct cluster *cluster, const struct peer *peer)
+{
+    return has_no_clients(cluster, peer) && !peer->feed.heartbeat_due && cluster->stop_by_ms == 0 &&
+           cluster->now_ms < peer->feed.sent_ms + UNHURRIED_WAIT_MS;
+}
+
+/* Returns whether it held something back. */
+static bool feed_peer(struct cluster *cluster, struct peer *peer)
 {
     struct feed *feed = &peer->feed;
     if (!log_reaches(&cluster->journal, feed->next)) {
@@ -143,7 +163,10 @@ static void feed_peer(struct cluster *cluster, struct peer *peer)
             send_append(cluster, peer, 0, SLICE_NULL); /* This matches any log. */
         }
         transfer_run(cluster, peer);
-        return;
+        return false;
+    }
+    if (feed->next <= cluster->journal.last && can_wait(cluster, peer) && commits_can_do_without(cluster, feed)) {
+        return true;
     }
     while (window_has_room(feed) && send_entries(cluster, peer)) {
     }
@@ -151,20 +174,22 @@ static void feed_peer(struct cluster *cluster, struct peer *peer)
         send_append(cluster, peer, feed->next - 1, SLICE_NULL);
     }
     uint64_t committed = MIN(cluster->committed, feed->next - 1);
-    if (committed > feed->commit_sent) {
+    if (committed > feed->commit_sent && !can_wait(cluster, peer)) {
         feed->commit_sent = committed;
         peer_send(cluster, peer->id,
                   (struct message){MESSAGE_COMMIT, .term = cluster->meta.term, .index = committed,
                                    .index_term = journal_term(&cluster->journal, committed)});
     }
+    return committed > feed->commit_sent;
 }
 
-void feed_run(struct cluster *cluster)
+uint64_t feed_run(struct cluster *cluster)
 {
     /* A sole voter leads before its term is durable. */
     if (!is_leader(cluster) || cluster->meta_writes > 0) {
-        return;
+        return NEVER;
     }
+    uint64_t due_ms = NEVER;
     const struct pending_reconfig *change = cluster->machine->reconfig;
     for (size_t i = 0; i < cluster->peer_count; i++) {
         struct peer *peer = &cluster->peers[i];
@@ -174,8 +199,9 @@ void feed_run(struct cluster *cluster)
         }
         if (cluster->now_ms >= peer->feed.until_ms || !peer->linked[CHANNEL_DATA]) {
             feed_restart(cluster, peer);
-        } else {
-            feed_peer(cluster, peer);
+        } else if (feed_peer(cluster, peer)) {
+            due_ms = MIN(due_ms, peer->feed.sent_ms + UNHURRIED_WAIT_MS);
         }
     }
+    return due_ms;
 }

@@ -10,6 +10,9 @@
 
 enum { PEERS_MAX = 2 * ROSTER_MAX, DIGESTS_KEPT = 1024 };
 
+/* How long work that nobody waits for may gather. */
+enum { UNHURRIED_WAIT_MS = 4 };
+
 /* Entries that one reader has fetched from disk, having fallen behind the journal's cache. */
 struct log_window {
     struct store_job *fetched;
@@ -31,6 +34,7 @@ struct feed {
     uint64_t mark;          /* the window moves on once the peer has stored this much */
     size_t bytes_since_mark;
     uint64_t commit_sent;
+    uint64_t sent_ms, prompt_until_ms; /* these pace a peer that has no clients */
     uint64_t until_ms; /* a removed server is fed a little longer, so that it learns of its removal */
     uint64_t pause_until_ms;
     bool heartbeat_due;
@@ -279,7 +283,9 @@ void feed_restart(struct cluster *cluster, struct peer *peer);
 void feed_heartbeat(struct cluster *cluster);
 void feed_hear_result(struct cluster *cluster, struct peer *peer, const struct message *result);
 void feed_hear_commit(struct cluster *cluster, const struct message *notice);
-void feed_run(struct cluster *cluster);
+void feed_hear_forward(const struct cluster *cluster, struct peer *peer);
+/* Returns when it is next due. */
+uint64_t feed_run(struct cluster *cluster);
 
 /* forward.c */
 void forward_start_over(struct cluster *cluster);

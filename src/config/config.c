@@ -14,6 +14,7 @@ static const struct config defaults = {
     .init_limit_ticks = 10,
     .sync_limit_ticks = 5,
     .election_timeout_ms = 750,
+    .commit_poll_us = 1000,
     .request_bytes_max = WIRE_FRAME_BYTES_DEFAULT_MAX,
     .standalone_enabled = true,
     .container = {.check_interval_ms = 60000, .per_minute_max = 10000},

@@ -61,6 +61,7 @@ static const struct setting settings[] = {
     {"initLimit",               AT(init_limit_ticks),            NUMBER, FROM(1)},
     {"syncLimit",               AT(sync_limit_ticks),            NUMBER, FROM(1)},
     {"electionTimeoutMs",       AT(election_timeout_ms),         NUMBER, RANGE(300, HOUR_MS)},
+    {"commitPollUs",            AT(commit_poll_us),              NUMBER, RANGE(0, 100000)},
     {"minSessionTimeout",       AT(session_timeout_ms_min),      NUMBER_OR_UNSET, FROM(1)},
     {"maxSessionTimeout",       AT(session_timeout_ms_max),      NUMBER_OR_UNSET, FROM(1)},
     {"maxCnxns",                AT(connections_max),             NUMBER_OR_UNSET, FROM(0)},

@@ -44,10 +44,10 @@ static void free_jobs(struct list *jobs)
     }
 }
 
-static struct timespec in_ms(long ms)
+static struct timespec in_ms(clockid_t clock, long ms)
 {
     struct timespec at;
-    (void)clock_gettime(CLOCK_REALTIME, &at);
+    (void)clock_gettime(clock, &at);
     long nanoseconds = at.tv_nsec + ms % 1000 * 1000000;
     return (struct timespec){at.tv_sec + ms / 1000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
@@ -57,8 +57,8 @@ static bool await_work(struct lane *lane, enum store_progress progress, struct l
 {
     (void)pthread_mutex_lock(&lane->mutex);
     if (progress == STORE_FULL && !lane->stopping) {
-        struct timespec until = in_ms(FULL_DISK_PAUSE_MS);
-        (void)pthread_cond_timedwait(&lane->wake, &lane->mutex, &until);
+        struct timespec until = in_ms(CLOCK_MONOTONIC, FULL_DISK_PAUSE_MS);
+        (void)pthread_cond_clockwait(&lane->wake, &lane->mutex, CLOCK_MONOTONIC, &until);
     }
     while (progress == STORE_IDLE && list_empty(&lane->inbox) && !lane->stopping) {
         (void)pthread_cond_wait(&lane->wake, &lane->mutex);
@@ -182,7 +182,7 @@ static void on_closed(uv_handle_t *handle)
 
 bool lanes_stop(struct lanes *lanes)
 {
-    struct timespec until = in_ms(STOP_WAIT_MS);
+    struct timespec until = in_ms(CLOCK_REALTIME, STOP_WAIT_MS);
     for (struct lane *lane = lanes->all; lane < lanes->all + STORE_LANES; lane++) {
         (void)pthread_mutex_lock(&lane->mutex);
         lane->stopping = true;

@@ -10,10 +10,12 @@
 #include "server/data.h"
 #include "server/lanes.h"
 #include "server/mesh.h"
+#include "server/pace.h"
 #include "server/process.h"
 #include "server/settings.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -31,6 +33,7 @@ struct server {
     uv_loop_t loop;
     uv_prepare_t turn;
     uv_timer_t alarm;
+    struct pace pace;
     uv_signal_t signals[ARRAY_COUNT(handled_signals)];
 
     struct net *net;
@@ -82,6 +85,19 @@ static void on_alarm(uv_timer_t *alarm)
     (void)alarm;
 }
 
+/* Returns whether to poll. */
+static bool keep_pace(struct server *server)
+{
+    struct pace *pace = &server->pace;
+    uint64_t now_us = process_monotonic_us(NULL);
+    pace_note_turn(pace, now_us, cluster_awaits_commit(server->cluster), cluster_metrics(server->cluster)->commits);
+    if (pace_may_yield(pace, now_us)) {
+        (void)sched_yield();
+        pace_note_yield(pace, now_us, process_monotonic_us(NULL));
+    }
+    return pace_polls(pace, now_us);
+}
+
 static void take_turn(uv_prepare_t *turn)
 {
     struct server *server = turn->data;
@@ -94,7 +110,8 @@ static void take_turn(uv_prepare_t *turn)
     if (server->mesh) {
         mesh_flush(server->mesh);
     }
-    (void)uv_timer_start(&server->alarm, on_alarm, service_flush(server->service), 0);
+    uint64_t due_ms = service_flush(server->service);
+    (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
     if (cluster_stopped(server->cluster)) {
         uv_stop(&server->loop);
     }
@@ -249,7 +266,7 @@ static int load(struct server *server, struct error *err)
 
 int server_run(const struct config *config)
 {
-    struct server server = {.config = config, .audit = audit_new(config->auth.audit)};
+    struct server server = {.config = config, .audit = audit_new(config->auth.audit), .pace = {.poll_us_max = config->commit_poll_us}};
     struct error err;
     process_prepare();
     server.status = load(&server, &err);

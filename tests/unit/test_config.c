@@ -116,7 +116,7 @@ static void every_way_of_writing_gives_the_same_settings(void **state)
 /* clang-format off */
 static const struct example settings_in_force[] = {
     {{.zoo_cfg = ALONE}, "\ndataLogDir=/d\nclientPort=2181\nclientPortAddress=0.0.0.0\ntickTime=3000\n"},
-    {{.zoo_cfg = ALONE}, "\nelectionTimeoutMs=750\nminSessionTimeout=6000\nmaxSessionTimeout=60000\n"},
+    {{.zoo_cfg = ALONE}, "\nelectionTimeoutMs=750\ncommitPollUs=1000\nminSessionTimeout=6000\nmaxSessionTimeout=60000\n"},
     {{.zoo_cfg = ALONE}, "\nmaxCnxns=0\nmaxClientCnxns=0\njute.maxbuffer=1048575\n"},
     {{.zoo_cfg = ALONE}, "\nadmin.enableServer=true\nadmin.serverAddress=127.0.0.1\nadmin.serverPort=8080\n"},
     {{.zoo_cfg = NULL}, "\ndataDir=./data\ndataLogDir=./data\nclientPort=2181\nclientPortAddress=127.0.0.1\n"},

@@ -1,0 +1,46 @@
+/* A write is a chain of about eight hand-offs between threads, and on a quick disk, waking a core that has
+ * halted costs more than the step itself. So while a commit is near, the loop polls. Where commits take longer
+ * there is little to gain, and it sleeps.
+ *
+ * The loop yields after each turn, so polling takes only time that nobody wants. That also keeps a loop which
+ * always has input from holding its core until the kernel's next tick, with a neighbour's clients waiting. */
+#include "server/pace.h"
+
+/* A yield this long went to a program that keeps the core, which a sleeper would have been woken ahead of.
+ * Resting for a multiple of the loss bounds its share of our time. */
+enum { LONG_YIELD_US = 2000, REST_FACTOR = 10, REST_US_MAX = 100000 };
+
+enum { WAITS_AVERAGED = 16 };
+
+void pace_note_turn(struct pace *pace, uint64_t now_us, bool awaits_commit, uint64_t commits)
+{
+    if (pace->waiting && (!awaits_commit || commits != pace->commits)) {
+        /* Capped, so that one stall of the disk does not end polling. */
+        uint64_t wait_us = MIN(now_us - pace->waiting_since_us, 2 * (uint64_t)pace->poll_us_max);
+        pace->typical_wait_us = (pace->typical_wait_us * (WAITS_AVERAGED - 1) + wait_us) / WAITS_AVERAGED;
+        pace->waiting = false;
+    }
+    if (awaits_commit && !pace->waiting) {
+        pace->waiting = true;
+        pace->waiting_since_us = now_us;
+        pace->commits = commits;
+    }
+}
+
+bool pace_may_yield(const struct pace *pace, uint64_t now_us)
+{
+    return now_us >= pace->rest_until_us;
+}
+
+void pace_note_yield(struct pace *pace, uint64_t began_us, uint64_t ended_us)
+{
+    if (ended_us - began_us >= LONG_YIELD_US) {
+        pace->rest_until_us = ended_us + MIN(REST_FACTOR * (ended_us - began_us), REST_US_MAX);
+    }
+}
+
+bool pace_polls(const struct pace *pace, uint64_t now_us)
+{
+    return pace->waiting && pace_may_yield(pace, now_us) && pace->typical_wait_us < pace->poll_us_max &&
+           now_us - pace->waiting_since_us < pace->poll_us_max;
+}
