@@ -305,7 +305,8 @@ uint64_t cluster_flush(struct cluster *cluster)
     election_run(cluster);
     bool busy = snapshot_run(cluster) || apply_has_work(cluster);
     uint64_t disk_due_ms = disk_run(cluster);
-    uint64_t due_ms = MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), MIN(feed_due_ms, disk_due_ms));
+    uint64_t due_ms =
+        MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), MIN(feed_due_ms, disk_due_ms));
     return busy || due_ms <= cluster->now_ms ? 0 : due_ms - cluster->now_ms;
 }
 

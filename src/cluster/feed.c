@@ -68,8 +68,9 @@ void feed_hear_commit(struct cluster *cluster, const struct message *notice)
     }
 }
 
-/* A commit needs only the quickest followers. The others may gather several entries into one sync, which spares
- * their processors and any disk that they share. One that overtakes a quicker one even so takes its place. */
+/* A commit needs only the quickest followers. The others may gather several entries into one sync, which
+ * spares their processors and any disk that they share. One that overtakes a quicker one even so takes its
+ * place. */
 static bool commits_can_do_without(const struct cluster *cluster, const struct feed *feed)
 {
     const struct roster *roster = current_roster(cluster);
@@ -102,9 +103,8 @@ static void send_append(struct cluster *cluster, struct peer *peer, uint64_t bef
     peer->feed.heartbeat_due = false;
     peer->feed.sent_ms = cluster->now_ms;
     peer_send(cluster, peer->id,
-              (struct message){MESSAGE_APPEND, unhurried ? FLAG_UNHURRIED : 0,
-                               .term = cluster->meta.term, .index = before,
-                               .index_term = journal_term(&cluster->journal, before),
+              (struct message){MESSAGE_APPEND, unhurried ? FLAG_UNHURRIED : 0, .term = cluster->meta.term,
+                               .index = before, .index_term = journal_term(&cluster->journal, before),
                                .serial = peer->feed.serial, .number = cluster->committed, .body = entries});
 }
 
@@ -165,7 +165,8 @@ static bool feed_peer(struct cluster *cluster, struct peer *peer)
         transfer_run(cluster, peer);
         return false;
     }
-    if (feed->next <= cluster->journal.last && can_wait(cluster, peer) && commits_can_do_without(cluster, feed)) {
+    if (feed->next <= cluster->journal.last && can_wait(cluster, peer) &&
+        commits_can_do_without(cluster, feed)) {
         return true;
     }
     while (window_has_room(feed) && send_entries(cluster, peer)) {

@@ -1,6 +1,6 @@
 /* A write is a chain of about eight hand-offs between threads, and on a quick disk, waking a core that has
- * halted costs more than the step itself. So while a commit is near, the loop polls. Where commits take longer
- * there is little to gain, and it sleeps.
+ * halted costs more than the step itself. So while a commit is near, the loop polls. Where commits take
+ * longer there is little to gain, and it sleeps.
  *
  * The loop yields after each turn, so polling takes only time that nobody wants. That also keeps a loop which
  * always has input from holding its core until the kernel's next tick, with a neighbour's clients waiting. */

@@ -90,7 +90,8 @@ static bool keep_pace(struct server *server)
 {
     struct pace *pace = &server->pace;
     uint64_t now_us = process_monotonic_us(NULL);
-    pace_note_turn(pace, now_us, cluster_awaits_commit(server->cluster), cluster_metrics(server->cluster)->commits);
+    pace_note_turn(pace, now_us, cluster_awaits_commit(server->cluster),
+                   cluster_metrics(server->cluster)->commits);
     if (pace_may_yield(pace, now_us)) {
         (void)sched_yield();
         pace_note_yield(pace, now_us, process_monotonic_us(NULL));
@@ -266,7 +267,9 @@ static int load(struct server *server, struct error *err)
 
 int server_run(const struct config *config)
 {
-    struct server server = {.config = config, .audit = audit_new(config->auth.audit), .pace = {.poll_us_max = config->commit_poll_us}};
+    struct server server = {.config = config,
+                            .audit = audit_new(config->auth.audit),
+                            .pace = {.poll_us_max = config->commit_poll_us}};
     struct error err;
     process_prepare();
     server.status = load(&server, &err);
