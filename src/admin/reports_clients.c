@@ -7,8 +7,6 @@
 
 enum { INTEREST_READ = 1, INTEREST_WRITE = 4 };
 
-#define DATA_WATCHES (WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE)
-
 int report_interest(const struct connection_view *view)
 {
     return (view->reading ? INTEREST_READ : 0) | (view->writing ? INTEREST_WRITE : 0);
@@ -110,33 +108,9 @@ json_t *report_dump(const struct monitor *monitor)
                    dump.ephemerals);
 }
 
-struct watch_counts {
-    size_t connections, paths, watches;
-    struct slice last_path;
-};
-
-static void count_watch(void *arg, struct slice path, int64_t session_id, unsigned kinds)
-{
-    (void)session_id;
-    struct watch_counts *counts = arg;
-    if (kinds & DATA_WATCHES) {
-        counts->paths += counts->watches++ == 0 || !slice_equal(path, counts->last_path);
-        counts->last_path = path;
-    }
-}
-
-static void count_watcher(void *arg, const struct connection *connection)
-{
-    struct watch_counts own = {0};
-    connection_each_watch(connection, count_watch, &own);
-    ((struct watch_counts *)arg)->connections += own.watches > 0;
-}
-
 json_t *report_watch_summary(const struct monitor *monitor)
 {
-    struct watch_counts counts = {0};
-    service_each_watch(monitor->service, count_watch, &counts);
-    service_each_connection(monitor->service, count_watcher, &counts);
+    struct watch_summary counts = service_watch_summary(monitor->service);
     return to_json("{so so so}", "num_connections", to_json_count(counts.connections), "num_paths",
                    to_json_count(counts.paths), "num_total_watches", to_json_count(counts.watches));
 }

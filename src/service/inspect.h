@@ -37,6 +37,13 @@ struct connection_view {
 
 /* A connection can hold several of these on one path. */
 enum watch_kind { WATCH_DATA = 1, WATCH_CHILDREN = 2, WATCH_PERSISTENT = 4, WATCH_RECURSIVE = 8 };
+/* The kinds that ZooKeeper's reports cover. */
+#define DATA_WATCHES (WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE)
+
+/* Of DATA_WATCHES. All that a connection has on one path count as one. */
+struct watch_summary {
+    size_t connections, paths, watches;
+};
 
 const struct service_metrics *service_metrics(const struct service *service);
 void service_reset_traffic(struct service *service);
@@ -46,8 +53,9 @@ struct connection_view connection_view(const struct connection *connection);
 void service_each_connection(const struct service *service,
                              void (*visit)(void *arg, const struct connection *), void *arg);
 
+struct watch_summary service_watch_summary(const struct service *service);
+
 typedef void (*watch_visitor)(void *arg, struct slice path, int64_t session_id, unsigned kinds);
-/* The watches of one path come together. */
 void service_each_watch(const struct service *service, watch_visitor visit, void *arg);
 void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg);
 

@@ -71,7 +71,7 @@ struct connection {
     struct backup *backup; /* NULL unless it is taking one */
 
     struct list watches;
-    size_t watch_count, watch_bytes;
+    size_t watch_count, data_watch_count, watch_bytes;
     uint64_t last_event;
 
     struct traffic traffic;
@@ -84,6 +84,7 @@ struct connection {
 struct watch_tables {
     struct table by_path, by_pair;
     size_t recursive_count, recursive_path_bytes_max;
+    struct watch_summary summary;
     uint64_t event;
 };
 

@@ -12,7 +12,7 @@ enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN };
 struct watched_path {
     struct table_link link;
     struct list watches;
-    uint32_t length;
+    uint32_t data_watch_count, length;
     uint8_t path[];
 };
 
@@ -63,6 +63,20 @@ static size_t cost_bytes(const struct watched_path *watched)
     return sizeof(struct watch) + sizeof *watched + watched->length;
 }
 
+static void count_data_watch(struct watch *watch, bool present)
+{
+    struct watch_summary *summary = &watch->connection->service->watches.summary;
+    if (present) {
+        summary->watches++;
+        summary->paths += watch->watched->data_watch_count++ == 0;
+        summary->connections += watch->connection->data_watch_count++ == 0;
+    } else {
+        summary->watches--;
+        summary->paths -= --watch->watched->data_watch_count == 0;
+        summary->connections -= --watch->connection->data_watch_count == 0;
+    }
+}
+
 static void set_kinds(struct watch *watch, unsigned kinds)
 {
     struct connection *connection = watch->connection;
@@ -72,6 +86,10 @@ static void set_kinds(struct watch *watch, unsigned kinds)
     connection->watch_count += added;
     tables->recursive_count +=
         (size_t) !!(kinds & WATCH_RECURSIVE) - (size_t) !!(watch->kinds & WATCH_RECURSIVE);
+    bool was_on_data = watch->kinds & DATA_WATCHES, is_on_data = kinds & DATA_WATCHES;
+    if (is_on_data != was_on_data) {
+        count_data_watch(watch, is_on_data);
+    }
     watch->kinds = kinds;
 }
 
@@ -198,7 +216,7 @@ void watches_notify(void *arg, const struct state_change *change)
         return;
     }
     struct event event = {change->type, change->path, change->acl};
-    unsigned kinds = WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE;
+    unsigned kinds = DATA_WATCHES;
     tables->event++;
     fire(service, change->path, change->type == WIRE_NODE_DELETED ? kinds | WATCH_CHILDREN : kinds, &event);
     for (struct slice above = change->path; tables->recursive_count > 0 && above.len > 1;) {
@@ -213,6 +231,11 @@ void watches_notify(void *arg, const struct state_change *change)
         tables->event++;
         fire(service, event.path, WATCH_CHILDREN | WATCH_PERSISTENT, &event);
     }
+}
+
+struct watch_summary service_watch_summary(const struct service *service)
+{
+    return service->watches.summary;
 }
 
 static void visit_watch(const struct watch *watch, watch_visitor visit, void *arg)

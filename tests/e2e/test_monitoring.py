@@ -12,7 +12,7 @@ from admin_port import ADMIN, command, fetch
 from command_line import CommandLine
 from harness import HOST, free_port, four_letter, wait_until
 from harness.certificates import Authority
-from harness.wire import OPEN, Client, Mode, Op, digest
+from harness.wire import OPEN, AddWatch, Client, Mode, Op, WatchType, digest
 from securing import kazoo, tls_settings, with_tls
 
 pytestmark = pytest.mark.asan
@@ -88,6 +88,32 @@ def test_connections_over_tls_are_listed_apart(make_ensemble, tmp_path):
         assert [each["session_id"] for each in report["secure_connections"]] == [secure.client_id[0]]
         assert {each["session_id"] for each in report["connections"]} - {0} == {plain.handshake.session_id}
         assert len(command(server, "stats")["secure_connections"]) == 1
+
+
+def test_the_watch_summary_follows_the_watches(make_ensemble):
+    server = make_ensemble(1, ADMIN).servers[0]
+
+    def summary():
+        report = command(server, "wchs")
+        return report["num_connections"], report["num_paths"], report["num_total_watches"]
+
+    with Client(server.port) as one, Client(server.port) as other:
+        for step, (client, request, expected) in enumerate([
+            (one, (Op.create, "/a", b"", OPEN, Mode.persistent), (0, 0, 0)),
+            (one, (Op.getChildren, "/a", True), (0, 0, 0)),
+            (one, (Op.getData, "/a", True), (1, 1, 1)),
+            (one, (Op.getData, "/a", True), (1, 1, 1)),
+            (other, (Op.getData, "/a", True), (2, 1, 2)),
+            (other, (Op.addWatch, "/a", AddWatch.persistent), (2, 1, 2)),
+            (other, (Op.addWatch, "/b", AddWatch.recursive), (2, 2, 3)),
+            (one, (Op.setData, "/a", b"", -1), (1, 2, 2)),
+            (other, (Op.removeWatches, "/a", WatchType.any), (1, 1, 1)),
+            (one, (Op.exists, "/b", True), (2, 1, 2)),
+        ]):
+            client.call(*request)
+            assert summary() == expected, step
+        assert four_letter(server.port, "wchs") == "2 connections watching 1 paths\nTotal watches:2\n"
+    wait_until(lambda: summary() == (0, 0, 0))
 
 
 def test_a_watched_path_cannot_forge_a_line(server):
