@@ -42,6 +42,11 @@ static inline bool slice_starts_with(struct slice slice, struct slice prefix)
     return slice.len >= prefix.len && slice_equal(slice_of(slice.data, prefix.len), prefix);
 }
 
+static inline bool slice_holds(struct slice text, char wanted)
+{
+    return text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
+}
+
 static inline struct slice slice_from(struct slice slice, size_t offset)
 {
     ASSERT(offset <= slice.len);
@@ -58,4 +63,18 @@ static inline struct slice slice_trim(struct slice text)
         text.len--;
     }
     return text;
+}
+
+/* False unless it is all digits, with no sign or space, and spells `most` or less. */
+static inline bool slice_parse_decimal(struct slice text, uint64_t most, uint64_t *number)
+{
+    *number = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        uint64_t digit = text.data[i] - (uint64_t)'0';
+        if (digit > 9 || digit > most || *number > (most - digit) / 10) {
+            return false;
+        }
+        *number = *number * 10 + digit;
+    }
+    return text.len > 0;
 }

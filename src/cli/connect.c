@@ -1,5 +1,6 @@
 #include "cli/connect.h"
 
+#include "cli/common/system.h"
 #include "cli/common/text.h"
 #include "net/secret_file.h"
 
@@ -8,16 +9,9 @@
 
 enum { CONNECT_TIMEOUT_MS_DEFAULT = 10000 };
 
-/* An empty variable counts as unset. */
-static const char *from_environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
 const char *connect_servers(const struct connect_options *options)
 {
-    const char *servers = options->server ? options->server : from_environment("PADDOCK_SERVER");
+    const char *servers = options->server ? options->server : environment_value("PADDOCK_SERVER");
     return servers ? servers : "localhost:2181";
 }
 
@@ -50,10 +44,10 @@ static pdk_client *open_client(const struct connect_options *options, const char
     wanted.digest = digest;
     wanted.tls = options->tls;
     wanted.tls_ca = options->tls_ca;
-    wanted.tls_ca_password = options->tls_ca ? from_environment("PADDOCK_TLS_CA_PASSWORD") : NULL;
+    wanted.tls_ca_password = options->tls_ca ? environment_value("PADDOCK_TLS_CA_PASSWORD") : NULL;
     wanted.tls_cert = options->tls_cert;
     wanted.tls_key = options->tls_key;
-    wanted.tls_password = options->tls_cert ? from_environment("PADDOCK_TLS_PASSWORD") : NULL;
+    wanted.tls_password = options->tls_cert ? environment_value("PADDOCK_TLS_PASSWORD") : NULL;
     pdk_client *client;
     if (pdk_open(&wanted, &client) != PDK_OK ||
         pdk_wait_connected(client, pdk_after_ms(connect_timeout_ms(options))) != PDK_OK) {
@@ -67,7 +61,7 @@ static pdk_client *open_client(const struct connect_options *options, const char
 pdk_client *connect_client(const struct connect_options *options)
 {
     if (options->auth_file == NULL) {
-        return open_client(options, options->auth ? options->auth : from_environment("PADDOCK_AUTH"));
+        return open_client(options, options->auth ? options->auth : environment_value("PADDOCK_AUTH"));
     }
     if (options->auth) {
         (void)fprintf(stderr, "paddock: give --auth or --auth-file, not both\n");

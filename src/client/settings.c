@@ -5,7 +5,6 @@
 #include "net/tls.h"
 #include "wire/protocol.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,12 +32,9 @@ static uint16_t parse_port(const char *text)
     if (*text == '\0') {
         return PORT_DEFAULT;
     }
-    if (text[0] != ':' || !isdigit((unsigned char)text[1])) {
-        return 0;
-    }
-    char *end;
-    unsigned long port = strtoul(text + 1, &end, 10);
-    return *end == '\0' && port <= UINT16_MAX ? (uint16_t)port : 0;
+    uint64_t port;
+    return text[0] == ':' && slice_parse_decimal(slice_of_text(text + 1), UINT16_MAX, &port) ? (uint16_t)port
+                                                                                             : 0;
 }
 
 static pdk_status parse_server(struct server *server, struct slice entry)

@@ -9,7 +9,7 @@ enum { IPV4_BYTES = 4, IPV6_BYTES = 16 };
 struct network {
     uint8_t address[IPV6_BYTES];
     size_t address_bytes;
-    unsigned prefix_bits;
+    uint64_t prefix_bits;
 };
 
 /* Takes all before the first `separator` from the front of `text`, which becomes null if there is none. */
@@ -25,30 +25,12 @@ static struct slice cut(struct slice *text, char separator)
     return head;
 }
 
-static bool holds(struct slice text, char character)
-{
-    return text.len > 0 && memchr(text.data, character, text.len);
-}
-
-static bool parse_decimal(struct slice text, unsigned limit, unsigned *value)
-{
-    *value = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        unsigned digit = text.data[i] - (unsigned)'0';
-        *value = *value * 10 + digit;
-        if (digit > 9 || *value > limit) {
-            return false;
-        }
-    }
-    return text.len > 0;
-}
-
 /* Not inet_pton, which refuses the leading zeros that ZooKeeper allows. */
 static bool parse_ipv4(struct slice text, uint8_t *address)
 {
     for (size_t i = 0; i < IPV4_BYTES; i++) {
-        unsigned part;
-        if (!parse_decimal(cut(&text, '.'), UINT8_MAX, &part)) {
+        uint64_t part;
+        if (!slice_parse_decimal(cut(&text, '.'), UINT8_MAX, &part)) {
             return false;
         }
         address[i] = (uint8_t)part;
@@ -59,7 +41,7 @@ static bool parse_ipv4(struct slice text, uint8_t *address)
 static bool parse_ipv6(struct slice text, uint8_t *address)
 {
     char terminated[INET6_ADDRSTRLEN] = {0};
-    if (text.len >= sizeof terminated || holds(text, '\0')) {
+    if (text.len >= sizeof terminated || slice_holds(text, '\0')) {
         return false;
     }
     memcpy(terminated, text.data, text.len);
@@ -69,11 +51,11 @@ static bool parse_ipv6(struct slice text, uint8_t *address)
 static bool parse_network(struct slice text, struct network *network)
 {
     struct slice address = cut(&text, '/');
-    bool ipv6 = holds(address, ':');
+    bool ipv6 = slice_holds(address, ':');
     network->address_bytes = ipv6 ? IPV6_BYTES : IPV4_BYTES;
-    network->prefix_bits = 8 * (unsigned)network->address_bytes;
+    network->prefix_bits = 8 * network->address_bytes;
     return (ipv6 ? parse_ipv6(address, network->address) : parse_ipv4(address, network->address)) &&
-           (text.data == NULL || parse_decimal(text, network->prefix_bits, &network->prefix_bits));
+           (text.data == NULL || slice_parse_decimal(text, network->prefix_bits, &network->prefix_bits));
 }
 
 static bool network_holds(struct slice network_text, struct slice host_text)
@@ -96,7 +78,7 @@ static bool is_digest(struct slice id)
         id.len--;
     }
     (void)cut(&id, ':');
-    return id.data && !holds(id, ':');
+    return id.data && !slice_holds(id, ':');
 }
 
 /* A plain name, or name[/host]@realm. */
@@ -104,7 +86,7 @@ static bool is_principal(struct slice id)
 {
     struct slice name = cut(&id, '@');
     (void)cut(&name, '/');
-    return id.data == NULL || !(holds(id, '@') || holds(id, '/') || holds(name, '/'));
+    return id.data == NULL || !(slice_holds(id, '@') || slice_holds(id, '/') || slice_holds(name, '/'));
 }
 
 /* Names are matched as text, so only the outline is checked: an attribute and its value. */

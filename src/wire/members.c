@@ -7,11 +7,6 @@
 #define LINE_FORM "host:quorumPort:electionPort[:observer][;[clientHost:]clientPort]"
 #define KEY_PREFIX SLICE_LITERAL("server.")
 
-static bool holds(struct slice text, char wanted)
-{
-    return text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
-}
-
 /* Returns what comes before the first separator, trimmed, and leaves in `rest` what follows it.
  * With no separator it returns all, and `rest` becomes null. */
 static struct slice take_field(struct slice *rest, const char *separators)
@@ -32,21 +27,9 @@ static bool is_word(struct slice text, const char *word)
     return text.len == strlen(word) && strncasecmp((const char *)text.data, word, text.len) == 0;
 }
 
-static bool parse_decimal(struct slice text, uint64_t most, uint64_t *number)
-{
-    *number = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        if (!isdigit(text.data[i]) || *number > (most - (uint64_t)(text.data[i] - '0')) / 10) {
-            return false;
-        }
-        *number = *number * 10 + (uint64_t)(text.data[i] - '0');
-    }
-    return text.len > 0;
-}
-
 int member_parse_id(struct slice text, uint64_t *id, struct error *err)
 {
-    if (!parse_decimal(slice_trim(text), INT64_MAX, id)) {
+    if (!slice_parse_decimal(slice_trim(text), INT64_MAX, id)) {
         return error_invalid(err, "\"%.*s\" is not a server id, which is a whole number", SLICE_ARGS(text));
     }
     return 0;
@@ -58,7 +41,7 @@ static int parse_port(struct slice text, const char *name, uint16_t *port, struc
     if (text.len == 0) {
         return error_invalid(err, "the %s port is missing; the form is " LINE_FORM, name);
     }
-    if (!parse_decimal(text, UINT16_MAX, &number) || number == 0) {
+    if (!slice_parse_decimal(text, UINT16_MAX, &number) || number == 0) {
         return error_invalid(err,
                              "the %s port \"%.*s\" is not a number from 1 to 65535; the form is " LINE_FORM,
                              name, SLICE_ARGS(text));
@@ -75,7 +58,7 @@ int member_parse_host(struct slice text, char host[MEMBER_HOST_BYTES], struct er
     bool valid = text.len > 0 && text.len < MEMBER_HOST_BYTES;
     size_t colons = 0;
     for (size_t i = 0; valid && i < text.len; i++) {
-        valid = isalnum(text.data[i]) || holds(SLICE_LITERAL(".-_:%"), (char)text.data[i]);
+        valid = isalnum(text.data[i]) || slice_holds(SLICE_LITERAL(".-_:%"), (char)text.data[i]);
         colons += text.data[i] == ':';
     }
     if (!valid || colons == 1) { /* An IPv6 address has two at least, so one is a stray port. */
@@ -103,7 +86,7 @@ static int take_host(struct slice *rest, char host[MEMBER_HOST_BYTES], struct er
 
 static int parse_peer_part(struct slice rest, struct member *member, struct error *err)
 {
-    if (holds(rest, '|')) {
+    if (slice_holds(rest, '|')) {
         return error_invalid(err,
                              "Paddock does not implement several addresses for one server (multiAddress)");
     }
@@ -127,7 +110,7 @@ static int parse_peer_part(struct slice rest, struct member *member, struct erro
 
 static int parse_client_part(struct slice rest, struct member *member, struct error *err)
 {
-    if (!holds(rest, ':')) {
+    if (!slice_holds(rest, ':')) {
         memcpy(member->client_host, "0.0.0.0", sizeof "0.0.0.0");
     } else if (take_host(&rest, member->client_host, err)) {
         return err->code;

@@ -186,10 +186,39 @@ static void a_client_cannot_forge_or_flood_log_lines(void **unused)
     assert_int_equal(allowed, 20);
 }
 
+static void a_decimal_is_digits_within_its_bound(void **unused)
+{
+    (void)unused;
+    static const struct {
+        const char *text;
+        uint64_t most;
+        bool valid;
+    } cases[] = {
+        {"0", 0, true},
+        {"7", 5, false},
+        {"0255", 255, true},
+        {"256", 255, false},
+        {"18446744073709551615", UINT64_MAX, true},
+        {"18446744073709551616", UINT64_MAX, false},
+        {"", 9, false},
+        {"+1", UINT64_MAX, false},
+        {"1 ", UINT64_MAX, false},
+        {"1:", UINT64_MAX, false},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        uint64_t number;
+        bool valid = slice_parse_decimal(slice_of_text(cases[i].text), cases[i].most, &number);
+        if (valid != cases[i].valid || (valid && number != strtoull(cases[i].text, NULL, 10))) {
+            fail_msg("\"%s\"", cases[i].text);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_are_big_endian_and_null_is_not_empty),
+        cmocka_unit_test(a_decimal_is_digits_within_its_bound),
         cmocka_unit_test(a_reader_that_fails_stays_failed),
         cmocka_unit_test(errors_gather_context_within_their_room),
         cmocka_unit_test(a_percentile_is_at_most_an_eighth_too_high),

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/common/system.h"
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
 #include "cli/control/probe.h"

@@ -1,12 +1,12 @@
 #include "cli/common/arguments.h"
 #include "cli/common/offline.h"
 #include "cli/common/output.h"
+#include "cli/common/system.h"
 #include "cli/inspect/findings.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 extern const struct command command_inspect;
 
@@ -23,21 +23,13 @@ static int inspect_server(const struct config *config, void *findings, struct er
     return inspect_folders(findings, config->data_dir, config->data_log_dir, err);
 }
 
-static bool holds(const char *folder, const char *name)
-{
-    char *path = must_format("%s/%s", folder, name);
-    bool found = access(path, F_OK) == 0;
-    free(path);
-    return found;
-}
-
 /* The store is opened by the folder above its own. But a dataDir may itself be called paddock. The caller
  * frees. */
 static char *above_store(const char *folder)
 {
     char *path = realpath(folder, NULL);
-    if (path && strcmp(strrchr(path, '/'), "/paddock") == 0 && !holds(path, "paddock") &&
-        !holds(path, "version-2")) {
+    if (path && strcmp(strrchr(path, '/'), "/paddock") == 0 && !folder_has(path, "paddock") &&
+        !folder_has(path, "version-2")) {
         *strrchr(path, '/') = '\0';
         return path;
     }

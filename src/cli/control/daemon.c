@@ -2,6 +2,7 @@
  * its pid file, and we signal a process only while that lock is held. */
 #include "cli/control/daemon.h"
 
+#include "cli/common/system.h"
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
 #include "cli/control/probe.h"

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/common/system.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,12 +13,6 @@
 
 /* Carries the folder across the shell, and tells the second run that its scripts are done. */
 #define SOURCED "PADDOCK_SOURCED_FOLDER"
-
-const char *environment_value(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
 
 int report_failure(const struct error *err, int status)
 {
@@ -31,14 +26,6 @@ char *own_program(void)
     char path[PATH_MAX];
     size_t size = sizeof path;
     return must_strdup(uv_exepath(path, &size) == 0 ? path : program_invocation_name);
-}
-
-static bool folder_has(const char *folder, const char *name)
-{
-    char *path = must_format("%s/%s", folder, name);
-    bool found = access(path, F_OK) == 0;
-    free(path);
-    return found;
 }
 
 /* Returns only on failure. */

@@ -33,8 +33,6 @@ void invocation_announce(const struct invocation *invocation);
 /* config_load, with its warnings on stderr as plain lines, or not at all. */
 struct config *invocation_load_config(const char *path, bool show_warnings, struct error *err);
 
-/* NULL if the variable is unset or empty. */
-const char *environment_value(const char *name);
 /* Prints "paddock: " and the error on stderr, after all that stdout holds, and returns `status`. */
 int report_failure(const struct error *err, int status);
 /* This program's own file, for the caller to free. */

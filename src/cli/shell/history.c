@@ -1,6 +1,7 @@
 #include "cli/shell/history.h"
 
 #include "cli/common/output.h"
+#include "cli/common/system.h"
 #include "cli/shell/verbs.h"
 
 #include <errno.h>
@@ -22,11 +23,11 @@ static History *load(const char *path)
 void history_file_open(struct history_file *file)
 {
     const char *named = getenv("PADDOCK_HISTORY");
-    const char *home = getenv("HOME");
+    const char *home = environment_value("HOME");
     if (named) {
         file->path = *named ? must_strdup(named) : NULL;
     } else {
-        file->path = home && *home ? must_format("%s/.paddock_history", home) : NULL;
+        file->path = home ? must_format("%s/.paddock_history", home) : NULL;
     }
     file->lines = load(file->path);
 }
