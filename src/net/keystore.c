@@ -174,7 +174,7 @@ int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certifica
 {
     const char *type = store->type;
     if (type && *type && strcasecmp(type, "PEM") != 0 && strcasecmp(type, "PKCS12") != 0 &&
-        strcasecmp(type, "JKS") != 0) {
+        strcasecmp(type, "JKS") != 0 && strcasecmp(type, "JCEKS") != 0) {
         return error_invalid(err, "the type %s is not supported: use PEM or PKCS12", type);
     }
     struct slice contents;

@@ -8,7 +8,7 @@ struct net_tls;
 struct net_tls_store {
     const char *location; /* NULL for none */
     const char *password; /* NULL if it needs none */
-    const char *type;     /* NULL, "PEM", "PKCS12" or "JKS". The contents decide: a .jks is often PKCS12. */
+    const char *type;     /* NULL, PEM, PKCS12, JKS or JCEKS. The contents decide: a .jks is often PKCS12. */
 };
 
 enum net_tls_client_auth { NET_TLS_CLIENT_AUTH_NEED, NET_TLS_CLIENT_AUTH_WANT, NET_TLS_CLIENT_AUTH_NONE };

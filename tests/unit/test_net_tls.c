@@ -183,6 +183,7 @@ static void bad_material_is_refused_by_name(void **state)
         {{KEYS("it's.jks")},
          "keytool -importkeystore -srckeystore 'it'\\''s.jks' -srcstoretype JKS "
          "-destkeystore 'it'\\''s.jks.p12' -deststoretype PKCS12"},
+        {{KEYS("old.jceks"), .key_store.type = "JCEKS"}, "-srckeystore 'old.jceks' -srcstoretype JCEKS"},
         {{KEYS("server.pem"), .key_store.type = "BCFKS"}, "the type BCFKS is not supported"},
         {{.protocols = "TLSv1,TLSv1.1"}, "too old"},
         {{.protocols = "TLSv1.2,TLS1.3"}, "TLS1.3 is not a protocol"},

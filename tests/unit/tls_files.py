@@ -40,6 +40,7 @@ def main(folder, *wanted):
         "empty.pem": b"",
         "huge.pem": b"\n" * (4 * 1024 * 1024 + 1),
         "it's.jks": bytes.fromhex("feedfeed 00000002 00000000"),
+        "old.jceks": bytes.fromhex("cececece 00000002 00000000"),
     }
     for name, contents in files.items():
         (folder / name).write_bytes(contents)
