@@ -46,13 +46,14 @@ static const struct command {
     const char *name, *aliases;
     json_t *(*report)(const struct monitor *monitor);
     json_t *(*change)(struct monitor *monitor, const struct http_request *request);
-    bool always; /* also while the server does not serve */
+    bool always;  /* also while the server does not serve */
+    bool guarded; /* as a change is: it reports on the clients, and most such reports hold the loop */
 } commands[] = {
     {"configuration", "conf,config", .report = report_configuration},
     {"connection_stat_reset", "crst", .change = reset_connection_stats},
-    {"connections", "cons", .report = report_connections},
+    {"connections", "cons", .report = report_connections, .guarded = true},
     {"dirs", .report = report_dirs},
-    {"dump", .report = report_dump},
+    {"dump", .report = report_dump, .guarded = true},
     {"environment", "env,envi", .report = report_environment, .always = true},
     {"get_trace_mask", "gtmk", .report = report_trace_mask, .always = true},
     {"hash", .report = report_hash},
@@ -67,12 +68,12 @@ static const struct command {
     {"server_stats", "srvr", .report = report_server_stats},
     {"set_trace_mask", "stmk", .change = set_trace_mask, .always = true},
     {"stat_reset", "srst", .change = reset_stats},
-    {"stats", "stat", .report = report_stats},
+    {"stats", "stat", .report = report_stats, .guarded = true},
     {"system_properties", "sysp", .report = report_environment, .always = true},
     {"voting_view", .report = report_voting_view},
-    {"watch_summary", "wchs", .report = report_watch_summary},
-    {"watches", "wchc", .report = report_watches},
-    {"watches_by_path", "wchp", .report = report_watches_by_path},
+    {"watch_summary", "wchs", .report = report_watch_summary, .guarded = true},
+    {"watches", "wchc", .report = report_watches, .guarded = true},
+    {"watches_by_path", "wchp", .report = report_watches_by_path, .guarded = true},
     {"zabstate", .report = report_zabstate, .always = true},
 };
 
@@ -116,12 +117,18 @@ static json_t *run(struct monitor *monitor, const struct http_request *request, 
     return command->change ? command->change(monitor, request) : command->report(monitor);
 }
 
+static bool admit(const struct command *command, struct http_request *request)
+{
+    bool guarded = command && (command->change || command->guarded);
+    return guarded ? origin_admit_site(request) : origin_admit_probe(request);
+}
+
 void commands_answer(struct monitor *monitor, struct http_request *request, const char *name)
 {
     const struct command *command = find_command(name);
     if (*name == '\0') {
         list_commands(monitor, request);
-    } else if (command == NULL || command->change == NULL || origin_admit_site(request)) {
+    } else if (admit(command, request)) {
         json_t *reply = run(monitor, request, command, name);
         json_object_update_missing_new(
             reply, to_json("{so sn}", "command", to_json_text(slice_of_text(command ? command->name : name)),

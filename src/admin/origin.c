@@ -70,7 +70,7 @@ static bool url_is_of(const char *url, const char *host)
     return strcspn(authority, "/") == strlen(host) && strncasecmp(authority, host, strlen(host)) == 0;
 }
 
-static bool is_from_own_page(const struct http_request *request)
+static bool is_from_own_page(const struct http_request *request, bool if_unnamed)
 {
     /* Browsers send this over HTTPS and to localhost. It also holds behind a proxy that rewrites Host. */
     const char *site = http_header(request, "Sec-Fetch-Site");
@@ -79,16 +79,26 @@ static bool is_from_own_page(const struct http_request *request)
     }
     const char *page = http_header(request, MHD_HTTP_HEADER_ORIGIN);
     page = page ? page : http_header(request, MHD_HTTP_HEADER_REFERER);
-    /* A page can have its GET sent with neither, so only a tool may go without. */
-    return page ? url_is_of(page, http_header(request, MHD_HTTP_HEADER_HOST)) : !is_from_browser(request);
+    return page ? url_is_of(page, http_header(request, MHD_HTTP_HEADER_HOST)) : if_unnamed;
 }
 
-bool origin_admit_site(struct http_request *request)
+static bool admit_page(struct http_request *request, bool if_unnamed)
 {
-    if (is_from_own_page(request)) {
+    if (is_from_own_page(request, if_unnamed)) {
         return true;
     }
     http_reply_line(request, MHD_HTTP_FORBIDDEN,
                     "A browser may make this request only from this server's own pages.");
     return false;
+}
+
+bool origin_admit_site(struct http_request *request)
+{
+    /* A page can have its GET sent with no sign of where it is from, so only a tool may go without. */
+    return admit_page(request, !is_from_browser(request));
+}
+
+bool origin_admit_probe(struct http_request *request)
+{
+    return admit_page(request, true);
 }

@@ -10,3 +10,5 @@ bool origin_admit_host(const struct config *config, struct http_request *request
 bool origin_admit_monitor(const struct config *config, struct http_request *request);
 /* If another site's page can have made the request, this replies and returns false. */
 bool origin_admit_site(struct http_request *request);
+/* The same, but only if the request shows that it is from another site: some probes pass for browsers. */
+bool origin_admit_probe(struct http_request *request);

@@ -178,7 +178,22 @@ def test_origin_and_host(server, unique_path, headers, status):
     headers = {name: value.format(own=f"{HOST}:{server.admin_port}") for name, value in headers.items()}
     assert post(server, "create", json.dumps({"path": unique_path, "data": ""}), headers).status == status
     assert ("stat" in call(server, "node", path=unique_path)) == (status == 200)
-    assert fetch(server.admin_port, "/commands/stat_reset", headers=headers).status == status
+    for name in ("stat_reset", "cons", "stat", "dump", "wchs", "wchc", "wchp"):
+        assert fetch(server.admin_port, f"/commands/{name}", headers=headers).status == status, name
+
+
+@pytest.mark.parametrize("headers, status", [
+    ({"User-Agent": "Mozilla/5.0 (compatible; a probe)"}, 200),
+    ({"Accept-Language": "en", "Sec-Fetch-Site": "none"}, 200),
+    ({"Accept-Language": "en", "Referer": "http://{own}/commands"}, 200),
+    ({"Sec-Fetch-Site": "cross-site"}, 403),
+    ({"Origin": "http://other.example"}, 403),
+    ({"Referer": "http://other.example/"}, 403),
+])
+def test_a_cheap_command_is_refused_only_if_another_site_shows(server, headers, status):
+    headers = {name: value.format(own=f"{HOST}:{server.admin_port}") for name, value in headers.items()}
+    for name in ("ruok", "mntr", "srvr"):
+        assert fetch(server.admin_port, f"/commands/{name}", headers=headers).status == status, name
 
 
 def test_a_form_cannot_call_and_a_strange_name_reads_nothing(server):
