@@ -167,9 +167,6 @@ static void on_result(void *arg, const pdk_result *result)
     struct request request = *(struct request *)arg;
     free(arg);
     agent_lock(request.agent);
-    if (result->status == PDK_OK) {
-        request.agent->retry_ms = 0;
-    }
     request.answered(request.arg, result);
     request.agent->users--;
     agent_unlock(request.agent);
@@ -213,6 +210,11 @@ void agent_retry_later(struct agent *agent)
     agent_set_timer_by(agent, pdk_after_ms(agent->retry_ms));
 }
 
+void agent_settle(struct agent *agent)
+{
+    agent->retry_ms = 0;
+}
+
 void agent_tell_soon(struct agent *agent)
 {
     if (!agent->tell_due && !agent->closed) {
@@ -238,7 +240,6 @@ void agent_call_back_in(struct agent *agent)
 void agent_close(struct agent *agent)
 {
     agent->closed = true;
-
     while (agent->telling && !client_is_on(agent->client, CLIENT_CALLBACK_THREAD)) {
         agent_wait(agent, PDK_FOREVER);
     }

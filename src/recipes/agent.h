@@ -64,8 +64,10 @@ void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, 
 bool agent_may_retry(pdk_status status);
 /* Asks for a PDK_EVENT_TIMER at `when` or before. One event answers all who asked. */
 void agent_set_timer_by(struct agent *agent, pdk_deadline when);
-/* The same, later each time until a request succeeds. */
+/* The same, later each time until agent_settle. */
 void agent_retry_later(struct agent *agent);
+/* It has got where it was going. One good answer does not show that: a retry may take several requests. */
+void agent_settle(struct agent *agent);
 
 void agent_tell_soon(struct agent *agent);
 /* Brackets the user's callback within `tell`. */

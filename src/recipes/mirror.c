@@ -252,6 +252,9 @@ void mirror_step(struct mirror *mirror)
     while (may_send(mirror) && mirror->requests < REQUESTS_MAX && !list_empty(&mirror->unread)) {
         request(CONTAINER_OF(list_pop(&mirror->unread), struct entry, unread), PDK_OP_GET, on_data);
     }
+    if (mirror_is_current(mirror)) {
+        agent_settle(mirror->agent);
+    }
     if (!mirror->opened && (mirror_is_current(mirror) || mirror->failure.status != PDK_OK)) {
         agent_wake(mirror->agent);
     }

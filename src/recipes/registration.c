@@ -277,7 +277,11 @@ static bool act(pdk_registration *registration)
 static bool registration_step(struct agent *agent)
 {
     pdk_registration *registration = CONTAINER_OF(agent, pdk_registration, agent);
-    while (!registration->busy && !registration->resting && !registration->ended && act(registration)) {
+    while (!registration->busy && !registration->resting && !registration->ended) {
+        if (!act(registration)) {
+            agent_settle(agent);
+            break;
+        }
     }
     agent_wake(agent);
     return !registration->ended;

@@ -412,9 +412,11 @@ static void go(struct ticket *ticket, enum ticket_phase phase)
     case TICKET_DELETE:
         send_delete(ticket);
         break;
-    case TICKET_IDLE:
     case TICKET_WAIT:
     case TICKET_HOLD:
+        agent_settle(ticket->agent);
+        break;
+    case TICKET_IDLE:
         break;
     }
 }

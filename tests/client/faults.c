@@ -219,9 +219,32 @@ static void memory_runs_out(pdk_client *other)
     CHECK(failures > 20);
 }
 
+/* Each walk starts with requests that succeed, and those must not shorten the next pause. */
+static void failing_cache_backs_off(pdk_client *client)
+{
+    static const char large[2000];
+    make(client, "/a", 0);
+    pdk_options options = proxied_options();
+    options.reply_bytes_max = sizeof large / 2;
+    pdk_client *modest = connect_with(options);
+    pdk_cache *cache;
+    OK(pdk_cache_open(modest, "/a", PDK_DEPTH_NODE, NULL, NULL, SOON, &cache));
+    pdk_deadline six_pauses_over = pdk_after_ms(20 + 40 + 80 + 160 + 320 + 640);
+    OK(pdk_set(client, "/a", large, sizeof large, PDK_ANY_VERSION, SOON, NULL));
+    ask("wait_until(lambda: sent(Op.addWatch) > 6)");
+    CHECK(pdk_after_ms(0) >= six_pauses_over && !pdk_cache_is_current(cache));
+    pdk_cache_close(cache);
+    pdk_close(modest);
+}
+
 const struct scenario fault_scenarios[] = {
-    {"lost_replies", lost_replies},       {"deadlines", deadlines},
-    {"session_is_lost", session_is_lost}, {"closing_ends_the_session", closing_ends_the_session},
-    {"server_dies", server_dies},         {"read_only", read_only},
-    {"memory_runs_out", memory_runs_out}, {0},
+    {"lost_replies", lost_replies},
+    {"deadlines", deadlines},
+    {"session_is_lost", session_is_lost},
+    {"closing_ends_the_session", closing_ends_the_session},
+    {"server_dies", server_dies},
+    {"read_only", read_only},
+    {"memory_runs_out", memory_runs_out},
+    {"failing_cache_backs_off", failing_cache_backs_off},
+    {0},
 };

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.asan
 SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
     "one_time_watches", "lasting_watches", "removing_watches", "many_watches_are_restored", "memory_runs_out",
-    "session_is_lost", "locks_take_structs_from_a_newer_header",
+    "session_is_lost", "locks_take_structs_from_a_newer_header", "failing_cache_backs_off",
 ]
 THREADED = [
     "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines",
@@ -36,7 +36,8 @@ def play(binary, unique_path, tmp_path):
         errors = tmp_path / f"{name}.stderr"
         with ExitStack() as stack:
             proxy = stack.enter_context(Proxy(server.port))
-            names = {"proxy": proxy, "Op": Op, "sent": lambda op: [each for each, _ in proxy.requests].count(op)}
+            names = {"proxy": proxy, "Op": Op, "wait_until": wait_until,
+                     "sent": lambda op: [each for each, _ in proxy.requests].count(op)}
             process = stack.enter_context(subprocess.Popen(
                 [binary("client-scenarios"), name, proxy.address + unique_path,
                  (direct or server.address) + unique_path],

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -93,6 +94,20 @@ def test_a_restarted_instance_takes_over_and_the_old_one_does_not_fight(stage, o
     new("register", unique_path, "newer")
     old("unregister", first)
     assert observer.get(unique_path)[0] == b"newer"
+
+
+def test_a_refused_take_over_is_tried_ever_less_often(stage, observer, unique_path):
+    """Each try follows a read that succeeds, and that must not shorten the next pause."""
+    actor, proxy = stage.behind_proxy()
+    path = f"{unique_path}/a"
+    actor("register", path, "one")
+    observer.set_acls(unique_path, [make_acl("world", "anyone", read=True, admin=True)])
+    started = time.monotonic()
+    proxy.disown()
+    proxy.await_request(Op.multi, path, 7)
+    assert time.monotonic() - started > 1.2  # Six pauses, doubling from 20 ms.
+    observer.set_acls(unique_path, [make_acl("world", "anyone", all=True)])
+    await_owner(observer, path, actor)
 
 
 def test_refusals_name_the_cause_and_change_nothing(stage, observer, unique_path):
