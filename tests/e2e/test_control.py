@@ -109,6 +109,18 @@ def test_another_program_on_the_port_is_named_by_start_and_status(paddock, confi
             "it does not answer as ZooKeeper does.")
 
 
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_the_commands_work_with_closed_streams(paddock, configured, closed):
+    [server] = configured()
+
+    def status(command):
+        return run("sh", "-c", f'exec "$0" {command} "$1" {closed}', paddock, server.config).returncode
+
+    assert status("start") == 0
+    assert alive(int(pid_file(server).read_text()))
+    assert [status("status"), status("stop"), status("status")] == [0, 0, 1]
+
+
 def test_a_stale_pid_file_harms_no_other_process(paddock, configured):
     [server] = configured()
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:

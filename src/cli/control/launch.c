@@ -56,10 +56,8 @@ static _Noreturn void become_server(const struct launch *launch, char *program, 
     if (launch->ends_with_us) {
         (void)prctl(PR_SET_PDEATHSIG, SIGTERM);
     }
-    /* If our caller closed a standard descriptor, one of these two may be in its place. */
     int first_unwanted = STDERR_FILENO + 1;
-    int inherited_fd = fcntl(launch->inherited_fd, F_DUPFD, first_unwanted);
-    log_fd = fcntl(log_fd, F_DUPFD, first_unwanted);
+    int inherited_fd = fcntl(launch->inherited_fd, F_DUPFD, first_unwanted); /* The copy survives the exec. */
     (void)dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
     (void)dup2(log_fd, STDOUT_FILENO);
     (void)dup2(log_fd, STDERR_FILENO);
