@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/common/arguments.h"
 #include "cli/common/system.h"
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <ftw.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,8 +19,10 @@
 enum { SERVERS_MAX = 9, ADMIN_PORTS = 10, QUORUM_PORTS = 20, ELECTION_PORTS = 30, ALL_PORTS = 40 };
 enum { ELECTION_POLL_MS = 50 };
 
+extern const struct command command_cluster;
+
 struct cluster {
-    int size, port;
+    int32_t size, port;
     char *folder;
     bool temporary;
     sigset_t signals; /* blocked, and taken when it suits us */
@@ -31,36 +32,28 @@ struct cluster {
     } servers[SERVERS_MAX];
 };
 
-static int parse_number(const char *option, const char *text, int most, int *number, struct error *err)
+/* Gives ARGUMENTS_READY or an exit status. */
+static int take_arguments(struct cluster *cluster, int argc, char **argv)
 {
-    char *end;
-    long parsed = strtol(text, &end, 10);
-    *number = (int)parsed;
-    return *end || parsed < 1 || parsed > most
-               ? error_invalid(err, "%s takes a number from 1 to %d", option, most)
-               : 0;
-}
-
-static int parse_arguments(struct cluster *cluster, int argc, char **argv, struct error *err)
-{
-    static const struct option options[] = {{"servers", required_argument, NULL, 's'},
-                                            {"port", required_argument, NULL, 'p'},
-                                            {"dir", required_argument, NULL, 'd'},
-                                            {0}};
-    int rc = 0;
-    for (int option; rc == 0 && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 's') {
-            rc = parse_number("--servers", optarg, SERVERS_MAX, &cluster->size, err);
-        } else if (option == 'p') {
-            rc = parse_number("--port", optarg, UINT16_MAX - ALL_PORTS, &cluster->port, err);
-        } else if (option == 'd' && *optarg) {
-            free(cluster->folder);
-            cluster->folder = must_strdup(optarg);
-        } else {
-            rc = error_invalid(err, "see `paddock cluster --help`");
-        }
+    const char *servers = "3", *port = "2181", *folder = NULL;
+    const struct arguments_option options[] = {
+        {"servers", .value = &servers}, {"port", .value = &port}, {"dir", .value = &folder}, {0}};
+    int status = arguments_parse(&(struct arguments){&command_cluster, options, .offline = true}, argc, argv);
+    if (status == ARGUMENTS_READY) {
+        status = arguments_take_number(&command_cluster, "servers", servers, SERVERS_MAX, &cluster->size);
     }
-    return rc == 0 && optind < argc ? error_invalid(err, "\"%s\" does not belong here", argv[optind]) : rc;
+    if (status == ARGUMENTS_READY) {
+        status =
+            arguments_take_number(&command_cluster, "port", port, UINT16_MAX - ALL_PORTS, &cluster->port);
+    }
+    if (status != ARGUMENTS_READY || !folder) {
+        return status;
+    }
+    if (*folder == '\0') {
+        return arguments_refuse(&command_cluster, "--dir needs a value");
+    }
+    cluster->folder = must_strdup(folder);
+    return ARGUMENTS_READY;
 }
 
 static int write_text(const char *path, const struct buf *text, struct error *err)
@@ -243,20 +236,20 @@ static void dismantle(struct cluster *cluster)
 static int run(int argc, char **argv)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
-    struct cluster cluster = {.size = 3, .port = 2181};
-    struct error err;
+    struct cluster cluster = {0};
+    int status = take_arguments(&cluster, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        return status;
+    }
     (void)sigemptyset(&cluster.signals);
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
         (void)sigaddset(&cluster.signals, signals[i]);
     }
     (void)sigprocmask(SIG_BLOCK, &cluster.signals, NULL);
 
-    int status = EXIT_SUCCESS;
-    if (parse_arguments(&cluster, argc, argv, &err)) {
-        status = report_failure(&err, EXIT_USAGE);
-    } else if (start_servers(&cluster, &err) || supervise(&cluster, &err)) {
-        status = report_failure(&err, EXIT_FAILURE);
-    }
+    struct error err;
+    bool failed = start_servers(&cluster, &err) || supervise(&cluster, &err);
+    status = failed ? report_failure(&err, EXIT_FAILURE) : EXIT_SUCCESS;
     dismantle(&cluster);
     return status;
 }

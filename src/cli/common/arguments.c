@@ -33,12 +33,12 @@ static int refuse_empty(const struct command *command, const struct arguments_op
     return arguments_refuse(command, "--%s needs a value", option->name);
 }
 
-static int take_number(const struct command *command, const char *name, const char *text, int32_t *number)
+int arguments_take_number(const struct command *command, const char *name, const char *text, int32_t most,
+                          int32_t *number)
 {
-    char *end;
-    long long value = strtoll(text, &end, 10);
-    if (!isdigit((unsigned char)text[0]) || *end != '\0' || value < 1 || value > INT32_MAX) {
-        return arguments_refuse(command, "--%s takes a whole number from 1 to %d", name, INT32_MAX);
+    uint64_t value;
+    if (!slice_parse_decimal(slice_of_text(text), (uint64_t)most, &value) || value == 0) {
+        return arguments_refuse(command, "--%s takes a whole number from 1 to %d", name, most);
     }
     *number = (int32_t)value;
     return ARGUMENTS_READY;
@@ -95,7 +95,8 @@ static int take_connect_option(struct arguments *arguments, struct slice name, i
         if (**option->value == '\0') {
             return refuse_empty(arguments->command, option);
         }
-        return known[i].number ? take_number(arguments->command, option->name, digits, known[i].number)
+        return known[i].number ? arguments_take_number(arguments->command, option->name, digits, INT32_MAX,
+                                                       known[i].number)
                                : status;
     }
     return refuse_unknown(arguments->command, argv[*at]);

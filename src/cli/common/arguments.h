@@ -1,4 +1,4 @@
-/* The command line of a command for scripts: options and operands in any order, then "-- COMMAND...". */
+/* A command's command line: options and operands in any order, then "-- COMMAND...". */
 #pragma once
 
 #include "base/base.h"
@@ -36,6 +36,10 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv);
 
 /* The same for the one option at `*at`, which it moves on. */
 int arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at);
+
+/* The same for the value of the option `name`, which must be from 1 to `most`. */
+int arguments_take_number(const struct command *command, const char *name, const char *text, int32_t most,
+                          int32_t *number);
 
 /* Prints the mistake and the command's usage line, and gives EXIT_USAGE. */
 int arguments_refuse(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
