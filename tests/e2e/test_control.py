@@ -276,9 +276,9 @@ def test_the_sample_has_no_stale_key_and_the_docs_miss_none(paddock, source_dir,
 
 
 class Cluster:
-    def __init__(self, paddock, *arguments, **environment):
-        self.process = subprocess.Popen([paddock, "cluster", *map(str, arguments)], stdout=subprocess.PIPE, text=True,
-                                        env={**os.environ, **environment})
+    def __init__(self, paddock, *arguments, through=(), **environment):
+        self.process = subprocess.Popen([*through, paddock, "cluster", *map(str, arguments)], stdout=subprocess.PIPE,
+                                        text=True, env={**os.environ, **environment})
         self.watchdog = threading.Timer(120, self.process.kill)
 
     def __enter__(self):
@@ -309,6 +309,22 @@ def test_cluster_serves_outlives_a_server_and_cleans_up(paddock, tmp_path):
         wait_until(lambda: run(paddock, "shell", "-server", f"{HOST}:{ports[0]}", "create", "-s", "/a").returncode == 0)
     assert cluster.process.returncode == 0
     assert not any(map(alive, pids)) and os.listdir(tmp_path) == []
+
+
+def test_cluster_under_nohup_outlasts_a_hangup(paddock, tmp_path):
+    with Cluster(paddock, "--port", free_ports(40)[0], through=["nohup"], TMPDIR=str(tmp_path)) as cluster:
+        cluster.process.send_signal(signal.SIGHUP)
+        for row in cluster.rows[:2]:  # The first may be seen to end before the hangup is looked at.
+            os.kill(int(row[2]), signal.SIGKILL)
+            assert cluster.process.stdout.readline().startswith(f"Server {row[0]} was ended by signal 9.")
+
+
+def test_cluster_sees_a_server_end_though_its_caller_ignores_children(paddock, tmp_path):
+    with Cluster(paddock, "--port", free_ports(40)[0], through=["env", "--ignore-signal=CHLD"],
+                 TMPDIR=str(tmp_path)) as cluster:
+        os.kill(int(cluster.rows[0][2]), signal.SIGKILL)
+        assert select.select([cluster.process.stdout], [], [], 60)[0]
+        assert cluster.process.stdout.readline().startswith("Server 1 was ended by signal 9.")
 
 
 def test_cluster_keeps_a_named_folder_and_says_why_it_cannot_start(paddock, tmp_path):

@@ -235,7 +235,7 @@ static void dismantle(struct cluster *cluster)
 
 static int run(int argc, char **argv)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
+    static const int signals[] = {SIGINT, SIGTERM, SIGPIPE, SIGCHLD};
     struct cluster cluster = {0};
     int status = take_arguments(&cluster, argc, argv);
     if (status != ARGUMENTS_READY) {
@@ -244,6 +244,9 @@ static int run(int argc, char **argv)
     (void)sigemptyset(&cluster.signals);
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
         (void)sigaddset(&cluster.signals, signals[i]);
+    }
+    if (!signal_is_ignored(SIGHUP)) {
+        (void)sigaddset(&cluster.signals, SIGHUP);
     }
     (void)sigprocmask(SIG_BLOCK, &cluster.signals, NULL);
 

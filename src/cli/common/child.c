@@ -1,6 +1,7 @@
 #include "cli/common/child.h"
 
 #include "cli/common/output.h"
+#include "cli/common/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -247,10 +248,8 @@ static void collect(struct child *child)
 static void pass_on(struct child *child, int number)
 {
     (void)kill(-child->pid, number);
-    struct sigaction action;
-    (void)sigaction(number, NULL, &action);
     for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++) {
-        if (number == stop_signals[i] && action.sa_handler != SIG_IGN) {
+        if (number == stop_signals[i] && !signal_is_ignored(number)) {
             child->stop_signal = number;
             (void)kill(-child->pid, SIGCONT); /* A stopped program could not act on it. */
         }

@@ -1,6 +1,7 @@
 #include "cli/common/session.h"
 
 #include "cli/common/output.h"
+#include "cli/common/system.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -66,11 +67,9 @@ void session_lend_signals(struct session *session)
     }
 }
 
-/* One that we were started ignoring, as under nohup, stays ignored. */
 static void add_unless_ignored(sigset_t *signals, int number)
 {
-    struct sigaction action;
-    if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+    if (!signal_is_ignored(number)) {
         (void)sigaddset(signals, number);
     }
 }

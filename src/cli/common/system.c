@@ -2,6 +2,7 @@
 
 #include "base/base.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,4 +18,10 @@ bool folder_has(const char *folder, const char *name)
     bool found = access(path, F_OK) == 0;
     free(path);
     return found;
+}
+
+bool signal_is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }

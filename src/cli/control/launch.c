@@ -82,6 +82,7 @@ int launch_start(struct launch *launch, struct error *err)
     int rc = launch->ready_fd < 0 ? err->code : 0;
     if (rc == 0) {
         char *program = own_program();
+        (void)signal(SIGCHLD, SIG_DFL); /* Were it ignored, the server's end would go unreported. */
         launch->pid = fork();
         if (launch->pid == 0) {
             become_server(launch, program, log_fd);
