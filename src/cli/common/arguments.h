@@ -3,7 +3,7 @@
 
 #include "base/base.h"
 #include "cli/command.h"
-#include "cli/connect.h"
+#include "cli/common/connect.h"
 
 enum { ARGUMENTS_OPERANDS_MAX = 2, ARGUMENTS_READY = -1 };
 

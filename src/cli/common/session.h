@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cli/connect.h"
+#include "cli/common/connect.h"
 
 #include <pthread.h>
 #include <semaphore.h>

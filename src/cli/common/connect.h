@@ -1,4 +1,4 @@
-/* The options that every client command shares, and connecting with them. common/arguments.c reads them. */
+/* The options that every client command shares, and connecting with them. arguments.c reads them. */
 #pragma once
 
 #include <paddock/client.h>

@@ -1,4 +1,4 @@
-#include "cli/connect.h"
+#include "cli/common/connect.h"
 
 #include "cli/common/system.h"
 #include "cli/common/text.h"
