@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/common/output.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 #include "cli/control/probe.h"
@@ -26,8 +27,7 @@ static void explain_failure(const struct config *config, const struct probe *pro
         (void)puts("It is probably not running.");
     }
     if (probe->reason[0] != '\0') {
-        (void)fflush(stdout);
-        (void)fprintf(stderr, "paddock: port %u of %s: %s\n", probe->port, probe->host, probe->reason);
+        output_complain("port %u of %s: %s", probe->port, probe->host, probe->reason);
     }
 }
 
@@ -127,10 +127,7 @@ static int show_all(const struct config *config, struct net_tls *tls)
         print_row(config->standalone ? 0 : config->members.all[i].id, &probes[i], leader, host_width);
     }
     if (unknown > 0) {
-        (void)fflush(stdout);
-        (void)fputs(
-            "paddock: to show servers that share a machine, end each server.N line with \";clientPort\"\n",
-            stderr);
+        output_complain("to show servers that share a machine, end each server.N line with \";clientPort\"");
     }
     return leader && serving == count ? EXIT_SUCCESS : EXIT_FAILURE;
 }

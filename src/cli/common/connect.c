@@ -1,10 +1,10 @@
 #include "cli/common/connect.h"
 
+#include "cli/common/output.h"
 #include "cli/common/system.h"
 #include "cli/common/text.h"
 #include "net/secret_file.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { CONNECT_TIMEOUT_MS_DEFAULT = 10000 };
@@ -26,7 +26,7 @@ static char *read_credentials(const char *path)
     struct slice contents;
     struct error err;
     if (secret_file_read(path, &contents, &err) != 0) {
-        (void)fprintf(stderr, "paddock: --auth-file %s: %s\n", path, err.text);
+        output_complain("--auth-file %s: %s", path, err.text);
         return NULL;
     }
     char *line = must_format("%.*s", SLICE_ARGS(text_without_mark(contents)));
@@ -51,7 +51,7 @@ static pdk_client *open_client(const struct connect_options *options, const char
     pdk_client *client;
     if (pdk_open(&wanted, &client) != PDK_OK ||
         pdk_wait_connected(client, pdk_after_ms(connect_timeout_ms(options))) != PDK_OK) {
-        (void)fprintf(stderr, "paddock: %s\n", pdk_error());
+        output_complain("%s", pdk_error());
         pdk_close(client);
         return NULL;
     }
@@ -64,7 +64,7 @@ pdk_client *connect_client(const struct connect_options *options)
         return open_client(options, options->auth ? options->auth : environment_value("PADDOCK_AUTH"));
     }
     if (options->auth) {
-        (void)fprintf(stderr, "paddock: give --auth or --auth-file, not both\n");
+        output_complain("give --auth or --auth-file, not both");
         return NULL;
     }
     char *digest = read_credentials(options->auth_file);

@@ -17,8 +17,7 @@
 
 int report_failure(const struct error *err, int status)
 {
-    (void)fflush(stdout);
-    (void)fprintf(stderr, "paddock: %s\n", err->text);
+    output_complain("%s", err->text);
     return status;
 }
 
@@ -77,8 +76,7 @@ int invocation_run(int argc, char **argv, const char *options, int (*command)(co
         } else if (!file && argv[at][0] != '-') {
             file = argv[at];
         } else {
-            (void)fprintf(stderr, "paddock: \"%s\" does not belong here; see `paddock %s --help`\n", argv[at],
-                          argv[0]);
+            output_complain("\"%s\" does not belong here; see `paddock %s --help`", argv[at], argv[0]);
             return EXIT_USAGE;
         }
     }
