@@ -17,6 +17,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/pidfd.h>
 #include <unistd.h>
 
 enum { STOP_WAIT_S = 120, STANDALONE_WAIT_MS = 30000, QUORUM_WAIT_MS = 1000, PROBE_PAUSE_MS = 10 };
@@ -183,7 +184,7 @@ int daemon_start(struct config *config, struct error *err)
 
 static int end_process(pid_t pid, struct error *err)
 {
-    struct pollfd exit = {.fd = process_open(pid), .events = POLLIN};
+    struct pollfd exit = {.fd = pidfd_open(pid, 0), .events = POLLIN};
     int rc = 0;
     if (exit.fd < 0 || kill(pid, SIGTERM) != 0) {
         rc = errno == ESRCH ? 0 : error_set(err, errno, "signal process %d", pid);

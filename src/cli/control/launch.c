@@ -8,19 +8,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { LOG_TAIL_BYTES = 8192 };
-
-int process_open(pid_t pid)
-{
-    return (int)syscall(SYS_pidfd_open, pid, 0);
-}
 
 char *process_describe_end(int wait_status)
 {
@@ -128,7 +123,7 @@ void launch_show_log(const struct launch *launch)
 int launch_await(struct launch *launch, struct error *err)
 {
     int rc = 0;
-    int process_fd = process_open(launch->pid);
+    int process_fd = pidfd_open(launch->pid, 0);
     if (process_fd < 0) {
         rc = error_set(err, errno, "watch process %d", launch->pid);
         (void)kill(launch->pid, SIGTERM);

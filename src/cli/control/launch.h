@@ -24,7 +24,5 @@ int launch_await(struct launch *launch, struct error *err);
 /* Copies to stderr the end of what it has logged since launch_start. */
 void launch_show_log(const struct launch *launch);
 
-/* A descriptor that is readable once the process has exited, or -1. */
-int process_open(pid_t pid);
 /* "exited with status 1" or "was ended by signal 9", for the caller to free. */
 char *process_describe_end(int wait_status);

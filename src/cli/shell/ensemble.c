@@ -19,11 +19,10 @@ static bool reply_client_addresses(struct call *call, const pdk_result *config)
     const char *version = key ? key + strlen("version=") : "";
     struct buf list = {0};
     for (const struct member *member = members.all; member < members.all + members.count; member++) {
-        const char *host = member->client_host[0] ? member->client_host : "0.0.0.0";
-        bool ipv6 = strchr(host, ':') != NULL;
         if (member->client_port != 0) {
-            buf_printf(&list, "%s%s%s%s:%u", list.len ? "," : "", ipv6 ? "[" : "", host, ipv6 ? "]" : "",
-                       member->client_port);
+            buf_printf(&list, "%s", list.len ? "," : "");
+            member_format_address(member->client_host[0] ? member->client_host : "0.0.0.0",
+                                  member->client_port, &list);
         }
     }
     buf_put_u8(&list, '\0');
