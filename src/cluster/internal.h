@@ -100,6 +100,7 @@ struct snapshotter {
     bool unreadable; /* the newest is, so one is due even at the same index */
     size_t jobs;
     uint64_t started_ms, retry_ms;
+    uint64_t waiting_since_ms; /* for its turn, with no peer taking one */
     int64_t zxid;
     uint64_t log_bytes, last_bytes;
     uint64_t *kept; /* indexes, oldest first */

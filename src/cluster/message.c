@@ -99,6 +99,7 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u64(out, status->digest);
     buf_put_i64(out, status->zxid);
     buf_put_u32(out, status->clients);
+    buf_put_u8(out, status->snapshotting);
 }
 
 /* What follows the known fields is left for later versions. */
@@ -117,5 +118,6 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
     status->digest = reader_u64(&in);
     status->zxid = reader_i64(&in);
     status->clients = reader_u32(&in);
+    status->snapshotting = reader_bool(&in);
     return !in.failed && status->phase <= PHASE_MEMBER;
 }

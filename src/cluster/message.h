@@ -63,7 +63,7 @@ void message_read_entry(struct reader *in, struct store_record *record, struct r
 /* The body of MESSAGE_STATUS. */
 struct peer_status {
     enum phase phase;
-    bool leads, disk_stalled;
+    bool leads, disk_stalled, snapshotting;
     bool founded; /* it knows the ensemble's id */
     uint64_t term;
     uint64_t configured_hash;

@@ -95,6 +95,7 @@ struct peer_status own_status(const struct cluster *cluster)
     return (struct peer_status){.phase = cluster->told_phase,
                                 .leads = is_leader(cluster),
                                 .disk_stalled = disk_stalled(cluster),
+                                .snapshotting = cluster->snapshotter.index != 0,
                                 .founded = cluster->meta.ensemble_id != 0,
                                 .term = cluster->meta.term,
                                 .configured_hash = cluster->meta.configured_hash,

@@ -3,7 +3,7 @@
  * grows. */
 #include "cluster/internal.h"
 
-enum { JOBS_MAX = 4, RETRY_MS = 10000 };
+enum { JOBS_MAX = 4, RETRY_MS = 10000, OVERDUE_PERCENT = 150 };
 
 static void submit(struct cluster *cluster, struct store_job *job)
 {
@@ -114,16 +114,41 @@ void cluster_request_snapshot(struct cluster *cluster)
     cluster->snapshotter.requested = true;
 }
 
-static bool is_due(const struct cluster *cluster)
+/* A commit needs only a majority, so snapshots that are taken one after another delay none. The lowest id
+ * goes first. Each other leaves a heartbeat for every server ahead of it to say that it has begun. */
+static bool has_its_turn(struct cluster *cluster, bool wanted)
+{
+    uint64_t ahead = 0;
+    for (const struct peer *peer = cluster->peers; peer < cluster->peers + cluster->peer_count; peer++) {
+        if (peer_answers(cluster, peer->id)) {
+            wanted &= !peer->status.snapshotting;
+            ahead += peer->id < own_id(cluster);
+        }
+    }
+    if (!wanted) {
+        cluster->snapshotter.waiting_since_ms = cluster->now_ms;
+    }
+    return wanted &&
+           cluster->now_ms - cluster->snapshotter.waiting_since_ms >= ahead * cluster_heartbeat_ms(cluster);
+}
+
+/* How far the log has grown since the last snapshot, in percent of the nearest limit. */
+static uint64_t growth_percent(const struct cluster *cluster)
 {
     const struct snapshotter *snapshotter = &cluster->snapshotter;
     const struct cluster_options *options = &cluster->options;
+    uint64_t bytes = MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
+    bytes = options->snapshot_bytes_max != 0 ? MIN(bytes, options->snapshot_bytes_max) : bytes;
     uint64_t writes = (uint64_t)(state_zxid(cluster->machine->state) - snapshotter->zxid);
-    bool wanted =
-        snapshotter->requested ||
-        (options->snapshot_bytes_max != 0 && snapshotter->log_bytes >= options->snapshot_bytes_max) ||
-        (options->snapshot_writes != 0 && writes >= options->snapshot_writes) ||
-        snapshotter->log_bytes >= MAX(options->snapshot_bytes_min, snapshotter->last_bytes);
+    return MAX(100 * snapshotter->log_bytes / bytes,
+               options->snapshot_writes != 0 ? 100 * MIN(writes, UINT32_MAX) / options->snapshot_writes : 0);
+}
+
+static bool is_due(struct cluster *cluster)
+{
+    const struct snapshotter *snapshotter = &cluster->snapshotter;
+    uint64_t growth = growth_percent(cluster);
+    bool wanted = has_its_turn(cluster, growth >= 100) || growth >= OVERDUE_PERCENT || snapshotter->requested;
     bool is_newer = cluster->machine->applied > cluster->journal.snapshot_index;
     return (snapshotter->unreadable || (wanted && is_newer)) && cluster_has_history(cluster) &&
            cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active;
@@ -139,6 +164,7 @@ static void begin(struct cluster *cluster)
     snapshotter->requested = false;
     snapshotter->walking = true;
     state_snapshot_begin(cluster->machine->state);
+    peers_send_status(cluster);
 
     struct store_job *job = store_job_new(STORE_WRITE_CHUNK);
     job->first = true;

@@ -37,7 +37,7 @@ static void check_status(struct slice body)
     struct peer_status status = {PHASE_MEMBER,       .leads = true,           .founded = true,
                                  .term = 2,          .configured_hash = 0x11, .seed = {true, 0x12, 0x13},
                                  .zxid_floor = 0x14, .applied = 0x15,         .digest = 0x16,
-                                 .zxid = 0x17,       .clients = 0x18};
+                                 .zxid = 0x17,       .clients = 0x18,         .snapshotting = true};
     struct buf encoded = {0};
     peer_status_encode(&status, &encoded);
     expect_bytes(&encoded, body);

@@ -164,7 +164,9 @@ static void run_jobs(struct rig_server *server, enum store_lane lane)
 static void take_turn(struct rig_server *server)
 {
     run_jobs(server, STORE_LANE_LOG);
-    run_jobs(server, STORE_LANE_BULK);
+    if (!server->bulk_lane_hangs) {
+        run_jobs(server, STORE_LANE_BULK);
+    }
     for (struct reader in = reader_of(buf_slice(&server->inbox)); in.left > 0;) {
         struct error ignored;
         uint64_t sender = reader_u64(&in);
