@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/common/output.h"
 #include "command_list.h"
 #include "wire/protocol.h"
 
@@ -27,6 +28,7 @@ static bool asks_for_help(const char *argument)
 
 int main(int argc, char **argv)
 {
+    output_prepare();
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

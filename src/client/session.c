@@ -18,7 +18,6 @@ enum {
     STEADY_MS = 1000, /* a connection that lasts this long ends the back-off */
     CLOSE_MS_MAX = 2000,
     HANDSHAKE_BYTES_MAX = 1024,
-    WIRE_OPERATION_TIMEOUT = -7,
 };
 #define IDLE_INPUT_BYTES_MAX (256 * KIB)
 

@@ -1,6 +1,5 @@
 #include "server/process.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
@@ -42,13 +41,7 @@ void process_prepare(void)
         (void)setrlimit(RLIMIT_NOFILE, &descriptors);
     }
     (void)signal(SIGPIPE, SIG_IGN);
-    /* Started with stderr closed, we would log into whichever data file got its number. */
-    int fd;
-    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO) {
-    }
-    (void)close(fd);
-    /* Batches and chunks come and go all the time. Giving each back to the kernel costs a page fault every 4
-     * KiB. */
+    /* Batches and chunks come and go all the time. Giving each back costs a page fault every 4 KiB. */
     (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
     (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
 }

@@ -3,8 +3,7 @@
 
 #include "base/base.h"
 
-/* Raises the limit on file descriptors, ignores SIGPIPE, plugs closed standard streams, and tunes the
- * allocator and the scheduler. */
+/* Raises the limit on file descriptors, ignores SIGPIPE, and tunes the allocator and the scheduler. */
 void process_prepare(void);
 /* Tells systemd, or `paddock start`, through $NOTIFY_SOCKET if that is set. */
 void process_notify(const char *state);

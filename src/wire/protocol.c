@@ -52,6 +52,7 @@ const char *wire_error_name(int32_t code)
         [-WIRE_CONNECTION_LOSS] = "ConnectionLoss",
         [-WIRE_MARSHALLING_ERROR] = "MarshallingError",
         [-WIRE_UNIMPLEMENTED] = "Unimplemented",
+        [-WIRE_OPERATION_TIMEOUT] = "OperationTimeout",
         [-WIRE_BAD_ARGUMENTS] = "BadArguments",
         [-WIRE_UNKNOWN_SESSION] = "UnknownSession",
         [-WIRE_NEW_CONFIG_NO_QUORUM] = "NewConfigNoQuorum",

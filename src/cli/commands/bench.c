@@ -183,7 +183,6 @@ static int run_plan(struct bench *bench, const struct plan *plan)
 
 static int run(int argc, char **argv)
 {
-    output_prepare();
     struct plan plan = {.value_bytes = VALUE_BYTES_DEFAULT};
     int status = read_plan(&plan, argc, argv);
     if (status != ARGUMENTS_READY) {

@@ -1,7 +1,6 @@
 #include "cli/shell/shell.h"
 
 #include "cli/common/arguments.h"
-#include "cli/common/output.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -52,7 +51,6 @@ static int run_one(struct shell *shell, int count, char **texts)
 
 static int run(int argc, char **argv)
 {
-    output_prepare();
     struct shell shell = {0};
     int at = 1;
     int status = take_options(&shell, argc, argv, &at);

@@ -134,7 +134,6 @@ static int take_program(struct arguments *arguments, char **rest)
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
-    output_prepare();
     int at = 1;
     int count = 0;
     while (at < argc && strcmp(argv[at], "--") != 0) {

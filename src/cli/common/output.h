@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* Makes text UTF-8 whatever the locale, and keeps our own descriptors from taking the place of a closed
- * stdin, stdout or stderr. Call it first. */
+ * stdin, stdout or stderr, where messages would go into a data file. */
 void output_prepare(void);
 
 /* In a function that ends in `format, ...`: sets `text` to what they spell, for the caller to free. */

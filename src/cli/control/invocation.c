@@ -64,7 +64,6 @@ static char *config_path(const char *folder, const char *file)
 
 int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *))
 {
-    output_prepare();
     struct invocation invocation = {0};
     const char *folder = environment_value("ZOOCFGDIR");
     const char *file = NULL;
