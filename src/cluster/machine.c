@@ -137,6 +137,22 @@ static void apply_command(struct application *apply, const struct client_command
 }
 
 /* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
+/* Nearly every write begins with its path. What the others give here is harmless. */
+static void prefetch_nodes(const struct state *state, struct reader commands)
+{
+    struct slice paths[STATE_PREFETCH_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < STATE_PREFETCH_MAX && commands.left > 0; i++) {
+        struct client_command command;
+        command_decode(&commands, &command);
+        if (!commands.failed && command.kind == COMMAND_WRITE) {
+            struct reader body = reader_of(command.body);
+            paths[count++] = reader_sized(&body);
+        }
+    }
+    state_prefetch(state, paths, count);
+}
+
 static int apply_batch(struct application *apply, struct error *err)
 {
     struct batch_header batch = batch_header_decode(&apply->in);
@@ -158,7 +174,10 @@ static int apply_batch(struct application *apply, struct error *err)
                              apply->machine->applied);
     }
     origin->sequence = batch.sequence;
-    while (apply->in.left > 0) {
+    for (size_t i = 0; apply->in.left > 0; i++) {
+        if (i % STATE_PREFETCH_MAX == 0 && state_outgrows_cache(apply->machine->state)) {
+            prefetch_nodes(apply->machine->state, apply->in);
+        }
         struct client_command command;
         command_decode(&apply->in, &command);
         if (!apply->in.failed) {

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 enum { CHILD_CAPACITY_MIN = 3 };
+/* About what a core's own cache holds, and how far a typical node reaches past its first line. */
+enum { CACHED_NODES_MAX = 8192, CACHE_LINE_BYTES = 64, NODE_LINES = 3 };
 
 static bool has_path(const struct node *node, struct slice path)
 {
@@ -22,17 +24,44 @@ static bool has_path(const struct node *node, struct slice path)
     return true;
 }
 
-struct node *tree_find(const struct state *state, struct slice path)
+static uint64_t path_hash(const struct state *state, struct slice path)
 {
-    if (path.len == 0 || (path.len == 1 && path.data[0] == '/')) {
-        return state->root->node;
-    }
     uint64_t hash = state->root->node->link.hash;
     for (size_t start = 1, end; start < path.len; start = end + 1) {
         const uint8_t *slash = memchr(path.data + start, '/', path.len - start);
         end = slash ? (size_t)(slash - path.data) : path.len;
         hash = hash_bytes(slice_of(path.data + start, end - start), hash);
     }
+    return hash;
+}
+
+bool state_outgrows_cache(const struct state *state)
+{
+    return state->nodes.count >= CACHED_NODES_MAX;
+}
+
+void state_prefetch(const struct state *state, const struct slice *paths, size_t count)
+{
+    uint64_t hashes[STATE_PREFETCH_MAX] = {0};
+    ASSERT(count <= STATE_PREFETCH_MAX);
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = path_hash(state, paths[i]);
+    }
+    table_prefetch(&state->nodes, hashes, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *node = (const char *)table_first(&state->nodes, hashes[i]);
+        for (size_t line = 1; node && line <= NODE_LINES; line++) {
+            __builtin_prefetch(node + line * CACHE_LINE_BYTES);
+        }
+    }
+}
+
+struct node *tree_find(const struct state *state, struct slice path)
+{
+    if (path.len == 0 || (path.len == 1 && path.data[0] == '/')) {
+        return state->root->node;
+    }
+    uint64_t hash = path_hash(state, path);
     for (struct table_link *link = table_first(&state->nodes, hash); link; link = table_next(link)) {
         struct node *node = CONTAINER_OF(link, struct node, link);
         if (has_path(node, path)) {
