@@ -2,7 +2,8 @@
 
 Every size gets new servers: one, or three for slow syncs, snapshots and catching up. Times are the wall clock's
 divided by the operations, unless they say CPU, which is the server's. Memory is the growth of the server's resident
-set. This prints a Markdown table. The exit status is 1 if a figure passes its limit.
+set. A figure is the median of the rounds, but a longest wait is their worst. This prints a Markdown table.
+The exit status is 1 if a figure passes its limit.
 
 Run it with PYTHONPATH=tests, after building the target `benchmarks`.
 """
@@ -12,10 +13,11 @@ from __future__ import annotations
 import argparse
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +38,7 @@ class Figure(NamedTuple):
     unit: str
     ratio_max: float | None = FLAT
     value_max: float | None = None
+    of_rounds: Callable[[list[float]], float] = statistics.median
 
 
 class Cost(NamedTuple):
@@ -62,7 +65,7 @@ def time_of(label: str, result: Result) -> Figure:
 
 
 def pause_of(result: Result, limit: float | None = None) -> Figure:
-    return Figure("longest wait", result.max_ms, "ms", None, limit)
+    return Figure("longest wait", result.max_ms, "ms", None, limit, max)
 
 
 @contextmanager
@@ -210,12 +213,17 @@ CASES = {
 }
 
 
-def run_case(build: Path, case: Case, scale: float) -> Iterator[str]:
+def combine(rounds: Sequence[Figure]) -> Figure:
+    return rounds[0]._replace(value=rounds[0].of_rounds([each.value for each in rounds]))
+
+
+def run_case(build: Path, case: Case, scale: float, round_count: int) -> Iterator[str]:
     """Prints its rows, and gives those that pass a limit."""
     size = max(round(case.usual_size * scale), 1)
     sizes = (size, 10 * size) if case.usual_size else (False, True)
     title = case.title.format(f"{sizes[0]:,} → {sizes[1]:,}")
-    columns = [list(case.measure(build, each)) for each in sizes]
+    rounds = [[list(case.measure(build, each)) for each in sizes] for _ in range(round_count)]
+    columns = [[combine(row) for row in zip(*column)] for column in zip(*rounds)]
     for row, (small, large) in enumerate(zip(*columns)):
         ratio = large.value / small.value if small.value > 0 else None
         print_row(["" if row else title, small.label,
@@ -232,12 +240,13 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="the build folder")
     add_only_option(parser, CASES)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 10))
     args = parser.parse_args()
     print_heading(["From → to", "Measure", "From", "To", "Ratio"], text_columns=2)
     misses: list[str] = []
     for name in args.only:
         try:
-            misses += run_case(args.build, CASES[name], args.scale)
+            misses += run_case(args.build, CASES[name], args.scale, args.rounds)
         except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
             misses.append(f"{name} failed: {error}")
     return verdict(misses)
