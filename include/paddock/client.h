@@ -60,9 +60,8 @@ PDK_API void pdk_shutdown(pdk_client *client);
 PDK_API void pdk_close(pdk_client *client);
 
 /* Calls. Ops reach the server in the order of the calls, those with parents or recursion aside. An op waits
- * for a connection until its deadline. A read is sent again after a lost connection. A write that was sent
- * never is, and gives PDK_OUTCOME_UNKNOWN; one that is still unsent when its session ends gives
- * PDK_SESSION_LOST. */
+ * for a connection until its deadline. A read is resent after a lost connection. A sent write never is, and
+ * gives PDK_OUTCOME_UNKNOWN; one unsent at its session's end gives PDK_SESSION_LOST. */
 
 /* Blocks until the answer or the deadline. `result` may be NULL. Otherwise the caller frees `*result`,
  * which is NULL on failure, except for a multi with a failed part. */

@@ -1,6 +1,5 @@
-/* Every call but `ensemble` is one request of a guest. A write is that request and no more. A view first asks
- * whoAmI, which the service answers only to a client that it would serve, and is then put together with that
- * client's identities. */
+/* Every call but `ensemble` is one request of a guest. A write is only that. A view first asks whoAmI,
+ * answered only to a client that the service would serve, and is then built with that client's identities. */
 #include "admin/console.h"
 
 #include "admin/assets.h"

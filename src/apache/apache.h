@@ -25,8 +25,7 @@ int apache_survey(const struct apache_folder *folder, struct apache_survey *surv
 struct apache_listener {
     /* At the start of each file and then about once a megabyte. */
     void (*progress)(void *arg, const char *path, uint64_t done_bytes, uint64_t size_bytes);
-    /* Something that an operator should know of and that does not stop the read, such as a torn last record.
-     */
+    /* Tells an operator of something that does not stop the read, such as a torn last record. */
     void (*warn)(void *arg, const char *text);
     void *arg;
 };

@@ -11,8 +11,7 @@
 #define READ_BYTES (128 * KIB)
 #define PROGRESS_STEP_BYTES MIB
 
-/* snappy-java's own stream: this mark, two version numbers, and then sized blocks, which it cuts at 32 KiB.
- */
+/* snappy-java's own stream: this mark, two version numbers, then sized blocks, which it cuts at 32 KiB. */
 #define SNAPPY_MARK SLICE_LITERAL("\x82SNAPPY\0")
 #define SNAPPY_HEADER_BYTES 16
 #define SNAPPY_BLOCK_BYTES_MAX (16 * MIB)

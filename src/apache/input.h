@@ -1,5 +1,4 @@
-/* One of Apache's files as a stream of plain bytes, however it is compressed. It holds one record at a time.
- */
+/* One of Apache's files as a stream of plain bytes, however compressed. It holds one record at a time. */
 #pragma once
 
 #include "apache/listing.h"

@@ -22,8 +22,7 @@ struct replay {
     bool has_unknown_acls;
 };
 
-/* For a node whose ACL is missing from a snapshot's table, until a transaction names it. It allows nothing.
- */
+/* For a node whose ACL a snapshot's table lacks, until a transaction names it. It allows nothing. */
 #define REPLAY_UNKNOWN_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\0\0\0\0\6digest\0\0\0\17unknown:unknown")
 
 /* The caller frees the state. */
@@ -33,7 +32,6 @@ struct replay replay_new(void);
 int replay_put_node(struct replay *replay, const struct state_node *node, struct error *err);
 int replay_apply(struct replay *replay, const struct transaction *transaction, struct error *err);
 
-/* Settles what no transaction did, with a warning, and checks the digest. The history ended at `last_zxid`.
- */
+/* Settles what no transaction did, with a warning, and checks the digest. History ended at `last_zxid`. */
 enum apache_digest replay_finish(struct replay *replay, int64_t last_zxid,
                                  const struct apache_listener *listener);

@@ -1,5 +1,4 @@
-/* Bytes that are added at the back, through `buf`, and taken from the front. A zeroed one is empty and ready.
- */
+/* Bytes added at the back, through `buf`, and taken from the front. A zeroed one is empty and ready. */
 #pragma once
 
 #include "base/buf.h"

@@ -1,6 +1,5 @@
-/* Reads what base/buf.h writes, from bytes that nobody vouches for. Reading past the end sets `failed`
- * and gives zeros from then on, so a decoder checks once, after its last field. Slices point into the input.
- */
+/* Reads what base/buf.h writes, from bytes that nobody vouches for. Reading past the end sets `failed` and
+ * gives zeros from then on, so a decoder checks once, at its end. Slices point into the input. */
 #pragma once
 
 #include "base/slice.h"

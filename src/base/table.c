@@ -41,8 +41,7 @@ static size_t bucket_of(const struct table *table, uint64_t hash)
     return bucket <= table->last_bucket ? bucket : bucket & (mask >> 1);
 }
 
-/* The links before it should be in the cache already. Forced inline, or gcc drops the call as doing nothing.
- */
+/* The links before it should be cached already. Forced inline, or gcc drops the call as doing nothing. */
 static inline __attribute__((always_inline)) void prefetch_link(const struct table *table, size_t bucket,
                                                                 unsigned depth)
 {

@@ -3,9 +3,8 @@
  * One mutex guards everything below. A caller encodes its request, takes the mutex and queues it. The network
  * thread (network.c) moves bytes to and from the session (session.c), which does no I/O itself. Whatever
  * anyone is to be told, a blocked caller included, is a task in one of two lanes (lane.c), one for each
- * thread. Tasks run without the mutex. Functions that take a `struct client` expect it held unless they say
- * otherwise.
- */
+ * thread. Tasks run without the mutex. A function that takes a `struct client` expects the mutex to be held,
+ * unless its comment says otherwise. */
 #pragma once
 
 #include "base/table.h"

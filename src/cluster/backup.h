@@ -22,9 +22,7 @@ struct backup;
 
 /* It will hold all that this server has applied by now. NULL if BACKUPS_MAX are under way. */
 struct backup *backup_begin(struct cluster *cluster);
-/* Appends the step's byte and what goes with it. After BACKUP_END or BACKUP_FAILED, only backup_end may
- * follow.
- */
+/* Appends the step's byte and its content. After BACKUP_END or BACKUP_FAILED, only backup_end may follow. */
 enum backup_step backup_next(struct cluster *cluster, struct backup *backup, struct buf *out);
 /* Frees it. Each must be ended before cluster_free. */
 void backup_end(struct cluster *cluster, struct backup *backup);

@@ -2,8 +2,7 @@
  *
  * A server sends one to the leader, with its service's report. The leader notes its commit index and asks the
  * voters whether its term is still theirs. Once a majority says so it answers, and the barrier passes when
- * the sender has applied that index. No clock is trusted, since fast failover can elect a successor at any
- * time. */
+ * the sender has applied that index. No clock is trusted: fast failover can elect a successor at any time. */
 #include "cluster/internal.h"
 
 #include <stdlib.h>

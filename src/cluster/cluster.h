@@ -41,8 +41,7 @@ struct cluster_host {
 };
 
 /* A barrier passes once a leader that a quorum still backed has seen it, and this server has applied all that
- * that leader had committed. It is both the linearizable `sync` and the proof that sessions are kept alive.
- */
+ * that leader had committed. It is both the linearizable `sync` and proof that sessions are kept alive. */
 struct barrier {
     uint64_t serial;
     uint64_t sent_ms;
@@ -82,8 +81,7 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
 void cluster_job_done(struct cluster *cluster, struct store_job *job);
 /* The servers to keep links to, and where they are. */
 void cluster_members(const struct cluster *cluster, struct members *members);
-/* Hands leadership over, if it has it, and finishes storing the log. Go on taking turns until
- * cluster_stopped. */
+/* Hands over any leadership and finishes storing the log. Go on taking turns until cluster_stopped. */
 void cluster_stop(struct cluster *cluster);
 bool cluster_stopped(const struct cluster *cluster);
 

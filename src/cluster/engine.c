@@ -212,8 +212,8 @@ static bool is_sole_voter(const struct cluster *cluster, const struct roster *ro
     return roster_voters(roster) == 1 && roster_votes(roster, own_id(cluster));
 }
 
-/* A sole voter elects itself at the start. A joiner that has got only as far as a time when it was one must
- * not. */
+/* A sole voter elects itself at the start. A joiner must not, even if it has got only as far as a time when
+ * it was the sole voter. */
 static struct roster_entry roster_to_start_with(const struct cluster *cluster, uint64_t index)
 {
     struct roster_entry entry = *journal_roster_at(&cluster->journal, index);

@@ -30,13 +30,11 @@ static inline uint64_t server_id_of(raft_id id)
 /* libraft must have an address, and never uses it. */
 #define ENGINE_NO_ADDRESS "-"
 
-/* Fills `entries` and `payloads` from the body of an append. False, with nothing loaded, if it is malformed.
- */
+/* Fills `entries` and `payloads` from an append's body. False, with nothing loaded, if it is malformed. */
 bool engine_load_entries(struct engine *engine, struct slice bytes);
 void engine_unload_entries(struct engine *engine);
 
-/* Steps the core and carries out its update. Returns the update's flags, or -1 if the core refused the event.
- */
+/* Steps the core and carries out its update. Returns the update's flags, or -1 for a refused event. */
 int engine_step(struct cluster *cluster, struct raft_event event);
 /* Tells the core that the roster at that index is committed, which it never concludes by itself. */
 void engine_confirm_roster(struct cluster *cluster, uint64_t index);

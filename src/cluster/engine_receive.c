@@ -57,8 +57,7 @@ static bool step_piece(struct cluster *cluster, uint64_t from, struct raft_appen
     if (to_confirm != 0) {
         engine_confirm_roster(cluster, to_confirm);
     }
-    /* The core frees the batch unless it asks for entries to be stored. Ours are not in it, so it is a token.
-     */
+    /* The core frees the batch unless it asks to store entries. Ours are not in it, so it is a token. */
     void *batch = piece.n_entries > 0 ? raft_malloc(1) : NULL;
     for (unsigned i = 0; i < piece.n_entries; i++) {
         piece.entries[i].batch = batch;
@@ -110,8 +109,7 @@ static bool receive_append(struct cluster *cluster, uint64_t from, const struct 
     return plausible;
 }
 
-/* The core hears of no refusal, since feed.c finds each follower's place. To the core it is a sign of life.
- */
+/* The core hears of no refusal, since feed.c finds each follower's place. It sees only a sign of life. */
 static void receive_append_result(struct cluster *cluster, uint64_t from, const struct message *message)
 {
     struct raft_append_entries_result result = {.version = APPEND_RESULT_VERSION, .term = message->term};

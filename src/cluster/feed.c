@@ -3,8 +3,7 @@
  * libraft counts entries, not bytes, and cannot wait for one to be read from disk, so the stream is run here.
  * It starts at the end of the log and goes on without waiting for answers, up to a window. A follower that
  * refuses names an index that is certain to match, and the stream rewinds to it, or turns to a snapshot if
- * the log no longer reaches there. That also serves a follower that has lost entries which it once
- * acknowledged. */
+ * the log no longer reaches there. That also serves a follower that lost acknowledged entries. */
 #include "cluster/internal.h"
 
 #define MESSAGE_BYTES (256 * KIB)
@@ -68,9 +67,8 @@ void feed_hear_commit(struct cluster *cluster, const struct message *notice)
     }
 }
 
-/* A commit needs only the quickest followers. The others may gather several entries into one sync, which
- * spares their processors and any disk that they share. One that overtakes a quicker one even so takes its
- * place. */
+/* A commit needs only the quickest followers. The others may gather entries into one sync, which spares their
+ * processors and any shared disk. One that overtakes a quicker one even so takes its place. */
 static bool commits_can_do_without(const struct cluster *cluster, const struct feed *feed)
 {
     const struct roster *roster = current_roster(cluster);

@@ -13,8 +13,7 @@ static int check_members(const struct cluster_options *options, const struct rec
     const struct roster *stored = &journal_roster(&recovered->journal)->roster;
     struct roster configured = roster_of_members(&options->members);
     uint64_t hash = roster_hash(&configured);
-    /* Lines that nobody has touched may lag behind a reconfig. A joiner's are checked when it has caught up.
-     */
+    /* Untouched lines may lag behind a reconfig. A joiner's are checked when it has caught up. */
     if (hash == recovered->meta.configured_hash || hash == roster_hash(stored) ||
         recovered->meta.phase == PHASE_JOINING) {
         return 0;

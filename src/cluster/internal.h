@@ -232,11 +232,9 @@ void disk_submit_simple(struct cluster *cluster, enum store_job_kind kind, uint6
 uint64_t disk_run(struct cluster *cluster);
 void disk_free(struct cluster *cluster);
 void disk_save_meta(struct cluster *cluster);
-/* Appends to the journal and the disk, over anything from the first index on. Takes the array and its
- * entries. */
+/* Appends to journal and disk, over anything from the first index on. Takes the array and its entries. */
 void disk_append(struct cluster *cluster, struct log_entry **entries, size_t count);
-/* Lent until the next call. NULL while it is being fetched for `reader_id`, which is NO_SERVER for our own
- * use. */
+/* Lent until the next call. NULL while it is fetched for `reader_id`, which is NO_SERVER for ourselves. */
 const struct log_entry *disk_entry(struct cluster *cluster, struct log_window *window, uint64_t reader_id,
                                    uint64_t index);
 void disk_close_window(struct log_window *window);

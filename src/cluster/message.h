@@ -24,8 +24,7 @@ enum message_type {
     MESSAGE_ROUND_RESULT,
 
     MESSAGE_APPEND,        /* index, index_term: of the entry before; number: committed; body: entries */
-    MESSAGE_APPEND_RESULT, /* index: stored, or if refused the last that is certain to match; serial: echoed
-                            */
+    MESSAGE_APPEND_RESULT, /* index: stored, or if refused the last certain to match; serial: echoed */
     MESSAGE_COMMIT,        /* index, index_term */
     MESSAGE_FORWARD,       /* number: an entry_kind; body: that entry's */
     MESSAGE_CHUNK,         /* index: the snapshot's; serial: the transfer's; number: the chunk's; body */
@@ -56,8 +55,8 @@ int message_decode(struct slice bytes, struct message *message, struct error *er
 
 /* The body of MESSAGE_APPEND is a run of these. */
 void message_put_entry(struct buf *out, uint64_t term, uint8_t type, struct slice head, struct slice tail);
-/* Leaves the record's index alone, and `roster` unless it is one. Fails the reader on an entry that could not
- * be stored. */
+/* Leaves the record's index alone, and leaves `roster` alone unless the entry is a roster. Fails the reader
+ * on an entry that could not be stored. */
 void message_read_entry(struct reader *in, struct store_record *record, struct roster *roster);
 
 /* The body of MESSAGE_STATUS. */

@@ -1,6 +1,5 @@
 /* The leader's queue of entries on their way into the log. It is submitted whenever the log has room, so all
- * that arrives while earlier entries are being synced shares the next sync, and an idle leader adds no delay.
- */
+ * that arrives during one sync shares the next, and an idle leader adds no delay. */
 #include "cluster/internal.h"
 
 /* Past these, proposals are dropped and their servers send them again. */
@@ -103,8 +102,7 @@ void proposals_run(struct cluster *cluster)
     }
     /* A successor cannot catch up with a log that keeps growing. */
     bool paused = cluster->election.successor != NO_SERVER;
-    /* Two submits are in flight at most: one being synced, and one that the disks can start on without a
-     * pause. */
+    /* Two submits are in flight at most: one being synced, and one for the disks to start on at once. */
     bool has_room = cluster->committed >= proposals->earlier_submit;
     if (journal->last < proposals->first_index || (!paused && has_room)) {
         submit(cluster);

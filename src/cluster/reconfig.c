@@ -125,8 +125,7 @@ static void end(struct cluster *cluster, enum wire_error error, const struct mem
     cluster->reconfig.ended = cluster_decree(cluster, ENTRY_RECONFIG_END, buf_slice(&cluster->scratch));
 }
 
-/* Takes out the standbys that it brought in. Steps among the voters stay, and /zookeeper/config then shows
- * them. */
+/* Takes out the standbys that it brought in. Steps among the voters stay, and show in /zookeeper/config. */
 static void back_out(struct cluster *cluster, const struct pending_reconfig *change)
 {
     const struct roster *roster = current_roster(cluster);

@@ -204,8 +204,7 @@ struct seed_header recovery_seed_header(const struct recovered *recovered)
 {
     const struct machine *machine = recovered->machine;
     int64_t zxid = state_zxid(machine->state);
-    /* Members compare as Raft's logs do. Clones of a standalone server share no terms, so their zxids decide.
-     */
+    /* Members compare as Raft's logs do. Clones of a standalone server share no terms, so zxids decide. */
     struct seed_rank rank = {true, journal_term(&recovered->journal, machine->applied), machine->applied};
     if (recovered->meta.standalone) {
         rank = (struct seed_rank){true, 0, (uint64_t)zxid};

@@ -1,8 +1,8 @@
 /* The first leader's duty: the entry that founds the ensemble, with its random id.
  *
  * If any founder has a seed, leadership goes to the one with the most advanced, which copies it into the log.
- * So a seed spreads by ordinary replication, and a crash half-way is harmless. Nobody serves before that
- * entry. */
+ * So a seed spreads by ordinary replication, and a crash half-way is harmless. Nobody serves clients before
+ * the founding entry. */
 #include "cluster/internal.h"
 #include "cluster/reconfig_request.h"
 
@@ -21,8 +21,7 @@ static void decree_founding(struct cluster *cluster, int64_t zxid_floor)
     cluster->founding.seeding = queued ? SEEDING_DECREED : SEEDING_IDLE;
 }
 
-/* Also gives the highest floor in sight: a server whose data loses may still have shown its clients a later
- * epoch. */
+/* Also gives the highest floor in sight: a server whose data loses may have shown clients a later epoch. */
 static const struct peer *find_better_seed(const struct cluster *cluster, int64_t *zxid_floor)
 {
     const struct peer *best = NULL;

@@ -1,6 +1,5 @@
 /* Taking snapshots, a chunk a turn, and dropping the log and the snapshots that they make needless. One is
- * due when the log has grown by the size of the last, so that their cost per write stays constant as the tree
- * grows. */
+ * due when the log has grown by the size of the last, so their cost per write is the same for any tree. */
 #include "cluster/internal.h"
 
 enum { JOBS_MAX = 4, RETRY_MS = 10000, OVERDUE_PERCENT = 150 };
@@ -184,8 +183,7 @@ bool snapshot_run(struct cluster *cluster)
             state_snapshot_next(cluster->machine->state, cluster->options.snapshot_chunk_bytes, &job->bytes);
         submit(cluster, job);
     }
-    /* Commits run ahead of our own disk, and libraft must not learn of a snapshot beyond what it has stored.
-     */
+    /* Commits run ahead of our own disk, and libraft must not learn of a snapshot beyond what it stored. */
     if (snapshotter->index != 0 && !snapshotter->walking && !snapshotter->committing &&
         cluster->journal.durable >= snapshotter->index) {
         snapshotter->committing = true;

@@ -28,8 +28,7 @@ void workaround_blank_answer_to_stale_leader(raft_term request_term,
 unsigned workaround_split_before_membership(const struct raft_append_entries *append);
 
 /* A rollback goes back to the last membership known to be committed, which can skip one. A leader makes a
- * change only after the one before is committed, so this returns the index of that one, to confirm first; or
- * 0. */
+ * change only after the one before is committed, so this returns that one's index, to confirm first, or 0. */
 raft_index workaround_membership_to_confirm(const struct raft *core, const struct raft_append_entries *append,
                                             raft_term our_term_before_it);
 
@@ -40,8 +39,7 @@ int workaround_vote_as_voter(struct raft *core, struct raft_event *request, stru
 /* A follower refuses every vote while it remembers a leader, however long that has been dead. */
 void workaround_forget_dead_leader(struct raft *core, struct raft_request_vote *request, bool leader_is_gone);
 
-/* A refused pre-vote echoes the request's term, so a server with the best log and an old term never learns.
- */
+/* A refused pre-vote echoes the term asked, so a server with the best log and an old term never learns. */
 void workaround_tell_term_in_refusal(const struct raft *core, struct raft_request_vote_result *result);
 
 /* A vote result is read as if we were a candidate in any role, so a late one can depose a healthy leader. */

@@ -7,8 +7,7 @@
 #include <strings.h>
 
 enum { SESSION_TICKS_MIN = 2, SESSION_TICKS_MAX = 20, SNAPSHOTS_RETAINED_MIN = 3 };
-/* A connection is closed when a third of its timeout passes without proof, and proof comes with the
- * heartbeats. */
+/* A connection is closed after a third of its timeout without proof, and proof comes with heartbeats. */
 enum { SESSION_TIMEOUT_MS_MIN = 600 };
 #define SCHEMES "digest,ip,sasl,x509"
 

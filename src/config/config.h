@@ -91,12 +91,10 @@ void config_free(struct config *config);
 /* Just the dataDir, for the caller to free, even if other lines are wrong. NULL on failure. */
 char *config_load_data_dir(const char *path, struct error *err);
 
-/* Below, `field` is the address of a setting in `config`, such as &config->data_dir or &config->client.port.
- */
+/* Below, `field` points to a setting in `config`, such as &config->data_dir or &config->client.port. */
 
 /* Puts where the setting was written before the error's text, as in "zoo.cfg:4: clientPort: ...", and returns
- * the error's code. The ports of `quorum` and `election` lead to this server's own line, as `members` does.
- */
+ * the error's code. The ports of `quorum` and `election` lead to this server's line, as `members` does. */
 int config_blame(const struct config *config, const void *field, struct error *err);
 /* False while the default is in force. */
 bool config_is_set(const struct config *config, const void *field);
@@ -108,8 +106,7 @@ void config_format(const struct config *config, struct buf *out);
 void config_format_line(const char *key, const char *text, struct buf *out);
 
 bool config_list_has(const char *comma_list, struct slice item);
-/* Whether a four-letter word may be answered: `srvr` always, `isro` with read-only mode, else the whitelist.
- */
+/* Whether to answer a four-letter word: `srvr` always, `isro` with read-only mode, else the whitelist. */
 bool config_allows_word(const struct config *config, struct slice word);
 
 /* `tls` is &config->tls or &config->quorum_tls. These read the stores and the password files, so they block.

@@ -22,16 +22,14 @@ struct properties {
 
 #define PROPERTY_OF(at) CONTAINER_OF(at, struct property, link)
 
-/* Both append. `name` is the file or the variable, for messages. Words that are no -D flags are passed over.
- */
+/* Both append. `name` is the file or the variable, for messages. Words that are no -D flags are skipped. */
 int properties_parse(struct properties *properties, const char *name, struct slice text, struct error *err);
 int properties_parse_flags(struct properties *properties, const char *name, const char *flags,
                            struct error *err);
 void properties_remove(struct properties *properties, struct property *property);
 void properties_free(struct properties *properties);
 
-/* As much of the key as a message may show. After a mistyped separator the rest is the value, perhaps a
- * secret. */
+/* The part of the key that a message may show. After a mistyped separator the rest may be a secret value. */
 struct slice property_shown_key(const struct property *property);
 /* Takes the value's "#" for the start of a comment, and drops that. */
 void property_cut_comment(struct property *property);

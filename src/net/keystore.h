@@ -1,5 +1,4 @@
-/* Internal: reading the files that hold keys and certificates. Errors give the cause; the caller names the
- * file. */
+/* Internal: reading files of keys and certificates. Errors give the cause; the caller names the file. */
 #pragma once
 
 #include "net/tls.h"

@@ -60,13 +60,11 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
  * Bytes written before `opened` wait in the backlog. The owner bounds the backlog. */
 void net_write(struct net_stream *stream, struct slice bytes);
 size_t net_backlog(const struct net_stream *stream);
-/* A stream starts out reading. While it is not, a reset still shows as `ended`, but an orderly close waits.
- */
+/* A stream starts out reading. While paused, a reset still shows as `ended`, but an orderly close waits. */
 void net_set_reading(struct net_stream *stream, bool reading);
 
 /* Both give the stream up. net_close drops the backlog. net_finish sends it, half-closes, and discards input
- * until the other side closes too or two seconds pass without progress, so no reset destroys the last reply.
- */
+ * until the peer closes too or two seconds pass without progress, so no reset destroys the last reply. */
 void net_close(struct net_stream *stream);
 void net_finish(struct net_stream *stream);
 

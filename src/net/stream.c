@@ -280,8 +280,7 @@ static void announce_open(struct net_stream *stream)
     }
 }
 
-/* `peeked` is still in the socket. What follows the handshake stays there, since `opened` may pause reading.
- */
+/* `peeked` is still in the socket. What follows the handshake stays there, as `opened` may pause reading. */
 static void shake_hands(struct net_stream *stream, struct slice peeked)
 {
     struct error err;

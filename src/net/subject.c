@@ -1,6 +1,5 @@
 /* Java and OpenSSL both print RFC 2253, but an ACL must match to the byte, and they differ: Java knows only
- * the RFC's own keywords, escapes more characters, and keeps the order within a name's part that has several
- * values. */
+ * the RFC's own keywords, escapes more characters, and keeps the order within a name's multi-valued part. */
 #include "net/subject.h"
 
 #include "base/buf.h"

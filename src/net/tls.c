@@ -12,8 +12,7 @@
 #define DEFAULT_SUITES "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES"
 
 enum {
-    /* Naming our authorities helps a client pick its certificate, but a long list overflows Java's handshake.
-     */
+    /* Naming our authorities helps clients pick a certificate, but a long list overflows Java's handshake. */
     ANNOUNCED_AUTHORITIES_MAX = 64,
     NAME_BYTES_MAX = 96,
 };
@@ -57,8 +56,7 @@ static int parse_protocols(const char *protocols, struct versions *versions, str
     return 0;
 }
 
-/* Java has one list for both versions, and a version with no suite in it is off. OpenSSL has a list for each.
- */
+/* Java has one list for both versions, and a version with no suite in it is off. OpenSSL has one each. */
 static int choose_suites(SSL_CTX *context, const char *suites, struct versions *versions, struct error *err)
 {
     struct buf old = {.fallible = true};
@@ -185,8 +183,7 @@ static int load_trust(SSL_CTX *context, const struct net_tls_store *store, struc
 
 static int configure(SSL_CTX *context, const struct net_tls_options *options, struct error *err)
 {
-    /* Connections live long, so resumption would save little, and it would let a client skip newly loaded
-     * trust. */
+    /* Resumption would save little, as connections live long, and would let a client skip reloaded trust. */
     SSL_CTX_set_options(context,
                         SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);

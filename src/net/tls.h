@@ -19,8 +19,8 @@ struct net_tls_options {
     struct net_tls_store key_store;
     /* With a PEM key store that holds only certificates: the PEM file of the key. Otherwise NULL. */
     const char *key_location;
-    /* Every certificate in it is trusted. Without it the system's authorities vouch for servers, and nobody
-     * for clients. */
+    /* Every certificate in this store is trusted. Without one, the system's authorities vouch for servers,
+     * and nobody vouches for clients. */
     struct net_tls_store trust_store;
     enum net_tls_client_auth client_auth; /* when accepting */
     bool skip_host_verification;          /* when connecting */

@@ -12,7 +12,6 @@ struct credentials {
 
 /* Free them even after a failure. */
 int credentials_load(const struct config *config, struct credentials *credentials, struct error *err);
-/* Reads the certificates again, for new connections. Any that are bad stay as they were, and that is logged.
- */
+/* Reads the certificates again, for new connections. Bad ones stay as they were, and that is logged. */
 void credentials_reload(const struct config *config, struct credentials *credentials);
 void credentials_free(struct credentials *credentials);

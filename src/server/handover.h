@@ -26,11 +26,9 @@ int handover_choose_paddock(const struct config *config, struct data *data, bool
 
 /* Notes that Apache's files, as they now stand, hold nothing that Paddock lacks. */
 int handover_note_seen(const struct config *config, struct error *err);
-/* Notes that Apache may go on from `zxid`. The next start must ask, unless the export is in place and
- * unchanged. */
+/* Notes that Apache may go on from `zxid`. The next start must ask, unless the export is there unchanged. */
 int handover_note_export(const struct config *config, int64_t zxid, bool in_place, struct error *err);
-/* Raises `*zxid_floor` to the highest zxid that Apache's files, a take-over or an export are known to have
- * had. */
+/* Raises `*zxid_floor` to the highest zxid known from Apache's files, a take-over or an export. */
 int handover_raise_floor(const struct config *config, int64_t *zxid_floor, struct error *err);
 /* Fails if Apache's files hold writes that Paddock has never seen. */
 int handover_check_seen(const struct config *config, struct error *err);

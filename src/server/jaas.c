@@ -1,9 +1,8 @@
 /* file:    { name "{" { module } "}" ";" }
  * module:  class flag { key "=" value } ";"
  *
- * This takes a little more than Java does: # comments, single quotes, and a section's last two semicolons
- * left out.
- */
+ * This takes a little more than Java does: # comments, single quotes, and a section that leaves out its
+ * last two semicolons. */
 #include "server/jaas.h"
 
 #include "base/buf.h"
@@ -136,8 +135,7 @@ static int expect_text(struct parser *parser, struct token *token, const char *c
     return expect(parser, token->kind == TOKEN_QUOTED ? TOKEN_QUOTED : TOKEN_WORD, complaint);
 }
 
-/* Reads what follows a backslash, by the rules of Java's StreamTokenizer. An octal number is a Latin-1
- * character. */
+/* Reads what follows a backslash as Java's StreamTokenizer does. An octal number is a Latin-1 character. */
 static void unescape(struct slice text, size_t *at, struct buf *out)
 {
     static const char letters[] = "abfnrtv";
@@ -190,8 +188,7 @@ static int add_user(struct parser *parser, struct token key, struct token value)
     struct jaas_user user = {.name = text_of(key), .password = text_of(value)};
     jaas->users[jaas->user_count++] = user;
 
-    /* Java would put a system property there. Taken as it stands, it would be a password that anyone can
-     * guess. */
+    /* Java would put a system property there. Taken literally, it would be a password anyone can guess. */
     const char *property = strstr(user.password, "${");
     if (property && strchr(property, '}')) {
         return error_invalid(parser->err, "line %u: ${...} in a password is not supported", value.line);

@@ -5,8 +5,7 @@
  *         user_alice="secret";
  *     };
  *
- * An error gives the line and quotes nothing from it, since any word could be a password that lost its
- * quotes. */
+ * An error gives the line and quotes nothing from it, since any word could be an unquoted password. */
 #pragma once
 
 #include "base/error.h"
@@ -22,8 +21,7 @@ struct jaas {
     size_t user_count;
 };
 
-/* Checks the whole text, and takes the users of the section called `section`. On failure `jaas` is left
- * empty. */
+/* Checks the whole text, and takes the users of `section`. On failure `jaas` is left empty. */
 int jaas_parse(struct slice text, const char *section, struct jaas *jaas, struct error *err);
 int jaas_read(const char *path, const char *section, struct jaas *jaas, struct error *err);
 void jaas_free(struct jaas *jaas);

@@ -133,8 +133,7 @@ static bool wins_place(struct mesh *mesh, const struct link *link)
             take_down(dial);
         }
     }
-    /* A second dial from the same side means that the first is stale. Our own shows if it is, by being reset.
-     */
+    /* A second dial from the same side means the first is stale. Our own shows if it is, by being reset. */
     const struct link *present = find_link(&mesh->up, link->peer_id, link->channel);
     return present == NULL || !(we_outrank && present->dialed);
 }

@@ -1,5 +1,4 @@
-/* Keeps a link on each of the two ports to every other server, and carries the cluster's messages over them.
- */
+/* Keeps a link on each of the two ports to every other server, and sends the cluster's messages on them. */
 #pragma once
 
 #include "cluster/cluster.h"

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 /* Our turns are short, and others wait on each. Since Linux 6.12 a thread may ask for a short time slice,
- * which gets it a busy core sooner though no larger share of it. Older kernels ignore the request. Threads
- * inherit it. */
+ * which gets it a busy core sooner though no larger share of it. Older kernels ignore the request. New
+ * threads inherit the short slice. */
 static void ask_for_short_slices(void)
 {
     struct {

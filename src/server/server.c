@@ -1,5 +1,4 @@
-/* The loop takes one turn just before it waits, so all that arrived together is answered, sent and synced
- * together. */
+/* The loop takes one turn just before it waits, so all that arrived is answered, sent and synced together. */
 #include "server/server.h"
 
 #include "base/log.h"

@@ -1,6 +1,5 @@
 /* A connection's life and its bytes. Input is parsed where it lies and kept only if it must wait, so memory
- * follows what has arrived, never what was announced. Output gathers during a turn and leaves in one write.
- */
+ * follows what has arrived, never what was announced. A turn's output gathers and leaves in one write. */
 #include "service/internal.h"
 
 #include <stdarg.h>

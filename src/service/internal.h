@@ -189,8 +189,7 @@ void order_count_latency(struct connection *connection, struct histogram *histog
                          uint64_t count);
 
 /* answer.c */
-/* Begins a reply. Its body follows in the connection's output, and is dropped again unless the result is
- * WIRE_OK. */
+/* Begins a reply. Its body follows in the connection's output, and is kept only if the result is WIRE_OK. */
 size_t answer_begin(struct connection *connection, const struct request *request, int64_t zxid);
 void answer_end(struct connection *connection, size_t start, enum wire_error error);
 void answer_with(struct connection *connection, const struct request *request, enum wire_error error,

@@ -1,9 +1,7 @@
-/* Clients' connections, from the handshake on: the order of their requests, their identities, watches and
- * sessions.
+/* Clients' connections, from the handshake on: their order of requests, identities, watches and sessions.
  *
  * It does no I/O, and takes its time and randomness from the cluster's host. The host feeds it bytes, and
- * takes a turn after each round of events. Call only from one thread, and never from inside one of the host's
- * functions. */
+ * takes a turn after each round of events. Call only from one thread, and never from a host function. */
 #pragma once
 
 #include "cluster/cluster.h"
@@ -33,15 +31,14 @@ struct service_options service_default_options(void);
 
 /* What carries a connection's bytes. `handle` is what was given to connection_open. */
 struct transport {
-    /* Takes all of the bytes, and returns how many it now holds unsent. If any, connection_drained is to
-     * follow. */
+    /* Takes all the bytes, and returns how many it now holds unsent. If any, connection_drained follows. */
     size_t (*send)(void *handle, struct slice bytes);
     void (*set_reading)(void *handle, bool reading);
     /* The last that it hears of a connection. `orderly` asks it to send what it still holds. */
     void (*close)(void *handle, bool orderly);
 
-    /* May be NULL. One round of SASL, which may call connection_add_identity. The reply is lent. False if it
-     * failed. */
+    /* Runs one round of SASL, which may call connection_add_identity, and returns false if the round failed.
+     * The reply is lent. This function may be NULL. */
     bool (*step_sasl)(void *handle, struct slice token, struct slice *reply);
 };
 

@@ -91,8 +91,7 @@ bool state_import_delete(struct state *state, struct slice path)
 
 void state_import_finish(struct state *state, int64_t zxid)
 {
-    /* A node that a recount replaces keeps its place, so the walk can go on from it until the journal ends.
-     */
+    /* A node that a recount replaces keeps its place, so the walk can resume there until the journal ends. */
     const struct node *top = state->quotas->node;
     for (struct node *node = tree_next(top, top); node; node = tree_next(top, node)) {
         quota_recount(state, node);

@@ -186,8 +186,7 @@ struct state_loader *state_loader_new(void)
     return loader;
 }
 
-/* Loading a large tree is mostly waiting for the table's memory, unless that is asked for many nodes at once.
- */
+/* Loading a large tree mostly waits for the table's memory, unless that is asked for many nodes at once. */
 static void prefetch_places(const struct state_loader *loader, struct reader records)
 {
     uint64_t hashes[PREFETCH_RECORDS];

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-/* malloc hands out multiples of 16 bytes, less a header of 8. Asking for all of it leaves data room to grow.
- */
+/* malloc gives multiples of 16 bytes, less an 8-byte header. Asking for it all leaves data room to grow. */
 enum { MALLOC_STEP_BYTES = 16, MALLOC_HEADER_BYTES = 8 };
 
 static bool needs_edits(const struct state_stored_stat *stored)

@@ -91,8 +91,7 @@ bool acl_allows(const struct acl *acl, unsigned rules, struct slice identities, 
 const struct state_session *state_open_session(struct state *state, const struct state_context *context,
                                                uint64_t server_id, int32_t timeout_ms,
                                                const uint8_t password[WIRE_PASSWORD_BYTES]);
-/* Raises the resume count and sets the timeout. NULL, and no change, for an unknown id or a wrong password.
- */
+/* Raises the resume count and sets the timeout. NULL, and no change, for an unknown id or wrong password. */
 const struct state_session *state_resume_session(struct state *state, int64_t id, int32_t timeout_ms,
                                                  struct slice password);
 /* Closes the session, unless it is gone or was resumed since. Returns whether it did. */
@@ -105,8 +104,7 @@ void state_each_session(const struct state *state,
                         void (*visit)(void *arg, const struct state_session *session), void *arg);
 
 /* Looks at up to `budget` containers and TTL nodes, going on from the last call, and names those that are due
- * at `time_ms`. Returns true when a pass is complete. Its place is local and no part of the replicated state.
- */
+ * at `time_ms`. Returns true when a pass is complete. Its place is local, outside the replicated state. */
 bool state_find_reapable(struct state *state, int64_t time_ms, size_t budget,
                          void (*found)(void *arg, struct slice path), void *arg);
 /* Deletes the node if it is still due at the context's time. Returns whether it did. */
@@ -118,8 +116,7 @@ void state_show_local_config(struct state *state, struct slice text);
 /* Whether the caller owns its session and may write the node: WIRE_OK, a session error or WIRE_NO_AUTH. */
 enum wire_error state_may_reconfig(const struct state *state, unsigned rules,
                                    const struct state_caller *caller);
-/* Takes a zxid and stores `member_lines` (each ends in a newline) followed by "version=<that zxid in hex>".
- */
+/* Takes a zxid and stores `member_lines` (each ends in a newline) and then "version=<that zxid in hex>". */
 void state_set_config(struct state *state, const struct state_context *context, struct slice member_lines);
 /* What the last state_set_config stored, or null. */
 struct slice state_stored_config(const struct state *state);
@@ -137,8 +134,7 @@ void state_snapshot_abandon(struct state *state);
 struct state_loader;
 struct state_loader *state_loader_new(void);
 int state_loader_feed(struct state_loader *loader, struct slice chunk, struct error *err);
-/* Frees the loader. The caller owns the state; NULL if it is incomplete or its digest is not the recorded
- * one. */
+/* Frees the loader. The caller owns the state; NULL if it is incomplete or fails its recorded digest. */
 struct state *state_loader_finish(struct state_loader *loader, struct error *err);
 void state_loader_free(struct state_loader *loader);
 

@@ -1,5 +1,4 @@
-/* Clients can tell the order of the checks in each operation from the error that they get: it is ZooKeeper's.
- */
+/* Clients can tell the order of the checks in each operation from the error they get: it is ZooKeeper's. */
 #include "state/write.h"
 
 #include "state/journal.h"
@@ -80,8 +79,7 @@ static bool sequence_has_ended(int32_t children_created)
     return children_created == INT32_MAX || children_created < 0;
 }
 
-/* Null if the parent has no sequence number left: one given twice would put two lock holders first in line.
- */
+/* Null if the parent is out of sequence numbers: a repeat would put two lock holders first in line. */
 static struct slice final_path(struct state *state, const struct wire_request *request, int32_t sequence)
 {
     if (request->flags != WIRE_PERSISTENT_SEQUENTIAL && request->flags != WIRE_EPHEMERAL_SEQUENTIAL &&

@@ -1,5 +1,4 @@
-/* Opens the folders, and hands each job to the part that does it. The two lanes share nothing that changes.
- */
+/* Opens the folders, and hands each job to the part that does it. The two lanes share nothing mutable. */
 #include "store/store.h"
 
 #include "base/log.h"

@@ -42,8 +42,7 @@ enum store_job_kind {
     /* The log lane. A job that changes something is durable when it is done. */
     STORE_SAVE_META, /* `bytes` replace the meta record */
     STORE_APPEND,    /* `entries` replace the log from the first one's index on; `index` is known committed */
-    STORE_READ_ENTRIES, /* gives `entries` from `index` on: at least one, about `size` bytes; ENOENT if gone
-                         */
+    STORE_READ_ENTRIES, /* gives `entries` from `index` on: 1 or more, about `size` bytes; ENOENT if gone */
     STORE_COMPACT,      /* entries up to `index` may go */
     STORE_RESET_LOG,    /* all entries go, and the next one will have `index` */
 
@@ -51,8 +50,7 @@ enum store_job_kind {
     STORE_WRITE_CHUNK,  /* adds `bytes` to `draft`; `first` starts it afresh */
     STORE_COMMIT_DRAFT, /* `draft` durably becomes snapshot `index`; gives its `size` */
     STORE_DROP_DRAFT,
-    STORE_READ_CHUNK,  /* gives the `bytes` of snapshot `index` at `offset` (0 first), the next `offset`,
-                          `last` */
+    STORE_READ_CHUNK,  /* gives snapshot `index`'s `bytes` at `offset` (0 first), the next `offset`, `last` */
     STORE_PRUNE,       /* snapshots before `index` go */
     STORE_RETIRE_SEED, /* the seed durably stops being one; `keep` leaves it under another name */
 };
@@ -127,8 +125,7 @@ struct store_log_range {
 };
 
 /* Checks the whole log and visits each live entry once, in order. Call it once, before any log job. Damage
- * within the last sync's records is cut off and logged. Earlier damage is an error that names the file and
- * offset. */
+ * within the last sync's records is cut off and logged. Earlier damage is an error naming file and offset. */
 int store_recover_log(struct store *store, store_record_visitor visit, void *arg,
                       struct store_log_range *range, struct error *err);
 

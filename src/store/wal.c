@@ -10,8 +10,8 @@
 /* Space is claimed ahead of the records, so that a sync seldom has a new file size to store. */
 #define RESERVE_STEP_BYTES MIB
 /* The first write to a reserved block changes the file's extents, and storing those doubles the time of a
- * small sync. So small batches write zeros ahead, and pay that once for many. Large ones would only write
- * everything twice. */
+ * small sync. So small batches write zeros ahead, and pay that once for many. Large batches do not, since
+ * they would only write everything twice. */
 #define ZERO_STEP_BYTES (256 * KIB)
 #define SMALL_BATCH_BYTES_MAX (32 * KIB)
 /* A sync takes on no further append once it has this much. */

@@ -20,8 +20,7 @@ static inline bool wire_path_valid(struct slice path)
     return wire_path_check(path, NULL) == WIRE_PATH_VALID;
 }
 
-/* All before the last slash, or "/" if that is nothing; null if there is no slash. The root is its own
- * parent. */
+/* All before the last slash, or "/" if that is empty; null without a slash. The root is its own parent. */
 struct slice wire_path_parent(struct slice path);
 /* All after the last slash. */
 struct slice wire_path_name(struct slice path);

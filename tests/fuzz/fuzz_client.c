@@ -1,6 +1,5 @@
-/* A hostile server. The input is a script: calls of every kind, replies that fit them more or less, raw
- * bytes, lost connections and passing time. Nothing may crash or leak, and each call is called back exactly
- * once. */
+/* A hostile server. The input is a script: calls of every kind, replies that roughly fit them, raw bytes,
+ * lost connections and passing time. Nothing may crash or leak, and each call is called back exactly once. */
 #include "client/request.h"
 #include "support/client_rig.h"
 

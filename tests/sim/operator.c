@@ -223,9 +223,8 @@ static void return_as_stranger(struct world *world, const struct event *event)
     }
 }
 
-/* What only the others had is lost, so the clients that may have seen it are started afresh. At most one of
- * the others comes back: a majority of them would carry on the old ensemble, which an empty server might
- * join. */
+/* What only the others had is lost, so clients that may have seen it start afresh. At most one other comes
+ * back: a majority of them would carry on the old ensemble, which an empty server might join. */
 static void force_from_survivor(struct server *survivor, const struct roster *roster)
 {
     struct world *world = survivor->world;

@@ -85,8 +85,7 @@ void disk_drop_jobs(struct disk *disk);
 void disk_wipe(struct server *server);
 void disk_wipe_log(struct server *server);
 void disk_clone(struct server *server, const struct server *original);
-/* Flips a byte in an old segment. True if the server then refuses to start, as it must if that byte is in
- * use. */
+/* Flips a byte in an old segment. True if the server then refuses to start, as it must for a byte in use. */
 bool disk_damage_log(struct server *server);
 
 /* Does nothing unless there is something to fall back to. */

@@ -1,5 +1,4 @@
-/* A client's watches. An event must come before any reply that shows its change, and none may come without
- * one. */
+/* A client's watches. An event must precede any reply that shows its change, and none may lack a change. */
 #include "client.h"
 #include "witness.h"
 

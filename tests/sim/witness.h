@@ -40,7 +40,6 @@ const struct write *witness_write(const struct world *world, uint64_t id);
 /* It lasts as long as the run. */
 const struct timeline *witness_timeline(struct world *world, struct slice path, bool of_children);
 struct slice timeline_path(const struct timeline *timeline);
-/* The last change up to that zxid, and the first after it; NULL if there is none. Lent until the next entry.
- */
+/* The last change up to that zxid, and the first after it; NULL if none. Lent until the next entry. */
 const struct change *timeline_at(const struct timeline *timeline, int64_t zxid);
 const struct change *timeline_after(const struct timeline *timeline, int64_t zxid);

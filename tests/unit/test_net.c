@@ -8,8 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Stands in front of the system's resolver, to give a name several addresses: it spells them, joined by "+".
- */
+/* Wraps the system's resolver to give a name several addresses: it spells them, joined by "+". */
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *req, struct addrinfo **pai)
 {
     __typeof__(getaddrinfo) *resolve = dlsym(RTLD_NEXT, "getaddrinfo");

@@ -186,8 +186,7 @@ static void entries_that_the_snapshot_covers_are_not_appended_again(void **unuse
     }
 }
 
-/* The library's answer holds whatever was on the stack. This stands in for it, and shows what a leader does.
- */
+/* The library's answer holds what was on the stack. This stands in for it, to show what a leader does. */
 static void an_answer_to_a_stale_append_commits_nothing(void **unused)
 {
     (void)unused;

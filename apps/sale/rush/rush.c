@@ -34,8 +34,7 @@ struct summary {
     int64_t stock_at_start, stock_left, orders_stored;
 };
 
-/* An order that a buyer gave up on may still land, so the stock must be the same before and after the count.
- */
+/* An order that a buyer gave up on may still land, so the stock must match before and after the count. */
 static bool read_books(struct store *store, int64_t id, struct books *books, struct problem *problem)
 {
     for (int i = 0; i < BOOK_READS_MAX; i++) {

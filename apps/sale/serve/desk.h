@@ -42,8 +42,7 @@ void desk_submit(struct desk *desk, struct ticket *ticket);
 void desk_expire(struct desk *desk);
 
 enum selection {
-    SELECT_EARLIER, /* those that came before the turn began, so any read in it is fresh for them; none in
-                       doubt */
+    SELECT_EARLIER, /* those that predate the turn, so any read in it is fresh for them; none in doubt */
     SELECT_BATCH,   /* the first --batch of those that want the turn's kind of lock */
 };
 

@@ -118,8 +118,7 @@ static bool read_json(struct request *request, struct fields *fields, struct pro
     return true;
 }
 
-/* JSON is known by its brace, since `curl -d` labels every body a form. A body of any other type is ignored.
- */
+/* JSON is known by its brace, as `curl -d` labels every body a form. Any other type of body is ignored. */
 static bool read_body(struct request *request, struct fields *fields, struct problem *problem)
 {
     if (request->body_bytes > BODY_BYTES_MAX) {

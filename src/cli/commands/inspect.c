@@ -23,8 +23,7 @@ static int inspect_server(const struct config *config, void *findings, struct er
     return inspect_folders(findings, config->data_dir, config->data_log_dir, err);
 }
 
-/* The store is opened by the folder above its own. But a dataDir may itself be called paddock. The caller
- * frees. */
+/* A store is opened by the folder above it, but a dataDir may itself be called paddock. The caller frees. */
 static char *above_store(const char *folder)
 {
     char *path = realpath(folder, NULL);

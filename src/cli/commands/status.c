@@ -59,8 +59,7 @@ static bool shares_a_machine(const struct members *members, const struct member 
     return false;
 }
 
-/* A line without a client part tells nothing of that port. Members on machines of their own use the same one.
- */
+/* A line without a client part tells nothing of that port. Members on separate machines use the same one. */
 static struct probe member_probe(const struct config *config, const struct member *member,
                                  struct net_tls *tls)
 {

@@ -308,8 +308,7 @@ int child_finish(struct child *child, pdk_deadline kill_at)
     }
     release(child);
     if (child->interrupted) {
-        /* A shell breaks off its loop or script only for a command that died of Ctrl-C. A status is not
-         * enough. */
+        /* A shell breaks off its loop or script only if a command died of Ctrl-C. No status will do. */
         (void)raise(SIGINT);
     }
     return child->status;

@@ -42,7 +42,6 @@ void child_kill_at(struct child *child, pdk_deadline when);
  * `wake_fd` may be -1. */
 bool child_wait(struct child *child, int wake_fd, pdk_deadline until);
 
-/* Sends SIGTERM to whatever is left of the group and SIGKILL at `kill_at`, waits until it is gone, and gives
- * the program's status. If SIGINT ended the program, it is raised for us too, and strikes when it is no
- * longer held. */
+/* Sends SIGTERM to the rest of the group and SIGKILL at `kill_at`, waits until it is gone, and gives the
+ * program's status. If SIGINT ended the program, it is raised for us too, and strikes once unblocked. */
 int child_finish(struct child *child, pdk_deadline kill_at);

@@ -1,8 +1,7 @@
 /* A command's session, which ends when the command does, so that its ephemeral nodes go at once.
  *
  * SIGHUP, SIGINT and SIGTERM are held while it is open. A thread waits for one, ends the session, and then
- * lets the signal end the process, whatever the main thread is blocked in. SIGPIPE is held until the close.
- */
+ * lets the signal end the process, whatever the main thread is blocked in. SIGPIPE is held until closing. */
 #pragma once
 
 #include "cli/common/connect.h"

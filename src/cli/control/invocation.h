@@ -24,8 +24,7 @@ struct invocation {
 };
 
 /* Reads "[--config DIR] [OPTION] [FILE]", runs `command` and returns its exit status. `options` is a comma
- * list. If the folder has scripts for the environment, a shell runs them and then the whole command line
- * afresh. */
+ * list. If the folder has environment scripts, a shell runs them and then the whole command line afresh. */
 int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *));
 
 /* Says on stderr which file is used, as zkServer.sh does. */

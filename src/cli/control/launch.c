@@ -23,8 +23,7 @@ char *process_describe_end(int wait_status)
                                   : must_format("was ended by signal %d", WTERMSIG(wait_status));
 }
 
-/* The server reports readiness as it does to systemd. Binding no name makes the kernel pick an abstract one.
- */
+/* The server reports readiness as it does to systemd. Given no name, the kernel picks an abstract one. */
 static int open_ready_socket(struct error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
