@@ -1,5 +1,5 @@
 /* Drills: one fault at a time strikes the leader of a healthy ensemble. No session may expire, the clients of
- * the other servers keep their connections, and their writes wait no longer than docs/guarantees.md says. */
+ * the other servers keep their connections, and their writes wait no longer than docs/testing.md says. */
 #include "client.h"
 #include "plan.h"
 
