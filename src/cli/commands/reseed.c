@@ -44,8 +44,8 @@ const struct command command_reseed = {
             "Takes a stopped server out of its ensemble and keeps its data as the seed of a new one, which\n"
             "is founded on the server lines at the next start. The most advanced seed wins.\n"
             "\n"
-            "After a majority is lost for good, run it on a survivor, empty the data folders of the others,\n"
-            "and start them all. Writes that the survivor had not received are lost, and the old majority\n"
-            "must never come back. To change the server lines, stop every server and run it on each.\n",
+            "After a majority is lost for good, run it on every survivor, and start them with empty\n"
+            "replacements. Writes that no survivor had received are lost, and the old majority must\n"
+            "never come back. To change the server lines, stop every server and run it on each.\n",
     .run = run,
 };
