@@ -185,6 +185,18 @@ def test_a_signal_ends_the_session_and_restores_the_terminal(cli, unique_path, n
     assert cli.children(unique_path) == []
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("line", ["close", "connect 127.0.0.1:port"])
+def test_a_signal_restores_the_terminal_without_a_session(cli, unique_path, line, number):
+    person = Person(cli, unique_path)
+    person.terminal.type(line + "\r")
+    person.terminal.wait(lambda rows: rows[-1].endswith("(CLOSED) 1]"))
+    wait_until(lambda: not person.terminal.is_in_line_mode())
+    person.terminal.process.send_signal(number)
+    assert person.terminal.process.wait(PATIENCE) == -number
+    assert person.terminal.is_in_line_mode()
+
+
 def test_suspending_keeps_the_line(cli):
     terminal = cli.on_terminal("env", "PS1=$ ", "bash", "--norc", "-i")
     terminal.ends_with("$")

@@ -3,6 +3,7 @@
  * libedit gets its keys from read_key, which also waits for events and for the terminal's signals. To show an
  * event it wipes the line being typed, prints, and has libedit draw the line again below. */
 #include "cli/common/output.h"
+#include "cli/common/system.h"
 #include "cli/shell/complete.h"
 #include "cli/shell/history.h"
 #include "cli/shell/shell.h"
@@ -259,6 +260,43 @@ static void open_editor(struct terminal *terminal)
                  NULL); /* Last, since choosing vi's keys drops every binding. */
 }
 
+static const struct termios *modes_to_restore; /* A signal handler has no argument to find them in. */
+
+static void restore_modes_and_die(int number)
+{
+    /* After Ctrl-Z the terminal is another program's, with modes of its own. */
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    if (foreground < 0 || foreground == getpgrp()) {
+        (void)tcsetattr(STDIN_FILENO, TCSANOW, modes_to_restore);
+    }
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+static void handle_fatal_signals(void (*handler)(int))
+{
+    static const int numbers[] = {SIGHUP, SIGTERM};
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
+        if (!signal_is_ignored(numbers[i])) {
+            (void)signal(numbers[i], handler);
+        }
+    }
+}
+
+/* An open session restores the terminal's modes at a fatal signal. Without one, that falls to us. */
+static const char *edit_line(struct terminal *terminal)
+{
+    const struct session *session = &terminal->shell->session;
+    modes_to_restore = session->terminal;
+    handle_fatal_signals(session->client ? SIG_DFL : restore_modes_and_die);
+    mask_signal(SIG_BLOCK, SIGTSTP);
+    int count = 0;
+    const char *line = el_gets(terminal->editor, &count);
+    mask_signal(SIG_UNBLOCK, SIGTSTP);
+    handle_fatal_signals(SIG_DFL);
+    return line;
+}
+
 /* The caller frees it. NULL at the end of input. */
 static char *read_line(struct terminal *terminal)
 {
@@ -268,10 +306,7 @@ static char *read_line(struct terminal *terminal)
     el_resize(terminal->editor);
     update_prompt(terminal);
     terminal->line_cancelled = false;
-    mask_signal(SIG_BLOCK, SIGTSTP);
-    int count = 0;
-    const char *line = el_gets(terminal->editor, &count);
-    mask_signal(SIG_UNBLOCK, SIGTSTP);
+    const char *line = edit_line(terminal);
     if (terminal->line_cancelled || !line) {
         (void)fputs(terminal->line_cancelled ? "^C\n" : "\n", stderr);
         return terminal->line_cancelled ? must_strdup("") : NULL;
