@@ -12,7 +12,7 @@ from kazoo.recipe.lock import Lock
 from command_line import PATIENCE, CommandLine
 from harness import QUICK_JVM, free_port, wait_until
 from harness.proxy import Proxy
-from harness.wire import Op
+from harness.wire import OPEN, Client, Err, Mode, Op
 
 pytestmark = pytest.mark.asan
 
@@ -304,6 +304,28 @@ def test_wide_subtrees_and_forbidden_nodes(cli, script, unique_path):
         1, "\n".join(["/p", *names[:6], ""]), "Insufficient permission : /p/005\n")
     assert script("setAcl /p/005 world:anyone:rd\nsetAcl /p/005/kept world:anyone:c\ndeleteall /p\nls /") == (
         0, "[]\n", "")
+
+
+def test_deep_subtrees_need_no_deep_stack(paddock, paddock_server, unique_path):
+    depth = 3000
+    paths = [unique_path + "/d" * level for level in range(depth + 1)]
+    with Client(paddock_server.port) as client:
+        for path in paths:
+            assert client.call(Op.create, path, b"", OPEN, Mode.persistent).err == Err.Ok
+
+    def run(*words, stack_kib=128):
+        done = subprocess.run(["prlimit", f"--stack={stack_kib * 1024}", paddock, "shell", "-server",
+                               paddock_server.address, *words], capture_output=True, timeout=PATIENCE)
+        return done.returncode, done.stdout.decode().splitlines(), done.stderr.decode()
+
+    assert run("ls", "-R", unique_path) == (0, paths, "")
+    assert run("tree", unique_path) == (0, [unique_path, *("    " * level + "└── d" for level in range(depth))], "")
+    status, [line], _ = run("tree", "--json", "-d", "1000", unique_path, stack_kib=4096)
+    assert (status, line.count('"path"')) == (0, 1001)
+    status, lines, err = run("tree", "--json", unique_path, stack_kib=4096)
+    assert (status, lines) == (1, []) and "-d 1000" in err
+    assert run("deleteall", unique_path) == (0, [], "")
+    assert run("stat", unique_path)[0] == 1
 
 
 def test_quotas(cli, unique_path):

@@ -9,6 +9,9 @@ enum { DELETE_BATCH_DEFAULT = 1000, DELETE_OVERHEAD_BYTES = 17 };
 /* Well under a request's limit, since a chroot lengthens each path. */
 #define DELETE_BATCH_BYTES_MAX (256 * KIB)
 
+/* Jansson recurses once a level to print and to free, and so do most readers of JSON. */
+enum { JSON_DEPTH_MAX = 1000 };
+
 static void reply_path(struct call *call, const char *path)
 {
     reply_text(call, "%s\n", path);
@@ -36,12 +39,16 @@ bool verb_ls_recursive(struct call *call, pdk_watcher *watcher)
            walk_run(&(struct walk){.call = call, .visit = list_node, .watcher = watcher}, call->operands[0]);
 }
 
-static void put_indent(struct buf *line, const struct walk_node *ancestor)
+static void put_indent(struct buf *line, const struct walk_node *parent)
 {
-    if (ancestor->parent) {
-        put_indent(line, ancestor->parent);
-        buf_printf(line, "%s", ancestor->is_last ? "    " : "│   ");
+    const char **columns = must_alloc((size_t)(parent->depth + 1) * sizeof *columns);
+    for (const struct walk_node *ancestor = parent; ancestor; ancestor = ancestor->parent) {
+        columns[ancestor->depth] = ancestor->is_last ? "    " : "│   ";
     }
+    for (int64_t depth = 1; depth <= parent->depth; depth++) {
+        buf_put_slice(line, slice_of_text(columns[depth]));
+    }
+    free(columns);
 }
 
 static enum walk_next draw_node(struct walk *walk, struct walk_node *node)
@@ -50,6 +57,12 @@ static enum walk_next draw_node(struct walk *walk, struct walk_node *node)
     bool ephemeral = node->stat.ephemeral_owner != 0;
     bool deepest = node->depth == *(const int64_t *)walk->arg;
     const char *name = node->parent ? strrchr(node->path, '/') + 1 : node->path;
+    if (call->json && node->depth > JSON_DEPTH_MAX) {
+        json_decref(call->object);
+        call->object = NULL;
+        (void)reply_refuse(call, "The tree is too deep for JSON; use -d %d, or ls -R", JSON_DEPTH_MAX);
+        return WALK_STOP;
+    }
     if (call->json) {
         json_t *object = json_pack("{s:o, s:b, s:i, s:[]}", "path", output_json_text(node->path), "ephemeral",
                                    ephemeral, "numChildren", node->stat.child_count, "children");

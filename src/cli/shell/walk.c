@@ -93,43 +93,63 @@ static enum walk_next visit(struct walk *walk, struct walk_node *node)
     return walk->visit(walk, node);
 }
 
-/* These two give false to stop the walk. */
-static bool walk_children(struct walk *walk, const struct walk_node *parent);
+/* Siblings that were listed together. They are on the heap, since a tree can be deeper than the stack. */
+struct group {
+    struct group *above; /* holds their parent */
+    size_t first;        /* the place of nodes[0] among the parent's children */
+    size_t count, visited;
+    struct walk_node nodes[];
+};
 
-static bool walk_siblings(struct walk *walk, struct walk_node *nodes, size_t count)
+static struct group *new_group(struct group *above, size_t first, size_t count)
 {
-    list_all(walk, nodes, count);
-    bool going = true;
-    for (struct walk_node *node = nodes; node < nodes + count; node++) {
-        enum walk_next next = going ? visit(walk, node) : WALK_STOP;
-        going = next == WALK_PAST || (next == WALK_INTO && walk_children(walk, node));
-        free_node(node);
-    }
-    return going;
+    struct group *group = must_alloc(sizeof *group + count * sizeof *group->nodes);
+    *group = (struct group){above, first, count, .visited = 0};
+    return group;
 }
 
-static bool walk_children(struct walk *walk, const struct walk_node *parent)
+/* Lists the next children, from `first` on, of the node that was visited last in `above`. If it has no more,
+ * this gives `above`. */
+static struct group *descend(const struct walk *walk, struct group *above, size_t first)
 {
-    bool going = true;
-    for (size_t first = 0; going && first < parent->child_count; first += LISTINGS_AT_ONCE) {
-        size_t count = MIN(parent->child_count - first, LISTINGS_AT_ONCE);
-        struct walk_node *nodes = must_alloc(count * sizeof *nodes);
-        for (size_t i = 0; i < count; i++) {
-            nodes[i] = (struct walk_node){
-                .parent = parent,
-                .path = walk_child_path(parent->path, parent->children[first + i]),
-                .depth = parent->depth + 1,
-                .is_last = first + i + 1 == parent->child_count,
-            };
-        }
-        going = walk_siblings(walk, nodes, count);
-        free(nodes);
+    const struct walk_node *parent = &above->nodes[above->visited - 1];
+    if (first == parent->child_count) {
+        return above;
     }
-    return going;
+    struct group *group = new_group(above, first, MIN(parent->child_count - first, LISTINGS_AT_ONCE));
+    for (size_t i = 0; i < group->count; i++) {
+        group->nodes[i] = (struct walk_node){
+            .parent = parent,
+            .path = walk_child_path(parent->path, parent->children[first + i]),
+            .depth = parent->depth + 1,
+            .is_last = first + i + 1 == parent->child_count,
+        };
+    }
+    list_all(walk, group->nodes, group->count);
+    return group;
 }
 
 bool walk_run(struct walk *walk, const char *path)
 {
-    struct walk_node top = {.path = must_strdup(path), .is_last = true};
-    return walk_siblings(walk, &top, 1) && !walk->failed;
+    struct group *group = new_group(NULL, 0, 1);
+    group->nodes[0] = (struct walk_node){.path = must_strdup(path), .is_last = true};
+    list_all(walk, group->nodes, 1);
+    bool going = true;
+    while (group) {
+        if (group->visited > 0) {
+            free_node(&group->nodes[group->visited - 1]);
+        }
+        if (group->visited < group->count) {
+            struct walk_node *node = &group->nodes[group->visited++];
+            enum walk_next next = going ? visit(walk, node) : WALK_STOP;
+            going = next != WALK_STOP;
+            group = next == WALK_INTO ? descend(walk, group, 0) : group;
+        } else {
+            struct group *above = group->above;
+            size_t rest = group->first + group->count;
+            free(group);
+            group = going && above ? descend(walk, above, rest) : above;
+        }
+    }
+    return going && !walk->failed;
 }
