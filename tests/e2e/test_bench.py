@@ -3,13 +3,15 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 from contextlib import suppress
 
 import pytest
 
-from harness import free_port, wait_until
+from command_line import process_state
+from harness import four_letter, free_port, wait_until
 from harness.wire import OPEN, Client, Err, Mode, Op
 
 pytestmark = pytest.mark.asan
@@ -46,6 +48,13 @@ def make_place(paddock, server, path):
     return made
 
 
+def read_until(screen, text):
+    shown = b""
+    while text not in shown:
+        assert select.select([screen], [], [], 60)[0], shown
+        shown += screen.read(4096)
+
+
 @pytest.fixture
 def place(paddock, paddock_server, unique_path):
     return make_place(paddock, paddock_server, unique_path)
@@ -71,6 +80,39 @@ def test_abandoned_sessions_expire(paddock, make_ensemble, unique_path):
     done = place.run("--json", "--session-timeout", "1500", "expire")
     assert json.loads(done.stdout)["operations"] == 4
     assert place.children() == []
+
+
+def test_a_node_that_goes_long_before_its_sessions_timeout_fails_the_run(paddock, make_ensemble, unique_path):
+    server = make_ensemble(settings={"maxSessionTimeout": 600000}).servers[0]
+    place = make_place(paddock, server, unique_path)
+    with place.start("expire", "--json", "--pause", "--connections", "1", "--session-timeout", "600000") as process:
+        assert process.stderr.readline().startswith("paused before expire")
+        [root] = place.children()
+        process.stdin.write("\n")
+        process.stdin.flush()
+        wait_until(lambda: four_letter(server.port, "cons").count("sid=") == 1, "the session to be abandoned")
+        assert place.call(Op.delete, f"{place.path}/{root}/live/node-0000000000", -1).err == Err.Ok
+        output, errors = process.communicate(timeout=60)
+    assert (process.returncode, output) == (1, "")
+    assert "before its timeout" in errors
+
+
+def test_a_stall_past_the_end_is_in_the_latencies_and_not_the_rate(paddock, make_ensemble, unique_path):
+    server = make_ensemble().servers[0]
+    place = make_place(paddock, server, unique_path)
+    terminal, line = pty.openpty()
+    with open(terminal, "rb", buffering=0) as screen, open(line, "wb") as errors:
+        with place.start("read", "--json", "--pause", "--seconds", "0.01", stderr=errors) as process:
+            read_until(screen, b"paused before read")
+            server.send_signal(signal.SIGSTOP)
+            wait_until(lambda: process_state(server.process.pid) == "T")
+            process.stdin.write("\n")
+            process.stdin.flush()
+            read_until(screen, b"measuring, 100%")
+            server.send_signal(signal.SIGCONT)
+            result = json.loads(process.communicate(timeout=60)[0])
+    assert (result["operations"], result["perSecond"], result["seconds"]) == (0, 0, 0.01)
+    assert result["p50Us"] >= 9000
 
 
 def test_kept_nodes_are_those_that_were_counted(place):

@@ -31,9 +31,11 @@ static bool may_begin(const struct load *load)
 
 void load_record(struct load *load, uint64_t since_ns)
 {
-    if (load->step->result && load->now_ns <= load->deadline_ns) {
+    struct load_result *result = load->step->result;
+    if (result) {
         uint64_t took_ns = load->now_ns - MIN(since_ns, load->now_ns);
-        histogram_add(&load->step->result->latency_us, took_ns / NS_PER_US, 1);
+        histogram_add(&result->latency_us, took_ns / NS_PER_US, 1);
+        result->operations += load->now_ns <= load->deadline_ns;
     }
 }
 

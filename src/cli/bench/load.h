@@ -38,7 +38,8 @@ struct load_reply {
 };
 
 struct load_result {
-    struct histogram latency_us;
+    struct histogram latency_us; /* also of those that ended late, or a stall at the end would be hidden */
+    uint64_t operations;         /* those that ended within `elapsed_ns` */
     uint64_t elapsed_ns;
 };
 

@@ -19,7 +19,7 @@ static double seconds_of(const struct load_result *result)
 
 static double rate_of(const struct load_result *result)
 {
-    return (double)result->latency_us.count / seconds_of(result);
+    return (double)result->operations / seconds_of(result);
 }
 
 void bench_print_heading(void)
@@ -42,10 +42,10 @@ void bench_print_row(const char *name, const struct workload_size *size, const s
 
 void bench_print_json(const char *name, const struct workload_size *size, const struct load_result *result)
 {
-    json_t *object = json_pack("{ss sI sI sI sf sf}", "workload", name, "connections",
-                               (json_int_t)size->connections, "depth", (json_int_t)MAX(size->depth, 1),
-                               "operations", (json_int_t)result->latency_us.count, "seconds",
-                               seconds_of(result), "perSecond", rate_of(result));
+    json_t *object =
+        json_pack("{ss sI sI sI sf sf}", "workload", name, "connections", (json_int_t)size->connections,
+                  "depth", (json_int_t)MAX(size->depth, 1), "operations", (json_int_t)result->operations,
+                  "seconds", seconds_of(result), "perSecond", rate_of(result));
     for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++) {
         uint64_t micros = histogram_percentile(&result->latency_us, percentiles[i].share);
         (void)json_object_set_new(object, percentiles[i].key, json_integer((json_int_t)micros));

@@ -202,7 +202,12 @@ static void on_expired(struct load_session *watcher, struct slice path)
     uint64_t number = (uint64_t)bench_number_of(path);
     if (number < load->begun) {
         const struct load_session *gone = &load->sessions[number];
-        load_record(load, gone->active_ns + (uint64_t)gone->timeout_ms * NS_PER_MS);
+        uint64_t timeout_ns = (uint64_t)gone->timeout_ms * NS_PER_MS;
+        /* Half, since the server may have missed the last ping and counted from the one before. */
+        if (load->now_ns < gone->active_ns + timeout_ns / 2) {
+            load_fail(load, "%s lost a session's node long before its timeout", watcher->server->name);
+        }
+        load_record(load, gone->active_ns + timeout_ns);
         load_end(watcher);
     }
 }
