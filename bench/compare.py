@@ -22,9 +22,11 @@ from typing import NamedTuple, TypedDict
 
 from chart import Pair, Panel, draw
 from harness import APACHE, Ensemble, Server, four_letter
-from measuring import Result, add_only_option, figure, measure, note, print_heading, print_row, verdict
+from measuring import (Result, add_only_option, at_least, figure, measure, note, print_heading, print_row,
+                       require_disk, verdict)
 
 SETTLE_SECONDS = 2
+SECONDS_MIN = 0.01  # of `paddock bench`
 FOOTPRINT = "footprint"
 
 
@@ -82,7 +84,7 @@ def measure_speed(args: argparse.Namespace, names: list[str], figures: Figures) 
         figures["apache_version"] = version_of(apache.leader())
         for name in names * 2 if args.warmup else []:
             note(f"warming Apache up: {name}")
-            run_workload(args.build, apache, name, args.warmup / len(names) / 2)
+            run_workload(args.build, apache, name, max(args.warmup / len(names) / 2, SECONDS_MIN))
         for name in names:
             rounds = [[run_workload(args.build, ensemble, name, args.seconds) for ensemble in (apache, paddock)]
                       for _ in range(args.rounds)]
@@ -99,6 +101,23 @@ def live_heap_mib(apache: Server) -> float:
     return int(re.findall(r"Total +\d+ +(\d+)", histogram)[0]) / 2**20
 
 
+def node_count(server: Server) -> int:
+    return int(re.findall(r"Node count: (\d+)", four_letter(server.port, "srvr", timeout=30))[0])
+
+
+def time_restart(ensemble: Ensemble) -> float:
+    """In ms, from a kill until it serves all that it held."""
+    server = ensemble.leader()
+    held = node_count(server)
+    server.kill()
+    began = time.monotonic()
+    ensemble.start()
+    took_ms = (time.monotonic() - began) * 1000
+    if (found := node_count(server)) != held:
+        raise RuntimeError(f"{server.program} had {held:,} nodes, and serves {found:,} after a restart")
+    return took_ms
+
+
 def measure_costs(build: Path, program: str | Path, figures: Figures) -> dict[str, float]:
     note(f"filling {program} with {figures['nodes']:,} nodes")
     with Ensemble(program) as ensemble:
@@ -110,10 +129,7 @@ def measure_costs(build: Path, program: str | Path, figures: Figures) -> dict[st
         if program == APACHE:
             costs["heap"] = live_heap_mib(server)
             figures["apache_version"] = version_of(server)
-        server.kill()
-        began = time.monotonic()
-        ensemble.start()
-        costs["restart"] = (time.monotonic() - began) * 1000
+        costs["restart"] = time_restart(ensemble)
     return costs
 
 
@@ -181,19 +197,23 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("build", type=Path, help="the build folder")
     add_only_option(parser, [*WORKLOADS, FOOTPRINT])
-    parser.add_argument("--servers", type=int, default=3)
-    parser.add_argument("--warmup", type=float, default=84, help="in seconds")
-    parser.add_argument("--seconds", type=float, default=2, help="of each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--nodes", type=int, default=1_000_000, help="for the footprint")
+    parser.add_argument("--servers", type=at_least(int, 1), default=3)
+    parser.add_argument("--warmup", type=at_least(float, 0), default=84, help="in seconds")
+    parser.add_argument("--seconds", type=at_least(float, SECONDS_MIN), default=2, help="of each round")
+    parser.add_argument("--rounds", type=at_least(int, 1), default=3)
+    parser.add_argument("--nodes", type=at_least(int, 1), default=1_000_000, help="for the footprint")
     parser.add_argument("--json", type=Path, help="where the figures go (default: compare.json in the build folder)")
     parser.add_argument("--svg", type=Path, help="where the chart goes (default: beside the figures)")
     parser.add_argument("--redraw", action="store_true", help="measure nothing, and use the saved figures")
     args = parser.parse_args()
     saved = args.json or args.build / "compare.json"
     chart = args.svg or saved.with_suffix(".svg")
+    if not (needed := saved if args.redraw else args.build / "paddock").is_file():
+        parser.error(f"there is no {needed}")
+    for output in (saved, chart):
+        output.parent.mkdir(parents=True, exist_ok=True)
     if not args.redraw:
-        saved.parent.mkdir(parents=True, exist_ok=True)
+        require_disk()
         saved.write_text(json.dumps(measure_all(args), indent=2) + "\n")
     figures: Figures = json.loads(saved.read_text())
     misses = print_tables(figures)

@@ -4,7 +4,8 @@ Two writers on each server create sequential nodes with unique names. For each
 fault this prints the longest pause and the dropped connections of the writers on
 the servers that were left alone, then checks on every server that no acknowledged
 write is missing, none was applied twice, and every session is still alive.
-Writers reconnect within 5 ms, far sooner than a stock client does.
+Writers reconnect within 5 ms, far sooner than a stock client does. A kill
+leaves the page cache whole, so this is no test of what survives a power cut.
 
 Run it with PYTHONPATH=tests.
 """
@@ -20,8 +21,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from harness import Ensemble, Server, wait_until
-from harness.wire import OPEN, Client, Err, Mode, Op
-from measuring import add_only_option, print_heading, print_row, verdict
+from harness.wire import OPEN, Client, Err, Mode, Op, ProtocolError
+from measuring import add_only_option, at_least, print_heading, print_row, require_disk, verdict
 
 SEQUENCE_DIGITS = 10
 
@@ -39,6 +40,12 @@ class Writer(threading.Thread):
         self.stopping = False
 
     def run(self) -> None:
+        try:
+            self.write_until_stopped()
+        except ProtocolError as error:
+            self.problem = f"an answer broke the protocol: {error}"
+
+    def write_until_stopped(self) -> None:
         attempt = 0
         while not self.stopping and not self.problem:
             attempt += 1
@@ -104,7 +111,7 @@ def a_follower(ensemble: Ensemble) -> list[Server]:
     return ensemble.followers()[:1]
 
 
-# name: (victims, signal, the longest pause that a paddock binary may show, in ms)
+# name: (victims, signal, the target in ms for the median of the rounds' longest pauses)
 FAULTS: dict[str, tuple[Callable[[Ensemble], list[Server]], int, float]] = {
     "kill-leader": (the_leader, signal.SIGKILL, 100),
     "stop-leader": (the_leader, signal.SIGTERM, 50),
@@ -152,9 +159,10 @@ def try_fault(ensemble: Ensemble, fault: str, parent: str) -> tuple[float, int, 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", help='a paddock binary, or "apache"')
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=at_least(int, 1), default=3)
     add_only_option(parser, FAULTS)
     args = parser.parse_args()
+    require_disk()
     short = []
     print_heading(["Fault", "Writes and sessions", "Median pause", "Worst", "Connections dropped"], text_columns=2)
     with Ensemble(args.program, 3) as ensemble:

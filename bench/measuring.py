@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -100,9 +102,27 @@ def add_only_option(parser: argparse.ArgumentParser, names: Collection[str]) -> 
     def chosen(text: str) -> list[str]:
         for name in set(text.split(",")) - set(names):
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(names)}")
-        return text.split(",")
+        return list(dict.fromkeys(text.split(",")))
 
     parser.add_argument("--only", type=chosen, default=list(names), help="comma-separated, of: " + ", ".join(names))
+
+
+def at_least(kind: type[int] | type[float], least: float) -> Callable[[str], float]:
+    """The type of an option that takes such a number."""
+    def number(text: str) -> float:
+        if not least <= kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"it takes a number from {least:g} up")
+        return kind(text)
+
+    return number
+
+
+def require_disk() -> None:
+    """Servers keep their data in the temporary folder, and a sync to memory costs nothing."""
+    folder = tempfile.gettempdir()
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", folder], text=True).strip()
+    if kind in ("tmpfs", "ramfs"):
+        sys.exit(f"{folder} is a {kind}, so no write would reach a disk; set TMPDIR to a folder on one")
 
 
 def note(text: str) -> None:

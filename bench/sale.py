@@ -18,6 +18,7 @@ from typing import NamedTuple
 from harness import APACHE, Ensemble
 from harness.sale import Shop
 from harness.stores import STORES, Store
+from measuring import require_disk
 
 TARGET = 20
 ROUNDS = 3
@@ -54,6 +55,7 @@ def measure(build: Path, store: Store, ensemble: Ensemble, side: Side, rounds: i
 
 
 def main(build: Path, names: list[str]) -> int:
+    require_disk()
     with ExitStack() as stack:
         stores = [stack.enter_context(STORES[name]()) for name in names]
         with Ensemble(APACHE, 3) as apache:
@@ -68,6 +70,6 @@ def main(build: Path, names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(STORES):
+    if len(sys.argv) < 2 or not Path(sys.argv[1]).is_dir() or not set(sys.argv[2:]) <= set(STORES):
         sys.exit(__doc__)
     sys.exit(main(Path(sys.argv[1]), sys.argv[2:] or list(STORES)))
