@@ -219,8 +219,8 @@ void load_disconnect(struct load *load)
                                        .tidies = true, .begin = begin_close, .answered = on_closed});
     for (struct load_session *session = load->sessions; session < load->sessions + load->session_count;
          session++) {
-        if (session
-                ->stream) { /* After a failure: its ephemeral nodes should go, but nobody waits for that. */
+        /* After a failure: its ephemeral nodes should go, but nobody waits for that. */
+        if (session->stream) {
             session->answered = session->sent;
             begin_close(session, 0);
             load_hang_up(session);

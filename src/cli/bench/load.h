@@ -1,9 +1,7 @@
 /* Load on a ZooKeeper-protocol server: many sessions on one loop, driven a step at a time. It speaks the
- * protocol itself, since libpaddock's thread a session would cost more than the server that is being
- * measured.
+ * protocol itself, since libpaddock's thread a session would cost more than the server being measured.
  *
- * The first failure stays in `error`, and steps do nothing from then on, so a workload checks once at its
- * end. */
+ * The first failure stays in `error`, and later steps do nothing, so a workload checks once at its end. */
 #pragma once
 
 #include "base/histogram.h"

@@ -9,8 +9,7 @@ struct workload_size {
 
 struct workload {
     const char *name;
-    /* The defaults. A field that is 0 has no meaning for it, and without a depth there is one request at a
-     * time. */
+    /* The defaults. A field that is 0 has no meaning for it. No depth is one request at a time. */
     struct workload_size size;
     bool usual;             /* runs when none is named */
     bool has_extra_session; /* the last, which watches the others or wakes them */

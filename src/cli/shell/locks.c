@@ -1,6 +1,5 @@
 /* Finding the locks in a subtree. Nothing marks a node as a lock, so the recipes are asked about each one
- * that could be: an ephemeral node, the parent of numbered nodes, and the parent of a semaphore's two
- * folders. */
+ * that could be: an ephemeral node, or the parent of numbered nodes or of a semaphore's two folders. */
 #include "cli/shell/reply.h"
 #include "cli/shell/verbs.h"
 #include "cli/shell/walk.h"

@@ -1,5 +1,4 @@
-/* Commands from a pipe or a file. It reads the descriptor itself, so that events show while it waits for a
- * line. */
+/* Commands from a pipe or a file. It reads the descriptor itself, so that events show while it waits. */
 #include "cli/common/text.h"
 #include "cli/shell/reply.h"
 

@@ -256,8 +256,8 @@ static void open_editor(struct terminal *terminal)
     char *settings = must_format("%s/.editrc", home ? home : "");
     (void)el_source(editor, settings);
     free(settings);
-    (void)el_set(editor, EL_BIND, "^I", "complete",
-                 NULL); /* Last, since choosing vi's keys drops every binding. */
+    /* Last, since choosing vi's keys drops every binding. */
+    (void)el_set(editor, EL_BIND, "^I", "complete", NULL);
 }
 
 static const struct termios *modes_to_restore; /* A signal handler has no argument to find them in. */

@@ -1,6 +1,5 @@
 /* Visiting a subtree: a node before its children, and those in the order of their names. Siblings are listed
- * together, so a walk does not cost a round trip for each node. Nodes that vanish meanwhile are passed over.
- */
+ * together, which spares a round trip for each node. Nodes that vanish meanwhile are passed over. */
 #pragma once
 
 #include "cli/shell/call.h"
@@ -27,9 +26,9 @@ struct walk {
     struct call *call;
     enum walk_next (*visit)(struct walk *walk, struct walk_node *node);
     void *arg;
-    pdk_watcher *watcher;  /* put on each node's children; may be NULL */
-    bool allows_forbidden; /* A node that may not be listed is visited as a leaf either way. This makes it no
-                              failure. */
+    pdk_watcher *watcher; /* put on each node's children; may be NULL */
+    /* A node that may not be listed is visited as a leaf either way. This makes it no failure. */
+    bool allows_forbidden;
     bool failed;
 };
 
