@@ -163,7 +163,8 @@ static bool feed_peer(struct cluster *cluster, struct peer *peer)
         transfer_run(cluster, peer);
         return false;
     }
-    if (feed->next <= cluster->journal.last && can_wait(cluster, peer) &&
+    /* Entries that have left the cache are a backlog, which must not wait. */
+    if (journal_cached(&cluster->journal, feed->next) && can_wait(cluster, peer) &&
         commits_can_do_without(cluster, feed)) {
         return true;
     }

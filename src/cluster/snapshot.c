@@ -114,12 +114,12 @@ void cluster_request_snapshot(struct cluster *cluster)
 }
 
 /* A commit needs only a majority, so snapshots that are taken one after another delay none. The lowest id
- * goes first. Each other leaves a heartbeat for every server ahead of it to say that it has begun. */
+ * goes first. Each other leaves a heartbeat for every voter ahead of it to say that it has begun. */
 static bool has_its_turn(struct cluster *cluster, bool wanted)
 {
     uint64_t ahead = 0;
     for (const struct peer *peer = cluster->peers; peer < cluster->peers + cluster->peer_count; peer++) {
-        if (peer_answers(cluster, peer->id)) {
+        if (peer_answers(cluster, peer->id) && roster_votes(current_roster(cluster), peer->id)) {
             wanted &= !peer->status.snapshotting;
             ahead += peer->id < own_id(cluster);
         }

@@ -117,6 +117,43 @@ static void the_spare_follower_stands_in_for_one_that_hangs(void **state)
     server_rig_free(rig);
 }
 
+static void write_a_large_value(struct server_rig *rig, int32_t xid)
+{
+    static const uint8_t value[1000 * KIB];
+    struct buf frame = {0};
+    size_t start = wire_begin_request(&frame, xid, WIRE_SET_DATA);
+    wire_put_request(&frame, &(struct wire_request){WIRE_SET_DATA, SLICE_LITERAL("/"),
+                                                    slice_of(value, sizeof value), .version = -1});
+    buf_end_sized(&frame, start);
+    connection_receive(rig->clients[0].connection, buf_slice(&frame));
+    buf_free(&frame);
+    turn_without_time_passing(rig);
+}
+
+static void a_backlog_is_not_held_back(void **state)
+{
+    (void)state;
+    enum { WRITES = 24, CACHED_WRITES = 4 };
+    struct server_rig *rig = quiet_ensemble();
+    struct rig_server *leader = server_rig_find(rig, ROLE_LEADER), *needed = write_twice(rig), *spare = NULL;
+    for (struct rig_server *server = rig->servers; server < rig->servers + rig->count; server++) {
+        server->bulk_lane_hangs = true; /* No snapshot may take the backlog's place. */
+        spare = server == leader || server == needed ? spare : server;
+    }
+    spare->failed = true;
+    for (int32_t xid = 1; xid <= WRITES; xid++) {
+        write_a_large_value(rig, xid);
+    }
+    assert_true(view_of(leader).applied_index >= view_of(spare).last_index + WRITES);
+    spare->failed = false;
+    let_pass(rig, GATHER_MS);
+    for (int i = 0; i < WRITES; i++) {
+        turn_without_time_passing(rig);
+    }
+    assert_true(view_of(spare).last_index + CACHED_WRITES >= view_of(leader).last_index);
+    server_rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +161,7 @@ int main(void)
         cmocka_unit_test(a_followers_first_client_does_not_wait),
         cmocka_unit_test(followers_with_clients_apply_each_write_at_once),
         cmocka_unit_test(the_spare_follower_stands_in_for_one_that_hangs),
+        cmocka_unit_test(a_backlog_is_not_held_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
