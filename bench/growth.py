@@ -23,10 +23,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import Ensemble, Server, four_letter, wait_until
-from measuring import Bench, Result, add_only_option, bench, figure, measure, print_heading, print_row, verdict
+from measuring import (Bench, Result, add_only_option, at_least, bench, figure, measure, print_heading, print_row,
+                       require_disk, verdict)
 
 FLAT = 2.0
 PAUSE_MS_MAX = 50.0
+SLOW_SYNC_MS = 5.0
+WRITES_A_SLOW_SYNC_MIN = 10.0
 SECONDS = 1
 UNTIL_INTERRUPTED = ("--keep", "--seconds", 600)
 CPU_CLOCK_KIND = 2  # Linux names a process's CPU clock by its id and this
@@ -38,6 +41,7 @@ class Figure(NamedTuple):
     unit: str
     ratio_max: float | None = FLAT
     value_max: float | None = None
+    large_min: float = 0  # the least that it may be at the larger size
     of_rounds: Callable[[list[float]], float] = statistics.median
 
 
@@ -64,8 +68,8 @@ def time_of(label: str, result: Result) -> Figure:
     return Figure(label, 1e6 / result.per_second, "µs")
 
 
-def pause_of(result: Result, limit: float | None = None) -> Figure:
-    return Figure("longest wait", result.max_ms, "ms", None, limit, max)
+def pause_of(result: Result) -> Figure:
+    return Figure("longest wait", result.max_ms, "ms", None, PAUSE_MS_MAX, of_rounds=max)
 
 
 @contextmanager
@@ -138,7 +142,9 @@ def syncs(build: Path, slowed: int) -> Iterator[Figure]:
     with ensemble:
         leader = ensemble.leader()
         lone = measure(build, [leader], "write-alone", "--keep", "--count", 1, "--flat", "--seconds", SECONDS / 2)
-        yield Figure("a lone write, median", lone.p50_ms, "ms", None)
+        yield Figure("a lone write, median", lone.p50_ms, "ms", None, large_min=SLOW_SYNC_MS)
+        quiet = measure(build, ensemble.servers, "read", "--keep", "--connections", 3, "--seconds", SECONDS)
+        yield Figure("a read with no writers, median", quiet.p50_ms, "ms")
         with bench(build, ensemble.servers, "read", "--keep", "--connections", 3, "--seconds", SECONDS) as readers, \
                 bench(build, ensemble.servers, "write", *UNTIL_INTERRUPTED) as writers:
             before = counter(leader, "zk_cnt_fsynctime")
@@ -148,7 +154,7 @@ def syncs(build: Path, slowed: int) -> Iterator[Figure]:
             count = counter(leader, "zk_cnt_fsynctime") - before
         yield Figure("a read beside 64 writers, median", reads.p50_ms, "ms")
         yield Figure("the same, p99", reads.p99_ms, "ms")
-        yield Figure("their writes a sync", writes.operations / count, "", None)
+        yield Figure("their writes a sync", writes.operations / count, "", None, large_min=WRITES_A_SLOW_SYNC_MIN)
         pipelined = measure(build, ensemble.servers, "write-pipelined", "--keep", "--seconds", SECONDS)
         yield Figure("pipelined writes a second", pipelined.per_second, "", None)
 
@@ -167,7 +173,7 @@ def snapshot(build: Path, size: int) -> Iterator[Figure]:
             goals = {server: snapshots_taken(server) + 2 for server in ensemble.servers}
             wait_until(lambda: all(snapshots_taken(server) >= goal for server, goal in goals.items()), "snapshots", 300)
             result = running.interrupt()
-    yield pause_of(result, PAUSE_MS_MAX)
+    yield pause_of(result)
     yield Figure("p99 of the pipelined writes", result.p99_ms, "ms", None)
 
 
@@ -188,7 +194,7 @@ def catching_up(build: Path, size: int) -> Iterator[Figure]:
             ensemble.start()
             took = time.monotonic() - began
             result = running.interrupt()
-    yield pause_of(result, PAUSE_MS_MAX)
+    yield pause_of(result)
     yield Figure("p99 of 64 writers", result.p99_ms, "ms", None)
     yield Figure("until it serves, a node", took * 1e6 / size, "µs")
 
@@ -225,29 +231,33 @@ def run_case(build: Path, case: Case, scale: float, round_count: int) -> Iterato
     rounds = [[list(case.measure(build, each)) for each in sizes] for _ in range(round_count)]
     columns = [[combine(row) for row in zip(*column)] for column in zip(*rounds)]
     for row, (small, large) in enumerate(zip(*columns)):
-        ratio = large.value / small.value if small.value > 0 else None
+        if small.value <= 0:
+            raise RuntimeError(f"{small.label} is {small.value} at the usual size, which gives no ratio")
+        ratio = large.value / small.value
         print_row(["" if row else title, small.label,
-                   *(f"{figure(each.value)} {each.unit}".strip() for each in (small, large)),
-                   "" if ratio is None else f"{ratio:.2f}"])
-        if small.ratio_max and ratio and ratio > small.ratio_max:
+                   *(f"{figure(each.value)} {each.unit}".strip() for each in (small, large)), f"{ratio:.2f}"])
+        if small.ratio_max and ratio > small.ratio_max:
             yield f"{title}, {small.label} ({ratio:.2f} times)"
         if small.value_max and (worst := max(small.value, large.value)) > small.value_max:
             yield f"{title}, {small.label} ({figure(worst)} {small.unit})"
+        if large.value < large.large_min:
+            yield f"{title}, {small.label} (only {figure(large.value)})"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("build", type=Path, help="the build folder")
     add_only_option(parser, CASES)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 10))
+    parser.add_argument("--scale", type=at_least(float, 0.001), default=1, help="multiplies every size")
+    parser.add_argument("--rounds", type=at_least(int, 1), default=3)
     args = parser.parse_args()
+    require_disk()
     print_heading(["From → to", "Measure", "From", "To", "Ratio"], text_columns=2)
     misses: list[str] = []
     for name in args.only:
         try:
             misses += run_case(args.build, CASES[name], args.scale, args.rounds)
-        except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+        except (RuntimeError, OSError, ZeroDivisionError, subprocess.CalledProcessError) as error:
             misses.append(f"{name} failed: {error}")
     return verdict(misses)
 

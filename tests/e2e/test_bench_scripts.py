@@ -42,7 +42,7 @@ def test_mistakes_are_refused(run, tmp_path, name, arguments, complaint):
     assert complaint in done.stderr
 
 
-@pytest.mark.parametrize("name", ["compare.py", "faults.py", "sale.py"])
+@pytest.mark.parametrize("name", ["compare.py", "faults.py", "growth.py", "sale.py"])
 def test_memory_does_not_pass_for_a_disk(run, build_dir, name):
     done = run(name, build_dir, TMPDIR="/dev/shm")
     assert (done.returncode, done.stdout) == (1, "")
@@ -94,3 +94,16 @@ def test_a_writer_reports_a_malformed_answer(load, paddock_server, monkeypatch):
         patch.setattr(writer.client, "call", malformed)
         writer.run()
     assert "wrong xid" in writer.problem
+
+
+@pytest.mark.parametrize("limits, small, large, miss", [
+    ({}, [1, 1, 9], [2, 2, 9], None),
+    ({}, [1, 1, 1], [1, 3, 3], "3.00 times"),
+    ({"value_max": 50, "of_rounds": max}, [40, 40, 40], [40, 40, 51], "51 ms"),
+    ({"large_min": 5}, [4, 4, 4], [4, 4, 4], "only 4"),
+])
+def test_growth_names_each_miss(load, tmp_path, limits, small, large, miss):
+    growth = load("growth")
+    values = {1: iter(small), 10: iter(large)}
+    case = growth.Case("{}", lambda _, size: [growth.Figure("wait", next(values[size]), "ms", **limits)], 1)
+    assert list(growth.run_case(tmp_path, case, 1, 3)) == ([f"1 → 10, wait ({miss})"] if miss else [])
