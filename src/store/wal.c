@@ -13,7 +13,7 @@
  * small sync. So small batches write zeros ahead, and pay that once for many. Large batches do not, since
  * they would only write everything twice. */
 #define ZERO_STEP_BYTES (256 * KIB)
-#define SMALL_BATCH_BYTES_MAX (32 * KIB)
+#define SMALL_BATCH_BYTES_MAX (8 * KIB)
 /* A sync takes on no further append once it has this much. */
 #define BATCH_BYTES_MAX (32 * MIB)
 #define READ_AHEAD_BYTES (64 * KIB)
@@ -284,13 +284,22 @@ static void note_synced(struct wal *wal, const struct batch *batch)
     wal->unswept_bytes = wal_has_garbage(wal) ? wal->unswept_bytes + batch->bytes : 0;
 }
 
+/* A log that has filled one segment will fill the next, and a file of one extent syncs faster. */
+static int reserve_all_if_there_is_room(struct wal *wal, struct error *err)
+{
+    int rc = reserve(wal, wal->segment_bytes, err);
+    return fs_is_shortage(rc) ? 0 : rc;
+}
+
 static int store_batch(struct wal *wal, const struct batch *batch, struct error *err)
 {
     int rc = 0;
-    if (wal->segment_count == 0 || batch->first < wal->next_index || wal->synced >= wal->segment_bytes) {
+    bool filled = wal->segment_count > 0 && wal->synced >= wal->segment_bytes;
+    if (wal->segment_count == 0 || batch->first < wal->next_index || filled) {
         rc = start_segment(wal, batch->first, err);
     }
     rc = rc != 0 ? rc : save_manifest(wal, err);
+    rc = rc != 0 || !filled ? rc : reserve_all_if_there_is_room(wal, err);
     rc = rc != 0 ? rc : reserve(wal, wal->synced + batch->bytes, err);
     rc = rc != 0 ? rc : zero_ahead(wal, wal->synced + batch->bytes, err);
     rc = rc != 0 ? rc : write_batch(wal, batch, err);

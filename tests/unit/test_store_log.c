@@ -304,6 +304,25 @@ static void a_full_disk_acknowledges_nothing_and_resumes(void **state)
     expect_log(rig, 1, 19);
 }
 
+static void the_segment_after_a_full_one_is_claimed_whole_only_if_there_is_room(void **state)
+{
+    (void)state;
+    const size_t segment_bytes = 4 * MIB;
+    for (size_t room = 2 * MIB; room <= 8 * MIB; room *= 4) {
+        struct rig *rig = rig_new(1, segment_bytes);
+        assert_int_equal(rig_start(rig), 0);
+        append_singly(rig, 1, 1);
+        assert_true(memory_fs_used_bytes(rig->disk) < 2 * MIB);
+        assert_int_equal(rig_append(rig, 2, 1, 1, segment_bytes), 0);
+        memory_fs_set_room(rig->disk, room);
+        append_singly(rig, 3, 3);
+        assert_int_equal(memory_fs_contents(rig->disk, SEGMENT(2)).len == segment_bytes,
+                         room > segment_bytes);
+        expect_log(rig, 1, 4);
+        rig_free(rig);
+    }
+}
+
 static void starting_saving_meta_and_compacting_need_no_room(void **state)
 {
     struct rig *rig = *state;
@@ -366,6 +385,7 @@ int main(void)
         RIGGED(damage_found_by_a_read_is_fatal),
         RIGGED(meta_never_falls_back_to_an_older_value),
         RIGGED(a_full_disk_acknowledges_nothing_and_resumes),
+        cmocka_unit_test(the_segment_after_a_full_one_is_claimed_whole_only_if_there_is_room),
         RIGGED(starting_saving_meta_and_compacting_need_no_room),
         RIGGED(a_failed_sync_is_fatal_whatever_its_cause),
         RIGGED(reading_only_takes_no_lock_and_changes_nothing),
