@@ -57,6 +57,10 @@ def cpu_seconds(server: Server) -> float:
     return time.clock_gettime(~server.process.pid << 3 | CPU_CLOCK_KIND)
 
 
+def counter(server: Server, name: str) -> int:
+    return int(re.findall(rf"^{name}\t(\d+)", four_letter(server.port, "mntr"), re.MULTILINE)[0])
+
+
 def cost_of(running: Bench, server: Server) -> Cost:
     cpu, kib = cpu_seconds(server), server.rss_kib()
     result = running.measure()
@@ -85,6 +89,7 @@ def nodes(build: Path, size: int, *options: str) -> Iterator[Figure]:
         yield time_of("a create", cost.result)
         yield Figure("memory a node", cost.memory_bytes, "B")
         yield pause_of(cost.result)
+        yield Figure("the disk's longest sync", counter(server, "zk_max_fsynctime"), "ms", None, of_rounds=max)
         for label in ("a read of any node", "a write of any node"):
             running.advance()
             yield time_of(label, running.measure())
@@ -129,10 +134,6 @@ def mutex(build: Path, size: int) -> Iterator[Figure]:
         command = [str(build / "mutex-handover"), ensemble.connect_string, str(size), str(2 * SECONDS)]
         rate = re.findall(r"(\d+) hand-overs", subprocess.check_output(command, text=True))[0]
     yield Figure("a hand-over", 1e6 / int(rate), "µs")
-
-
-def counter(server: Server, name: str) -> int:
-    return int(re.findall(rf"^{name}\t(\d+)", four_letter(server.port, "mntr"), re.MULTILINE)[0])
 
 
 def syncs(build: Path, slowed: int) -> Iterator[Figure]:
