@@ -135,11 +135,12 @@ static void a_backlog_is_not_held_back(void **state)
     (void)state;
     enum { WRITES = 24, CACHED_WRITES = 4 };
     struct server_rig *rig = quiet_ensemble();
-    struct rig_server *leader = server_rig_find(rig, ROLE_LEADER), *needed = write_twice(rig), *spare = NULL;
-    for (struct rig_server *server = rig->servers; server < rig->servers + rig->count; server++) {
-        server->bulk_lane_hangs = true; /* No snapshot may take the backlog's place. */
-        spare = server == leader || server == needed ? spare : server;
+    struct rig_server *leader = server_rig_find(rig, ROLE_LEADER), *needed = write_twice(rig),
+                      *spare = rig->servers;
+    while (spare == leader || spare == needed) {
+        spare++;
     }
+    leader->bulk_lane_hangs = true; /* No snapshot may take the backlog's place. */
     spare->failed = true;
     for (int32_t xid = 1; xid <= WRITES; xid++) {
         write_a_large_value(rig, xid);
