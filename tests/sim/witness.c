@@ -176,9 +176,20 @@ static void follow_seeded_children(const struct state *state, struct timeline *t
     }
 }
 
+/* A node that only the seed's uncommitted entries made has no timelines yet. */
+static bool open_timelines(void *witness, const struct state_node *node)
+{
+    if (!slice_starts_with(node->path, SLICE_LITERAL("/zookeeper"))) {
+        (void)timeline_of(witness, node->path, false);
+        (void)timeline_of(witness, node->path, true);
+    }
+    return true;
+}
+
 static void note_founding(struct world *world)
 {
     world->counters[COUNT_SEEDED] += world->witness->machine->founded_from.present;
+    (void)state_each_node(world->witness->machine->state, SLICE_LITERAL("/"), open_timelines, world->witness);
     TABLE_EACH (link, &world->witness->timelines) {
         struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
         if (timeline->of_children) {
