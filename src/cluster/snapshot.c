@@ -118,9 +118,10 @@ void cluster_request_snapshot(struct cluster *cluster)
 static bool has_its_turn(struct cluster *cluster, bool wanted)
 {
     uint64_t ahead = 0;
-    for (const struct peer *peer = cluster->peers; peer < cluster->peers + cluster->peer_count; peer++) {
+    for (size_t i = 0; wanted && i < cluster->peer_count; i++) {
+        const struct peer *peer = &cluster->peers[i];
         if (peer_answers(cluster, peer->id) && roster_votes(current_roster(cluster), peer->id)) {
-            wanted &= !peer->status.snapshotting;
+            wanted = !peer->status.snapshotting;
             ahead += peer->id < own_id(cluster);
         }
     }
