@@ -20,9 +20,7 @@ static void turn_without_time_passing(struct server_rig *rig)
 
 static void let_pass(struct server_rig *rig, uint64_t ms)
 {
-    for (; ms > 0; ms--) {
-        server_rig_turn(rig, 1);
-    }
+    server_rig_let_pass(rig, ms);
     turn_without_time_passing(rig);
 }
 

@@ -14,13 +14,6 @@ static bool is_writing_one(const struct server_rig *rig, size_t position)
     return !list_empty(&rig->servers[position].jobs[STORE_LANE_BULK]);
 }
 
-static void let_pass(struct server_rig *rig, uint64_t ms)
-{
-    for (; ms > 0; ms--) {
-        server_rig_turn(rig, 1);
-    }
-}
-
 /* Opening a session is a write. */
 static void write_once(struct server_rig *rig)
 {
@@ -52,7 +45,7 @@ static void each_waits_for_the_one_before(void **state)
     (void)state;
     struct server_rig *rig = ensemble_with_snapshots_due();
     for (size_t turn = 0; turn < SERVERS; turn++) {
-        let_pass(rig, LONG_MS);
+        server_rig_let_pass(rig, LONG_MS);
         for (size_t i = 0; i < SERVERS; i++) {
             assert_int_equal(is_writing_one(rig, i), i == turn);
             assert_int_equal(snapshots_of(rig, i), i < turn);

@@ -187,11 +187,16 @@ void server_rig_turn(struct server_rig *rig, uint64_t then_wait_ms)
     rig->now_us += then_wait_ms * 1000;
 }
 
-void server_rig_settle(struct server_rig *rig)
+void server_rig_let_pass(struct server_rig *rig, uint64_t ms)
 {
-    for (int turns = 0; turns < SETTLE_TURNS; turns++) {
+    for (; ms > 0; ms--) {
         server_rig_turn(rig, 1);
     }
+}
+
+void server_rig_settle(struct server_rig *rig)
+{
+    server_rig_let_pass(rig, SETTLE_TURNS);
 }
 
 struct rig_server *server_rig_find(struct server_rig *rig, enum cluster_role role)

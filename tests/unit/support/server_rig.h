@@ -40,6 +40,8 @@ void server_rig_free(struct server_rig *rig);
 
 /* Every server finishes its disk jobs, reads its messages and takes a turn. Then the time passes. */
 void server_rig_turn(struct server_rig *rig, uint64_t then_wait_ms);
+/* A turn for each millisecond. */
+void server_rig_let_pass(struct server_rig *rig, uint64_t ms);
 /* Enough turns for a write to be answered. */
 void server_rig_settle(struct server_rig *rig);
 struct rig_server *server_rig_find(struct server_rig *rig, enum cluster_role role);
