@@ -89,7 +89,8 @@ def nodes(build: Path, size: int, *options: str) -> Iterator[Figure]:
         yield time_of("a create", cost.result)
         yield Figure("memory a node", cost.memory_bytes, "B")
         yield pause_of(cost.result)
-        yield Figure("the disk's longest sync", counter(server, "zk_max_fsynctime"), "ms", None, of_rounds=max)
+        sync_ms = max(counter(server, "zk_max_fsynctime"), 1)  # It counts whole ms, and 0 would give no ratio.
+        yield Figure("the disk's longest sync", sync_ms, "ms", None, of_rounds=max)
         for label in ("a read of any node", "a write of any node"):
             running.advance()
             yield time_of(label, running.measure())
