@@ -136,7 +136,6 @@ static void apply_command(struct application *apply, const struct client_command
     }
 }
 
-/* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
 /* Nearly every write begins with its path. What the others give here is harmless. */
 static void prefetch_nodes(const struct state *state, struct reader commands)
 {
@@ -153,6 +152,7 @@ static void prefetch_nodes(const struct state *state, struct reader commands)
     state_prefetch(state, paths, count);
 }
 
+/* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
 static int apply_batch(struct application *apply, struct error *err)
 {
     struct batch_header batch = batch_header_decode(&apply->in);
