@@ -5,21 +5,13 @@
 #include "server/settings.h"
 #include "store/fs.h"
 
-static int blame_folder(const struct config *config, struct error *err)
-{
-    bool about_log = config_is_set(config, &config->data_log_dir) &&
-                     strstr(err->text, config->data_log_dir) &&
-                     strcmp(config->data_dir, config->data_log_dir) != 0;
-    return config_blame(config, about_log ? &config->data_log_dir : &config->data_dir, err);
-}
-
 int data_open(const struct config *config, struct data *data, struct error *err)
 {
     struct store_options options = {.data_dir = config->data_dir, .log_dir = config->data_log_dir};
     struct store_contents contents;
     *data = (struct data){.store = store_open(fs_posix(), &options, &contents, err)};
     if (data->store == NULL) {
-        return blame_folder(config, err);
+        return config_blame(config, contents.log_dir_failed ? &config->data_log_dir : &config->data_dir, err);
     }
     if (recovery_load(data->store, &contents, &data->recovered, err)) {
         data_close(data);

@@ -1,9 +1,11 @@
 /* A snapshot is a run of records, cut into chunks between any two. Numbers are big-endian, and "sized" is a
  * 32-bit length, -1 for null, and the bytes. Each record is sized, and begins with a byte for its type:
  *
- *     header   u32 version, i64 zxid, u64 last session number, u64 sessions, u64 nodes, u64 digest, sized
- * config session  i64 id, i32 timeout, u32 resume count, the password ACL      the vector, as the protocol
- * encodes it node     u8 flags, u32 parent, u32 ACL, sized name, sized data, i64 czxid, i64 ctime, and then
+ *     header   u32 version, i64 zxid, u64 last session number, u64 sessions, u64 nodes, u64 digest,
+ *              sized config
+ *     session  i64 id, i32 timeout, u32 resume count, the password
+ *     ACL      the vector, as the protocol encodes it
+ *     node     u8 flags, u32 parent, u32 ACL, sized name, sized data, i64 czxid, i64 ctime, and then
  *                  an ephemeral's i64 session, or a TTL node's i64 TTL;
  *                  with SNAPSHOT_EDITED, i64 mzxid, i64 mtime, i32 version, i32 aversion;
  *                  with SNAPSHOT_BRANCH, i64 pzxid, i32 children created

@@ -35,7 +35,7 @@ struct fs {
     int (*read)(struct fs_file *file, uint64_t offset, void *out, size_t size, size_t *count);
     /* May have written a part when it fails. */
     int (*write)(struct fs_file *file, uint64_t offset, struct slice bytes);
-    /* Claims disk space for the range. What it adds to the file reads as zeros. */
+    /* Claims disk space for the range, if the file system can. What it adds to the file reads as zeros. */
     int (*reserve)(struct fs_file *file, uint64_t offset, uint64_t size);
     int (*truncate)(struct fs_file *file, uint64_t size);
     int (*sync)(struct fs_file *file);

@@ -26,6 +26,12 @@ static int outcome(int result)
     return result < 0 ? errno : 0;
 }
 
+/* For the calls that some file systems lack: FUSE and network mounts, above all. */
+static int unless_unsupported(int code)
+{
+    return code == EINVAL || code == ENOSYS || code == EOPNOTSUPP ? 0 : code;
+}
+
 static struct fs_file *wrap(int fd, bool stream)
 {
     struct posix_file *file = must_alloc(sizeof *file);
@@ -98,7 +104,7 @@ static int reserve_range(struct fs_file *file, uint64_t offset, uint64_t size)
     while (rc == EINTR) {
         rc = posix_fallocate(posix(file)->fd, (off_t)offset, (off_t)size);
     }
-    return rc;
+    return unless_unsupported(rc); /* The writes then claim the space, and report a full disk. */
 }
 
 static int truncate_file(struct fs_file *file, uint64_t size)
@@ -147,7 +153,7 @@ static int sync_dir(struct fs *fs, const char *path)
     }
     int rc = outcome(fsync(fd));
     (void)close(fd);
-    return rc;
+    return unless_unsupported(rc); /* Such a file system makes names durable in its own way. */
 }
 
 static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void *arg)

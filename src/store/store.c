@@ -59,7 +59,11 @@ static int survey(struct store *store, struct store_contents *contents, struct e
         return rc;
     }
     rc = snapshots_survey(&store->snapshots, store->read_only, contents, err);
-    return rc != 0 ? rc : wal_exists(&store->wal, &contents->has_log, err);
+    if (rc == 0) {
+        rc = wal_exists(&store->wal, &contents->has_log, err);
+        contents->log_dir_failed = rc != 0;
+    }
+    return rc;
 }
 
 struct store *store_open(struct fs *fs, const struct store_options *options, struct store_contents *contents,
@@ -79,10 +83,13 @@ struct store *store_open(struct fs *fs, const struct store_options *options, str
     int rc = 0;
     if (!store->read_only) {
         rc = claim_dir(fs, store->data_dir, "data.lock", &store->data_lock, err);
-        rc = rc != 0 ? rc : claim_dir(fs, store->log_dir, "log.lock", &store->log_lock, err);
+        if (rc == 0) {
+            rc = claim_dir(fs, store->log_dir, "log.lock", &store->log_lock, err);
+            contents->log_dir_failed = rc != 0;
+        }
     }
     if (rc != 0 || survey(store, contents, err) != 0) {
-        *contents = (struct store_contents){0};
+        *contents = (struct store_contents){.log_dir_failed = contents->log_dir_failed};
         store_close(store);
         return NULL;
     }

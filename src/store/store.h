@@ -98,7 +98,8 @@ struct store_contents {
     const uint64_t *snapshots; /* newest first; lent likewise */
     size_t snapshot_count;
     bool has_seed;
-    bool has_log; /* false if no log was ever started here, or its folder was emptied */
+    bool has_log;        /* false if no log was ever started here, or its folder was emptied */
+    bool log_dir_failed; /* the only field set when store_open fails: false if it was `data_dir` */
 };
 
 /* Locks both folders and syncs what a killed process may have left unsynced. `fs` must outlive the store. */

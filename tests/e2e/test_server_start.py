@@ -48,6 +48,16 @@ def test_an_unusable_folder_is_named_with_its_line(make_ensemble):
     assert line_of(server, "dataLogDir") in said and "Not a directory" in said
 
 
+@pytest.mark.parametrize("bad, good", [("dataDir", "dataLogDir"), ("dataLogDir", "dataDir")])
+def test_the_folder_that_failed_is_named_though_one_path_holds_the_other(make_ensemble, bad, good):
+    server = make_ensemble(start=False).servers[0]
+    (server.home / "zk-more").write_text("a file")
+    server.configure({good: server.home / "zk", bad: server.home / "zk-more"})
+    status, said = refusal(server)
+    assert status == 3
+    assert f"{line_of(server, bad)}: {bad}: " in said
+
+
 def test_two_servers_cannot_share_a_folder(make_ensemble):
     first, second = make_ensemble().servers[0], make_ensemble(start=False).servers[0]
     second.configure({"dataDir": first.data_dir})
