@@ -41,10 +41,11 @@ static json_t *set_trace_mask(struct monitor *monitor, const struct http_request
     return report_trace_mask(monitor);
 }
 
-/* Each has a `report` or a `change`. */
+/* Each has a `report`, a `list` or a `change`. */
 static const struct command {
     const char *name, *aliases;
     json_t *(*report)(const struct monitor *monitor);
+    json_t *(*list)(const struct monitor *monitor, enum report_paths paths);
     json_t *(*change)(struct monitor *monitor, const struct http_request *request);
     bool always;  /* also while the server does not serve */
     bool guarded; /* as a change is: it reports on the clients, and most such reports hold the loop */
@@ -53,7 +54,7 @@ static const struct command {
     {"connection_stat_reset", "crst", .change = reset_connection_stats},
     {"connections", "cons", .report = report_connections, .guarded = true},
     {"dirs", .report = report_dirs},
-    {"dump", .report = report_dump, .guarded = true},
+    {"dump", .list = report_dump, .guarded = true},
     {"environment", "env,envi", .report = report_environment, .always = true},
     {"get_trace_mask", "gtmk", .report = report_trace_mask, .always = true},
     {"hash", .report = report_hash},
@@ -72,8 +73,8 @@ static const struct command {
     {"system_properties", "sysp", .report = report_environment, .always = true},
     {"voting_view", .report = report_voting_view},
     {"watch_summary", "wchs", .report = report_watch_summary, .guarded = true},
-    {"watches", "wchc", .report = report_watches, .guarded = true},
-    {"watches_by_path", "wchp", .report = report_watches_by_path, .guarded = true},
+    {"watches", "wchc", .list = report_watches, .guarded = true},
+    {"watches_by_path", "wchp", .list = report_watches_by_path, .guarded = true},
     {"zabstate", .report = report_zabstate, .always = true},
 };
 
@@ -113,6 +114,9 @@ static json_t *run(struct monitor *monitor, const struct http_request *request, 
     }
     if (!command->always && status_mode(monitor) == NULL) {
         return to_json("{ss}", "error", STATUS_NOT_SERVING);
+    }
+    if (command->list) {
+        return command->list(monitor, PATHS_PUBLIC);
     }
     return command->change ? command->change(monitor, request) : command->report(monitor);
 }

@@ -4,6 +4,7 @@
 
 #include "admin/assets.h"
 #include "admin/json.h"
+#include "admin/origin.h"
 #include "admin/views.h"
 #include "state/inspect.h"
 
@@ -144,12 +145,6 @@ static bool is_too_large(const struct config *config, const struct wire_request 
     return over;
 }
 
-/* Then nobody is a client without a certificate, and a browser shows none here. */
-static bool needs_certificate(const struct config *config)
-{
-    return config->client.port == 0 && strcasecmp(config->tls.client_auth, "need") == 0;
-}
-
 static void ask(struct guests *guests, struct call call)
 {
     const struct config *config = call.monitor->config;
@@ -161,7 +156,7 @@ static void ask(struct guests *guests, struct call call)
     } else if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
         http_reply_line(call.request, MHD_HTTP_BAD_REQUEST,
                         "The text to look for is over the limit of 256 bytes.");
-    } else if (needs_certificate(config)) {
+    } else if (origin_needs_certificate(config)) {
         reply(call.request, refusal("CertificateRequired"));
     } else if (is_too_large(config, &request)) {
         reply(call.request, refusal("TooLarge"));
@@ -200,7 +195,9 @@ void console_answer(const struct monitor *monitor, struct guests *guests, struct
     if (!json_is_object(arguments)) {
         http_reply_line(request, MHD_HTTP_BAD_REQUEST, "The body must be a JSON object.");
     } else if (route) {
-        ask(guests, (struct call){monitor, route, request, arguments});
+        if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
+            ask(guests, (struct call){monitor, route, request, arguments});
+        }
     } else if (strcmp(name, "ensemble") == 0) {
         reply(request, view_ensemble(monitor));
     } else {

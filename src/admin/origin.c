@@ -1,5 +1,9 @@
 #include "admin/origin.h"
 
+#include "admin/json.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
 #include <strings.h>
 
 static bool is_address(const char *host)
@@ -101,4 +105,40 @@ bool origin_admit_site(struct http_request *request)
 bool origin_admit_probe(struct http_request *request)
 {
     return admit_page(request, true);
+}
+
+/* A proxy on this machine speaks for others. So does a service mesh, from another address of 127.0.0.0/8. */
+static bool is_local(const struct http_request *request)
+{
+    static const char *const proxy_headers[] = {"Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"};
+    for (size_t i = 0; i < ARRAY_COUNT(proxy_headers); i++) {
+        if (http_header(request, proxy_headers[i])) {
+            return false;
+        }
+    }
+    return strcmp(request->address, "127.0.0.1") == 0 || strcmp(request->address, "::1") == 0;
+}
+
+/* By their hashes, so that the time tells nothing of the length either. */
+static bool same_secret(struct slice a, struct slice b)
+{
+    uint8_t hashes[2][SHA256_DIGEST_LENGTH];
+    ASSERT(SHA256(a.data, a.len, hashes[0]) != NULL && SHA256(b.data, b.len, hashes[1]) != NULL);
+    return CRYPTO_memcmp(hashes[0], hashes[1], sizeof hashes[0]) == 0;
+}
+
+bool origin_admit_to_tree(const struct config *config, struct http_request *request, struct slice key)
+{
+    const char *wanted = config->admin.console_key;
+    if (is_local(request) || (wanted && same_secret(key, slice_of_text(wanted)))) {
+        return true;
+    }
+    const char *why = wanted == NULL ? "LocalOnly" : key.len > 0 ? "WrongKey" : "KeyRequired";
+    http_reply_json(request, MHD_HTTP_FORBIDDEN, to_json("{ss}", "error", why), JSON_COMPACT);
+    return false;
+}
+
+bool origin_needs_certificate(const struct config *config)
+{
+    return config->client.port == 0 && strcasecmp(config->tls.client_auth, "need") == 0;
 }

@@ -1,4 +1,4 @@
-/* Keeping other sites' pages from using this port through an operator's browser. */
+/* Who may use the admin port for what: other machines, and other sites' pages in an operator's browser. */
 #pragma once
 
 #include "admin/http.h"
@@ -12,3 +12,9 @@ bool origin_admit_monitor(const struct config *config, struct http_request *requ
 bool origin_admit_site(struct http_request *request);
 /* The same, but only if the request shows that it is from another site: some probes pass for browsers. */
 bool origin_admit_probe(struct http_request *request);
+
+/* The console reaches the tree only for a caller on 127.0.0.1 or ::1, or one who shows admin.consoleKey.
+ * For any other, this replies and returns false. */
+bool origin_admit_to_tree(const struct config *config, struct http_request *request, struct slice key);
+/* Whether every client must show a certificate, which no caller of this port does. */
+bool origin_needs_certificate(const struct config *config);

@@ -1,6 +1,8 @@
 #include "admin/reports.h"
 
 #include "admin/json.h"
+#include "admin/origin.h"
+#include "admin/views.h"
 #include "state/inspect.h"
 
 #include <inttypes.h>
@@ -79,33 +81,56 @@ json_t *report_connections(const struct monitor *monitor)
     return list_connections(monitor, false);
 }
 
-struct dump {
-    const struct monitor *monitor;
-    json_t *by_expiry, *ephemerals;
+struct listing {
+    struct viewer anyone;
+    enum report_paths paths;
+    json_t *groups;
+    json_t *by_expiry; /* only in a dump */
 };
 
+static struct listing begin_listing(const struct monitor *monitor, enum report_paths paths)
+{
+    static const struct state_caller no_login;
+    return (struct listing){{monitor, &no_login}, paths, .groups = json_object()};
+}
+
+static bool may_name(const struct listing *listing, struct slice path)
+{
+    const struct config *config = listing->anyone.monitor->config;
+    return listing->paths == PATHS_ALL ||
+           (config->auth.required_schemes == NULL && !origin_needs_certificate(config) &&
+            viewer_may_list_above(&listing->anyone, path));
+}
+
+/* A client learns a node's owner from its Stat, so it must be able to read that too. */
 static bool add_ephemeral(void *arg, const struct state_node *node)
 {
-    to_json_append_under(arg, decimal(node->stored.session_id), to_json_text(node->path));
+    const struct listing *listing = arg;
+    if (may_name(listing, node->path) &&
+        (listing->paths == PATHS_ALL || viewer_stat(&listing->anyone, node->path, NULL) == WIRE_OK)) {
+        to_json_append_under(listing->groups, decimal(node->stored.session_id), to_json_text(node->path));
+    }
     return true;
 }
 
 static void add_session(void *arg, const struct state_session *session)
 {
-    const struct dump *dump = arg;
+    struct listing *listing = arg;
+    const struct monitor *monitor = listing->anyone.monitor;
     uint64_t deadline_ms;
-    if (service_session_deadline(dump->monitor->service, session->id, &deadline_ms)) {
-        to_json_append_under(dump->by_expiry, decimal((int64_t)deadline_ms), json_integer(session->id));
+    if (service_session_deadline(monitor->service, session->id, &deadline_ms)) {
+        to_json_append_under(listing->by_expiry, decimal((int64_t)deadline_ms), json_integer(session->id));
     }
-    state_each_ephemeral(cluster_state(dump->monitor->cluster), session->id, add_ephemeral, dump->ephemerals);
+    state_each_ephemeral(cluster_state(monitor->cluster), session->id, add_ephemeral, listing);
 }
 
-json_t *report_dump(const struct monitor *monitor)
+json_t *report_dump(const struct monitor *monitor, enum report_paths paths)
 {
-    struct dump dump = {monitor, json_object(), json_object()};
-    state_each_session(cluster_state(monitor->cluster), add_session, &dump);
-    return to_json("{so so}", "expiry_time_to_session_ids", dump.by_expiry, "session_id_to_ephemeral_paths",
-                   dump.ephemerals);
+    struct listing listing = begin_listing(monitor, paths);
+    listing.by_expiry = json_object();
+    state_each_session(cluster_state(monitor->cluster), add_session, &listing);
+    return to_json("{so so}", "expiry_time_to_session_ids", listing.by_expiry,
+                   "session_id_to_ephemeral_paths", listing.groups);
 }
 
 json_t *report_watch_summary(const struct monitor *monitor)
@@ -117,31 +142,30 @@ json_t *report_watch_summary(const struct monitor *monitor)
 
 static void add_under_session(void *arg, struct slice path, int64_t session_id, unsigned kinds)
 {
-    if (kinds & DATA_WATCHES) {
-        to_json_append_under(arg, decimal(session_id), to_json_text(path));
+    const struct listing *listing = arg;
+    if ((kinds & DATA_WATCHES) && may_name(listing, path)) {
+        to_json_append_under(listing->groups, decimal(session_id), to_json_text(path));
     }
 }
 
 static void add_under_path(void *arg, struct slice path, int64_t session_id, unsigned kinds)
 {
-    if (kinds & DATA_WATCHES) {
-        to_json_append_under(arg, to_json_text(path), json_integer(session_id));
+    const struct listing *listing = arg;
+    if ((kinds & DATA_WATCHES) && may_name(listing, path)) {
+        to_json_append_under(listing->groups, to_json_text(path), json_integer(session_id));
     }
 }
 
-static json_t *group_watches(const struct monitor *monitor, const char *name, watch_visitor add)
+json_t *report_watches(const struct monitor *monitor, enum report_paths paths)
 {
-    json_t *groups = json_object();
-    service_each_watch(monitor->service, add, groups);
-    return to_json("{so}", name, groups);
+    struct listing listing = begin_listing(monitor, paths);
+    service_each_watch(monitor->service, add_under_session, &listing);
+    return to_json("{so}", "session_id_to_watched_paths", listing.groups);
 }
 
-json_t *report_watches(const struct monitor *monitor)
+json_t *report_watches_by_path(const struct monitor *monitor, enum report_paths paths)
 {
-    return group_watches(monitor, "session_id_to_watched_paths", add_under_session);
-}
-
-json_t *report_watches_by_path(const struct monitor *monitor)
-{
-    return group_watches(monitor, "path_to_session_ids", add_under_path);
+    struct listing listing = begin_listing(monitor, paths);
+    service_each_watch(monitor->service, add_under_path, &listing);
+    return to_json("{so}", "path_to_session_ids", listing.groups);
 }

@@ -35,22 +35,11 @@ static json_t *describe_child(const struct viewer *viewer, struct slice path)
 /* Fills `names` with up to a page and one more. */
 static size_t page_names(const struct viewer *viewer, const json_t *branch, struct slice *names)
 {
-    struct slice prefix = from_json_text(branch, "prefix"), after = from_json_text(branch, "after");
-    struct buf just_before = {0};
-    if (after.len == 0 && prefix.len > 0) {
-        /* UTF-8 has no byte 0xff, and Jansson has refused any NUL. */
-        buf_put_slice(&just_before, prefix);
-        just_before.data[prefix.len - 1]--;
-        buf_put_u8(&just_before, 0xff);
-        after = buf_slice(&just_before);
-    }
-    size_t count = state_children_page(cluster_state(viewer->monitor->cluster),
-                                       from_json_text(branch, "path"), after, PAGE_NAMES + 1, names);
-    buf_free(&just_before);
-    while (count > 0 && !slice_starts_with(names[count - 1], prefix)) {
-        count--;
-    }
-    return count;
+    struct state_page_request request = {from_json_text(branch, "prefix"), from_json_text(branch, "after"),
+                                         false, PAGE_NAMES + 1};
+    return state_children_page(cluster_state(viewer->monitor->cluster), from_json_text(branch, "path"),
+                               &request, names)
+        .count;
 }
 
 static json_t *page_branch(const struct viewer *viewer, const json_t *branch)

@@ -1,5 +1,6 @@
 #include "admin/json.h"
 #include "admin/views.h"
+#include "state/inspect.h"
 #include "wire/path.h"
 
 #include <strings.h>
@@ -28,19 +29,17 @@ enum wire_error viewer_stat(const struct viewer *viewer, struct slice path, stru
     return error;
 }
 
+bool viewer_may_list_above(const struct viewer *viewer, struct slice path)
+{
+    const struct cluster *cluster = viewer->monitor->cluster;
+    return state_may_list_above(cluster_state(cluster), cluster_options(cluster)->rules,
+                                viewer->caller->identities, path);
+}
+
 bool viewer_can_find(const struct viewer *viewer, struct slice path)
 {
-    if (!wire_path_valid(path) || viewer_stat(viewer, path, NULL) == WIRE_NO_NODE) {
-        return false;
-    }
-    /* `exists` asks for the same permission as listing the children. */
-    while (path.len > 1) {
-        path = wire_path_parent(path);
-        if (viewer_stat(viewer, path, NULL) != WIRE_OK) {
-            return false;
-        }
-    }
-    return true;
+    return wire_path_valid(path) && viewer_stat(viewer, path, NULL) != WIRE_NO_NODE &&
+           viewer_may_list_above(viewer, path);
 }
 
 json_t *view_refusal(enum wire_error error)

@@ -19,6 +19,8 @@ enum wire_error viewer_read(const struct viewer *viewer, int32_t opcode, struct 
                             struct reader *in);
 /* The same for `exists`. `stat` may be NULL. */
 enum wire_error viewer_stat(const struct viewer *viewer, struct slice path, struct wire_stat *stat);
+/* Whether no ACL keeps the client from listing its way towards this path, which need not exist. */
+bool viewer_may_list_above(const struct viewer *viewer, struct slice path);
 /* Whether the node exists, and the client could come upon its path by listing children from the root. */
 bool viewer_can_find(const struct viewer *viewer, struct slice path);
 

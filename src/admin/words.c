@@ -15,6 +15,7 @@ struct asking {
     struct monitor *monitor;
     struct reader argument;
     struct buf *out;
+    enum report_paths paths;
 };
 
 /* A watch may be on any bytes, and none of them may pass for a line of ours. */
@@ -264,7 +265,7 @@ static void dump(struct asking *asking)
     const struct monitor *monitor = asking->monitor;
     const struct state *state = cluster_state(monitor->cluster);
     struct buf *out = asking->out;
-    json_t *report = report_dump(monitor);
+    json_t *report = report_dump(monitor, asking->paths);
     json_t *by_expiry = json_object_get(report, "expiry_time_to_session_ids");
     json_t *ephemerals = json_object_get(report, "session_id_to_ephemeral_paths");
     buf_printf(out, "SessionTracker dump:\n");
@@ -296,7 +297,7 @@ static void wchs(struct asking *asking)
 
 static void wchc(struct asking *asking)
 {
-    json_t *report = report_watches(asking->monitor);
+    json_t *report = report_watches(asking->monitor, asking->paths);
     put_paths_by_session(asking->out, json_object_get(report, "session_id_to_watched_paths"), "");
     buf_printf(asking->out, "\n");
     json_decref(report);
@@ -304,7 +305,7 @@ static void wchc(struct asking *asking)
 
 static void wchp(struct asking *asking)
 {
-    json_t *report = report_watches_by_path(asking->monitor);
+    json_t *report = report_watches_by_path(asking->monitor, asking->paths);
     json_t *paths = json_object_get(report, "path_to_session_ids");
     const char *path;
     size_t path_len;
@@ -377,7 +378,7 @@ static const struct word {
 
 bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply)
 {
-    struct asking asking = {monitor, reader_of(input), reply};
+    struct asking asking = {monitor, reader_of(input), reply, PATHS_PUBLIC};
     struct slice name = reader_take(&asking.argument, WORD_BYTES);
     const struct word *word = words;
     while (!slice_is(name, word->name)) {
@@ -392,6 +393,8 @@ bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply
     } else if (asking.argument.left < word->argument_bytes) {
         return false;
     } else {
+        /* To name a word is to choose what it shows. A "*" is no such choice. */
+        asking.paths = config_list_has(monitor->config->allowed_words, name) ? PATHS_ALL : PATHS_PUBLIC;
         word->answer(&asking);
     }
     return true;

@@ -165,6 +165,16 @@ static int check_command_url(const struct config *config, struct error *err)
     return 0;
 }
 
+/* Nothing slows down guessing, so the key itself must withstand it. */
+static int check_console_key(const struct config *config, struct error *err)
+{
+    if (config->admin.console_key && strlen(config->admin.console_key) < 16) {
+        return CONFIG_REJECT(config, &config->admin.console_key, err,
+                             "it must have 16 characters or more; `openssl rand -hex 16` makes a good one");
+    }
+    return 0;
+}
+
 int config_settle(struct config *config, struct error *err)
 {
     config->data_log_dir = config->data_log_dir ? config->data_log_dir : config->data_dir;
@@ -173,7 +183,8 @@ int config_settle(struct config *config, struct error *err)
     }
     settle_limits(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
-        settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err)) {
+        settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err) ||
+        check_console_key(config, err)) {
         return err->code;
     }
     return 0;

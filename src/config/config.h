@@ -77,6 +77,7 @@ struct config {
         struct config_listener
             listener;            /* config_is_set on its port tells whether 8080 is just the default */
         const char *command_url; /* starts with a slash and does not end with one */
+        const char *console_key; /* secret */
         uint32_t idle_timeout_ms;
     } admin;
     struct config_listener metrics;

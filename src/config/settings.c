@@ -89,6 +89,7 @@ static const struct setting settings[] = {
     {"admin.serverAddress",      AT(admin.listener.host),   HOST},
     {"admin.serverPort",         AT(admin.listener.port),   PORT},
     {"admin.commandURL",         AT(admin.command_url),     TEXT},
+    {"admin.consoleKey",         AT(admin.console_key),     SECRET_WORD},
     {"admin.idleTimeout",        AT(admin.idle_timeout_ms), NUMBER, FROM(0)},
     {"metricsProvider.httpHost", AT(metrics.host),          HOST},
     {"metricsProvider.httpPort", AT(metrics.port),          PORT},

@@ -70,6 +70,21 @@ size_t state_ephemeral_count(const struct state *state, int64_t session_id)
     return session ? session->ephemeral_count : 0;
 }
 
+bool state_may_list_above(const struct state *state, unsigned rules, struct slice identities,
+                          struct slice path)
+{
+    const struct node *node = state->root->node;
+    for (size_t start = 1; node && start < path.len;) {
+        if (!acl_allows(node->acl, rules, identities, WIRE_PERM_READ)) {
+            return false;
+        }
+        const uint8_t *name = path.data + start, *slash = memchr(name, '/', path.len - start);
+        node = slash ? tree_child(state, node, slice_of(name, (size_t)(slash - name))) : NULL;
+        start += node ? node->name_bytes + 1 : 0;
+    }
+    return true;
+}
+
 static int compare_names(const void *left, const void *right)
 {
     const struct slice *a = left, *b = right;
@@ -77,32 +92,48 @@ static int compare_names(const void *left, const void *right)
     return order ? order : (a->len > b->len) - (a->len < b->len);
 }
 
-size_t state_children_page(const struct state *state, struct slice path, struct slice after, size_t limit,
-                           struct slice *names)
+static int compare_names_backwards(const void *a, const void *b)
+{
+    return compare_names(b, a);
+}
+
+struct state_page state_children_page(const struct state *state, struct slice path,
+                                      const struct state_page_request *request, struct slice *names)
 {
     const struct node *node = tree_find(state, path);
-    limit = node ? MIN(limit, node_child_count(node)) : 0;
+    size_t limit = node ? MIN(request->limit, node_child_count(node)) : 0;
+    struct state_page page = {0};
     if (limit == 0) {
-        return 0;
+        return page;
     }
+    int (*compare)(const void *, const void *) = request->backwards ? compare_names_backwards : compare_names;
     /* Gathers up to two pages, then keeps the first, whose last name rules out most of what follows. */
     struct slice *best = must_alloc(2 * limit * sizeof *best);
-    size_t count = 0;
+    size_t count = 0, skipped = 0;
     bool trimmed = false;
     for (uint32_t i = 0; i < node->branch->child_count; i++) {
         struct slice name = node_name(node->branch->children[i]);
-        if (compare_names(&name, &after) > 0 && (!trimmed || compare_names(&name, &best[limit - 1]) < 0)) {
+        if (!slice_starts_with(name, request->prefix)) {
+            continue;
+        }
+        page.total++;
+        if (request->anchor.len > 0 && compare(&name, &request->anchor) <= 0) {
+            skipped++;
+        } else if (!trimmed || compare(&name, &best[limit - 1]) < 0) {
             best[count++] = name;
         }
         if (count == 2 * limit) {
-            qsort(best, count, sizeof *best, compare_names);
+            qsort(best, count, sizeof *best, compare);
             count = limit;
             trimmed = true;
         }
     }
-    qsort(best, count, sizeof *best, compare_names);
-    count = MIN(count, limit);
-    memcpy(names, best, count * sizeof *best);
+    qsort(best, count, sizeof *best, compare);
+    page.count = MIN(count, limit);
+    page.offset = request->backwards ? page.total - skipped - page.count : skipped;
+    for (size_t i = 0; i < page.count; i++) {
+        names[i] = best[request->backwards ? page.count - 1 - i : i];
+    }
     free(best);
-    return count;
+    return page;
 }

@@ -42,10 +42,27 @@ bool state_each_node(const struct state *state, struct slice path, state_node_vi
 bool state_each_ephemeral(const struct state *state, int64_t session_id, state_node_visitor visit, void *arg);
 size_t state_ephemeral_count(const struct state *state, int64_t session_id);
 
-/* Fills `names` with the first `limit` children whose names sort, bytewise, after `after` (empty for the
- * first page), and returns how many there are. It looks once at every child. */
-size_t state_children_page(const struct state *state, struct slice path, struct slice after, size_t limit,
-                           struct slice *names);
+/* Whether these identities may list each node above `path` that exists. Any bytes may be given as the path.
+ */
+bool state_may_list_above(const struct state *state, unsigned rules, struct slice identities,
+                          struct slice path);
+
+/* Asks for up to `limit` of the children whose names start with `prefix`, in bytewise order. */
+struct state_page_request {
+    struct slice prefix;
+    struct slice anchor; /* the page begins after this name; if it is empty, with the first */
+    bool backwards;      /* instead it ends before the anchor, or with the last name */
+    size_t limit;
+};
+
+struct state_page {
+    size_t count;
+    size_t offset, total; /* of the names with the prefix: those before the page, and all */
+};
+
+/* Fills `names`, which has room for the limit. It looks once at every child. */
+struct state_page state_children_page(const struct state *state, struct slice path,
+                                      const struct state_page_request *request, struct slice *names);
 
 /* Recomputes every index, total and digest from the nodes, and names the first that differs. */
 int state_check(const struct state *state, struct error *err);

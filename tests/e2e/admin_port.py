@@ -10,9 +10,9 @@ from harness import HOST
 ADMIN = {"admin.enableServer": "true"}
 
 
-def fetch(port, path, method="GET", body=None, headers=None):
+def fetch(port, path, method="GET", body=None, headers=None, source=HOST):
     """The response, with its body in `text`."""
-    with closing(http.client.HTTPConnection(HOST, port, timeout=60)) as connection:
+    with closing(http.client.HTTPConnection(HOST, port, 60, (source, 0))) as connection:
         connection.request(method, path, body, headers or {})
         response = connection.getresponse()
         response.text = response.read().decode()
@@ -25,9 +25,9 @@ def command(server, name):
     return json.loads(response.text)
 
 
-def post(server, name, body, headers=None):
+def post(server, name, body, headers=None, source=HOST):
     return fetch(server.admin_port, f"/console/api/{name}", "POST", body,
-                 {"Content-Type": "application/json", **(headers or {})})
+                 {"Content-Type": "application/json", **(headers or {})}, source)
 
 
 def call(server, name, **arguments):

@@ -360,17 +360,31 @@ static void pages_of_children_are_in_order_and_leave_none_out(void **unused)
         state_rig_create(rig, path, "", WIRE_PERSISTENT);
         free(path);
     }
-    struct slice names[PAGE], after = SLICE_NULL;
-    int seen = 0;
-    for (size_t count; (count = state_children_page(rig->state, TEXT("/a"), after, PAGE, names));) {
-        for (size_t i = 0; i < count; i++) {
-            char *name = must_format("%03d", seen++);
-            expect_slice(names[i], name);
-            free(name);
+    static const struct {
+        const char *prefix;
+        bool backwards;
+        size_t first, total;
+    } cases[] = {
+        {"", false, 0, CHILDREN}, {"", true, 0, CHILDREN}, {"04", false, 40, 10}, {"04", true, 40, 10}};
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct state_page_request request = {slice_of_text(cases[i].prefix), SLICE_NULL, cases[i].backwards,
+                                             PAGE};
+        struct slice names[PAGE];
+        size_t seen = 0;
+        for (struct state_page page;
+             (page = state_children_page(rig->state, TEXT("/a"), &request, names)).count;) {
+            assert_int_equal(page.total, cases[i].total);
+            assert_int_equal(page.offset, request.backwards ? page.total - seen - page.count : seen);
+            for (size_t at = 0; at < page.count; at++) {
+                char *name = must_format("%03zu", cases[i].first + page.offset + at);
+                expect_slice(names[at], name);
+                free(name);
+            }
+            seen += page.count;
+            request.anchor = names[request.backwards ? 0 : page.count - 1];
         }
-        after = names[count - 1];
+        assert_int_equal(seen, cases[i].total);
     }
-    assert_int_equal(seen, CHILDREN);
     state_rig_free(rig);
 }
 

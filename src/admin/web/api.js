@@ -8,6 +8,8 @@ const EXPLANATIONS = {
   CertificateRequired: "This server takes only clients with a TLS certificate, so the console cannot show its nodes.",
   ConnectionLoss: "This server has no quorum, so it serves no client.",
   InvalidACL: "The server refuses this ACL.",
+  KeyRequired: "From another machine, the console needs this server's admin.consoleKey to reach the nodes.",
+  LocalOnly: "The nodes are out of reach from another machine. Use an SSH tunnel, or set admin.consoleKey in zoo.cfg.",
   LoginRequired: "This server requires authentication. Log in to go on.",
   NoAuth: "The ACL does not allow this. Log in as someone who has the permission.",
   NoChildrenForEphemerals: "An ephemeral node cannot have children.",
@@ -21,6 +23,7 @@ const EXPLANATIONS = {
   Throttled: "This server has too many connections to take the console's.",
   TooLarge: "This is more than the server takes in one request (jute.maxbuffer).",
   Unreachable: "The server does not answer.",
+  WrongKey: "That is not this server's admin.consoleKey.",
 };
 
 export class Refusal extends Error {
@@ -31,7 +34,7 @@ export class Refusal extends Error {
 }
 
 /** Kept in memory only. */
-export const account = { user: null, password: "" };
+export const account = { user: null, password: "", key: "" };
 
 async function post(name, body) {
   try {
@@ -41,7 +44,8 @@ async function post(name, body) {
       body: JSON.stringify(body),
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
-    return response.ok ? await response.json() : { error: "Http", message: await response.text() };
+    const isJson = response.headers.get("Content-Type") === "application/json";
+    return isJson ? await response.json() : { error: "Http", message: await response.text() };
   } catch {
     return { error: ["create", "set", "delete"].includes(name) ? "OutcomeUnknown" : "Unreachable" };
   }
@@ -49,8 +53,8 @@ async function post(name, body) {
 
 /** Throws a Refusal. */
 export async function call(name, args = {}) {
-  const anonymous = account.user === null || name === "ensemble";
-  const answer = await post(name, anonymous ? args : { ...args, login: `${account.user}:${account.password}` });
+  const login = account.user === null ? undefined : `${account.user}:${account.password}`;
+  const answer = await post(name, name === "ensemble" ? args : { ...args, login, key: account.key });
   if (answer.error) {
     throw new Refusal(answer.error, answer.message);
   }

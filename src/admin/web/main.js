@@ -12,10 +12,12 @@ const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000;
 const views = { ensemble, tree, locks, sessions };
 
 let current = "ensemble";
-let needsLogin = false;
+/** A refusal that only a login or a key can end. */
+let barred = null;
 
 function showProblem(problem) {
-  byId("alert").textContent = problem?.message ?? "";
+  byId("alert-text").textContent = problem?.message ?? "";
+  byId("enter-key").hidden = !["KeyRequired", "WrongKey"].includes(problem?.code);
   byId("alert").hidden = !problem;
   document.body.classList.toggle("stale", Boolean(problem));
 }
@@ -23,8 +25,8 @@ function showProblem(problem) {
 const refresh = poll(async () => {
   try {
     // Each try without a login would open a session and put a refusal in the server's log.
-    if (needsLogin && current !== "ensemble") {
-      throw new Refusal("LoginRequired");
+    if (barred && current !== "ensemble") {
+      throw barred;
     }
     await views[current].refresh();
     showProblem(null);
@@ -32,7 +34,7 @@ const refresh = poll(async () => {
     if (!(problem instanceof Refusal)) {
       throw problem;
     }
-    needsLogin ||= problem.code === "LoginRequired";
+    barred = ["LoginRequired", "KeyRequired", "WrongKey"].includes(problem.code) ? problem : barred;
     showProblem(problem);
   }
 }, REFRESH_MS, REFRESH_MS_MAX);
@@ -56,16 +58,16 @@ function route() {
   refresh();
 }
 
-function setAccount(user, password) {
-  Object.assign(account, { user, password });
-  byId("account").textContent = user === null ? "Log in" : `Log out ${user}`;
-  needsLogin = false;
+function updateAccount(changes) {
+  Object.assign(account, changes);
+  byId("account").textContent = account.user === null ? "Log in" : `Log out ${account.user}`;
+  barred = null;
   refresh();
 }
 
 function toggleAccount() {
   if (account.user === null) {
-    ask("login-dialog", {}, ({ user, password }) => setAccount(user.value, password.value));
+    ask("login-dialog", {}, ({ user, password }) => updateAccount({ user: user.value, password: password.value }));
   } else {
     location.reload(); // Nothing that the login gave access to stays on the page.
   }
@@ -100,6 +102,7 @@ function onKey(event) {
 }
 
 byId("account").addEventListener("click", toggleAccount);
+byId("enter-key").addEventListener("click", () => ask("key-dialog", {}, ({ key }) => updateAccount({ key: key.value.trim() })));
 byId("theme").addEventListener("click", toggleTheme);
 byId("open-finder").addEventListener("click", openFinder);
 addEventListener("keydown", onKey);
