@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/common/output.h"
+#include "cli/common/title.h"
 #include "command_list.h"
 #include "wire/protocol.h"
 
@@ -28,6 +29,7 @@ static bool asks_for_help(const char *argument)
 
 int main(int argc, char **argv)
 {
+    argv = title_prepare(argc, argv);
     output_prepare();
     if (argc < 2) {
         print_usage(stderr);

@@ -33,6 +33,10 @@ def process_state(pid):
         return ""
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[1])
+
+
 class Running:
     """A command in the background, whose output is read a line at a time."""
 
@@ -138,9 +142,10 @@ class CommandLine(ExitStack):
                               input=stdin.encode() if isinstance(stdin, str) else stdin, timeout=PATIENCE)
         return done.returncode, done.stdout.decode() if text else done.stdout, done.stderr.decode()
 
-    def start(self, *arguments):
+    def start(self, *arguments, through=()):
+        """`through` is a command, such as setsid, that executes its arguments."""
         process = self.enter_context(subprocess.Popen(
-            [*DEFAULT_SIGNALS, self.paddock, *arguments], env=self.environment, bufsize=0,
+            [*DEFAULT_SIGNALS, *through, self.paddock, *arguments], env=self.environment, bufsize=0,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
         self.callback(process.kill)
         return Running(process)

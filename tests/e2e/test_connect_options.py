@@ -1,10 +1,13 @@
 """The connection options that all client commands share, tried on `paddock shell`."""
 
 import os
+import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from command_line import CommandLine, parent_of
 from harness import HOST, free_port
 from harness.certificates import PASSWORD, Authority
 
@@ -27,6 +30,41 @@ def test_credentials_come_from_a_flag_a_file_or_the_environment(shell, tmp_path)
     assert shell("--auth-file", saved, "get", "/connect/ann").stdout == "mine\n"
     assert shell("get", "/connect/ann", PADDOCK_AUTH="ann:secret").stdout == "mine\n"
     assert shell("-auth", "ann:wrong", "get", "/connect/ann", PADDOCK_AUTH="ann:secret").returncode == 1
+
+
+def shown_by_ps(pid):
+    return " ".join(Path(f"/proc/{pid}/cmdline").read_text().split("\0")).strip()
+
+
+@pytest.mark.parametrize("typed, shown", [
+    ("shell --auth ann:secret ls /", "shell --auth xxxxxxxxxx ls"),
+    ("shell -auth=ann:secret -auth bob:secret", "shell -auth=xxxxxxxxxx -auth xxxxxxxxxx"),
+    ("shell addauth digest ann:secret", "shell addauth"),
+    ("shell setAcl /a auth:ann:secret:cdrwa", "shell setAcl"),
+    ("shell set /db/password secret", "shell set"),
+    ("lock /a --auth=ann:secret -- mysql -psecret", "lock /a --auth=xxxxxxxxxx -- mysql"),
+    ("register --auth ann:secret /a/b here", "register --auth xxxxxxxxxx /a/b here"),
+    ("discover --auth ann:secret /a", "discover --auth xxxxxxxxxx /a"),
+    ("watch --auth ann:secret /a", "watch --auth xxxxxxxxxx /a"),
+    ("backup --auth ann:secret FILE", "backup --auth xxxxxxxxxx FILE"),
+])
+def test_passwords_leave_ps_before_the_first_connection(paddock, paddock_server, tmp_path, typed, shown):
+    with CommandLine(paddock, paddock_server, tmp_path) as cli, socket.create_server((HOST, 0)) as silent:
+        cli.environment["PADDOCK_SERVER"] = f"{HOST}:{silent.getsockname()[1]}"
+        file = str(tmp_path / "file")
+        running = cli.start(*typed.replace("FILE", file).split())
+        silent.settimeout(60)
+        with silent.accept()[0]:
+            assert shown_by_ps(running.pid) == f"{paddock} {shown.replace('FILE', file)}"
+
+
+def test_a_running_command_and_its_helpers_show_no_password(paddock, paddock_server, tmp_path):
+    with CommandLine(paddock, paddock_server, tmp_path) as cli:
+        holder = cli.start("lock", "--auth", "ann:secret", "/connect-lock", "--", "sh", "-c", "echo $$ $0; exec cat",
+                           "secret")
+        pid, argument = holder.line().split()
+        assert argument == "secret"
+        assert "secret" not in shown_by_ps(holder.pid) + shown_by_ps(parent_of(pid))
 
 
 def test_tls_with_a_pkcs12_identity(shell, make_ensemble, tmp_path):

@@ -1,6 +1,7 @@
 #include "cli/shell/shell.h"
 
 #include "cli/common/arguments.h"
+#include "cli/common/title.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -39,6 +40,7 @@ static int take_options(struct shell *shell, int argc, char **argv, int *at)
 
 static int run_one(struct shell *shell, int count, char **texts)
 {
+    title_end_after(texts[0]); /* Credentials, an ACL or the data may hold a password. */
     struct words words = {0};
     if (count > WORDS_MAX) {
         return arguments_refuse(&command_shell, "a command has at most %d words", WORDS_MAX);

@@ -1,6 +1,7 @@
 #include "cli/common/arguments.h"
 
 #include "cli/common/output.h"
+#include "cli/common/title.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -92,6 +93,9 @@ static int take_connect_option(struct arguments *arguments, struct slice name, i
         if (status != ARGUMENTS_READY || option->is_set) {
             return status;
         }
+        if (option->value == &connect->auth) {
+            title_mask(connect->auth);
+        }
         if (**option->value == '\0') {
             return refuse_empty(arguments->command, option);
         }
@@ -128,7 +132,10 @@ static int take_program(struct arguments *arguments, char **rest)
     if (has_dashes ? rest[1] == NULL : arguments->takes_program == ARGUMENTS_NEED_PROGRAM) {
         return arguments_refuse(arguments->command, "a command must follow --");
     }
-    arguments->program = has_dashes ? rest + 1 : NULL;
+    if (has_dashes) {
+        arguments->program = rest + 1;
+        title_end_after(rest[1]); /* The program may hide a password of its own, but not our copy. */
+    }
     return ARGUMENTS_READY;
 }
 

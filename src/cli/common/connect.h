@@ -11,7 +11,7 @@
     "  --connect-timeout MS      how long to wait for a server; default 10000\n"                             \
     "  --max-request-bytes N     the servers' jute.maxbuffer; default 1048575\n"                             \
     "  --read-only               accept a read-only server\n"                                                \
-    "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH, which `ps` does not show\n"            \
+    "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH\n"                                      \
     "  --auth-file FILE          the same, from the first line of FILE\n"                                    \
     "  --tls                     use TLS and trust the system's authorities\n"                               \
     "  --tls-ca FILE             use TLS and trust these, PEM or PKCS12 (PADDOCK_TLS_CA_PASSWORD)\n"         \
