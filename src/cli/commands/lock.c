@@ -13,7 +13,6 @@
 #include <math.h>
 #include <paddock/lock.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum { EXIT_LOCK_LOST = 123, EXIT_LOCK_TAKEN = 124 };
@@ -28,7 +27,6 @@ extern const struct command command_lock;
 struct holder {
     struct session session;
     pdk_grant *grant;
-    int changed_fd; /* readable after the hold has changed */
 };
 
 static bool parse_duration(const char *text, int64_t *duration_ms)
@@ -50,9 +48,10 @@ static bool parse_duration(const char *text, int64_t *duration_ms)
 
 static void on_hold_changed(void *arg, int64_t token, pdk_hold hold)
 {
+    (void)arg;
     (void)token;
     (void)hold;
-    (void)eventfd_write(((struct holder *)arg)->changed_fd, 1);
+    child_wake();
 }
 
 static int64_t share_ms(const struct holder *holder, int hundredths)
@@ -70,17 +69,18 @@ static pdk_deadline after_silence(const struct holder *holder, int hundredths)
 static bool supervise(struct holder *holder, struct child *child, pdk_deadline *kill_at)
 {
     pdk_op probe = pdk_op_of(PDK_OP_SYNC, "/");
+    pdk_deadline next_probe = pdk_after_ms(0);
     while (pdk_after_ms(0) < after_silence(holder, TERM_AFTER)) {
         if (child->ended) {
             return true;
         }
         *kill_at = MAX(*kill_at, after_silence(holder, KILL_AFTER));
-        child_kill_at(child, *kill_at);
-        pdk_deadline next_probe = pdk_after_ms(share_ms(holder, PROBE_EVERY));
-        (void)pdk_submit(holder->session.client, &probe, next_probe, NULL, NULL);
-        (void)child_wait(child, holder->changed_fd, MIN(next_probe, after_silence(holder, TERM_AFTER)));
-        eventfd_t changes;
-        (void)eventfd_read(holder->changed_fd, &changes);
+        guard_kill_at(&child->guard, *kill_at);
+        if (pdk_after_ms(0) >= next_probe) {
+            next_probe = pdk_after_ms(share_ms(holder, PROBE_EVERY));
+            (void)pdk_submit(holder->session.client, &probe, next_probe, NULL, NULL);
+        }
+        child_wait(child, MIN(next_probe, after_silence(holder, TERM_AFTER)));
         if (pdk_after_ms(0) >= *kill_at) {
             break; /* We were stopped, and the guard has acted, even if contact is back by now. */
         }
@@ -104,15 +104,20 @@ static int run_program(struct holder *holder, const char *path, char **program)
                            NULL};
     pdk_deadline kill_at = after_silence(holder, KILL_AFTER);
     struct child child;
-    int failure = child_start(&child, &(struct child_options){program, environment, STDIN_FILENO, kill_at});
+    int failure = child_start(&child, &(struct guard_program){program, environment, STDIN_FILENO, kill_at});
     free(environment[0]);
     if (failure) {
         return failure;
     }
     bool held = supervise(holder, &child, &kill_at);
     bool gone = pdk_grant_hold(holder->grant) == PDK_HOLD_LOST;
-    int exit_status =
-        child_finish(&child, MIN(kill_at, pdk_after_ms(share_ms(holder, KILL_AFTER - TERM_AFTER))));
+    if (!child_stop(&child, MIN(kill_at, pdk_after_ms(share_ms(holder, KILL_AFTER - TERM_AFTER))))) {
+        output_complain("the lock %s is not released until all that the command started has ended", path);
+        child_outwait(&child);
+        gone = pdk_grant_hold(holder->grant) == PDK_HOLD_LOST;
+        held = held && !gone;
+    }
+    int exit_status = child_finish(&child);
     if (held) {
         return exit_status;
     }
@@ -146,7 +151,6 @@ static int run_locked(struct holder *holder, const struct arguments *arguments, 
     const char *path = arguments->operands[0];
     pdk_lock_options options = pdk_lock_options_of(shared ? PDK_LOCK_READ_WRITE : PDK_LOCK_MUTEX, path);
     options.callback = on_hold_changed;
-    options.arg = holder;
     pdk_lock *lock;
     pdk_status status = pdk_lock_open(holder->session.client, &options, &lock);
     if (status != PDK_OK) {
@@ -184,10 +188,8 @@ static int run(int argc, char **argv)
     if (!session_open(&holder.session, &arguments.connect)) {
         return EXIT_OWN_FAILURE;
     }
-    holder.changed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     status = run_locked(&holder, &arguments, shared, wait_ms);
     session_close(&holder.session);
-    (void)close(holder.changed_fd);
     return status;
 }
 
@@ -197,9 +199,10 @@ const struct command command_lock = {
     .help = "usage: paddock lock [--timeout T] [--shared] [OPTION...] PATH -- COMMAND [ARGUMENT...]\n"
             "\n"
             "Waits its turn for the lock at PATH, runs COMMAND with PADDOCK_FENCING_TOKEN set, and releases\n"
-            "the lock when COMMAND ends. No shell comes between. Signals are passed on to COMMAND's process\n"
-            "group. If the servers are silent for half the session timeout, or the lock is lost, the group\n"
-            "gets SIGTERM, and SIGKILL a fifth of the timeout later: before the session can expire.\n"
+            "the lock when COMMAND has ended and all that it started has been stopped. No shell comes\n"
+            "between. Signals are passed on to COMMAND's process group. If the servers are silent for half\n"
+            "the session timeout, or the lock is lost, COMMAND and its descendants get SIGTERM, and SIGKILL\n"
+            "a fifth of the timeout later: before the session can expire.\n"
             "\n"
             "  --timeout T               give up after T: seconds, or with ms, s, m or h; 0 tries once\n"
             "  --shared                  run beside other --shared holders, but no exclusive one\n"

@@ -26,12 +26,8 @@ static int run_program(struct session *session, char **program)
 {
     session_lend_signals(session);
     struct child child;
-    int failure = child_start(&child, &(struct child_options){.argv = program, .kill_at = PDK_FOREVER});
-    if (failure) {
-        return failure;
-    }
-    (void)child_wait(&child, -1, PDK_FOREVER);
-    return child_finish(&child, pdk_after_ms(CHILD_GRACE_MS));
+    int failure = child_start(&child, &(struct guard_program){.argv = program, .kill_at = PDK_FOREVER});
+    return failure ? failure : child_see_through(&child);
 }
 
 static _Noreturn void stay_until_signal(const char *path)

@@ -77,12 +77,11 @@ static int print_change(const struct change *change, bool json)
 static int run_program(char **program, char **environment, int input_fd)
 {
     struct child child;
-    int status = child_start(&child, &(struct child_options){program, environment, input_fd, PDK_FOREVER});
+    int status = child_start(&child, &(struct guard_program){program, environment, input_fd, PDK_FOREVER});
     if (status != 0) {
         return status;
     }
-    (void)child_wait(&child, -1, PDK_FOREVER);
-    status = child_finish(&child, pdk_after_ms(CHILD_GRACE_MS));
+    status = child_see_through(&child);
     if (child.stop_signal) {
         (void)raise(child.stop_signal); /* It was meant for us too, and strikes once the session is closed. */
     }

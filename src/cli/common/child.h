@@ -1,47 +1,44 @@
-/* A program that we run, in a process group of its own, and that never outlives us.
+/* A program that we run, in a process group of its own. Neither it nor any descendant outlives us.
  *
- * A second process, the guard, kills the group if we die or if a deadline passes. It is a process and not a
- * thread so that it acts even after SIGKILL, and while we are stopped. Only the main thread may use a child,
- * and every other thread must hold all signals. */
+ * The guard (guard.h) ends them. This side passes signals on, lends the terminal, and takes over if the guard
+ * is killed. Only the main thread may use a child, and every other thread must hold all signals. */
 #pragma once
 
-#include <paddock/types.h>
+#include "cli/common/descendants.h"
+#include "cli/common/guard.h"
 
 #include <signal.h>
 
 /* As env, nice and timeout have them. */
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-/* How long what is left of the group has between SIGTERM and SIGKILL, where no lock is at stake. */
-enum { CHILD_GRACE_MS = 5000 };
-
-struct child_options {
-    char **argv;
-    char **environment;   /* "NAME=value" to add to ours, ending with NULL; or NULL */
-    int input_fd;         /* becomes its stdin; 0 for ours */
-    pdk_deadline kill_at; /* or PDK_FOREVER */
-};
-
 struct child {
-    pid_t pid, guard_pid;
-    int signal_fd, timer_fd, lifeline_fd, terminal_fd;
-    sigset_t mask_before;
+    struct guard guard;        /* its pid is 0 once it is collected */
+    bool guard_killed;         /* and so what it guarded is now below us */
+    struct descendants others; /* ours before the start, such as the `tee` of "> >(tee log)" */
+    int terminal_fd;
+    sigset_t taken, mask_before;
     bool ended;
     bool interrupted; /* SIGINT ended it */
     int status;       /* once ended: its exit status, or 128 plus the signal */
-    int stop_signal;  /* the last SIGHUP, SIGINT, SIGQUIT or SIGTERM that was passed on, or 0 */
+    int stop_signal;  /* the last SIGHUP, SIGINT, SIGQUIT or SIGTERM that we got, or 0 */
 };
 
 /* Gives 0, or one of the statuses above with the reason on stderr. After 0, call child_finish. */
-int child_start(struct child *child, const struct child_options *options);
+int child_start(struct child *child, const struct guard_program *program);
 
-/* Moves the moment at which the guard kills the group. */
-void child_kill_at(struct child *child, pdk_deadline when);
+/* Passes signals on. It returns at `until`, once the program has ended, after child_wake, or sooner. */
+void child_wait(struct child *child, pdk_deadline until);
+/* Any thread may call this. */
+void child_wake(void);
 
-/* Passes signals on until the program has ended (true), `wake_fd` is readable, or it is `until`.
- * `wake_fd` may be -1. */
-bool child_wait(struct child *child, int wake_fd, pdk_deadline until);
+/* Sends SIGTERM to all that is left and SIGKILL at `kill_at`, and waits until it is gone. False, with a word
+ * on stderr, if something survives, such as another user's process. child_outwait then waits for that. */
+bool child_stop(struct child *child, pdk_deadline kill_at);
+void child_outwait(struct child *child);
 
-/* Sends SIGTERM to the rest of the group and SIGKILL at `kill_at`, waits until it is gone, and gives the
- * program's status. If SIGINT ended the program, it is raised for us too, and strikes once unblocked. */
-int child_finish(struct child *child, pdk_deadline kill_at);
+/* Gives the program's status. If SIGINT ended it, that is raised for us too, and strikes once unblocked. */
+int child_finish(struct child *child);
+
+/* Where no lock is at stake: waits for the program's end, gives the rest 5 s to stop, and finishes. */
+int child_see_through(struct child *child);
