@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 struct admin {
+    uv_loop_t *loop;
     struct monitor monitor;
     struct guests *guests;
     struct http_server *admin_port, *metrics_port;
@@ -81,22 +82,21 @@ static void serve_admin(void *arg, struct http_request *request)
     }
 }
 
-static int open_metrics_port(struct admin *admin, uv_loop_t *loop, struct error *err)
+static int open_metrics_port(struct admin *admin, struct config_listener where, struct error *err)
 {
     const struct config *config = admin->monitor.config;
-    struct http_options options = {config->metrics, config->admin.idle_timeout_ms, 0, serve_monitoring,
-                                   admin};
-    admin->metrics_port = http_listen(loop, &options, err);
+    struct http_options options = {where, config->admin.idle_timeout_ms, 0, serve_monitoring, admin};
+    admin->metrics_port = http_listen(admin->loop, &options, err);
     return admin->metrics_port ? 0 : config_blame(config, &config->metrics.port, err);
 }
 
-static int open_admin_port(struct admin *admin, uv_loop_t *loop, struct error *err)
+static int open_admin_port(struct admin *admin, struct config_listener where, struct error *err)
 {
     const struct config *config = admin->monitor.config;
     const struct config_listener *listener = &config->admin.listener;
-    struct http_options options = {*listener, config->admin.idle_timeout_ms, console_body_bytes_max(config),
+    struct http_options options = {where, config->admin.idle_timeout_ms, console_body_bytes_max(config),
                                    serve_admin, admin};
-    admin->admin_port = http_listen(loop, &options, err);
+    admin->admin_port = http_listen(admin->loop, &options, err);
     if (admin->admin_port) {
         struct buf address = {0};
         member_format_address(listener->host ? listener->host : "0.0.0.0", listener->port, &address);
@@ -116,17 +116,19 @@ static int open_admin_port(struct admin *admin, uv_loop_t *loop, struct error *e
                         err);
 }
 
-struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources, struct error *err)
+struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources)
 {
-    const struct config *config = sources->config;
     struct admin *admin = must_alloc(sizeof *admin);
-    *admin = (struct admin){status_monitor_of(sources), .guests = guests_new(loop, sources->service)};
-    if ((config->metrics.port && open_metrics_port(admin, loop, err)) ||
-        (config->admin.enabled && config->admin.listener.port && open_admin_port(admin, loop, err))) {
-        admin_close(admin);
-        return NULL;
-    }
+    *admin = (struct admin){loop, status_monitor_of(sources), .guests = guests_new(loop, sources->service)};
     return admin;
+}
+
+int admin_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
+{
+    struct admin *admin = arg;
+    struct config_listener where = {address, setting->port};
+    return setting == &admin->monitor.config->metrics ? open_metrics_port(admin, where, err)
+                                                      : open_admin_port(admin, where, err);
 }
 
 void admin_close(struct admin *admin)

@@ -24,8 +24,10 @@ struct admin_sources {
     const struct disk_metrics *disk;
 };
 
-/* Opens the HTTP ports that the configuration asks for. NULL on failure, which names the setting. */
-struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources, struct error *err);
+struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources);
+/* Opens an HTTP port of the admin in `arg`: `setting` is the configuration's `metrics` or `admin.listener`.
+ * `address` is its host in numbers, or NULL for every interface. An error names the setting. */
+int admin_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Before the service is freed. Its memory goes once the loop has run dry. */
 void admin_close(struct admin *admin);
 

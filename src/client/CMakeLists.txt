@@ -27,6 +27,8 @@ endforeach()
 
 target_link_libraries(libpaddock PRIVATE ${dependencies})
 target_link_options(libpaddock PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/paddock.map)
+# A name look-up's thread can outlive its client, so dlclose must leave the code in place.
+target_link_options(libpaddock PRIVATE LINKER:-z,nodelete)
 set_target_properties(libpaddock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME paddock
                                             LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/paddock.map)
 

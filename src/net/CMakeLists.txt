@@ -1,1 +1,1 @@
-paddock_library(net paddock_base PkgConfig::libuv PkgConfig::openssl)
+paddock_library(net paddock_base PkgConfig::libuv PkgConfig::openssl Threads::Threads)

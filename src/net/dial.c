@@ -1,4 +1,5 @@
 /* Connecting: from a host's name to the first of its addresses that answers. */
+#include "net/lookup.h"
 #include "net/stream.h"
 
 #include <errno.h>
@@ -10,28 +11,23 @@
 enum { ATTEMPT_MS = 1500 };
 
 struct dial {
-    struct net_stream *stream; /* NULL once abandoned */
-    uv_getaddrinfo_t lookup;
-    bool resolving;
-    struct addrinfo *addresses, *next;
+    struct net_lookup *lookup; /* which owns a name's addresses */
+    struct addrinfo *literal;  /* for a host in numbers */
+    const struct addrinfo *next;
 };
-
-static void dial_free(struct dial *dial)
-{
-    uv_freeaddrinfo(dial->addresses);
-    free(dial);
-}
 
 void dial_abandon(struct net_stream *stream)
 {
     struct dial *dial = stream->dial;
-    stream->dial = NULL;
-    if (dial && dial->resolving) {
-        dial->stream = NULL;
-        (void)uv_cancel((uv_req_t *)&dial->lookup);
-    } else if (dial) {
-        dial_free(dial);
+    if (dial == NULL) {
+        return;
     }
+    if (dial->lookup) {
+        net_lookup_close(dial->lookup);
+    }
+    uv_freeaddrinfo(dial->literal);
+    free(dial);
+    stream->dial = NULL;
 }
 
 static int start_attempt(struct net_stream *stream, const struct addrinfo *address)
@@ -109,19 +105,16 @@ void dial_socket_ready(struct net_stream *stream)
     stream_connected(stream);
 }
 
-static void on_resolved(uv_getaddrinfo_t *lookup, int code, struct addrinfo *addresses)
+static void on_resolved(void *arg, int code, const struct addrinfo *addresses)
 {
-    struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
-    dial->resolving = false;
-    dial->addresses = dial->next = addresses;
-    if (dial->stream == NULL) {
-        dial_free(dial);
-    } else if (code != 0) {
+    struct net_stream *stream = arg;
+    if (code != 0) {
         struct error err;
-        error_invalid(&err, "the name does not resolve: %s", uv_strerror(code));
-        stream_fail(dial->stream, err.text);
-    } else if (dial->stream->failure == 0) {
-        try_next(dial->stream, 0);
+        error_invalid(&err, "the name does not resolve: %s", gai_strerror(code));
+        stream_fail(stream, err.text);
+    } else if (stream->failure == 0) {
+        stream->dial->next = addresses;
+        try_next(stream, 0);
     }
 }
 
@@ -137,21 +130,18 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
     net_adopt(stream, handlers, arg);
     stream->dial = dial;
     stream->remote_port = port;
-    dial->stream = stream;
 
     char service[sizeof "65535"];
     (void)snprintf(service, sizeof service, "%u", port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | AI_NUMERICHOST};
-    if (getaddrinfo(host, service, &hints, &dial->addresses) == 0) {
-        dial->next = dial->addresses;
+    if (getaddrinfo(host, service, &hints, &dial->literal) == 0) {
+        dial->next = dial->literal;
         try_next(stream, 0);
         return stream;
     }
-    hints.ai_flags = AI_NUMERICSERV;
-    int code = uv_getaddrinfo(net->loop, &dial->lookup, on_resolved, host, service, &hints);
-    dial->resolving = code == 0;
-    if (code != 0) {
-        stream_fail_later(stream, code);
+    dial->lookup = net_lookup_start(net, host, port, on_resolved, stream);
+    if (dial->lookup == NULL) {
+        stream_fail_later(stream, UV_ENOMEM);
     }
     return stream;
 }

@@ -116,36 +116,26 @@ static int listen_on(const struct addrinfo *address)
     return fd;
 }
 
-/* Takes the first address that this machine has, those of the `preferred` family before the others. */
-static int listen_on_first(const struct addrinfo *addresses, int preferred)
-{
-    int outcome = -EADDRNOTAVAIL;
-    for (int pass = 0; pass < 2; pass++) {
-        for (const struct addrinfo *address = addresses; address; address = address->ai_next) {
-            if ((address->ai_family == preferred) == (pass == 0) &&
-                (outcome == -EADDRNOTAVAIL || outcome == -EAFNOSUPPORT)) {
-                outcome = listen_on(address);
-            }
-        }
-    }
-    return outcome;
-}
-
 static int open_socket(const char *host, uint16_t port, int *fd, struct error *err)
 {
     char service[sizeof "65535"];
     (void)snprintf(service, sizeof service, "%u", port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
-    struct addrinfo *addresses = NULL;
-    int code = getaddrinfo(host, service, &hints, &addresses);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+    struct addrinfo *address = NULL;
+    int code = getaddrinfo(host, service, &hints, &address);
     if (code != 0) {
-        error_invalid(err, "the name does not resolve: %s", gai_strerror(code));
-        return err->code = NET_UNRESOLVED;
+        return error_invalid(err, "that is no address: %s", gai_strerror(code));
     }
-    /* IPv6's wildcard covers both families. For a name, Java and so ZooKeeper take the IPv4 address. */
-    *fd = listen_on_first(addresses, host ? AF_INET : AF_INET6);
-    freeaddrinfo(addresses);
+    *fd = listen_on(address);
+    freeaddrinfo(address);
     return *fd < 0 ? error_set(err, -*fd, "bind") : 0;
+}
+
+/* IPv6's wildcard covers both families, on a machine that has IPv6. */
+static int open_wildcard(uint16_t port, int *fd, struct error *err)
+{
+    int rc = open_socket("::", port, fd, err);
+    return rc == EADDRNOTAVAIL || rc == EAFNOSUPPORT ? open_socket("0.0.0.0", port, fd, err) : rc;
 }
 
 struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
@@ -158,7 +148,7 @@ struct net_listener *net_listen(struct net *net, const char *host, uint16_t port
         error_invalid(err, "%s", tls->cannot_accept);
         goto fail;
     }
-    if (open_socket(host, port, &fd, err) != 0) {
+    if ((host ? open_socket(host, port, &fd, err) : open_wildcard(port, &fd, err)) != 0) {
         goto fail;
     }
     listener = malloc(sizeof *listener);

@@ -33,11 +33,8 @@ void net_close_lingering(struct net *net);
 /* After every stream and listener is closed and the loop has run dry. */
 void net_free(struct net *net);
 
-/* The code of net_listen's error for a name that does not resolve, which may pass. */
-#define NET_UNRESOLVED ENXIO
-
-/* `accepted` must call net_adopt or net_close. A NULL `host` is every interface, IPv4 and IPv6;
- * a name is resolved here and now. `tls` may be NULL, and must outlive the listener.
+/* `accepted` must call net_adopt or net_close. `host` is an address in numbers, or NULL for every interface,
+ * IPv4 and IPv6. `tls` may be NULL, and must outlive the listener.
  * The owner of a stream keeps the time limit for its TLS handshake. */
 struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                 void (*accepted)(void *arg, struct net_stream *stream), void *arg,
@@ -51,7 +48,7 @@ void net_listener_reserve(struct net_listener *listener, unsigned descriptors, v
 void net_listener_close(struct net_listener *listener);
 void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg);
 
-/* Resolves `host` afresh and tries each address. With `tls`, the certificate must name `host`.
+/* Looks `host` up and tries each address. With `tls`, the certificate must name `host`.
  * The outcome is `opened` or `ended`; the caller keeps the time limit. NULL only for want of memory. */
 struct net_stream *net_connect(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                const struct net_handlers *handlers, void *arg);

@@ -5,6 +5,8 @@
  * the same turn, so code here looks at `state` again after each call to the owner. */
 #include "net/stream.h"
 
+#include "net/lookup.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -20,7 +22,7 @@ struct net *net_new(uv_loop_t *loop)
     struct net *net = malloc(sizeof *net);
     if (net) {
         net->loop = loop;
-        net->lingering = (struct list){0};
+        net->lingering = net->queries = (struct list){0};
     }
     return net;
 }
@@ -34,6 +36,9 @@ void net_close_lingering(struct net *net)
 
 void net_free(struct net *net)
 {
+    if (net) {
+        net_lookups_forget(net);
+    }
     free(net);
 }
 

@@ -12,6 +12,7 @@
 struct net {
     uv_loop_t *loop;
     struct list lingering;
+    struct list queries; /* lookup.c's */
     uint8_t received[NET_READ_BYTES];
     uint8_t decrypted[NET_READ_BYTES + CHANNEL_CARRY_BYTES];
 };

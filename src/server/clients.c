@@ -8,7 +8,9 @@
 enum { RESERVED_DESCRIPTORS = 128 };
 
 struct clients {
+    struct net *net;
     const struct config *config;
+    struct net_tls *tls;
     const struct sasl_realm *realm;
     struct service *service;
     struct net_listener *plain, *secure;
@@ -129,33 +131,33 @@ static void on_starved(void *arg)
     }
 }
 
-static int listen_on(struct clients *clients, struct net *net, const struct config_listener *setting,
-                     struct net_tls *tls, struct net_listener **listener, struct error *err)
+struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
+                            const struct sasl_realm *realm, struct service *service)
 {
-    if (setting->port == 0) {
-        return 0;
-    }
-    *listener = net_listen(net, setting->host, setting->port, tls, on_accepted, clients, err);
-    if (*listener == NULL) {
+    struct clients *clients = must_alloc(sizeof *clients);
+    *clients = (struct clients){.net = net, .config = config, .tls = tls, .realm = realm, .service = service};
+    return clients;
+}
+
+int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
+{
+    struct clients *clients = arg;
+    bool secure = setting == &clients->config->secure_client;
+    struct net_listener *listener = net_listen(clients->net, address, setting->port,
+                                               secure ? clients->tls : NULL, on_accepted, clients, err);
+    if (listener == NULL) {
         return config_blame(clients->config, &setting->port, err);
     }
-    net_listener_reserve(*listener, RESERVED_DESCRIPTORS, on_starved);
+    *(secure ? &clients->secure : &clients->plain) = listener;
+    net_listener_reserve(listener, RESERVED_DESCRIPTORS, on_starved);
     log_info("listening for clients on %s:%u%s", setting->host ? setting->host : "*", setting->port,
-             tls ? ", with TLS" : "");
+             secure ? ", with TLS" : "");
     return 0;
 }
 
-struct clients *clients_listen(struct net *net, const struct config *config, struct net_tls *tls,
-                               const struct sasl_realm *realm, struct service *service, struct error *err)
+bool clients_listening(const struct clients *clients)
 {
-    struct clients *clients = must_alloc(sizeof *clients);
-    *clients = (struct clients){.config = config, .realm = realm, .service = service};
-    if (listen_on(clients, net, &config->client, NULL, &clients->plain, err) ||
-        listen_on(clients, net, &config->secure_client, tls, &clients->secure, err)) {
-        clients_free(clients);
-        return NULL;
-    }
-    return clients;
+    return clients->plain || clients->secure;
 }
 
 void clients_free(struct clients *clients)

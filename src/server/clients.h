@@ -9,7 +9,11 @@
 struct clients;
 
 /* `tls` and `realm` may be NULL. All arguments must outlive it. */
-struct clients *clients_listen(struct net *net, const struct config *config, struct net_tls *tls,
-                               const struct sasl_realm *realm, struct service *service, struct error *err);
+struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
+                            const struct sasl_realm *realm, struct service *service);
+/* As a port_plan's `listen`, for the configuration's `client` or `secure_client`. */
+int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
+/* Whether either port is open. */
+bool clients_listening(const struct clients *clients);
 /* After the service has been freed, which closes the connections. */
 void clients_free(struct clients *clients);

@@ -1,5 +1,5 @@
 /* Either side dials, so a restarted server is linked at once, and so is one that the others do not know yet.
- * If two dials cross, that of the higher id wins. Names are resolved anew for each dial. */
+ * If two dials cross, that of the higher id wins. Each dial looks the name up again. */
 #include "server/mesh.h"
 
 #include "base/log.h"
@@ -14,7 +14,6 @@ enum {
     GREETING_WAIT_MS = 5000,
     KEEPALIVE_MS_MAX = 1000,
     COMPLAINT_INTERVAL_MS = 30000,
-    LISTEN_RETRY_MS = 1000,
     UNGREETED_LINKS_MAX = 4 * MEMBERS_MAX,
     LINKS_MAX = 8 * MEMBERS_MAX + UNGREETED_LINKS_MAX,
 };
@@ -25,7 +24,6 @@ enum {
 struct port {
     struct mesh *mesh;
     enum peer_channel channel;
-    const struct config_listener *setting;
     struct net_listener *listener;
 };
 
@@ -42,7 +40,7 @@ struct mesh {
     bool members_stale, links_failed;
     struct members members;
     uint64_t dial_ms[MEMBERS_MAX], complain_ms[MEMBERS_MAX];
-    uint64_t tend_ms, listen_ms, complain_of_stranger_ms;
+    uint64_t tend_ms, complain_of_stranger_ms;
     struct log_limit log_limit; /* run on a slowed clock, as what it limits repeats without end */
 };
 
@@ -247,46 +245,23 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
     mesh->dial_ms[member - mesh->members.all] = uv_now(mesh->loop) + REDIAL_MS;
 }
 
-/* Fails unless it listens, or only has to wait for its own name to resolve. */
-static int listen_on(struct port *port, struct error *err)
-{
-    struct mesh *mesh = port->mesh;
-    if (port->listener == NULL) {
-        port->listener = net_listen(mesh->net, port->setting->host, port->setting->port, mesh->tls,
-                                    on_accepted, port, err);
-    }
-    return port->listener || err->code == NET_UNRESOLVED
-               ? 0
-               : config_blame(mesh->config, &port->setting->port, err);
-}
-
-static void retry_listening(struct mesh *mesh)
-{
-    for (struct port *port = mesh->ports; port < mesh->ports + CHANNELS; port++) {
-        struct error err;
-        if (listen_on(port, &err) == 0 && port->listener) {
-            continue;
-        }
-        if (log_limit_allows(&mesh->log_limit, uv_now(mesh->loop) / 30)) {
-            log_warn("%s; trying again", err.text);
-        }
-    }
-    mesh->listen_ms = uv_now(mesh->loop) + LISTEN_RETRY_MS;
-}
-
 struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
-                      struct cluster *cluster, struct error *err)
+                      struct cluster *cluster)
 {
     struct mesh *mesh = must_zalloc(sizeof *mesh);
     *mesh = (struct mesh){.loop = loop, .net = net, .config = config, .tls = tls, .cluster = cluster};
     mesh->members_stale = true;
-    mesh->ports[CHANNEL_CONTROL] = (struct port){mesh, CHANNEL_CONTROL, &config->election, NULL};
-    mesh->ports[CHANNEL_DATA] = (struct port){mesh, CHANNEL_DATA, &config->quorum, NULL};
-    if (listen_on(&mesh->ports[CHANNEL_DATA], err) || listen_on(&mesh->ports[CHANNEL_CONTROL], err)) {
-        mesh_free(mesh);
-        return NULL;
-    }
+    mesh->ports[CHANNEL_CONTROL] = (struct port){mesh, CHANNEL_CONTROL, NULL};
+    mesh->ports[CHANNEL_DATA] = (struct port){mesh, CHANNEL_DATA, NULL};
     return mesh;
+}
+
+int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
+{
+    struct mesh *mesh = arg;
+    struct port *port = &mesh->ports[setting == &mesh->config->quorum ? CHANNEL_DATA : CHANNEL_CONTROL];
+    port->listener = net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
+    return port->listener ? 0 : config_blame(mesh->config, &setting->port, err);
 }
 
 static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
@@ -376,9 +351,6 @@ void mesh_tend(struct mesh *mesh)
         mesh->tend_ms = uv_now(mesh->loop) + TEND_INTERVAL_MS;
         check_links(mesh);
         dial_members(mesh);
-    }
-    if (uv_now(mesh->loop) >= mesh->listen_ms) {
-        retry_listening(mesh);
     }
     if (mesh->links_failed) {
         mesh->links_failed = false;

@@ -7,9 +7,11 @@
 
 struct mesh;
 
-/* Listens on this server's two ports. `tls` may be NULL. All arguments must outlive it. */
+/* `tls` may be NULL. All arguments must outlive it. */
 struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
-                      struct cluster *cluster, struct error *err);
+                      struct cluster *cluster);
+/* As a port_plan's `listen`, for the configuration's `quorum` or `election`. */
+int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 void mesh_free(struct mesh *mesh);
 
 /* These two are the cluster host's. */

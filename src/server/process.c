@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -40,7 +39,6 @@ void process_prepare(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    (void)signal(SIGPIPE, SIG_IGN);
     /* Batches and chunks come and go all the time. Giving each back costs a page fault every 4 KiB. */
     (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
     (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));

@@ -3,8 +3,12 @@
 
 #include "base/base.h"
 
-/* Raises the limit on file descriptors, ignores SIGPIPE, and tunes the allocator and the scheduler. */
+/* Raises the limit on file descriptors, and tunes the allocator and the scheduler. */
 void process_prepare(void);
+
+#define PROCESS_READY "READY=1"
+#define PROCESS_SERVING "STATUS=has begun to serve"
+#define PROCESS_STOPPING "STOPPING=1"
 /* Tells systemd, or `paddock start`, through $NOTIFY_SOCKET if that is set. */
 void process_notify(const char *state);
 

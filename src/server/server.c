@@ -10,15 +10,15 @@
 #include "server/lanes.h"
 #include "server/mesh.h"
 #include "server/pace.h"
+#include "server/ports.h"
 #include "server/process.h"
 #include "server/settings.h"
+#include "server/signals.h"
 
 #include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct server {
     const struct config *config;
@@ -28,12 +28,13 @@ struct server {
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
     int status;
+    bool core_runs, ready, has_served, stopping;
 
     uv_loop_t loop;
     uv_prepare_t turn;
     uv_timer_t alarm;
     struct pace pace;
-    uv_signal_t signals[ARRAY_COUNT(handled_signals)];
+    struct signals signals;
 
     struct net *net;
     struct lanes *lanes;
@@ -42,6 +43,7 @@ struct server {
     struct mesh *mesh; /* NULL when standalone */
     struct clients *clients;
     struct admin *admin;
+    struct ports *ports;
 };
 
 static void host_send(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message)
@@ -65,6 +67,7 @@ static void host_members_changed(void *arg)
 static void host_fail(void *arg, const char *why)
 {
     log_error("stopping: %s", why);
+    process_notify(PROCESS_STOPPING);
     ((struct server *)arg)->status = EXIT_FAILURE;
 }
 
@@ -98,9 +101,42 @@ static bool keep_pace(struct server *server)
     return pace_polls(pace, now_us);
 }
 
-static void take_turn(uv_prepare_t *turn)
+/* The core waits for a client port. If Apache ZooKeeper still has that, its data must not be served. */
+static bool core_may_run(const struct server *server)
 {
-    struct server *server = turn->data;
+    const struct config *config = server->config;
+    bool takes_clients = config->client.port != 0 || config->secure_client.port != 0;
+    return clients_listening(server->clients) || !takes_clients;
+}
+
+static void stop(struct server *server)
+{
+    server->stopping = true;
+    process_notify(PROCESS_STOPPING);
+    if (server->core_runs) {
+        cluster_stop(server->cluster);
+    }
+}
+
+static void open_ports(struct server *server)
+{
+    struct error err;
+    if (ports_tend(server->ports, &err)) {
+        log_error("%s", err.text);
+        server->status = EXIT_FAILURE;
+        stop(server);
+        return;
+    }
+    server->core_runs = core_may_run(server);
+    if (!server->ready && ports_all_tried(server->ports)) {
+        server->ready = true;
+        audit_start(&server->audit, true);
+        process_notify(PROCESS_READY);
+    }
+}
+
+static void run_core(struct server *server)
+{
     if (server->mesh) {
         mesh_tend(server->mesh);
     }
@@ -112,21 +148,35 @@ static void take_turn(uv_prepare_t *turn)
     }
     uint64_t due_ms = service_flush(server->service);
     (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
-    if (cluster_stopped(server->cluster)) {
+    if (server->ready && !server->has_served && service_mode(server->service) == SERVICE_SERVING) {
+        server->has_served = true;
+        process_notify(PROCESS_SERVING);
+    }
+}
+
+static void take_turn(uv_prepare_t *turn)
+{
+    struct server *server = turn->data;
+    if (!server->stopping) {
+        open_ports(server);
+    }
+    if (server->core_runs) {
+        run_core(server);
+    }
+    if (server->core_runs ? cluster_stopped(server->cluster) : server->stopping) {
         uv_stop(&server->loop);
     }
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(void *arg, int number)
 {
-    struct server *server = handle->data;
+    struct server *server = arg;
     if (number == SIGHUP) {
         credentials_reload(server->config, &server->credentials);
-        return;
+    } else {
+        log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+        stop(server);
     }
-    log_info("stopping on SIG%s", sigabbrev_np(number));
-    process_notify("STOPPING=1");
-    cluster_stop(server->cluster);
 }
 
 static void start_loop(struct server *server)
@@ -139,11 +189,7 @@ static void start_loop(struct server *server)
     (void)uv_timer_init(&server->loop, &server->alarm);
     (void)uv_prepare_init(&server->loop, &server->turn);
     server->turn.data = server;
-    for (size_t i = 0; i < ARRAY_COUNT(handled_signals); i++) {
-        (void)uv_signal_init(&server->loop, &server->signals[i]);
-        server->signals[i].data = server;
-        (void)uv_signal_start(&server->signals[i], on_signal, handled_signals[i]);
-    }
+    signals_watch(&server->signals, &server->loop, on_signal, server);
 }
 
 static void start_core(struct server *server)
@@ -170,39 +216,41 @@ static void start_core(struct server *server)
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
-static int open_ports(struct server *server, struct error *err)
+/* A peer's name often appears only once its server runs. The server also does without its HTTP ports while
+ * the resolver is down, but a name that does not exist is a mistake. */
+static void plan_ports(struct server *server)
 {
+    static const struct config_listener none = {0};
     const struct config *config = server->config;
     const struct credentials *credentials = &server->credentials;
-    server->clients = clients_listen(server->net, config, credentials->client_tls, credentials->realm,
-                                     server->service, err);
-    if (server->clients == NULL) {
-        return err->code;
-    }
+    server->clients =
+        clients_new(server->net, config, credentials->client_tls, credentials->realm, server->service);
     if (!config->standalone) {
-        server->mesh =
-            mesh_new(&server->loop, server->net, config, credentials->quorum_tls, server->cluster, err);
-        if (server->mesh == NULL) {
-            return err->code;
-        }
+        server->mesh = mesh_new(&server->loop, server->net, config, credentials->quorum_tls, server->cluster);
     }
     struct admin_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
-    server->admin = admin_new(&server->loop, &sources, err);
-    return server->admin ? 0 : err->code;
+    server->admin = admin_new(&server->loop, &sources);
+    const struct port_plan plans[] = {
+        {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},
+        {&config->secure_client, PORT_RETRY_NEVER, clients_listen, server->clients},
+        {server->mesh ? &config->quorum : &none, PORT_RETRY_ALWAYS, mesh_listen, server->mesh},
+        {server->mesh ? &config->election : &none, PORT_RETRY_ALWAYS, mesh_listen, server->mesh},
+        {&config->metrics, PORT_RETRY_IF_TEMPORARY, admin_listen, server->admin},
+        {config->admin.enabled ? &config->admin.listener : &none, PORT_RETRY_IF_TEMPORARY, admin_listen,
+         server->admin},
+    };
+    server->ports = ports_new(&server->loop, server->net, config, plans, ARRAY_COUNT(plans));
 }
 
 static void shut_down(struct server *server)
 {
+    ports_free(server->ports);
     if (server->mesh) {
         mesh_free(server->mesh);
     }
-    if (server->admin) {
-        admin_close(server->admin);
-    }
+    admin_close(server->admin);
     service_free(server->service);
-    if (server->clients) {
-        clients_free(server->clients);
-    }
+    clients_free(server->clients);
     if (!lanes_stop(server->lanes)) {
         log_error("the disk hangs; leaving without it");
         _exit(EXIT_FAILURE);
@@ -210,9 +258,7 @@ static void shut_down(struct server *server)
     net_close_lingering(server->net);
     uv_close((uv_handle_t *)&server->turn, NULL);
     uv_close((uv_handle_t *)&server->alarm, NULL);
-    for (size_t i = 0; i < ARRAY_COUNT(handled_signals); i++) {
-        uv_close((uv_handle_t *)&server->signals[i], NULL);
-    }
+    signals_close(&server->signals);
     (void)uv_run(&server->loop, UV_RUN_DEFAULT);
     cluster_free(server->cluster);
     net_free(server->net);
@@ -222,19 +268,15 @@ static void shut_down(struct server *server)
 
 static void serve(struct server *server)
 {
-    struct error err;
     start_loop(server);
     start_core(server);
-    if (open_ports(server, &err)) {
-        log_error("%s", err.text);
-        server->status = EXIT_FAILURE;
-        audit_start(&server->audit, false);
-    } else {
-        audit_start(&server->audit, true);
-        process_notify("READY=1");
-        (void)uv_prepare_start(&server->turn, take_turn);
-        (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+    plan_ports(server);
+    (void)uv_prepare_start(&server->turn, take_turn);
+    (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+    if (server->ready) {
         audit_stop(&server->audit);
+    } else {
+        audit_start(&server->audit, false);
     }
     shut_down(server);
 }

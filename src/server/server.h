@@ -3,5 +3,6 @@
 
 #include "config/config.h"
 
-/* Serves until it is signalled or fails, and returns the exit status. The reason for a failure is logged. */
+/* Serves until it is signalled or fails, and returns the exit status. The reason for a failure is logged.
+ * Call signals_take first. */
 int server_run(const struct config *config);

@@ -248,10 +248,8 @@ static void every_interface_and_every_address_are_tried(void **state)
         const char *listen, *dial;
     } cases[] = {
         {NULL, "127.0.0.1"},
-        {"localhost", "127.0.0.1"},
         {"127.0.0.1", "localhost"},
         {"127.0.0.1", "::1+127.0.0.2+127.0.0.1+127.0.0.3"},
-        {"::1+127.0.0.1", "127.0.0.1"},
     };
     struct rig *rig = *state;
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
@@ -272,7 +270,7 @@ static void failures_to_connect_come_from_the_loop(void **state)
     rig_listen(rig, "127.0.0.1");
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         rig_dial(rig, cases[i][0]);
-        assert_int_equal(rig->loop.active_reqs.count, i); /* a number needs no resolver thread */
+        assert_int_equal(!list_empty(&rig->net->queries), i); /* a number needs no resolver thread */
         assert_int_equal(rig->client.failures, 0);
         RIG_RUN_UNTIL(rig, rig->client.failures);
         expect_contains(rig->client.why, cases[i][1]);
@@ -288,8 +286,10 @@ static void closing_while_resolving_is_safe(void **state)
         rig_dial(rig, "localhost");
         rig_reset(&rig->client);
     }
-    RIG_RUN_UNTIL(rig, rig->loop.active_reqs.count == 0);
-    assert_int_equal(rig->accepts + rig->client.opens + rig->client.failures, 0);
+    rig_dial(rig, "localhost");
+    RIG_RUN_UNTIL(rig, rig->server.opens && rig->client.opens);
+    assert_int_equal(rig->accepts, 1);
+    assert_int_equal(rig->client.opens + rig->client.failures, 1);
 }
 
 static void a_port_is_refused_while_taken_and_free_right_after(void **state)

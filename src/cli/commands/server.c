@@ -1,6 +1,7 @@
 #include "server/server.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "server/signals.h"
 
 #include <stdio.h>
 
@@ -11,6 +12,7 @@ static const char help[] =
     "127.0.0.1:2181, with its data in ./data.\n"
     "\n"
     "SIGTERM and SIGINT stop it, a leader handing over first. SIGHUP reloads TLS certificates.\n"
+    "SIGQUIT, SIGUSR1 and SIGUSR2 do nothing.\n"
     "\n"
     "Exit status: 0 after a signal, 2 for a bad configuration, 3 for unusable data, 1 otherwise.\n";
 
@@ -20,6 +22,7 @@ static int run(int argc, char **argv)
         (void)fputs(help, stderr);
         return EXIT_USAGE;
     }
+    signals_take();
     struct error err;
     struct config *config = config_load(argv[1], &err);
     if (config == NULL) {
