@@ -33,6 +33,16 @@ enum { PDK_DEPTH_NODE = 0, PDK_DEPTH_CHILDREN = 1, PDK_DEPTH_ALL = -1 };
 PDK_API pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_cache_cb callback,
                                   void *arg, pdk_deadline deadline, pdk_cache **cache);
 
+/* A node that is there but may not be read, nor its children listed. `path` is lent until the return. */
+typedef void (*pdk_unreadable_cb)(void *arg, const char *path);
+
+/* The same, but `unreadable` gets each such node. If the cache held it, that call takes the place of the one
+ * that would show it as deleted. Servers send no event for such a node, nor for a change of ACL, so one that
+ * comes about later is found at the next reconnect. */
+PDK_API pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int depth,
+                                            pdk_cache_cb callback, pdk_unreadable_cb unreadable, void *arg,
+                                            pdk_deadline deadline, pdk_cache **cache);
+
 /* These copy from memory, and may be ahead of the callback. pdk_cache_get gives PDK_NO_NODE for a path that
  * the cache does not hold. */
 PDK_API pdk_status pdk_cache_get(pdk_cache *cache, const char *path, pdk_node **node);

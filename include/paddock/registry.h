@@ -54,8 +54,9 @@ typedef struct pdk_instances {
 typedef void (*pdk_discovery_cb)(void *arg, const pdk_instances *instances);
 
 /* Keeps a live list of the service at `path`, which need not exist, and blocks until it is complete.
- * Instances whose JSON says "enabled":false are left out. While the servers are out of reach the last list
- * stays. `callback` may be NULL. `*discovery` is set before the first callback. */
+ * Instances whose JSON says "enabled":false, or has a Spring Cloud status other than UP, are left out. While
+ * the servers are out of reach the last list stays. `callback` may be NULL. `*discovery` is set before the
+ * first callback. */
 PDK_API pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discovery_cb callback,
                                       void *arg, pdk_deadline deadline, pdk_discovery **discovery);
 
@@ -67,5 +68,9 @@ typedef enum pdk_pick {
 /* These copy from memory. pdk_discovery_pick gives PDK_NO_NODE while there is no instance. */
 PDK_API pdk_status pdk_discovery_list(pdk_discovery *discovery, pdk_instances **instances);
 PDK_API pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instance **instance);
+
+/* How many nodes of the service are left out because they may not be read. The callback runs when it changes.
+ */
+PDK_API size_t pdk_discovery_unreadable(pdk_discovery *discovery);
 
 PDK_API void pdk_discovery_close(pdk_discovery *discovery);

@@ -6,6 +6,7 @@ struct pdk_cache {
     struct agent agent;
     struct mirror mirror;
     pdk_cache_cb callback;
+    pdk_unreadable_cb unreadable;
     void *arg;
 };
 
@@ -19,7 +20,7 @@ static bool cache_step(struct agent *agent)
     pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
     mirror_step(&cache->mirror);
     struct mirror_change change;
-    while (!cache->callback && mirror_peek(&cache->mirror, &change)) {
+    while (!cache->callback && !cache->unreadable && mirror_peek(&cache->mirror, &change)) {
         mirror_take(&cache->mirror);
         free(change.before);
     }
@@ -37,7 +38,11 @@ static void cache_tell(struct agent *agent)
     if (mirror_peek(&cache->mirror, &change)) {
         mirror_take(&cache->mirror);
         agent_call_out(agent);
-        cache->callback(cache->arg, change.before, change.after);
+        if (change.unreadable && cache->unreadable) {
+            cache->unreadable(cache->arg, change.unreadable);
+        } else if (cache->callback && (change.before || change.after)) {
+            cache->callback(cache->arg, change.before, change.after);
+        }
         free(change.before);
         agent_call_back_in(agent);
     }
@@ -58,6 +63,16 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
     if (!CLEAR(cache_out) || !client) {
         return recipe_null_argument(__func__);
     }
+    return pdk_cache_open_reporting(client, path, depth, callback, NULL, arg, deadline, cache_out);
+}
+
+pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int depth, pdk_cache_cb callback,
+                                    pdk_unreadable_cb unreadable, void *arg, pdk_deadline deadline,
+                                    pdk_cache **cache_out)
+{
+    if (!CLEAR(cache_out) || !client) {
+        return recipe_null_argument(__func__);
+    }
     if (client_check_path("cache", path) != PDK_OK) {
         return PDK_INVALID;
     }
@@ -69,6 +84,7 @@ pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_c
         return recipe_no_memory("cache", path);
     }
     cache->callback = callback;
+    cache->unreadable = unreadable;
     cache->arg = arg;
     pdk_status status =
         mirror_open(&cache->mirror, &cache->agent, &cache_class, client, path, depth, deadline);

@@ -70,7 +70,7 @@ static void put(pdk_discovery *discovery, const char *id, pdk_instance *instance
 static bool apply(pdk_discovery *discovery, const struct mirror_change *change)
 {
     const pdk_node *node = change->after ? change->after : change->before;
-    if (strcmp(node->path, discovery->mirror.path) == 0) {
+    if (!node || strcmp(node->path, discovery->mirror.path) == 0) {
         return true;
     }
     const char *id = strrchr(node->path, '/') + 1;
@@ -93,7 +93,9 @@ static bool discovery_step(struct agent *agent)
             agent_retry_later(agent);
             return false;
         }
+        size_t unreadable = discovery->mirror.unreadable;
         mirror_take(&discovery->mirror);
+        discovery->untold |= discovery->mirror.unreadable != unreadable;
         free(change.before);
     }
     if (discovery->mirror.opened && discovery->callback && discovery->untold && !discovery->short_of_memory) {
@@ -214,6 +216,17 @@ pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instan
         return client_fail(PDK_NO_NODE, "discover %s: it has no instance", path);
     }
     return *instance ? PDK_OK : recipe_no_memory("discover", path);
+}
+
+size_t pdk_discovery_unreadable(pdk_discovery *discovery)
+{
+    if (!discovery) {
+        return 0;
+    }
+    agent_lock(&discovery->agent);
+    size_t count = discovery->mirror.unreadable;
+    agent_unlock(&discovery->agent);
+    return count;
 }
 
 void pdk_discovery_close(pdk_discovery *discovery)

@@ -8,7 +8,8 @@
 
 extern const struct block_shape instance_shape;
 
-/* The caller frees `*instance`, which is NULL for one that is disabled. False if memory ran out. */
+/* The caller frees `*instance`, which is NULL for one that is disabled or out of service. False if
+ * memory ran out. */
 bool instance_read(const char *id, struct slice data, pdk_instance **instance);
 
 /* These set pdk_error when they fail. The caller frees `*text`. */

@@ -20,6 +20,7 @@ struct entry {
     pdk_node *taken; /* what the owner knows; the same block as `now` while that is up to date */
     size_t requests;
     bool unwalked;
+    bool unreadable, taken_unreadable; /* why `now` is NULL, and why `taken` is */
     char path[];
 };
 
@@ -50,8 +51,8 @@ static struct entry *add_entry(struct mirror *mirror, const char *path)
 static void drop_if_unused(struct entry *entry)
 {
     struct mirror *mirror = entry->mirror;
-    if (!entry->now && !entry->taken && entry->requests == 0 &&
-        !list_holds(&mirror->unread, &entry->unread)) {
+    if (!entry->now && !entry->taken && !entry->unreadable && !entry->taken_unreadable &&
+        entry->requests == 0 && !list_holds(&mirror->unread, &entry->unread)) {
         table_remove(&mirror->entries, &entry->link);
         free(entry);
     }
@@ -62,19 +63,21 @@ static void file_change(struct entry *entry)
 {
     struct list *untaken = &entry->mirror->untaken;
     bool listed = list_holds(untaken, &entry->untaken);
-    if (entry->now != entry->taken && !listed) {
+    bool differs = entry->now != entry->taken || entry->unreadable != entry->taken_unreadable;
+    if (differs && !listed) {
         list_append(untaken, &entry->untaken);
-    } else if (entry->now == entry->taken && listed) {
+    } else if (!differs && listed) {
         list_remove(untaken, &entry->untaken);
     }
 }
 
-static void set_node(struct entry *entry, pdk_node *node)
+static void set_node(struct entry *entry, pdk_node *node, bool unreadable)
 {
     if (entry->now != entry->taken) {
         free(entry->now);
     }
     entry->now = node;
+    entry->unreadable = unreadable;
     file_change(entry);
 }
 
@@ -146,7 +149,7 @@ static void end_request(struct entry *entry, const pdk_result *result)
     struct mirror *mirror = entry->mirror;
     bool hidden = result->status == PDK_NO_AUTH && (mirror->opened || strcmp(entry->path, mirror->path) != 0);
     if (result->status == PDK_NO_NODE || hidden) {
-        set_node(entry, NULL);
+        set_node(entry, NULL, hidden);
     } else if (result->status != PDK_OK) {
         start_over(mirror, result->status, result->error);
     }
@@ -178,7 +181,7 @@ static void store(struct entry *entry, const pdk_result *result)
     pdk_node node = {entry->path, result->data, result->data_len, result->stat};
     pdk_node *copy = block_copy(&mirror_node_shape, &node);
     if (copy) {
-        set_node(entry, copy);
+        set_node(entry, copy, false);
     } else {
         run_out_of_memory(entry->mirror);
     }
@@ -265,11 +268,11 @@ static void hear_change(struct mirror *mirror, const pdk_event *event)
     struct entry *entry = find_entry(mirror, event->path);
     if (event->type == PDK_EVENT_DELETED) {
         if (entry) {
-            set_node(entry, NULL);
+            set_node(entry, NULL, false);
             drop_if_unused(entry);
         }
     } else if (entry) {
-        read_soon(entry, false);
+        read_soon(entry, entry->unreadable);
     } else {
         /* A node that is not new may have children that the watch never saw. */
         discover(mirror, event->path, event->type != PDK_EVENT_CREATED);
@@ -393,7 +396,8 @@ bool mirror_peek(struct mirror *mirror, struct mirror_change *change)
         return false;
     }
     const struct entry *entry = CONTAINER_OF(mirror->untaken.first, struct entry, untaken);
-    *change = (struct mirror_change){entry->taken, next_to_take(entry)};
+    *change =
+        (struct mirror_change){entry->taken, next_to_take(entry), entry->unreadable ? entry->path : NULL};
     return true;
 }
 
@@ -401,6 +405,8 @@ void mirror_take(struct mirror *mirror)
 {
     struct entry *entry = CONTAINER_OF(mirror->untaken.first, struct entry, untaken);
     entry->taken = next_to_take(entry);
+    mirror->unreadable = mirror->unreadable - entry->taken_unreadable + entry->unreadable;
+    entry->taken_unreadable = entry->unreadable;
     file_change(entry);
     drop_if_unused(entry);
 }

@@ -22,12 +22,13 @@ struct mirror {
     int depth;
     struct table entries;
     struct list unread, untaken;
-    size_t requests;  /* for entries, in flight */
-    size_t unwalked;  /* entries that must be read and listed before the copy is complete */
-    bool stale;       /* a new walk is needed */
-    bool subscribing; /* the watch and the sync that start a walk are in flight */
-    bool resting;     /* after a failure, until the timer */
-    bool online;      /* there is a server to read from */
+    size_t requests;   /* for entries, in flight */
+    size_t unwalked;   /* entries that must be read and listed before the copy is complete */
+    size_t unreadable; /* entries that are there but may not be read, as far as the owner has been told */
+    bool stale;        /* a new walk is needed */
+    bool subscribing;  /* the watch and the sync that start a walk are in flight */
+    bool resting;      /* after a failure, until the timer */
+    bool online;       /* there is a server to read from */
     bool opened;
     struct failure failure; /* the first that retrying will not mend */
 };
@@ -49,10 +50,11 @@ pdk_nodes *mirror_copy(const struct mirror *mirror);
 struct mirror_change {
     pdk_node *before;
     const pdk_node *after;
+    const char *unreadable; /* the path, if it may not be read; `after` is then NULL, and `before` may be */
 };
 
-/* Shows the oldest change, if there is one. */
+/* Shows the oldest change, if there is one. It is all NULL if an unreadable node has gone. */
 bool mirror_peek(struct mirror *mirror, struct mirror_change *change);
-/* Takes the change just shown. Its `before` is now the caller's to free, and `after` is lent until the next
+/* Takes the change just shown. Its `before` is now the caller's to free, and the rest is lent until the next
  * take, with or without the mutex. */
 void mirror_take(struct mirror *mirror);

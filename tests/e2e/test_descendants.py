@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from command_line import CommandLine, is_gone, parent_of, process_state
-from harness import wait_until
+from harness import PADDOCK, wait_until
 from harness.proxy import Proxy
 
 pytest_plugins = ["brisk"]
@@ -29,8 +29,8 @@ def escaping(job):
 
 
 @pytest.fixture
-def cli(paddock, brisk_server, tmp_path):
-    with CommandLine(paddock, brisk_server, tmp_path) as made:
+def cli(paddock, brisk_servers, tmp_path):
+    with CommandLine(paddock, brisk_servers(PADDOCK), tmp_path) as made:
         yield made
 
 
@@ -80,8 +80,8 @@ def test_jobs_end_before_the_lock_is_released(cli, unique_path, end, status):
 
 
 @pytest.mark.parametrize("trouble", ["killed", "group killed", "frozen", "partition", "guard killed", "guard frozen"])
-def test_stubborn_jobs_end_before_the_next_holder_starts(cli, brisk_server, unique_path, trouble):
-    proxy = cli.enter_context(Proxy(brisk_server.port))
+def test_stubborn_jobs_end_before_the_next_holder_starts(cli, unique_path, trouble):
+    proxy = cli.enter_context(Proxy(cli.server.port))
     holder = cli.start("lock", "-server", proxy.address, SHORT_SESSION, unique_path, "--", *escaping(STUBBORN_JOB),
                        through=["setsid"])
     pids = jobs_of(cli, holder)

@@ -8,6 +8,7 @@
 extern const struct command command_discover;
 
 struct search {
+    const char *path;
     bool watch, pick, json;
     pdk_discovery *discovery;
     sem_t changed;
@@ -110,9 +111,16 @@ static bool show(const struct search *search, struct buf *shown)
 static bool report(struct search *search)
 {
     struct buf shown = {0};
+    size_t unreadable = 0;
     bool ok;
     do {
         while (search->watch && sem_wait(&search->changed) != 0) {
+        }
+        size_t before = unreadable;
+        unreadable = pdk_discovery_unreadable(search->discovery);
+        if (unreadable > 0 && unreadable != before) {
+            output_complain("no permission to read %zu of the nodes of %s; such instances are left out",
+                            unreadable, search->path);
         }
         ok = show(search, &shown);
     } while (ok && search->watch);
@@ -134,8 +142,9 @@ static int run(int argc, char **argv)
     if (!session_open(&session, &arguments.connect)) {
         return EXIT_FAILURE;
     }
+    search.path = arguments.operands[0];
     (void)sem_init(&search.changed, 0, 0);
-    pdk_status status = pdk_discovery_open(session.client, arguments.operands[0], on_change, &search,
+    pdk_status status = pdk_discovery_open(session.client, search.path, on_change, &search,
                                            session_deadline(&session), &search.discovery);
     if (status != PDK_OK) {
         session_complain(status);
@@ -154,7 +163,8 @@ const struct command command_discover = {
         "usage: paddock discover [--watch] [--pick] [--json] [OPTION...] PATH\n"
         "\n"
         "Prints a line for each instance below PATH: its id, a tab, and its endpoint. That is the address\n"
-        "and port in Curator's JSON, or else the node's data, or else its id.\n"
+        "and port in Curator's JSON, or else the node's data, or else its id. Instances that are disabled,\n"
+        "or whose Spring Cloud status is not UP, are left out.\n"
         "\n"
         "  --pick                    print one endpoint, of the least loaded; exit 1 if there is none\n"
         "  --watch                   print again after each change; an empty line ends each list\n"

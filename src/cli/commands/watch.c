@@ -56,6 +56,12 @@ static void on_change(void *arg, const pdk_node *before, const pdk_node *after)
     wait_for(&watch->taken);
 }
 
+static void on_unreadable(void *arg, const char *path)
+{
+    (void)arg;
+    output_complain("no permission to read %s; it and the nodes below it are left out", path);
+}
+
 static int print_change(const struct change *change, bool json)
 {
     struct buf line = {0};
@@ -124,7 +130,8 @@ static int follow(struct watch *watch, const char *path, int depth)
     pdk_status status = pdk_call(client, &sync, session_deadline(&watch->session), NULL);
     if (status == PDK_OK || status == PDK_READ_ONLY) { /* A refusal carries the server's zxid too. */
         watch->start_zxid = pdk_last_zxid(client);
-        status = pdk_cache_open(client, path, depth, on_change, watch, PDK_FOREVER, &cache);
+        status = pdk_cache_open_reporting(client, path, depth, on_change, on_unreadable, watch, PDK_FOREVER,
+                                          &cache);
     }
     if (status != PDK_OK) {
         session_complain(status);
@@ -180,7 +187,8 @@ const struct command command_watch = {
         "\n"
         "Prints the event, the path and the data, with tabs between, for the node as it is (present) and\n"
         "then for each change (created, changed, deleted), until a signal. It catches up after a lost\n"
-        "connection or session. Changes that come faster than they are taken are merged.\n"
+        "connection or session. Changes that come faster than they are taken are merged. Nodes that\n"
+        "may not be read are named on stderr.\n"
         "\n"
         "With a COMMAND, it runs that instead, one at a time, with PADDOCK_EVENT and PADDOCK_PATH set and\n"
         "the data on stdin. No shell comes between.\n"

@@ -1,0 +1,74 @@
+"""The commands that go through many nodes say which of them they may not read."""
+
+import pytest
+from kazoo.security import OPEN_ACL_UNSAFE, make_acl
+
+from command_line import CommandLine
+from harness.proxy import Proxy
+
+pytest_plugins = ["brisk"]
+pytestmark = pytest.mark.asan
+
+UNREADABLE = [make_acl("world", "anyone", write=True, create=True, delete=True, admin=True)]
+
+
+@pytest.fixture
+def cli(paddock, brisk_server, tmp_path, unique_path):
+    with CommandLine(paddock, brisk_server, tmp_path) as made:
+        made.zk.create(f"{unique_path}/open", b"a:80", makepath=True)
+        made.zk.create(f"{unique_path}/shut", b"b:80", acl=UNREADABLE)
+        made.zk.create(f"{unique_path}/shut/inner", b"x")
+        yield made
+
+
+def left_out(path):
+    return f"paddock: no permission to read {path}; it and the nodes below it are left out"
+
+
+def next_remark(running):
+    return next(line for line in iter(lambda: running.line("stderr"), "") if "the session is" not in line)
+
+
+@pytest.mark.tsan
+def test_watch_names_them_and_never_calls_one_deleted(cli, brisk_server, unique_path):
+    proxy = cli.enter_context(Proxy(brisk_server.port))
+    watcher = cli.start("watch", "-R", "--server", proxy.address, unique_path)
+    assert [watcher.line(), watcher.line()] == [f"present\t{unique_path}\t", f"present\t{unique_path}/open\ta:80"]
+    assert next_remark(watcher) == left_out(f"{unique_path}/shut")
+
+    cli.zk.set_acls(f"{unique_path}/open", UNREADABLE)
+    proxy.cut()
+    assert next_remark(watcher) == left_out(f"{unique_path}/open")
+    cli.zk.set_acls(f"{unique_path}/shut", OPEN_ACL_UNSAFE)
+    cli.zk.set(f"{unique_path}/shut", b"new")
+    assert [watcher.line(), watcher.line()] == [f"present\t{unique_path}/shut\tnew",
+                                                f"present\t{unique_path}/shut/inner\tx"]
+
+
+def test_watch_names_its_own_node_when_that_is_shut(cli, brisk_server, unique_path):
+    proxy = cli.enter_context(Proxy(brisk_server.port))
+    watcher = cli.start("watch", "--server", proxy.address, f"{unique_path}/open", "--", "printenv", "PADDOCK_EVENT")
+    assert watcher.line() == "present"
+    cli.zk.set_acls(f"{unique_path}/open", UNREADABLE)
+    proxy.cut()
+    assert next_remark(watcher) == left_out(f"{unique_path}/open")
+    cli.zk.set_acls(f"{unique_path}/open", OPEN_ACL_UNSAFE)
+    cli.zk.set(f"{unique_path}/open", b"new")
+    assert watcher.line() == "present"
+
+
+def test_discover_counts_them(cli, brisk_server, unique_path):
+    remark = "paddock: no permission to read {} of the nodes of " + unique_path + "; such instances are left out"
+    assert cli.run("discover", unique_path) == (0, "open\ta:80\n", remark.format(1) + "\n")
+    proxy = cli.enter_context(Proxy(brisk_server.port))
+    watcher = cli.start("discover", "--watch", "--server", proxy.address, unique_path)
+    assert next_remark(watcher) == remark.format(1)
+    cli.zk.create(f"{unique_path}/later", acl=UNREADABLE)
+    proxy.cut()
+    assert next_remark(watcher) == remark.format(2)
+
+
+@pytest.mark.parametrize("command", ["ls -R", "tree", "--json ls -R", "--json tree"])
+def test_the_shell_names_them_and_fails(cli, unique_path, command):
+    status, out, err = cli.run("shell", *command.split(), unique_path)
+    assert status == 1 and "open" in out and f"Insufficient permission : {unique_path}/shut" in err
