@@ -39,6 +39,15 @@ int error_invalid(struct error *err, const char *format, ...)
     return code;
 }
 
+int error_too_new(struct error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int code = record(err, ENOTSUP, NULL, format, arguments);
+    va_end(arguments);
+    return code;
+}
+
 int error_wrap(struct error *err, const char *format, ...)
 {
     va_list arguments;

@@ -13,5 +13,8 @@ struct error {
 int error_set(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Records the text alone, for bad input or damage, and returns EINVAL. */
 int error_invalid(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Records the text alone, for what only a newer Paddock can read, and returns ENOTSUP. That is no damage,
+ * so nothing may be repaired, skipped or removed on account of it. */
+int error_too_new(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Puts context and ": " before the recorded text, and returns its code. */
 int error_wrap(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);

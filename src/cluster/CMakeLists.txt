@@ -1,1 +1,1 @@
-paddock_library(cluster paddock_state paddock_store raft::raft)
+paddock_library(cluster paddock_state paddock_store raft::raft PkgConfig::libxxhash)

@@ -31,16 +31,21 @@ static void apply_entry(struct cluster *cluster, const struct log_entry *entry)
                                     .server_id = own_id(cluster),
                                     .incarnation = cluster->forwarder.incarnation,
                                     .next_batch = forward_next_batch(cluster)};
-    bool had_history = cluster_has_history(cluster);
+    enum version version = machine->version;
     struct error err;
+    if (machine->seed_loader) {
+        snapshot_abandon(cluster); /* The seed may replace the tree that it walks. */
+    }
     if (machine_apply(machine, entry, &context, &err)) {
         cluster_fail(cluster, "%s", err.text);
         return;
     }
     cluster->metrics.commits++;
     cluster->snapshotter.log_bytes += sizeof *entry + entry->size;
-    cluster->digests[entry->index % DIGESTS_KEPT] =
-        (struct applied_digest){entry->index, state_digest(machine->state)};
+    divergence_entry_applied(cluster);
+    if (machine->version > version) {
+        log_info("version %u is now active, so no older Paddock can run in this ensemble", machine->version);
+    }
     if (entry->type == ENTRY_ROSTER && entry->index > 1) {
         log_info("the members are now %s",
                  roster_describe(&journal_roster_at(&cluster->journal, entry->index)->roster).text);
@@ -48,7 +53,14 @@ static void apply_entry(struct cluster *cluster, const struct log_entry *entry)
     if (context.ensemble_changed) {
         apply_ensemble_changed(cluster);
     }
-    if (!had_history && cluster_has_history(cluster)) {
+    if (context.founding_ended) {
+        cluster->founding.seeding = SEEDING_IDLE;
+    }
+    if (context.founding_ended && context.ensemble_changed) {
+        if (cluster->forwarder.incarnation != 0) {
+            log_info("the unused tree has given way to another server's data");
+            forward_start_over(cluster);
+        }
         cluster->snapshotter.zxid = state_zxid(machine->state);
         /* A seed brings its sessions with it. */
         cluster->listener.leading_changed(cluster->listener.machine.arg, cluster->leading);
@@ -81,23 +93,5 @@ void apply_committed(struct cluster *cluster)
 
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest)
 {
-    const struct applied_digest *kept = &cluster->digests[index % DIGESTS_KEPT];
-    *digest = kept->digest;
-    return index != 0 && kept->index == index;
-}
-
-/* Which of the two is wrong cannot be told here, so neither stops. */
-void apply_compare_digest(struct cluster *cluster, const struct peer *peer)
-{
-    uint64_t ours;
-    if (!cluster_has_history(cluster) || !cluster_digest_at(cluster, peer->status.applied, &ours) ||
-        ours == peer->status.digest) {
-        return;
-    }
-    if (cluster->metrics.digest_mismatches++ % 1000 == 0) {
-        log_error("after entry %" PRIu64 " the state of server %" PRIu64
-                  " differs from this server's. Empty the "
-                  "data folders of the one that differs from the rest, and start it again",
-                  peer->status.applied, peer->id);
-    }
+    return machine_digest_at(cluster->machine, index, digest);
 }

@@ -50,7 +50,8 @@ static void discard(struct list *list, size_t *count, struct list_link *link)
 static void deliver(struct cluster *cluster, uint64_t from, const struct message *message)
 {
     struct barriers *barriers = &cluster->barriers;
-    if (message->type == MESSAGE_BARRIER && is_leader(cluster)) {
+    /* One from a server that has applied more than our log holds would wait here for ever. */
+    if (message->type == MESSAGE_BARRIER && is_leader(cluster) && message->index <= cluster->journal.last) {
         enqueue(&barriers->judging, &barriers->leader_count, LEADER_BARRIERS_MAX, from, message);
     } else if (message->type == MESSAGE_BARRIER_PASSED && message->nonce == cluster->forwarder.nonce) {
         enqueue(&barriers->passing, &barriers->passing_count, PASSING_BARRIERS_MAX, from, message);
@@ -184,7 +185,9 @@ void barrier_run(struct cluster *cluster)
     }
     LIST_EACH (link, &barriers->passing) {
         struct waiting_barrier *waiting = waiting_of(link);
-        if (waiting->index <= cluster->machine->applied) {
+        if (divergence_from(cluster, waiting->from)) {
+            discard(&barriers->passing, &barriers->passing_count, link);
+        } else if (waiting->index <= cluster->machine->applied) {
             cluster->listener.barrier_passed(cluster->listener.machine.arg, waiting->barrier,
                                              buf_slice(&waiting->body));
             discard(&barriers->passing, &barriers->passing_count, link);

@@ -9,7 +9,8 @@ enum { HEARTBEAT_MS_MAX = 100, STOP_WAIT_MS = 1000 };
 
 struct cluster_options cluster_default_options(void)
 {
-    return (struct cluster_options){.election_timeout_ms = 750,
+    return (struct cluster_options){.version = VERSION_NEWEST,
+                                    .election_timeout_ms = 750,
                                     .catch_up_timeout_ms = 20000,
                                     .snapshot_bytes_min = 64 * MIB,
                                     .snapshots_kept = 2,
@@ -92,6 +93,14 @@ void cluster_fail(struct cluster *cluster, const char *format, ...)
     }
 }
 
+void cluster_start_over(struct cluster *cluster, const char *why)
+{
+    if (!cluster->failed) {
+        cluster->failed = true;
+        cluster->host.start_over(cluster->host.arg, why);
+    }
+}
+
 void cluster_set_leader(struct cluster *cluster, uint64_t leader)
 {
     uint64_t former = cluster->leader;
@@ -164,6 +173,7 @@ void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_c
         feed_restart(cluster, peer);
     } else {
         peer->heard = false;
+        peer->history = (struct peer_history){0};
         peers_send_status(cluster);
     }
     if (peer_id == cluster->leader && !up) {
@@ -228,7 +238,11 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
         }
         peers_hear_status(cluster, peer, &status);
         founding_run(cluster); /* The leader's first append may be right behind. */
-    } else if (cluster->engine && !route(cluster, peer, &message)) {
+    } else if (message.type == MESSAGE_MONITORING) {
+        if (cluster->receive_monitoring) {
+            cluster->receive_monitoring(cluster->monitoring_arg, peer_id, message.body);
+        }
+    } else if (cluster->engine && !peer->history.differs && !route(cluster, peer, &message)) {
         return error_invalid(err, "its entries are malformed, or contradict what is committed");
     }
     return 0;
@@ -297,6 +311,7 @@ uint64_t cluster_flush(struct cluster *cluster)
     }
     install_run(cluster);
     seeding_run(cluster);
+    upgrade_run(cluster);
     reconfig_run(cluster);
     forward_run(cluster);
     proposals_run(cluster);

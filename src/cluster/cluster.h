@@ -16,6 +16,7 @@ struct cluster_options {
     bool standalone;
     struct members members; /* as configured, this server among them; standalone, only its id counts */
     unsigned rules;         /* enum state_rule */
+    enum version version;   /* the newest to offer; only tests set an older one */
     uint32_t election_timeout_ms;
     uint32_t catch_up_timeout_ms; /* without progress, a transfer starts over and a reconfig fails */
     uint64_t snapshot_bytes_min;  /* of log between snapshots; never less than the last snapshot's size */
@@ -38,6 +39,8 @@ struct cluster_host {
     void (*members_changed)(void *arg);
     /* The server must stop. From here on the cluster only frees the jobs that it is brought. */
     void (*fail)(void *arg, const char *why);
+    /* As `fail`, but the host then calls recovery_set_aside and starts the server again. */
+    void (*start_over)(void *arg, const char *why);
 };
 
 /* A barrier passes once a leader that a quorum still backed has seen it, and this server has applied all that
@@ -102,7 +105,8 @@ bool cluster_awaits_commit(const struct cluster *cluster);
 
 /* Whether the state is a founded ensemble's, however stale. */
 bool cluster_has_history(const struct cluster *cluster);
-/* Whether commands may be proposed. Once true, it changes only with the listener's `reset`. */
+/* Whether new sessions may be served. Commands may be proposed from when it is first true until the
+ * listener's `reset`. */
 bool cluster_registered(const struct cluster *cluster);
 /* Whether so much is unapplied that no more should be proposed for now. */
 bool cluster_congested(const struct cluster *cluster);
@@ -113,10 +117,15 @@ bool cluster_decree(struct cluster *cluster, enum entry_kind kind, struct slice 
 void cluster_send_barrier(struct cluster *cluster, struct barrier barrier, struct slice report);
 uint32_t cluster_heartbeat_ms(const struct cluster *cluster);
 void cluster_set_client_count(struct cluster *cluster, uint32_t clients);
+/* Peers are told, for their monitoring. */
+void cluster_set_serving(struct cluster *cluster, bool serving);
+
+enum version cluster_version(const struct cluster *cluster);
+/* Whether that version is active. If it is not, the leader is asked to make it so, and from then on no older
+ * Paddock can take a member's place. So call it only when a feature of that version is about to be used. */
+bool cluster_use_version(struct cluster *cluster, enum version version);
 
 /* For monitoring. */
-
-enum cluster_role { ROLE_LOOKING, ROLE_FOLLOWER, ROLE_OBSERVER, ROLE_LEADER };
 
 struct cluster_metrics {
     uint64_t proposals, commits; /* log entries */
@@ -132,6 +141,7 @@ struct peer_view {
     struct seat seat;
     bool linked;               /* true of this server itself */
     bool synced;               /* known on the leader only */
+    uint64_t heard_ms;         /* when `status` came, on the monotonic clock */
     struct peer_status status; /* as last heard; zeroed if it never was */
 };
 
@@ -152,3 +162,12 @@ const struct cluster_metrics *cluster_metrics(const struct cluster *cluster);
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest);
 /* Takes a snapshot soon, unless the newest one is current. */
 void cluster_request_snapshot(struct cluster *cluster);
+
+/* Members' monitoring can exchange messages of its own, which may be lost, doubled or overtaken. */
+#define MONITORING_BYTES_MAX MIB
+/* `bytes` are lent. It may call cluster_send_monitoring. */
+typedef void (*monitoring_receiver)(void *arg, uint64_t peer_id, struct slice bytes);
+/* NULL stops it. */
+void cluster_listen_to_monitoring(struct cluster *cluster, monitoring_receiver receive, void *arg);
+/* False if that peer is not linked, or is too old to understand. */
+bool cluster_send_monitoring(struct cluster *cluster, uint64_t peer_id, struct slice bytes);

@@ -2,7 +2,7 @@
 
 void entry_header_encode(struct entry_header header, struct buf *out)
 {
-    buf_put_u8(out, header.version);
+    buf_put_u8(out, (uint8_t)header.version);
     buf_put_u8(out, (uint8_t)header.kind);
     buf_put_u32(out, header.rules);
     buf_put_i64(out, header.time_ms);
@@ -55,23 +55,33 @@ void command_encode(const struct client_command *command, struct buf *out)
     }
 }
 
-static bool is_sound(const struct client_command *command)
+static int check_command(const struct client_command *command, bool cut_short, struct error *err)
 {
     const struct wire_operation *operation = wire_operation(command->opcode);
+    bool sound = !cut_short;
     switch (command->kind) {
     case COMMAND_WRITE:
-        return operation && operation->route == WIRE_ROUTE_WRITE && command->opcode != WIRE_RECONFIG;
+        if (sound &&
+            (!operation || operation->route != WIRE_ROUTE_WRITE || command->opcode == WIRE_RECONFIG)) {
+            return error_too_new(err, "it has a write with the unknown opcode %d", command->opcode);
+        }
+        break;
     case COMMAND_OPEN_SESSION:
-        return command->timeout_ms > 0 && command->password.len == WIRE_PASSWORD_BYTES;
+        sound = sound && command->timeout_ms > 0 && command->password.len == WIRE_PASSWORD_BYTES;
+        break;
     case COMMAND_RESUME_SESSION:
-        return command->timeout_ms > 0;
+        sound = sound && command->timeout_ms > 0;
+        break;
     case COMMAND_RECONFIG:
-        return command->voters_min > 0;
+        sound = sound && command->voters_min > 0;
+        break;
+    default:
+        return error_too_new(err, "it has a command of the unknown kind %u", command->kind);
     }
-    return false;
+    return sound ? 0 : error_invalid(err, "it has a malformed command of kind %u", command->kind);
 }
 
-void command_decode(struct reader *in, struct client_command *command)
+int command_decode(struct reader *in, struct client_command *command, struct error *err)
 {
     *command = (struct client_command){.kind = reader_u8(in)};
     command->caller.session_id = reader_i64(in);
@@ -88,7 +98,5 @@ void command_decode(struct reader *in, struct client_command *command)
         command->configured_members = reader_sized(in);
         command->voters_min = reader_u8(in);
     }
-    if (!is_sound(command)) {
-        reader_fail(in);
-    }
+    return check_command(command, in->failed, err);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/seed.h"
+#include "cluster/version.h"
 
 /* A log_entry's `type`. These are libraft's numbers. */
 enum entry_type {
@@ -10,8 +11,6 @@ enum entry_type {
     ENTRY_BARRIER,     /* empty */
     ENTRY_ROSTER,
 };
-
-enum { ENTRY_VERSION = 1 };
 
 enum entry_kind {
     /* Any server proposes these. */
@@ -25,10 +24,12 @@ enum entry_kind {
     ENTRY_SEED_CHUNK,   /* a chunk of the seed's state */
     ENTRY_FOUND,        /* ensemble id, zxid floor, the seed's rank and digest */
     ENTRY_RECONFIG_END, /* error code, then the new member lines if anything changed */
+    ENTRY_VERSION,      /* nothing: the version in its header becomes the active one */
+    ENTRY_KINDS,
 };
 
 struct entry_header {
-    uint8_t version;
+    enum version version; /* the active one, as far as the leader knew */
     enum entry_kind kind;
     unsigned rules;
     int64_t time_ms;
@@ -62,4 +63,5 @@ struct client_command {
 };
 
 void command_encode(const struct client_command *command, struct buf *out);
-void command_decode(struct reader *in, struct client_command *command);
+/* The error says what is unknown or malformed. */
+int command_decode(struct reader *in, struct client_command *command, struct error *err);

@@ -111,7 +111,8 @@ static void seal(struct cluster *cluster)
 
 bool cluster_registered(const struct cluster *cluster)
 {
-    return cluster->forwarder.incarnation != 0 && cluster->meta.phase == PHASE_MEMBER && !cluster->failed;
+    return cluster->forwarder.incarnation != 0 && cluster->meta.phase == PHASE_MEMBER && !cluster->failed &&
+           !seeding_is_awaited(cluster);
 }
 
 bool cluster_congested(const struct cluster *cluster)

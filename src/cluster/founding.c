@@ -5,8 +5,9 @@
  * No candidate that got a forgotten vote has that entry, so none of them can win any more. */
 #include "cluster/internal.h"
 
-/* How long a bare majority waits for the rest, one of which may have history or the highest id. */
-enum { FOUNDING_WAIT_MS = 1500, REMINDER_MS = 10000 };
+/* How long a bare majority waits for the rest, one of which may have history or the highest id. Empty servers
+ * allow for a restart, since the one that is away may be a standalone server that is getting its lines. */
+enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, REMINDER_MS = 10000 };
 
 /* What the configured voters that answer have, this server among them. */
 struct census {
@@ -15,6 +16,8 @@ struct census {
     struct seed_rank best;
     int64_t zxid_floor;
     bool better_seed_undecided;
+    bool seed_is_vouched_for;    /* one with a seed as good as ours has founded, having counted them */
+    struct roster former_voters; /* those whose seeds are here */
 };
 
 static void count_voter(struct census *census, const struct peer_status *ours,
@@ -32,6 +35,11 @@ static void count_voter(struct census *census, const struct peer_status *ours,
     }
     census->better_seed_undecided |=
         status->phase == PHASE_EMPTY && seed_rank_compare(status->seed, ours->seed) > 0;
+    census->seed_is_vouched_for |=
+        status->phase == PHASE_MEMBER && seed_rank_compare(status->seed, ours->seed) >= 0;
+    if (status->seed.present && status->seed_voter != NO_SERVER) {
+        roster_put(&census->former_voters, (struct seat){status->seed_voter, true});
+    }
 }
 
 /* A founder that has seen no election has nothing to lose yet. Nor has one that may be waiting for our seed,
@@ -81,6 +89,21 @@ static void found(struct cluster *cluster, const struct roster *roster, const st
     engine_start(cluster);
 }
 
+/* Raft's rule for an election, applied to seeds: the best of a majority holds all that was committed. The
+ * best seed has the newest members, and it founds first, so the others need not count. */
+static size_t former_voters_lacking(const struct cluster *cluster, const struct census *census)
+{
+    const struct roster *former = &cluster->founding.seed.former_members;
+    size_t present = 0;
+    if (former->count == 0 || census->seed_is_vouched_for) {
+        return 0;
+    }
+    for (size_t i = 0; i < census->former_voters.count; i++) {
+        present += roster_votes(former, census->former_voters.seats[i].id);
+    }
+    return roster_majority(former) - MIN(present, roster_majority(former));
+}
+
 static bool may_found(struct cluster *cluster, const struct roster *roster, const struct census *census)
 {
     struct founding *founding = &cluster->founding;
@@ -88,15 +111,16 @@ static bool may_found(struct cluster *cluster, const struct roster *roster, cons
     /* Once anyone has data, an empty server is no evidence that there is none better. */
     size_t counting = census->seeded > 0 ? census->seeded : census->answering;
     bool lacks_seed = cluster->meta.seed_required.present && census->seeded == 0;
-    if (lacks_seed || !roster_votes(roster, own_id(cluster)) ||
-        (!all_answer && counting < roster_majority(roster))) {
+    bool enough = counting >= roster_majority(roster) && former_voters_lacking(cluster, census) == 0;
+    if (lacks_seed || !roster_votes(roster, own_id(cluster)) || (!all_answer && !enough)) {
         founding->quorum_since_ms = NEVER;
         return false;
     }
     founding->quorum_since_ms = MIN(founding->quorum_since_ms, cluster->now_ms);
+    uint64_t wait_ms = census->seeded > 0 ? SEEDED_WAIT_MS : EMPTY_WAIT_MS;
     /* The best seed founds first, or an election among the rest would leave it outside as a joiner. */
     return !census->better_seed_undecided &&
-           (all_answer || cluster->now_ms >= founding->quorum_since_ms + FOUNDING_WAIT_MS);
+           (all_answer || cluster->now_ms >= founding->quorum_since_ms + wait_ms);
 }
 
 static bool reminder_is_due(struct cluster *cluster)
@@ -123,6 +147,13 @@ static void ask_peers(struct cluster *cluster)
         log_warn("waiting to found the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
                  "server lines. It takes all of them, or a majority that is empty, or one that has data",
                  roster_voters(&roster), census.answering, census.seeded, census.disagreeing);
+        if (former_voters_lacking(cluster, &census) > 0) {
+            log_warn(
+                "unless all voters answer, it also takes data from %zu more of the former voters among %s, "
+                "since the last writes may be on those alone",
+                former_voters_lacking(cluster, &census),
+                roster_describe(&cluster->founding.seed.former_members).text);
+        }
     }
 }
 

@@ -3,6 +3,8 @@
  * safe: it holds only what is committed, and recovery drops a log that does not lead up to it. */
 #include "cluster/internal.h"
 
+#include <errno.h>
+
 /* A sound leader stays a few chunks ahead. */
 enum { JOBS_MAX = 64 };
 
@@ -95,7 +97,10 @@ void install_hear_chunk(struct cluster *cluster, struct peer *peer, const struct
         return;
     }
     struct error err;
-    if (take_chunk(cluster, chunk, &err)) {
+    int rc = take_chunk(cluster, chunk, &err);
+    if (rc == ENOTSUP) {
+        cluster_fail(cluster, "server %" PRIu64 " leads, and %s", peer->id, err.text);
+    } else if (rc != 0) {
         abandon(cluster, err.text);
     }
 }

@@ -8,7 +8,7 @@
 
 #define NEVER UINT64_MAX
 
-enum { PEERS_MAX = 2 * ROSTER_MAX, DIGESTS_KEPT = 1024 };
+enum { PEERS_MAX = 2 * ROSTER_MAX };
 
 /* How long work that nobody waits for may gather. */
 enum { UNHURRIED_WAIT_MS = 4 };
@@ -47,11 +47,20 @@ struct batch_run {
     uint64_t incarnation, first, last;
 };
 
+/* How a peer's history compares with ours, on the present link. */
+struct peer_history {
+    bool differs;
+    struct applied_digest ahead; /* to compare once we have applied that entry */
+    uint64_t disputed;           /* for our status to it */
+};
+
 struct peer {
     uint64_t id;
     bool linked[CHANNELS];
     bool heard; /* `status` is from the present link */
+    uint64_t heard_ms;
     struct peer_status status;
+    struct peer_history history;
     struct feed feed;
     struct batch_run queued;
     uint64_t round_confirmed;
@@ -84,6 +93,7 @@ struct proposals {
     struct batch_run own;
     uint64_t first_index;    /* of this term's barrier entry */
     uint64_t earlier_submit; /* the last index before the newest submit */
+    enum version version;    /* of an ENTRY_VERSION that was queued in this term */
 };
 
 struct barriers {
@@ -132,8 +142,9 @@ struct reconfig_driver {
     bool begun, failed, ended;
 };
 
-struct applied_digest {
-    uint64_t index, digest;
+struct upgrade {
+    enum version wanted; /* by a feature on this server */
+    uint64_t remind_ms;
 };
 
 struct cluster {
@@ -147,6 +158,9 @@ struct cluster {
     uint64_t stop_index; /* the last entry at that time */
     bool has_no_successor;
     uint32_t clients;
+    bool serving;
+    monitoring_receiver receive_monitoring;
+    void *monitoring_arg;
 
     struct meta meta;
     enum phase told_phase; /* peers count on it, so it follows the meta record only once that is durable */
@@ -167,7 +181,6 @@ struct cluster {
     struct buf scratch, outgoing; /* a body being built, and the message or entry around it */
     uint64_t last_serial;
     struct log_window apply_window;
-    struct applied_digest digests[DIGESTS_KEPT];
     struct log_limit log_limit;
 
     size_t peer_count;
@@ -183,6 +196,7 @@ struct cluster {
     struct receiver receiver;
     struct founding founding;
     struct reconfig_driver reconfig;
+    struct upgrade upgrade;
     struct cluster_metrics metrics;
 };
 
@@ -208,6 +222,7 @@ static inline bool is_linked(const struct peer *peer)
 
 /* cluster.c */
 void cluster_fail(struct cluster *cluster, const char *format, ...) PRINTF_LIKE(2, 3);
+void cluster_start_over(struct cluster *cluster, const char *why);
 void cluster_set_leader(struct cluster *cluster, uint64_t leader);
 uint64_t cluster_random_id(struct cluster *cluster);
 
@@ -275,7 +290,17 @@ void election_run(struct cluster *cluster);
 void apply_committed(struct cluster *cluster);
 bool apply_has_work(const struct cluster *cluster);
 void apply_ensemble_changed(struct cluster *cluster);
-void apply_compare_digest(struct cluster *cluster, const struct peer *peer);
+
+/* divergence.c */
+void divergence_hear_status(struct cluster *cluster, struct peer *peer);
+void divergence_entry_applied(struct cluster *cluster);
+/* Whether that server's state is known to differ from ours. */
+bool divergence_from(const struct cluster *cluster, uint64_t id);
+
+/* upgrade.c */
+/* Whether that server answers, and knows the version. */
+bool upgrade_is_known_to(const struct cluster *cluster, uint64_t id, enum version version);
+void upgrade_run(struct cluster *cluster);
 
 /* feed.c */
 void feed_restart(struct cluster *cluster, struct peer *peer);
@@ -299,6 +324,9 @@ void proposals_leader_changed(struct cluster *cluster);
 void proposals_accept(struct cluster *cluster, struct batch_run *run, enum entry_kind kind,
                       struct slice body);
 bool proposals_submit_roster(struct cluster *cluster, const struct roster *roster);
+/* The version that the next entry will be applied under. */
+enum version proposals_version(const struct cluster *cluster);
+void proposals_raise_version(struct cluster *cluster, enum version version);
 void proposals_run(struct cluster *cluster);
 
 /* barrier.c */
@@ -343,6 +371,8 @@ void identity_adopt(struct cluster *cluster, const struct recovered *recovered);
 
 /* seeding.c */
 void seeding_run(struct cluster *cluster);
+/* Whether a voter has come with data that is to replace the unused tree. */
+bool seeding_is_awaited(const struct cluster *cluster);
 void seeding_chunk_read(struct cluster *cluster, const struct store_job *job);
 
 /* reconfig.c */

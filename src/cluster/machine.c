@@ -2,6 +2,7 @@
 
 #include "cluster/reconfig_request.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,6 +19,7 @@ struct machine *machine_new(void)
 {
     struct machine *machine = must_zalloc(sizeof *machine);
     machine->state = state_new();
+    machine->version = VERSION_1;
     return machine;
 }
 
@@ -69,7 +71,7 @@ static void apply_register(struct application *apply)
     uint64_t server_id = reader_u64(&apply->in);
     uint64_t nonce = reader_u64(&apply->in);
     struct origin *origin = (struct origin *)machine_origin(machine, server_id);
-    if (!apply->in.failed && (origin == NULL || origin->nonce != nonce)) {
+    if (machine->ensemble_id != 0 && !apply->in.failed && (origin == NULL || origin->nonce != nonce)) {
         *(origin ? origin : place_for_origin(machine)) =
             (struct origin){server_id, nonce, machine->applied, 0};
     }
@@ -140,11 +142,11 @@ static void apply_command(struct application *apply, const struct client_command
 static void prefetch_nodes(const struct state *state, struct reader commands)
 {
     struct slice paths[STATE_PREFETCH_MAX];
+    struct error ignored;
     size_t count = 0;
     for (size_t i = 0; i < STATE_PREFETCH_MAX && commands.left > 0; i++) {
         struct client_command command;
-        command_decode(&commands, &command);
-        if (!commands.failed && command.kind == COMMAND_WRITE) {
+        if (command_decode(&commands, &command, &ignored) == 0 && command.kind == COMMAND_WRITE) {
             struct reader body = reader_of(command.body);
             paths[count++] = reader_sized(&body);
         }
@@ -158,6 +160,7 @@ static int apply_batch(struct application *apply, struct error *err)
     struct batch_header batch = batch_header_decode(&apply->in);
     struct origin *origin = (struct origin *)machine_origin(apply->machine, batch.server_id);
     if (apply->in.failed || origin == NULL || origin->incarnation != batch.incarnation) {
+        (void)reader_rest(&apply->in);
         return 0;
     }
     bool ours = apply->listener && batch.server_id == apply->context->server_id &&
@@ -165,13 +168,12 @@ static int apply_batch(struct application *apply, struct error *err)
     if (batch.sequence != origin->sequence + 1) {
         apply->context->skipped_ours = ours && batch.sequence > origin->sequence;
         apply->context->skipped_attempt = batch.attempt;
+        (void)reader_rest(&apply->in);
         return 0;
     }
     /* Its outcomes would go to clients that asked for something else. */
     if (ours && !slice_equal(slice_of(apply->in.at, apply->in.left), apply->context->next_batch)) {
-        return error_invalid(err,
-                             "log entry %" PRIu64 " has requests in this server's name that it never sent",
-                             apply->machine->applied);
+        return error_invalid(err, "it has requests in this server's name that it never sent");
     }
     origin->sequence = batch.sequence;
     for (size_t i = 0; apply->in.left > 0; i++) {
@@ -179,10 +181,10 @@ static int apply_batch(struct application *apply, struct error *err)
             prefetch_nodes(apply->machine->state, apply->in);
         }
         struct client_command command;
-        command_decode(&apply->in, &command);
-        if (!apply->in.failed) {
-            apply_command(apply, &command, origin, ours);
+        if (command_decode(&apply->in, &command, err)) {
+            return err->code;
         }
+        apply_command(apply, &command, origin, ours);
     }
     return 0;
 }
@@ -245,6 +247,17 @@ static int adopt_seed(struct machine *machine, uint64_t digest, struct error *er
                                           : error_invalid(err, "the seed in the log is not the one chosen");
 }
 
+bool machine_is_unused(const struct machine *machine)
+{
+    return machine->ensemble_id != 0 && !machine->founded_from.present && machine->reconfig == NULL &&
+           state_is_unused(machine->state);
+}
+
+static bool takes_a_seed(const struct machine *machine)
+{
+    return machine->ensemble_id == 0 || (machine->version >= VERSION_2 && machine_is_unused(machine));
+}
+
 static int apply_found(struct application *apply, struct error *err)
 {
     struct machine *machine = apply->machine;
@@ -252,8 +265,19 @@ static int apply_found(struct application *apply, struct error *err)
     int64_t zxid_floor = reader_i64(&apply->in);
     struct seed_rank rank = seed_rank_decode(&apply->in);
     uint64_t digest = reader_u64(&apply->in);
+    apply->context->founding_ended = true;
     if (apply->in.failed || zxid_floor < 0) {
-        return error_invalid(err, "the entry that founds the ensemble is malformed");
+        return error_invalid(err, "it is malformed");
+    }
+    if (machine->ensemble_id != 0) {
+        if (!takes_a_seed(machine) || machine->seed_loader == NULL) {
+            drop_seed_loader(machine); /* A client wrote while the seed was on its way. */
+            return 0;
+        }
+        /* The unused tree's sessions end with it, so no batch that was sent for them may be applied. */
+        ensemble_id = machine->ensemble_id;
+        zxid_floor = MAX(zxid_floor, seed_next_epoch(state_zxid(machine->state)));
+        machine->origin_count = 0;
     }
     if (rank.present && adopt_seed(machine, digest, err)) {
         return err->code;
@@ -266,19 +290,80 @@ static int apply_found(struct application *apply, struct error *err)
     return 0;
 }
 
-/* A leader that dies while it copies a seed into the log leaves a stump, and the next one starts over. */
-static int apply_before_founding(struct application *apply, enum entry_kind kind, struct error *err)
+static int check_header(struct entry_header header, struct error *err)
 {
-    struct machine *machine = apply->machine;
-    if (kind == ENTRY_SEED_BEGIN) {
-        drop_seed_loader(machine);
-        machine->seed_loader = state_loader_new();
-    } else if (kind == ENTRY_SEED_CHUNK && machine->seed_loader) {
-        return state_loader_feed(machine->seed_loader, reader_rest(&apply->in), err);
-    } else if (kind == ENTRY_FOUND) {
-        return apply_found(apply, err);
+    if (header.version < VERSION_1 || header.version > VERSION_NEWEST) {
+        return error_too_new(err, "it has version %u, and this Paddock knows up to %u", header.version,
+                             VERSION_NEWEST);
+    }
+    if (header.kind < ENTRY_REGISTER || header.kind >= ENTRY_KINDS) {
+        return error_too_new(err, "it is of the unknown kind %u", header.kind);
+    }
+    if (header.rules & ~(unsigned)STATE_ALL_RULES) {
+        return error_too_new(err, "it has the unknown rule bits 0x%x",
+                             header.rules & ~(unsigned)STATE_ALL_RULES);
     }
     return 0;
+}
+
+static int apply_body(struct application *apply, enum entry_kind kind, struct error *err)
+{
+    struct machine *machine = apply->machine;
+    switch (kind) {
+    case ENTRY_REGISTER:
+        apply_register(apply);
+        break;
+    case ENTRY_BATCH:
+        return apply_batch(apply, err);
+    case ENTRY_EXPIRE:
+        apply_expire(apply);
+        break;
+    case ENTRY_REAP:
+        apply_reap(apply);
+        break;
+    case ENTRY_SEED_BEGIN:
+        drop_seed_loader(machine);
+        machine->seed_loader = takes_a_seed(machine) ? state_loader_new() : NULL;
+        break;
+    case ENTRY_SEED_CHUNK: {
+        struct slice chunk = reader_rest(&apply->in);
+        return machine->seed_loader ? state_loader_feed(machine->seed_loader, chunk, err) : 0;
+    }
+    case ENTRY_FOUND:
+        return apply_found(apply, err);
+    case ENTRY_RECONFIG_END:
+        apply_reconfig_end(apply);
+        break;
+    case ENTRY_VERSION:
+    case ENTRY_KINDS:
+        break;
+    }
+    return 0;
+}
+
+static int apply_payload(struct machine *machine, struct slice payload, struct apply_context *context,
+                         struct error *err)
+{
+    struct application apply = {machine, context, context->listener, .in = reader_of(payload)};
+    struct entry_header header = entry_header_decode(&apply.in);
+    if (check_header(header, err)) {
+        return err->code;
+    }
+    /* A new leader stamps a lower version until it has applied the earlier entries. */
+    machine->version = MAX(machine->version, header.version);
+    apply.state = (struct state_context){.time_ms = header.time_ms, .rules = header.rules};
+    if (apply.listener) {
+        apply.state.observer = apply.listener->node_changed;
+        apply.state.over_soft_quota = apply.listener->over_soft_quota;
+        apply.state.observer_arg = apply.listener->arg;
+    }
+    if (apply_body(&apply, header.kind, err)) {
+        return err->code;
+    }
+    if (apply.in.failed) {
+        return error_invalid(err, "it is cut short");
+    }
+    return apply.in.left == 0 ? 0 : error_too_new(err, "it has unknown fields for its kind, %u", header.kind);
 }
 
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
@@ -286,44 +371,28 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
 {
     ASSERT(entry->index == machine->applied + 1);
     machine->applied = entry->index;
-    if (entry->type != ENTRY_COMMAND) {
-        return 0;
+    if (entry->type == ENTRY_BARRIER) {
+        drop_seed_loader(machine); /* The leader that was copying a seed into the log is gone. */
+    } else if (entry->type == ENTRY_COMMAND &&
+               apply_payload(machine, slice_of(entry->payload, entry->size), context, err)) {
+        return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,
+                          err->code == ENOTSUP ? "needs a newer Paddock" : "cannot be applied");
     }
-    struct application apply = {machine, context, context->listener,
-                                .in = reader_of(slice_of(entry->payload, entry->size))};
-    struct entry_header header = entry_header_decode(&apply.in);
-    if (header.version != ENTRY_VERSION) {
-        return error_invalid(err, "log entry %" PRIu64 " has version %u, which needs a newer Paddock",
-                             entry->index, header.version);
-    }
-    apply.state = (struct state_context){.time_ms = header.time_ms, .rules = header.rules};
-    if (apply.listener) {
-        apply.state.observer = apply.listener->node_changed;
-        apply.state.over_soft_quota = apply.listener->over_soft_quota;
-        apply.state.observer_arg = apply.listener->arg;
-    }
-    if (machine->ensemble_id == 0) {
-        return apply_before_founding(&apply, header.kind, err);
-    }
-    switch (header.kind) {
-    case ENTRY_REGISTER:
-        apply_register(&apply);
-        break;
-    case ENTRY_BATCH:
-        return apply_batch(&apply, err);
-    case ENTRY_EXPIRE:
-        apply_expire(&apply);
-        break;
-    case ENTRY_REAP:
-        apply_reap(&apply);
-        break;
-    case ENTRY_RECONFIG_END:
-        apply_reconfig_end(&apply);
-        break;
-    default:
-        break;
-    }
+    machine_note_digest(machine);
     return 0;
+}
+
+void machine_note_digest(struct machine *machine)
+{
+    machine->digests[machine->applied % DIGESTS_KEPT] =
+        (struct applied_digest){machine->applied, state_digest(machine->state)};
+}
+
+bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest)
+{
+    const struct applied_digest *kept = &machine->digests[index % DIGESTS_KEPT];
+    *digest = kept->digest;
+    return index != 0 && kept->index == index;
 }
 
 static void encode_members(const struct members *members, struct buf *out)

@@ -17,9 +17,16 @@ struct pending_reconfig {
     struct members before, target;
 };
 
+struct applied_digest {
+    uint64_t index, digest;
+};
+
+enum { DIGESTS_KEPT = 1024 };
+
 struct machine {
     struct state *state;
     uint64_t applied;
+    enum version version; /* the active one */
     uint64_t ensemble_id; /* 0 until it is founded */
     struct seed_rank founded_from;
     struct state_loader *seed_loader; /* between ENTRY_SEED_BEGIN and ENTRY_FOUND */
@@ -27,6 +34,7 @@ struct machine {
     size_t origin_count;
     struct origin origins[ROSTER_MAX];
     struct buf reply;
+    struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };
 
 /* What became of a command that this server proposed. All is lent. */
@@ -59,16 +67,25 @@ struct apply_context {
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;
     bool ensemble_changed; /* it was founded, or a reconfig began or ended */
+    bool founding_ended;   /* the entry was an ENTRY_FOUND, whether or not it took effect */
 };
 
 struct machine *machine_new(void);
 void machine_free(struct machine *machine);
 
-/* Applies the next entry. It fails only on one that no server of this version can make sense of. */
+/* Applies the next entry. It fails on one that this Paddock does not know in every part, since skipping a
+ * part would leave this server's state unlike the others'. The machine can then only be freed. */
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err);
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
+/* Whether the ensemble was founded without data, and a seed could still replace its tree at no loss. */
+bool machine_is_unused(const struct machine *machine);
 
-/* All but the state, for a snapshot's first chunk. */
+/* Records the state's digest under `applied`. machine_apply does so by itself. */
+void machine_note_digest(struct machine *machine);
+/* The state's digest after that entry, if it is among the last few that were applied. */
+bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest);
+
+/* All but the version and the state, for a snapshot's first chunk. */
 void machine_encode(const struct machine *machine, struct buf *out);
 void machine_decode(struct reader *in, struct machine *machine);

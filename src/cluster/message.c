@@ -52,10 +52,13 @@ int message_decode(struct slice bytes, struct message *message, struct error *er
         *number_at(message, i) = present >> i & 1 ? reader_u64(&in) : 0;
     }
     message->body = reader_rest(&in);
+    if (message->type >= MESSAGE_TYPES || message->flags >= FLAGS_END) {
+        return error_too_new(err, "its message has the unknown type %u or flags 0x%x", message->type,
+                             message->flags);
+    }
     /* No real term or index comes near the limit, and below it no sum overflows. */
-    bool sound = !in.failed && message->type >= MESSAGE_STATUS && message->type < MESSAGE_TYPES &&
-                 message->term <= INT64_MAX && message->index <= INT64_MAX &&
-                 message->index_term <= message->term;
+    bool sound = !in.failed && message->type >= MESSAGE_STATUS && message->term <= INT64_MAX &&
+                 message->index <= INT64_MAX && message->index_term <= message->term;
     return sound ? 0 : error_invalid(err, "its message is malformed");
 }
 
@@ -100,12 +103,24 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_i64(out, status->zxid);
     buf_put_u32(out, status->clients);
     buf_put_u8(out, status->snapshotting);
+    if (status->version < VERSION_2) {
+        return;
+    }
+    buf_put_u8(out, (uint8_t)status->version);
+    buf_put_u8(out, (uint8_t)status->wanted_version);
+    buf_put_u8(out, (uint8_t)status->role);
+    buf_put_u8(out, status->serving);
+    buf_put_u64(out, status->leader_id);
+    buf_put_u64(out, status->applied_term);
+    buf_put_u64(out, status->disputed);
+    buf_put_u64(out, status->seed_voter);
 }
 
 /* What follows the known fields is left for later versions. */
 bool peer_status_decode(struct slice bytes, struct peer_status *status)
 {
     struct reader in = reader_of(bytes);
+    *status = (struct peer_status){.version = VERSION_1, .leader_id = NO_SERVER, .seed_voter = NO_SERVER};
     status->phase = reader_u8(&in);
     status->leads = reader_bool(&in);
     status->disk_stalled = reader_bool(&in);
@@ -119,5 +134,15 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
     status->zxid = reader_i64(&in);
     status->clients = reader_u32(&in);
     status->snapshotting = reader_bool(&in);
-    return !in.failed && status->phase <= PHASE_MEMBER;
+    if (in.left > 0) {
+        status->version = reader_u8(&in);
+        status->wanted_version = reader_u8(&in);
+        status->role = reader_u8(&in);
+        status->serving = reader_bool(&in);
+        status->leader_id = reader_u64(&in);
+        status->applied_term = reader_u64(&in);
+        status->disputed = reader_u64(&in);
+        status->seed_voter = reader_u64(&in);
+    }
+    return !in.failed && status->phase <= PHASE_MEMBER && status->role <= ROLE_LEADER;
 }

@@ -4,6 +4,7 @@
 
 #include "cluster/meta.h"
 #include "cluster/roster.h"
+#include "cluster/version.h"
 
 enum { MESSAGE_VERSION = 1 };
 
@@ -29,6 +30,7 @@ enum message_type {
     MESSAGE_FORWARD,       /* number: an entry_kind; body: that entry's */
     MESSAGE_CHUNK,         /* index: the snapshot's; serial: the transfer's; number: the chunk's; body */
     MESSAGE_CHUNK_RESULT,  /* serial; number: how many are stored */
+    MESSAGE_MONITORING,    /* body: opaque. From VERSION_2 on. */
     MESSAGE_TYPES,
 };
 
@@ -38,6 +40,7 @@ enum message_flag {
     FLAG_DISRUPT = 1 << 2, /* the leader asked for this election */
     FLAG_LAST = 1 << 3,
     FLAG_UNHURRIED = 1 << 4, /* no commit is likely to wait for the receiver to sync these entries */
+    FLAGS_END = 1 << 5,
 };
 
 /* Each type uses the fields that its comment names. On the wire, those that are zero are left out. */
@@ -59,6 +62,8 @@ void message_put_entry(struct buf *out, uint64_t term, uint8_t type, struct slic
  * on an entry that could not be stored. */
 void message_read_entry(struct reader *in, struct store_record *record, struct roster *roster);
 
+enum cluster_role { ROLE_LOOKING, ROLE_FOLLOWER, ROLE_OBSERVER, ROLE_LEADER };
+
 /* The body of MESSAGE_STATUS. */
 struct peer_status {
     enum phase phase;
@@ -71,6 +76,15 @@ struct peer_status {
     uint64_t applied, digest;
     int64_t zxid;
     uint32_t clients;
+
+    /* A server of VERSION_1 sends none of the rest, which is then zero but for `version` and the ids. */
+    enum version version, wanted_version; /* the newest that it knows, and the one that a feature waits for */
+    enum cluster_role role;
+    bool serving;
+    uint64_t leader_id;    /* NO_SERVER if it knows of none */
+    uint64_t applied_term; /* of the entry at `applied` */
+    uint64_t disputed;     /* the receiver's `applied` as last heard, if the sender lacked that entry; or 0 */
+    uint64_t seed_voter;   /* as in its seed_header */
 };
 
 void peer_status_encode(const struct peer_status *status, struct buf *out);

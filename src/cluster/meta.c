@@ -22,7 +22,7 @@ int meta_decode(struct slice bytes, struct meta *meta, struct error *err)
     struct reader in = reader_of(bytes);
     unsigned version = reader_u8(&in);
     if (version != META_VERSION) {
-        return error_invalid(err, "the meta record has version %u, which needs a newer Paddock", version);
+        return error_too_new(err, "the meta record has version %u, which needs a newer Paddock", version);
     }
     meta->phase = reader_u8(&in);
     meta->standalone = reader_bool(&in);

@@ -104,15 +104,23 @@ struct peer_status own_status(const struct cluster *cluster)
                                 .applied = cluster->machine->applied,
                                 .digest = state_digest(cluster->machine->state),
                                 .zxid = state_zxid(cluster->machine->state),
-                                .clients = cluster->clients};
+                                .clients = cluster->clients,
+                                .version = cluster->options.version,
+                                .wanted_version = cluster->upgrade.wanted,
+                                .role = cluster_role(cluster),
+                                .serving = cluster->serving,
+                                .leader_id = cluster->leader,
+                                .applied_term = journal_term(&cluster->journal, cluster->machine->applied),
+                                .seed_voter = cluster->founding.seed.voter};
 }
 
 void peers_send_status(struct cluster *cluster)
 {
     struct peer_status status = own_status(cluster);
-    cluster->scratch.len = 0;
-    peer_status_encode(&status, &cluster->scratch);
     for (size_t i = 0; i < cluster->peer_count; i++) {
+        status.disputed = cluster->peers[i].history.disputed;
+        cluster->scratch.len = 0;
+        peer_status_encode(&status, &cluster->scratch);
         peer_send(cluster, cluster->peers[i].id,
                   (struct message){MESSAGE_STATUS, .body = buf_slice(&cluster->scratch)});
     }
@@ -122,8 +130,9 @@ void peers_hear_status(struct cluster *cluster, struct peer *peer, const struct 
 {
     peer->status = *status;
     peer->heard = true;
-    apply_compare_digest(cluster, peer);
-    if (peer->id != cluster->leader || status->term < cluster->meta.term) {
+    peer->heard_ms = cluster->now_ms;
+    divergence_hear_status(cluster, peer);
+    if (peer->id != cluster->leader || peer->history.differs || status->term < cluster->meta.term) {
         return;
     }
     if (status->leads && status->term == cluster->meta.term && is_linked(peer)) {
@@ -133,6 +142,22 @@ void peers_hear_status(struct cluster *cluster, struct peer *peer, const struct 
     }
     /* A status from before it won can arrive after its first append, which came on the other link. */
     cluster->election.leader_said_so |= status->leads;
+}
+
+void cluster_listen_to_monitoring(struct cluster *cluster, monitoring_receiver receive, void *arg)
+{
+    cluster->receive_monitoring = receive;
+    cluster->monitoring_arg = arg;
+}
+
+bool cluster_send_monitoring(struct cluster *cluster, uint64_t peer_id, struct slice bytes)
+{
+    ASSERT(bytes.len <= MONITORING_BYTES_MAX && peer_id != own_id(cluster));
+    bool understands = upgrade_is_known_to(cluster, peer_id, VERSION_2);
+    if (understands) {
+        peer_send(cluster, peer_id, (struct message){MESSAGE_MONITORING, .body = bytes});
+    }
+    return understands;
 }
 
 static bool differ(uint64_t ours, uint64_t theirs)

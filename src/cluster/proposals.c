@@ -38,12 +38,17 @@ void proposals_leader_changed(struct cluster *cluster)
     }
 }
 
+enum version proposals_version(const struct cluster *cluster)
+{
+    return MAX(cluster->machine->version, cluster->proposals.version);
+}
+
 static bool queue_command(struct cluster *cluster, enum entry_kind kind, struct slice body)
 {
     if (cluster->proposals.entries.len >= QUEUED_BYTES_MAX) {
         return false;
     }
-    struct entry_header header = {ENTRY_VERSION, kind, cluster->options.rules,
+    struct entry_header header = {proposals_version(cluster), kind, cluster->options.rules,
                                   cluster->host.wall_clock_ms(cluster->host.arg)};
     cluster->outgoing.len = 0;
     entry_header_encode(header, &cluster->outgoing);
@@ -54,7 +59,18 @@ static bool queue_command(struct cluster *cluster, enum entry_kind kind, struct 
 bool cluster_decree(struct cluster *cluster, enum entry_kind kind, struct slice body)
 {
     ASSERT(cluster->leading);
-    return queue_command(cluster, kind, body);
+    /* It would be applied to the seed's tree, which it is not about. */
+    bool follows_seed = cluster->founding.seeding == SEEDING_DECREED;
+    return !follows_seed && queue_command(cluster, kind, body);
+}
+
+void proposals_raise_version(struct cluster *cluster, enum version version)
+{
+    enum version before = cluster->proposals.version;
+    cluster->proposals.version = version;
+    if (!cluster_decree(cluster, ENTRY_VERSION, SLICE_NULL)) {
+        cluster->proposals.version = before;
+    }
 }
 
 /* The machine would skip a batch that is queued twice, but a slow disk would then fill up with copies. */

@@ -40,14 +40,15 @@ static bool has_majority_without(const struct cluster *cluster, uint64_t id)
     return counted >= roster_majority(&rest);
 }
 
-/* Every new voter must answer, and a majority of the target must. */
+/* Every new voter must answer, and a majority of the target must. None may be too old for the log. */
 static bool is_reachable(const struct cluster *cluster, const struct roster *target)
 {
     size_t answering = 0;
     for (size_t i = 0; i < target->count; i++) {
         const struct seat *seat = &target->seats[i];
         bool answers = peer_answers(cluster, seat->id);
-        if (seat->votes && !answers && !roster_votes(current_roster(cluster), seat->id)) {
+        if (answers ? !upgrade_is_known_to(cluster, seat->id, proposals_version(cluster))
+                    : seat->votes && !roster_votes(current_roster(cluster), seat->id)) {
             return false;
         }
         answering += seat->votes && answers;
@@ -167,7 +168,8 @@ void reconfig_run(struct cluster *cluster)
         driver->failed = true;
         log_warn("giving up the reconfig to %s: %s", roster_describe(&target).text,
                  driver->begun ? "it made no progress for initLimit ticks"
-                               : "every new voter, and a majority of all, must be running and reachable");
+                               : "every new voter, and a majority of all, must be running and reachable, and "
+                                 "no member may run a Paddock older than the active version");
     }
     if (driver->failed) {
         back_out(cluster, change);

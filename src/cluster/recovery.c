@@ -210,7 +210,7 @@ struct seed_header recovery_seed_header(const struct recovered *recovered)
         rank = (struct seed_rank){true, 0, (uint64_t)zxid};
     }
     return (struct seed_header){rank, seed_next_epoch(zxid), state_digest(machine->state),
-                                machine->ensemble_id};
+                                .former_ensemble = machine->ensemble_id};
 }
 
 int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recovered, struct error *err)

@@ -1,9 +1,8 @@
 #include "cluster/roster.h"
 
-#include "base/table.h"
-
 #include <inttypes.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 struct roster roster_of_members(const struct members *members)
 {
@@ -70,7 +69,7 @@ uint64_t roster_hash(const struct roster *roster)
 {
     struct buf bytes = {0};
     roster_encode(roster, &bytes);
-    uint64_t hash = table_hash_bytes(buf_slice(&bytes));
+    uint64_t hash = XXH3_64bits(bytes.data, bytes.len);
     buf_free(&bytes);
     return hash | 1;
 }

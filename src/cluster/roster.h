@@ -27,7 +27,7 @@ size_t roster_voters(const struct roster *roster);
 size_t roster_majority(const struct roster *roster);
 void roster_put(struct roster *roster, struct seat seat);
 void roster_remove(struct roster *roster, uint64_t id);
-/* Never 0. */
+/* Never 0. It is stored and sent to peers, so it must never change. */
 uint64_t roster_hash(const struct roster *roster);
 
 void roster_encode(const struct roster *roster, struct buf *out);

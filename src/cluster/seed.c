@@ -1,6 +1,7 @@
 #include "cluster/seed.h"
 
-enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION = 1 };
+/* The second version adds the former members, and is written only if there are any. */
+enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION_PLAIN = 1, SEED_VERSION_MEMBERS };
 #define CHUNK_BYTES (256 * KIB)
 
 static int compare(uint64_t a, uint64_t b)
@@ -40,11 +41,15 @@ int64_t seed_next_epoch(int64_t zxid)
 void seed_header_encode(const struct seed_header *header, struct buf *out)
 {
     buf_put_u32(out, SEED_MAGIC);
-    buf_put_u8(out, SEED_VERSION);
+    buf_put_u8(out, header->former_members.count > 0 ? SEED_VERSION_MEMBERS : SEED_VERSION_PLAIN);
     seed_rank_encode(header->rank, out);
     buf_put_i64(out, header->zxid_floor);
     buf_put_u64(out, header->digest);
     buf_put_u64(out, header->former_ensemble);
+    if (header->former_members.count > 0) {
+        roster_encode(&header->former_members, out);
+        buf_put_u64(out, header->voter);
+    }
 }
 
 int seed_header_decode(struct slice chunk, struct seed_header *header, struct error *err)
@@ -54,14 +59,19 @@ int seed_header_decode(struct slice chunk, struct seed_header *header, struct er
         return error_invalid(err, "it is neither a seed nor a backup");
     }
     unsigned version = reader_u8(&in);
-    if (version != SEED_VERSION) {
-        return error_invalid(err, "it has version %u, which needs a newer Paddock", version);
+    if (version > SEED_VERSION_MEMBERS) {
+        return error_too_new(err, "it has version %u, which needs a newer Paddock", version);
     }
-    header->rank = seed_rank_decode(&in);
+    *header = (struct seed_header){.rank = seed_rank_decode(&in), .voter = NO_SERVER};
     header->zxid_floor = reader_i64(&in);
     header->digest = reader_u64(&in);
     header->former_ensemble = reader_u64(&in);
-    bool sound = reader_done(&in) && header->rank.present && header->zxid_floor >= 0;
+    if (version == SEED_VERSION_MEMBERS) {
+        roster_decode(&in, &header->former_members);
+        header->voter = reader_u64(&in);
+    }
+    bool sound =
+        reader_done(&in) && version >= SEED_VERSION_PLAIN && header->rank.present && header->zxid_floor >= 0;
     return sound ? 0 : error_invalid(err, "its first chunk is malformed");
 }
 

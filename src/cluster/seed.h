@@ -2,6 +2,7 @@
  * server's, a survivor's, or a backup. Its first chunk is the header and the rest are the state's own. */
 #pragma once
 
+#include "cluster/roster.h"
 #include "state/state.h"
 #include "store/image.h"
 
@@ -16,6 +17,10 @@ struct seed_header {
     int64_t zxid_floor;       /* the new ensemble counts from here, above all that a client may have seen */
     uint64_t digest;          /* of the state */
     uint64_t former_ensemble; /* servers that still belong to it are refused; 0 if there is none */
+    /* The members of that ensemble, or none if that does not matter, as for a backup. Each write that they
+     * acknowledged is in the seeds of any majority of their voters. */
+    struct roster former_members;
+    uint64_t voter; /* which of them this seed speaks for; NO_SERVER if it may lack what that one had */
 };
 
 int seed_rank_compare(struct seed_rank a, struct seed_rank b);

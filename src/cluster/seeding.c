@@ -2,7 +2,11 @@
  *
  * If any founder has a seed, leadership goes to the one with the most advanced, which copies it into the log.
  * So a seed spreads by ordinary replication, and a crash half-way is harmless. Nobody serves clients before
- * the founding entry. */
+ * the founding entry.
+ *
+ * Empty servers cannot tell a voter that is away with data from one that has none, and may found without it.
+ * When it comes, its seed goes into the log in the same way and replaces the tree, unless a client has stored
+ * something there by then. The machine decides that, so no acknowledged write can slip between. */
 #include "cluster/internal.h"
 #include "cluster/reconfig_request.h"
 
@@ -49,7 +53,9 @@ static void decide(struct cluster *cluster)
     } else if (seed_rank_compare(founding->seed.rank, cluster->meta.seed_required) < 0) {
         return; /* The server that has it is away. */
     } else if (!founding->seed.rank.present) {
-        decree_founding(cluster, zxid_floor);
+        if (!cluster_has_history(cluster)) {
+            decree_founding(cluster, zxid_floor);
+        }
     } else if (cluster_decree(cluster, ENTRY_SEED_BEGIN, SLICE_NULL)) {
         log_info("founding the ensemble on this server's data");
         founding->seeding = SEEDING_COPYING;
@@ -93,15 +99,26 @@ void seeding_chunk_read(struct cluster *cluster, const struct store_job *job)
     }
 }
 
+static bool has_older_member(const struct cluster *cluster)
+{
+    const struct roster *roster = current_roster(cluster);
+    for (size_t i = 0; i < roster->count; i++) {
+        uint64_t id = roster->seats[i].id;
+        if (peer_answers(cluster, id) && !upgrade_is_known_to(cluster, id, VERSION_2)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void retire_seed(struct cluster *cluster)
 {
     struct seed_rank winner = cluster->machine->founded_from;
     uint64_t registration = cluster->forwarder.incarnation;
-    if (!winner.present) {
-        cluster_fail(cluster,
-                     "the other servers founded an empty ensemble without this server's data. Stop them, "
-                     "empty their data folders, run `paddock reseed` here, and start all together");
-    } else if (registration != 0 && cluster->journal.durable >= registration) {
+    if (registration == 0 || cluster->journal.durable < registration) {
+        return;
+    }
+    if (winner.present) {
         struct store_job *job = store_job_new(STORE_RETIRE_SEED);
         job->keep = seed_rank_compare(cluster->founding.seed.rank, winner) > 0;
         if (job->keep) {
@@ -110,16 +127,52 @@ static void retire_seed(struct cluster *cluster)
         }
         cluster->founding.seed = (struct seed_header){0};
         disk_submit(cluster, job);
+    } else if (!machine_is_unused(cluster->machine) || has_older_member(cluster) ||
+               !roster_votes(current_roster(cluster), own_id(cluster))) {
+        cluster_fail(
+            cluster,
+            "the other servers founded an ensemble without this server's data, and %s. To go on from "
+            "this server's, back theirs up, stop them, empty their data folders, run `paddock reseed` "
+            "here, and start all together",
+            machine_is_unused(cluster->machine)
+                ? "only a voter among servers that know version 2 can bring it in later"
+                : "clients have written to it");
     }
+}
+
+bool seeding_is_awaited(const struct cluster *cluster)
+{
+    if (cluster->machine->founded_from.present) {
+        return false;
+    }
+    if (cluster->founding.seed.rank.present) {
+        return true;
+    }
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        const struct peer *peer = &cluster->peers[i];
+        if (peer->heard && peer->status.seed.present && roster_votes(current_roster(cluster), peer->id)) {
+            return machine_is_unused(cluster->machine);
+        }
+    }
+    return false;
+}
+
+static bool is_leaders_turn(struct cluster *cluster)
+{
+    if (!cluster->leading || cluster->founding.seeding != SEEDING_IDLE) {
+        return false;
+    }
+    return !cluster_has_history(cluster) ||
+           (seeding_is_awaited(cluster) && machine_is_unused(cluster->machine) &&
+            cluster_use_version(cluster, VERSION_2));
 }
 
 void seeding_run(struct cluster *cluster)
 {
-    if (cluster_has_history(cluster)) {
-        if (cluster->founding.seed.rank.present) {
-            retire_seed(cluster);
-        }
-    } else if (cluster->leading && cluster->founding.seeding == SEEDING_IDLE) {
+    if (cluster_has_history(cluster) && cluster->founding.seed.rank.present) {
+        retire_seed(cluster);
+    }
+    if (is_leaders_turn(cluster)) {
         decide(cluster);
     }
     if (cluster->founding.seeding == SEEDING_COPYING) {

@@ -151,7 +151,8 @@ static bool is_due(struct cluster *cluster)
     bool wanted = has_its_turn(cluster, growth >= 100) || growth >= OVERDUE_PERCENT || snapshotter->requested;
     bool is_newer = cluster->machine->applied > cluster->journal.snapshot_index;
     return (snapshotter->unreadable || (wanted && is_newer)) && cluster_has_history(cluster) &&
-           cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active;
+           cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active &&
+           cluster->machine->seed_loader == NULL;
 }
 
 static void begin(struct cluster *cluster)

@@ -31,6 +31,11 @@ void cluster_set_client_count(struct cluster *cluster, uint32_t clients)
     cluster->clients = clients;
 }
 
+void cluster_set_serving(struct cluster *cluster, bool serving)
+{
+    cluster->serving = serving;
+}
+
 /* A member's own line often says 0.0.0.0, which tells the others nothing. */
 static void overlay(struct members *members, const struct members *newer)
 {
@@ -79,9 +84,11 @@ static struct peer_view view_of(const struct cluster *cluster, struct seat seat)
     struct peer_view view = {.seat = seat, .linked = peer_answers(cluster, seat.id)};
     if (seat.id == own_id(cluster)) {
         view.status = own_status(cluster);
+        view.heard_ms = cluster->now_ms;
         view.synced = is_leader(cluster);
     } else if (peer) {
         view.status = peer->status;
+        view.heard_ms = peer->heard_ms;
         view.synced = is_leader(cluster) && view.linked && peer->status.phase == PHASE_MEMBER &&
                       peer->feed.transfer.index == 0 && peer->feed.stored >= cluster->proposals.first_index;
     }

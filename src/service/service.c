@@ -216,6 +216,7 @@ void service_advance(struct service *service)
 {
     service_read_clock(service);
     cluster_set_client_count(service->cluster, (uint32_t)service->by_session.count);
+    cluster_set_serving(service->cluster, service_mode(service) == SERVICE_SERVING);
     cluster_advance(service->cluster);
     /* Those that the log kept waiting go first, or the busiest connections would keep it full. */
     while (!list_empty(&service->congested) && !cluster_congested(service->cluster)) {

@@ -34,9 +34,11 @@ static void *numbered(const struct buf *array, size_t index)
 static int load_header(struct state_loader *loader, struct reader *in, struct error *err)
 {
     uint32_t version = reader_u32(in);
-    if (!in->failed && version != SNAPSHOT_VERSION) {
-        return error_invalid(err, "the format has version %" PRIu32 ", and this release reads version %d",
-                             version, SNAPSHOT_VERSION);
+    if (version > SNAPSHOT_VERSION) {
+        return error_too_new(err, "the format has version %" PRIu32 ", which needs a newer Paddock", version);
+    }
+    if (version == 0) {
+        reader_fail(in);
     }
     struct state *state = loader->state;
     state->zxid = reader_i64(in);
@@ -175,7 +177,7 @@ static int load_record(struct state_loader *loader, struct slice record, struct 
     case SNAPSHOT_FILLER:
         return 0;
     default:
-        return error_invalid(err, "its type %u is unknown", type);
+        return error_too_new(err, "its type %u is unknown, so it needs a newer Paddock", type);
     }
 }
 

@@ -51,6 +51,23 @@ bool state_is_system_node(const struct state *state, const struct node *node)
            node == state->config;
 }
 
+static bool is_as_made(const struct node *node)
+{
+    struct wire_stat stat = node_stat(node);
+    return stat.mzxid == 0 && stat.aversion <= 0;
+}
+
+bool state_is_unused(const struct state *state)
+{
+    const struct node *system[] = {state->root->node, state->quotas->parent->node, state->quotas->node,
+                                   state->config};
+    bool unused = state_totals(state).nodes == ARRAY_COUNT(system) + state->ephemeral_count;
+    for (size_t i = 0; i < ARRAY_COUNT(system) && unused; i++) {
+        unused = is_as_made(system[i]);
+    }
+    return unused && node_stat(state->config).aversion < 0;
+}
+
 void state_free(struct state *state)
 {
     if (state == NULL) {

@@ -16,6 +16,7 @@ enum state_rule {
     STATE_SASL_SCHEME = 1 << 3,
     STATE_X509_SCHEME = 1 << 4,
     STATE_RECONFIG = 1 << 5,
+    STATE_ALL_RULES = (1 << 6) - 1,
 };
 
 struct state_caller {
@@ -120,6 +121,8 @@ enum wire_error state_may_reconfig(const struct state *state, unsigned rules,
 void state_set_config(struct state *state, const struct state_context *context, struct slice member_lines);
 /* What the last state_set_config stored, or null. */
 struct slice state_stored_config(const struct state *state);
+/* Whether clients have left nothing in the tree that would outlast their sessions. */
+bool state_is_unused(const struct state *state);
 /* For data that founds a new ensemble: forgets the stored config, and moves the zxid up to `zxid`. */
 void state_refound(struct state *state, int64_t zxid);
 

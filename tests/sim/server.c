@@ -300,7 +300,8 @@ void server_start(struct server *server)
     check_start(server, cluster_check(&server->options, &recovered, &err) == 0, &err);
 
     struct cluster_host host = {server,       monotonic_us,  wall_clock_ms,        fill_randomly,
-                                network_send, disk_take_job, note_members_changed, note_failure};
+                                network_send, disk_take_job, note_members_changed, note_failure,
+                                note_failure};
     server->uptime_offset_us = world_one_in(world, 2) ? 0 : world_between(world, 0, 1000000 * SECOND);
     server->disk.last_appended = recovered.journal.last;
     server->cluster = cluster_new(&server->options, &host, &recovered);

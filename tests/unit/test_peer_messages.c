@@ -41,9 +41,25 @@ static void check_status(struct slice body)
     struct buf encoded = {0};
     peer_status_encode(&status, &encoded);
     expect_bytes(&encoded, body);
-    assert_true(peer_status_decode(body, &status));
-    peer_status_encode(&status, &encoded);
+    struct peer_status decoded;
+    memset(&decoded, 0xff, sizeof decoded);
+    assert_true(peer_status_decode(body, &decoded));
+    assert_int_equal(decoded.version, VERSION_1);
+    assert_int_equal(decoded.disputed, 0);
+    peer_status_encode(&decoded, &encoded);
     expect_bytes(&encoded, body);
+
+    /* Version 1 reads the same fields from a later status, and ignores the rest. */
+    status.version = VERSION_2;
+    status.disputed = 0x19;
+    peer_status_encode(&status, &encoded);
+    assert_true(encoded.len > body.len);
+    assert_memory_equal(encoded.data, body.data, body.len);
+    buf_put_u8(&encoded, 0xff);
+    assert_true(peer_status_decode(buf_slice(&encoded), &decoded));
+    assert_int_equal(decoded.version, VERSION_2);
+    assert_int_equal(decoded.disputed, 0x19);
+    buf_free(&encoded);
 }
 
 static void check_entries(struct slice body)

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* A command counts under its kind, and the other types after the last of those. */
-enum { TALLY_BARRIER = ENTRY_RECONFIG_END + 1, TALLY_ROSTER, TALLIES };
+enum { TALLY_BARRIER = ENTRY_KINDS, TALLY_ROSTER, TALLIES };
 
 static void add_snapshot(struct findings *findings, struct store *store, uint64_t index)
 {
@@ -49,6 +49,7 @@ static bool add_log(struct findings *findings, struct store *store)
                                                [ENTRY_SEED_CHUNK] = "seed-chunk",
                                                [ENTRY_FOUND] = "found",
                                                [ENTRY_RECONFIG_END] = "reconfig",
+                                               [ENTRY_VERSION] = "version",
                                                [TALLY_BARRIER] = "barrier",
                                                [TALLY_ROSTER] = "roster"};
     uint64_t tallies[TALLIES] = {0};

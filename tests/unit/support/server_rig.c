@@ -89,8 +89,8 @@ static void start_server(struct rig_server *server)
     ASSERT(rc == 0);
 
     struct cluster_options options = options_for(server);
-    struct cluster_host host = {server,       monotonic_us, wall_clock_ms,  fill_randomly,
-                                send_message, take_job,     ignore_members, note_failure};
+    struct cluster_host host = {server,   monotonic_us,   wall_clock_ms, fill_randomly, send_message,
+                                take_job, ignore_members, note_failure,  note_failure};
     server->cluster = cluster_new(&options, &host, &recovered);
     struct service_options service = service_default_options();
     service.reap_interval_ms = 1000;
