@@ -126,7 +126,7 @@ static pdk_status read_tls(struct settings *settings, const pdk_options *options
         return client_fail(PDK_INVALID, "a TLS key needs its certificate");
     }
     struct error err;
-    settings->tls = net_tls_new(&wanted, &err);
+    settings->tls = net_tls_new(&wanted, NULL, &err);
     return settings->tls ? PDK_OK
                          : client_fail(err.code == ENOMEM ? PDK_NO_MEMORY : PDK_INVALID, "%s", err.text);
 }

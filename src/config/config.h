@@ -2,7 +2,6 @@
  * struct. It never changes once loaded and owns all its text. Text that is not set is NULL. */
 #pragma once
 
-#include "net/tls.h"
 #include "wire/members.h"
 
 /* How `paddock server` and the commands around it exit, as Apache ZooKeeper does. */
@@ -19,7 +18,7 @@ struct config_key_store {
     const char *location, *type, *password, *password_path;
 };
 
-/* The ssl.* or the ssl.quorum.* keys. Turn them into a context with config_tls_new. */
+/* The ssl.* or the ssl.quorum.* keys. Turn them into a context with config/tls.h. */
 struct config_tls {
     struct config_key_store key_store, trust_store;
     const char *protocols, *cipher_suites, *client_auth;
@@ -109,9 +108,3 @@ void config_format_line(const char *key, const char *text, struct buf *out);
 bool config_list_has(const char *comma_list, struct slice item);
 /* Whether to answer a four-letter word: `srvr` always, `isro` with read-only mode, else the whitelist. */
 bool config_allows_word(const struct config *config, struct slice word);
-
-/* `tls` is &config->tls or &config->quorum_tls. These read the stores and the password files, so they block.
- * Otherwise they are net_tls_new and net_tls_reload, with errors that name the line. */
-struct net_tls *config_tls_new(const struct config *config, const struct config_tls *tls, struct error *err);
-int config_tls_reload(const struct config *config, const struct config_tls *tls, struct net_tls *context,
-                      struct error *err);

@@ -1,5 +1,10 @@
-/* From the ssl.* keys to a TLS context. */
+#include "config/tls.h"
+
+#include "base/log.h"
 #include "config/record.h"
+#include "net/own_certificate.h"
+
+#include <stdlib.h>
 
 struct loaded {
     struct net_tls_options options;
@@ -47,13 +52,21 @@ static void unload(struct loaded *loaded)
     buf_free(&loaded->trust_password);
 }
 
-/* The error names the file at fault, which tells whose line it is. */
-static int blame(const struct config *config, const struct config_tls *tls, struct error *err)
+/* The setting behind a field of the options. A password that is not set has no line to name. */
+static const void *setting_at_fault(const struct config_tls *tls, const struct net_tls_options *options,
+                                    const void *option)
 {
-    const char *trusted = tls->trust_store.location;
-    bool trust_at_fault =
-        trusted && strstr(err->text, trusted) && !strstr(err->text, tls->key_store.location);
-    return config_blame(config, trust_at_fault ? &tls->trust_store.location : &tls->key_store.location, err);
+    if (option == &options->protocols || option == &options->cipher_suites) {
+        return option == &options->protocols ? &tls->protocols : &tls->cipher_suites;
+    }
+    const struct net_tls_store *trust = &options->trust_store;
+    bool of_trust = option == &trust->location || option == &trust->password || option == &trust->type;
+    const struct net_tls_store *given = of_trust ? trust : &options->key_store;
+    const struct config_key_store *store = of_trust ? &tls->trust_store : &tls->key_store;
+    if (option == &given->password && given->password) {
+        return store->password_path ? &store->password_path : &store->password;
+    }
+    return option == &given->type ? &store->type : &store->location;
 }
 
 struct net_tls *config_tls_new(const struct config *config, const struct config_tls *tls, struct error *err)
@@ -61,23 +74,53 @@ struct net_tls *config_tls_new(const struct config *config, const struct config_
     struct loaded loaded;
     struct net_tls *context = NULL;
     if (load(config, tls, &loaded, err) == 0) {
-        context = net_tls_new(&loaded.options, err);
+        const void *option = NULL;
+        context = net_tls_new(&loaded.options, &option, err);
         if (!context) {
-            (void)blame(config, tls, err);
+            (void)config_blame(config, setting_at_fault(tls, &loaded.options, option), err);
         }
     }
     unload(&loaded);
     return context;
 }
 
-int config_tls_reload(const struct config *config, const struct config_tls *tls, struct net_tls *context,
-                      struct error *err)
+static int check_host(const struct config *config, const struct net_tls *context, struct error *err)
 {
-    struct loaded loaded;
-    int rc = load(config, tls, &loaded, err);
-    if (rc == 0 && net_tls_reload(context, &loaded.options, err)) {
-        rc = blame(config, tls, err);
+    const char *host = members_find(&config->members, config->myid)->host;
+    if (!config->quorum_tls.verify_host || own_certificate_names(context, host)) {
+        return 0;
     }
-    unload(&loaded);
+    const void *store = &config->quorum_tls.key_store.location;
+    char *names = own_certificate_hosts(context);
+    int rc = 0;
+    if (member_host_is_wildcard(host)) {
+        log_warn(
+            "%s: this server's line has no host to check its certificate against. The other servers' lines "
+            "for it must have one of: %s",
+            config_origin_of(config, store)->where, names);
+    } else {
+        rc = CONFIG_REJECT(
+            config, store, err,
+            "the other servers would refuse this certificate: it names %.300s, and not %s, the host in "
+            "this server's line. Get one that does, or set ssl.quorum.hostnameVerification=false on "
+            "every server, which skips the check as ZooKeeper 3.9 does by default",
+            names, host);
+    }
+    free(names);
     return rc;
+}
+
+int config_tls_check(const struct config *config, const struct config_tls *tls, const struct net_tls *context,
+                     struct error *err)
+{
+    bool for_peers = tls == &config->quorum_tls;
+    int rc = for_peers ? own_certificate_check_for_peers(context, err)
+                       : own_certificate_check_for_clients(context, err);
+    if (rc == OWN_CERTIFICATE_UNTRUSTED) {
+        return config_blame(config, &tls->trust_store.location, err);
+    }
+    if (rc != 0) {
+        return config_blame(config, &tls->key_store.location, err);
+    }
+    return for_peers ? check_host(config, context, err) : 0;
 }

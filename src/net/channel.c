@@ -237,9 +237,11 @@ const char *channel_subject(const struct channel *channel)
 bool channel_certifies(const struct channel *channel, const char *host)
 {
     X509 *certificate = channel->subject ? SSL_get0_peer_certificate(channel->ssl) : NULL;
-    if (certificate == NULL) {
-        return false;
-    }
+    return certificate && certificate_names_host(certificate, host);
+}
+
+bool certificate_names_host(X509 *certificate, const char *host)
+{
     if (is_address(host)) {
         return X509_check_ip_asc(certificate, host, 0) == 1;
     }

@@ -39,5 +39,7 @@ void channel_shut_down(struct channel *channel);
 const char *channel_subject(const struct channel *channel);
 bool channel_certifies(const struct channel *channel, const char *host);
 
+/* By the rules of a handshake. `host` is a name or an address. */
+bool certificate_names_host(X509 *certificate, const char *host);
 /* Takes the cause of this thread's last failure out of OpenSSL's queue. */
 const char *openssl_failure(void);

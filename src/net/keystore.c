@@ -3,15 +3,25 @@
 #include "net/channel.h"
 #include "net/secret_file.h"
 
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
 #include <openssl/provider.h>
 
+/* The attribute that `keytool -importcert` puts on a certificate in a PKCS12 file. */
+#define JAVA_TRUSTED_OID "2.16.840.1.113894.746875.1.1"
+
+/* A NULL result is not wanted. */
+struct wanted {
+    STACK_OF(X509) * *certificates;
+    EVP_PKEY **key;
+    bool only_trusted;
+};
+
 static int refuse_password(const char *password, struct error *err)
 {
-    return error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
+    (void)error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
+    return err->code = KEYSTORE_BAD_PASSWORD;
 }
 
 struct password_request {
@@ -62,23 +72,75 @@ static int read_pem_certificates(BIO *pem, STACK_OF(X509) * *certificates, struc
                                           : error_invalid(err, "it holds no certificate in PEM or PKCS12");
 }
 
-static int read_pem(struct slice text, const char *password, STACK_OF(X509) * *certificates, EVP_PKEY **key,
-                    struct error *err)
+static int read_pem(struct slice text, const char *password, struct wanted wanted, struct error *err)
 {
     BIO *pem = BIO_new_mem_buf(text.len ? text.data : (const void *)"", (int)text.len);
     int code = pem ? 0 : error_set(err, ENOMEM, "read");
-    if (code == 0 && certificates) {
-        code = read_pem_certificates(pem, certificates, err);
+    if (code == 0 && wanted.certificates) {
+        code = read_pem_certificates(pem, wanted.certificates, err);
         (void)BIO_reset(pem);
     }
-    if (code == 0 && key) {
-        code = read_pem_key(pem, password, key, err);
+    if (code == 0 && wanted.key) {
+        code = read_pem_key(pem, password, wanted.key, err);
     }
     BIO_free(pem);
     return code;
 }
 
-static int pkcs12_to_pem(struct slice der, const char *password, BIO *pem, struct error *err)
+/* Returns how many it wrote, or -1. */
+static int write_marked_bags(const STACK_OF(PKCS12_SAFEBAG) * bags, BIO *pem)
+{
+    ASN1_OBJECT *mark = OBJ_txt2obj(JAVA_TRUSTED_OID, 1);
+    int count = bags && mark ? 0 : -1;
+    for (int i = 0; count >= 0 && i < sk_PKCS12_SAFEBAG_num(bags); i++) {
+        const PKCS12_SAFEBAG *bag = sk_PKCS12_SAFEBAG_value(bags, i);
+        if (PKCS12_SAFEBAG_get_nid(bag) == NID_certBag &&
+            X509at_get_attr_by_OBJ(PKCS12_SAFEBAG_get0_attrs(bag), mark, -1) >= 0) {
+            X509 *certificate = PKCS12_SAFEBAG_get1_cert(bag);
+            count = certificate && PEM_write_bio_X509(pem, certificate) ? count + 1 : -1;
+            X509_free(certificate);
+        }
+    }
+    ASN1_OBJECT_free(mark);
+    return count;
+}
+
+/* The same for a whole store. PKCS12_parse drops the marks, so this goes through the store again. */
+static int write_marked(PKCS12 *store, const char *password, BIO *pem)
+{
+    /* PKCS12 tells an empty password from none. This chooses as PKCS12_parse does. */
+    if (password == NULL || *password == '\0') {
+        password = !PKCS12_mac_present(store) || PKCS12_verify_mac(store, NULL, 0) ? NULL : "";
+    }
+    STACK_OF(PKCS7) *safes = PKCS12_unpack_authsafes(store);
+    int count = safes ? 0 : -1;
+    for (int i = 0; count >= 0 && i < sk_PKCS7_num(safes); i++) {
+        PKCS7 *safe = sk_PKCS7_value(safes, i);
+        STACK_OF(PKCS12_SAFEBAG) *bags = PKCS7_type_is_encrypted(safe)
+                                             ? PKCS12_unpack_p7encdata(safe, password, -1)
+                                             : PKCS12_unpack_p7data(safe);
+        int written = write_marked_bags(bags, pem);
+        count = written < 0 ? -1 : count + written;
+        sk_PKCS12_SAFEBAG_pop_free(bags, PKCS12_SAFEBAG_free);
+    }
+    sk_PKCS7_pop_free(safes, PKCS7_free);
+    return count;
+}
+
+static int write_all(EVP_PKEY *key, X509 *own, STACK_OF(X509) * others, BIO *pem, struct error *err)
+{
+    bool written = key == NULL || PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL);
+    written &= own == NULL || PEM_write_bio_X509(pem, own);
+    for (int i = 0; i < sk_X509_num(others); i++) {
+        written &= PEM_write_bio_X509(pem, sk_X509_value(others, i));
+    }
+    return written ? 0 : error_set(err, ENOMEM, "read");
+}
+
+/* ZooKeeper trusts the marked certificates alone, and so not the issuers that came along with a key. A store
+ * with neither marks nor a key, as OpenSSL 3.0 writes them, can only be meant as a list of whom to trust. */
+static int pkcs12_to_pem(struct slice der, const char *password, bool only_trusted, BIO *pem,
+                         struct error *err)
 {
     PKCS12 *store = d2i_PKCS12(NULL, &der.data, (long)der.len);
     if (store == NULL) {
@@ -88,29 +150,32 @@ static int pkcs12_to_pem(struct slice der, const char *password, BIO *pem, struc
     X509 *own = NULL;
     STACK_OF(X509) *others = NULL;
     int code = 0;
-    bool written = true;
+    int marked = 0;
     if (!PKCS12_parse(store, password, &key, &own, &others)) {
         code = ERR_GET_REASON(ERR_peek_last_error()) == PKCS12_R_MAC_VERIFY_FAILURE
                    ? refuse_password(password, err)
                    : error_invalid(err, "it cannot be decrypted: %s", openssl_failure());
-    }
-    written &= key == NULL || PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL);
-    written &= own == NULL || PEM_write_bio_X509(pem, own);
-    for (int i = 0; i < sk_X509_num(others); i++) {
-        written &= PEM_write_bio_X509(pem, sk_X509_value(others, i));
+    } else if (only_trusted && (marked = write_marked(store, password, pem)) != 0) {
+        code = marked > 0 ? 0 : error_invalid(err, "it is damaged: %s", openssl_failure());
+    } else if (only_trusted && key) {
+        code = error_invalid(
+            err, "it holds a key with its chain, but no certificate that is marked as trusted, so "
+                 "as in ZooKeeper it trusts nobody. Name a PEM file of the authorities instead, or "
+                 "add them with keytool -importcert");
+    } else {
+        code = write_all(key, own, others, pem, err);
     }
     sk_X509_pop_free(others, X509_free);
     X509_free(own);
     EVP_PKEY_free(key);
     PKCS12_free(store);
-    return written ? code : error_set(err, ENOMEM, "read");
+    return code;
 }
 
 /* OpenSSL 1.1, and keytool until 2021, encrypted stores with RC2, which takes OpenSSL's legacy provider. It
  * is loaded into a context of its own, so that neither TLS nor a host program gains old ciphers. Nothing made
  * in that context may outlive it, hence the way through PEM. */
-static int read_pkcs12(struct slice der, const char *password, STACK_OF(X509) * *certificates, EVP_PKEY **key,
-                       struct error *err)
+static int read_pkcs12(struct slice der, const char *password, struct wanted wanted, struct error *err)
 {
     BIO *pem = BIO_new(BIO_s_secmem());
     OSSL_LIB_CTX *apart = OSSL_LIB_CTX_new();
@@ -119,7 +184,7 @@ static int read_pkcs12(struct slice der, const char *password, STACK_OF(X509) * 
         OSSL_PROVIDER *providers[] = {OSSL_PROVIDER_load(apart, "default"),
                                       OSSL_PROVIDER_load(apart, "legacy")};
         OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(apart);
-        code = pkcs12_to_pem(der, password, pem, err);
+        code = pkcs12_to_pem(der, password, wanted.only_trusted, pem, err);
         OSSL_LIB_CTX_set0_default(usual);
         for (size_t i = 0; i < ARRAY_COUNT(providers); i++) {
             if (providers[i]) {
@@ -131,7 +196,7 @@ static int read_pkcs12(struct slice der, const char *password, STACK_OF(X509) * 
     if (code == 0) {
         char *text = NULL;
         long length = BIO_get_mem_data(pem, &text);
-        code = read_pem(slice_of(text, (size_t)length), NULL, certificates, key, err);
+        code = read_pem(slice_of(text, (size_t)length), NULL, wanted, err);
     }
     BIO_free(pem);
     return code;
@@ -153,8 +218,8 @@ static int refuse_java_store(const char *path, const char *type, struct error *e
     return code;
 }
 
-static int decode(const struct net_tls_store *store, struct slice bytes, STACK_OF(X509) * *certificates,
-                  EVP_PKEY **key, struct error *err)
+static int decode(const struct net_tls_store *store, struct slice bytes, struct wanted wanted,
+                  struct error *err)
 {
     if (slice_starts_with(bytes, SLICE_LITERAL("\xfe\xed\xfe\xed"))) {
         return refuse_java_store(store->location, "JKS", err);
@@ -164,24 +229,36 @@ static int decode(const struct net_tls_store *store, struct slice bytes, STACK_O
     }
     /* A long ASN.1 sequence, which no text begins with. */
     if (bytes.len > 2 && bytes.data[0] == 0x30 && bytes.data[1] >= 0x80) {
-        return read_pkcs12(bytes, store->password, certificates, key, err);
+        return read_pkcs12(bytes, store->password, wanted, err);
     }
-    return read_pem(bytes, store->password, certificates, key, err);
+    return read_pem(bytes, store->password, wanted, err);
+}
+
+static int read_store(const struct net_tls_store *store, struct wanted wanted, struct error *err)
+{
+    const char *type = store->type;
+    if (type && *type && strcasecmp(type, "PEM") != 0 && strcasecmp(type, "PKCS12") != 0 &&
+        strcasecmp(type, "JKS") != 0 && strcasecmp(type, "JCEKS") != 0) {
+        (void)error_invalid(err, "the type %s is not supported: use PEM or PKCS12", type);
+        return err->code = KEYSTORE_BAD_TYPE;
+    }
+    struct slice contents;
+    int code = secret_file_read(store->location, &contents, err);
+    if (code == 0) {
+        code = decode(store, contents, wanted, err);
+        secret_file_free(contents);
+    }
+    return code;
 }
 
 int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certificates, EVP_PKEY **key,
                   struct error *err)
 {
-    const char *type = store->type;
-    if (type && *type && strcasecmp(type, "PEM") != 0 && strcasecmp(type, "PKCS12") != 0 &&
-        strcasecmp(type, "JKS") != 0 && strcasecmp(type, "JCEKS") != 0) {
-        return error_invalid(err, "the type %s is not supported: use PEM or PKCS12", type);
-    }
-    struct slice contents;
-    int code = secret_file_read(store->location, &contents, err);
-    if (code == 0) {
-        code = decode(store, contents, certificates, key, err);
-        secret_file_free(contents);
-    }
-    return code;
+    return read_store(store, (struct wanted){.certificates = certificates, .key = key}, err);
+}
+
+int keystore_read_trusted(const struct net_tls_store *store, STACK_OF(X509) * *certificates,
+                          struct error *err)
+{
+    return read_store(store, (struct wanted){.certificates = certificates, .only_trusted = true}, err);
 }

@@ -3,9 +3,17 @@
 
 #include "net/tls.h"
 
+#include <errno.h>
 #include <openssl/x509.h>
+
+/* The codes of failures that the store's password or type is at fault for, and not its file. */
+#define KEYSTORE_BAD_PASSWORD EKEYREJECTED
+#define KEYSTORE_BAD_TYPE EMEDIUMTYPE
 
 /* Certificates come in the file's order, and there is at least one. Either result may be NULL if it is not
  * wanted. The caller frees what it asked for, even after a failure. */
 int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certificates, EVP_PKEY **key,
                   struct error *err);
+/* The same, for just the certificates that the file trusts as a trust store. */
+int keystore_read_trusted(const struct net_tls_store *store, STACK_OF(X509) * *certificates,
+                          struct error *err);

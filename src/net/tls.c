@@ -84,15 +84,20 @@ static int choose_suites(SSL_CTX *context, const char *suites, struct versions *
     return code;
 }
 
-static int choose_algorithms(SSL_CTX *context, const struct net_tls_options *options, struct error *err)
+static int choose_algorithms(SSL_CTX *context, const struct net_tls_options *options, const void **at_fault,
+                             struct error *err)
 {
     struct versions versions = {true, true};
+    if (is_set(options->protocols) && parse_protocols(options->protocols, &versions, err) != 0) {
+        *at_fault = &options->protocols;
+        return err->code;
+    }
     if (!SSL_CTX_set_cipher_list(context, DEFAULT_SUITES)) {
         return error_invalid(err, "cipher suites: %s", openssl_failure());
     }
-    if ((is_set(options->protocols) && parse_protocols(options->protocols, &versions, err) != 0) ||
-        (is_set(options->cipher_suites) &&
-         choose_suites(context, options->cipher_suites, &versions, err) != 0)) {
+    if (is_set(options->cipher_suites) &&
+        choose_suites(context, options->cipher_suites, &versions, err) != 0) {
+        *at_fault = &options->cipher_suites;
         return err->code;
     }
     SSL_CTX_set_min_proto_version(context, versions.tls_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
@@ -166,7 +171,7 @@ static int load_trust(SSL_CTX *context, const struct net_tls_store *store, struc
                    : error_invalid(err, "the system's authorities: %s", openssl_failure());
     }
     STACK_OF(X509) *certificates = NULL;
-    int code = keystore_read(store, &certificates, NULL, err);
+    int code = keystore_read_trusted(store, &certificates, err);
     int count = sk_X509_num(certificates);
     for (int i = 0; i < count && code == 0; i++) {
         X509 *certificate = sk_X509_value(certificates, i);
@@ -181,7 +186,15 @@ static int load_trust(SSL_CTX *context, const struct net_tls_store *store, struc
     return code ? error_wrap(err, "trust store %s", store->location) : 0;
 }
 
-static int configure(SSL_CTX *context, const struct net_tls_options *options, struct error *err)
+static const void *part_at_fault(const struct net_tls_store *store, int code)
+{
+    return code == KEYSTORE_BAD_PASSWORD ? &store->password
+           : code == KEYSTORE_BAD_TYPE   ? &store->type
+                                         : &store->location;
+}
+
+static int configure(SSL_CTX *context, const struct net_tls_options *options, const void **at_fault,
+                     struct error *err)
 {
     /* Resumption would save little, as connections live long, and would let a client skip reloaded trust. */
     SSL_CTX_set_options(context,
@@ -193,11 +206,18 @@ static int configure(SSL_CTX *context, const struct net_tls_options *options, st
     if (is_set(options->key_location) && !is_set(options->key_store.location)) {
         return error_invalid(err, "key file %s: no certificate is given with it", options->key_location);
     }
-    if (choose_algorithms(context, options, err) != 0 ||
-        (is_set(options->key_store.location) && load_identity(context, options, err) != 0)) {
+    if (choose_algorithms(context, options, at_fault, err) != 0) {
         return err->code;
     }
-    return load_trust(context, &options->trust_store, err);
+    if (is_set(options->key_store.location) && load_identity(context, options, err) != 0) {
+        *at_fault = part_at_fault(&options->key_store, err->code);
+        return err->code;
+    }
+    if (load_trust(context, &options->trust_store, err) != 0) {
+        *at_fault = part_at_fault(&options->trust_store, err->code);
+        return err->code;
+    }
+    return 0;
 }
 
 /* Anyone can get a certificate from the system's authorities, so they never vouch for a client. */
@@ -213,36 +233,41 @@ static void decide_accepting(struct net_tls *tls, const struct net_tls_options *
     }
 }
 
-int net_tls_reload(struct net_tls *tls, const struct net_tls_options *options, struct error *err)
+struct net_tls *net_tls_new(const struct net_tls_options *options, const void **at_fault, struct error *err)
 {
-    struct net_tls fresh = {.verify_host = !options->skip_host_verification, .listening = tls->listening};
-    decide_accepting(&fresh, options);
-    if (fresh.listening && fresh.cannot_accept) {
-        return error_invalid(err, "%s", fresh.cannot_accept);
+    const void *fault = &options->key_store.location;
+    struct net_tls *tls = calloc(1, sizeof *tls);
+    int code = tls ? 0 : error_set(err, ENOMEM, "TLS");
+    if (tls) {
+        tls->verify_host = !options->skip_host_verification;
+        decide_accepting(tls, options);
+        ERR_clear_error();
+        tls->context = SSL_CTX_new(TLS_method());
+        code = tls->context ? configure(tls->context, options, &fault, err)
+                            : error_invalid(err, "TLS: %s", openssl_failure());
+        ERR_clear_error();
     }
-    ERR_clear_error();
-    fresh.context = SSL_CTX_new(TLS_method());
-    int code = fresh.context ? configure(fresh.context, options, err)
-                             : error_invalid(err, "TLS: %s", openssl_failure());
-    ERR_clear_error();
-    /* Each stream holds its own reference to the context that it began with. */
-    SSL_CTX_free(code == 0 ? tls->context : fresh.context);
     if (code == 0) {
-        *tls = fresh;
+        return tls;
     }
-    return code;
+    if (at_fault) {
+        *at_fault = fault;
+    }
+    net_tls_free(tls);
+    return NULL;
 }
 
-struct net_tls *net_tls_new(const struct net_tls_options *options, struct error *err)
+int net_tls_replace(struct net_tls *tls, struct net_tls *fresh, struct error *err)
 {
-    struct net_tls *tls = calloc(1, sizeof *tls);
-    if (tls == NULL) {
-        error_set(err, ENOMEM, "TLS");
-    } else if (net_tls_reload(tls, options, err) != 0) {
-        free(tls);
-        return NULL;
+    int code = tls->listening && fresh->cannot_accept ? error_invalid(err, "%s", fresh->cannot_accept) : 0;
+    if (code == 0) {
+        struct net_tls old = *tls;
+        *tls = *fresh;
+        tls->listening = old.listening;
+        *fresh = old;
     }
-    return tls;
+    net_tls_free(fresh); /* Each stream holds its own reference to the context that it began with. */
+    return code;
 }
 
 void net_tls_free(struct net_tls *tls)

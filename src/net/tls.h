@@ -19,8 +19,8 @@ struct net_tls_options {
     struct net_tls_store key_store;
     /* With a PEM key store that holds only certificates: the PEM file of the key. Otherwise NULL. */
     const char *key_location;
-    /* Every certificate in this store is trusted. Without one, the system's authorities vouch for servers,
-     * and nobody vouches for clients. */
+    /* All of a PEM file is trusted; of a PKCS12 file, what keytool marked. Without a store, the system's
+     * authorities vouch for servers, and nobody vouches for clients. */
     struct net_tls_store trust_store;
     enum net_tls_client_auth client_auth; /* when accepting */
     bool skip_host_verification;          /* when connecting */
@@ -30,10 +30,10 @@ struct net_tls_options {
     const char *cipher_suites;
 };
 
-/* NULL on failure. */
-struct net_tls *net_tls_new(const struct net_tls_options *options, struct error *err);
-/* Reads the files again, for streams made from now on; those that exist go on undisturbed.
- * On failure nothing changes. No other thread may be using `tls`. */
-int net_tls_reload(struct net_tls *tls, const struct net_tls_options *options, struct error *err);
+/* NULL on failure. Then `*at_fault`, unless that is NULL, points to the field of `options` to blame. */
+struct net_tls *net_tls_new(const struct net_tls_options *options, const void **at_fault, struct error *err);
+/* Makes `tls` what `fresh` is, for streams made from now on; those that exist go on undisturbed. It frees
+ * `fresh`. On failure `tls` stays as it was. No other thread may be using `tls`. */
+int net_tls_replace(struct net_tls *tls, struct net_tls *fresh, struct error *err);
 /* Takes NULL. Streams may outlive it, listeners may not. */
 void net_tls_free(struct net_tls *tls);

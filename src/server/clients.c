@@ -92,7 +92,12 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
 {
     struct client *client = handle;
     if (client->clients->realm == NULL) {
-        return true; /* As ZooKeeper answers when it has no JAAS file. */
+        /* ZooKeeper answers with success and no token, on which kazoo waits for ever. */
+        if (may_log(client->clients)) {
+            log_warn("SASL with %s failed: this server has no users in java.security.auth.login.config",
+                     net_remote_address(client->stream));
+        }
+        return false;
     }
     client->sasl = client->sasl ? client->sasl : sasl_exchange_begin(client->clients->realm);
     struct sasl_step step = sasl_exchange_step(client->sasl, token);

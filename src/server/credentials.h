@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "net/tls.h"
 #include "server/sasl.h"
 
 /* Each is NULL where it is not configured. */
@@ -10,8 +11,11 @@ struct credentials {
     struct sasl_realm *realm;
 };
 
-/* Free them even after a failure. */
+/* Free them even after a failure. A certificate that the other side would refuse is a failure too, unless the
+ * server is of use without it: then that is logged. */
 int credentials_load(const struct config *config, struct credentials *credentials, struct error *err);
+/* Fails on whatever credentials_load would fail on or log as an error. */
+int credentials_check(const struct config *config, struct error *err);
 /* Reads the certificates again, for new connections. Bad ones stay as they were, and that is logged. */
 void credentials_reload(const struct config *config, struct credentials *credentials);
 void credentials_free(struct credentials *credentials);

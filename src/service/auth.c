@@ -98,7 +98,7 @@ void auth_answer_sasl(struct connection *connection, const struct request *reque
     const struct service *service = connection->service;
     const struct transport *transport = connection->transport;
     struct slice answer = SLICE_NULL;
-    bool accepted = transport->step_sasl == NULL || transport->step_sasl(connection->handle, token, &answer);
+    bool accepted = transport->step_sasl && transport->step_sasl(connection->handle, token, &answer);
     size_t start = answer_begin(connection, request, 0);
     if (!accepted) {
         bool required = service->options.required_schemes & 1U << SCHEME_SASL;

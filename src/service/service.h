@@ -38,7 +38,7 @@ struct transport {
     void (*close)(void *handle, bool orderly);
 
     /* Runs one round of SASL, which may call connection_add_identity, and returns false if the round failed.
-     * The reply is lent. This function may be NULL. */
+     * The reply is lent. Where this is NULL, every round fails. */
     bool (*step_sasl)(void *handle, struct slice token, struct slice *reply);
 };
 

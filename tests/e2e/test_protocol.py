@@ -62,9 +62,8 @@ def test_an_unknown_opcode_is_answered_in_its_turn_and_ends_the_connection(clien
     assert client.closed_by_server()
 
 
-def test_sasl_and_reconfig_answer_as_when_switched_off(any_server):
+def test_reconfig_answers_as_when_switched_off(any_server):
     with Client(any_server.port) as client:
-        assert client.call(Op.sasl, b"")[1:] == (Err.Ok, (None,))
         assert client.call(Op.reconfig, None, "3", None, -1).err == Err.ReconfigDisabled
 
 

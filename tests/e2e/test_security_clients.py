@@ -98,6 +98,15 @@ def test_java_with_sasl(java, server):
     assert int(metric(server, "auth_failed_count")) == failures + 2
 
 
+def test_a_login_that_cannot_be_checked_fails(java, paddock_server):
+    with Client(paddock_server.port) as client:
+        assert client.call(Op.sasl, b"").err == Err.AuthFailed
+        assert client.closed_by_server()
+    assert not gets_in(paddock_server, **with_sasl("ann"))
+    assert java(paddock_server.port, java_sasl("Ann")) == "AUTHFAILED"
+    logged(paddock_server, "this server has no users")
+
+
 def may_read(server, path, **options):
     with kazoo(server, **options) as client:
         try:

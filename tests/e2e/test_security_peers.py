@@ -2,10 +2,13 @@
 
 import shutil
 import signal
+import socket
+import ssl
+from pathlib import Path
 
 import pytest
 
-from harness import HOST
+from harness import HOST, four_letter, wait_until
 from harness.certificates import PASSWORD, Authority
 from serving import Load, children, fill, logged
 
@@ -44,17 +47,21 @@ def test_a_reload_under_load_drops_no_link_and_no_client(ensemble, authority):
         assert [server.output().count("lost the link") for server in ensemble.servers] == lost
 
 
-@pytest.mark.parametrize("fault", ["name", "authority", "expiry", "plain text"])
+@pytest.mark.parametrize("fault", ["name", "authority", "plain text"])
 def test_a_peer_is_refused_until_its_certificate_is_right(ensemble, authority, tmp_path, fault):
     first, second, outsider = ensemble.servers
     first.start()
     second.start()
     ensemble.wait_serving()
     fill(first, "/private", 1)
+    other = Authority(tmp_path / "other", "other")
     use_key(outsider, {"name": authority.issue("elsewhere", hosts=["elsewhere.invalid"]),
-                       "authority": Authority(tmp_path / "other").issue("stranger"),
-                       "expiry": authority.issue("old", days_left=-1), "plain text": authority.issue("unused")}[fault])
-    outsider.configure({"sslQuorum": "false" if fault == "plain text" else "true"})
+                       "authority": other.issue("stranger"), "plain text": authority.issue("unused")}[fault])
+    # By its own settings its certificate is fine, or it would not start.
+    (tmp_path / "both.pem").write_text(Path(authority.pem).read_text() + Path(other.pem).read_text())
+    outsider.configure({"sslQuorum": "false" if fault == "plain text" else "true",
+                        "ssl.quorum.trustStore.location": tmp_path / "both.pem",
+                        "ssl.quorum.hostnameVerification": "false"})
     outsider.start()
     for member in (first, second):
         logged(member, f"refused server 3 at {HOST}: its certificate does not name its host" if fault == "name"
@@ -68,6 +75,18 @@ def test_a_peer_is_refused_until_its_certificate_is_right(ensemble, authority, t
     outsider.send_signal(signal.SIGHUP)
     ensemble.start()
     assert children(outsider, "/private") == {"0"}
+
+
+def test_a_caller_whose_certificate_has_expired_is_refused(ensemble, authority):
+    server = ensemble.servers[0]
+    server.start()
+    wait_until(lambda: four_letter(server.port, "ruok"), "the server to listen")
+    context = ssl.create_default_context(cafile=authority.pem)
+    context.load_cert_chain(authority.issue("old", days_left=-1).pem)
+    with context.wrap_socket(socket.create_connection((HOST, server.quorum_port), 60), server_hostname=HOST) as link:
+        with pytest.raises(ssl.SSLError, match="EXPIRED"):
+            link.recv(1)
+    logged(server, f"dropped a connection from {HOST} to a peer port")
 
 
 def test_host_checks_can_be_switched_off(ensemble, authority):

@@ -45,22 +45,23 @@ def _host_name(host):
 class Authority:
     """A root, or with `parent` an intermediate. `pem` is the path of its certificate, and so a trust store."""
 
-    def __init__(self, folder, name="authority", parent=None):
+    def __init__(self, folder, name="authority", parent=None, days_left=30):
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={name}")
         extensions = [x509.BasicConstraints(ca=True, path_length=None)]
-        certificate = (parent or self)._sign(self._name, self._key, extensions, days_left=30)
+        certificate = (parent or self)._sign(self._name, self._key, extensions, days_left)
         self._chain = [certificate, *parent._chain] if parent else []
         self.pem = self._write(f"{name}.pem", certificate.public_bytes(_PEM))
 
-    def issue(self, name, hosts=LOOPBACK, subject=None, days_left=30):
+    def issue(self, name, hosts=LOOPBACK, subject=None, days_left=30, days_old=30, uses=()):
         """Makes an identity for a server or a client. Its subject is CN=name, unless given in RFC 4514's form."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = subject or f"CN={name}"
         extensions = [x509.SubjectAlternativeName(map(_host_name, hosts))] if hosts else []
-        certificate = self._sign(x509.Name.from_rfc4514_string(subject), key, extensions, days_left)
+        extensions += [x509.ExtendedKeyUsage(uses)] if uses else []
+        certificate = self._sign(x509.Name.from_rfc4514_string(subject), key, extensions, days_left, days_old)
         chain = b"".join(link.public_bytes(_PEM) for link in [certificate, *self._chain])
         locked = serialization.BestAvailableEncryption(PASSWORD.encode())
         key_text = functools.partial(key.private_bytes, _PEM, serialization.PrivateFormat.PKCS8)
@@ -98,14 +99,14 @@ class Authority:
                 settings[f"{prefix}.{store}.password"] = PASSWORD
         return settings
 
-    def _sign(self, subject, key, extensions, days_left):
+    def _sign(self, subject, key, extensions, days_left, days_old=30):
         now = datetime.datetime.now(datetime.timezone.utc)
         builder = x509.CertificateBuilder(
             issuer_name=self._name,
             subject_name=subject,
             public_key=key.public_key(),
             serial_number=x509.random_serial_number(),
-            not_valid_before=now - datetime.timedelta(days=30),
+            not_valid_before=now - datetime.timedelta(days=days_old),
             not_valid_after=now + datetime.timedelta(days=days_left),
         )
         for extension in extensions:

@@ -283,7 +283,7 @@ class Connection:
         if got != xid:
             raise ProtocolError(f"xid {got} (error {err}) in the reply to xid {xid}")
         self.last_zxid = max(self.last_zxid, zxid)
-        return Reply(zxid, Err.of(err), reader.read_last("" if err else LAYOUT[op][1]))
+        return Reply(zxid, Err.of(err), reader.read_last("" if err and op != Op.sasl else LAYOUT[op][1]))
 
     def closed_by_server(self) -> bool:
         """Wait: True if the stream ends next, False if a byte or nothing at all comes."""

@@ -47,6 +47,10 @@ static const struct meeting meetings[] = {
      {SERVER},
      {KEYS("open.p12"), TRUSTS("authority.pem")},
      .subject = "CN=server"},
+    {"a PKCS12 trust store with no key and no marks",
+     {KEYS("server.pem"), .trust_store = {"unmarked.p12", PASSWORD, NULL}},
+     {CLIENT},
+     .subject = "CN=client"},
     {"a chain out of order", {SERVER}, {KEYS("shuffled.pem"), TRUSTS("authority.pem")}, .subject = "CN=deep"},
     {"trust in an intermediate",
      {KEYS("deep.pem"), TRUSTS("intermediate.pem")},
@@ -180,6 +184,8 @@ static void bad_material_is_refused_by_name(void **state)
         {{KEYS("server.encrypted.pem"), .key_store.password = "hunter2"}, "the password is wrong"},
         {{.trust_store = {"authority.p12", "hunter2", NULL}},
          "trust store authority.p12: the password is wrong"},
+        {{.trust_store = {"deep.p12", PASSWORD, NULL}}, "no certificate that is marked as trusted"},
+        {{TRUSTS("open.p12")}, "no certificate that is marked as trusted"},
         {{KEYS("it's.jks")},
          "keytool -importkeystore -srckeystore 'it'\\''s.jks' -srcstoretype JKS "
          "-destkeystore 'it'\\''s.jks.p12' -deststoretype PKCS12"},
@@ -193,7 +199,7 @@ static void bad_material_is_refused_by_name(void **state)
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct error err = {0};
-        struct net_tls *tls = net_tls_new(&cases[i].options, &err);
+        struct net_tls *tls = net_tls_new(&cases[i].options, NULL, &err);
         expect_contains(err.text, cases[i].text);
         assert_true(tls == NULL && !strstr(err.text, "hunter2") && !strstr(err.text, PASSWORD));
     }
@@ -240,7 +246,7 @@ static void reloading_drops_nobody_and_keeps_what_worked(void **state)
     struct error err;
     meet(rig, &meetings[0]);
     struct net_tls_options options = {KEYS("deep.pem"), TRUSTS("authority.pem")};
-    assert_int_equal(net_tls_reload(rig->server_tls, &options, &err), 0);
+    assert_int_equal(net_tls_replace(rig->server_tls, rig_tls(options), &err), 0);
     rig_pass(rig, &rig->server, &rig->client);
     rig_pass(rig, &rig->client, &rig->server);
     expect_next_server(rig, "CN=deep");
@@ -251,7 +257,8 @@ static void reloading_drops_nobody_and_keeps_what_worked(void **state)
         {KEYS("server.pem")},
     };
     for (size_t i = 0; i < ARRAY_COUNT(bad); i++) {
-        assert_int_not_equal(net_tls_reload(rig->server_tls, &bad[i], &err), 0);
+        struct net_tls *fresh = net_tls_new(&bad[i], NULL, &err);
+        assert_true(fresh == NULL || net_tls_replace(rig->server_tls, fresh, &err) != 0);
         expect_next_server(rig, "CN=deep");
     }
 }

@@ -47,6 +47,7 @@ def main(folder, *wanted):
     secret = f"pass:{PASSWORD}"
     openssl("pkcs12", "-export", "-legacy", "-in", server.pem, "-passout", secret, "-out", folder / "rc2.p12")
     openssl("pkcs12", "-export", "-in", server.pem, "-passout", "pass:", "-out", folder / "open.p12")
+    openssl("pkcs12", "-export", "-nokeys", "-in", authority.pem, "-passout", secret, "-out", folder / "unmarked.p12")
     openssl("ec", "-aes128", "-in", server.key, "-passout", secret, "-out", folder / "traditional.key")
 
 

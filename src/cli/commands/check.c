@@ -30,10 +30,7 @@ static int check_folder(const struct config *config, const char *const *setting,
 
 static int check_files(const struct config *config, struct error *err)
 {
-    struct credentials credentials;
-    int rc = credentials_load(config, &credentials, err);
-    credentials_free(&credentials);
-    if (rc != 0) {
+    if (credentials_check(config, err)) {
         return EXIT_BAD_CONFIG;
     }
     if (check_folder(config, &config->data_dir, err) || check_folder(config, &config->data_log_dir, err)) {
@@ -82,7 +79,8 @@ const struct command command_check = {
             "\n"
             "Reads the file, myid, the key stores and the JAAS file as a server would, and prints the\n"
             "settings in force with secrets hidden. It changes nothing and opens no port. Run it as the\n"
-            "server's user. Exits with 2 for a bad setting, and 3 for a folder that cannot be written.\n"
+            "server's user. Exits with 2 for a bad setting or a certificate that others would refuse,\n"
+            "and 3 for a folder that cannot be written.\n"
             "\n"
             "Options:\n" INVOCATION_OPTION_HELP "\n" INVOCATION_HELP,
     .run = run,

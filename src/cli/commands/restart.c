@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
+#include "server/credentials.h"
 
 #include <stdlib.h>
 
@@ -9,7 +10,8 @@ static int restart(const struct invocation *invocation)
     struct error err;
     invocation_announce(invocation);
     struct config *config = invocation_load_config(invocation->config_path, true, &err);
-    if (!config) {
+    if (!config || credentials_check(config, &err)) {
+        config_free(config);
         (void)error_wrap(&err, "nothing was stopped");
         return report_failure(&err, EXIT_FAILURE);
     }
@@ -30,8 +32,8 @@ const struct command command_restart = {
     .summary = "stop a server in the background, and start it again",
     .help = "usage: paddock restart [--config DIR] [FILE]\n"
             "\n"
-            "Does `paddock stop` and then `paddock start`. If the file has a mistake, the running server\n"
-            "is left alone and the exit status is 1.\n"
+            "Does `paddock stop` and then `paddock start`. If the file, a certificate or the JAAS file has\n"
+            "a mistake, the running server is left alone and the exit status is 1.\n"
             "\n"
             "Options:\n" INVOCATION_OPTION_HELP "\n" INVOCATION_HELP,
     .run = run,

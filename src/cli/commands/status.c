@@ -3,6 +3,7 @@
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 #include "cli/control/probe.h"
+#include "config/tls.h"
 
 #include <inttypes.h>
 #include <stdio.h>

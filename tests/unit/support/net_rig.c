@@ -110,7 +110,7 @@ void rig_enter_folder(const char *script, const char *argument)
 struct net_tls *rig_tls(struct net_tls_options options)
 {
     struct error err;
-    struct net_tls *tls = net_tls_new(&options, &err);
+    struct net_tls *tls = net_tls_new(&options, NULL, &err);
     if (tls == NULL) {
         fail_msg("%s", err.text);
     }

@@ -1,0 +1,18 @@
+/* Looking at our own certificate as the other side will. Each `tls` here has a key store. */
+#pragma once
+
+#include "net/tls.h"
+
+#include <errno.h>
+
+/* The code for a certificate that our own trust store does not vouch for. */
+#define OWN_CERTIFICATE_UNTRUSTED ENOKEY
+
+/* Its dates and its uses. Whom clients trust is not known here, so the rest of its chain is not judged. */
+int own_certificate_check_for_clients(const struct net_tls *tls, struct error *err);
+/* Its whole chain, for accepting and for connecting, on the view that peers trust whom we trust. */
+int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err);
+
+bool own_certificate_names(const struct net_tls *tls, const char *host);
+/* The hosts that it names, in words for a message. The caller frees them. */
+char *own_certificate_hosts(const struct net_tls *tls);
