@@ -94,6 +94,7 @@ def test_it_stops_whatever_its_parent_did_with_signals(make_ensemble, inherited)
 
 def test_a_limit_on_file_sizes_is_named(make_ensemble):
     [server] = make_ensemble(start=False).servers
+    plant(server)
     done = subprocess.run(server.command(), capture_output=True, text=True, timeout=60,
-                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))
+                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
     assert done.returncode > 0 and "File too large" in done.stderr

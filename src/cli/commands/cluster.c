@@ -3,6 +3,7 @@
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
 #include "cli/control/probe.h"
+#include "cli/control/terminate.h"
 #include "store/fs.h"
 
 #include <errno.h>
@@ -89,10 +90,8 @@ static int prepare_server(struct cluster *cluster, int index, struct error *err)
     struct buf myid = {0};
     server->config_path = must_format("%s/zoo.cfg", data_dir);
     server->log_path = must_format("%s/server.log", data_dir);
-    server->launch = (struct launch){.config_path = server->config_path,
-                                     .log_path = server->log_path,
-                                     .inherited_fd = -1,
-                                     .ends_with_us = true};
+    server->launch = (struct launch){
+        .config_path = server->config_path, .log_path = server->log_path, .pid_fd = -1, .ends_with_us = true};
     format_config(cluster, index, data_dir, &config);
     buf_printf(&myid, "%d\n", index + 1);
     bool failed = fs_make_dirs(fs_posix(), data_dir, err) || write_text(myid_path, &myid, err) ||
@@ -220,8 +219,10 @@ static void dismantle(struct cluster *cluster)
 {
     for (struct local_server *server = cluster->servers; server < cluster->servers + SERVERS_MAX; server++) {
         if (server->launch.pid > 0) {
-            (void)kill(server->launch.pid, SIGTERM);
-            (void)kill(server->launch.pid, SIGCONT);
+            struct error ignored;
+            if (terminate_process(server->launch.pid, &ignored)) {
+                (void)kill(server->launch.pid, SIGKILL);
+            }
             (void)waitpid(server->launch.pid, NULL, 0);
         }
         free(server->config_path);

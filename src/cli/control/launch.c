@@ -1,6 +1,8 @@
 #include "cli/control/launch.h"
 
 #include "cli/control/invocation.h"
+#include "cli/control/pid_file.h"
+#include "server/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,22 +45,27 @@ static int open_ready_socket(struct error *err)
 
 static _Noreturn void become_server(const struct launch *launch, char *program, int log_fd)
 {
-    sigset_t none;
-    (void)sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    /* They stay pending until the server is ready for them. */
+    sigset_t all;
+    (void)sigfillset(&all);
+    (void)sigprocmask(SIG_SETMASK, &all, NULL);
     (void)setsid();
     if (launch->ends_with_us) {
         (void)prctl(PR_SET_PDEATHSIG, SIGTERM);
     }
     int first_unwanted = STDERR_FILENO + 1;
-    int inherited_fd = fcntl(launch->inherited_fd, F_DUPFD, first_unwanted); /* The copy survives the exec. */
+    int pid_fd = fcntl(launch->pid_fd, F_DUPFD, first_unwanted); /* The copy survives the exec. */
     (void)dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
     (void)dup2(log_fd, STDOUT_FILENO);
     (void)dup2(log_fd, STDERR_FILENO);
-    /* A pipe or a lock that our caller left open must not live as long as the server. */
-    if (inherited_fd >= 0) {
-        (void)dup2(inherited_fd, first_unwanted++);
+    if (launch->pid_fd >= 0) {
+        if (!pid_file_publish(pid_fd)) {
+            perror("write the pid file");
+            _exit(EXIT_FAILURE);
+        }
+        (void)dup2(pid_fd, first_unwanted++);
     }
+    /* A pipe or a lock that our caller left open must not live as long as the server. */
     closefrom(first_unwanted);
     (void)execl(program, program, "server", launch->config_path, NULL);
     perror(program);
@@ -91,20 +98,27 @@ int launch_start(struct launch *launch, struct error *err)
     return rc;
 }
 
-static bool hears_ready(int ready_fd, int process_fd)
+/* False once it has exited. A server that says that it is stopping is given as long as that takes. */
+static bool comes_up(const struct launch *launch, int process_fd)
 {
-    struct pollfd events[] = {{.fd = ready_fd, .events = POLLIN}, {.fd = process_fd, .events = POLLIN}};
-    for (;;) {
-        char message[256];
-        (void)poll(events, ARRAY_COUNT(events), -1);
+    struct pollfd events[] = {{.fd = launch->ready_fd, .events = POLLIN},
+                              {.fd = process_fd, .events = POLLIN}};
+    for (int wait_ms = -1; poll(events, ARRAY_COUNT(events), wait_ms) != 0;) {
         if (events[1].revents) {
             return false;
         }
-        ssize_t size = recv(ready_fd, message, sizeof message, MSG_DONTWAIT);
-        if (size > 0 && memmem(message, (size_t)size, "READY=1", strlen("READY=1"))) {
-            return true;
+        char message[256] = "";
+        (void)recv(launch->ready_fd, message, sizeof message - 1, MSG_DONTWAIT);
+        if (strcmp(message, PROCESS_READY) == 0) {
+            wait_ms = launch->serving_wait_ms;
+        } else if (strcmp(message, PROCESS_SERVING) == 0) {
+            wait_ms = 0;
+        } else if (strcmp(message, PROCESS_STOPPING) == 0) {
+            wait_ms = -1;
+            events[0].fd = -1;
         }
     }
+    return true;
 }
 
 void launch_show_log(const struct launch *launch)
@@ -126,7 +140,7 @@ int launch_await(struct launch *launch, struct error *err)
     if (process_fd < 0) {
         rc = error_set(err, errno, "watch process %d", launch->pid);
         (void)kill(launch->pid, SIGTERM);
-    } else if (!hears_ready(launch->ready_fd, process_fd)) {
+    } else if (!comes_up(launch, process_fd)) {
         int wait_status = 0;
         (void)waitpid(launch->pid, &wait_status, 0);
         char *end = process_describe_end(wait_status);

@@ -8,7 +8,8 @@
 struct launch {
     const char *config_path; /* may be NULL */
     const char *log_path;    /* its output is appended here */
-    int inherited_fd;        /* stays open in the server; -1 for none */
+    int pid_fd;              /* a claimed pid file, for the server to fill in and keep; -1 for none */
+    int serving_wait_ms;     /* how long launch_await waits for a server that listens to serve */
     bool ends_with_us;       /* or else it outlives this process and its terminal */
 
     /* Set by launch_start. */
@@ -18,8 +19,8 @@ struct launch {
 };
 
 int launch_start(struct launch *launch, struct error *err);
-/* Follows every successful launch_start. Returns once the server listens, however long it takes to read its
- * data. If it exits instead, it is reaped and `pid` becomes 0. */
+/* Follows every successful launch_start. Waits until the server listens, however long it takes to read its
+ * data, and then for it to serve. If it exits meanwhile, it is reaped and `pid` becomes 0. */
 int launch_await(struct launch *launch, struct error *err);
 /* Copies to stderr the end of what it has logged since launch_start. */
 void launch_show_log(const struct launch *launch);
