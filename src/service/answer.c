@@ -46,6 +46,10 @@ static enum wire_error read_tree(struct connection *connection, const struct wir
         bool of_data = fields->opcode == WIRE_EXISTS || fields->opcode == WIRE_GET_DATA;
         watch_add(connection, fields->path, of_data ? WATCH_DATA : WATCH_CHILDREN);
     }
+    if (connection->findings.len > 0) {
+        buf_put_slice(&connection->output, buf_slice(&connection->findings));
+        whereabouts_end(connection);
+    }
     return error;
 }
 

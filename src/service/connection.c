@@ -292,6 +292,7 @@ static void release(struct connection *connection, bool orderly)
     connection_wait_in(connection, NULL);
     watches_remove_all(connection);
     backups_end(connection);
+    whereabouts_end(connection);
     list_remove(is_newcomer ? &service->newcomers : &service->established, &connection->link);
     service->metrics.connections--;
     service->metrics.outstanding_requests -= connection->waiting_count;

@@ -5,6 +5,21 @@ const struct service_metrics *service_metrics(const struct service *service)
     return &service->metrics;
 }
 
+struct inquiries *service_inquiries(const struct service *service)
+{
+    return service->inquiries;
+}
+
+void service_each_queue(const struct service *service, bool (*visit)(void *arg, struct slice path), void *arg)
+{
+    grants_each_queue(&service->grants, visit, arg);
+}
+
+uint64_t service_confirmed_ms(const struct service *service)
+{
+    return service->proof.confirmed_ms;
+}
+
 void service_reset_traffic(struct service *service)
 {
     service->metrics.traffic = (struct traffic){0};

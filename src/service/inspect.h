@@ -1,6 +1,7 @@
 /* What monitoring sees of the service. All that these give is lent until the service is next called. */
 #pragma once
 
+#include "service/inquiry.h"
 #include "service/service.h"
 
 struct traffic {
@@ -58,6 +59,14 @@ struct watch_summary service_watch_summary(const struct service *service);
 typedef void (*watch_visitor)(void *arg, struct slice path, int64_t session_id, unsigned kinds);
 void service_each_watch(const struct service *service, watch_visitor visit, void *arg);
 void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg);
+
+/* For asking all members. */
+struct inquiries *service_inquiries(const struct service *service);
+/* Visits one contender's path for each lock that has had one since the start, until told false. */
+void service_each_queue(const struct service *service, bool (*visit)(void *arg, struct slice path),
+                        void *arg);
+/* When this server sent the newest heartbeat that a quorum has confirmed, on the monotonic clock. */
+uint64_t service_confirmed_ms(const struct service *service);
 
 /* When the session will expire unless it is heard from, on the monotonic clock. Known on the leader only. */
 bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms);

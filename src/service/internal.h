@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/queue.h"
 #include "base/table.h"
+#include "service/grants.h"
 #include "service/inspect.h"
 
 #include <inttypes.h>
@@ -68,7 +69,9 @@ struct connection {
     uint64_t reported_from, active_for;
     uint64_t confirmed_ms, heard_ms;
 
-    struct backup *backup; /* NULL unless it is taking one */
+    struct backup *backup;   /* NULL unless it is taking one */
+    struct inquiry *inquiry; /* NULL unless its next request waits for the members' answers */
+    struct buf findings;     /* those, until that request is answered */
 
     struct list watches;
     size_t watch_count, data_watch_count, watch_bytes;
@@ -128,6 +131,8 @@ struct service {
     struct proof proof;
     struct expiry expiry;
     struct reaper reaper;
+    struct grants grants;
+    struct inquiries *inquiries;
     struct service_metrics metrics;
     struct log_limit log_limit;
 };
@@ -217,9 +222,17 @@ void backups_end(struct connection *connection);
 void watch_add(struct connection *connection, struct slice path, enum watch_kind kind);
 /* Returns whether the connection has any of these kinds on the path. */
 bool watch_find(struct connection *connection, struct slice path, unsigned kinds, bool remove);
+void watches_each_on(const struct service *service, struct slice path, watch_visitor visit, void *arg);
 void watches_remove_all(struct connection *connection);
 void watches_notify(void *arg, const struct state_change *change);
 void watch_send_event(struct connection *connection, int64_t zxid, enum wire_event type, struct slice path);
+
+/* whereabouts.c */
+/* An inquiry_answerer for the service. */
+bool whereabouts_answer(void *arg, const struct question *question, struct buf *facts);
+/* For an `exists`. If it brings a question, this asks the members, and is true until they have answered. */
+bool whereabouts_are_awaited(struct connection *connection, const struct request *request);
+void whereabouts_end(struct connection *connection);
 
 /* proof.c */
 void proof_note_activity(struct connection *connection);

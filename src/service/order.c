@@ -159,6 +159,9 @@ bool order_take(struct connection *connection, struct slice payload)
         queue_length(&connection->waiting) >= WAITING_BYTES_MAX || waits_for_room(connection)) {
         return false;
     }
+    if (request.opcode == WIRE_EXISTS && whereabouts_are_awaited(connection, &request)) {
+        return false;
+    }
     const struct wire_operation *operation = wire_operation(request.opcode);
     bool may_use_log = operation && !connection->read_only && auth_suffices(connection);
     if (may_use_log && operation->route == WIRE_ROUTE_WRITE) {

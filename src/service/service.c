@@ -46,11 +46,13 @@ static void audit(const struct connection *connection, const struct outcome *out
     }
 }
 
-static void notify_and_audit(void *arg, const struct state_change *change)
+static void on_node_changed(void *arg, const struct state_change *change)
 {
-    const struct service_auditor *auditor = &((struct service *)arg)->host.audit;
-    watches_notify(arg, change);
-    if (change->ended_session_id != 0) {
+    struct service *service = arg;
+    const struct service_auditor *auditor = &service->host.audit;
+    watches_notify(service, change);
+    grants_note(&service->grants, change);
+    if (change->ended_session_id != 0 && auditor->ephemeral_released) {
         auditor->ephemeral_released(auditor->arg, change->ended_session_id, change->path);
     }
 }
@@ -124,6 +126,7 @@ static void on_reset(void *arg)
 {
     struct service *service = arg;
     close_all(&service->established);
+    grants_forget(&service->grants);
     while (queue_length(&service->proposers) > 0) {
         land_command(next_proposer(service));
     }
@@ -144,10 +147,9 @@ struct service *service_new(const struct service_options *options, const struct 
     service->rules = cluster_options(cluster)->rules;
     service_read_clock(service);
     service->proof.confirmed_ms = service->turn_ms = service->now_ms;
-    void (*node_changed)(void *, const struct state_change *) =
-        host->audit.ephemeral_released ? notify_and_audit : watches_notify;
+    service->inquiries = inquiries_new(cluster, whereabouts_answer, service);
     cluster_listen(cluster, &(struct cluster_listener){.machine = {.arg = service,
-                                                                   .node_changed = node_changed,
+                                                                   .node_changed = on_node_changed,
                                                                    .over_soft_quota = on_over_soft_quota,
                                                                    .session_changed = on_session_changed,
                                                                    .command_applied = on_command_applied,
@@ -172,6 +174,7 @@ void service_free(struct service *service)
     on_reset(service);
     close_all(&service->newcomers);
     flush_all(service);
+    inquiries_free(service->inquiries);
     expiry_set_leading(service, false);
     queue_free(&service->proposers);
     buf_free(&service->proof.report);
@@ -218,6 +221,7 @@ void service_advance(struct service *service)
     cluster_set_client_count(service->cluster, (uint32_t)service->by_session.count);
     cluster_set_serving(service->cluster, service_mode(service) == SERVICE_SERVING);
     cluster_advance(service->cluster);
+    inquiries_expire(service->inquiries);
     /* Those that the log kept waiting go first, or the busiest connections would keep it full. */
     while (!list_empty(&service->congested) && !cluster_congested(service->cluster)) {
         resume_first(&service->congested);

@@ -252,6 +252,14 @@ void service_each_watch(const struct service *service, watch_visitor visit, void
     }
 }
 
+void watches_each_on(const struct service *service, struct slice path, watch_visitor visit, void *arg)
+{
+    const struct watched_path *watched = find_path(&service->watches, path, table_hash_bytes(path));
+    for (struct list_link *link = watched ? watched->watches.first : NULL; link; link = link->next) {
+        visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
+    }
+}
+
 void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg)
 {
     LIST_EACH (link, &connection->watches) {

@@ -102,6 +102,8 @@ static void announce(struct state *state, const struct state_context *context, c
         .acl = step->node->acl,
         .parent_acl = (above ? above->node : step->node)->acl,
         .ended_session_id = state->journal.ended_session_id,
+        .time_ms = context->time_ms,
+        .ephemeral = step->node->kind == STATE_EPHEMERAL,
     };
     context->observer(context->observer_arg, &change);
 }

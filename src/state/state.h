@@ -32,6 +32,8 @@ struct state_change {
     struct slice path;
     const struct acl *acl, *parent_acl; /* as they were when this change was made */
     int64_t ended_session_id;           /* not 0 if the end of that session is what deleted it */
+    int64_t time_ms;                    /* the leader's wall clock */
+    bool ephemeral;
 };
 
 struct state_context {
