@@ -13,7 +13,7 @@ struct slice json_text_trim(struct slice text)
 /* Takes `sign` from the front of `rest`, if it is there. */
 static bool take_sign(struct slice *rest, char sign)
 {
-    bool found = rest->len > 0 && rest->data[0] == sign;
+    bool found = rest->len > 0 && rest->data[0] == (uint8_t)sign;
     *rest = slice_trim(slice_from(*rest, found));
     return found;
 }
@@ -47,7 +47,7 @@ static bool spells(struct slice string, const char *name)
         char escape[sizeof "\\u0000"];
         size_t len = (size_t)snprintf(escape, sizeof escape, "\\u%04x", (uint8_t)*name);
         bool escaped = string.len >= len && strncasecmp((const char *)string.data, escape, len) == 0;
-        if (!escaped && (string.len == 0 || string.data[0] != *name)) {
+        if (!escaped && (string.len == 0 || string.data[0] != (uint8_t)*name)) {
             return false;
         }
         string = slice_from(string, escaped ? len : 1);

@@ -10,10 +10,13 @@ from pathlib import Path
 import pytest
 
 from command_line import CommandLine, is_gone, parent_of, process_state
-from harness import PADDOCK, wait_until
+from harness import wait_until
 from harness.proxy import Proxy
 
 pytest_plugins = ["brisk"]
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0 and "CI" not in os.environ,
+                                reason="only root can change users and make namespaces")
 
 SHORT_SESSION = "--session-timeout=2000"
 
@@ -30,7 +33,7 @@ def escaping(job):
 
 @pytest.fixture
 def cli(paddock, brisk_servers, tmp_path):
-    with CommandLine(paddock, brisk_servers(PADDOCK), tmp_path) as made:
+    with CommandLine(paddock, brisk_servers("paddock"), tmp_path) as made:
         yield made
 
 
@@ -137,7 +140,7 @@ def test_what_paddock_inherited_is_left_alone(cli, unique_path, end):
     assert all(map(is_gone, pids)) and not is_gone(inherited)
 
 
-@pytest.mark.skipif(os.geteuid() != 0 and "CI" not in os.environ, reason="only root can run a job as another user")
+@needs_root
 def test_the_lock_is_kept_for_a_job_that_cannot_be_killed(cli, unique_path):
     job = f"setpriv --reuid=65534 {JOB} & read line; exit 0"
     holder = cli.start("lock", SHORT_SESSION, unique_path, "--", "sh", "-c", job,
@@ -150,6 +153,17 @@ def test_the_lock_is_kept_for_a_job_that_cannot_be_killed(cli, unique_path):
     assert len(cli.children(unique_path)) == 2
     os.kill(pid, signal.SIGKILL)
     assert (successor.line(), holder.status()) == ("alone", 0)
+
+
+@needs_root
+@pytest.mark.parametrize("namespace, escape", [(["--mount-proc"], "setsid"), ([], "")], ids=["own", "foreign"])
+def test_as_a_containers_first_process(cli, unique_path, namespace, escape):
+    job = f"{escape} sh -c 'trap \"echo cleaned; exit\" TERM; sleep 100 & echo ready; wait' & read line; exit 3"
+    holder = cli.start("lock", unique_path, "--", "sh", "-c", job,
+                       through=["unshare", "--pid", "--kill-child", *namespace])
+    assert holder.line() == "ready"
+    holder.process.stdin.close()
+    assert (holder.line(), holder.status()) == ("cleaned", 3)
 
 
 def test_a_shell_under_the_lock_gives_the_terminal_back_and_loses_its_jobs(cli, unique_path):
