@@ -94,6 +94,8 @@ def test_wrong_command_lines_are_named(cli):
         ("discover --pick=1 /a", "takes no value"),
         ("discover /a -- true", "runs no command"),
         ("watch --recursive /a", "there is no option --recursive"),
+        ("watch -r /a", "there is no option -r"),
+        ("discover --serv=localhost /a", "there is no option --serv\n"),
         ("shell -client-configuration zk.properties", "--tls-ca"),
     ]:
         status, out, err = cli.run(*line.split())

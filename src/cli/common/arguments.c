@@ -4,7 +4,11 @@
 #include "cli/common/title.h"
 
 #include <ctype.h>
+#include <getopt.h>
 #include <stdlib.h>
+
+/* getopt's code for an option is its index plus FIRST_CODE, which is above any character. */
+enum { OPTIONS_MAX = 16, FIRST_CODE = 256, UNKNOWN_OPTION = -2 };
 
 int arguments_refuse(const struct command *command, const char *format, ...)
 {
@@ -24,16 +28,6 @@ const char *arguments_option_name(const char *word)
     return word + (word[1] == '-' ? 2 : 1);
 }
 
-static int refuse_unknown(const struct command *command, const char *word)
-{
-    return arguments_refuse(command, "there is no option %.*s", (int)strcspn(word, "="), word);
-}
-
-static int refuse_empty(const struct command *command, const struct arguments_option *option)
-{
-    return arguments_refuse(command, "--%s needs a value", option->name);
-}
-
 int arguments_take_number(const struct command *command, const char *name, const char *text, int32_t most,
                           int32_t *number)
 {
@@ -45,82 +39,83 @@ int arguments_take_number(const struct command *command, const char *name, const
     return ARGUMENTS_READY;
 }
 
-/* Takes the word at `*at`, which names `option`, and any value. */
-static int take_known(const struct command *command, const struct arguments_option *option, int argc,
-                      char **argv, int *at)
+/* Takes the word at `*at`, and any value, or gives UNKNOWN_OPTION if it names none of `options`. */
+static int take_one_of(const struct command *command, const struct arguments_option *options, int argc,
+                       char **argv, int *at)
 {
-    const char *equals = strchr(argv[(*at)++], '=');
-    if (option->is_set) {
+    struct option table[OPTIONS_MAX + 1] = {0};
+    for (int i = 0; options && options[i].name; i++) {
+        ASSERT(i < OPTIONS_MAX);
+        table[i] = (struct option){options[i].name, options[i].value != NULL, NULL, FIRST_CODE + i};
+    }
+    optind = 0;
+    int code = getopt_long_only(argc - *at + 1, argv + *at - 1, "+:", table, NULL);
+    int index = (code < FIRST_CODE ? optopt : code) - FIRST_CODE;
+    /* getopt takes abbreviations, but `watch -r` must not mean --read-only. */
+    if (index < 0 || strlen(table[index].name) != strcspn(arguments_option_name(argv[*at]), "=")) {
+        return UNKNOWN_OPTION;
+    }
+    *at += optind - 1;
+    const struct arguments_option *option = &options[index];
+    if (code < FIRST_CODE || (option->value && *optarg == '\0')) {
+        return arguments_refuse(command, "--%s %s value", option->name,
+                                option->value ? "needs a" : "takes no");
+    }
+    if (option->value) {
+        *option->value = optarg;
+    } else {
         *option->is_set = true;
-        return equals ? arguments_refuse(command, "--%s takes no value", option->name) : ARGUMENTS_READY;
     }
-    if (!equals && *at == argc) {
-        return refuse_empty(command, option);
-    }
-    *option->value = equals ? equals + 1 : argv[(*at)++];
     return ARGUMENTS_READY;
 }
 
-static int take_connect_option(struct arguments *arguments, struct slice name, int argc, char **argv, int *at)
+static int take_connect_option(const struct command *command, struct connect_options *connect, int argc,
+                               char **argv, int *at)
 {
-    struct connect_options *connect = &arguments->connect;
-    const char *digits = "";
-    const struct {
-        struct arguments_option option;
-        int32_t *number;
-    } known[] = {
-        {{"server", .value = &connect->server}, NULL},
-        {{"session-timeout", .value = &digits}, &connect->session_timeout_ms},
-        {{"connect-timeout", .value = &digits}, &connect->connect_timeout_ms},
-        {{"max-request-bytes", .value = &digits}, &connect->request_bytes_max},
-        {{"read-only", .is_set = &connect->read_only}, NULL},
-        {{"auth", .value = &connect->auth}, NULL},
-        {{"auth-file", .value = &connect->auth_file}, NULL},
-        {{"tls", .is_set = &connect->tls}, NULL},
-        {{"tls-ca", .value = &connect->tls_ca}, NULL},
-        {{"tls-cert", .value = &connect->tls_cert}, NULL},
-        {{"tls-key", .value = &connect->tls_key}, NULL},
+    const char *session = NULL, *wait = NULL, *bytes = NULL;
+    const struct arguments_option options[] = {
+        {"server", .value = &connect->server},
+        {"session-timeout", .value = &session},
+        {"connect-timeout", .value = &wait},
+        {"max-request-bytes", .value = &bytes},
+        {"read-only", .is_set = &connect->read_only},
+        {"auth", .value = &connect->auth},
+        {"auth-file", .value = &connect->auth_file},
+        {"tls", .is_set = &connect->tls},
+        {"tls-ca", .value = &connect->tls_ca},
+        {"tls-cert", .value = &connect->tls_cert},
+        {"tls-key", .value = &connect->tls_key},
+        {argv[*at][1] != '-' ? "timeout" : NULL, .value = &session}, /* only as zkCli.sh spells it */
+        {0},
     };
-    if (argv[*at][1] != '-' && slice_is(name, "timeout")) { /* as zkCli.sh spells it */
-        name = SLICE_LITERAL("session-timeout");
+    int status = take_one_of(command, options, argc, argv, at);
+    if (connect->auth) {
+        title_mask(connect->auth);
     }
-    for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
-        const struct arguments_option *option = &known[i].option;
-        if (!slice_is(name, option->name)) {
-            continue;
-        }
-        int status = take_known(arguments->command, option, argc, argv, at);
-        if (status != ARGUMENTS_READY || option->is_set) {
-            return status;
-        }
-        if (option->value == &connect->auth) {
-            title_mask(connect->auth);
-        }
-        if (**option->value == '\0') {
-            return refuse_empty(arguments->command, option);
-        }
-        return known[i].number ? arguments_take_number(arguments->command, option->name, digits, INT32_MAX,
-                                                       known[i].number)
-                               : status;
-    }
-    return refuse_unknown(arguments->command, argv[*at]);
+    return session ? arguments_take_number(command, "session-timeout", session, INT32_MAX,
+                                           &connect->session_timeout_ms)
+           : wait  ? arguments_take_number(command, "connect-timeout", wait, INT32_MAX,
+                                           &connect->connect_timeout_ms)
+           : bytes ? arguments_take_number(command, "max-request-bytes", bytes, INT32_MAX,
+                                           &connect->request_bytes_max)
+                   : status;
 }
 
 int arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at)
 {
-    const char *text = arguments_option_name(argv[*at]);
-    struct slice name = slice_of(text, strcspn(text, "="));
-    for (const struct arguments_option *option = arguments->options; option && option->name; option++) {
-        if (slice_is(name, option->name)) {
-            return take_known(arguments->command, option, argc, argv, at);
-        }
-    }
-    if (strcmp(text, "help") == 0 || strcmp(text, "h") == 0) {
-        (void)fputs(arguments->command->help, stdout);
+    const struct command *command = arguments->command;
+    const char *word = argv[*at], *name = arguments_option_name(word);
+    if (strcmp(name, "help") == 0 || strcmp(name, "h") == 0) {
+        (void)fputs(command->help, stdout);
         return EXIT_SUCCESS;
     }
-    return arguments->offline ? refuse_unknown(arguments->command, argv[*at])
-                              : take_connect_option(arguments, name, argc, argv, at);
+    int status = take_one_of(command, arguments->options, argc, argv, at);
+    if (status == UNKNOWN_OPTION && !arguments->offline) {
+        status = take_connect_option(command, &arguments->connect, argc, argv, at);
+    }
+    return status == UNKNOWN_OPTION
+               ? arguments_refuse(command, "there is no option %.*s", (int)strcspn(word, "="), word)
+               : status;
 }
 
 static int take_program(struct arguments *arguments, char **rest)

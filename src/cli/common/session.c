@@ -3,12 +3,12 @@
 #include "cli/common/output.h"
 #include "cli/common/system.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 enum { GOODBYE_SECONDS_MAX = 2 };
+
+/* Tells the thread that waits for signals to end. It does nothing by default, so it is free to use. */
+#define DISMISSAL SIGURG
 
 static void on_state(void *arg, const pdk_event *event)
 {
@@ -20,14 +20,17 @@ static void on_state(void *arg, const pdk_event *event)
     }
 }
 
-/* The signal is never read: it stays pending, and strikes when this thread stops holding it. */
 static void *watch_signals(void *arg)
 {
     struct session *session = arg;
-    struct pollfd events[] = {{session->signal_fd, POLLIN, 0}, {session->dismiss_fd, POLLIN, 0}};
-    while (poll(events, ARRAY_COUNT(events), -1) < 0) {
+    sigset_t awaited = session->fatal_signals;
+    (void)sigaddset(&awaited, DISMISSAL);
+    siginfo_t info;
+    while (sigwaitinfo(&awaited, &info) < 0 || (info.si_signo == DISMISSAL && info.si_pid != getpid())) {
     }
-    if (events[0].revents) {
+    if (info.si_signo != DISMISSAL) {
+        (void)kill(getpid(),
+                   info.si_signo); /* It stays pending, and strikes when a thread stops holding it. */
         pdk_shutdown(session->client);
         struct timespec limit;
         (void)clock_gettime(CLOCK_REALTIME, &limit);
@@ -43,10 +46,6 @@ static void *watch_signals(void *arg)
 
 void session_reclaim_signals(struct session *session)
 {
-    session->signal_fd = signalfd(-1, &session->fatal_signals, SFD_CLOEXEC);
-    session->dismiss_fd = eventfd(0, EFD_CLOEXEC);
-    ASSERT(session->signal_fd >= 0 && session->dismiss_fd >= 0);
-
     /* The thread starts with every signal held, or it would take those that others wait for. */
     sigset_t all, before;
     (void)sigfillset(&all);
@@ -59,10 +58,8 @@ void session_reclaim_signals(struct session *session)
 void session_lend_signals(struct session *session)
 {
     if (session->watching) {
-        (void)eventfd_write(session->dismiss_fd, 1);
+        (void)pthread_kill(session->watchman, DISMISSAL);
         (void)pthread_join(session->watchman, NULL);
-        (void)close(session->signal_fd);
-        (void)close(session->dismiss_fd);
         session->watching = false;
     }
 }

@@ -20,7 +20,6 @@ struct session {
     pdk_client *client; /* NULL while closed */
     int64_t request_timeout_ms;
     sigset_t fatal_signals;
-    int signal_fd, dismiss_fd;
     bool watching;
     pthread_t watchman;
     sem_t ended;
