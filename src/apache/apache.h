@@ -34,13 +34,20 @@ struct apache_listener {
  * can cause one itself: it miscounts when a write to the root is pipelined with one to a child. */
 enum apache_digest { APACHE_DIGEST_ABSENT, APACHE_DIGEST_EQUAL, APACHE_DIGEST_DIFFERENT };
 
+/* Where version-2 is for the logs. Apache makes it at each start. */
+enum apache_log_folder { APACHE_LOGS_WITH_SNAPSHOTS, APACHE_LOGS_APART, APACHE_LOG_FOLDER_ABSENT };
+
 struct apache_history {
     /* Of two servers, the one with the higher current_epoch, and then the higher last_zxid, is further on. */
     int64_t current_epoch, accepted_epoch, last_zxid;
     int64_t next_epoch_zxid; /* above every zxid that this server can have shown a client */
     int64_t fingerprint;     /* as apache_survey gave it before the read */
     enum apache_digest digest;
-    bool crossed_epochs; /* in the logs that were replayed. A log that is lost just there leaves no gap. */
+
+    int64_t snapshot_zxid; /* in the name of the one that was read; 0 if none was */
+    int64_t fuzzy_zxid;    /* the latest write that it shows, which can be after its name */
+    int64_t logged_zxid;   /* how far the logs reach; 0 if there is none */
+    enum apache_log_folder log_folder;
 };
 
 /* Reads the newest valid snapshot and the logs after it. The caller owns the state, in which sessions have
@@ -48,6 +55,9 @@ struct apache_history {
  * a gap or damage, with the file and offset in `err`. `listener` may be NULL. */
 struct state *apache_read(const struct apache_folder *folder, const struct apache_listener *listener,
                           struct apache_history *history, struct error *err);
+
+/* Fails if the files that gave `history` show that they lack writes, though they have no gap. */
+int apache_check_whole(const struct apache_history *history, bool standalone, struct error *err);
 
 struct apache_file_report {
     const char *path;

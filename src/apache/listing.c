@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static char *version_folder(const char *dir)
 {
@@ -101,7 +102,10 @@ int listing_read(struct listing *listing, const struct apache_folder *folder, st
     *listing = (struct listing){.snapshot_dir = version_folder(folder->data_dir)};
     listing->log_dir = version_folder(folder->log_dir ? folder->log_dir : folder->data_dir);
     bool apart = !fs_posix_same_folder(listing->snapshot_dir, listing->log_dir);
-    if (!apart) {
+    if (apart) {
+        listing->log_folder =
+            access(listing->log_dir, F_OK) == 0 ? APACHE_LOGS_APART : APACHE_LOG_FOLDER_ABSENT;
+    } else {
         free(listing->log_dir);
         listing->log_dir = must_strdup(listing->snapshot_dir);
     }

@@ -19,6 +19,7 @@ struct apache_files {
 
 struct listing {
     char *snapshot_dir, *log_dir;
+    enum apache_log_folder log_folder;
     struct apache_files snapshots, logs;
 };
 

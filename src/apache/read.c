@@ -23,7 +23,7 @@ static void load_snapshot(struct recovery *recovery)
         const struct apache_file *file = &recovery->listing.snapshots.all[i - 1];
         struct error fault;
         if (apache_read_snapshot(file, recovery->listener, &recovery->replay, &fault) == 0) {
-            recovery->history->last_zxid = file->zxid;
+            recovery->history->last_zxid = recovery->history->snapshot_zxid = file->zxid;
             return;
         }
         apache_warn(recovery->listener, "%s; going on from older files", fault.text);
@@ -45,6 +45,7 @@ static int replay_transaction(void *arg, const struct transaction *transaction, 
 {
     struct recovery *recovery = arg;
     int64_t last = recovery->history->last_zxid, zxid = transaction->zxid;
+    recovery->history->logged_zxid = MAX(recovery->history->logged_zxid, zxid);
     if (zxid <= last) {
         return 0; /* It is in the snapshot, or Apache logged it twice. */
     }
@@ -52,8 +53,6 @@ static int replay_transaction(void *arg, const struct transaction *transaction, 
         return error_invalid(err, "there is a gap: zxid 0x%" PRIx64 " follows 0x%" PRIx64, (uint64_t)zxid,
                              (uint64_t)last);
     }
-    bool is_first_of_all = last == 0 && epoch_of(zxid) == 1;
-    recovery->history->crossed_epochs |= zxid - 1 != last && !is_first_of_all;
     recovery->history->last_zxid = zxid;
     return replay_apply(&recovery->replay, transaction, err);
 }
@@ -65,6 +64,8 @@ static int replay_logs(struct recovery *recovery, struct error *err)
     while (first + 1 < logs->count && logs->all[first + 1].zxid - 1 <= recovery->history->last_zxid) {
         first++;
     }
+    /* A log is named for the zxid after the last of the log before. */
+    recovery->history->logged_zxid = first > 0 ? logs->all[first].zxid - 1 : 0;
     for (size_t i = first; i < logs->count; i++) {
         bool torn;
         if (apache_read_log(&logs->all[i], recovery->listener, replay_transaction, recovery, &torn, err) !=
@@ -120,6 +121,8 @@ static int recover(struct recovery *recovery, const struct apache_folder *folder
     if (replay_logs(recovery, err) != 0 || settle_epochs(recovery, err) != 0) {
         return err->code;
     }
+    history->fuzzy_zxid = recovery->replay.highest_zxid;
+    history->log_folder = listing->log_folder;
     history->digest = replay_finish(&recovery->replay, history->last_zxid, recovery->listener);
     return 0;
 }
@@ -136,4 +139,31 @@ struct state *apache_read(const struct apache_folder *folder, const struct apach
         return NULL;
     }
     return recovery.replay.state;
+}
+
+/* snapshot.0 with no log is what Apache leaves if it never stored a write, and also what remains of a young
+ * server whose dataLogDir is not mounted. A member may pass for empty, since its peers then decide. */
+static bool lacks_all_logs(const struct apache_history *history, bool standalone)
+{
+    return history->logged_zxid == 0 &&
+           (history->snapshot_zxid > 0 || history->log_folder == APACHE_LOG_FOLDER_ABSENT ||
+            (history->log_folder == APACHE_LOGS_APART && standalone));
+}
+
+int apache_check_whole(const struct apache_history *history, bool standalone, struct error *err)
+{
+    if (lacks_all_logs(history, standalone)) {
+        return error_invalid(err, "there is a snapshot and no log, so any later write is missing");
+    }
+    /* A member's snapshot can come from the leader, or be ahead of its log after a crash. Another member's
+     * history then wins. A standalone server applies only what it has logged. */
+    int64_t shown = MAX(history->snapshot_zxid, history->fuzzy_zxid);
+    if (standalone && shown > history->logged_zxid) {
+        return error_invalid(err, "the snapshot shows zxid 0x%" PRIx64 ", and the logs end at 0x%" PRIx64,
+                             (uint64_t)shown, (uint64_t)history->logged_zxid);
+    }
+    if (history->digest == APACHE_DIGEST_DIFFERENT) {
+        return error_invalid(err, "the tree differs from the digest that Apache recorded");
+    }
+    return 0;
 }

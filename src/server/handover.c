@@ -37,7 +37,8 @@ struct situation {
     const struct config *config;
     struct apache_folder folder;
     struct record record;
-    int64_t fingerprint; /* 0 if Apache never stored a write here, whatever files it made */
+    bool has_files;
+    int64_t fingerprint; /* 0 if Apache's files, if any, show no write */
     int64_t next_epoch_zxid;
 };
 
@@ -93,6 +94,7 @@ static int look(const struct config *config, struct situation *now, struct error
     if (apache_survey(&now->folder, &survey, err)) {
         return error_wrap(err, "Apache ZooKeeper's files cannot be read");
     }
+    now->has_files = survey.has_data;
     now->fingerprint = survey.fingerprint;
     now->next_epoch_zxid =
         seed_next_epoch(MAX(survey.fingerprint, MIN(survey.accepted_epoch, INT32_MAX) << 32));
@@ -135,23 +137,31 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
-/* A member's snapshot can be ahead of its log after a crash, and then another member's history wins. A
- * standalone server applies only what it has logged. */
-static int check_whole(const struct config *config, const struct state *state,
-                       const struct apache_history *history, struct error *err)
+static int check_whole(const struct config *config, const struct apache_history *history, struct error *err)
 {
-    bool logs_end_early = config->standalone && state_zxid(state) > history->last_zxid;
-    bool epoch_ends_early = history->crossed_epochs && history->digest == APACHE_DIGEST_DIFFERENT;
-    if (!logs_end_early && !epoch_ends_early) {
+    struct error loss;
+    if (apache_check_whole(history, config->standalone, &loss) == 0) {
         return 0;
     }
     return error_invalid(err,
-                         "Apache ZooKeeper's files do not add up to the tree that it had, so a log may be "
-                         "missing from %s/version-2. Put it back%s; or to take the files as they are, run "
+                         "Apache ZooKeeper's files are not whole: %s. So a log may be missing from "
+                         "%s/version-2. Mount it or put it back%s; or to take the files as they are, run "
                          "`paddock choose apache %s`",
-                         config->data_log_dir,
+                         loss.text, config->data_log_dir,
                          config->standalone ? "" : "; or move version-2 away, to copy another member's data",
                          config_name(config));
+}
+
+/* Files that show no write count as none, unless the writes may be in logs that are not there. */
+static int check_never_written(const struct situation *now, struct error *err)
+{
+    struct apache_history history;
+    struct state *state = apache_read(&now->folder, NULL, &history, err);
+    if (state == NULL) {
+        return error_wrap(err, "Apache ZooKeeper's files cannot be read");
+    }
+    state_free(state);
+    return check_whole(now->config, &history, err);
 }
 
 /* `chosen` if the operator has accepted the files as they are. */
@@ -165,9 +175,12 @@ static int take_over(struct situation *now, struct data *data, bool chosen, stru
     if (state == NULL) {
         return error_wrap(err, "Apache ZooKeeper's data cannot be taken over");
     }
-    if (!chosen && check_whole(now->config, state, &history, err)) {
+    if (!chosen && check_whole(now->config, &history, err)) {
         state_free(state);
         return err->code;
+    }
+    if (chosen && apache_check_whole(&history, now->config->standalone, err)) {
+        log_warn("taking the files as they are, though %s", err->text);
     }
     struct seed_header header = header_for(now, &data->recovered, &history);
     struct state_totals totals = state_totals(state);
@@ -227,7 +240,13 @@ static bool has_unseen_writes(const struct situation *now)
 static int ask_if_in_doubt(const struct situation *now, struct error *err)
 {
     if (has_unseen_writes(now)) {
-        return ask(now->config, "Apache ZooKeeper's files have changed since Paddock last saw them", err);
+        return ask(
+            now->config,
+            now->fingerprint > now->record.fingerprint
+                ? "Apache ZooKeeper's files have changed since Paddock last saw them"
+                : "Apache ZooKeeper's files end earlier than when Paddock last saw them (if its logs are "
+                  "gone, put them back or move all of version-2 away)",
+            err);
     }
     if (now->record.stage == STAGE_EXPORTED) {
         return ask(now->config,
@@ -246,7 +265,7 @@ int handover_settle(const struct config *config, struct data *data, struct error
     }
     bool empty = data_is_empty(data);
     bool advanced = now.fingerprint > now.record.fingerprint;
-    if (now.record.stage == STAGE_TAKING && now.fingerprint == 0) {
+    if (now.record.stage == STAGE_TAKING && !now.has_files) {
         return error_invalid(
             err,
             "a take-over was cut short, and version-2 is gone from %s. Put it back; or to do "
@@ -254,7 +273,12 @@ int handover_settle(const struct config *config, struct data *data, struct error
             config->data_dir);
     }
     if (now.record.stage == STAGE_TAKING || (advanced && (empty || holds_only_apaches(&now, recovered)))) {
-        return take_over(&now, data, now.record.stage == STAGE_TAKING, err);
+        /* The run that was cut short had accepted the files, but only as they then stood. */
+        bool accepted = now.record.stage == STAGE_TAKING && now.fingerprint == now.record.fingerprint;
+        return take_over(&now, data, accepted, err);
+    }
+    if (empty && now.has_files && now.fingerprint == 0 && check_never_written(&now, err)) {
+        return err->code;
     }
     if (empty ? now.fingerprint != 0 && stay_off_old_data(&now, recovered, err)
               : ask_if_in_doubt(&now, err)) {
@@ -282,7 +306,7 @@ int handover_choose_apache(const struct config *config, struct data *data, char 
     if (look(config, &now, err)) {
         return err->code;
     }
-    if (now.fingerprint == 0) {
+    if (!now.has_files || (now.fingerprint == 0 && data_has_state(data))) {
         return error_invalid(err, "%s/version-2 holds no data of Apache ZooKeeper's", config->data_dir);
     }
     if (now.record.stage == STAGE_EXPORTED && !has_unseen_writes(&now)) {

@@ -1,5 +1,6 @@
 """backup, restore and inspect, and the committed samples that pin the formats."""
 
+import os
 import shutil
 import subprocess
 
@@ -213,6 +214,64 @@ def test_a_stopped_server_gives_no_backup_after_a_move_back(paddock, make_ensemb
     assert files(tmp_path, backup.name) == before
     run(paddock, "choose", "paddock", server.config)
     run(paddock, "backup", "--config", server.config, backup)
+
+
+@pytest.mark.asan
+def test_a_stopped_member_gives_a_backup_only_if_asked_and_never_over_a_later_one(paddock, make_ensemble, backup):
+    ensemble = make_ensemble(3)
+    leader, stale = ensemble.leader(), ensemble.followers()[0]
+    fill(stale, "/early", 1)
+    stale.stop()
+    fill(leader, "/late", 1)
+    assert "may lack acknowledged" in run(paddock, "backup", "--config", stale.config, backup, status=3)
+    assert not backup.exists()
+    run(paddock, "backup", "--config", stale.config, "--allow-stale", backup)
+    assert {"/early", "/late"} & paths(paddock, backup) == {"/early"}
+
+    run(paddock, "backup", "--config", leader.config, backup)
+    said = run(paddock, "backup", "--config", stale.config, "--allow-stale", backup, status=3)
+    assert "will not be replaced" in said and "/late" in paths(paddock, backup)
+    stale.configure({f"server.{server.myid}": None for server in ensemble.servers})
+    assert "may lack acknowledged" in run(paddock, "backup", "--config", stale.config, "-", status=3)
+
+
+def test_a_server_that_lost_its_data_does_not_replace_the_backup(paddock, make_ensemble, backup):
+    ensemble = make_ensemble()
+    [server] = ensemble.servers
+    fill(server, "/precious", 20)
+    run(paddock, "backup", "--config", server.config, backup)
+    server.stop()
+    empty(server)
+    ensemble.start()
+    assert "will not be replaced" in run(paddock, "backup", "--config", server.config, backup, status=1)
+    assert "/precious" in paths(paddock, backup)
+    flip(backup, 300)
+    run(paddock, "backup", "--config", server.config, backup)
+    assert "/zookeeper" in paths(paddock, backup)
+
+
+@pytest.mark.asan
+def test_a_chroot_is_refused(paddock, shared, backup):
+    app = f"{shared.address}/app"
+    for options, servers in ((["--server", app], ""), ([], app), (["--config", shared.config, "--server", app], "")):
+        said = run(paddock, "backup", "--auth", SUPER, *options, backup, status=2,
+                   env={**os.environ, "PADDOCK_SERVER": servers})
+        assert "not only the chroot /app" in said and not backup.exists()
+    run(paddock, "backup", "--auth", SUPER, "--server", f"{shared.address}/", backup)
+    run(paddock, "backup", "--config", shared.config, backup, env={**os.environ, "PADDOCK_SERVER": app})
+
+
+def test_a_file_that_the_shell_opened_becomes_private(paddock, shared, backup):
+    subprocess.run(["sh", "-c", 'umask 022; "$0" backup --config "$1" - >"$2"', paddock, shared.config, backup],
+                   check=True)
+    assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_it_leaves_the_unfinished_file_of_another_backup_alone(paddock, shared, backup):
+    other = backup.with_suffix(".tmp")
+    other.write_bytes(b"half")
+    run(paddock, "backup", "--config", shared.config, backup)
+    assert other.read_bytes() == b"half" and set(backup.parent.iterdir()) == {backup, other}
 
 
 def test_a_restore_beside_apaches_files(paddock, make_ensemble):

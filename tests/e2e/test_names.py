@@ -156,8 +156,8 @@ def test_a_client_connects_though_each_answer_takes_longer_than_an_attempt(paddo
 
 def test_a_client_that_keeps_trying_a_name_that_hangs_asks_once_and_gives_up_in_time(paddock, names):
     names["dead.test"] = "hang"
-    failed = names.run(paddock, "shell", "-server", f"dead.test:{free_port()}", "-timeout", 1000, "--connect-timeout", 2500,
-                       "ls", "/")
+    failed = names.run(paddock, "shell", "-server", f"dead.test:{free_port()}", "-timeout", 1000,
+                       "--connect-timeout", 2500, "ls", "/")
     assert failed.returncode != 0 and "dead.test" in failed.stderr
     assert names.asked("dead.test") == 1
 

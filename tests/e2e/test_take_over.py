@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import contextmanager
 from itertools import count
 
 import pytest
@@ -93,7 +94,7 @@ def test_a_lost_log_that_leaves_no_gap_stops_it_until_the_operator_accepts_that(
     assert "kept" in children(server, "/")
 
 
-def test_a_digest_that_apache_miscounted_is_only_warned_of(lone):
+def test_a_tree_that_fails_apaches_digest_stops_it_until_the_operator_accepts_that(paddock, lone):
     [server] = lone.servers
     plant(server, without=("snapshot.[1-9]*", "log.[23]*", "log.1000000[4a]?"))
     log = server.home / "log/version-2/log.100000001"
@@ -101,8 +102,82 @@ def test_a_digest_that_apache_miscounted_is_only_warned_of(lone):
     for _ in range(4):  # The third record sets the root's data, pipelined behind a create.
         end += 13 + int.from_bytes(contents[end + 8:end + 12], "big")
     log.write_bytes(contents[:end])
+    status, said = refusal(server)
+    assert status == 3 and "differs from the digest" in said and "`paddock choose apache " in said
+    assert "differs from the digest" in run(paddock, "choose", "apache", server.config)
     lone.start()
-    assert "differs from the digest" in server.output() and "kept" in children(server, "/")
+    assert "kept" in children(server, "/")
+
+
+@contextmanager
+def unmounted(server, keeps_folder=False):
+    """Its dataLogDir is an empty folder meanwhile, or holds only an empty version-2."""
+    logs = server.home / "log/version-2"
+    logs.rename(server.home / "elsewhere")
+    if keeps_folder:
+        logs.mkdir()
+    yield
+    (server.home / "elsewhere").rename(logs)
+
+
+YOUNG = ("snapshot.[1-9]*",)  # Apache has taken no snapshot since its first start, so all writes are in the logs.
+
+
+@pytest.mark.parametrize("size, without, keeps_folder", [
+    (1, (), False), (1, (), True), (1, YOUNG, False), (1, YOUNG, True),
+    (3, (), False), (3, (), True), (3, YOUNG, False)])
+@pytest.mark.asan
+def test_an_empty_log_folder_stops_it_until_the_logs_are_back(paddock, make_ensemble, size, without, keeps_folder):
+    ensemble = make_ensemble(size, start=False)
+    server = ensemble.servers[0]
+    for each in ensemble.servers:
+        plant(each, without=without)
+    with unmounted(server, keeps_folder):
+        status, said = refusal(server)
+        assert status == 3 and "no log" in said and f"{server.home}/log/version-2" in said
+        assert keeps_folder or "no log" in run(paddock, "inspect", server.config, status=1)
+    ensemble.start()
+    assert tree(server) == TREE
+
+
+@pytest.mark.parametrize("without", [(), YOUNG])
+def test_the_operator_may_do_without_the_logs_and_is_asked_if_they_return(paddock, lone, without):
+    [server] = lone.servers
+    plant(server, without=without)
+    with unmounted(server):
+        assert "no log" in run(paddock, "choose", "apache", server.config)
+        lone.start()
+        assert ("kept" in children(server, "/")) == (without != YOUNG)
+        server.stop()
+    assert "have changed" in refusal(server)[1]
+
+
+def test_logs_that_end_before_the_snapshot_stop_a_standalone_server(lone):
+    [server] = lone.servers
+    plant(server, without=("log.[23]*", "snapshot.3*", "snapshot.2000000[a-f]*"))
+    status, said = refusal(server)
+    assert status == 3 and "the logs end at 0x1000000" in said
+
+
+def test_a_take_over_that_was_cut_short_does_not_go_on_without_the_logs(lone):
+    [server] = lone.servers
+    plant(server)
+    subprocess.run(["strace", "-P", server.data_dir / "paddock/seed.tmp", "-e", "inject=fdatasync:signal=KILL",
+                    *server.command()], capture_output=True, timeout=60)
+    assert "cut short" in run(server.program, "choose", "paddock", server.config, status=3)
+    with unmounted(server):
+        status, said = refusal(server)
+    assert status == 3 and "no log" in said
+    lone.start()
+    assert tree(server) == TREE
+
+
+def test_an_apache_that_never_stored_a_write_counts_as_none(lone):
+    [server] = lone.servers
+    plant(server, without=("log.*", *YOUNG, "*Epoch"))
+    server.configure({"dataLogDir": None})
+    lone.start()
+    assert children(server, "/") == {"zookeeper"} and TAKING not in server.output()
 
 
 def test_a_crash_at_any_sync_is_harmless(lone):

@@ -107,7 +107,8 @@ class Server:
 
     def stop(self) -> None:
         """End it in good order, even if it was paused. Only such an exit lets a sanitizer look for leaks."""
-        self.send_signal(signal.SIGCONT)
+        if self.running() and self._stat()[0] == "T":  # SIGCONT can hang the leak check of one that is exiting.
+            self.send_signal(signal.SIGCONT)
         try:
             self.kill(signal.SIGTERM)
         finally:
@@ -141,9 +142,13 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmRSS:")[1].split()[0])
 
-    def cpu_seconds(self) -> float:
+    def _stat(self) -> list[str]:
+        """The fields of /proc/PID/stat from the state on."""
         assert self.process
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+
+    def cpu_seconds(self) -> float:
+        fields = self._stat()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 

@@ -22,7 +22,8 @@ enum { PAUSE_US_MIN = 200, PAUSE_US_MAX = 50000, REPLY_WAIT_MS = 60000 };
 struct order {
     struct connect_options connect;
     const char *path;
-    bool to_stdout;
+    bool to_stdout, allow_stale;
+    int64_t replaced_zxid; /* of the backup that is at `path`; 0 if there is no sound one */
     int status;
 };
 
@@ -91,11 +92,38 @@ static int fetch(struct download *download, struct error *err)
     return checkpoint_finish(&download->checkpoint, download->checkpoint.machine->applied, err);
 }
 
+/* The shell that opened a file for us gave it the umask's mode. */
+static struct image_writer *write_to_stdout(void)
+{
+    struct stat facts;
+    if (fstat(STDOUT_FILENO, &facts) == 0 && S_ISREG(facts.st_mode)) {
+        (void)fchmod(STDOUT_FILENO, S_IRUSR | S_IWUSR);
+    }
+    return image_writer_to_stream(STDOUT_FILENO, "stdout");
+}
+
+/* Through a name of this process's own, so that two backups at once do not write into one file. */
+static struct image_writer *write_to_file(const char *path, struct error *err)
+{
+    char *own_path = must_format("%s.%d", path, getpid());
+    struct image_writer *writer = image_writer_create(fs_posix(), own_path, err);
+    free(own_path);
+    if (writer) {
+        image_writer_redirect(writer, path);
+    }
+    return writer;
+}
+
 static int save(const struct order *order, struct seed_header header, struct state *state, struct error *err)
 {
-    int rc = order->to_stdout
-                 ? seed_write_image(image_writer_to_stream(STDOUT_FILENO, "stdout"), header, state, err)
-                 : seed_write(fs_posix(), order->path, header, state, err);
+    if (state_zxid(state) < order->replaced_zxid) {
+        return error_invalid(err,
+                             "%s is a backup as of zxid 0x%" PRIx64 ", and this server is only at 0x%" PRIx64
+                             ", so it will not be replaced. Name another file",
+                             order->path, (uint64_t)order->replaced_zxid, (uint64_t)state_zxid(state));
+    }
+    struct image_writer *writer = order->to_stdout ? write_to_stdout() : write_to_file(order->path, err);
+    int rc = writer ? seed_write_image(writer, header, state, err) : err->code;
     if (rc == 0) {
         output_printf(order->to_stdout ? stderr : stdout, "Saved %zu nodes as of zxid 0x%" PRIx64 ".\n",
                       state_totals(state).nodes, (uint64_t)state_zxid(state));
@@ -150,8 +178,12 @@ static int back_up_stopped(const struct config *config, struct data *data, const
     if (state == NULL || handover_check_current(config, err)) {
         return err->code;
     }
-    if (!config->standalone) {
-        output_complain("this member is stopped, so the backup lacks any write that it had not received");
+    const struct meta *meta = &data->recovered.meta;
+    bool is_alone = config->standalone && (meta->standalone || meta->phase == PHASE_EMPTY);
+    if (!is_alone && !order->allow_stale) {
+        return error_invalid(err,
+                             "this member is stopped, so it may lack acknowledged writes. Back up one that "
+                             "runs; or to save what this one has, give --allow-stale");
     }
     return save(order, header, state, err);
 }
@@ -168,25 +200,62 @@ static int back_up_local(const struct config *config, void *arg, struct error *e
     return rc;
 }
 
+/* Read before the new state, so that only one is in memory. A damaged backup is not worth keeping. */
+static int note_replaced(struct order *order, struct error *err)
+{
+    struct seed_header header;
+    struct state *state = seed_read(fs_posix(), order->path, &header, err);
+    if (state == NULL) {
+        return err->code == EINVAL ? 0 : error_wrap(err, "the older backup will not be replaced");
+    }
+    order->replaced_zxid = state_zxid(state);
+    state_free(state);
+    return 0;
+}
+
+/* NULL if there is none. With --config, only --server can name one. */
+static const char *chroot_of(const struct connect_options *connect, bool has_config)
+{
+    const char *path = has_config && !connect->server ? NULL : strchr(connect_servers(connect), '/');
+    return path && slice_trim(slice_of_text(path)).len > 1 && path[1] != '/' ? path : NULL;
+}
+
 static int run(int argc, char **argv)
 {
     const char *config_path = NULL;
-    const struct arguments_option options[] = {{"config", .value = &config_path}, {0}};
+    bool allow_stale = false;
+    const struct arguments_option options[] = {
+        {"config", .value = &config_path}, {"allow-stale", .is_set = &allow_stale}, {0}};
     struct arguments arguments = {&command_backup, options, .operand_count = 1};
     int status = arguments_parse(&arguments, argc, argv);
     if (status != ARGUMENTS_READY) {
         return status;
     }
     const char *path = arguments.operands[0];
-    struct order order = {arguments.connect, path, strcmp(path, "-") == 0, EXIT_SUCCESS};
-    struct stat old;
+    struct order order = {arguments.connect, path, strcmp(path, "-") == 0, .allow_stale = allow_stale};
+    const char *chroot = chroot_of(&order.connect, config_path != NULL);
+    if (chroot) {
+        return arguments_refuse(
+            &command_backup,
+            "a backup holds the whole tree, and not only the chroot %s. To take one, name "
+            "the servers without that",
+            chroot);
+    }
+    if (allow_stale && config_path == NULL) {
+        return arguments_refuse(&command_backup, "--allow-stale goes with --config");
+    }
     if (order.to_stdout && isatty(STDOUT_FILENO)) {
         return arguments_refuse(&command_backup, "a backup is not for a terminal");
     }
-    if (!order.to_stdout && stat(path, &old) == 0 &&
-        !(S_ISREG(old.st_mode) && (old.st_size == 0 || offline_is_backup(path)))) {
+    struct stat old;
+    struct error err;
+    bool replaces = !order.to_stdout && stat(path, &old) == 0;
+    if (replaces && !(S_ISREG(old.st_mode) && (old.st_size == 0 || offline_is_backup(path)))) {
         return arguments_refuse(&command_backup, "%s exists and is no backup, so it will not be replaced",
                                 path);
+    }
+    if (replaces && note_replaced(&order, &err)) {
+        return offline_fail(&command_backup, &err, EXIT_FAILURE);
     }
     if (config_path == NULL) {
         return back_up_running(&order, SLICE_NULL);
@@ -202,9 +271,11 @@ const struct command command_backup = {
             "\n"
             "Writes a consistent, checksummed copy to FILE, or to stdout for \"-\". It holds every write\n"
             "that was acknowledged before the command began. The server goes on serving meanwhile.\n"
+            "It is of the whole tree, so a chroot is refused, and it never replaces a later backup.\n"
             "It needs the super user's credentials, or else:\n"
             "\n"
-            "  --config zoo.cfg  use access to this server's files instead; the server may also be stopped\n"
+            "  --config zoo.cfg  use access to this server's files instead; a standalone one may be stopped\n"
+            "  --allow-stale     also read a stopped member's files, which may lack acknowledged writes\n"
             "\n" CONNECT_HELP,
     .run = run,
 };

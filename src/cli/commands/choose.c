@@ -64,6 +64,7 @@ const struct command command_choose = {
         "Make the same choice on every member. Neither changes Apache's files.\n"
         "\n"
         "  apache   take version-2 over again; Paddock's data is kept as a backup in dataDir\n"
+        "           (this also accepts files that a take-over refused for a missing log or their digest)\n"
         "  paddock  serve Paddock's data, without what Apache wrote since\n",
     .run = run,
 };

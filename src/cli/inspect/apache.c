@@ -39,10 +39,10 @@ static void add_history(struct findings *findings, const struct apache_folder *f
     }
     output_printf(stdout, "  current epoch %" PRId64 ", accepted epoch %" PRId64 "; %s\n",
                   history.current_epoch, history.accepted_epoch, verdicts[history.digest]);
-    if (history.digest == APACHE_DIGEST_DIFFERENT) {
-        findings_add_damage(findings,
-                            "the files do not add up to the tree that Apache had. The last log of an "
-                            "epoch may be missing");
+    bool standalone = history.accepted_epoch == 0;
+    if (apache_check_whole(&history, standalone, &err)) {
+        (void)error_wrap(&err, "a take-over would stop");
+        findings_add_damage(findings, err.text);
     }
     findings_add_state(findings, state, true);
     state_free(state);
