@@ -8,8 +8,18 @@ if [ $# -gt 1 ] && [ "$1" = --config ]; then
     ZOOCFGDIR=$2
     shift 2
 fi
-# A link to this script in an old installation's bin folder finds that installation's conf folder.
-export ZOOCFGDIR=${ZOOCFGDIR:-$(cd "$(dirname "$0")/.." && pwd)/conf}
+# A link to this script in an old installation's bin folder finds that installation's configuration.
+ZOOBINDIR=$(cd "$(dirname "$0")" && pwd)
+prefix=$(dirname "$ZOOBINDIR")
+if [ -z "${ZOOCFGDIR:-}" ]; then
+    ZOOCFGDIR=$prefix/conf
+    if [[ $(readlink "$ZOOBINDIR/zkEnv.sh") = /*/environment ]]; then # Debian's
+        ZOOCFGDIR=$(dirname "$(readlink "$ZOOBINDIR/zkEnv.sh")")
+    elif [ ! -e "$ZOOCFGDIR" ] && [ -d "$prefix/etc/zookeeper" ]; then
+        ZOOCFGDIR=$prefix/etc/zookeeper
+    fi
+fi
+export ZOOBINDIR ZOOCFGDIR
 
 command=${1:-}
 shift || true

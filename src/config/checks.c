@@ -140,6 +140,25 @@ static int check_required_schemes(const struct config *config, struct error *err
     return 0;
 }
 
+/* An explicit "false" shows that the operator knows the server to be open. */
+static int check_nothing_seems_required(const struct config *config, struct error *err)
+{
+    if (config_is_set(config, &config->auth.enforce)) {
+        return 0;
+    }
+    if (config->auth.enforced_schemes) {
+        return CONFIG_REJECT(config, &config->auth.enforced_schemes, err,
+                             "alone it requires nothing; set enforce.auth.enabled to true or false");
+    }
+    if (config->auth.wished_scheme && !config_is_set(config, &config->auth.require_sasl)) {
+        return CONFIG_REJECT(
+            config, &config->auth.wished_scheme, err,
+            "it requires nothing, in ZooKeeper either, so clients get in without a login; set "
+            "sessionRequireClientSASLAuth to true to end that, or to false to keep it");
+    }
+    return 0;
+}
+
 static int settle_auth(struct config *config, struct error *err)
 {
     const char *digest = config->auth.super_digest;
@@ -149,7 +168,7 @@ static int settle_auth(struct config *config, struct error *err)
     config->auth.sasl_scheme |= config->auth.jaas_file != NULL;
     config->auth.x509_scheme |= config->secure_client.port != 0;
     if (!config->auth.require_sasl && !config->auth.enforce) {
-        return 0;
+        return check_nothing_seems_required(config, err);
     }
     config->auth.required_schemes = config->auth.require_sasl ? "sasl" : config->auth.enforced_schemes;
     return check_required_schemes(config, err);

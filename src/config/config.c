@@ -1,13 +1,13 @@
 #include "config/record.h"
 
 #include "base/log.h"
+#include "config/scripts.h"
 #include "net/secret_file.h"
 #include "wire/protocol.h"
 
 #include <stdlib.h>
 #include <strings.h>
-
-#define FLAG_PREFIX "zookeeper."
+#include <unistd.h>
 
 static const struct config defaults = {
     .tick_ms = 3000,
@@ -61,38 +61,8 @@ int config_read_properties(const struct config_inputs *inputs, const char *path,
     return rc;
 }
 
-static bool is_unprefixed_flag(const char *key)
-{
-    static const char keys[] = "jute.maxbuffer,readonlymode.enabled,java.security.auth.login.config";
-    return config_list_has(keys, slice_of_text(key)) ||
-           slice_starts_with(slice_of_text(key), SLICE_LITERAL("znode.container."));
-}
-
-/* Gives ZooKeeper's flags the names that they have in zoo.cfg, and drops those meant for the JVM. */
-static void translate_flags(struct properties *flags)
-{
-    LIST_EACH (link, &flags->all) {
-        char *key = PROPERTY_OF(link)->key;
-        if (strncmp(key, FLAG_PREFIX, strlen(FLAG_PREFIX)) == 0) {
-            memmove(key, key + strlen(FLAG_PREFIX), strlen(key + strlen(FLAG_PREFIX)) + 1);
-        } else if (!is_unprefixed_flag(key)) {
-            properties_remove(flags, PROPERTY_OF(link));
-        }
-    }
-}
-
-static int read_written(struct config *config, const struct config_inputs *inputs, struct error *err)
-{
-    struct properties *written = &config->record->written;
-    if (properties_parse_flags(written, "SERVER_JVMFLAGS", inputs->server_jvmflags, err) ||
-        properties_parse_flags(written, "JVMFLAGS", inputs->jvmflags, err)) {
-        return err->code;
-    }
-    translate_flags(written);
-    return config->path ? config_read_properties(inputs, config->path, written, err) : 0;
-}
-
-static int apply(struct property *property, struct config *config, struct error *err)
+static int apply(struct property *property, const struct config_inputs *inputs, struct config *config,
+                 struct error *err)
 {
     const struct property *later = property_overrider(property);
     if (later) {
@@ -104,9 +74,13 @@ static int apply(struct property *property, struct config *config, struct error 
     }
     const struct setting *setting = setting_find(property->key);
     if (setting) {
-        return setting_apply(setting, property, config, err);
+        return setting_apply(setting, property, inputs, config, err);
     }
-    return ensemble_owns_key(property->key) ? 0 : foreign_key_apply(property, config, err);
+    if (ensemble_owns_key(property->key)) {
+        return 0;
+    }
+    return foreign_key_is_known(property->key) ? foreign_key_apply(property, config, err)
+                                               : doubt_unknown_key(property, err);
 }
 
 static struct config *config_new(const char *path)
@@ -122,16 +96,22 @@ static struct config *config_new(const char *path)
     return config;
 }
 
-/* With `only`, a key, all other lines are passed over. */
+/* After the flags. With `only`, a key, all other lines are passed over. */
 static int apply_written(struct config *config, const struct config_inputs *inputs, const char *only,
                          struct error *err)
 {
-    if (read_written(config, inputs, err)) {
+    struct properties *written = &config->record->written;
+    if (config->path && config_read_properties(inputs, config->path, written, err)) {
         return err->code;
     }
-    LIST_EACH (link, &config->record->written.all) {
+    LIST_EACH (link, &written->all) {
+        if (!only && doubt_property(PROPERTY_OF(link), err)) {
+            return err->code;
+        }
+    }
+    LIST_EACH (link, &written->all) {
         if ((!only || strcasecmp(PROPERTY_OF(link)->key, only) == 0) &&
-            apply(PROPERTY_OF(link), config, err)) {
+            apply(PROPERTY_OF(link), inputs, config, err)) {
             return err->code;
         }
     }
@@ -141,32 +121,49 @@ static int apply_written(struct config *config, const struct config_inputs *inpu
 struct config *config_build(const struct config_inputs *inputs, struct error *err)
 {
     struct config *config = config_new(inputs->path);
-    if (apply_written(config, inputs, NULL, err) || ensemble_resolve(config, inputs, err) ||
-        config_settle(config, err)) {
+    struct properties *written = &config->record->written;
+    if (flags_read(inputs, written, err) || apply_written(config, inputs, NULL, err) ||
+        (inputs->path && doubt_start_scripts(inputs, written, err)) ||
+        ensemble_resolve(config, inputs, err) || config_settle(config, err)) {
         config_free(config);
         return NULL;
     }
     return config;
 }
 
-static struct config_inputs real_inputs(const char *path)
+static struct config_inputs real_inputs(const struct scripts *scripts, const char *path)
 {
     return (struct config_inputs){.path = path,
-                                  .server_jvmflags = getenv("SERVER_JVMFLAGS"),
-                                  .jvmflags = getenv("JVMFLAGS"),
+                                  .variables = scripts->variables ? scripts->variables : environ,
+                                  .variables_before_scripts = scripts->variables ? environ : NULL,
+                                  .working_folder = scripts->working_folder,
                                   .read = config_read_file};
+}
+
+struct config *config_load_after(const struct scripts *scripts, const char *path, struct error *err)
+{
+    if (scripts->fault.code != 0) {
+        *err = scripts->fault;
+        return NULL;
+    }
+    struct config_inputs inputs = real_inputs(scripts, path);
+    return config_build(&inputs, err);
 }
 
 struct config *config_load(const char *path, struct error *err)
 {
-    struct config_inputs inputs = real_inputs(path);
-    return config_build(&inputs, err);
+    struct scripts scripts;
+    scripts_run(&scripts, path);
+    struct config *config = config_load_after(&scripts, path, err);
+    scripts_free(&scripts);
+    return config;
 }
 
-char *config_load_data_dir(const char *path, struct error *err)
+char *config_load_data_dir(const struct scripts *scripts, const char *path, struct error *err)
 {
-    struct config_inputs inputs = real_inputs(path);
+    struct config_inputs inputs = real_inputs(scripts, path);
     struct config *config = config_new(path);
+    (void)flags_read(&inputs, &config->record->written, err);
     char *data_dir = apply_written(config, &inputs, "dataDir", err) ? NULL : must_strdup(config->data_dir);
     config_free(config);
     return data_dir;

@@ -1,4 +1,4 @@
-/* zoo.cfg, its dynamicConfigFile, myid, and the -D flags in SERVER_JVMFLAGS and JVMFLAGS, as one checked
+/* zoo.cfg, its dynamicConfigFile, myid, and the -D flags that would reach ZooKeeper, as one checked
  * struct. It never changes once loaded and owns all its text. Text that is not set is NULL. */
 #pragma once
 
@@ -65,6 +65,7 @@ struct config {
         const char *required_schemes;
         bool enforce, require_sasl; /* as written */
         const char *enforced_schemes;
+        const char *wished_scheme; /* requireClientAuthScheme, which requires nothing */
         bool audit;
     } auth;
     struct config_tls tls, quorum_tls;
@@ -84,12 +85,17 @@ struct config {
     struct config_record *record; /* private: the lines that all this came from */
 };
 
-/* With a NULL `path`: a server on 127.0.0.1:2181 with its data in ./data. Warnings go to the log.
- * NULL on failure, which names the file, the line and the cause. It changes nothing on disk. */
+struct scripts;
+
+/* With a NULL `path`: a server on 127.0.0.1:2181 with its data in ./data. It first runs the environment
+ * scripts that belong to the file. Warnings go to the log. NULL on failure, which names the file, the line
+ * and the cause. Itself it changes nothing on disk. */
 struct config *config_load(const char *path, struct error *err);
+/* The same, for a caller that has run the scripts. */
+struct config *config_load_after(const struct scripts *scripts, const char *path, struct error *err);
 void config_free(struct config *config);
-/* Just the dataDir, for the caller to free, even if other lines are wrong. NULL on failure. */
-char *config_load_data_dir(const char *path, struct error *err);
+/* Just the dataDir, for the caller to free, even if other lines or flags are wrong. NULL on failure. */
+char *config_load_data_dir(const struct scripts *scripts, const char *path, struct error *err);
 
 /* Below, `field` points to a setting in `config`, such as &config->data_dir or &config->client.port. */
 

@@ -1,10 +1,9 @@
-/* Keys that set no field of their own. Most tune Apache ZooKeeper's insides and mean nothing here. But one
- * that an operator relies on for security or for the quorum must never be passed over in silence. */
+/* ZooKeeper's keys that set no field of their own. Most tune its insides and mean nothing here. But one that
+ * an operator relies on for security or for the quorum must never be passed over in silence. */
 #include "config/record.h"
 
 #include "base/log.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <strings.h>
 
@@ -42,13 +41,15 @@ static const char *const meaningless[] = {
     /* The Java client, which shares JVMFLAGS with the server */
     "clientCnxnSocket", "client.secure", "sasl.client*", "request.timeout", "disableAutoWatchReset",
     "server.principal", "server.realm",
+    /* Kafka's client, which shares KAFKA_OPTS with it */
+    "set.acl", "ssl.client.enable", "ssl.endpoint.identification.algorithm",
 };
 
 /* A value other than the harmless one gets a warning, or stops the start. The first match counts. */
 static const struct rule {
     const char *key;
     const char *harmless; /* NULL if no value is */
-    enum { WARN, REFUSE } otherwise;
+    enum { WARN, REFUSE, GUARD } otherwise; /* GUARD refuses too, for a key about access */
     const char *why;
 } rules[] = {
     {"forceSync",                "yes",   WARN, "Paddock syncs every write before it acknowledges it"},
@@ -56,43 +57,40 @@ static const struct rule {
     {"sslQuorumReloadCertFiles", "false", WARN, "send SIGHUP to reload certificates"},
     {"client.certReload",        "false", WARN, "send SIGHUP to reload certificates"},
     {"znode.container.maxNeverUsedIntervalMs", "0", WARN, "a container that never had a child is kept"},
-    {"requireClientAuthScheme",  NULL,    WARN, "ZooKeeper ignores it too; sessionRequireClientSASLAuth=true works"},
 
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},
     {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
     {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
     {"oraclePath",                 NULL,    REFUSE, "oracle quorums"},
-    {"quorum.auth.enableSasl",     "false", REFUSE, "SASL between servers; sslQuorum authenticates them"},
-    {"quorum.auth.*RequireSasl",   "false", REFUSE, "SASL between servers; sslQuorum authenticates them"},
-    {"kerberos.*",                 "false", REFUSE, "Kerberos"},
-    {"requireKerberosConfig",      "false", REFUSE, "Kerberos"},
-    {"security.auth_to_local",     NULL,    REFUSE, "Kerberos"},
-    {"kinit",                      NULL,    REFUSE, "Kerberos"},
-    {"allowSaslFailedClients",     "false", REFUSE, "serving a client whose SASL login failed"},
-    {"letAnySaslUserDoX",          NULL,    REFUSE, "rights for every SASL user"},
-    {"ensembleAuthName",           NULL,    REFUSE, "the ensemble auth scheme"},
-    {"superUser.*",                NULL,    REFUSE, "more than one SASL super user"},
     {"emulate353TTLNodes",         "false", REFUSE, "the TTL nodes of ZooKeeper 3.5.3"},
-    {"portUnification",            "false", REFUSE, "TLS and plain text on one port"},
-    {"*.portUnification",          "false", REFUSE, "TLS and plain text on one port"},
-    {"admin.forceHttps",           "false", REFUSE, "TLS on the admin port"},
-    {"admin.needClientAuth",       "false", REFUSE, "TLS on the admin port"},
-    {"metricsProvider.httpsPort",  NULL,    REFUSE, "TLS on the metrics port"},
-    {"metricsProvider.ssl.*",      NULL,    REFUSE, "TLS on the metrics port"},
-    {"ssl*.crl",                   "false", REFUSE, "certificate revocation lists"},
-    {"ssl*.ocsp",                  "false", REFUSE, "OCSP"},
-    {"ssl.authProvider",           "x509",  REFUSE, "other auth schemes for certificates than x509"},
-    {"ssl*.context.supplier.class",               NULL,    REFUSE, "Java classes that supply TLS"},
-    {"ssl.clientHostnameVerification",            "false", REFUSE, "checking a client's host name"},
-    {"DigestAuthenticationProvider.enabled",      "true",  REFUSE, "switching the digest scheme off"},
-    {"DigestAuthenticationProvider.digestAlg",    "SHA1",  REFUSE, "other digests than SHA1"},
-    {"SASLAuthenticationProvider.superPassword",  NULL,    REFUSE, "this password; name a JAAS user as superUser"},
-    {"IPAuthenticationProvider.usexforwardedfor", "false", REFUSE, "X-Forwarded-For"},
+    {"quorum.auth.enableSasl",     "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
+    {"quorum.auth.*RequireSasl",   "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
+    {"kerberos.*",                 "false", GUARD,  "Kerberos"},
+    {"requireKerberosConfig",      "false", GUARD,  "Kerberos"},
+    {"security.auth_to_local",     NULL,    GUARD,  "Kerberos"},
+    {"kinit",                      NULL,    GUARD,  "Kerberos"},
+    {"allowSaslFailedClients",     "false", GUARD,  "serving a client whose SASL login failed"},
+    {"letAnySaslUserDoX",          NULL,    GUARD,  "rights for every SASL user"},
+    {"ensembleAuthName",           NULL,    GUARD,  "the ensemble auth scheme"},
+    {"superUser.*",                NULL,    GUARD,  "more than one SASL super user"},
+    {"portUnification",            "false", GUARD,  "TLS and plain text on one port"},
+    {"*.portUnification",          "false", GUARD,  "TLS and plain text on one port"},
+    {"admin.forceHttps",           "false", GUARD,  "TLS on the admin port"},
+    {"admin.needClientAuth",       "false", GUARD,  "TLS on the admin port"},
+    {"metricsProvider.httpsPort",  NULL,    GUARD,  "TLS on the metrics port"},
+    {"metricsProvider.ssl.*",      NULL,    GUARD,  "TLS on the metrics port"},
+    {"ssl*.crl",                   "false", GUARD,  "certificate revocation lists"},
+    {"ssl*.ocsp",                  "false", GUARD,  "OCSP"},
+    {"com.sun.net.ssl.checkRevocation", "false", GUARD,  "certificate revocation lists"},
+    {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
+    {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
+    {"ssl.clientHostnameVerification",            "false", GUARD,  "checking a client's host name"},
+    {"DigestAuthenticationProvider.enabled",      "true",  GUARD,  "switching the digest scheme off"},
+    {"DigestAuthenticationProvider.digestAlg",    "SHA1",  GUARD,  "other digests than SHA1"},
+    {"SASLAuthenticationProvider.superPassword",  NULL,    GUARD,  "this password; name a JAAS user as superUser"},
+    {"IPAuthenticationProvider.usexforwardedfor", "false", GUARD,  "X-Forwarded-For"},
 };
 /* clang-format on */
-
-/* Even a key that nobody knows stops the start if it is of these families. */
-static const char *const guarded[] = {"ssl*", "quorum.auth.*", "enforce.auth.*", "*AuthenticationProvider.*"};
 
 static bool matches(const char *pattern, const char *key)
 {
@@ -112,68 +110,40 @@ bool foreign_key_is_meaningless(const char *key)
     return matches_any(meaningless, ARRAY_COUNT(meaningless), key);
 }
 
-/* Levenshtein's distance, blind to letter case. */
-static size_t distance(const char *a, const char *b)
+static const struct rule *rule_for(const char *key)
 {
-    size_t row[PROPERTY_SHOWN_KEY_BYTES_MAX + 1];
-    size_t a_length = strnlen(a, PROPERTY_SHOWN_KEY_BYTES_MAX);
-    for (size_t i = 0; i <= a_length; i++) {
-        row[i] = i;
-    }
-    for (; *b; b++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= a_length; i++) {
-            size_t replaced = diagonal + (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)*b));
-            diagonal = row[i];
-            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
+    for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
+        if (matches(rules[i].key, key)) {
+            return &rules[i];
         }
     }
-    return row[a_length];
+    return NULL;
 }
 
-struct nearest {
-    const char *key;
-    size_t distance;
-};
-
-static void consider(const char *key, const char *candidate, struct nearest *best)
+static bool is_harmless(const struct rule *rule, const char *value)
 {
-    size_t found = strchr(candidate, '*') ? SIZE_MAX : distance(key, candidate);
-    if (found < best->distance) {
-        *best = (struct nearest){candidate, found};
-    }
+    return rule->harmless && strcasecmp(value, rule->harmless) == 0;
 }
 
-static const char *nearest_key(const char *key)
+bool foreign_key_is_known(const char *key)
 {
-    struct nearest best = {.distance = SIZE_MAX};
-    consider(key, "server.N", &best);
-    for (size_t i = 0; setting_key_at(i); i++) {
-        consider(key, setting_key_at(i), &best);
-    }
-    for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
-        consider(key, rules[i].key, &best);
-    }
-    for (size_t i = 0; i < ARRAY_COUNT(meaningless); i++) {
-        consider(key, meaningless[i], &best);
-    }
-    return best.key;
+    return matches("authProvider.*", key) || matches("metricsProvider.className", key) ||
+           foreign_key_is_meaningless(key) || rule_for(key);
 }
 
-static int apply_unknown(const struct property *property, struct error *err)
+bool foreign_key_is_harmless(const char *key, const char *value)
 {
-    struct slice shown = property_shown_key(property);
-    char key[PROPERTY_SHOWN_KEY_BYTES_MAX + 1] = "";
-    memcpy(key, shown.data, shown.len);
-    const char *cut = property->key[shown.len] ? "..." : "";
-    const char *nearest = nearest_key(strncasecmp(key, "zookeeper.", 10) == 0 ? key + 10 : key);
-    if (matches_any(guarded, ARRAY_COUNT(guarded), key)) {
-        return error_invalid(err, "%s: unknown security setting \"%s%s\"; the nearest known key is %s",
-                             property->where, key, cut, nearest);
+    const struct rule *rule = rule_for(key);
+    return foreign_key_is_meaningless(key) || (rule && is_harmless(rule, value));
+}
+
+struct known_key foreign_key_at(size_t index)
+{
+    if (index < ARRAY_COUNT(rules)) {
+        return (struct known_key){rules[index].key, rules[index].otherwise == GUARD};
     }
-    log_warn("%s: unknown key \"%s%s\" is ignored; the nearest known key is %s", property->where, key, cut,
-             nearest);
-    return 0;
+    index -= ARRAY_COUNT(rules);
+    return (struct known_key){index < ARRAY_COUNT(meaningless) ? meaningless[index] : NULL, false};
 }
 
 static void note_meaningless(const struct property *property, struct config *config)
@@ -185,7 +155,7 @@ static void note_meaningless(const struct property *property, struct config *con
 static int apply_rule(const struct rule *rule, const struct property *property, struct config *config,
                       struct error *err)
 {
-    if (rule->harmless && strcasecmp(property->value, rule->harmless) == 0) {
+    if (is_harmless(rule, property->value)) {
         note_meaningless(property, config);
     } else if (rule->otherwise == WARN) {
         log_warn("%s: %s is ignored: %s", property->where, property->key, rule->why);
@@ -234,10 +204,5 @@ int foreign_key_apply(struct property *property, struct config *config, struct e
         note_meaningless(property, config);
         return 0;
     }
-    for (size_t i = 0; i < ARRAY_COUNT(rules); i++) {
-        if (matches(rules[i].key, property->key)) {
-            return apply_rule(&rules[i], property, config, err);
-        }
-    }
-    return apply_unknown(property, err);
+    return apply_rule(rule_for(property->key), property, config, err);
 }

@@ -11,6 +11,18 @@
  * zero-width and ideographic spaces. */
 static const char *const blanks[] = {" ", "\t", "\f", "\ufeff", "\u00a0", "\u200b", "\u3000"};
 
+enum { JAVA_BLANKS = 3 };
+
+static bool has_foreign_blank(struct slice text)
+{
+    for (size_t i = JAVA_BLANKS; i < ARRAY_COUNT(blanks); i++) {
+        if (memmem(text.data, text.len, blanks[i], strlen(blanks[i]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static size_t blank_at_start(struct slice text)
 {
     for (size_t i = 0; i < ARRAY_COUNT(blanks); i++) {
@@ -183,6 +195,7 @@ int properties_parse(struct properties *properties, const char *name, struct sli
     struct buf joined = {0};
     int rc = 0;
     while (rc == 0 && lines.rest.len > 0) {
+        struct slice start = lines.rest;
         struct slice line = take_line(&lines);
         unsigned first_number = lines.number;
         if (line.len == 0 || line.data[0] == '#' || line.data[0] == '!') {
@@ -190,53 +203,59 @@ int properties_parse(struct properties *properties, const char *name, struct sli
         }
         joined.len = 0;
         join_continued(line, &lines, &joined);
-        rc = joined.len > 0 ? parse_line(properties, name, first_number, buf_slice(&joined), err) : 0;
+        if (joined.len > 0 &&
+            (rc = parse_line(properties, name, first_number, buf_slice(&joined), err)) == 0) {
+            PROPERTY_OF(properties->all.last)->loosely_read =
+                has_foreign_blank(slice_of(start.data, start.len - lines.rest.len));
+        }
     }
     buf_free(&joined);
     return rc;
 }
 
-/* zkServer.sh splits the variable at white space and gives quotes no meaning. So do we. */
-int properties_parse_flags(struct properties *properties, const char *name, const char *flags,
-                           struct error *err)
+/* The JVM trims nothing, not even the CR that a script saved on Windows leaves. */
+int properties_add_flag(struct properties *properties, const char *where, const char *key, const char *value,
+                        struct error *err)
 {
-    static const char space[] = " \t\r\n";
-    for (size_t length; flags && *(flags += strspn(flags, space)); flags += length) {
-        length = strcspn(flags, space);
-        if (strncmp(flags, "-D", 2) != 0) {
-            continue;
-        }
-        size_t key_end = MIN(strcspn(flags, "="), length);
-        struct slice value = slice_from(slice_of(flags, length), MIN(key_end + 1, length));
-        if (add(properties, must_strdup(name), slice_of(flags + 2, key_end - 2), value, SIZE_MAX, err)) {
-            return err->code;
-        }
-    }
-    return 0;
+    int rc = add(properties, must_strdup(where), slice_of_text(key), slice_of(value, strcspn(value, "\r")),
+                 SIZE_MAX, err);
+    struct property *flag = PROPERTY_OF(properties->all.last);
+    flag->is_flag = true;
+    flag->loosely_read = strcmp(flag->value, value) != 0;
+    return rc;
 }
 
-void properties_remove(struct properties *properties, struct property *property)
+const struct property *properties_find(const struct properties *properties, const char *key)
 {
-    list_remove(&properties->all, &property->link);
-    properties->count--;
-    free(property->where);
-    free(property->key);
-    free(property->value);
-    free(property);
+    LIST_EACH (link, &properties->all) {
+        if (strcasecmp(PROPERTY_OF(link)->key, key) == 0) {
+            return PROPERTY_OF(link);
+        }
+    }
+    return NULL;
 }
 
 void properties_free(struct properties *properties)
 {
     LIST_EACH (link, &properties->all) {
-        properties_remove(properties, PROPERTY_OF(link));
+        struct property *property = PROPERTY_OF(link);
+        free(property->where);
+        free(property->key);
+        free(property->value);
+        free(property);
     }
+    *properties = (struct properties){0};
+}
+
+struct slice properties_shown_key(const char *key)
+{
+    size_t length = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return slice_of(key, MIN(length, PROPERTY_SHOWN_KEY_BYTES_MAX));
 }
 
 struct slice property_shown_key(const struct property *property)
 {
-    size_t length =
-        strspn(property->key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-    return slice_of(property->key, MIN(length, PROPERTY_SHOWN_KEY_BYTES_MAX));
+    return properties_shown_key(property->key);
 }
 
 void property_cut_comment(struct property *property)

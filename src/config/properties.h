@@ -1,4 +1,4 @@
-/* Java's properties syntax and -D flags, read into keys and values that remember where they stood. */
+/* Java's properties syntax, read into keys and values that remember where they stood. */
 #pragma once
 
 #include "base/error.h"
@@ -11,7 +11,12 @@ struct property {
     struct list_link link;
     char *where; /* "zoo.cfg:12", or "JVMFLAGS" */
     char *key, *value;
-    char *hash; /* within `value`: its first "#" without a backslash, or NULL */
+    char *hash;        /* within `value`: its first "#" without a backslash, or NULL */
+    bool loosely_read; /* it had a blank that Java would take for part of the key or the value */
+
+    bool is_flag;        /* The rest is for those. */
+    const char *read_by; /* the one way to start ZooKeeper that reads its variable, or NULL for all */
+    bool overwritten;    /* a script has since given its variable another value */
 };
 
 /* In the order written. A zeroed one is empty and ready. */
@@ -22,14 +27,16 @@ struct properties {
 
 #define PROPERTY_OF(at) CONTAINER_OF(at, struct property, link)
 
-/* Both append. `name` is the file or the variable, for messages. Words that are no -D flags are skipped. */
+/* Both append. `name` and `where` are for messages. */
 int properties_parse(struct properties *properties, const char *name, struct slice text, struct error *err);
-int properties_parse_flags(struct properties *properties, const char *name, const char *flags,
-                           struct error *err);
-void properties_remove(struct properties *properties, struct property *property);
+int properties_add_flag(struct properties *properties, const char *where, const char *key, const char *value,
+                        struct error *err);
+/* The first with this key in any letter case, or NULL. */
+const struct property *properties_find(const struct properties *properties, const char *key);
 void properties_free(struct properties *properties);
 
 /* The part of the key that a message may show. After a mistyped separator the rest may be a secret value. */
+struct slice properties_shown_key(const char *key);
 struct slice property_shown_key(const struct property *property);
 /* Takes the value's "#" for the start of a comment, and drops that. */
 void property_cut_comment(struct property *property);

@@ -4,11 +4,15 @@
 #include "config/config.h"
 #include "config/properties.h"
 
+#define CONFIG_FLAG_PREFIX "zookeeper."
+
 enum { CONFIG_ORIGINS_MAX = 96 };
 
 struct config_inputs {
-    const char *path;                       /* NULL for no file */
-    const char *server_jvmflags, *jvmflags; /* may be NULL */
+    const char *path;                      /* NULL for no file */
+    char *const *variables;                /* in the form of `environ`, or NULL */
+    char *const *variables_before_scripts; /* NULL if none ran */
+    const char *working_folder;            /* where relative paths start, or NULL for this process's */
     /* Appends a whole file to `text`. An error names the file. */
     int (*read)(void *arg, const char *path, struct buf *text, struct error *err);
     void *arg;
@@ -32,6 +36,12 @@ struct config *config_build(const struct config_inputs *inputs, struct error *er
 int config_read_file(void *unused, const char *path, struct buf *text, struct error *err);
 int config_read_properties(const struct config_inputs *inputs, const char *path,
                            struct properties *properties, struct error *err);
+/* The caller frees it. */
+static inline char *config_resolve_path(const struct config_inputs *inputs, const char *path)
+{
+    return inputs->working_folder && path[0] != '/' ? must_format("%s/%s", inputs->working_folder, path)
+                                                    : must_strdup(path);
+}
 
 void config_note_origin(struct config *config, const void *field, const struct property *property);
 /* NULL while the default is in force. */
@@ -42,17 +52,41 @@ struct slice config_list_next(const char **rest);
 #define CONFIG_REJECT(config, field, err, ...)                                                               \
     (error_invalid(err, __VA_ARGS__), config_blame(config, field, err))
 
+struct known_key {
+    const char *name; /* may be a pattern with a "*" */
+    bool about_access;
+};
+
+/* flags.c: appends the -D flags, in rising precedence and under the names that they have in zoo.cfg. */
+int flags_read(const struct config_inputs *inputs, struct properties *flags, struct error *err);
+
 /* settings.c: the keys that Paddock acts on. */
 struct setting;
 const struct setting *setting_find(const char *key);
-const char *setting_key_at(size_t index); /* NULL past the last */
+size_t setting_count(void);
+struct known_key setting_key_at(size_t index);
 const char *setting_key_of(const struct config *config, const void *field);
-int setting_apply(const struct setting *setting, struct property *property, struct config *config,
-                  struct error *err);
+int setting_apply(const struct setting *setting, struct property *property,
+                  const struct config_inputs *inputs, struct config *config, struct error *err);
 
-/* foreign.c: every other key. Each is accepted, warned of, or refused. */
+/* foreign.c: ZooKeeper's other keys. Each is accepted, warned of, or refused. */
+bool foreign_key_is_known(const char *key);
 bool foreign_key_is_meaningless(const char *key);
+/* Whether nothing is lost if this line has no effect. */
+bool foreign_key_is_harmless(const char *key, const char *value);
+struct known_key foreign_key_at(size_t index); /* The name is NULL past the last. */
 int foreign_key_apply(struct property *property, struct config *config, struct error *err);
+
+/* doubt.c: each fails on what seems to be about access and would not have its effect. */
+int doubt_property(const struct property *property, struct error *err);
+/* One that does not seem so gets a warning. */
+int doubt_unknown_key(const struct property *property, struct error *err);
+/* A -D flag that is not ZooKeeper's, and a word among the flags that is no -D flag. */
+int doubt_foreign_flag(const char *where, const char *name, const char *value, struct error *err);
+int doubt_stray_text(const char *where, struct slice text, struct error *err);
+/* Flags in the start scripts of the installation that zoo.cfg belongs to, unless `written` has their keys. */
+int doubt_start_scripts(const struct config_inputs *inputs, const struct properties *written,
+                        struct error *err);
 
 /* ensemble.c: the server.N lines, peerType, the dynamic file and myid. */
 bool ensemble_owns_key(const char *key);

@@ -28,35 +28,39 @@ struct setting {
     enum kind kind;
     uint32_t least, most;
     const char *choices; /* a comma list for TEXT, or NULL */
+    bool about_access;   /* so that a slip in its key stops the start */
+    bool grants;         /* any value but the default lets more in */
 };
 
 #define AT(field) .offset = offsetof(struct config, field)
 #define RANGE(low, high) .least = (low), .most = (high)
 #define FROM(low) RANGE(low, INT32_MAX)
+#define ACCESS .about_access = true
+#define GRANT ACCESS, .grants = true
 #define HOUR_MS 3600000
 
 /* clang-format off */
 #define STORE_SETTINGS(prefix, store) \
-    {prefix ".location",     AT(store.location),      PATH}, \
+    {prefix ".location",     AT(store.location),      PATH, ACCESS}, \
     {prefix ".type",         AT(store.type),          TEXT}, \
-    {prefix ".password",     AT(store.password),      SECRET}, \
-    {prefix ".passwordPath", AT(store.password_path), PATH}
+    {prefix ".password",     AT(store.password),      SECRET, ACCESS}, \
+    {prefix ".passwordPath", AT(store.password_path), PATH, ACCESS}
 
 #define TLS_SETTINGS(prefix, tls) \
     STORE_SETTINGS(prefix ".keyStore", tls.key_store), \
     STORE_SETTINGS(prefix ".trustStore", tls.trust_store), \
-    {prefix ".enabledProtocols",     AT(tls.protocols),     TEXT}, \
-    {prefix ".ciphersuites",         AT(tls.cipher_suites), TEXT}, \
-    {prefix ".clientAuth",           AT(tls.client_auth),   TEXT, .choices = "need,want,none"}, \
-    {prefix ".hostnameVerification", AT(tls.verify_host),   BOOLEAN}
+    {prefix ".enabledProtocols",     AT(tls.protocols),     TEXT, ACCESS}, \
+    {prefix ".ciphersuites",         AT(tls.cipher_suites), TEXT, ACCESS}, \
+    {prefix ".clientAuth",           AT(tls.client_auth),   TEXT, .choices = "need,want,none", GRANT}, \
+    {prefix ".hostnameVerification", AT(tls.verify_host),   BOOLEAN, GRANT}
 
 static const struct setting settings[] = {
     {"dataDir",                 AT(data_dir),                    PATH},
     {"dataLogDir",              AT(data_log_dir),                PATH},
     {"clientPort",              AT(client.port),                 PORT},
-    {"clientPortAddress",       AT(client.host),                 HOST},
-    {"secureClientPort",        AT(secure_client.port),          PORT},
-    {"secureClientPortAddress", AT(secure_client.host),          HOST},
+    {"clientPortAddress",       AT(client.host),                 HOST, ACCESS},
+    {"secureClientPort",        AT(secure_client.port),          PORT, ACCESS},
+    {"secureClientPortAddress", AT(secure_client.host),          HOST, ACCESS},
     {"tickTime",                AT(tick_ms),                     NUMBER, RANGE(1, HOUR_MS)},
     {"initLimit",               AT(init_limit_ticks),            NUMBER, FROM(1)},
     {"syncLimit",               AT(sync_limit_ticks),            NUMBER, FROM(1)},
@@ -80,35 +84,36 @@ static const struct setting settings[] = {
     {"fsync.warningthresholdms",  AT(sync_warning_ms),       NUMBER, FROM(0)},
 
     {"standaloneEnabled",    AT(standalone_enabled),       BOOLEAN},
-    {"reconfigEnabled",      AT(reconfig_enabled),         BOOLEAN},
+    {"reconfigEnabled",      AT(reconfig_enabled),         BOOLEAN, GRANT},
     {"dynamicConfigFile",    AT(dynamic_file),             PATH},
-    {"quorumListenOnAllIPs", AT(quorum_listen_on_all_ips), BOOLEAN},
+    {"quorumListenOnAllIPs", AT(quorum_listen_on_all_ips), BOOLEAN, GRANT},
 
     {"4lw.commands.whitelist",   AT(allowed_words),         TEXT},
-    {"admin.enableServer",       AT(admin.enabled),         BOOLEAN},
+    {"admin.enableServer",       AT(admin.enabled),         BOOLEAN, ACCESS},
     {"admin.serverAddress",      AT(admin.listener.host),   HOST},
     {"admin.serverPort",         AT(admin.listener.port),   PORT},
     {"admin.commandURL",         AT(admin.command_url),     TEXT},
-    {"admin.consoleKey",         AT(admin.console_key),     SECRET_WORD},
+    {"admin.consoleKey",         AT(admin.console_key),     SECRET_WORD, ACCESS},
     {"admin.idleTimeout",        AT(admin.idle_timeout_ms), NUMBER, FROM(0)},
     {"metricsProvider.httpHost", AT(metrics.host),          HOST},
     {"metricsProvider.httpPort", AT(metrics.port),          PORT},
 
-    {"skipACL",                                  AT(auth.skip_acl),         YES_NO},
-    {"DigestAuthenticationProvider.superDigest", AT(auth.super_digest),     SECRET_WORD},
-    {"superUser",                                AT(auth.sasl_super_user),  TEXT},
-    {"X509AuthenticationProvider.superUser",     AT(auth.x509_super_user),  TEXT},
-    {"java.security.auth.login.config",          AT(auth.jaas_file),        PATH},
-    {"sasl.serverconfig",                        AT(auth.jaas_section),     TEXT},
-    {"sessionRequireClientSASLAuth",             AT(auth.require_sasl),     BOOLEAN},
-    {"enforce.auth.enabled",                     AT(auth.enforce),          BOOLEAN},
-    {"enforce.auth.schemes",                     AT(auth.enforced_schemes), TEXT},
-    {"audit.enable",                             AT(auth.audit),            BOOLEAN},
+    {"skipACL",                                  AT(auth.skip_acl),         YES_NO, GRANT},
+    {"DigestAuthenticationProvider.superDigest", AT(auth.super_digest),     SECRET_WORD, GRANT},
+    {"superUser",                                AT(auth.sasl_super_user),  TEXT, GRANT},
+    {"X509AuthenticationProvider.superUser",     AT(auth.x509_super_user),  TEXT, GRANT},
+    {"java.security.auth.login.config",          AT(auth.jaas_file),        PATH, ACCESS},
+    {"sasl.serverconfig",                        AT(auth.jaas_section),     TEXT, GRANT},
+    {"sessionRequireClientSASLAuth",             AT(auth.require_sasl),     BOOLEAN, ACCESS},
+    {"enforce.auth.enabled",                     AT(auth.enforce),          BOOLEAN, ACCESS},
+    {"enforce.auth.schemes",                     AT(auth.enforced_schemes), TEXT, ACCESS},
+    {"requireClientAuthScheme",                  AT(auth.wished_scheme),    TEXT, ACCESS},
+    {"audit.enable",                             AT(auth.audit),            BOOLEAN, ACCESS},
 
     TLS_SETTINGS("ssl", tls),
-    {"sslQuorum", AT(quorum_uses_tls), BOOLEAN},
+    {"sslQuorum", AT(quorum_uses_tls), BOOLEAN, ACCESS},
     TLS_SETTINGS("ssl.quorum", quorum_tls),
-    {"ssl.quorum.clientHostnameVerification", AT(quorum_tls.verify_client_host), BOOLEAN},
+    {"ssl.quorum.clientHostnameVerification", AT(quorum_tls.verify_client_host), BOOLEAN, GRANT},
 };
 /* clang-format on */
 
@@ -125,9 +130,14 @@ const struct setting *setting_find(const char *key)
     return NULL;
 }
 
-const char *setting_key_at(size_t index)
+size_t setting_count(void)
 {
-    return index < ARRAY_COUNT(settings) ? settings[index].key : NULL;
+    return ARRAY_COUNT(settings);
+}
+
+struct known_key setting_key_at(size_t index)
+{
+    return (struct known_key){settings[index].key, settings[index].about_access};
 }
 
 const char *setting_key_of(const struct config *config, const void *field)
@@ -170,15 +180,14 @@ static int parse_boolean(const char *text, bool *value, struct error *err)
     return 0;
 }
 
-/* ZooKeeper takes skipACL=true for "no". Reading it as "yes" would drop checks that were in force there. */
-static bool parse_yes_no(const struct property *property)
+/* ZooKeeper takes skipACL=true for "no", which is hardly what its author meant. */
+static int parse_yes_no(const char *text, bool *value, struct error *err)
 {
-    bool yes = strcmp(property->value, "yes") == 0;
-    if (!yes && strcasecmp(property->value, "no") != 0 && strcasecmp(property->value, "false") != 0) {
-        log_warn("%s: %s stays off: as in ZooKeeper, only the exact value \"yes\" switches it on",
-                 property->where, property->key);
+    *value = strcmp(text, "yes") == 0;
+    if (!*value && text[0] != '\0' && strcasecmp(text, "no") != 0 && strcasecmp(text, "false") != 0) {
+        return error_invalid(err, "ZooKeeper takes \"%.100s\" for no; write exactly yes or no", text);
     }
-    return yes;
+    return 0;
 }
 
 static int parse_host(char *text, const char **host, struct error *err)
@@ -240,8 +249,7 @@ static int parse_value(const struct setting *setting, struct property *property,
     case BOOLEAN:
         return parse_boolean(property->value, field, err);
     case YES_NO:
-        *(bool *)field = parse_yes_no(property);
-        return 0;
+        return parse_yes_no(property->value, field, err);
     case HOST:
         return parse_host(property->value, field, err);
     case PATH:
@@ -266,11 +274,41 @@ static bool hash_starts_comment(const struct setting *setting, const struct prop
     return setting->kind != PATH && setting->kind != SECRET;
 }
 
-int setting_apply(const struct setting *setting, struct property *property, struct config *config,
-                  struct error *err)
+static const char *value_as_text(const struct setting *setting, const void *field)
+{
+    const char *text = setting->kind >= HOST  ? *(const char *const *)field
+                       : *(const bool *)field ? "true"
+                                              : "false";
+    return text ? text : "";
+}
+
+/* Our forgiving reading must not let in anyone whom ZooKeeper, with the same line, keeps out. */
+static int check_grant(const struct setting *setting, const struct property *property, bool had_comment,
+                       struct error *err)
+{
+    if (strcmp(property->key, setting->key) != 0) {
+        return error_invalid(err, "ZooKeeper passes over this spelling; if you mean it, write %s",
+                             setting->key);
+    }
+    if (property->loosely_read) {
+        return error_invalid(err,
+                             "it has an invisible character, such as a no-break space, a byte-order mark or "
+                             "a CR, so that ZooKeeper reads it otherwise; if you mean it, take that out");
+    }
+    /* In a boolean or a choice, ZooKeeper refuses a comment or reads false, as we do. */
+    if (had_comment && setting->kind != BOOLEAN && !setting->choices) {
+        return error_invalid(err,
+                             "ZooKeeper takes the comment for part of the value; give it a line of its own");
+    }
+    return 0;
+}
+
+int setting_apply(const struct setting *setting, struct property *property,
+                  const struct config_inputs *inputs, struct config *config, struct error *err)
 {
     void *field = (char *)config + setting->offset;
-    if (property->hash && hash_starts_comment(setting, property)) {
+    bool had_comment = property->hash && hash_starts_comment(setting, property);
+    if (had_comment) {
         property_cut_comment(property);
     }
     /* Templates leave "key=" behind where they have nothing to fill in. */
@@ -279,7 +317,18 @@ int setting_apply(const struct setting *setting, struct property *property, stru
         return 0;
     }
     config_note_origin(config, field, property);
-    return parse_value(setting, property, field, err) ? property_blame(property, err) : 0;
+    const char *usual = setting->grants ? value_as_text(setting, field) : NULL;
+    if (parse_value(setting, property, field, err) ||
+        (usual && strcmp(usual, value_as_text(setting, field)) != 0 &&
+         check_grant(setting, property, had_comment, err))) {
+        return property_blame(property, err);
+    }
+    if (setting->kind == PATH) {
+        char *path = config_resolve_path(inputs, property->value);
+        free(property->value);
+        *(const char **)field = property->value = path;
+    }
+    return 0;
 }
 
 void config_format_line(const char *key, const char *text, struct buf *out)

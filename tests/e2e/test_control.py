@@ -210,7 +210,8 @@ def test_the_wrappers_take_an_apache_installation_as_it_is(paddock, source_dir, 
     assert outcome(script("zkCli.sh", "-server", server.address, "ls", "/")) == (0, "[zookeeper]")
     assert outcome(script("zkServer.sh", "stop", ZOOCFG="other.cfg")) == (0, "Stopping zookeeper ... STOPPED")
 
-    assert script("zkServer.sh", "print-cmd").stdout == f"'{paddock}' server '{home}/conf/zoo.cfg'\n"
+    assert script("zkServer.sh", "print-cmd").stdout == (
+        f"env ZOOCFGDIR='{home}/conf' '{paddock}' server '{home}/conf/zoo.cfg'\n")
     missing = script("zkServer.sh", "start-foreground")
     assert missing.returncode == 2 and "conf/zoo.cfg: open: No such file" in missing.stderr
     assert script("zkServer.sh", "version").stdout.startswith("paddock ")
@@ -261,7 +262,7 @@ def test_the_sample_has_no_stale_key_and_the_docs_miss_none(paddock, source_dir,
     authority = Authority(tmp_path)
     sample = (source_dir / "conf/zoo_sample.cfg").read_text()
     sample = re.sub(r"(?m)^#(?=\S)", "", sample).replace("/etc/paddock/ca.pem", authority.pem)
-    sample = sample.replace("/etc/paddock/server.pem", authority.issue("server").pem)
+    sample = sample.replace("/etc/paddock/server.pem", authority.issue("server", hosts=["zk2.example.com"]).pem)
     (tmp_path / "zoo.cfg").write_text(re.sub(r"Dir=.*", "Dir=.", sample))
     (tmp_path / "myid").write_text("2\n")
     result = run(paddock, "check", "zoo.cfg", cwd=tmp_path)

@@ -1,4 +1,5 @@
-/* The input is zoo.cfg, the dynamic file, myid and JVMFLAGS, parted by "%%". */
+/* The input is zoo.cfg, the dynamic file, myid and the flags, parted by "%%". Any other file that is
+ * asked for, such as an argument file, is the dynamic file. */
 #include "base/log.h"
 #include "config/record.h"
 
@@ -47,8 +48,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         parts[i] = slice_of(rest.data, end ? (size_t)(end - rest.data) : rest.len);
         rest = slice_from(rest, end ? parts[i].len + 2 : rest.len);
     }
-    char *flags = strndup(size > 0 ? (const char *)parts[FLAGS].data : "", parts[FLAGS].len);
-    struct config_inputs inputs = {.path = "zoo.cfg", .jvmflags = flags, .read = read_part, .arg = parts};
+    char *variables[] = {must_format("JDK_JAVA_OPTIONS=%.*s", SLICE_ARGS(parts[FLAGS])),
+                         must_format("JVMFLAGS=%.*s", SLICE_ARGS(parts[FLAGS])), NULL};
+    struct config_inputs inputs = {
+        .path = "zoo.cfg", .variables = variables, .read = read_part, .arg = parts};
     struct error err = {0};
     log_redirect(discard, NULL);
 
@@ -64,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         ASSERT(err.code != 0 && err.text[0] != '\0');
     }
     config_free(config);
-    free(flags);
+    free(variables[0]);
+    free(variables[1]);
 
     struct members members = {0};
     if (members_parse(parts[DYNAMIC], &members, &err) == 0) {

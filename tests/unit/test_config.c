@@ -11,9 +11,13 @@
 #define ALONE "dataDir=/d\nclientPort=2181\n"
 #define THREE "server.1=a:2888:3888\nserver.2=b:2888:3888\nserver.3=c:2888:3888\n"
 #define STORES(prefix) prefix ".keyStore.location=/k\n" prefix ".trustStore.location=/t\n"
+#define REQUIRE "sessionRequireClientSASLAuth"
+#define JAAS "java.security.auth.login.config=/j\n"
+#define FLAGS(text) .variables = {"JVMFLAGS=" text}
 
 struct files {
-    const char *zoo_cfg, *myid, *dynamic, *jvmflags, *server_jvmflags;
+    const char *zoo_cfg, *myid, *dynamic, *arguments, *options, *start_script;
+    char *variables[4], *before_scripts[2];
 };
 
 struct example {
@@ -32,6 +36,9 @@ static int read_from_memory(void *arg, const char *path, struct buf *text, struc
     const struct files *files = arg;
     const char *found = strcmp(path, "zoo.cfg") == 0   ? files->zoo_cfg
                         : strcmp(path, "/d/myid") == 0 ? files->myid
+                        : strcmp(path, "args") == 0    ? files->arguments
+                        : strcmp(path, "options") == 0 ? files->options
+                        : strstr(path, "/bin/")        ? files->start_script
                                                        : files->dynamic;
     buf_put_slice(text, slice_of_text(found));
     return found ? 0 : error_set(err, ENOENT, "%s", path);
@@ -46,8 +53,11 @@ static void collect(void *arg, enum log_level level, const char *line)
 static struct outcome load(struct files files)
 {
     struct outcome outcome = {0};
-    struct config_inputs inputs = {files.zoo_cfg ? "zoo.cfg" : NULL, files.server_jvmflags, files.jvmflags,
-                                   read_from_memory, &files};
+    struct config_inputs inputs = {.path = files.zoo_cfg ? "zoo.cfg" : NULL,
+                                   .variables = files.variables,
+                                   .variables_before_scripts = files.before_scripts,
+                                   .read = read_from_memory,
+                                   .arg = &files};
     buf_printf(&outcome.warnings, "%s", "");
     buf_printf(&outcome.settings, "\n");
     log_redirect(collect, &outcome.warnings);
@@ -125,18 +135,31 @@ static const struct example settings_in_force[] = {
     {{.zoo_cfg = ALONE "autopurge.snapRetainCount=1"}, "\nautopurge.snapRetainCount=3\n"},
     {{.zoo_cfg = ALONE "enforceQuota=TRUE # on"}, "\nenforceQuota=true\n"},
     {{.zoo_cfg = ALONE "skipACL=yes"}, "\nskipACL=yes\n"},
-    {{.zoo_cfg = ALONE "skipACL=true", .jvmflags = "-DskipACL=yes"}, "\nskipACL=no\n"},
-    {{.zoo_cfg = ALONE, .jvmflags = "-DskipACL=yes"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE "skipacl=False # as before"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE "tickTime=5 # skipACL=yes"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE JAAS "SESSIONREQUIRECLIENTSASLAUTH=true # all"}, "\nsessionRequireClientSASLAuth=true\n"},
+    {{.zoo_cfg = ALONE JAAS REQUIRE "=true\nrequireClientAuthScheme=sasl"}, "\nsessionRequireClientSASLAuth=true\n"},
+    {{.zoo_cfg = ALONE REQUIRE "=false\nrequireClientAuthScheme=sasl"}, "\nsessionRequireClientSASLAuth=false\n"},
+    {{.zoo_cfg = ALONE "enforce.auth.enabled=false\nenforce.auth.schemes=sasl"}, "\nenforce.auth.enabled=false\n"},
+    {{.zoo_cfg = ALONE "skipACL=no", FLAGS("-Dzookeeper.skipACL=yes"), .start_script = "X=-Dzookeeper.skipACL=yes"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE, .start_script = "# X=-Dzookeeper.skipACL=yes"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE, FLAGS("-Djava.security.auth.login.config==file:///j\r")}, "\njava.security.auth.login.config=/j\n"},
+    {{.zoo_cfg = ALONE, FLAGS("-Xmx1g"), .before_scripts = {"JVMFLAGS=-Dzookeeper.snapCount=7"}}, "\nsnapCount=7\n"},
+    {{.zoo_cfg = ALONE, .variables = {"JAVA_DEBUG_OPTS=-Dzookeeper.skipACL=yes"}}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE, FLAGS("-Djavax.net.ssl.keyStorePassword=x -Djavax.net.ssl.trustStore=/t -Dkafka.audit.enable=1 "
+                              "-Dcom.sun.management.jmxremote.ssl=false -Djava.security.krb5.conf=/k -Doracle.path=/o "
+                              "-Dcom.sun.management.jmxremote.authenticate=false -Dzookeeper.set.acl=true -name zookeeper "
+                              "-Djava.security.egd=file:/dev/urandom -XX:OnOutOfMemoryError='kill -9 %p'")}, "\nskipACL=no\n"},
     {{.zoo_cfg = ALONE "preAllocSize=1"}, "\n# preAllocSize is accepted, and has no meaning in Paddock\n"},
     {{.zoo_cfg = ALONE "quorum.auth.enableSasl=false"}, "\n# quorum.auth.enableSasl is accepted"},
     {{.zoo_cfg = ALONE "metricsProvider.className=org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"},
      "\nmetricsProvider.httpHost=0.0.0.0\nmetricsProvider.httpPort=7000\n"},
-    {{.zoo_cfg = ALONE, .jvmflags = " -Xmx1g\t-Djute.maxbuffer=0x400000 -Dfile.encoding=UTF-8"},
+    {{.zoo_cfg = ALONE, FLAGS(" -Xmx1g\t-Djute.maxbuffer=0x400000 -Dfile.encoding=UTF-8")},
      "\njute.maxbuffer=4194304\n"},
-    {{.zoo_cfg = ALONE, .server_jvmflags = "-Dzookeeper.4lw.commands.whitelist=*"}, "\n4lw.commands.whitelist=*\n"},
-    {{.zoo_cfg = ALONE, .jvmflags = "-Dzookeeper.snapCount=7", .server_jvmflags = "-Dzookeeper.snapCount=8"},
+    {{.zoo_cfg = ALONE, .variables = {"SERVER_JVMFLAGS=-Dzookeeper.4lw.commands.whitelist=*"}}, "\n4lw.commands.whitelist=*\n"},
+    {{.zoo_cfg = ALONE, .variables = {"JVMFLAGS=-Dzookeeper.snapCount=7", "SERVER_JVMFLAGS=-Dzookeeper.snapCount=8"}},
      "\nsnapCount=7\n"},
-    {{.zoo_cfg = ALONE "snapCount=9", .jvmflags = "-Dzookeeper.snapCount=bad"}, "\nsnapCount=9\n"},
+    {{.zoo_cfg = ALONE "snapCount=9", FLAGS("-Dzookeeper.snapCount=bad")}, "\nsnapCount=9\n"},
     {{.zoo_cfg = "dataDir=/d\nserver.1=a:1:2;127.0.0.1:3"}, "\nclientPort=3\nclientPortAddress=127.0.0.1\n"},
     {{.zoo_cfg = ALONE "standaloneEnabled=false\nSERVER.1=a\\:1\\:2 # me", .myid = "\ufeff 1 \r\n"},
      "\nserver.1=a:1:2:participant\n"},
@@ -145,10 +168,11 @@ static const struct example settings_in_force[] = {
 static const struct example warnings[] = {
     {{.zoo_cfg = ALONE "tickeTime=1"}, "zoo.cfg:3: unknown key \"tickeTime\" is ignored; the nearest known key is tickTime"},
     {{.zoo_cfg = ALONE "server1=a:1:2"}, "the nearest known key is server.N"},
-    {{.zoo_cfg = ALONE "zookeeper.skipACL=yes"}, "\"zookeeper.skipACL\" is ignored; the nearest known key is skipACL"},
-    {{.zoo_cfg = ALONE, .jvmflags = "-Dzookeeper.snapcont=1"}, "JVMFLAGS: unknown key \"snapcont\""},
+    {{.zoo_cfg = ALONE "zookeeper.snapCount=1"}, "\"zookeeper.snapCount\" is ignored; the nearest known key is snapCount"},
+    {{.zoo_cfg = ALONE "zookeeper.sasl.client=true\nzookeeper.allowSaslFailedClients=false"}, "zoo.cfg:4: unknown key"},
+    {{.zoo_cfg = ALONE "maxCnxnsPerUser=1\nlazyInit=true\nprocessLimit=1\noracleHome=/o"}, "zoo.cfg:6: unknown key"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper.snapcont=1")}, "JVMFLAGS: unknown key \"snapcont\""},
     {{.zoo_cfg = ALONE "forceSync=no"}, "zoo.cfg:3: forceSync is ignored: Paddock syncs every write"},
-    {{.zoo_cfg = ALONE "skipACL=true"}, "zoo.cfg:3: skipACL stays off"},
     {{.zoo_cfg = ALONE "\nclientPort=2182"}, "zoo.cfg:2: clientPort is set again at zoo.cfg:4"},
     {{.zoo_cfg = ALONE "dataLogDir=~/log"}, "zoo.cfg:3: dataLogDir: quotes"},
     {{.zoo_cfg = ALONE "jute.maxbuffer=2147483647"}, "zoo.cfg:3: jute.maxbuffer is lowered to 268435456"},
@@ -171,7 +195,7 @@ static const struct example refusals[] = {
     {{.zoo_cfg = ALONE "admin.serverPort=65536"}, "from 1 to 65535"},
     {{.zoo_cfg = ALONE "reconfigEnabled=yes"}, "zoo.cfg:3: reconfigEnabled: \"yes\" is neither true nor false"},
     {{.zoo_cfg = ALONE "clientPortAddress=a:2181"}, "zoo.cfg:3: clientPortAddress: \"a:2181\" is not a host"},
-    {{.zoo_cfg = ALONE, .jvmflags = "-Djute.maxbuffer=4m"}, "JVMFLAGS: jute.maxbuffer: \"4m\""},
+    {{.zoo_cfg = ALONE, FLAGS("-Djute.maxbuffer=4m")}, "JVMFLAGS: jute.maxbuffer: \"4m\""},
     {{.zoo_cfg = ALONE "maxSessionTimeout=100"}, "zoo.cfg:3: maxSessionTimeout: the shortest session timeout, 6000"},
     {{.zoo_cfg = ALONE "secureClientPortAddress=a"}, "zoo.cfg:3: secureClientPortAddress: it needs secureClientPort"},
     {{.zoo_cfg = ALONE "admin.serverPort=2181"}, "zoo.cfg:3: admin.serverPort: clientPort has port 2181 too"},
@@ -199,7 +223,7 @@ static const struct example refusals[] = {
     {{.zoo_cfg = ALONE "electionAlg=0"}, "zoo.cfg:3: electionAlg: Paddock does not implement"},
     {{.zoo_cfg = ALONE "quorum.auth.enableSasl=true"}, "does not implement SASL between servers"},
     {{.zoo_cfg = ALONE "kerberos.removeHostFromPrincipal=true"}, "does not implement Kerberos"},
-    {{.zoo_cfg = ALONE, .jvmflags = "-Dzookeeper.client.portUnification=true"}, "JVMFLAGS: client.portUnification: Paddock does not"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper.client.portUnification=true")}, "JVMFLAGS: client.portUnification: Paddock does not"},
     {{.zoo_cfg = ALONE "authProvider.1=com.example.Ldap"}, "does not implement the auth provider com.example.Ldap"},
     {{.zoo_cfg = ALONE "ssl.quorum.crl=true"}, "does not implement certificate revocation"},
     {{.zoo_cfg = ALONE "sslQuorom=true"}, "zoo.cfg:3: unknown security setting \"sslQuorom\"; the nearest known key is sslQuorum"},
@@ -211,6 +235,56 @@ static const struct example refusals[] = {
     {{.zoo_cfg = ALONE "enforce.auth.enabled=true\nenforce.auth.schemes=ip, ldap"}, "zoo.cfg:4: enforce.auth.schemes: \"ldap\""},
     {{.zoo_cfg = ALONE "sessionRequireClientSASLAuth=true"}, "SASL needs its users"},
     {{.zoo_cfg = ALONE "DigestAuthenticationProvider.superDigest=x"}, "the form user:hash"},
+
+    {{.zoo_cfg = ALONE "zookeeper." REQUIRE "=true"}, "\"zookeeper." REQUIRE "\"; the nearest known key is " REQUIRE},
+    {{.zoo_cfg = ALONE "zookeeper.skipACL=yes"}, "zoo.cfg:3: unknown security setting"},
+    {{.zoo_cfg = ALONE "-Dzookeeper." REQUIRE "=true"}, "zoo.cfg:3: unknown security setting"},
+    {{.zoo_cfg = ALONE "ZOO_SKIP_ACL=yes"}, "zoo.cfg:3: unknown security setting"},
+    {{.zoo_cfg = ALONE "requireSasl=true"}, "zoo.cfg:3: unknown security setting"},
+    {{.zoo_cfg = ALONE "audit.enabled=true"}, "the nearest known key is audit.enable"},
+    {{.zoo_cfg = ALONE "zookeeper.allowSaslFailedClients=true"}, "zoo.cfg:3: unknown security setting"},
+    {{.zoo_cfg = ALONE "export JVMFLAGS=-Dzookeeper." REQUIRE "=true"}, "zoo.cfg:3: " REQUIRE " stands inside other text"},
+    {{.zoo_cfg = ALONE "autopurge.purgeInterval=1" REQUIRE "=true"}, "zoo.cfg:3: " REQUIRE " stands inside other text"},
+    {{.zoo_cfg = ALONE "dataLogDir=/log\\\n" REQUIRE "=true"}, "zoo.cfg:3: " REQUIRE " stands inside other text"},
+    {{.zoo_cfg = ALONE "skipAcl=yes"}, "zoo.cfg:3: skipAcl: ZooKeeper passes over this spelling; if you mean it, write skipACL"},
+    {{.zoo_cfg = ALONE "superuser=ann"}, "write superUser"},
+    {{.zoo_cfg = ALONE "ssl.clientauth=none"}, "write ssl.clientAuth"},
+    {{.zoo_cfg = ALONE "ssl.quorum.hostNameVerification=false"}, "write ssl.quorum.hostnameVerification"},
+    {{.zoo_cfg = ALONE "skipACL=true"}, "zoo.cfg:3: skipACL: ZooKeeper takes \"true\" for no"},
+    {{.zoo_cfg = ALONE "skipACL=Yes"}, "ZooKeeper takes \"Yes\" for no"},
+    {{.zoo_cfg = ALONE "skipACL=yes # for now"}, "ZooKeeper takes the comment for part of the value"},
+    {{.zoo_cfg = ALONE "superUser=ann # for now"}, "ZooKeeper takes the comment for part of the value"},
+    {{.zoo_cfg = ALONE "skipACL=yes\u00a0"}, "zoo.cfg:3: skipACL: it has an invisible character"},
+    {{.zoo_cfg = "\ufeffskipACL=yes\n" ALONE}, "zoo.cfg:1: skipACL: it has an invisible character"},
+    {{.zoo_cfg = ALONE REQUIRE "=yes"}, "is neither true nor false"},
+    {{.zoo_cfg = ALONE REQUIRE "=true\nsessionRequireClientSaslAuth=false"}, "zoo.cfg:3: " REQUIRE ": zoo.cfg:4 gives it another value"},
+    {{.zoo_cfg = ALONE "enforce.auth.schemes=sasl"}, "zoo.cfg:3: enforce.auth.schemes: alone it requires nothing"},
+    {{.zoo_cfg = ALONE "requireClientAuthScheme=sasl"}, "zoo.cfg:3: requireClientAuthScheme: it requires nothing"},
+
+    {{.zoo_cfg = ALONE, FLAGS("-DskipACL=yes")}, "JVMFLAGS: unknown security flag \"-DskipACL\"; the nearest known one is -Dzookeeper.skipACL"},
+    {{.zoo_cfg = ALONE JAAS, FLAGS("-Djava.security.auth.login.config=/other")}, "zoo.cfg:3 gives it another value"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzk." REQUIRE "=true")}, "unknown security flag"},
+    {{.zoo_cfg = ALONE, FLAGS("-Djava.security.auth.login.conf=/j")}, "is -Djava.security.auth.login.config"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper.skipAcl=yes")}, "JVMFLAGS: skipAcl: ZooKeeper passes over"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper.skipACL=yes\r")}, "it has an invisible character"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper." REQUIRE)}, "is neither true nor false"},
+    {{.zoo_cfg = ALONE, FLAGS("-Xmx1g-Dzookeeper." REQUIRE "=true")}, "stands inside other text"},
+    {{.zoo_cfg = ALONE, FLAGS("-Da=b\u00a0-Dzookeeper." REQUIRE "=true")}, "stands inside other text"},
+    {{.zoo_cfg = ALONE, FLAGS("\u2013Dzookeeper." REQUIRE "=true")}, "stands inside other text"},
+    {{.zoo_cfg = ALONE, FLAGS("\"-Dzookeeper." REQUIRE "=true\"")}, "stands inside other text"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dcom.sun.net.ssl.checkRevocation=true")}, "does not implement certificate revocation"},
+    {{.zoo_cfg = ALONE, .variables = {"KAFKA_OPTS=-Dzookeeper." REQUIRE "=true", "JVMFLAGS=-Dzookeeper." REQUIRE "=false"}},
+     "KAFKA_OPTS: " REQUIRE ": Kafka's script would take this value, and zkServer.sh the other one in JVMFLAGS"},
+    {{.zoo_cfg = ALONE, FLAGS("-Xmx1g"), .before_scripts = {"JVMFLAGS=-Dzookeeper." REQUIRE "=true"}}, "and so drops this flag"},
+    {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper." REQUIRE "=false"), .before_scripts = {"JVMFLAGS=-Dzookeeper." REQUIRE "=true"}}, "a script overwrites"},
+    {{.zoo_cfg = ALONE, .start_script = "\nX=\"-Dzookeeper." REQUIRE "=true $X\""}, "bin/zkEnv.sh:2: " REQUIRE " is set here"},
+    {{.zoo_cfg = ALONE, .variables = {"JAVA_TOOL_OPTIONS=-Da='b"}}, "JAVA_TOOL_OPTIONS: a quote is not closed"},
+    {{.zoo_cfg = ALONE, .variables = {"JAVA_TOOL_OPTIONS=@args"}, .arguments = ""}, "Java does not take @args here"},
+    {{.zoo_cfg = ALONE, FLAGS("@args")}, "JVMFLAGS: args: No such file"},
+    {{.zoo_cfg = ALONE, FLAGS("@args"), .arguments = "@args"}, "args: Java does not take @args here"},
+    {{.zoo_cfg = ALONE, FLAGS("@args"), .arguments = "-Da=b#c"}, "args: Java drops a flag"},
+    {{.zoo_cfg = ALONE, FLAGS("@args"), .arguments = "-XX:VMOptionsFile=options", .options = "-XX:VMOptionsFile=options"},
+     "options: Java does not take"},
 };
 /* clang-format on */
 
@@ -242,6 +316,48 @@ static void a_refusal_names_the_file_the_line_and_the_cause(void **state)
         assert_holds(outcome.err.text, refusals[i].expected);
         assert_null(outcome.config);
         release(&outcome);
+    }
+}
+
+static void assert_stops(const char *key, const char *line_prefix, const char *flag_prefix)
+{
+    char *line = must_format(ALONE "%s%s=true", line_prefix, key);
+    char *flag = must_format("JVMFLAGS=%s%s=true", flag_prefix, key);
+    const struct files both[] = {{.zoo_cfg = line}, {.zoo_cfg = ALONE, .variables = {flag}}};
+    for (size_t i = 0; i < ARRAY_COUNT(both); i++) {
+        struct outcome outcome = load(both[i]);
+        if (outcome.config || !strstr(outcome.err.text, "unknown security")) {
+            fail_msg("%s gave: %s", i ? flag : line, outcome.err.text);
+        }
+        release(&outcome);
+    }
+    free(line);
+    free(flag);
+}
+
+static void every_slip_of_one_letter_in_a_key_about_access_stops_the_start(void **state)
+{
+    (void)state;
+    static const char *const keys[] = {
+        REQUIRE,     "skipACL",           "superUser",    "enforce.auth.enabled",
+        "sslQuorum", "clientPortAddress", "audit.enable", "quorum.auth.enableSasl"};
+    for (size_t i = 0; i < ARRAY_COUNT(keys); i++) {
+        const char *key = keys[i];
+        for (int at = 0; key[at + 1]; at++) {
+            char *slips[] = {must_format("%.*s%s", at, key, key + at + 1),
+                             must_format("%.*sz%s", at, key, key + at + 1),
+                             must_format("%.*sz%s", at, key, key + at),
+                             must_format("%.*s%c%c%s", at, key, key[at + 1], key[at], key + at + 2)};
+            for (size_t j = 0; j < ARRAY_COUNT(slips); j++) {
+                if (strcasecmp(slips[j], key) != 0) {
+                    assert_stops(slips[j], "", "-Dzookeeper.");
+                    assert_stops(slips[j], "zookeeper.", "-D");
+                }
+                free(slips[j]);
+            }
+        }
+        assert_stops(key, "zookeper.", "-Dzookeper.");
+        assert_stops(key, "org.apache.zookeeper.", "-DZooKeeper.");
     }
 }
 
@@ -287,9 +403,9 @@ static void secrets_are_kept_whole_and_never_shown(void **state)
     struct outcome outcome = load_valid((struct files){
         .zoo_cfg =
             ALONE "secureClientPort=2281\nssl.keyStore.password=hunter1\nssl.keyStore.password=hunter2 # x\n"
-                  "DigestAuthenticationProvider.superDigest=super:hunter3= # admin\n"
+                  "DigestAuthenticationProvider.superDigest=super:hunter3=\n"
                   "password\uff1dhunter4\npassword\uff1dhunter4=5\n" STORES("ssl"),
-        .jvmflags = "-Dzookeeper.ssl.trustStore.password=hunter5"});
+        FLAGS("-Dzookeeper.ssl.trustStore.password=hunter5")});
     assert_string_equal(outcome.config->tls.key_store.password, "hunter2 # x");
     assert_string_equal(outcome.config->tls.trust_store.password, "hunter5");
     assert_string_equal(outcome.config->auth.super_digest, "super:hunter3=");
@@ -343,6 +459,7 @@ int main(void)
         cmocka_unit_test(settings_come_into_force),
         cmocka_unit_test(doubtful_lines_get_a_warning),
         cmocka_unit_test(a_refusal_names_the_file_the_line_and_the_cause),
+        cmocka_unit_test(every_slip_of_one_letter_in_a_key_about_access_stops_the_start),
         cmocka_unit_test(a_member_learns_where_it_listens_and_which_line_says_so),
         cmocka_unit_test(secrets_are_kept_whole_and_never_shown),
         cmocka_unit_test(the_whitelist_decides_which_words_are_answered),

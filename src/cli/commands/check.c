@@ -39,7 +39,7 @@ static int check_files(const struct config *config, struct error *err)
     return EXIT_SUCCESS;
 }
 
-static void print_settings(const struct config *config)
+static void print_settings(const struct config *config, const struct scripts *scripts)
 {
     struct buf text = {0};
     if (config->standalone) {
@@ -47,6 +47,9 @@ static void print_settings(const struct config *config)
     } else {
         buf_printf(&text, "# server %llu, in an ensemble of %zu\n", (unsigned long long)config->myid,
                    config->members.count);
+    }
+    if (scripts->folder) {
+        config_format_line("# after the scripts in ZOOCFGDIR", scripts->folder, &text);
     }
     config_format(config, &text);
     (void)fwrite(text.data, 1, text.len, stdout);
@@ -56,10 +59,10 @@ static void print_settings(const struct config *config)
 static int check(const struct invocation *invocation)
 {
     struct error err;
-    struct config *config = invocation_load_config(invocation->config_path, true, &err);
+    struct config *config = invocation_load_config(invocation, true, &err);
     int status = config ? check_files(config, &err) : EXIT_BAD_CONFIG;
     if (status == EXIT_SUCCESS) {
-        print_settings(config);
+        print_settings(config, &invocation->scripts);
     } else {
         (void)report_failure(&err, status);
     }

@@ -9,7 +9,7 @@ static int restart(const struct invocation *invocation)
 {
     struct error err;
     invocation_announce(invocation);
-    struct config *config = invocation_load_config(invocation->config_path, true, &err);
+    struct config *config = invocation_load_config(invocation, true, &err);
     if (!config || credentials_check(config, &err)) {
         config_free(config);
         (void)error_wrap(&err, "nothing was stopped");

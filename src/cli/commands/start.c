@@ -16,8 +16,14 @@ static void print_word(const char *word)
     (void)putchar('\'');
 }
 
-static int print_command(const char *program, const char *config_path)
+static int print_command(const char *program, const struct invocation *invocation)
 {
+    const char *config_path = invocation->config_path;
+    if (invocation->scripts.folder_was_named) {
+        (void)fputs("env ZOOCFGDIR=", stdout);
+        print_word(invocation->scripts.folder);
+        (void)putchar(' ');
+    }
     print_word(program);
     (void)fputs(config_path ? " server " : " server", stdout);
     if (config_path) {
@@ -41,11 +47,11 @@ static int start(const struct invocation *invocation)
     invocation_announce(invocation);
     if (!invocation->option) {
         struct error err;
-        return daemon_start(invocation_load_config(path, true, &err), &err);
+        return daemon_start(invocation_load_config(invocation, true, &err), &err);
     }
     char *program = own_program();
     int status = strcmp(invocation->option, "--foreground") == 0 ? become_server(program, path)
-                                                                 : print_command(program, path);
+                                                                 : print_command(program, invocation);
     free(program);
     return status;
 }

@@ -137,7 +137,7 @@ static int status(const struct invocation *invocation)
     struct error err;
     struct net_tls *tls = NULL;
     invocation_announce(invocation);
-    struct config *config = invocation_load_config(invocation->config_path, false, &err);
+    struct config *config = invocation_load_config(invocation, false, &err);
     bool needs_tls = config && config->client.port == 0 && config->secure_client.port != 0;
     if (needs_tls) {
         /* We come with the server's own certificate, and ask at "localhost", which that will hardly name. */

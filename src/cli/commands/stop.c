@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/common/output.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 
@@ -9,7 +10,10 @@ static int stop(const struct invocation *invocation)
 {
     struct error err;
     invocation_announce(invocation);
-    char *data_dir = config_load_data_dir(invocation->config_path, &err);
+    if (invocation->scripts.fault.code != 0) {
+        output_complain("warning: %s", invocation->scripts.fault.text);
+    }
+    char *data_dir = config_load_data_dir(&invocation->scripts, invocation->config_path, &err);
     int status = data_dir ? daemon_stop(data_dir) : report_failure(&err, EXIT_FAILURE);
     free(data_dir);
     return status;

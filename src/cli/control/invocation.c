@@ -9,11 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <uv.h>
-
-/* Carries the folder across the shell, and tells the second run that its scripts are done. */
-#define SOURCED "PADDOCK_SOURCED_FOLDER"
 
 int report_failure(const struct error *err, int status)
 {
@@ -28,48 +24,40 @@ char *own_program(void)
     return must_strdup(uv_exepath(path, &size) == 0 ? path : program_invocation_name);
 }
 
-/* Returns only on failure. */
-static int rerun_after_scripts(const char *folder, int argc, char **argv)
+static char *config_path(const struct scripts *scripts, const char *file)
 {
-    static char script[] = "set -a; ZOOCFGDIR=$" SOURCED "; paddock_command=(\"$0\" \"$@\")\n"
-                           "for paddock_script in \"$ZOOCFGDIR\"/{zookeeper-env.sh,java.env}; do\n"
-                           "    if [ -e \"$paddock_script\" ]; then\n"
-                           "        [ -r \"$paddock_script\" ] || { . \"$paddock_script\"; exit 1; }\n"
-                           "        . \"$paddock_script\"\n"
-                           "    fi\n"
-                           "done\n"
-                           "exec \"${paddock_command[@]}\"";
-    char *program = own_program();
-    char *head[] = {"bash", "-c", script, program};
-    char **all = must_zalloc(sizeof head + (size_t)(argc + 1) * sizeof *argv);
-    memcpy(mempcpy(all, head, sizeof head), argv, (size_t)argc * sizeof *argv);
-    if (setenv(SOURCED, folder, 1) == 0) {
-        (void)execvp(head[0], all);
-    }
-    struct error err;
-    (void)error_set(&err, errno, "run bash for the scripts in %s", folder);
-    free(all);
-    free(program);
-    return report_failure(&err, EXIT_FAILURE);
-}
-
-static char *config_path(const char *folder, const char *file)
-{
-    file = file ? file : environment_value("ZOOCFG");
+    const char *folder = environment_value("ZOOCFGDIR") ? scripts_value(scripts, "ZOOCFGDIR") : NULL;
+    file = file ? file : scripts_value(scripts, "ZOOCFG");
     if (folder && !(file && strchr(file, '/'))) {
         return must_format("%s/%s", folder, file ? file : "zoo.cfg");
     }
     return file ? must_strdup(file) : NULL;
 }
 
+/* The scripts of the configuration folder may name another file. Those beside a file cannot. */
+static void run_scripts(struct invocation *invocation, const char *file)
+{
+    static const char *const adopted[] = {"ZOOPIDFILE", "ZOO_LOG_DIR"};
+    struct scripts *scripts = &invocation->scripts;
+    invocation->config_path = config_path(scripts, file);
+    scripts_run(scripts, invocation->config_path);
+    if (scripts->folder_was_named) {
+        free(invocation->config_path);
+        invocation->config_path = config_path(scripts, file);
+    }
+    for (size_t i = 0; scripts->variables && i < ARRAY_COUNT(adopted); i++) {
+        const char *value = scripts_value(scripts, adopted[i]);
+        (void)setenv(adopted[i], value ? value : "", 1);
+    }
+}
+
 int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *))
 {
     struct invocation invocation = {0};
-    const char *folder = environment_value("ZOOCFGDIR");
     const char *file = NULL;
     for (int at = 1; at < argc; at++) {
         if (strcmp(argv[at], "--config") == 0 && at + 1 < argc) {
-            folder = argv[++at];
+            (void)setenv("ZOOCFGDIR", argv[++at], 1); /* A server that we start must find it too. */
         } else if (!invocation.option && config_list_has(options, slice_of_text(argv[at]))) {
             invocation.option = argv[at];
         } else if (!file && argv[at][0] != '-') {
@@ -79,12 +67,9 @@ int invocation_run(int argc, char **argv, const char *options, int (*command)(co
             return EXIT_USAGE;
         }
     }
-    if (folder && !getenv(SOURCED) &&
-        (folder_has(folder, "zookeeper-env.sh") || folder_has(folder, "java.env"))) {
-        return rerun_after_scripts(folder, argc, argv);
-    }
-    invocation.config_path = config_path(folder, file);
+    run_scripts(&invocation, file);
     int status = command(&invocation);
+    scripts_free(&invocation.scripts);
     free(invocation.config_path);
     return status;
 }
@@ -103,8 +88,9 @@ static void print_warning(void *out, enum log_level level, const char *line)
     }
 }
 
-struct config *invocation_load_config(const char *path, bool show_warnings, struct error *err)
+struct config *invocation_load_config(const struct invocation *invocation, bool show_warnings,
+                                      struct error *err)
 {
     log_redirect(print_warning, show_warnings ? stderr : NULL);
-    return config_load(path, err);
+    return config_load_after(&invocation->scripts, invocation->config_path, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "config/scripts.h"
 
 /* For a command's help text. */
 #define INVOCATION_HELP                                                                                      \
@@ -9,28 +10,32 @@
     "this means the server that `paddock server` runs without a file.\n"                                     \
     "\n"                                                                                                     \
     "Environment:\n"                                                                                         \
-    "  ZOOCFGDIR        the configuration folder, unless --config names it; its zookeeper-env.sh\n"          \
-    "                   and java.env are run first, and may set the variables below\n"                       \
+    "  ZOOCFGDIR        the configuration folder, unless --config names it\n"                                \
     "  ZOOCFG           FILE, if none is given; default zoo.cfg in that folder\n"                            \
-    "  JVMFLAGS         -D flags for settings that the file leaves out\n"                                    \
-    "  SERVER_JVMFLAGS  the same\n"                                                                          \
+    "  JVMFLAGS         -D flags for settings that the file leaves out; so do SERVER_JVMFLAGS,\n"            \
+    "                   JAVA_OPTS, KAFKA_OPTS, JAVA_TOOL_OPTIONS and others: see paddock-zoo.cfg(5)\n"       \
     "  ZOOPIDFILE       the pid file; default zookeeper_server.pid in dataDir\n"                             \
-    "  ZOO_LOG_DIR      where a started server logs; default logs in dataDir\n"
+    "  ZOO_LOG_DIR      where a started server logs; default logs in dataDir\n"                              \
+    "\n"                                                                                                     \
+    "zookeeper-env.sh and java.env are run first, from the configuration folder or else from\n"              \
+    "FILE's, and may set these.\n"
 #define INVOCATION_OPTION_HELP "  --config DIR     the configuration folder\n"
 
 struct invocation {
     char *config_path;  /* NULL for no file */
     const char *option; /* which of the command's own options was given, or NULL */
+    struct scripts scripts;
 };
 
 /* Reads "[--config DIR] [OPTION] [FILE]", runs `command` and returns its exit status. `options` is a comma
- * list. If the folder has environment scripts, a shell runs them and then the whole command line afresh. */
+ * list. The environment scripts have run by then. */
 int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *));
 
 /* Says on stderr which file is used, as zkServer.sh does. */
 void invocation_announce(const struct invocation *invocation);
 /* config_load, with its warnings on stderr as plain lines, or not at all. */
-struct config *invocation_load_config(const char *path, bool show_warnings, struct error *err);
+struct config *invocation_load_config(const struct invocation *invocation, bool show_warnings,
+                                      struct error *err);
 
 /* Prints "paddock: " and the error on stderr, after all that stdout holds, and returns `status`. */
 int report_failure(const struct error *err, int status);
