@@ -15,7 +15,8 @@ struct command_entry {
 
 static bool stock(const struct settings *settings, struct store *store, struct problem *problem)
 {
-    if (store_set_stock(store, settings->product, settings->count, settings->name, problem) != STORE_OK) {
+    struct restock restock = {settings->product, settings->count, .name = settings->name};
+    if (store_set_stock(store, &restock, problem) != STORE_OK) {
         return false;
     }
     (void)printf("product %" PRId64 " has a stock of %" PRId64 "\n", settings->product, settings->count);
@@ -37,6 +38,9 @@ static const struct command_entry commands[] = {
      stock},
     {COMMAND_SERVE, "serve", "", "Sell over HTTP until SIGTERM or SIGINT", serve},
     {COMMAND_RUSH, "rush", " URL...", "Play the buyers against these instances, then audit the store", rush},
+    {COMMAND_CHECK, "check", "", "Tell for each product whether the store has gone back in time", check},
+    {COMMAND_RESUME, "resume", " ID COUNT", "Sell a product again after its store went back, with this stock",
+     resume},
     {COMMAND_RESET_TOKENS, "reset-tokens", "", "Forget the fencing tokens of an ensemble that was replaced",
      reset_tokens},
 };

@@ -7,13 +7,16 @@
 #include <string.h>
 
 enum {
-    EVERY_COMMAND = COMMAND_STOCK | COMMAND_SERVE | COMMAND_RUSH | COMMAND_RESET_TOKENS,
+    WITH_ENSEMBLE = COMMAND_SERVE | COMMAND_CHECK | COMMAND_RESUME,
+    EVERY_COMMAND = WITH_ENSEMBLE | COMMAND_STOCK | COMMAND_RUSH | COMMAND_RESET_TOKENS,
     HOUR_MS = 3600 * 1000,
     QUEUE_MAX = 100000,
     BUYERS_MAX = 10000,
     RUSH_REQUESTS_MAX = 10000000,
     NAME_CHARACTERS_MAX = 255,
     STORE_TIMEOUT_MS_MIN = 1000,
+    DEFAULT_WAIT_MS = 5000,
+    DEFAULT_WAIT_HOLDS = 10, /* A buyer may be behind one hold of each instance. */
     FIRST_OPTION_CODE = 256, /* above getopt's own */
 };
 
@@ -33,16 +36,33 @@ struct option_rule {
     const char *fallback, *help;
     const char *variable; /* in the environment, which counts before the fallback */
     int64_t min, max;
+    void (*blank)(char *value); /* overwrites the secret in it */
 };
+
+static void blank_all(char *value)
+{
+    memset(value, '*', strlen(value));
+}
+
+/* All of the login, since Redis takes a lone word for the password. */
+static void blank_login(char *url)
+{
+    char *end = strrchr(url, '@');
+    char *slashes = strstr(url, "//");
+    char *start = slashes && end && slashes < end ? slashes + strlen("//") : url;
+    if (end) {
+        memset(start, '*', (size_t)(end - start));
+    }
+}
 
 #define AT(field) offsetof(struct parse, settings.field)
 
 static const struct option_rule rules[] = {
     {EVERY_COMMAND, TEXT, "store", "URL", offsetof(struct parse, store), "sqlite:sale.db",
-     "sqlite:FILE, mysql://... or redis://...", .variable = "PADDOCK_SALE_STORE"},
-    {COMMAND_SERVE, TEXT, "listen", "HOST:PORT", AT(listen), "127.0.0.1:8080",
+     "sqlite:FILE, mysql://... or redis://...", .variable = "PADDOCK_SALE_STORE", .blank = blank_login},
+    {COMMAND_SERVE, TEXT, "listen", "HOST:PORT", AT(listen), "127.0.0.1:8090",
      .help = "where to take requests"},
-    {COMMAND_SERVE, TEXT, "server", "HOSTS", AT(server), "localhost:2181", "host:port,...[/chroot]",
+    {WITH_ENSEMBLE, TEXT, "server", "HOSTS", AT(server), "localhost:2181", "host:port,...[/chroot]",
      .variable = "PADDOCK_SERVER"},
     {COMMAND_SERVE, TEXT, "lock", "KIND", offsetof(struct parse, lock), "fair",
      .help = "fair, simple, or none to show overselling"},
@@ -52,25 +72,25 @@ static const struct option_rule rules[] = {
      .max = QUEUE_MAX},
     {COMMAND_SERVE, NUMBER, "work-ms", "N", AT(work_ms), "0", "slow work in each hold of the lock",
      .max = HOUR_MS},
-    {COMMAND_SERVE, NUMBER, "wait-ms", "N", AT(wait_ms), "5000", "how long a buyer may wait", .min = 1,
-     .max = HOUR_MS},
-    {COMMAND_SERVE | COMMAND_RUSH, NUMBER, "product", "ID", AT(product), "1", "the default product",
-     .max = INT64_MAX},
+    {COMMAND_SERVE, NUMBER, "wait-ms", "N", AT(wait_ms), NULL,
+     "how long a buyer may wait; default 5000 + 10 times --work-ms", .min = 1, .max = HOUR_MS},
+    {COMMAND_SERVE | COMMAND_RUSH | COMMAND_CHECK, NUMBER, "product", "ID", AT(product), "1",
+     "the default product", .max = INT64_MAX},
     {COMMAND_SERVE, NUMBER, "session-timeout", "MS", AT(session_timeout_ms), "6000",
      "how long a dead instance keeps a lock", .min = 1, .max = HOUR_MS},
-    {COMMAND_SERVE, NUMBER, "connect-timeout", "MS", AT(connect_timeout_ms), "10000",
+    {WITH_ENSEMBLE, NUMBER, "connect-timeout", "MS", AT(connect_timeout_ms), "10000",
      "how long to wait for a server at the start", .min = 1, .max = HOUR_MS},
-    {COMMAND_SERVE, TEXT, "auth", "USER:PASSWORD", AT(auth), NULL, "digest credentials",
-     .variable = "PADDOCK_AUTH"},
-    {COMMAND_SERVE, TEXT, "auth-file", "FILE", AT(auth_file),
+    {WITH_ENSEMBLE, TEXT, "auth", "USER:PASSWORD", AT(auth), NULL, "digest credentials",
+     .variable = "PADDOCK_AUTH", .blank = blank_all},
+    {WITH_ENSEMBLE, TEXT, "auth-file", "FILE", AT(auth_file),
      .help = "the same, from the first line of FILE"},
-    {COMMAND_SERVE, FLAG, "tls", "", AT(tls),
+    {WITH_ENSEMBLE, FLAG, "tls", "", AT(tls),
      .help = "use TLS to the servers and trust the system's authorities"},
-    {COMMAND_SERVE, TEXT, "tls-ca", "FILE", AT(tls_ca),
+    {WITH_ENSEMBLE, TEXT, "tls-ca", "FILE", AT(tls_ca),
      .help = "use TLS and trust these, PEM or PKCS12 (PADDOCK_TLS_CA_PASSWORD)"},
-    {COMMAND_SERVE, TEXT, "tls-cert", "FILE", AT(tls_cert),
+    {WITH_ENSEMBLE, TEXT, "tls-cert", "FILE", AT(tls_cert),
      .help = "the client's certificate, PEM or PKCS12 (PADDOCK_TLS_PASSWORD)"},
-    {COMMAND_SERVE, TEXT, "tls-key", "FILE", AT(tls_key),
+    {WITH_ENSEMBLE, TEXT, "tls-key", "FILE", AT(tls_key),
      .help = "its PEM key, if that is not in the same file"},
     {COMMAND_RUSH, NUMBER, "buyers", "N", AT(buyers), "1000", "how many buy at once", .min = 1,
      .max = BUYERS_MAX},
@@ -134,6 +154,14 @@ static bool apply_defaults(struct parse *parse, struct problem *problem)
     return true;
 }
 
+/* Blanks `argument`, and gives a copy of what it was. */
+static const char *take_secret(struct settings *settings, char *argument, void (*blank)(char *value))
+{
+    char *copy = settings->secrets[settings->secret_count++] = must(strdup(argument));
+    blank(argument);
+    return copy;
+}
+
 /* getopt takes those. But "--wait 5" would be 5 ms, and any new option could make one ambiguous. */
 static bool is_abbreviated(const char *given, const char *name)
 {
@@ -158,7 +186,9 @@ static bool read_options(struct parse *parse, enum command command, int argc, ch
             return problem_set(problem, "%.*s %s", (int)strcspn(given, "="), given,
                                code == ':' ? "needs a value" : "is not an option of this command");
         }
-        if (!apply(parse, &rules[code - FIRST_OPTION_CODE], optarg, problem)) {
+        const struct option_rule *rule = &rules[code - FIRST_OPTION_CODE];
+        const char *value = rule->blank ? take_secret(&parse->settings, optarg, rule->blank) : optarg;
+        if (!apply(parse, rule, value, problem)) {
             return false;
         }
     }
@@ -193,10 +223,10 @@ static bool read_stock_operands(struct settings *settings, int count, char **ope
 static bool read_rush_operands(struct settings *settings, int count, char **operands, struct problem *problem)
 {
     if (count < 1 || count > URLS_MAX) {
-        return problem_set(problem, "give from 1 to %d instances, such as http://127.0.0.1:8080", URLS_MAX);
+        return problem_set(problem, "give from 1 to %d instances, such as http://127.0.0.1:8090", URLS_MAX);
     }
     for (int i = 0; i < count; i++) {
-        settings->urls[settings->url_count++] = operands[i];
+        settings->urls[settings->url_count++] = take_secret(settings, operands[i], blank_login);
     }
     return settings->buyers * settings->requests <= RUSH_REQUESTS_MAX ||
            problem_set(problem, "--buyers times --requests must be %d at most", RUSH_REQUESTS_MAX);
@@ -205,7 +235,10 @@ static bool read_rush_operands(struct settings *settings, int count, char **oper
 static bool read_operands(struct settings *settings, enum command command, int count, char **operands,
                           struct problem *problem)
 {
-    if (command == COMMAND_STOCK) {
+    if (command == COMMAND_RESUME && count != 2) {
+        return problem_set(problem, "give ID and COUNT, the stock that is really left");
+    }
+    if (command == COMMAND_STOCK || command == COMMAND_RESUME) {
         return read_stock_operands(settings, count, operands, problem);
     }
     if (command == COMMAND_RUSH) {
@@ -226,6 +259,15 @@ static bool read_lock(const char *text, enum lock_kind *lock, struct problem *pr
     return problem_set(problem, "--lock must be fair, simple or none");
 }
 
+static void settle_waits(struct settings *settings)
+{
+    int64_t wait_ms = settings->wait_ms ? settings->wait_ms : DEFAULT_WAIT_MS;
+    settings->store.timeout_ms = wait_ms > STORE_TIMEOUT_MS_MIN ? wait_ms : STORE_TIMEOUT_MS_MIN;
+    if (!settings->wait_ms) {
+        settings->wait_ms = wait_ms + DEFAULT_WAIT_HOLDS * settings->work_ms;
+    }
+}
+
 static bool read_all(struct parse *parse, enum command command, int argc, char **argv,
                      struct problem *problem)
 {
@@ -240,8 +282,7 @@ static bool read_all(struct parse *parse, enum command command, int argc, char *
         return false;
     }
     settings->store.default_product = settings->product;
-    settings->store.timeout_ms =
-        settings->wait_ms > STORE_TIMEOUT_MS_MIN ? settings->wait_ms : STORE_TIMEOUT_MS_MIN;
+    settle_waits(settings);
     return read_lock(parse->lock, &settings->lock, problem) &&
            store_address_parse(&settings->store, parse->store, problem);
 }
@@ -249,7 +290,8 @@ static bool read_all(struct parse *parse, enum command command, int argc, char *
 bool settings_parse(struct settings *settings, enum command command, int argc, char **argv,
                     struct problem *problem)
 {
-    struct parse parse = {.settings.batch = QUEUE_MAX};
+    struct parse parse = {
+        .settings = {.batch = QUEUE_MAX, .secrets = must(calloc((size_t)argc, sizeof(char *)))}};
     bool valid = read_all(&parse, command, argc, argv, problem);
     *settings = parse.settings;
     return valid;
@@ -258,4 +300,8 @@ bool settings_parse(struct settings *settings, enum command command, int argc, c
 void settings_free(struct settings *settings)
 {
     store_address_free(&settings->store);
+    for (size_t i = 0; i < settings->secret_count; i++) {
+        free(settings->secrets[i]);
+    }
+    free(settings->secrets);
 }

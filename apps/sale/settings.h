@@ -6,24 +6,33 @@
 enum { EXIT_USAGE = 2, URLS_MAX = 64 };
 
 /* As bits, so that an option can name the commands that take it. */
-enum command { COMMAND_STOCK = 1, COMMAND_SERVE = 2, COMMAND_RUSH = 4, COMMAND_RESET_TOKENS = 8 };
+enum command {
+    COMMAND_STOCK = 1,
+    COMMAND_SERVE = 2,
+    COMMAND_RUSH = 4,
+    COMMAND_RESET_TOKENS = 8,
+    COMMAND_CHECK = 16,
+    COMMAND_RESUME = 32,
+};
 
 enum lock_kind { LOCK_FAIR, LOCK_SIMPLE, LOCK_NONE };
 
-/* Texts point into argv or the environment. */
+/* Texts point into argv, the environment or `secrets`. */
 struct settings {
     struct store_address store;
     int64_t product;
     bool help;
+    char **secrets; /* copies of the arguments that were blanked */
+    size_t secret_count;
 
-    int64_t count; /* stock */
+    int64_t count; /* stock and resume */
     const char *name;
 
     const char *listen; /* serve */
     enum lock_kind lock;
     int64_t batch, queue, work_ms, wait_ms;
 
-    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key; /* serve: the ensemble */
+    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key; /* the ensemble */
     int64_t session_timeout_ms, connect_timeout_ms;
     bool tls;
 
@@ -33,7 +42,8 @@ struct settings {
     bool json;
 };
 
-/* argv[0] is the command's name. Whether it fails or not, the caller frees `settings`. */
+/* argv[0] is the command's name. Passwords in argv are blanked, since `ps` shows it to every user.
+ * Whether it fails or not, the caller frees `settings`. */
 bool settings_parse(struct settings *settings, enum command command, int argc, char **argv,
                     struct problem *problem);
 void settings_free(struct settings *settings);

@@ -1,7 +1,11 @@
-"""What the flash sale's tests share. A test file takes it in through `pytest_plugins`."""
+"""What the flash sale's tests share. A test file takes it in through `pytest_plugins`.
+
+PYTEST_DONT_REWRITE, since the test files import it before pytest does.
+"""
 
 import functools
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, suppress
 
 import pytest
 from kazoo.client import KazooClient
@@ -9,9 +13,14 @@ from kazoo.exceptions import NoNodeError
 
 from harness import wait_until
 from harness.sale import Shop
-from harness.stores import STORES
+from harness.stores import MYSQLD, STORES
 
 SHORT_SESSIONS = {"minSessionTimeout": 600}
+PATIENT = ("--wait-ms", 60000)
+
+
+def on(*stores):
+    return pytest.mark.parametrize("sale_store", stores, indirect=True)
 
 
 class Locks:
@@ -41,13 +50,19 @@ class Locks:
 @pytest.fixture(scope="session")
 def sale_stores():
     """sale_stores(name) starts that store at its first use."""
+    def start(name):
+        if name == "mysql" and not MYSQLD.exists():
+            give_up = pytest.fail if os.environ.get("PADDOCK_REQUIRE_MYSQL") else pytest.skip
+            give_up(f"there is no {MYSQLD}: `scripts/setup test` installs it if micromamba is on the PATH")
+        return stack.enter_context(STORES[name]())
+
     with ExitStack() as stack:
-        yield functools.cache(lambda name: stack.enter_context(STORES[name]()))
+        yield functools.cache(start)
 
 
-@pytest.fixture(params=STORES)
+@pytest.fixture(params=["sqlite", "mariadb", "redis"])
 def sale_store(request, sale_stores):
-    """Each store in turn, empty."""
+    """Each kind of store in turn, empty. A test names "mysql" where that may differ from MariaDB."""
     store = sale_stores(request.param)
     store.clear()
     return store
@@ -59,7 +74,12 @@ def sale_ensemble(make_session_ensemble):
 
 
 @pytest.fixture
-def shop(binary, sale_store, sale_ensemble):
+def shop(binary, sale_store, sale_ensemble, sale_locks):
+    """The store is new, so the ensemble must not have an earlier one's marks."""
+    client = sale_locks.client
+    with suppress(NoNodeError):
+        for product in client.get_children("/paddock-sale"):
+            client.delete(f"/paddock-sale/{product}/mark", recursive=True)
     with Shop(binary("paddock-sale"), sale_store.url, sale_ensemble.connect_string) as opened:
         yield opened
 
@@ -68,6 +88,7 @@ def shop(binary, sale_store, sale_ensemble):
 def sale_locks(sale_ensemble):
     client = KazooClient(sale_ensemble.connect_string, timeout=30)
     client.start(60)
+    client.sync("/")
     yield Locks(client)
     client.stop()
     client.close()

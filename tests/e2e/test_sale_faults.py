@@ -13,12 +13,12 @@ import pytest
 from harness import HOST, wait_until
 from harness.sale import read_reply
 from harness.stores import Redis
+from sale_fixtures import PATIENT, on
 
 pytest_plugins = ["sale_fixtures"]
 
-on_sqlite = pytest.mark.parametrize("sale_store", ["sqlite"], indirect=True)
-on_servers = pytest.mark.parametrize("sale_store", ["mariadb", "redis"], indirect=True)
-PATIENT = ("--wait-ms", 60000)
+on_sqlite = on("sqlite")
+on_servers = on("mariadb", "redis")
 
 
 class Link(socketserver.ThreadingTCPServer):
@@ -33,7 +33,7 @@ class Link(socketserver.ThreadingTCPServer):
         super().__init__((HOST, 0), None)
         self.store, self.fault, self.then_down = store, fault, then_down
         self.commit = b"$4\r\nsell\r\n" if isinstance(store, Redis) else b"COMMIT"
-        self.url = store.url.replace(f":{store.port}", f":{self.server_address[1]}")
+        self.url = store.url.replace(f":{store.port}", f":{self.server_address[1]}") + "?tls=no"
         self.broken, self.deliver, self.delivered = threading.Event(), threading.Event(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,)).start()
 
@@ -65,6 +65,7 @@ class Link(socketserver.ThreadingTCPServer):
 def assert_unavailable(reply, cause):
     assert (reply.status, reply.headers["Retry-After"]) == (503, "1"), reply.body
     assert cause in reply.body["message"]
+    assert HOST not in reply.body["message"] and "/" not in reply.body["message"]
 
 
 def test_a_holder_frozen_past_its_session_sells_nothing_twice(shop, sale_store, sale_locks):
@@ -124,12 +125,12 @@ def test_a_commit_that_cannot_be_settled_is_not_called_a_refusal(shop, sale_stor
     instance = shop.serve("--store", link.url, "--wait-ms", 400)
     reply = wait_until(lambda: (answer := instance.buy(13, key="k")).status != 503 and answer)
     assert (reply.status, reply.body["error"]) == (502, "outcome_unknown")
-    assert "answer was lost" in reply.body["message"]
+    assert "answer was lost" in reply.body["message"] and HOST not in reply.body["message"]
     assert shop.serve().buy(13, key="k").body["order"] == reply.body["possible_order"]
     assert sale_store.stock(13) == 4
 
 
-@on_servers
+@on("mariadb", "mysql", "redis")
 def test_a_commit_that_arrives_after_the_refusal_does_not_land(shop, sale_store):
     shop.stock(14, 1)
     link = shop.enter_context(Link(sale_store, "late", then_down=True))
@@ -155,6 +156,10 @@ def test_a_store_that_hangs_gives_503_and_one_that_restarts_is_reopened(shop, sa
         for pending in hasty.send_order(15), hasty.send("GET", "/products/15"), hasty.send("GET", "/healthz"):
             assert_unavailable(read_reply(pending), "the wait of 300 ms ran out")
         sale_store.kill()
+        hasty.buy(15)
+        hasty.logs(f"{HOST}:{sale_store.port}")
+        assert_unavailable(hasty.buy(15), "ran out")
+        assert_unavailable(hasty.ask("GET", "/products/15"), "")
         pending = patient.send_order(15)
     finally:
         sale_store.kill()
@@ -251,9 +256,9 @@ def test_a_replaced_ensemble_is_named_and_the_tokens_can_be_reset(shop, sale_sto
     sale_store.run(f"HSET paddock-sale:tokens product:19:stock {old}" if isinstance(sale_store, Redis)
                    else f"UPDATE paddock_sale_token SET token = {old}")
     reply = instance.buy(19)
-    assert_unavailable(reply, f"token {old:#x} is above the ensemble's zxid")
-    assert "paddock-sale reset-tokens" in reply.body["message"]
-    wait_until(lambda: "the ensemble was replaced" in instance.output())
+    assert_unavailable(reply, "stopped")
+    instance.logs(f"token {old:#x} is above the ensemble's zxid")
+    instance.logs("paddock-sale reset-tokens")
     assert shop.run("reset-tokens").returncode == 0
     assert instance.buy(19).status == 200
     assert sale_store.stock(19) == 3

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from harness import wait_until
-from harness.sale import rush_result
+from harness.sale import read_reply, rush_result
+from sale_fixtures import on
 
 pytest_plugins = ["sale_fixtures"]
 
@@ -46,6 +47,7 @@ def freeze_in_mid_sale(instance, locks, product):
     wait_until(frozen_with_lock, "the instance to hold the lock")
 
 
+@on("sqlite", "mariadb", "mysql", "redis")
 def test_exactly_the_stock_is_sold(shop, sale_store):
     _, rush = start(shop, 1)
     result = rush_result(rush)
@@ -66,7 +68,7 @@ def test_a_killed_leader_gives_only_200_and_409(shop, sale_store, sale_ensemble)
 
 
 @pytest.mark.apache
-@pytest.mark.parametrize("sale_store", ["sqlite"], indirect=True)
+@on("sqlite")
 def test_the_sale_runs_on_apache(shop, sale_store, apache_server):
     shop.servers = apache_server.address
     _, rush = start(shop, 3)
@@ -103,6 +105,26 @@ def test_both_kinds_of_lock_at_once_do_not_oversell(shop, sale_store):
                        f"{urls[0]}/api/lock", f"{urls[1]}/api/lock2", f"{urls[0]}/api/lock2")
     assert (result["orders"], result["sold_out"], result["audit"]["fault"]) == (500, 100, None)
     assert (len(sale_store.orders(6)), sale_store.stock(6)) == (500, 0)
+
+
+@on("sqlite")
+def test_slow_work_ends_in_sold_out_for_the_rest(shop, sale_store):
+    shop.stock(8, 5)
+    instances = [shop.serve("--work-ms", 5200) for _ in range(3)]  # longer than the wait without work
+    pending = [instance.send_order(8) for instance in instances for _ in range(10)]
+    assert sorted(read_reply(connection).status for connection in pending) == [200] * 5 + [409] * 25
+
+
+def test_no_work_is_done_once_the_stock_is_gone(shop, sale_locks):
+    shop.stock(9, 1)
+    instance = shop.serve("--work-ms", 3_600_000)
+    shop.callback(instance.process.kill)
+    release = sale_locks.take(9)
+    pending = instance.send_order(9)
+    wait_until(lambda: instance.process.pid in sale_locks.queue(9))
+    shop.stock(9, 0)
+    release()
+    assert read_reply(pending).status == 409
 
 
 def test_without_a_lock_the_audit_finds_overselling(shop, sale_store):

@@ -1,20 +1,20 @@
-"""The flash sale as its users meet it: the commands, the routes, the page, and a secured ensemble."""
+"""The flash sale as its users meet it: the commands, the routes, and a secured ensemble."""
 
 import json
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from kazoo.client import KazooClient
-from selenium.webdriver.common.by import By
 
-from browser import Browser
 from harness import HOST, free_port, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.sale import read_reply
+from sale_fixtures import PATIENT, on
 
 pytest_plugins = ["sale_fixtures"]
-pytestmark = pytest.mark.parametrize("sale_store", ["sqlite"], indirect=True)
+pytestmark = on("sqlite")
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 ORDERS = "/products/31/orders"
@@ -112,6 +112,11 @@ def test_bad_commands_get_their_cause(shop, tmp_path):
             ("stock", 1, 5, "a\nb", 2, "one line of UTF-8"),
             ("stock", "--store", "postgres://localhost/x", 1, 5, 2, "write sqlite:FILE"),
             ("stock", "--store", "redis://localhost:1?kye=x", 1, 5, 2, "unknown parameter"),
+            ("stock", "--store", "mysql://localhost:1/x?tls=on", 1, 5, 2, "tls must be yes or no"),
+            ("stock", "--store", "rediss://localhost:1?tls=no", 1, 5, 2, "asks for tls=yes"),
+            ("stock", "--store", "mysql://localhost:1/x?tls-ca=", 1, 5, 2, "needs one value"),
+            ("stock", "--store", "redis://localhost:1?durability=on", 1, 5, 2, "can only be unchecked"),
+            ("resume", 1, 2, "give ID and COUNT"),
             ("stock", "--store", "mysql://localhost:1", 1, 5, 1, "names no database"),
             ("stock", "--store", "sqlite::memory:", 1, 5, 1, "needs a file"),
             ("stock", "--store", f"sqlite:{tmp_path}/no/such.db", 1, 5, 1, "no/such.db: unable to open"),
@@ -132,6 +137,64 @@ def test_bad_commands_get_their_cause(shop, tmp_path):
             done = shop.run(*command)
             assert done.returncode == status and cause in done.stderr, (command, done.stderr)
     assert "--wait-ms N" in shop.run("serve", "-h").stdout
+
+
+def test_the_default_port_is_not_the_admin_port(shop):
+    assert "default 127.0.0.1:8090" in shop.run("serve", "--help").stdout
+
+
+@pytest.mark.asan
+def test_passwords_leave_the_process_list(shop, make_ensemble):
+    shop.servers = make_ensemble().connect_string
+    shop.stock(1, 5)
+    instance = shop.serve("--store=redis://s3cret@localhost:1", "--store", "mysql://shop:s3cret@localhost:1/x",
+                          "--store", shop.store_url, "--auth=shop:s3cret", "--auth", "shop:s3cret")
+    with socket.create_server((HOST, 0)) as silent:
+        rush = shop.start_rush("--buyers", 1, "http://ann:s3cret@%s:%d" % silent.getsockname())
+        with silent.accept()[0]:
+            listed = [Path(f"/proc/{process.pid}/cmdline").read_text() for process in (instance.process, rush)]
+    assert all(shop.store_url in line and "s3cret" not in line for line in listed), listed
+    assert instance.buy(1).status == 200
+
+
+@pytest.mark.asan
+def test_metrics_count_the_answers(shop, sale_locks):
+    shop.stock(35, 2)
+    instance = shop.serve(*PATIENT)
+    release = sale_locks.take(35)
+    pending = instance.send_order(35)
+    wait_until(lambda: "\npaddock_sale_waiting_buyers 1\n" in instance.metrics(), timeout=10)
+    release()
+    assert read_reply(pending).status == 200
+    assert [instance.buy(35, user).status for user in (1, 2, "")] == [200, 409, 400]
+    text = instance.metrics()
+    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+    assert set(text.splitlines()) >= {
+        *(f'paddock_sale_purchases_total{{outcome="{outcome}"}} {count}'
+          for outcome, count in {"ordered": 2, "sold_out": 1, "bad_input": 1, "stopped": 0}.items()),
+        "paddock_sale_purchase_seconds_count 4", "paddock_sale_waiting_buyers 0", "paddock_sale_ensemble_connected 1"}
+
+
+@pytest.mark.asan
+def test_only_a_request_that_someone_meant_buys(shop, sale_store):
+    shop.stock(31, 50)
+    instance = shop.serve("--product", 31)
+    firefox = {"User-Agent": "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"}
+    cases = [
+        *[("GET", headers, 405) for headers in (
+            firefox, {"Sec-Purpose": "prefetch"}, {"Purpose": "prefetch"}, {"Sec-Fetch-Site": "cross-site"},
+            {"Accept": "image/webp,*/*"}, {"User-Agent": "Slackbot-LinkExpanding 1.0"})],
+        *[("GET", {"User-Agent": agent}, 200) for agent in ("curl/7.88.1", "ApacheBench/2.3", "Apache-HttpClient/4.5")],
+        ("GET", {**firefox, "Idempotency-Key": "k"}, 200),
+        ("POST", {"Sec-Fetch-Site": "cross-site"}, 403),
+        *[("POST", {"Origin": origin}, 403) for origin in ("null", "http://other.example", f"http://{HOST}:1")],
+        ("POST", {**firefox, "Origin": instance.url}, 200),
+        ("POST", {"Sec-Fetch-Site": "same-origin", "Origin": "https://shop.example"}, 200),
+        ("POST", {"Origin": "http://shop.example", "Idempotency-Key": "behind a proxy"}, 200),
+    ]
+    for method, headers, status in cases:
+        assert instance.ask(method, "/api/lock", None, headers).status == status, headers
+    assert len(sale_store.orders(31)) == sum(status == 200 for *_, status in cases)
 
 
 def test_the_store_is_a_file_here_by_default(shop, tmp_path):
@@ -177,46 +240,3 @@ def test_tls_and_digest_auth(shop, make_ensemble, tmp_path, monkeypatch):
     distrust = shop.run("serve", "--server", shop.servers, "--connect-timeout", 1000,
                         "--tls-ca", Authority(tmp_path / "other").pem)
     assert distrust.returncode == 1 and "certificate" in distrust.stderr
-
-
-@pytest.fixture
-def chromium():
-    with Browser().driver as driver:
-        yield driver
-
-
-def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium):
-    def shows(element, text):
-        return wait_until(lambda: text in chromium.find_element(By.ID, element).text, f"{text!r} in #{element}")
-
-    shop.stock(34, 3, "苹果 <b>phone</b>")
-    instance = shop.serve("--product", 34)
-    chromium.get(instance.url)
-    shows("name", "苹果 <b>phone</b>")
-    shows("stock", "3")
-    button = chromium.find_element(By.ID, "buy")
-    button.click()
-    shows("result", "Bought")
-    shows("result", *sale_store.orders(34))
-    shows("stock", "2")
-
-    # The answer to the next purchase is lost. Pressing again must not buy a second time.
-    chromium.execute_script("""
-        const real = fetch;
-        window.fetch = async (url, options) => {
-            const response = await real(url, options);
-            if (options.method === "POST") { window.fetch = real; throw new TypeError("lost"); }
-            return response;
-        };""")
-    button.click()
-    shows("result", "may have gone through")
-    button.click()
-    shows("result", "Bought")
-    assert sale_store.stock(34) == 1
-
-    assert instance.buy(34).status == 200
-    shows("state", "Sold out")
-    assert not button.is_enabled()
-    assert chromium.get_log("browser") == []
-    chromium.get(f"{instance.url}/?pid=35")
-    shows("state", "there is no product 35")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .ports import HOST
+from .waiting import wait_until
 
 PATIENCE_S = 120
 
@@ -47,6 +48,13 @@ class Instance:
     @property
     def port(self) -> int:
         return int(self.address.rpartition(":")[2])
+
+    def logs(self, text: str) -> None:
+        wait_until(lambda: text in self.output(), f"{text!r} in the log")
+
+    def metrics(self) -> str:
+        with closing(self.send("GET", "/metrics")) as connection:
+            return connection.getresponse().read().decode()
 
     def output(self) -> str:
         return Path(self.log.name).read_text(errors="replace")

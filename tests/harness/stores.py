@@ -13,8 +13,9 @@ import socket
 import sqlite3
 import subprocess
 import tempfile
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +25,8 @@ from .ports import HOST, free_port, release_port
 from .waiting import wait_until
 
 PASSWORD = "p@ss/w0rd#%"
+DEPS = Path(__file__).resolve().parents[2] / os.environ.get("PADDOCK_DEPS", ".deps")
+MYSQLD = DEPS / "mysql/bin/mysqld"  # scripts/setup puts it there
 Self = TypeVar("Self", bound="Scratch")
 
 
@@ -71,6 +74,7 @@ class Daemon(Scratch, ABC):
         super().__init__()
         self.port = free_port()
         self.log = self.home / "log"
+        self.settings: list[str] = []  # more options for a store's next start
         self.process: subprocess.Popen[bytes] | None = None
 
     @abstractmethod
@@ -117,6 +121,16 @@ class Store(Scratch, ABC):
     def clear(self) -> None:
         """Remove all that paddock-sale made."""
 
+    def back_up(self) -> Callable[[], object]:
+        """Copy all the data, and give the function that brings it back."""
+        tables = [row[0] for row in self.run("SHOW TABLES")]
+        copy = f"copy_{uuid.uuid4().hex}"
+        self.run(f"CREATE DATABASE {copy};" + "".join(
+            f"CREATE TABLE {copy}.`{table}` AS SELECT * FROM `{table}`;" for table in tables))
+        return lambda: self.run("BEGIN;" + "".join(
+            f"DELETE FROM `{table}`; INSERT INTO `{table}` SELECT * FROM {copy}.`{table}`;" for table in tables)
+            + "COMMIT")
+
     def stock(self, product: int) -> int:
         return int(self.run(f"SELECT stock FROM product WHERE id = {product}")[0][0])
 
@@ -144,26 +158,47 @@ class Sqlite(Store):
         for path in self.home.iterdir():
             path.unlink()
 
+    def back_up(self) -> Callable[[], object]:
+        copy = sqlite3.connect(":memory:")
+        with closing(self.connect()) as db:
+            db.backup(copy)
+
+        def restore() -> None:
+            with closing(self.connect()) as db:
+                copy.backup(db)
+        return restore
+
 
 class MariaDb(Daemon, Store):
     @property
     def url(self) -> str:
         return f"mysql://sale:{quote(PASSWORD, safe='')}@{HOST}:{self.port}/shop"
 
+    def server(self) -> list[str]:
+        return [program("mariadbd"), *self.options()]
+
     def options(self) -> list[str]:
         return ["--no-defaults", f"--datadir={self.home}/data", f"--user={getpass.getuser()}",
-                f"--tmpdir={self.home}", "--innodb-log-file-size=16M", "--skip-name-resolve"]
+                f"--tmpdir={self.home}", "--loose-innodb-log-file-size=16M", "--skip-name-resolve"]
 
     def command(self) -> list[str]:
-        return [program("mariadbd"), *self.options(), f"--bind-address={HOST}", f"--port={self.port}",
-                f"--socket={self.home}/socket", f"--init-file={self.home}/init.sql"]
+        return [*self.server(), f"--bind-address={HOST}", f"--port={self.port}",
+                f"--socket={self.home}/socket", f"--init-file={self.home}/init.sql", *self.settings]
+
+    def serves(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            return super().serves() and probe.connect_ex(f"{self.home}/socket") == 0
+
+    def install(self) -> None:
+        output_of(program("mariadb-install-db"), *self.options(), "--skip-test-db",
+                  "--auth-root-authentication-method=normal", "--innodb-flush-log-at-trx-commit=0")
 
     def start(self) -> None:
         if not (self.home / "data").exists():
-            output_of(program("mariadb-install-db"), *self.options(), "--skip-test-db",
-                      "--auth-root-authentication-method=normal", "--innodb-flush-log-at-trx-commit=0")
+            self.install()
             (self.home / "init.sql").write_text("CREATE DATABASE IF NOT EXISTS shop CHARSET utf8mb4;\n"
-                                                f"GRANT ALL ON shop.* TO sale IDENTIFIED BY '{PASSWORD}';\n")
+                                                f"CREATE USER IF NOT EXISTS sale IDENTIFIED BY '{PASSWORD}';\n"
+                                                "GRANT ALL ON shop.* TO sale;\n")
         super().start()
         self.run("SELECT 1")  # It listens before it has recovered.
 
@@ -176,6 +211,16 @@ class MariaDb(Daemon, Store):
         self.run("DROP DATABASE shop; CREATE DATABASE shop CHARSET utf8mb4")
 
 
+class MySql(MariaDb):
+    """MySQL proper, read with MariaDB's client."""
+
+    def server(self) -> list[str]:
+        return [str(MYSQLD), *self.options(), "--mysqlx=OFF", "--performance-schema=OFF", "--skip-log-bin"]
+
+    def install(self) -> None:
+        output_of(*self.server(), "--initialize-insecure", "--innodb-flush-log-at-trx-commit=0")
+
+
 class Redis(Daemon, Store):
     @property
     def url(self) -> str:
@@ -183,7 +228,8 @@ class Redis(Daemon, Store):
 
     def command(self) -> list[str]:
         return [program("redis-server"), "--bind", HOST, "--port", str(self.port), "--dir", str(self.home),
-                "--requirepass", PASSWORD, "--save", "", "--appendonly", "yes", "--appendfsync", "always"]
+                "--requirepass", PASSWORD, "--save", "", "--appendonly", "yes", "--appendfsync", "always",
+                *self.settings]
 
     def serves(self) -> bool:
         return super().serves() and self.run("PING") == [["PONG"]]
@@ -194,6 +240,16 @@ class Redis(Daemon, Store):
 
     def clear(self) -> None:
         self.run("FLUSHALL")
+
+    def back_up(self) -> Callable[[], object]:
+        copy = self.home / f"copy-{uuid.uuid4().hex}"
+        shutil.copytree(self.home / "appendonlydir", copy)
+
+        def restore() -> None:
+            self.kill()
+            shutil.copytree(copy, self.home / "appendonlydir", dirs_exist_ok=True)
+            self.start()
+        return restore
 
     def stock(self, product: int) -> int:
         return int(self.run(f"GET product:{product}:stock")[0][0])
@@ -207,7 +263,7 @@ class Redis(Daemon, Store):
         return int(rows[0][0]) if rows else 0
 
 
-STORES: dict[str, type[Store]] = {"sqlite": Sqlite, "mariadb": MariaDb, "redis": Redis}
+STORES: dict[str, type[Store]] = {"sqlite": Sqlite, "mariadb": MariaDb, "mysql": MySql, "redis": Redis}
 
 
 class Nginx(Daemon):

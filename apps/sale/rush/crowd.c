@@ -53,7 +53,7 @@ static char *complete_url(const char *given, int64_t product, struct problem *pr
         code = curl_url_get(url, CURLUPART_URL, &complete, 0);
     }
     if (code != CURLUE_OK) {
-        problem_set(problem, "an instance's URL must be like http://127.0.0.1:8080: %s",
+        problem_set(problem, "an instance's URL must be like http://127.0.0.1:8090: %s",
                     curl_url_strerror(code));
     }
     curl_free(path);

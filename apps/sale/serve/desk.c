@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RETRY_PAUSE_MS = 100, REPORT_INTERVAL_MS = 5000 };
+enum { RETRY_PAUSE_MS = 100, REPORT_INTERVAL_MS = 5000, REPORTS_PER_INTERVAL = 10 };
 
 /* It exists while it has a ticket or a worker. */
 struct line {
@@ -15,7 +15,6 @@ struct line {
     size_t workers;
     bool ready; /* in the desk's list of those that want a worker */
     bool on_sale;
-    struct problem trouble; /* why the last turn failed, or "" */
     TAILQ_ENTRY(line) all_link, ready_link;
 };
 
@@ -29,7 +28,9 @@ struct desk {
     void *by_product; /* a tsearch tree */
     TAILQ_HEAD(, line) all, ready;
     int64_t waiting;
-    int64_t next_report_ns;
+    int64_t next_interval_ns;
+    struct problem reported[REPORTS_PER_INTERVAL]; /* in this interval */
+    size_t report_count;
     bool closing;
 };
 
@@ -90,8 +91,7 @@ static void line_expire(struct desk *desk, struct line *line, int64_t now_ns)
     }
     if (!TAILQ_EMPTY(&late)) {
         struct problem cause;
-        problem_set(&cause, "the wait of %" PRId64 " ms ran out%s%s", desk->options.settings->wait_ms,
-                    *line->trouble.text ? ": " : "", line->trouble.text);
+        problem_set(&cause, "the wait of %" PRId64 " ms ran out", desk->options.settings->wait_ms);
         outbox_refuse(desk->options.outbox, &late, OUTCOME_UNAVAILABLE, cause.text);
     }
 }
@@ -123,6 +123,14 @@ void desk_submit(struct desk *desk, struct ticket *ticket)
     }
     pthread_mutex_unlock(&desk->mutex);
     outbox_refuse(desk->options.outbox, &surplus, OUTCOME_UNAVAILABLE, "the queue is full");
+}
+
+int64_t desk_waiting(struct desk *desk)
+{
+    pthread_mutex_lock(&desk->mutex);
+    int64_t waiting = desk->waiting;
+    pthread_mutex_unlock(&desk->mutex);
+    return waiting;
 }
 
 static bool is_selected(const struct turn *turn, enum selection selection, const struct ticket *ticket)
@@ -165,13 +173,13 @@ void turn_put_back(struct turn *turn, struct tickets *tickets)
     pthread_mutex_unlock(&desk->mutex);
 }
 
-int64_t turn_deadline_ns(struct turn *turn)
+pdk_deadline turn_deadline(struct turn *turn)
 {
     pthread_mutex_lock(&turn->desk->mutex);
     const struct ticket *last = TAILQ_LAST(&turn->line->tickets, tickets);
     int64_t deadline_ns = last ? deadline_ns_of(turn->desk, last) : 0;
     pthread_mutex_unlock(&turn->desk->mutex);
-    return deadline_ns;
+    return deadline_ns / NS_PER_MS;
 }
 
 /* Waits for a line that wants a worker. False once the desk closes. */
@@ -201,20 +209,27 @@ static bool begin_turn(struct desk *desk, struct store *store, struct turn *turn
     return line != NULL;
 }
 
-/* Keeps the cause for those whose wait runs out, and logs it, though not for every retry. */
-static void note_trouble(struct turn *turn, const struct problem *problem)
+void turn_report(struct turn *turn, const struct problem *problem)
 {
     struct desk *desk = turn->desk;
+    struct problem line;
+    problem_set(&line, "product %" PRId64 ": %s", turn->product, problem->text);
     int64_t now_ns = monotonic_ns();
     pthread_mutex_lock(&desk->mutex);
-    turn->line->trouble = *problem;
-    bool due = now_ns >= desk->next_report_ns;
+    if (now_ns >= desk->next_interval_ns) {
+        desk->next_interval_ns = now_ns + (int64_t)REPORT_INTERVAL_MS * NS_PER_MS;
+        desk->report_count = 0;
+    }
+    bool due = desk->report_count < REPORTS_PER_INTERVAL;
+    for (size_t i = 0; due && i < desk->report_count; i++) {
+        due = strcmp(desk->reported[i].text, line.text) != 0;
+    }
     if (due) {
-        desk->next_report_ns = now_ns + (int64_t)REPORT_INTERVAL_MS * NS_PER_MS;
+        desk->reported[desk->report_count++] = line;
     }
     pthread_mutex_unlock(&desk->mutex);
     if (due) {
-        report("product %" PRId64 ": %s", turn->product, problem->text);
+        report("%s", line.text);
     }
 }
 
@@ -222,9 +237,6 @@ static void end_turn(struct turn *turn, bool served)
 {
     struct line *line = turn->line;
     pthread_mutex_lock(&turn->desk->mutex);
-    if (served) {
-        line->trouble.text[0] = '\0';
-    }
     line->on_sale = served && turn->on_sale;
     line->workers--;
     line_settle(turn->desk, line);
@@ -239,7 +251,7 @@ static void *work(void *arg)
         struct problem problem;
         bool served = desk->options.serve(&turn, &problem);
         if (!served) {
-            note_trouble(&turn, &problem);
+            turn_report(&turn, &problem);
             sleep_ms(RETRY_PAUSE_MS); /* Longer than between two desk_expire calls, so retries do end. */
         }
         end_turn(&turn, served);

@@ -6,6 +6,8 @@
 
 #include "serve/ticket.h"
 
+#include <paddock/types.h>
+
 /* One worker's turn at one line. */
 struct turn {
     const struct desk_options *options;
@@ -20,7 +22,7 @@ struct turn {
 };
 
 struct desk_options {
-    /* Serves some tickets and returns true, or says why it cannot. The rest get another turn. */
+    /* Serves some tickets and returns true, or tells the log why it cannot. The rest get another turn. */
     bool (*serve)(struct turn *turn, struct problem *problem);
     size_t workers;
     bool shares_lines; /* several workers may serve one product at once */
@@ -41,6 +43,9 @@ void desk_submit(struct desk *desk, struct ticket *ticket);
 /* Refuses the tickets whose wait has run out. */
 void desk_expire(struct desk *desk);
 
+/* How many tickets are in the lines. */
+int64_t desk_waiting(struct desk *desk);
+
 enum selection {
     SELECT_EARLIER, /* those that predate the turn, so any read in it is fresh for them; none in doubt */
     SELECT_BATCH,   /* the first --batch of those that want the turn's kind of lock */
@@ -52,5 +57,8 @@ size_t turn_take(struct turn *turn, enum selection selection, struct tickets *ta
 /* Returns tickets to the front of the line. */
 void turn_put_back(struct turn *turn, struct tickets *tickets);
 
-/* When the last wait in the line runs out, in the past if the line is empty. */
-int64_t turn_deadline_ns(struct turn *turn);
+/* Logs a problem, though not for every retry or every buyer. */
+void turn_report(struct turn *turn, const struct problem *problem);
+
+/* When the last wait in the line runs out, or 0 if the line is empty. */
+pdk_deadline turn_deadline(struct turn *turn);

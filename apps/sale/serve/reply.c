@@ -44,10 +44,9 @@ static struct reply with_header(struct reply reply, const char *header, const ch
 static struct reply unknown_reply(const struct ticket *ticket)
 {
     struct problem message;
-    problem_set(&message, "the store's answer was lost, so the order may or may not exist; %s (%s)",
+    problem_set(&message, "an answer was lost, so the order may or may not exist; %s",
                 *ticket->purchase.key ? "repeat the request with the same Idempotency-Key"
-                                      : "if it does, it has this id",
-                ticket->cause.text);
+                                      : "if it does, it has this id");
     return json_reply(MHD_HTTP_BAD_GATEWAY,
                       json_pack("{ss so? ss}", "error", "outcome_unknown", "message",
                                 json_string(message.text), "possible_order", ticket->purchase.new_order_id));
@@ -72,15 +71,17 @@ static struct reply outcome_reply(const struct ticket *ticket)
     case OUTCOME_BAD_INPUT:
         return error_reply(MHD_HTTP_BAD_REQUEST, "bad_input", ticket->cause.text);
     case OUTCOME_UNAVAILABLE:
+    case OUTCOME_STOPPED:
         return with_header(error_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "unavailable", ticket->cause.text),
                            MHD_HTTP_HEADER_RETRY_AFTER, "1");
     case OUTCOME_UNKNOWN:
+    case OUTCOME_COUNT:
         break;
     }
     return unknown_reply(ticket);
 }
 
-static struct reply reply_to(const struct request *request)
+static struct reply reply_to(const struct request *request, const struct metrics *metrics)
 {
     const struct ticket *ticket = &request->ticket;
     if (ticket->outcome == OUTCOME_BAD_INPUT || ticket->outcome == OUTCOME_UNAVAILABLE) {
@@ -93,12 +94,19 @@ static struct reply reply_to(const struct request *request)
                               PAGE_POLICY};
     case ACTION_HEALTH:
         return json_reply(MHD_HTTP_OK, json_pack("{ss}", "status", "ok"));
+    case ACTION_METRICS:
+        return (struct reply){MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                              .body = metrics_text(metrics)};
+    case ACTION_OTHER_SITE:
+        return error_reply(MHD_HTTP_FORBIDDEN, "other_site", "a page of another site cannot buy here");
     case ACTION_NO_ROUTE:
         return error_reply(MHD_HTTP_NOT_FOUND, "no_such_route", "there is no such route");
     case ACTION_BAD_METHOD:
-        return with_header(
-            error_reply(MHD_HTTP_METHOD_NOT_ALLOWED, "bad_method", "the route does not take this method"),
-            MHD_HTTP_HEADER_ALLOW, request->methods);
+        return with_header(error_reply(MHD_HTTP_METHOD_NOT_ALLOWED, "bad_method",
+                                       strcmp(request->methods, "POST") == 0
+                                           ? "to buy, use the method POST"
+                                           : "the route does not take this method"),
+                           MHD_HTTP_HEADER_ALLOW, request->methods);
     case ACTION_LOOK_UP:
     case ACTION_BUY:
         break;
@@ -106,9 +114,9 @@ static struct reply reply_to(const struct request *request)
     return outcome_reply(ticket);
 }
 
-enum MHD_Result reply_send(const struct request *request, bool last)
+enum MHD_Result reply_send(const struct request *request, const struct metrics *metrics, bool last)
 {
-    struct reply reply = reply_to(request);
+    struct reply reply = reply_to(request, metrics);
     struct MHD_Response *response =
         must(MHD_create_response_from_buffer(strlen(reply.body), reply.body, MHD_RESPMEM_MUST_FREE));
     (void)MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply.type);

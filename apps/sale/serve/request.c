@@ -1,5 +1,7 @@
 #include "serve/request.h"
 
+#include "serve/intent.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -36,6 +38,7 @@ static const struct route routes[] = {
     {"/api/lock", "", LOAD_SCRIPTS, ACTION_BUY, .lock = &fair},
     {"/api/lock2", "", LOAD_SCRIPTS, ACTION_BUY, .lock = &simple},
     {"/healthz", "", READS, .action = ACTION_HEALTH},
+    {"/metrics", "", READS, .action = ACTION_METRICS},
     {"/", "", READS, ACTION_PAGE, .product = PRODUCT_IN_FIELD_OR_DEFAULT},
 };
 
@@ -238,6 +241,12 @@ bool request_parse(struct request *request, const char *method, const char *path
     if (!route || !takes_method(route, method)) {
         request->action = route ? ACTION_BAD_METHOD : ACTION_NO_ROUTE;
         request->methods = route ? route->methods : NULL;
+        return true;
+    }
+    enum intent intent = route->action == ACTION_BUY ? intent_of(request->connection, method) : INTENT_MEANT;
+    if (intent != INTENT_MEANT) {
+        request->action = intent == INTENT_BROWSING ? ACTION_BAD_METHOD : ACTION_OTHER_SITE;
+        request->methods = "POST";
         return true;
     }
     request->action = route->action;

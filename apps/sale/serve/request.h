@@ -7,7 +7,16 @@
 
 enum { BODY_BYTES_MAX = 4096 };
 
-enum action { ACTION_PAGE, ACTION_HEALTH, ACTION_LOOK_UP, ACTION_BUY, ACTION_NO_ROUTE, ACTION_BAD_METHOD };
+enum action {
+    ACTION_PAGE,
+    ACTION_HEALTH,
+    ACTION_METRICS,
+    ACTION_LOOK_UP,
+    ACTION_BUY,
+    ACTION_NO_ROUTE,
+    ACTION_BAD_METHOD,
+    ACTION_OTHER_SITE,
+};
 
 struct request {
     struct ticket ticket; /* first, so that a ticket leads back to its request */

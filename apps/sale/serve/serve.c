@@ -1,7 +1,7 @@
 /* The instance. One thread does all the HTTP and never blocks: a request that needs the store is suspended
  * and sent to a desk as a ticket. Look-ups have a desk of their own, so they never wait behind a lock. */
 #include "commands.h"
-#include "serve/ensemble.h"
+#include "ensemble.h"
 #include "serve/listener.h"
 #include "serve/reply.h"
 #include "serve/seller.h"
@@ -32,6 +32,7 @@ struct service {
     struct outbox *outbox;
     struct desk *sales, *look_ups;
     struct MHD_Daemon *daemon;
+    struct metrics metrics;
     int signal_fd;
     size_t requests, tickets; /* those that are open, and those among them that are at a desk */
     int64_t connections, connections_max;
@@ -63,6 +64,22 @@ static struct desk *desk_for(struct service *service, struct request *request, c
         return service->sales;
     }
     return NULL;
+}
+
+static enum MHD_Result answer(struct service *service, const struct request *request)
+{
+    struct metrics *metrics = &service->metrics;
+    if (request->action == ACTION_BUY) {
+        metrics_count_purchase(metrics, request->ticket.outcome,
+                               request->submitted ? monotonic_ns() - request->ticket.arrived_ns : 0);
+    } else if (request->action == ACTION_METRICS) {
+        metrics->waiting = desk_waiting(service->sales);
+        metrics->connections = service->connections;
+        metrics->connected = service->client && ensemble_is_connected(service->client);
+    }
+    /* At the limit, a connection that stayed open would keep out a buyer who waits to be accepted. */
+    return reply_send(request, metrics,
+                      service->stopping || service->connections >= service->connections_max);
 }
 
 static void take_body(struct request *request, const char *bytes, size_t length)
@@ -107,8 +124,7 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
     }
     struct desk *desk = request->submitted ? NULL : desk_for(service, request, method, path);
     if (!desk) {
-        /* At the limit, a connection that stayed open would keep out a buyer who waits to be accepted. */
-        return reply_send(request, service->stopping || service->connections >= service->connections_max);
+        return answer(service, request);
     }
     request->submitted = true;
     service->tickets++;

@@ -12,7 +12,9 @@ enum outcome {
     OUTCOME_NO_PRODUCT,
     OUTCOME_BAD_INPUT,
     OUTCOME_UNAVAILABLE, /* nothing was bought */
-    OUTCOME_UNKNOWN,     /* the store's answer was lost */
+    OUTCOME_STOPPED,     /* the same, until the operator acts */
+    OUTCOME_UNKNOWN,     /* the order may be stored, and could not be confirmed */
+    OUTCOME_COUNT
 };
 
 /* The HTTP thread owns the memory, and leaves it alone until the outbox gives the ticket back. */
@@ -25,7 +27,7 @@ struct ticket {
 
     enum outcome outcome;
     struct product found; /* with OUTCOME_FOUND */
-    struct problem cause; /* with a refusal */
+    struct problem cause; /* with a refusal. The buyer reads it, so it names no server and no node. */
 };
 
 TAILQ_HEAD(tickets, ticket);

@@ -1,8 +1,7 @@
 /* The store in Redis. Its logic is in redis.lua; this file carries arguments there and results back. */
 #include "store/driver.h"
+#include "store/redis_link.h"
 
-#include <errno.h>
-#include <hiredis.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,6 +38,29 @@ static struct digits digits_of_token(int64_t token)
     return digits_of(token, 19);
 }
 
+/* "COMMITS ORDERS TOKEN" */
+struct ledger_text {
+    char text[3 * sizeof(struct digits)];
+};
+
+static struct ledger_text text_of_ledger(const struct ledger *ledger)
+{
+    struct ledger_text written;
+    (void)snprintf(written.text, sizeof written.text, "%" PRId64 " %" PRId64 " %s", ledger->commits,
+                   ledger->orders, digits_of_token(ledger->token).text);
+    return written;
+}
+
+static struct ledger ledger_of_text(const char *text)
+{
+    struct ledger ledger;
+    char *rest;
+    ledger.commits = strtoll(text, &rest, 10);
+    ledger.orders = strtoll(rest, &rest, 10);
+    ledger.token = strtoll(rest, NULL, 10);
+    return ledger;
+}
+
 static bool fail(struct store *store, const char *cause)
 {
     return problem_set(store->problem, "Redis %s:%d: %s", store->address->host, store->address->port, cause);
@@ -47,13 +69,12 @@ static bool fail(struct store *store, const char *cause)
 /* The reply for the caller to free, or NULL for an error. */
 static redisReply *command(struct store *store, const char **words, size_t count)
 {
-    redisContext *context = store->connection;
-    redisReply *reply = redisCommandArgv(context, (int)count, words, NULL);
+    struct problem cause;
+    redisReply *reply = redis_link_ask(store->connection, words, count, &cause);
     if (reply && reply->type != REDIS_REPLY_ERROR) {
         return reply;
     }
-    bool timed_out = context->err == REDIS_ERR_IO && errno == EAGAIN;
-    fail(store, reply ? reply->str : timed_out ? "no answer in time" : context->errstr);
+    fail(store, reply ? reply->str : cause.text);
     freeReplyObject(reply);
     return NULL;
 }
@@ -70,13 +91,14 @@ static void evaluate(struct store *store, struct call *call, const char *stock_k
     char *request_keys = joined("paddock-sale:keys:", stock_key);
     const char *head[] = {"EVAL",
                           embedded_redis_lua,
-                          "6",
+                          "7",
                           stock_key,
                           orders,
                           request_keys,
                           "paddock-sale:names",
                           "paddock-sale:tokens",
                           "paddock-sale:format",
+                          "paddock-sale:ledgers",
                           call->name};
     size_t count = ARRAY_COUNT(head) + call->argument_count;
     const char **words = must(calloc(count, sizeof *words));
@@ -122,7 +144,7 @@ static enum store_status status_of(struct store *store, const struct call *call,
 
 static enum store_status run(struct store *store, struct call *call)
 {
-    const char *pattern = store->address->parameter ? store->address->parameter : DEFAULT_STOCK_KEY;
+    const char *pattern = store->address->key ? store->address->key : DEFAULT_STOCK_KEY;
     if (!strstr(pattern, "{id}") && call->product != store->address->default_product) {
         return STORE_NO_PRODUCT;
     }
@@ -162,11 +184,22 @@ static enum store_status prepare(struct store *store, int64_t *format)
     return ask(store, call_of("prepare", store->address->default_product, arguments, 1), format, NULL, 0);
 }
 
-static enum store_status set_stock(struct store *store, int64_t id, int64_t stock, const char *name)
+static enum store_status set_stock(struct store *store, const struct restock *restock)
 {
-    struct digits count = digits_of(stock, 1);
-    const char *arguments[] = {count.text, name};
-    return ask(store, call_of("set_stock", id, arguments, name ? 2 : 1), NULL, NULL, 0);
+    struct digits count = digits_of(restock->stock, 1);
+    struct ledger_text ledger = restock->ledger ? text_of_ledger(restock->ledger) : (struct ledger_text){""};
+    const char *arguments[] = {count.text, ledger.text, restock->name};
+    return ask(store, call_of("set_stock", restock->product, arguments, restock->name ? 3 : 2), NULL, NULL,
+               0);
+}
+
+static enum store_status read_ledger(struct store *store, int64_t id, struct ledger *ledger)
+{
+    struct ledger_text stored = {""};
+    enum store_status status =
+        ask(store, call_of("read_ledger", id, NULL, 0), NULL, stored.text, sizeof stored.text);
+    *ledger = ledger_of_text(stored.text);
+    return status;
 }
 
 static enum store_status read_product(struct store *store, int64_t id, struct product *product)
@@ -203,22 +236,26 @@ static enum store_status sell(struct store *store, struct sale *sale)
 {
     struct digits token = digits_of_token(sale->token);
     struct digits trusted_stock = digits_of(sale->stock, 1);
-    const char **arguments = must(calloc(2 + 3 * sale->count, sizeof *arguments));
+    struct ledger_text ledger = text_of_ledger(&sale->ledger);
+    const char **arguments = must(calloc(4 + 3 * sale->count, sizeof *arguments));
     size_t count = 0;
     arguments[count++] = token.text;
     arguments[count++] = trusted_stock.text;
+    arguments[count++] = ledger.text;
+    arguments[count++] = sale->sold_out ? "sold out" : "";
     for (size_t i = 0; i < sale->count; i++) {
         arguments[count++] = sale->purchases[i]->new_order_id;
         arguments[count++] = sale->purchases[i]->user;
         arguments[count++] = sale->purchases[i]->key;
     }
     struct call call = call_of("sell", sale->product, arguments, count);
-    call.result_count = 1 + sale->count;
+    call.result_count = 2 + sale->count;
     enum store_status status = run(store, &call);
     if (status == STORE_OK) {
         sale->stock = strtoll(result(&call, 0), NULL, 10);
+        sale->ledger = ledger_of_text(result(&call, 1));
         for (size_t i = 0; i < sale->count; i++) {
-            (void)snprintf(sale->purchases[i]->order_id, ORDER_ID_BYTES + 1, "%s", result(&call, 1 + i));
+            (void)snprintf(sale->purchases[i]->order_id, ORDER_ID_BYTES + 1, "%s", result(&call, 2 + i));
         }
     }
     freeReplyObject(call.reply);
@@ -245,32 +282,70 @@ static bool log_in(struct store *store)
     return (!user && !password) || succeeds(store, (const char *[]){"AUTH", user ? user : password}, 2);
 }
 
+/* Whether a setting's value starts with `prefix`. After a failure, `*known` is false. */
+static bool setting_is(struct store *store, const char *name, const char *prefix, bool *known)
+{
+    redisReply *reply = *known ? command(store, (const char *[]){"CONFIG", "GET", name}, 3) : NULL;
+    *known = reply != NULL;
+    bool matches = reply && strncmp(element(reply, 1), prefix, strlen(prefix)) == 0;
+    freeReplyObject(reply);
+    return matches;
+}
+
+/* On every connection, since a server may come back with other settings. */
+static bool check_durability(struct store *store)
+{
+    bool known = true;
+    bool logs = setting_is(store, "appendonly", "yes", &known);
+    bool syncs = setting_is(store, "appendfsync", "always", &known);
+    bool pauses = setting_is(store, "no-appendfsync-on-rewrite", "yes", &known);
+    bool evicts = setting_is(store, "maxmemory-policy", "allkeys", &known) &&
+                  !setting_is(store, "maxmemory", "0", &known);
+    struct problem cause;
+    if (!known) {
+        cause = *store->problem;
+        return problem_set(store->problem,
+                           "%s. Without CONFIG GET there is no telling whether it can forget an order. Allow "
+                           "that command" DURABILITY_HINT,
+                           cause.text);
+    }
+    if (logs && syncs && !pauses && !evicts) {
+        return true;
+    }
+    problem_set(&cause, "it can forget an order. Set%s%s%s%s in redis.conf" DURABILITY_HINT,
+                logs ? "" : " `appendonly yes`", syncs ? "" : " `appendfsync always`",
+                pauses ? " `no-appendfsync-on-rewrite no`" : "",
+                evicts ? " `maxmemory-policy noeviction`" : "");
+    return fail(store, cause.text);
+}
+
 static bool open_connection(struct store *store)
 {
     const struct store_address *address = store->address;
-    struct timeval timeout = {address->timeout_ms / 1000, address->timeout_ms % 1000 * 1000};
-    redisContext *context = store->connection =
-        must(redisConnectWithTimeout(address->host, address->port, timeout));
-    if (context->err || redisSetTimeout(context, timeout) != REDIS_OK) {
-        return fail(store, context->errstr);
+    struct problem cause;
+    store->connection = redis_link_open(address, &cause);
+    if (!store->connection) {
+        return fail(store, cause.text);
     }
-    return log_in(store) &&
-           (!address->database || succeeds(store, (const char *[]){"SELECT", address->database}, 2));
+    /* The empty script keeps a missing password or TLS from being taken for a ban on CONFIG. */
+    return log_in(store) && succeeds(store, (const char *[]){"EVAL", "", "0"}, 3) &&
+           (!address->database || succeeds(store, (const char *[]){"SELECT", address->database}, 2)) &&
+           (address->durability || check_durability(store));
 }
 
 static void close_connection(void *connection)
 {
-    redisFree(connection);
+    redis_link_close(connection);
 }
 
 static const struct store_calls calls = {
-    prepare, set_stock, read_product, count_orders, find_order, raise_token, reset_tokens, sell,
+    prepare, set_stock, read_product, read_ledger, count_orders, find_order, raise_token, reset_tokens, sell,
 };
 
 const struct store_driver store_redis = {
     .scheme = "redis:",
-    .usage = "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?key=KEY]",
-    .parameter = "key=",
+    .usage = "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?key=KEY&tls-ca=FILE...]",
+    .parameter = "key",
     .port = 6379,
     .open = open_connection,
     .close = close_connection,

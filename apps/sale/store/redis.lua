@@ -3,7 +3,7 @@
 --
 -- ARGV[1] names the call. The answer is an array of strings: "ok" and the results, or a refusal.
 -- Lua's numbers cannot hold a 63-bit token, so tokens stay strings, padded with zeros to compare as numbers do.
-local stock_key, orders, request_keys, names, tokens, format = unpack(KEYS)
+local stock_key, orders, request_keys, names, tokens, format, ledgers = unpack(KEYS)
 local calls = {}
 
 -- The stock, or nil and a refusal.
@@ -23,12 +23,22 @@ local function key_field(user, key)
     return user .. '\n' .. key
 end
 
+local function read_ledger()
+    return redis.call('HGET', ledgers, stock_key) or '0 0 0000000000000000000'
+end
+
+-- Format 1 had no ledgers, and is otherwise the same.
 function calls.prepare(version)
-    redis.call('SETNX', format, version)
+    if (redis.call('GET', format) or '1') == '1' then
+        redis.call('SET', format, version)
+    end
     return {'ok', redis.call('GET', format)}
 end
 
-function calls.set_stock(stock, name)
+function calls.set_stock(stock, ledger, name)
+    if ledger ~= '' then
+        redis.call('HSET', ledgers, stock_key, ledger)
+    end
     if name then
         redis.call('HSET', names, stock_key, name)
     end
@@ -39,6 +49,10 @@ end
 function calls.read_product()
     local stock, refusal = read_stock()
     return refusal or {'ok', string.format('%d', stock), redis.call('HGET', names, stock_key) or ''}
+end
+
+function calls.read_ledger()
+    return {'ok', read_ledger()}
 end
 
 function calls.count_orders()
@@ -63,10 +77,11 @@ function calls.reset_tokens()
     return {'ok'}
 end
 
--- From ARGV[4] on, each purchase is a new order id, a user and a key. Gives the stock left and each order.
-function calls.sell(token, trusted_stock)
+-- From ARGV[6] on, each purchase is a new order id, a user and a key. Gives the stock left, the ledger and
+-- each order.
+function calls.sell(token, trusted_stock, ledger, sold_out)
     local fenced = tonumber(token) ~= 0
-    if fenced and redis.call('HGET', tokens, stock_key) ~= token then
+    if fenced and (redis.call('HGET', tokens, stock_key) ~= token or read_ledger() ~= ledger) then
         return {'fenced'}
     end
     local stored, refusal = read_stock()
@@ -74,13 +89,13 @@ function calls.sell(token, trusted_stock)
         return refusal
     end
     local stock = fenced and stored or tonumber(trusted_stock)
-    local answer, sold, new_keys = {'ok', ''}, {}, {}
-    for i = 4, #ARGV, 3 do
+    local answer, sold, new_keys = {'ok', '', ''}, {}, {}
+    for i = 6, #ARGV, 3 do
         local id, user, key = ARGV[i], ARGV[i + 1], ARGV[i + 2]
         local field = key ~= '' and key_field(user, key)
         local order = field and (new_keys[field] or redis.call('HGET', request_keys, field))
             or redis.call('HEXISTS', orders, id) == 1 and id
-        if not order and stock > 0 then
+        if not order and stock > 0 and sold_out == '' then
             order, stock, sold[id] = id, stock - 1, user
             if field then
                 new_keys[field] = id
@@ -90,6 +105,11 @@ function calls.sell(token, trusted_stock)
     end
     if next(sold) then
         redis.call('DECRBY', stock_key, stored - stock)
+        if fenced then
+            local commits, count = ledger:match('^(%d+) (%d+)')
+            ledger = string.format('%d %d %s', commits + 1, count + stored - stock, token)
+            redis.call('HSET', ledgers, stock_key, ledger)
+        end
     end
     for id, user in pairs(sold) do
         redis.call('HSET', orders, id, user)
@@ -97,8 +117,8 @@ function calls.sell(token, trusted_stock)
     for field, id in pairs(new_keys) do
         redis.call('HSET', request_keys, field, id)
     end
-    answer[2] = string.format('%d', stock)
+    answer[2], answer[3] = string.format('%d', stock), ledger
     return answer
 end
 
-return calls[ARGV[1]](ARGV[2], ARGV[3])
+return calls[ARGV[1]](unpack(ARGV, 2, 5))

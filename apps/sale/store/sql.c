@@ -1,8 +1,9 @@
-/* The store as SQL, for SQLite and MariaDB alike. `product` and `order` may be the user's own tables, so all
- * else is kept in tables named paddock_sale_*. */
+/* The store as SQL, for SQLite, MariaDB and MySQL alike. `product` and `order` may be the user's own tables,
+ * so all else is kept in tables named paddock_sale_*. */
 #include "store/sql.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define NUMBER(value)                                                                                        \
@@ -26,6 +27,10 @@
 #define INSERT_ORDERS "INSERT INTO `order` (id, pid, userid) VALUES "
 _Static_assert(SQL_ORDERS_PER_INSERT == 32, "SQL_ADD_ORDERS doubles one row five times");
 
+/* A dump of format 1 has no table of ledgers, so restoring it leaves that table as it was. Its rows then do
+ * not count. */
+#define IS_FORMAT_1 "((SELECT MAX(version) FROM paddock_sale_format) = 1)"
+
 static const char *const common_text[SQL_STATEMENT_COUNT] = {
     [SQL_READ_FORMAT] = "SELECT MAX(version) FROM paddock_sale_format",
     [SQL_ADD_FORMAT] = "REPLACE INTO paddock_sale_format (version) VALUES (?)",
@@ -37,31 +42,38 @@ static const char *const common_text[SQL_STATEMENT_COUNT] = {
     [SQL_READ_TOKEN] = "SELECT token FROM paddock_sale_token WHERE pid = ?",
     [SQL_LOCK_TOKEN] = "SELECT token FROM paddock_sale_token WHERE pid = ? FOR UPDATE",
     [SQL_RESET_TOKENS] = "DELETE FROM paddock_sale_token",
+    [SQL_READ_LEDGER] =
+        ("SELECT commits, orders, token FROM paddock_sale_ledger WHERE pid = ? AND NOT " IS_FORMAT_1),
+    [SQL_DROP_STALE_LEDGERS] = ("DELETE FROM paddock_sale_ledger WHERE " IS_FORMAT_1),
     [SQL_COUNT_ORDERS] = "SELECT COUNT(*) FROM `order` WHERE pid = ?",
     [SQL_HAS_ORDER] = "SELECT 1 FROM `order` WHERE id = ?",
     [SQL_ADD_ORDER] = (INSERT_ORDERS "(?, ?, ?)"),
     [SQL_ADD_ORDERS] = (INSERT_ORDERS TWICE(TWICE(TWICE(TWICE(TWICE("(?, ?, ?)")))))),
-    [SQL_FIND_KEY] =
-        "SELECT 1, order_id FROM paddock_sale_key WHERE pid = ? AND userid = ? AND request_key = ?",
+    [SQL_FIND_KEY] = "SELECT order_id FROM paddock_sale_key WHERE pid = ? AND userid = ? AND request_key = ?",
     [SQL_ADD_KEY] = "INSERT INTO paddock_sale_key (pid, userid, request_key, order_id) VALUES (?, ?, ?, ?)",
 };
 
 struct table {
     const char *name, *columns, *definition;
+    bool exact;
 };
 
-static const struct table format_table = {"paddock_sale_format", "version", "version INT PRIMARY KEY"};
+static const struct table format_table = {"paddock_sale_format", "version", "version INT PRIMARY KEY", false};
 
 static const struct table tables[] = {
     {"product", "id, product_name, stock, version",
      "id BIGINT PRIMARY KEY, product_name VARCHAR(255) NOT NULL, stock BIGINT NOT NULL, "
-     "version BIGINT NOT NULL DEFAULT 0"},
+     "version BIGINT NOT NULL DEFAULT 0",
+     false},
     {"`order`", "id, pid, userid",
-     "id CHAR(36) PRIMARY KEY, pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL"},
-    {"paddock_sale_token", "pid, token", "pid BIGINT PRIMARY KEY, token BIGINT NOT NULL"},
+     "id CHAR(36) PRIMARY KEY, pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL", false},
+    {"paddock_sale_token", "pid, token", "pid BIGINT PRIMARY KEY, token BIGINT NOT NULL", false},
+    {"paddock_sale_ledger", "pid, commits, orders, token",
+     "pid BIGINT PRIMARY KEY, commits BIGINT NOT NULL, orders BIGINT NOT NULL, token BIGINT NOT NULL", false},
     {"paddock_sale_key", "pid, userid, request_key, order_id",
      "pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL, request_key VARCHAR(255) NOT NULL, "
-     "order_id CHAR(36) NOT NULL, PRIMARY KEY (pid, userid, request_key)"},
+     "order_id CHAR(36) NOT NULL, PRIMARY KEY (pid, userid, request_key)",
+     true},
 };
 
 static const struct sql_dialect *dialect_of(const struct store *store)
@@ -82,19 +94,24 @@ static enum store_status query(struct store *store, enum sql_statement statement
     return dialect_of(store)->run(store, statement, values, row) == STORE_OK ? STORE_OK : STORE_FAILED;
 }
 
+static int64_t number_in(const struct sql_row *row, size_t column)
+{
+    return strtoll(row->columns[column], NULL, 10);
+}
+
 static enum store_status query_number(struct store *store, enum sql_statement statement,
                                       const struct sql_value *values, int64_t *number)
 {
     struct sql_row row;
     TRY(query(store, statement, values, &row));
-    *number = row.number;
+    *number = number_in(&row, 0);
     return STORE_OK;
 }
 
 static enum store_status change(struct store *store, enum sql_statement statement,
                                 const struct sql_value *values)
 {
-    return dialect_of(store)->run(store, statement, values, &(struct sql_row){0});
+    return dialect_of(store)->run(store, statement, values, NULL);
 }
 
 static enum store_status execute(struct store *store, const char *sql)
@@ -104,17 +121,18 @@ static enum store_status execute(struct store *store, const char *sql)
 
 static enum store_status begin(struct store *store)
 {
-    return execute(store, dialect_of(store)->begin) == STORE_OK ? STORE_OK : STORE_FAILED;
+    return dialect_of(store)->begin(store) == STORE_OK ? STORE_OK : STORE_FAILED;
 }
 
 /* Ends a transaction whose statements came to `status`. Only a COMMIT can leave the outcome unknown. */
 static enum store_status finish(struct store *store, enum store_status status)
 {
     if (status == STORE_OK) {
-        status = execute(store, "COMMIT");
+        status = dialect_of(store)->end(store, true);
         return status == STORE_REJECTED ? STORE_FAILED : status;
     }
-    if (status == STORE_FAILED || status == STORE_UNKNOWN || execute(store, "ROLLBACK") != STORE_OK) {
+    if (status == STORE_FAILED || status == STORE_UNKNOWN ||
+        dialect_of(store)->end(store, false) != STORE_OK) {
         return STORE_FAILED;
     }
     return status;
@@ -130,7 +148,8 @@ static enum store_status ensure_table(struct store *store, const struct table *t
     }
     char create[512];
     (void)snprintf(create, sizeof create, "CREATE TABLE IF NOT EXISTS %s (%s) %s", table->name,
-                   table->definition, dialect_of(store)->table_options);
+                   table->definition,
+                   table->exact ? dialect_of(store)->exact_table_options : dialect_of(store)->table_options);
     if (execute(store, create) == STORE_OK && execute(store, probe) == STORE_OK) {
         return STORE_OK;
     }
@@ -140,18 +159,43 @@ static enum store_status ensure_table(struct store *store, const struct table *t
     return STORE_FAILED;
 }
 
+/* The format is written last, so that the next start finishes an upgrade that was cut short. */
 static enum store_status prepare(struct store *store, int64_t *format)
 {
     TRY(ensure_table(store, &format_table));
     TRY(query_number(store, SQL_READ_FORMAT, NULL, format));
-    if (*format == 0) {
+    if (*format > STORE_FORMAT) {
+        return STORE_OK;
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(tables); i++) {
+        TRY(ensure_table(store, &tables[i]));
+    }
+    if (*format == 1) {
+        TRY(change(store, SQL_DROP_STALE_LEDGERS, NULL));
+    }
+    if (*format == 1 && dialect_of(store)->upgrade) {
+        TRY(dialect_of(store)->upgrade(store));
+    }
+    if (*format < STORE_FORMAT) {
         *format = STORE_FORMAT;
         TRY(change(store, SQL_ADD_FORMAT, VALUES(NUMBER(STORE_FORMAT))));
     }
-    for (size_t i = 0; *format == STORE_FORMAT && i < ARRAY_COUNT(tables); i++) {
-        TRY(ensure_table(store, &tables[i]));
-    }
     return dialect_of(store)->check_transactions ? dialect_of(store)->check_transactions(store) : STORE_OK;
+}
+
+static enum store_status read_ledger(struct store *store, int64_t id, struct ledger *ledger)
+{
+    struct sql_row row;
+    TRY(query(store, SQL_READ_LEDGER, VALUES(NUMBER(id)), &row));
+    *ledger = (struct ledger){number_in(&row, 0), number_in(&row, 1), number_in(&row, 2)};
+    return STORE_OK;
+}
+
+/* Only with the product's row locked, which guards the ledger too. */
+static enum store_status write_ledger(struct store *store, int64_t id, const struct ledger *ledger)
+{
+    return change(store, SQL_WRITE_LEDGER,
+                  VALUES(NUMBER(id), NUMBER(ledger->commits), NUMBER(ledger->orders), NUMBER(ledger->token)));
 }
 
 static enum store_status write_product(struct store *store, int64_t id, int64_t stock, const char *name)
@@ -165,18 +209,22 @@ static enum store_status write_product(struct store *store, int64_t id, int64_t 
     return name ? change(store, SQL_SET_NAME, VALUES(TEXT(name), NUMBER(id))) : STORE_OK;
 }
 
-static enum store_status set_stock(struct store *store, int64_t id, int64_t stock, const char *name)
+static enum store_status set_stock(struct store *store, const struct restock *restock)
 {
     TRY(begin(store));
-    return finish(store, write_product(store, id, stock, name));
+    enum store_status status = write_product(store, restock->product, restock->stock, restock->name);
+    if (status == STORE_OK && restock->ledger) {
+        status = write_ledger(store, restock->product, restock->ledger);
+    }
+    return finish(store, status);
 }
 
 static enum store_status read_product(struct store *store, int64_t id, struct product *product)
 {
     struct sql_row row;
     TRY(query(store, SQL_READ_PRODUCT, VALUES(NUMBER(id)), &row));
-    product->stock = row.number;
-    memcpy(product->name, row.text, sizeof product->name);
+    product->stock = number_in(&row, 0);
+    memcpy(product->name, row.columns[1], sizeof product->name);
     return row.found ? STORE_OK : STORE_NO_PRODUCT;
 }
 
@@ -189,7 +237,7 @@ static enum store_status find_order(struct store *store, int64_t id, struct purc
 {
     struct sql_row row;
     TRY(query(store, SQL_FIND_KEY, VALUES(NUMBER(id), TEXT(purchase->user), TEXT(purchase->key)), &row));
-    (void)snprintf(purchase->order_id, sizeof purchase->order_id, "%.*s", ORDER_ID_BYTES, row.text);
+    (void)snprintf(purchase->order_id, sizeof purchase->order_id, "%.*s", ORDER_ID_BYTES, row.columns[0]);
     return STORE_OK;
 }
 
@@ -204,21 +252,27 @@ static enum store_status reset_tokens(struct store *store)
     return change(store, SQL_RESET_TOKENS, NULL);
 }
 
-/* Both reads lock their rows until the commit, so neither token nor stock can change under the sale. */
+/* The reads lock their rows until the commit, so that nothing checked can change under the sale. */
 static enum store_status check_token_and_stock(struct store *store, struct sale *sale)
 {
     struct sql_row row;
     if (sale->token != 0) {
         TRY(query(store, SQL_LOCK_TOKEN, VALUES(NUMBER(sale->product)), &row));
-        if (row.number != sale->token) {
+        if (number_in(&row, 0) != sale->token) {
             return STORE_FENCED;
         }
     }
     TRY(query(store, SQL_LOCK_PRODUCT, VALUES(NUMBER(sale->product)), &row));
-    if (sale->token != 0) {
-        sale->stock = row.number;
+    if (!row.found) {
+        return STORE_NO_PRODUCT;
     }
-    return row.found ? STORE_OK : STORE_NO_PRODUCT;
+    if (sale->token == 0) {
+        return STORE_OK;
+    }
+    sale->stock = number_in(&row, 0);
+    struct ledger ledger;
+    TRY(read_ledger(store, sale->product, &ledger));
+    return ledger_equals(&ledger, &sale->ledger) ? STORE_OK : STORE_FENCED;
 }
 
 static enum store_status find_earlier_order(struct store *store, int64_t id, struct purchase *purchase)
@@ -270,6 +324,16 @@ static enum store_status add_order(struct store *store, int64_t id, struct purch
     return orders->count == SQL_ORDERS_PER_INSERT ? insert_orders(store, orders) : STORE_OK;
 }
 
+static enum store_status write_totals(struct store *store, struct sale *sale, int64_t sold)
+{
+    TRY(change(store, SQL_SET_STOCK, VALUES(NUMBER(sale->stock), NUMBER(sale->product))));
+    if (sale->token == 0) {
+        return STORE_OK;
+    }
+    sale->ledger = (struct ledger){sale->ledger.commits + 1, sale->ledger.orders + sold, sale->token};
+    return write_ledger(store, sale->product, &sale->ledger);
+}
+
 static enum store_status write_sale(struct store *store, struct sale *sale)
 {
     TRY(check_token_and_stock(store, sale));
@@ -278,14 +342,13 @@ static enum store_status write_sale(struct store *store, struct sale *sale)
     for (size_t i = 0; i < sale->count; i++) {
         struct purchase *purchase = sale->purchases[i];
         TRY(find_earlier_order(store, sale->product, purchase));
-        if (!*purchase->order_id && sale->stock > 0) {
+        if (!*purchase->order_id && sale->stock > 0 && !sale->sold_out) {
             sale->stock--;
             TRY(add_order(store, sale->product, purchase, &orders));
         }
     }
     TRY(insert_orders(store, &orders));
-    if (sale->stock != stock_before &&
-        change(store, SQL_SET_STOCK, VALUES(NUMBER(sale->stock), NUMBER(sale->product))) != STORE_OK) {
+    if (sale->stock != stock_before && write_totals(store, sale, stock_before - sale->stock) != STORE_OK) {
         return STORE_FAILED; /* Even if it was rejected: no buyer is to blame. */
     }
     return STORE_OK;
@@ -298,5 +361,5 @@ static enum store_status sell(struct store *store, struct sale *sale)
 }
 
 const struct store_calls sql_calls = {
-    prepare, set_stock, read_product, count_orders, find_order, raise_token, reset_tokens, sell,
+    prepare, set_stock, read_product, read_ledger, count_orders, find_order, raise_token, reset_tokens, sell,
 };

@@ -3,7 +3,7 @@
 
 #include "store/driver.h"
 
-enum { SQL_ORDERS_PER_INSERT = 32, SQL_ORDER_COLUMNS = 3 };
+enum { SQL_ORDERS_PER_INSERT = 32, SQL_ORDER_COLUMNS = 3, SQL_ROW_COLUMNS_MAX = 3 };
 
 /* Statements are numbered so that a connection prepares each only once. */
 enum sql_statement {
@@ -18,6 +18,9 @@ enum sql_statement {
     SQL_LOCK_TOKEN,
     SQL_RAISE_TOKEN,
     SQL_RESET_TOKENS,
+    SQL_READ_LEDGER,
+    SQL_WRITE_LEDGER,
+    SQL_DROP_STALE_LEDGERS,
     SQL_COUNT_ORDERS,
     SQL_HAS_ORDER,
     SQL_ADD_ORDER,
@@ -33,25 +36,29 @@ struct sql_value {
     int64_t number;
 };
 
-/* Every query gives one row at most: a number, then perhaps a text. NULL reads as 0 or "". */
+/* Every query gives one row at most, as texts. NULL reads as "". */
 struct sql_row {
     bool found;
-    int64_t number;
-    char text[NAME_BYTES_MAX + 1];
+    char columns[SQL_ROW_COLUMNS_MAX][NAME_BYTES_MAX + 1];
 };
 
 /* `run` and `execute` give STORE_REJECTED for a value that a table refuses, STORE_UNKNOWN if the statement
  * may have taken effect, and otherwise STORE_FAILED. */
 struct sql_dialect {
-    /* There is a value for each placeholder. `row` comes zeroed. */
+    /* There is a value for each placeholder. `row` comes zeroed, and is NULL for a write. */
     enum store_status (*run)(struct store *store, enum sql_statement statement,
                              const struct sql_value *values, struct sql_row *row);
     /* For fixed text, which holds no value from outside. */
     enum store_status (*execute)(struct store *store, const char *sql);
+    /* Starts a transaction that writes, and ends it. */
+    enum store_status (*begin)(struct store *store);
+    enum store_status (*end)(struct store *store, bool commit);
+    /* Changes the tables of format 1. It may run twice. NULL where they need no change. */
+    enum store_status (*upgrade)(struct store *store);
     /* Fails if a table cannot roll back. NULL where all can. */
     enum store_status (*check_transactions)(struct store *store);
-    const char *begin;                         /* starts a transaction that writes */
     const char *table_options;                 /* ends a CREATE TABLE */
+    const char *exact_table_options;           /* the same, where texts are equal only if their bytes are */
     const char *own_text[SQL_STATEMENT_COUNT]; /* where it differs from the common text */
 };
 

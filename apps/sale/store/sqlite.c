@@ -30,6 +30,21 @@ static enum store_status execute(struct store *store, const char *sql)
     return status_of(store, sqlite3_exec(connection->db, sql, NULL, NULL, NULL));
 }
 
+/* It locks the whole file, so plain reads will do. */
+static enum store_status begin(struct store *store)
+{
+    return execute(store, "BEGIN IMMEDIATE");
+}
+
+static enum store_status end(struct store *store, bool commit)
+{
+    struct connection *connection = store->connection;
+    if (!commit && sqlite3_get_autocommit(connection->db)) { /* A trigger or a constraint has rolled back. */
+        return STORE_OK;
+    }
+    return execute(store, commit ? "COMMIT" : "ROLLBACK");
+}
+
 static int step(sqlite3_stmt *prepared, const struct sql_value *values, struct sql_row *row)
 {
     for (int i = 0; i < sqlite3_bind_parameter_count(prepared); i++) {
@@ -40,12 +55,12 @@ static int step(sqlite3_stmt *prepared, const struct sql_value *values, struct s
         }
     }
     int code = sqlite3_step(prepared);
-    if (code == SQLITE_ROW) {
+    if (code == SQLITE_ROW && row) {
         row->found = true;
-        row->number = sqlite3_column_int64(prepared, 0);
-        const unsigned char *text =
-            sqlite3_column_count(prepared) > 1 ? sqlite3_column_text(prepared, 1) : NULL;
-        (void)snprintf(row->text, sizeof row->text, "%s", text ? (const char *)text : "");
+        for (int i = 0; i < sqlite3_column_count(prepared); i++) {
+            const unsigned char *text = sqlite3_column_text(prepared, i);
+            (void)snprintf(row->columns[i], sizeof row->columns[i], "%s", text ? (const char *)text : "");
+        }
     }
     return code;
 }
@@ -105,8 +120,12 @@ static void close_connection(void *opened)
 static const struct sql_dialect dialect = {
     .run = run,
     .execute = execute,
-    .begin = "BEGIN IMMEDIATE", /* It locks the whole file, so plain reads will do. */
+    .begin = begin,
+    .end = end,
     .table_options = "WITHOUT ROWID",
+    .exact_table_options = "WITHOUT ROWID",
+    .own_text[SQL_WRITE_LEDGER] =
+        "REPLACE INTO paddock_sale_ledger (pid, commits, orders, token) VALUES (?, ?, ?, ?)",
     .own_text[SQL_LOCK_PRODUCT] = "SELECT stock FROM product WHERE id = ?",
     .own_text[SQL_LOCK_TOKEN] = "SELECT token FROM paddock_sale_token WHERE pid = ?",
     .own_text[SQL_RAISE_TOKEN] = ("INSERT INTO paddock_sale_token (pid, token) VALUES (?, ?) "

@@ -50,17 +50,20 @@ enum store_status store_prepare(struct store *store, struct problem *problem)
     enum store_status status = CALL(prepare, store, &format);
     if (status == STORE_OK && format != STORE_FORMAT) {
         problem_set(problem,
-                    "the store has paddock-sale's format %" PRId64 ", and this release reads only %d", format,
-                    STORE_FORMAT);
+                    "the store has paddock-sale's format %" PRId64 ", and this release reads up to %d",
+                    format, STORE_FORMAT);
         return STORE_FAILED;
     }
     return status;
 }
 
-enum store_status store_set_stock(struct store *store, int64_t id, int64_t stock, const char *name,
-                                  struct problem *problem)
+enum store_status store_set_stock(struct store *store, const struct restock *restock, struct problem *problem)
 {
-    return CALL(set_stock, store, id, stock, name);
+    enum store_status status = CALL(set_stock, store, restock);
+    if (status == STORE_NO_PRODUCT) {
+        problem_set(problem, "a Redis key without {id} is the stock of one product only");
+    }
+    return status;
 }
 
 enum store_status store_read_product(struct store *store, int64_t id, struct product *product,
@@ -75,6 +78,14 @@ enum store_status store_read_product(struct store *store, int64_t id, struct pro
         problem_set(problem, "there is no product %" PRId64, id);
     }
     return status;
+}
+
+enum store_status store_read_ledger(struct store *store, int64_t id, struct ledger *ledger,
+                                    struct problem *problem)
+{
+    *ledger = (struct ledger){0};
+    enum store_status status = CALL(read_ledger, store, id, ledger);
+    return status == STORE_NO_PRODUCT ? STORE_OK : status;
 }
 
 enum store_status store_count_orders(struct store *store, int64_t id, int64_t *count, struct problem *problem)

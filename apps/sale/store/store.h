@@ -1,4 +1,4 @@
-/* Where stock, orders and fencing tokens are kept: SQLite, MariaDB or Redis behind one interface.
+/* Where stock, orders and fencing tokens are kept: SQLite, MySQL or Redis behind one interface.
  *
  * A store is one connection, for one thread at a time. It connects on first use and again after a failure.
  * Calls block, each exchange for about `timeout_ms` at most, and say in `problem` why they failed. */
@@ -16,7 +16,7 @@ enum {
 enum store_status {
     STORE_OK,
     STORE_NO_PRODUCT,
-    STORE_FENCED,   /* the product has another token; nothing was written */
+    STORE_FENCED,   /* the product has another token or ledger; nothing was written */
     STORE_REJECTED, /* an order does not fit the user's table; nothing was written */
     STORE_FAILED,   /* nothing was written */
     STORE_UNKNOWN,  /* the answer was lost: a write may have been made, or may yet be */
@@ -26,8 +26,9 @@ enum store_status {
 struct store_address {
     const struct store_driver *driver;
     char *host, *user, *password;
-    char *database;  /* for SQLite, the file */
-    char *parameter; /* the value of the driver's one URL parameter */
+    char *database;                                                      /* for SQLite, the file */
+    char *socket, *key, *durability, *tls, *tls_ca, *tls_cert, *tls_key; /* the URL's parameters */
+    enum { TLS_UNSAID, TLS_REQUIRED, TLS_OFF } tls_mode;
     int port;
     int64_t default_product; /* whose stock a Redis key without "{id}" is */
     int64_t timeout_ms;
@@ -36,6 +37,24 @@ struct store_address {
 struct product {
     int64_t stock;
     char name[NAME_BYTES_MAX + 1];
+};
+
+/* How far a product's sales have come. Each fenced commit of new orders moves it on. It starts at zero. */
+struct ledger {
+    int64_t commits, orders;
+    int64_t token; /* of the last commit, which tells two histories of one length apart */
+};
+
+static inline bool ledger_equals(const struct ledger *a, const struct ledger *b)
+{
+    return a->commits == b->commits && a->orders == b->orders && a->token == b->token;
+}
+
+/* A product's new stock. What is NULL stays as it is. */
+struct restock {
+    int64_t product, stock;
+    const char *name;
+    const struct ledger *ledger;
 };
 
 /* One buyer's wish for one item. */
@@ -52,6 +71,8 @@ struct sale {
     int64_t product;
     int64_t token; /* 0 for no fencing: then the sale trusts `stock`, as a service without a lock does */
     int64_t stock; /* afterwards, what is left */
+    struct ledger ledger; /* with a token: what the store must have; afterwards, what it has */
+    bool sold_out;        /* only find earlier orders, whatever the stock */
     struct purchase **purchases;
     size_t count;
 };
@@ -64,14 +85,16 @@ void store_address_free(struct store_address *address);
 struct store *store_new(const struct store_address *address);
 void store_free(struct store *store);
 
-/* Creates what is missing, and checks that what is there can be used. */
+/* Creates what is missing, upgrades an older format, and checks that what is there can be used. */
 enum store_status store_prepare(struct store *store, struct problem *problem);
 
-/* Adds the product if it is new. A NULL name leaves the name as it is. */
-enum store_status store_set_stock(struct store *store, int64_t id, int64_t stock, const char *name,
+/* Adds the product if it is new. */
+enum store_status store_set_stock(struct store *store, const struct restock *restock,
                                   struct problem *problem);
 enum store_status store_read_product(struct store *store, int64_t id, struct product *product,
                                      struct problem *problem);
+enum store_status store_read_ledger(struct store *store, int64_t id, struct ledger *ledger,
+                                    struct problem *problem);
 enum store_status store_count_orders(struct store *store, int64_t id, int64_t *count,
                                      struct problem *problem);
 

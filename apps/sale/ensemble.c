@@ -1,15 +1,13 @@
-#include "serve/ensemble.h"
+#include "ensemble.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LOCK_ROOT "/paddock-sale"
-
 /* After this the library deletes the lock's node in the background. */
 enum { RELEASE_WAIT_MS = 1000 };
 
-/* Rights are not inherited, so without these anyone could take or delete an authenticated sale's locks. */
+/* Without these, anyone could take an authenticated sale's locks or change its marks. */
 static const pdk_acl own_acl[] = {{PDK_PERM_ALL, "auth", ""}, {PDK_PERM_READ, "world", "anyone"}};
 
 /* The file's first line, without a byte order mark or line end, for the caller to free. */
@@ -72,11 +70,11 @@ bool ensemble_is_connected(pdk_client *client)
     return state == PDK_STATE_CONNECTED || state == PDK_STATE_RECONNECTED;
 }
 
-bool ensemble_read_zxid(pdk_client *client, int64_t deadline_ns, int64_t *zxid, struct problem *problem)
+bool ensemble_read_zxid(pdk_client *client, pdk_deadline deadline, int64_t *zxid, struct problem *problem)
 {
     pdk_op sync = pdk_op_of(PDK_OP_SYNC, "/");
     pdk_result *result;
-    if (pdk_call(client, &sync, deadline_ns / NS_PER_MS, &result) != PDK_OK) {
+    if (pdk_call(client, &sync, deadline, &result) != PDK_OK) {
         return problem_set(problem, "%s", pdk_error());
     }
     *zxid = result->zxid;
@@ -85,13 +83,14 @@ bool ensemble_read_zxid(pdk_client *client, int64_t deadline_ns, int64_t *zxid, 
 }
 
 bool product_lock(struct product_lock *held, pdk_client *client, int64_t product, enum lock_kind kind,
-                  int64_t deadline_ns, struct problem *problem)
+                  pdk_deadline deadline, struct problem *problem)
 {
-    char *path = fill_in_id(kind == LOCK_FAIR ? LOCK_ROOT "/{id}/fair" : LOCK_ROOT "/{id}/simple", product);
+    char *path =
+        fill_in_id(kind == LOCK_FAIR ? ENSEMBLE_ROOT "/{id}/fair" : ENSEMBLE_ROOT "/{id}/simple", product);
     pdk_lock_options options =
         pdk_lock_options_of(kind == LOCK_FAIR ? PDK_LOCK_MUTEX : PDK_LOCK_SIMPLE, path);
     bool granted = pdk_lock_open(client, &options, &held->lock) == PDK_OK &&
-                   pdk_lock_acquire(held->lock, 0, deadline_ns / NS_PER_MS, &held->grant) == PDK_OK;
+                   pdk_lock_acquire(held->lock, 0, deadline, &held->grant) == PDK_OK;
     free(path);
     return granted || problem_set(problem, "%s", pdk_error());
 }

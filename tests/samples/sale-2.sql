@@ -1,0 +1,12 @@
+CREATE TABLE product (id BIGINT PRIMARY KEY, product_name VARCHAR(255) NOT NULL, stock BIGINT NOT NULL, version BIGINT NOT NULL DEFAULT 0);
+CREATE TABLE `order` (id CHAR(36) PRIMARY KEY, pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL);
+CREATE TABLE paddock_sale_format (version INT PRIMARY KEY);
+CREATE TABLE paddock_sale_token (pid BIGINT PRIMARY KEY, token BIGINT NOT NULL);
+CREATE TABLE paddock_sale_ledger (pid BIGINT PRIMARY KEY, commits BIGINT NOT NULL, orders BIGINT NOT NULL, token BIGINT NOT NULL);
+CREATE TABLE paddock_sale_key (pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL, request_key VARCHAR(255) NOT NULL, order_id CHAR(36) NOT NULL, PRIMARY KEY (pid, userid, request_key)) /*! CHARSET=binary */;
+INSERT INTO product VALUES (1, '苹果', 4, 1);
+INSERT INTO `order` VALUES ('0b6f1c52-6a4e-4d0b-9d5e-3f1f4c8a7e21', 1, 'alice');
+INSERT INTO paddock_sale_format VALUES (2);
+INSERT INTO paddock_sale_token VALUES (1, 2);
+INSERT INTO paddock_sale_key VALUES (1, 'alice', 'first', '0b6f1c52-6a4e-4d0b-9d5e-3f1f4c8a7e21');
+INSERT INTO paddock_sale_ledger VALUES (1, 1, 1, 2);
