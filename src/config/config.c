@@ -123,8 +123,8 @@ struct config *config_build(const struct config_inputs *inputs, struct error *er
     struct config *config = config_new(inputs->path);
     struct properties *written = &config->record->written;
     if (flags_read(inputs, written, err) || apply_written(config, inputs, NULL, err) ||
-        (inputs->path && doubt_start_scripts(inputs, written, err)) ||
-        ensemble_resolve(config, inputs, err) || config_settle(config, err)) {
+        flags_check_none_lost(inputs, written, err) || ensemble_resolve(config, inputs, err) ||
+        config_settle(config, err)) {
         config_free(config);
         return NULL;
     }

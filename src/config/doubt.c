@@ -7,9 +7,7 @@
 #include "config/spelling.h"
 
 #include <fnmatch.h>
-#include <libgen.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
 /* An unknown key that fits one of these is about access, however far it is from every known key. */
@@ -211,49 +209,15 @@ int doubt_property(const struct property *property, struct error *err)
     return check_overridden(property, last, err);
 }
 
-static int check_start_script(const struct properties *written, const char *path, char *text,
-                              struct error *err)
+const char *doubt_lost_flag(const char *text, const struct properties *written)
 {
-    unsigned number = 0;
-    for (char *line; (line = strsep(&text, "\n")) != NULL;) {
-        number++;
-        line[strcspn(line, "#")] = '\0';
-        size_t at = 0;
-        for (const char *key; strstr(line, "-D") && (key = next_access_key(&at)) != NULL;) {
-            char flag[2 * PROPERTY_SHOWN_KEY_BYTES_MAX];
-            (void)snprintf(flag, sizeof flag, "-D%s%s=", flag_prefix_of(key), key);
-            if (strstr(line, flag) && !properties_find(written, key)) {
-                return error_invalid(
-                    err,
-                    "%s:%u: %s is set here, in a script that Paddock does not run. Set it in zoo.cfg "
-                    "too, or take it out",
-                    path, number, key);
-            }
+    size_t at = 0;
+    for (const char *key; strstr(text, "-D") && (key = next_access_key(&at)) != NULL;) {
+        char flag[2 * PROPERTY_SHOWN_KEY_BYTES_MAX];
+        (void)snprintf(flag, sizeof flag, "-D%s%s=", flag_prefix_of(key), key);
+        if (strstr(text, flag) && !properties_find(written, key)) {
+            return key;
         }
     }
-    return 0;
-}
-
-/* People write flags into these. They cannot be run, since they start Java or need it. */
-int doubt_start_scripts(const struct config_inputs *inputs, const struct properties *written,
-                        struct error *err)
-{
-    static const char *const names[] = {"zkEnv.sh", "zkServer.sh", "zookeeper-server-start.sh",
-                                        "kafka-run-class.sh"};
-    char *copy = must_strdup(inputs->path);
-    const char *folder = dirname(copy);
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < ARRAY_COUNT(names); i++) {
-        char *path = must_format("%s/../bin/%s", folder, names[i]);
-        struct buf text = {0};
-        struct error absent;
-        if (inputs->read(inputs->arg, path, &text, &absent) == 0) {
-            buf_put_u8(&text, '\0');
-            rc = check_start_script(written, path, (char *)text.data, err);
-        }
-        buf_free(&text);
-        free(path);
-    }
-    free(copy);
-    return rc;
+    return NULL;
 }

@@ -3,7 +3,9 @@
 #include "config/record.h"
 
 #include "config/scripts.h"
+#include "config/spelling.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 
 #define JAAS_KEY "java.security.auth.login.config"
@@ -262,4 +264,74 @@ int flags_read(const struct config_inputs *inputs, struct properties *flags, str
         }
     }
     return 0;
+}
+
+/* The variable that `name` looks like a slip for, or NULL. */
+static const char *variable_meant_by(const char *name)
+{
+    const char *meant = NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(sources); i++) {
+        if (strcmp(sources[i].variable, name) == 0) {
+            return NULL;
+        }
+        meant = spelling_distance(sources[i].variable, name, false) <= 2 ? sources[i].variable : meant;
+    }
+    return meant;
+}
+
+static int check_variable(const char *entry, const struct properties *written, struct error *err)
+{
+    const char *key = doubt_lost_flag(entry, written);
+    char *name = must_format("%.*s", (int)strcspn(entry, "="), entry);
+    const char *meant = key ? variable_meant_by(name) : NULL;
+    int rc = meant ? error_invalid(err, "%s: %s is set here, but nothing reads this variable; %s is read",
+                                   name, key, meant)
+                   : 0;
+    free(name);
+    return rc;
+}
+
+/* People write flags into these. They cannot be run, since they start Java or need it. */
+static int check_start_script(const struct config_inputs *inputs, const char *name,
+                              const struct properties *written, struct error *err)
+{
+    char *copy = must_strdup(inputs->path);
+    char *path = must_format("%s/../bin/%s", dirname(copy), name);
+    struct buf text = {0};
+    struct error absent;
+    (void)inputs->read(inputs->arg, path, &text, &absent);
+    buf_put_u8(&text, '\0');
+    char *rest = (char *)text.data;
+    int rc = 0;
+    for (unsigned number = 1; rc == 0 && rest; number++) {
+        char *line = strsep(&rest, "\n");
+        line[strcspn(line, "#")] = '\0';
+        const char *key = doubt_lost_flag(line, written);
+        if (key) {
+            rc = error_invalid(
+                err,
+                "%s:%u: %s is set here, in a script that Paddock does not run. Set it in zoo.cfg "
+                "too, or take it out",
+                path, number, key);
+        }
+    }
+    buf_free(&text);
+    free(path);
+    free(copy);
+    return rc;
+}
+
+int flags_check_none_lost(const struct config_inputs *inputs, const struct properties *written,
+                          struct error *err)
+{
+    static const char *const start_scripts[] = {"zkEnv.sh", "zkServer.sh", "zookeeper-server-start.sh",
+                                                "kafka-run-class.sh"};
+    int rc = 0;
+    for (char *const *entry = inputs->variables; rc == 0 && entry && *entry; entry++) {
+        rc = check_variable(*entry, written, err);
+    }
+    for (size_t i = 0; rc == 0 && inputs->path && i < ARRAY_COUNT(start_scripts); i++) {
+        rc = check_start_script(inputs, start_scripts[i], written, err);
+    }
+    return rc;
 }

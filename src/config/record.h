@@ -59,6 +59,9 @@ struct known_key {
 
 /* flags.c: appends the -D flags, in rising precedence and under the names that they have in zoo.cfg. */
 int flags_read(const struct config_inputs *inputs, struct properties *flags, struct error *err);
+/* Fails on a flag about access in a misspelt variable or a start script, unless `written` has its key. */
+int flags_check_none_lost(const struct config_inputs *inputs, const struct properties *written,
+                          struct error *err);
 
 /* settings.c: the keys that Paddock acts on. */
 struct setting;
@@ -84,9 +87,8 @@ int doubt_unknown_key(const struct property *property, struct error *err);
 /* A -D flag that is not ZooKeeper's, and a word among the flags that is no -D flag. */
 int doubt_foreign_flag(const char *where, const char *name, const char *value, struct error *err);
 int doubt_stray_text(const char *where, struct slice text, struct error *err);
-/* Flags in the start scripts of the installation that zoo.cfg belongs to, unless `written` has their keys. */
-int doubt_start_scripts(const struct config_inputs *inputs, const struct properties *written,
-                        struct error *err);
+/* The key of a flag about access that `text` holds and `written` lacks, or NULL. */
+const char *doubt_lost_flag(const char *text, const struct properties *written);
 
 /* ensemble.c: the server.N lines, peerType, the dynamic file and myid. */
 bool ensemble_owns_key(const char *key);

@@ -41,6 +41,8 @@ static char driver[] =
     "    paddock_script=$1\n"
     "    [[ (-e $1 || -L $1) && ! -d $1 ]] || return 1\n"
     "    [ -r \"$1\" ] || { paddock_fail \"$1: it cannot be read\"; return 1; }\n"
+    "    [[ $(<\"$1\") != *$'\\r'[!$'\\r\\n']* ]] || paddock_fail \"$1: a line ends in CR alone; save it "
+    "with LF\"\n"
     "    \"$BASH\" -O extglob -n \"$1\" 2>/dev/null || paddock_fail \"$1: it has a syntax error\"\n"
     "}\n"
     "trap 'paddock_on_error \"$BASH_COMMAND\"' ERR; set -E\n"
@@ -169,20 +171,22 @@ static int collect_output(struct scripts *scripts)
 
 static void take_variables(struct scripts *scripts)
 {
-    struct buf all = {0};
+    char **all = NULL;
+    size_t count = 0;
     char *last = "";
     for (size_t at = 0; at < scripts->output.len; at += strlen(last) + 1) {
         last = (char *)scripts->output.data + at;
-        buf_put(&all, &last, sizeof last);
+        all = must_realloc(all, (count + 2) * sizeof *all);
+        all[count++] = last;
+        all[count] = NULL;
     }
     if (!slice_starts_with(slice_of_text(last), SLICE_LITERAL("paddock_fault="))) {
         (void)error_invalid(&scripts->fault, "%s: a script in it ended the shell before the flags were read",
                             scripts->folder);
-        buf_free(&all);
+        free(all);
         return;
     }
-    buf_put(&all, &(char *){NULL}, sizeof last);
-    scripts->variables = (char **)(void *)all.data;
+    scripts->variables = all;
     scripts->working_folder = variables_find(scripts->variables, "paddock_moved_to");
     const char *fault = variables_find(scripts->variables, "paddock_fault");
     if (fault) {

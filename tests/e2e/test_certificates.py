@@ -12,6 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from harness import HOST, wait_until
 from harness.certificates import PASSWORD, Authority
+from programs import run
 from securing import tls_settings
 from serving import logged
 
@@ -19,10 +20,6 @@ NETTY = "org.apache.zookeeper.server.NettyServerCnxnFactory"
 WITH_NETTY = "-Xbootclasspath/a:" + ":".join(f"/usr/share/java/netty-{part}.jar" for part in (
     "buffer", "codec", "common", "handler", "resolver", "transport", "transport-native-epoll",
     "transport-native-unix-common"))
-
-
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
 def admits(server, authority, identity):

@@ -15,13 +15,9 @@ import pytest
 from harness import APACHE, HOST, four_letter, free_port, free_ports, wait_until
 from harness.certificates import Authority
 from harness.wire import OPEN, Client, Mode, Op
+from programs import run
 
 pytestmark = pytest.mark.asan
-
-
-def run(*command, cwd=None, **environment):
-    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=120, cwd=cwd,
-                          stdin=subprocess.DEVNULL, env={**os.environ, **{k: str(v) for k, v in environment.items()}})
 
 
 def outcome(result):

@@ -1,12 +1,12 @@
 """-D flags reach Paddock wherever they would reach ZooKeeper: from variables, argument files and scripts."""
 
 import os
-import subprocess
 
 import pytest
 
 from harness import QUICK_JVM, wait_until
 from harness.wire import Client, Op
+from programs import run
 from securing import JAAS_KEY, jaas_file
 
 pytestmark = pytest.mark.asan
@@ -14,11 +14,6 @@ pytestmark = pytest.mark.asan
 AUTH_REQUIRED = -124
 REQUIRE = "-Dzookeeper.sessionRequireClientSASLAuth=true"
 IN_FORCE = "sessionRequireClientSASLAuth=true"
-
-
-def run(*command, cwd=None, **environment):
-    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=60, cwd=cwd,
-                          stdin=subprocess.DEVNULL, env={**os.environ, **{k: str(v) for k, v in environment.items()}})
 
 
 @pytest.fixture
@@ -146,6 +141,7 @@ def test_scripts_as_people_write_them(server, check, login, text):
     ('JVMFLAGS="{}\n', "java.env: it has a syntax error"),
     ('. "$ZOOCFGDIR/secrets.env"\n', "secrets.env, which cannot be read"),
     ('JVMFLAGS="{}"\nexit 0\n', "ended the shell"),
+    ('# flags\rJVMFLAGS="{}"\r', "a line ends in CR alone"),
     (None, "java.env: it cannot be read")])
 def test_a_script_that_may_have_lost_a_flag_stops_the_start(paddock, server, login, text, said):
     if text:

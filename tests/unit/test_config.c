@@ -136,6 +136,7 @@ static const struct example settings_in_force[] = {
     {{.zoo_cfg = ALONE "enforceQuota=TRUE # on"}, "\nenforceQuota=true\n"},
     {{.zoo_cfg = ALONE "skipACL=yes"}, "\nskipACL=yes\n"},
     {{.zoo_cfg = ALONE "skipacl=False # as before"}, "\nskipACL=no\n"},
+    {{.zoo_cfg = ALONE, .variables = {"CLIENT_JVMFLAGS=-Djava.security.auth.login.config=/j"}}, "\nskipACL=no\n"},
     {{.zoo_cfg = ALONE "tickTime=5 # skipACL=yes"}, "\nskipACL=no\n"},
     {{.zoo_cfg = ALONE JAAS "SESSIONREQUIRECLIENTSASLAUTH=true # all"}, "\nsessionRequireClientSASLAuth=true\n"},
     {{.zoo_cfg = ALONE JAAS REQUIRE "=true\nrequireClientAuthScheme=sasl"}, "\nsessionRequireClientSASLAuth=true\n"},
@@ -263,6 +264,7 @@ static const struct example refusals[] = {
 
     {{.zoo_cfg = ALONE, FLAGS("-DskipACL=yes")}, "JVMFLAGS: unknown security flag \"-DskipACL\"; the nearest known one is -Dzookeeper.skipACL"},
     {{.zoo_cfg = ALONE JAAS, FLAGS("-Djava.security.auth.login.config=/other")}, "zoo.cfg:3 gives it another value"},
+    {{.zoo_cfg = ALONE, .variables = {"JVM_FLAGS=-Dzookeeper." REQUIRE "=true"}}, "nothing reads this variable; JVMFLAGS is read"},
     {{.zoo_cfg = ALONE, FLAGS("-Dzk." REQUIRE "=true")}, "unknown security flag"},
     {{.zoo_cfg = ALONE, FLAGS("-Djava.security.auth.login.conf=/j")}, "is -Djava.security.auth.login.config"},
     {{.zoo_cfg = ALONE, FLAGS("-Dzookeeper.skipAcl=yes")}, "JVMFLAGS: skipAcl: ZooKeeper passes over"},
