@@ -37,8 +37,8 @@ PDK_API pdk_status pdk_cache_open(pdk_client *client, const char *path, int dept
 typedef void (*pdk_unreadable_cb)(void *arg, const char *path);
 
 /* The same, but `unreadable` gets each such node. If the cache held it, that call takes the place of the one
- * that would show it as deleted. Servers send no event for such a node, nor for a change of ACL, so one that
- * comes about later is found at the next reconnect. */
+ * that would show it as deleted. This costs a watch on each node's children. A change of ACL has no event,
+ * so it shows at the next reconnect. */
 PDK_API pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int depth,
                                             pdk_cache_cb callback, pdk_unreadable_cb unreadable, void *arg,
                                             pdk_deadline deadline, pdk_cache **cache);

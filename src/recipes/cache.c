@@ -86,8 +86,8 @@ pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int de
     cache->callback = callback;
     cache->unreadable = unreadable;
     cache->arg = arg;
-    pdk_status status =
-        mirror_open(&cache->mirror, &cache->agent, &cache_class, client, path, depth, deadline);
+    pdk_status status = mirror_open(&cache->mirror, &cache->agent, &cache_class, client, path, depth,
+                                    unreadable != NULL, deadline);
     if (status == PDK_OK) {
         *cache_out = cache;
         agent_unlock(&cache->agent);

@@ -163,7 +163,7 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
     discovery->arg = arg;
     discovery->untold = true;
     pdk_status status = mirror_open(&discovery->mirror, &discovery->agent, &discovery_class, client, path,
-                                    PDK_DEPTH_CHILDREN, deadline);
+                                    PDK_DEPTH_CHILDREN, true, deadline);
     if (status == PDK_OK) {
         uint32_t start;
         if (discovery->count > 0 && getentropy(&start, sizeof start) == 0) {

@@ -1,8 +1,10 @@
 #include "recipes/mirror.h"
 
+#include "wire/path.h"
+
 #include <stdlib.h>
 
-enum { REQUESTS_MAX = 64 };
+enum { REQUESTS_MAX = 64, RELIST_MS = 1000 };
 
 const struct block_shape mirror_node_shape = {
     .size = sizeof(pdk_node),
@@ -13,13 +15,15 @@ const struct block_shape mirror_node_shape = {
 };
 
 struct entry {
-    struct table_link link;
-    struct list_link unread, untaken;
+    struct table_link link, forbidden;
+    struct list_link unread, untaken, outdated;
     struct mirror *mirror;
     pdk_node *now;   /* NULL while the node is absent */
     pdk_node *taken; /* what the owner knows; the same block as `now` while that is up to date */
     size_t requests;
     bool unwalked;
+    bool relist; /* like `unwalked`, but only to seek unreadable children: the copy is complete without it */
+    bool listed; /* while its parent's listing is compared */
     bool unreadable, taken_unreadable; /* why `now` is NULL, and why `taken` is */
     char path[];
 };
@@ -52,7 +56,8 @@ static void drop_if_unused(struct entry *entry)
 {
     struct mirror *mirror = entry->mirror;
     if (!entry->now && !entry->taken && !entry->unreadable && !entry->taken_unreadable &&
-        entry->requests == 0 && !list_holds(&mirror->unread, &entry->unread)) {
+        entry->requests == 0 && !list_holds(&mirror->unread, &entry->unread) &&
+        !list_holds(&mirror->outdated, &entry->outdated)) {
         table_remove(&mirror->entries, &entry->link);
         free(entry);
     }
@@ -71,12 +76,23 @@ static void file_change(struct entry *entry)
     }
 }
 
+static struct slice parent_of(const struct entry *entry)
+{
+    bool is_top = strcmp(entry->path, entry->mirror->path) == 0;
+    return is_top ? SLICE_LITERAL("") : wire_path_parent(slice_of_text(entry->path));
+}
+
 static void set_node(struct entry *entry, pdk_node *node, bool unreadable)
 {
     if (entry->now != entry->taken) {
         free(entry->now);
     }
     entry->now = node;
+    if (unreadable && !entry->unreadable) {
+        table_insert(&entry->mirror->forbidden, &entry->forbidden, table_hash_bytes(parent_of(entry)));
+    } else if (entry->unreadable && !unreadable) {
+        table_remove(&entry->mirror->forbidden, &entry->forbidden);
+    }
     entry->unreadable = unreadable;
     file_change(entry);
 }
@@ -130,6 +146,7 @@ static void discover(struct mirror *mirror, const char *path, bool walk)
 {
     struct entry *entry = path ? add_entry(mirror, path) : NULL;
     if (entry) {
+        entry->relist = mirror->seeks_unreadable;
         read_soon(entry, walk);
     } else {
         run_out_of_memory(mirror);
@@ -139,6 +156,8 @@ static void discover(struct mirror *mirror, const char *path, bool walk)
 static void request(struct entry *entry, pdk_op_kind kind, pdk_result_cb answered)
 {
     pdk_op op = pdk_op_of(kind, entry->path);
+    op.watcher =
+        kind == PDK_OP_CHILDREN && entry->mirror->seeks_unreadable ? entry->mirror->agent->watcher : NULL;
     entry->requests++;
     entry->mirror->requests++;
     agent_submit(entry->mirror->agent, &op, PDK_FOREVER, answered, entry);
@@ -158,18 +177,45 @@ static void end_request(struct entry *entry, const pdk_result *result)
     drop_if_unused(entry);
 }
 
+/* No event tells that an unreadable node has gone, but its parent's listing does. */
+static void forget_unlisted(struct mirror *mirror, const char *parent)
+{
+    uint64_t hash = table_hash_bytes(slice_of_text(parent));
+    for (struct table_link *link = table_first(&mirror->forbidden, hash), *next; link; link = next) {
+        next = table_next(link);
+        struct entry *entry = CONTAINER_OF(link, struct entry, forbidden);
+        if (!entry->listed && slice_is(parent_of(entry), parent)) {
+            set_node(entry, NULL, false);
+            drop_if_unused(entry);
+        } else {
+            entry->listed = false;
+        }
+    }
+}
+
 static void on_children(void *arg, const pdk_result *result)
 {
     struct entry *entry = arg;
     for (size_t i = 0; i < result->name_count; i++) {
         char *path = recipe_join_path(entry->path, result->names[i]);
-        if (!path || !find_entry(entry->mirror, path)) {
+        struct entry *child = path ? find_entry(entry->mirror, path) : NULL;
+        if (child) {
+            child->listed = child->unreadable;
+        } else {
             discover(entry->mirror, path, true);
         }
         free(path);
     }
-    entry->mirror->unwalked--;
+    if (result->status == PDK_OK || result->status == PDK_NO_NODE) {
+        forget_unlisted(entry->mirror, entry->path);
+    }
     end_request(entry, result);
+}
+
+static void on_walked(void *arg, const pdk_result *result)
+{
+    ((struct entry *)arg)->mirror->unwalked--;
+    on_children(arg, result);
 }
 
 static void store(struct entry *entry, const pdk_result *result)
@@ -190,13 +236,18 @@ static void store(struct entry *entry, const pdk_result *result)
 static void on_data(void *arg, const pdk_result *result)
 {
     struct entry *entry = arg;
-    if (result->status == PDK_OK) {
+    bool found = result->status == PDK_OK;
+    if (found) {
         store(entry, result);
-        if (entry->unwalked && result->stat.child_count > 0 && levels_below(entry->mirror, entry->path) > 0) {
-            entry->mirror->unwalked++;
-            request(entry, PDK_OP_CHILDREN, on_children);
-        }
     }
+    bool descends = levels_below(entry->mirror, entry->path) > 0;
+    if (descends && found && entry->unwalked && result->stat.child_count > 0) {
+        entry->mirror->unwalked++;
+        request(entry, PDK_OP_CHILDREN, on_walked);
+    } else if (descends && entry->mirror->seeks_unreadable && (entry->unwalked || entry->relist)) {
+        request(entry, PDK_OP_CHILDREN, on_children);
+    }
+    entry->relist = false;
     set_unwalked(entry, false);
     end_request(entry, result);
 }
@@ -271,7 +322,13 @@ static void hear_change(struct mirror *mirror, const pdk_event *event)
             set_node(entry, NULL, false);
             drop_if_unused(entry);
         }
+    } else if (event->type == PDK_EVENT_CHILDREN_CHANGED) {
+        if (entry && !list_holds(&mirror->outdated, &entry->outdated)) {
+            list_append(&mirror->outdated, &entry->outdated);
+            agent_set_timer_by(mirror->agent, pdk_after_ms(RELIST_MS));
+        }
     } else if (entry) {
+        entry->relist |= event->type == PDK_EVENT_CREATED;
         read_soon(entry, entry->unreadable);
     } else {
         /* A node that is not new may have children that the watch never saw. */
@@ -283,6 +340,11 @@ void mirror_hear(struct mirror *mirror, const pdk_event *event)
 {
     if (event->type == PDK_EVENT_TIMER) {
         mirror->resting = false;
+        while (!list_empty(&mirror->outdated)) {
+            struct entry *entry = CONTAINER_OF(list_pop(&mirror->outdated), struct entry, outdated);
+            entry->relist = true;
+            read_soon(entry, false);
+        }
     } else if (event->type == PDK_EVENT_STATE) {
         mirror->online = mirror->agent->connected || event->state == PDK_STATE_READ_ONLY;
         mirror->stale = true;
@@ -317,9 +379,14 @@ static pdk_status await_copy(struct mirror *mirror, pdk_deadline deadline)
 }
 
 pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
-                       pdk_client *client, const char *path, int depth, pdk_deadline deadline)
+                       pdk_client *client, const char *path, int depth, bool seeks_unreadable,
+                       pdk_deadline deadline)
 {
-    *mirror = (struct mirror){.agent = agent, .path = strdup(path), .depth = depth, .stale = true};
+    *mirror = (struct mirror){.agent = agent,
+                              .path = strdup(path),
+                              .depth = depth,
+                              .seeks_unreadable = seeks_unreadable,
+                              .stale = true};
     if (!mirror->path) {
         class->destroy(agent);
         return recipe_no_memory("follow", path);
@@ -349,6 +416,7 @@ void mirror_free(struct mirror *mirror)
         free(entry);
     }
     table_free(&mirror->entries);
+    table_free(&mirror->forbidden);
     free(mirror->path);
 }
 

@@ -4,6 +4,9 @@
  * applied as it comes. The watch misses what happens between connections: after each one, every known node is
  * read again and every parent listed.
  *
+ * The watch tells nothing of a node that we may not read. A mirror that seeks those also watches each
+ * parent's children, and lists them again at most once a second.
+ *
  * A node waits in the list of changes at most once, however often it changes, so a slow owner costs no more
  * than a second copy of the tree. A mirror is part of an agent and lives under its mutex. */
 #pragma once
@@ -20,10 +23,13 @@ struct mirror {
     struct agent *agent;
     char *path;
     int depth;
+    bool seeks_unreadable;
     struct table entries;
     struct list unread, untaken;
-    size_t requests;   /* for entries, in flight */
-    size_t unwalked;   /* entries that must be read and listed before the copy is complete */
+    struct list outdated;   /* parents whose children have changed, until the timer */
+    struct table forbidden; /* the entries that are unreadable now, by their parent's path */
+    size_t requests;        /* for entries, in flight */
+    size_t unwalked;        /* entries that must be read and listed before the copy is complete */
     size_t unreadable; /* entries that are there but may not be read, as far as the owner has been told */
     bool stale;        /* a new walk is needed */
     bool subscribing;  /* the watch and the sync that start a walk are in flight */
@@ -36,7 +42,8 @@ struct mirror {
 /* Starts the agent, whose class must pass on `hear` and `step` and call mirror_free, and waits for the first
  * complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
 pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
-                       pdk_client *client, const char *path, int depth, pdk_deadline deadline);
+                       pdk_client *client, const char *path, int depth, bool seeks_unreadable,
+                       pdk_deadline deadline);
 void mirror_hear(struct mirror *mirror, const pdk_event *event);
 void mirror_step(struct mirror *mirror);
 void mirror_free(struct mirror *mirror);

@@ -7,6 +7,7 @@ import functools
 
 import pytest
 
+from command_line import CommandLine
 from harness import APACHE, HOST, free_port
 from harness.certificates import Authority
 
@@ -36,3 +37,9 @@ def brisk_servers(make_session_ensemble, brisk_authority):
 @pytest.fixture(scope="session")
 def brisk_server(brisk_servers, kind):
     return brisk_servers(kind)
+
+
+@pytest.fixture
+def cli(paddock, brisk_server, tmp_path):
+    with CommandLine(paddock, brisk_server, tmp_path) as made:
+        yield made

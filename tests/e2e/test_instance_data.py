@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from command_line import CommandLine
-
 pytest_plugins = ["actors"]
 pytestmark = pytest.mark.asan
 
@@ -13,12 +11,6 @@ LOAD_MAX = 2**63 - 1
 # Jansson refuses each of these.
 ODD_VALUES = [rb'"a\u0000b"', rb'{"\u0000":1}', b"9223372036854775808", b"-1" + b"0" * 400, b"1e999", rb'"\ud83d"',
               b"NaN", b'"caf\xe9"', b"[" * 5000 + b"]" * 5000]
-
-
-@pytest.fixture
-def cli(paddock, brisk_server, tmp_path):
-    with CommandLine(paddock, brisk_server, tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

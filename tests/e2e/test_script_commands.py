@@ -22,12 +22,6 @@ HOLD = ("sh", "-c", "echo held; exec cat")
 
 
 @pytest.fixture
-def cli(paddock, brisk_server, tmp_path):
-    with CommandLine(paddock, brisk_server, tmp_path) as made:
-        yield made
-
-
-@pytest.fixture
 def proxy(brisk_server):
     with Proxy(brisk_server.port) as made:
         yield made

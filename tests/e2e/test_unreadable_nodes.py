@@ -3,7 +3,6 @@
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
-from command_line import CommandLine
 from harness.proxy import Proxy
 
 pytest_plugins = ["brisk"]
@@ -12,13 +11,11 @@ pytestmark = pytest.mark.asan
 UNREADABLE = [make_acl("world", "anyone", write=True, create=True, delete=True, admin=True)]
 
 
-@pytest.fixture
-def cli(paddock, brisk_server, tmp_path, unique_path):
-    with CommandLine(paddock, brisk_server, tmp_path) as made:
-        made.zk.create(f"{unique_path}/open", b"a:80", makepath=True)
-        made.zk.create(f"{unique_path}/shut", b"b:80", acl=UNREADABLE)
-        made.zk.create(f"{unique_path}/shut/inner", b"x")
-        yield made
+@pytest.fixture(autouse=True)
+def nodes(cli, unique_path):
+    cli.zk.create(f"{unique_path}/open", b"a:80", makepath=True)
+    cli.zk.create(f"{unique_path}/shut", b"b:80", acl=UNREADABLE)
+    cli.zk.create(f"{unique_path}/shut/inner", b"x")
 
 
 def left_out(path):
@@ -41,8 +38,21 @@ def test_watch_names_them_and_never_calls_one_deleted(cli, brisk_server, unique_
     assert next_remark(watcher) == left_out(f"{unique_path}/open")
     cli.zk.set_acls(f"{unique_path}/shut", OPEN_ACL_UNSAFE)
     cli.zk.set(f"{unique_path}/shut", b"new")
-    assert [watcher.line(), watcher.line()] == [f"present\t{unique_path}/shut\tnew",
-                                                f"present\t{unique_path}/shut/inner\tx"]
+    events = [line.split("\t")[:2] for line in iter(watcher.line, f"present\t{unique_path}/shut/inner\tx")]
+    assert events[0] == ["present", f"{unique_path}/shut"] and events[1:] in ([], [["changed", f"{unique_path}/shut"]])
+
+
+def test_watch_names_those_that_come_later(cli, unique_path):
+    watcher = cli.start("watch", "-R", unique_path)
+    assert next_remark(watcher) == left_out(f"{unique_path}/shut")
+    cli.zk.create(f"{unique_path}/new")
+    paths = [f"{unique_path}/{name}" for name in ["later", "open/later", "new/later"]]
+    for path in paths:
+        cli.zk.create(path, acl=UNREADABLE)
+    assert {next_remark(watcher) for _ in paths} == set(map(left_out, paths))
+    cli.zk.create(f"{unique_path}/last", b"x")
+    created = [watcher.line() for _ in range(4)][2:]
+    assert created == [f"created\t{unique_path}/new\t", f"created\t{unique_path}/last\tx"]
 
 
 def test_watch_names_its_own_node_when_that_is_shut(cli, brisk_server, unique_path):
@@ -57,15 +67,15 @@ def test_watch_names_its_own_node_when_that_is_shut(cli, brisk_server, unique_pa
     assert watcher.line() == "present"
 
 
-def test_discover_counts_them(cli, brisk_server, unique_path):
+def test_discover_counts_them(cli, unique_path):
     remark = "paddock: no permission to read {} of the nodes of " + unique_path + "; such instances are left out"
     assert cli.run("discover", unique_path) == (0, "open\ta:80\n", remark.format(1) + "\n")
-    proxy = cli.enter_context(Proxy(brisk_server.port))
-    watcher = cli.start("discover", "--watch", "--server", proxy.address, unique_path)
+    watcher = cli.start("discover", "--watch", unique_path)
     assert next_remark(watcher) == remark.format(1)
     cli.zk.create(f"{unique_path}/later", acl=UNREADABLE)
-    proxy.cut()
     assert next_remark(watcher) == remark.format(2)
+    cli.zk.delete(f"{unique_path}/later")
+    assert next_remark(watcher) == remark.format(1)
 
 
 @pytest.mark.parametrize("command", ["ls -R", "tree", "--json ls -R", "--json tree"])
