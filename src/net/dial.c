@@ -145,3 +145,8 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
     }
     return stream;
 }
+
+bool net_awaits_name(const struct net_stream *stream)
+{
+    return stream->dial && stream->dial->lookup && stream->fd < 0;
+}

@@ -52,6 +52,8 @@ void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, v
  * The outcome is `opened` or `ended`; the caller keeps the time limit. NULL only for want of memory. */
 struct net_stream *net_connect(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                const struct net_handlers *handlers, void *arg);
+/* Whether a dial has got no further than looking its host up. */
+bool net_awaits_name(const struct net_stream *stream);
 
 /* Makes one attempt to write at once, and copies what is left into the backlog. A failure shows as `ended`.
  * Bytes written before `opened` wait in the backlog. The owner bounds the backlog. */

@@ -325,8 +325,10 @@ static void check_links(struct mesh *mesh)
         }
     }
     LIST_EACH (place, &mesh->pending) {
-        if (!link_of(place)->dead && now_ms - link_of(place)->heard_ms > GREETING_WAIT_MS) {
-            on_failed(link_of(place), "it does not answer");
+        struct link *link = link_of(place);
+        if (!link->dead && now_ms - link->heard_ms > GREETING_WAIT_MS) {
+            on_failed(link, net_awaits_name(link->stream) ? "looking its name up takes too long"
+                                                          : "it does not answer");
         }
     }
 }

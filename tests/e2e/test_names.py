@@ -173,3 +173,4 @@ def test_status_shows_the_rest_while_a_name_hangs(paddock, named, names):
     ensemble.wait_serving(PATIENCE)
     shown = names.run(paddock, "status", "--all", ensemble.servers[1].config).stdout
     assert all(role in shown for role in ("down", "follower", "leader"))
+    logged(ensemble.servers[1], "looking its name up takes too long")
