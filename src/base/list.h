@@ -41,6 +41,14 @@ static inline void list_prepend(struct list *list, struct list_link *link)
     list->first = link;
 }
 
+/* With a NULL `previous` it goes first. */
+static inline void list_insert_after(struct list *list, struct list_link *previous, struct list_link *link)
+{
+    *link = (struct list_link){.next = previous ? previous->next : list->first, .previous = previous};
+    *(previous ? &previous->next : &list->first) = link;
+    *(link->next ? &link->next->previous : &list->last) = link;
+}
+
 static inline void list_remove(struct list *list, struct list_link *link)
 {
     if (list->first == link) {

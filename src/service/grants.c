@@ -62,19 +62,12 @@ static void add_place(struct grants *grants, const struct state_change *change, 
                             .path_bytes = change->path.len};
     memcpy(place->path, change->path.data, change->path.len);
     table_insert(&grants->places, &place->link, table_hash_bytes(change->path));
-    struct list_link *behind = NULL;
-    for (struct list_link *link =
-             queue->places.last; /* Only a writer's own read node goes anywhere but last. */
-         name.role == LOCK_READER && link && place_at(link)->name.number > name.number;
-         link = link->previous) {
-        behind = link;
+    /* Only a writer's own read node goes anywhere but last. */
+    struct list_link *ahead = queue->places.last;
+    while (name.role == LOCK_READER && ahead && place_at(ahead)->name.number > name.number) {
+        ahead = ahead->previous;
     }
-    list_append(&queue->places, &place->in_queue);
-    for (struct list_link *next; behind && behind != &place->in_queue; behind = next) {
-        next = behind->next;
-        list_remove(&queue->places, behind);
-        list_append(&queue->places, behind);
-    }
+    list_insert_after(&queue->places, ahead, &place->in_queue);
 }
 
 static void remove_place(struct grants *grants, struct lock_queue *queue, struct place *place)
@@ -162,11 +155,13 @@ void grants_note(struct grants *grants, const struct state_change *change)
 
 void grants_forget(struct grants *grants)
 {
-    TABLE_EACH (entry, &grants->queues) {
-        struct lock_queue *queue = CONTAINER_OF(entry, struct lock_queue, link);
-        LIST_EACH (link, &queue->places) {
-            remove_place(grants, queue, place_at(link));
-        }
+    TABLE_EACH (link, &grants->queues) {
+        table_remove(&grants->queues, link);
+        free(CONTAINER_OF(link, struct lock_queue, link));
+    }
+    TABLE_EACH (link, &grants->places) {
+        table_remove(&grants->places, link);
+        free(CONTAINER_OF(link, struct place, link));
     }
     table_free(&grants->queues);
     table_free(&grants->places);

@@ -44,15 +44,12 @@ static bool has_word_at(struct slice name, size_t at, const char *word)
            is_word_edge(name, at + strlen(word));
 }
 
-/* Whether some name in the path ends in such a word, or a node's own name starts with one. A folder called
+/* Whether the node's name starts with such a word, or some name in its path ends in one. A folder called
  * "lock-service" holds no locks. */
-static bool is_called_a_lock(const struct lock_search *search, struct slice path, bool is_folder)
+static bool is_called_a_lock(struct slice path)
 {
     static const char *const words[] = {"lock", "locks", "mutex", "leader", "elect", "election", "elections"};
-    if (slice_equal(path, search->named)) {
-        return true;
-    }
-    for (bool own = !is_folder; path.len > 1; path = wire_path_parent(path), own = false) {
+    for (bool own = true; path.len > 1; path = wire_path_parent(path), own = false) {
         struct slice name = wire_path_name(path);
         for (const char *const *word = words; word < words + ARRAY_COUNT(words); word++) {
             if (name.len >= strlen(*word) && (has_word_at(name, name.len - strlen(*word), *word) ||
@@ -62,6 +59,13 @@ static bool is_called_a_lock(const struct lock_search *search, struct slice path
         }
     }
     return false;
+}
+
+/* ZooKeeper's own recipes queue as "x-<session>-" for a lock, and as "n_" for an election. */
+static bool is_by_zookeepers_recipe(struct slice name)
+{
+    return slice_starts_with(name, SLICE_LITERAL("n_")) ||
+           (slice_starts_with(name, SLICE_LITERAL("x-")) && name.len > strlen("x-") + LOCK_SEQUENCE_DIGITS);
 }
 
 /* Reads it unless it was read before. NULL if the source failed. */
@@ -95,7 +99,8 @@ bool lock_search_try(struct lock_search *search, struct slice path, bool ephemer
     struct slice folder = wire_path_parent(path);
     struct lock_name name = lock_name_parse(wire_path_name(path));
     bool contends = lock_name_contends(name, ephemeral);
-    bool folder_is_called_one = contends && name.role == LOCK_OTHER && is_called_a_lock(search, folder, true);
+    bool folder_is_called_one = contends && name.role == LOCK_OTHER &&
+                                (is_by_zookeepers_recipe(wire_path_name(path)) || is_called_a_lock(path));
     if ((contends && name.role != LOCK_OTHER) || folder_is_called_one ||
         (ephemeral && lock_name_is_kazoo_lease(wire_path_name(path)))) {
         const struct seen_path *parent = examine(search, folder, folder_is_called_one);
@@ -106,7 +111,7 @@ bool lock_search_try(struct lock_search *search, struct slice path, bool ephemer
     if (!ephemeral || name.twin) {
         return true;
     }
-    bool is_called_one = !name.numbered && is_called_a_lock(search, path, false);
+    bool is_called_one = !name.numbered && (slice_equal(path, search->named) || is_called_a_lock(path));
     return !(is_called_one || data_has_mark) || examine(search, path, is_called_one) != NULL;
 }
 

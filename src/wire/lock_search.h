@@ -8,7 +8,7 @@
 
 struct lock_search {
     struct node_source source;
-    /* A path that someone has called a lock, so it needs no other evidence. May be null. */
+    /* An ephemeral node at this path needs no other evidence, since someone has asked for it. May be null. */
     struct slice named;
     /* These get the source's `arg`. The first may be NULL, and rules out a path before it is read. */
     bool (*wants)(void *arg, struct slice path);
