@@ -104,8 +104,9 @@ def test_a_restored_ensemble_expires_old_clients_and_raises_tokens(paddock, make
 
 def test_the_zxid_can_be_set_further_on(paddock, restored):
     assert zxid(restored("--zxid-above", "0x7000000000000000", SAMPLE / "backup")) > 0x7000000000000000
-    for wrong in ("-1", "1a", "", "0x8000000000000000"):
+    for wrong in ("-1", "1a", "0x8000000000000000"):
         assert "is no zxid" in run(paddock, "restore", f"--zxid-above={wrong}", "backup", "zoo.cfg", status=2)
+    assert "needs a value" in run(paddock, "restore", "--zxid-above=", "backup", "zoo.cfg", status=2)
 
 
 @pytest.mark.asan
