@@ -33,6 +33,11 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
                             struct recovered *recovered)
 {
     ASSERT(options->snapshots_kept >= 2 && !recovered->half_reseeded);
+    if (recovered->loss.code != 0) {
+        log_error("%s. This server will not vote or serve until it has copied the data from the others",
+                  recovered->loss.text);
+        recovery_forget_history(recovered);
+    }
     struct cluster *cluster = must_zalloc(sizeof *cluster);
     cluster->options = *options;
     cluster->host = *host;
@@ -43,14 +48,17 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
     cluster->committed = cluster->machine->applied;
     cluster->log_is_stale = recovered->log_is_stale;
     cluster->founding = (struct founding){.seed = recovered->seed, .quorum_since_ms = NEVER};
-    cluster->snapshotter.kept = must_alloc(options->snapshots_kept * sizeof(uint64_t));
-    snapshot_start_from(cluster, recovered->snapshot_bytes, recovered->older_snapshots,
-                        recovered->older_snapshot_count);
+    cluster->lost_entries = recovered->loss.code != 0;
+    cluster->marker =
+        (struct marker){recovered->log_end, .behind_since_ms = recovered->log_end.segment ? 0 : NEVER};
+    cluster->retention.kept = must_alloc(options->snapshots_kept * sizeof(uint64_t));
+    snapshot_start_from(cluster, recovered->snapshot_bytes);
+    retention_start_from(cluster, recovered->older_snapshots, recovered->older_snapshot_count);
     free(recovered->older_snapshots);
     cluster->snapshotter.log_bytes = recovered->replayed_bytes;
     cluster->random = cluster_random_id(cluster);
     cluster->forwarder.nonce = cluster_random_id(cluster);
-    identity_adopt(cluster, recovered);
+    identity_adopt(cluster);
     *recovered = (struct recovered){0};
     return cluster;
 }
@@ -71,7 +79,7 @@ void cluster_free(struct cluster *cluster)
     buf_free(&cluster->held);
     buf_free(&cluster->scratch);
     buf_free(&cluster->outgoing);
-    free(cluster->snapshotter.kept);
+    free(cluster->retention.kept);
     free(cluster);
 }
 
@@ -144,14 +152,15 @@ static void start(struct cluster *cluster)
     cluster->last_turn_ms = cluster->now_ms;
     cluster->founding.remind_ms = cluster->now_ms + 4 * (uint64_t)cluster->options.election_timeout_ms;
     election_init(cluster);
-    if (cluster->meta.phase != PHASE_EMPTY) {
+    bool takes_part = cluster->meta.phase != PHASE_EMPTY && !cluster->lost_entries;
+    if (takes_part) {
         disk_save_meta(cluster);
     }
     if (cluster->log_is_stale) {
         disk_submit_simple(cluster, STORE_RESET_LOG, cluster->journal.last + 1);
     }
     apply_ensemble_changed(cluster);
-    if (cluster->meta.phase != PHASE_EMPTY) {
+    if (takes_part) {
         engine_start(cluster);
     }
 }
@@ -251,10 +260,13 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
 static void route_bulk_job(struct cluster *cluster, const struct store_job *job)
 {
     if (job->kind == STORE_READ_CHUNK) {
-        if (!backup_chunk_read(cluster, job)) {
+        if (!backup_chunk_read(cluster, job) && !retention_chunk_read(cluster, job)) {
             (job->index == STORE_SEED ? seeding_chunk_read : transfer_chunk_read)(cluster, job);
         }
-    } else if (job->kind != STORE_PRUNE && job->kind != STORE_RETIRE_SEED) {
+    } else if (job->kind == STORE_SAVE_MARK) {
+        disk_mark_saved(cluster, job);
+    } else if (job->kind == STORE_WRITE_CHUNK || job->kind == STORE_COMMIT_DRAFT ||
+               job->kind == STORE_DROP_DRAFT) {
         (job->draft == STORE_DRAFT_OWN ? snapshot_job_done : install_job_done)(cluster, job);
     } else if (job->error) {
         log_warn("%s", job->error->text);

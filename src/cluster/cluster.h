@@ -63,6 +63,8 @@ struct cluster_listener {
     void (*barriers_lost)(void *arg);
 };
 
+/* Whether there are peers from which this server could get back what it has lost. */
+bool cluster_has_other_voters(const struct cluster_options *options);
 /* Whether this data may be served under these options. The error names the command that resolves it. */
 int cluster_check(const struct cluster_options *options, const struct recovered *recovered,
                   struct error *err);

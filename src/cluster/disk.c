@@ -5,6 +5,9 @@
 
 #define WINDOW_BYTES (512 * KIB)
 
+/* The mark is saved once the log has been idle this long, or is this far behind a busy one. */
+enum { MARK_IDLE_MS = 500, MARK_BUSY_MS = 1000, MARK_RETRY_MS = 10000 };
+
 static void submit_unhurried(struct cluster *cluster)
 {
     for (struct list_link *link; (link = list_pop(&cluster->unhurried));) {
@@ -12,8 +15,35 @@ static void submit_unhurried(struct cluster *cluster)
     }
 }
 
+/* In the bulk lane, so that no write waits for it. */
+static void save_mark_if_due(struct cluster *cluster)
+{
+    struct marker *marker = &cluster->marker;
+    if (marker->behind_since_ms == NEVER || marker->saving || cluster->meta.ensemble_id == 0 ||
+        cluster->now_ms < marker->behind_since_ms + MARK_IDLE_MS ||
+        cluster->now_ms <
+            MIN(cluster->log_progress_ms + MARK_IDLE_MS, marker->behind_since_ms + MARK_BUSY_MS)) {
+        return;
+    }
+    struct store_job *job = store_job_new(STORE_SAVE_MARK);
+    job->mark = (struct log_mark){cluster->meta.ensemble_id, marker->synced};
+    marker->saving = true;
+    marker->behind_since_ms = NEVER;
+    disk_submit(cluster, job);
+}
+
+void disk_mark_saved(struct cluster *cluster, const struct store_job *job)
+{
+    cluster->marker.saving = false;
+    if (job->error) {
+        cluster->marker.behind_since_ms = cluster->now_ms + MARK_RETRY_MS;
+        log_warn("could not record how far the log is synced, and will try again: %s", job->error->text);
+    }
+}
+
 uint64_t disk_run(struct cluster *cluster)
 {
+    save_mark_if_due(cluster);
     if (cluster->now_ms >= cluster->unhurried_due_ms) {
         submit_unhurried(cluster);
     }
@@ -148,8 +178,12 @@ void disk_job_done(struct cluster *cluster, struct store_job *job)
         return;
     } else if (job->kind == STORE_SAVE_META && --cluster->meta_writes == 0) {
         peers_meta_saved(cluster);
-    } else if (job->kind == STORE_APPEND && job->tag2 == cluster->journal.generation) {
-        cluster->journal.durable = MAX(cluster->journal.durable, job->tag);
+    } else if (job->kind == STORE_APPEND) {
+        cluster->marker.synced = job->mark.synced;
+        cluster->marker.behind_since_ms = MIN(cluster->marker.behind_since_ms, cluster->now_ms);
+        if (job->tag2 == cluster->journal.generation) {
+            cluster->journal.durable = MAX(cluster->journal.durable, job->tag);
+        }
     }
     store_job_free(job);
 }

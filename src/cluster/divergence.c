@@ -10,8 +10,9 @@
  *   its log holds the entry that the peer last applied. One follower may just lag, but a committed entry is
  *   on a majority. So if a majority lacks it, the majority has gone back.
  *
- * A server starts over once a majority of the voters differs from it or lacks its entry, and one of them
- * leads. Until one does, nothing new is committed, and our log may yet win the election and lose nothing. */
+ * A server starts over once a peer tells it that a majority shares a state that differs from its own. It also
+ * does once a majority differs from it or lacks its entry, and one of them has led. Until one has, nothing
+ * new is committed, and our log may yet win the election and lose nothing. */
 #include "cluster/internal.h"
 
 static void note_comparison(struct cluster *cluster, struct peer *peer, uint64_t index, bool differs)
@@ -23,6 +24,7 @@ static void note_comparison(struct cluster *cluster, struct peer *peer, uint64_t
                   index, peer->id);
     }
     peer->history.differs = differs;
+    peer->history.compared = index;
     if (differs && peer->id == cluster->leader) {
         election_lost_leader(cluster);
     }
@@ -52,20 +54,37 @@ static bool has_other_term_at(const struct cluster *cluster, const struct peer_s
     return ours != 0 && status->applied_term != 0 && ours != status->applied_term;
 }
 
+bool divergence_outvotes(const struct cluster *cluster, const struct peer *peer)
+{
+    if (!peer->history.differs) {
+        return false;
+    }
+    const struct roster *roster = current_roster(cluster);
+    size_t sharing = roster_votes(roster, own_id(cluster));
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        const struct peer *other = &cluster->peers[i];
+        sharing += roster_votes(roster, other->id) && !other->history.differs &&
+                   other->history.compared >= peer->history.compared;
+    }
+    return sharing >= roster_majority(roster);
+}
+
 static void judge_ourselves(struct cluster *cluster)
 {
     const struct roster *roster = current_roster(cluster);
     size_t against = 0;
     bool led = false;
+    bool outvoted = false;
     for (size_t i = 0; i < cluster->peer_count; i++) {
         const struct peer *peer = &cluster->peers[i];
+        outvoted |= peer->heard && peer->status.outvoted;
         if (peer->heard && peer->status.phase == PHASE_MEMBER && roster_votes(roster, peer->id) &&
             (peer->history.differs || peer->status.disputed == cluster->machine->applied)) {
             against++;
-            led |= peer->status.leads;
+            led |= peer->history.has_led;
         }
     }
-    if (led && against >= roster_majority(roster)) {
+    if (outvoted || (led && against >= roster_majority(roster))) {
         cluster_start_over(cluster, "its history differs from the majority's, as when other members were put "
                                     "back from copies of their disks");
     }
@@ -86,6 +105,7 @@ void divergence_hear_status(struct cluster *cluster, struct peer *peer)
     } else if (peer->history.ahead.index <= cluster->machine->applied) {
         peer->history.ahead = theirs; /* Kept until we get there, or a busy peer would always be ahead. */
     }
+    peer->history.has_led |= status->leads; /* A later term of ours may depose it at once. */
     /* A joiner may have lost the entry. */
     bool lacks = cluster->meta.phase == PHASE_MEMBER &&
                  (theirs.index > cluster->journal.last || has_other_term_at(cluster, status));

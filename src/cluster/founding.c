@@ -183,9 +183,26 @@ static void finish_joining(struct cluster *cluster)
     cluster->host.members_changed(cluster->host.arg);
 }
 
+/* Until the others have a leader, what is left here may be the best that there is. */
+static void await_leader(struct cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->peer_count; i++) {
+        if (cluster->peers[i].heard && cluster->peers[i].status.leads) {
+            cluster_start_over(cluster, "it has lost entries, and the others have a leader");
+            return;
+        }
+    }
+    if (reminder_is_due(cluster)) {
+        log_warn("still joining: this server has lost entries, and needs a majority without it. If none can "
+                 "come back, stop every server, run `paddock reseed` on each, and start them all");
+    }
+}
+
 void founding_run(struct cluster *cluster)
 {
-    if (cluster->meta.phase == PHASE_EMPTY) {
+    if (cluster->lost_entries) {
+        await_leader(cluster);
+    } else if (cluster->meta.phase == PHASE_EMPTY) {
         ask_peers(cluster);
     } else if (cluster->meta.phase == PHASE_JOINING) {
         finish_joining(cluster);

@@ -15,7 +15,7 @@ static int check_members(const struct cluster_options *options, const struct rec
     uint64_t hash = roster_hash(&configured);
     /* Untouched lines may lag behind a reconfig. A joiner's are checked when it has caught up. */
     if (hash == recovered->meta.configured_hash || hash == roster_hash(stored) ||
-        recovered->meta.phase == PHASE_JOINING) {
+        recovered->meta.phase == PHASE_JOINING || recovered->loss.code != 0) {
         return 0;
     }
     return error_invalid(
@@ -26,11 +26,24 @@ static int check_members(const struct cluster_options *options, const struct rec
         roster_describe(&configured).text, roster_describe(stored).text);
 }
 
+bool cluster_has_other_voters(const struct cluster_options *options)
+{
+    struct roster configured = roster_of_members(&options->members);
+    return roster_voters(&configured) > roster_votes(&configured, options->server_id);
+}
+
 int cluster_check(const struct cluster_options *options, const struct recovered *recovered, struct error *err)
 {
     const struct meta *meta = &recovered->meta;
     if (meta->phase == PHASE_EMPTY) {
         return 0;
+    }
+    if (recovered->loss.code != 0 && (meta->standalone || !cluster_has_other_voters(options))) {
+        return error_invalid(
+            err,
+            "%s. Acknowledged writes are missing, so put the files back as they were, or run "
+            "`paddock restore`. To go on without those writes, run `paddock reseed`",
+            recovered->loss.text);
     }
     if (meta->standalone != options->standalone) {
         return error_invalid(
@@ -46,23 +59,16 @@ int cluster_check(const struct cluster_options *options, const struct recovered 
                              "the folder was copied from another member, empty it but for myid",
                              options->server_id, meta->server_id);
     }
-    struct roster configured = roster_of_members(&options->members);
-    if (recovered->log_is_missing && roster_voters(&configured) == 1) {
-        return error_invalid(
-            err, "the log is gone from dataLogDir. Put it back; or to go on from the last snapshot "
-                 "and lose what came after, run `paddock reseed`");
-    }
     return check_members(options, recovered, err);
 }
 
-void identity_adopt(struct cluster *cluster, const struct recovered *recovered)
+void identity_adopt(struct cluster *cluster)
 {
     struct meta *meta = &cluster->meta;
     meta->server_id = cluster->options.server_id;
     meta->standalone = cluster->options.standalone;
     meta->configured_hash = configured_hash(&cluster->options);
-    if (recovered->log_is_missing) {
-        log_warn("the log is gone from dataLogDir; this server will not vote until it has caught up");
+    if (cluster->lost_entries) {
         meta->phase = PHASE_JOINING;
     }
     cluster->told_phase = meta->phase;

@@ -117,7 +117,8 @@ static void replace_history(struct cluster *cluster, uint64_t bytes)
     cluster->committed = receiver->index;
     disk_submit_simple(cluster, STORE_RESET_LOG, receiver->index + 1);
     disk_submit_simple(cluster, STORE_PRUNE, receiver->index);
-    snapshot_start_from(cluster, bytes, NULL, 0);
+    snapshot_start_from(cluster, bytes);
+    retention_start_from(cluster, NULL, 0);
     engine_installed(cluster);
     apply_ensemble_changed(cluster);
     log_info("installed the snapshot at zxid 0x%" PRIx64, (uint64_t)state_zxid(cluster->machine->state));

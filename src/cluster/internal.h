@@ -50,6 +50,8 @@ struct batch_run {
 /* How a peer's history compares with ours, on the present link. */
 struct peer_history {
     bool differs;
+    uint64_t compared; /* the index at which that was last found, one way or the other */
+    bool has_led;
     struct applied_digest ahead; /* to compare once we have applied that entry */
     uint64_t disputed;           /* for our status to it */
 };
@@ -113,8 +115,19 @@ struct snapshotter {
     uint64_t waiting_since_ms; /* for its turn, with no peer taking one */
     int64_t zxid;
     uint64_t log_bytes, last_bytes;
-    uint64_t *kept; /* indexes, oldest first */
-    size_t kept_count;
+};
+
+struct retention {
+    uint64_t *kept; /* snapshots' indexes, oldest first. The newest comes in once the check is over. */
+    size_t count;
+    uint64_t check_serial; /* 0 unless the fall-back is being read back */
+};
+
+/* Keeping the store's mark close behind the log. */
+struct marker {
+    struct log_position synced;
+    bool saving;
+    uint64_t behind_since_ms; /* NEVER if the mark is current */
 };
 
 struct receiver {
@@ -171,12 +184,14 @@ struct cluster {
     uint64_t leader; /* in the current term; NO_SERVER if it is not known */
     bool leading;    /* we lead, and have applied this term's barrier entry */
     bool log_is_stale;
+    bool lost_entries; /* so it leaves its disk alone, and waits for the others to have a leader */
 
     size_t meta_writes, log_jobs;
     bool appending_unhurried; /* true of the append in hand */
     struct list unhurried;    /* jobs that wait a moment, to share a sync with later ones */
     uint64_t unhurried_due_ms;
     uint64_t log_progress_ms;
+    struct marker marker;
     struct buf held;              /* messages that wait for the term and vote to be durable */
     struct buf scratch, outgoing; /* a body being built, and the message or entry around it */
     uint64_t last_serial;
@@ -191,6 +206,7 @@ struct cluster {
     struct proposals proposals;
     struct barriers barriers;
     struct snapshotter snapshotter;
+    struct retention retention;
     struct list backups;
     size_t backup_count;
     struct receiver receiver;
@@ -254,6 +270,7 @@ const struct log_entry *disk_entry(struct cluster *cluster, struct log_window *w
                                    uint64_t index);
 void disk_close_window(struct log_window *window);
 bool disk_stalled(const struct cluster *cluster);
+void disk_mark_saved(struct cluster *cluster, const struct store_job *job);
 void disk_job_done(struct cluster *cluster, struct store_job *job);
 
 /* engine.c */
@@ -294,6 +311,8 @@ void apply_ensemble_changed(struct cluster *cluster);
 /* divergence.c */
 void divergence_hear_status(struct cluster *cluster, struct peer *peer);
 void divergence_entry_applied(struct cluster *cluster);
+/* Whether a majority of the voters has shared our state since that peer's differed from it. */
+bool divergence_outvotes(const struct cluster *cluster, const struct peer *peer);
 /* Whether that server's state is known to differ from ours. */
 bool divergence_from(const struct cluster *cluster, uint64_t id);
 
@@ -336,13 +355,19 @@ void barrier_run(struct cluster *cluster);
 void barrier_free(struct cluster *cluster);
 
 /* snapshot.c */
-/* The journal's snapshot, of this size, was just recovered or installed. Only it and the `older`, newest
- * first, count as kept. */
-void snapshot_start_from(struct cluster *cluster, uint64_t bytes, const uint64_t *older, size_t older_count);
+/* The journal's snapshot, of this size, was just recovered or installed. */
+void snapshot_start_from(struct cluster *cluster, uint64_t bytes);
 void snapshot_abandon(struct cluster *cluster);
 void snapshot_job_done(struct cluster *cluster, const struct store_job *job);
 /* Returns whether it has more to do at once. */
 bool snapshot_run(struct cluster *cluster);
+
+/* retention.c */
+/* Only the journal's snapshot and the `older`, newest first, count as kept. */
+void retention_start_from(struct cluster *cluster, const uint64_t *older, size_t older_count);
+void retention_snapshot_taken(struct cluster *cluster);
+/* False if the job is not its own. */
+bool retention_chunk_read(struct cluster *cluster, const struct store_job *job);
 
 /* transfer.c */
 void transfer_run(struct cluster *cluster, struct peer *peer);
@@ -367,7 +392,7 @@ void founding_adopt_ensemble(struct cluster *cluster, const struct message *from
 void founding_settle(struct cluster *cluster);
 
 /* identity.c */
-void identity_adopt(struct cluster *cluster, const struct recovered *recovered);
+void identity_adopt(struct cluster *cluster);
 
 /* seeding.c */
 void seeding_run(struct cluster *cluster);

@@ -110,6 +110,7 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u8(out, (uint8_t)status->wanted_version);
     buf_put_u8(out, (uint8_t)status->role);
     buf_put_u8(out, status->serving);
+    buf_put_u8(out, status->outvoted);
     buf_put_u64(out, status->leader_id);
     buf_put_u64(out, status->applied_term);
     buf_put_u64(out, status->disputed);
@@ -139,6 +140,7 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
         status->wanted_version = reader_u8(&in);
         status->role = reader_u8(&in);
         status->serving = reader_bool(&in);
+        status->outvoted = reader_bool(&in);
         status->leader_id = reader_u64(&in);
         status->applied_term = reader_u64(&in);
         status->disputed = reader_u64(&in);

@@ -81,6 +81,7 @@ struct peer_status {
     enum version version, wanted_version; /* the newest that it knows, and the one that a feature waits for */
     enum cluster_role role;
     bool serving;
+    bool outvoted;         /* the receiver's state differs from one that a majority of the voters shares */
     uint64_t leader_id;    /* NO_SERVER if it knows of none */
     uint64_t applied_term; /* of the entry at `applied` */
     uint64_t disputed;     /* the receiver's `applied` as last heard, if the sender lacked that entry; or 0 */

@@ -119,6 +119,7 @@ void peers_send_status(struct cluster *cluster)
     struct peer_status status = own_status(cluster);
     for (size_t i = 0; i < cluster->peer_count; i++) {
         status.disputed = cluster->peers[i].history.disputed;
+        status.outvoted = divergence_outvotes(cluster, &cluster->peers[i]);
         cluster->scratch.len = 0;
         peer_status_encode(&status, &cluster->scratch);
         peer_send(cluster, cluster->peers[i].id,
@@ -128,10 +129,14 @@ void peers_send_status(struct cluster *cluster)
 
 void peers_hear_status(struct cluster *cluster, struct peer *peer, const struct peer_status *status)
 {
+    bool is_first = !peer->heard;
     peer->status = *status;
     peer->heard = true;
     peer->heard_ms = cluster->now_ms;
     divergence_hear_status(cluster, peer);
+    if (is_first && peer->history.disputed != 0) {
+        cluster->heartbeat_ms = 0; /* It should hear of that before it can campaign. */
+    }
     if (peer->id != cluster->leader || peer->history.differs || status->term < cluster->meta.term) {
         return;
     }

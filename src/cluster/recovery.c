@@ -2,14 +2,11 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define REPLAY_READ_BYTES MIB
-
-static const char way_back[] =
-    "In an ensemble, empty this server's data folders and start it again, and it will "
-    "copy the data from the others. A lone server needs `paddock restore`";
 
 /* Runs one job here and now. The caller frees it. */
 static int run_job(struct store *store, struct store_job *job, struct error *err)
@@ -61,6 +58,7 @@ struct scan {
     struct checkpoint checkpoint; /* with no machine if no snapshot could be read */
     struct error damage;          /* of the newest snapshot; its code is 0 if there is none */
     bool started;
+    uint64_t committed;
 };
 
 static void note_older_snapshots(struct recovered *recovered, const uint64_t *indexes, size_t count)
@@ -72,23 +70,27 @@ static void note_older_snapshots(struct recovered *recovered, const uint64_t *in
     }
 }
 
-static void load_snapshot(struct store *store, const struct store_contents *contents, struct scan *scan)
+static int load_snapshot(struct store *store, const struct store_contents *contents, struct scan *scan,
+                         struct error *err)
 {
     for (size_t i = 0; i < contents->snapshot_count; i++) {
-        struct error err;
         uint64_t index = contents->snapshots[i];
         if (store_read_snapshot(store, index, checkpoint_feed, &scan->checkpoint,
-                                &scan->recovered->snapshot_bytes, &err) == 0 &&
-            checkpoint_finish(&scan->checkpoint, index, &err) == 0) {
+                                &scan->recovered->snapshot_bytes, err) == 0 &&
+            checkpoint_finish(&scan->checkpoint, index, err) == 0) {
             note_older_snapshots(scan->recovered, contents->snapshots + i + 1,
                                  contents->snapshot_count - i - 1);
-            return;
+            return 0;
         }
         checkpoint_free(&scan->checkpoint);
-        log_warn("snapshot %" PRIu64 " is damaged, so trying what came before it: %s", index, err.text);
-        scan->damage = i == 0 ? err : scan->damage;
+        if (err->code == ENOTSUP) {
+            return ENOTSUP;
+        }
+        log_warn("snapshot %" PRIu64 " is damaged, so trying what came before it: %s", index, err->text);
+        scan->damage = i == 0 ? *err : scan->damage;
     }
     scan->recovered->snapshot_bytes = 0;
+    return 0;
 }
 
 static int note_record(void *arg, const struct store_record *record, struct error *err)
@@ -102,9 +104,12 @@ static int note_record(void *arg, const struct store_record *record, struct erro
         journal->run_count = 0;
     }
     scan->started = true;
+    if (record->type > ENTRY_ROSTER) {
+        return error_too_new(err, "log entry %" PRIu64 " needs a newer Paddock: it is of the unknown type %u",
+                             record->index, record->type);
+    }
     bool sound = record->term > 0 && record->term >= journal_term(journal, journal->last) &&
-                 record->type >= ENTRY_COMMAND && record->type <= ENTRY_ROSTER &&
-                 journal_note(journal, record);
+                 record->type >= ENTRY_COMMAND && journal_note(journal, record);
     return sound ? 0 : error_invalid(err, "log entry %" PRIu64 " is malformed", record->index);
 }
 
@@ -114,15 +119,24 @@ static int load_history(struct store *store, const struct store_contents *conten
     struct recovered *recovered = scan->recovered;
     struct journal *journal = &recovered->journal;
     struct checkpoint *checkpoint = &scan->checkpoint;
-    load_snapshot(store, contents, scan);
+    if (load_snapshot(store, contents, scan, err)) {
+        return err->code;
+    }
     recovered->machine = checkpoint->machine ? checkpoint->machine : machine_new();
     uint64_t base = recovered->machine->applied;
     journal_reset(journal, base, checkpoint->term, &checkpoint->roster);
 
-    struct store_log_range range;
-    if (store_recover_log(store, note_record, scan, &range, err)) {
-        return err->code;
+    if (contents->mark.ensemble_id != recovered->meta.ensemble_id || recovered->meta.phase == PHASE_EMPTY) {
+        store_ignore_mark(store); /* A Paddock that kept no mark has reseeded this server since. */
     }
+    struct store_log_range range;
+    int rc = store_recover_log(store, note_record, scan, &range, err);
+    if (rc != 0 && (rc != EINVAL || recovered->meta.phase == PHASE_EMPTY)) {
+        return rc;
+    }
+    recovered->log_end = range.end;
+    recovered->loss = rc != 0 ? *err : range.loss;
+    scan->committed = range.committed;
     if (range.first > base + 1) {
         if (scan->damage.code) {
             *err = scan->damage;
@@ -137,14 +151,22 @@ static int load_history(struct store *store, const struct store_contents *conten
         recovered->log_is_stale = true;
     }
     journal->durable = journal->last;
-    return replay(store, recovered, MIN(range.committed, journal->last), err);
+    return 0;
 }
 
-static int load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
-                struct error *err)
+static int advise(struct error *err, const char *advice)
+{
+    struct error cause = *err;
+    (void)error_invalid(err, "%s. %s", cause.text, advice);
+    return err->code = cause.code;
+}
+
+static int load(struct store *store, const struct store_contents *contents, bool has_peers,
+                struct recovered *recovered, struct error *err)
 {
     struct meta *meta = &recovered->meta;
-    if (contents->has_seed && load_seed_header(store, &recovered->seed, err)) {
+    if ((contents->meta.data && meta_decode(contents->meta, meta, err)) ||
+        (contents->has_seed && load_seed_header(store, &recovered->seed, err))) {
         return err->code;
     }
     if (meta->ensemble_id != 0 && meta->ensemble_id == recovered->seed.former_ensemble) {
@@ -153,37 +175,86 @@ static int load(struct store *store, const struct store_contents *contents, stru
         return 0;
     }
     struct scan scan = {.recovered = recovered};
-    if (load_history(store, contents, &scan, err)) {
-        return err->code;
+    int rc = load_history(store, contents, &scan, err);
+    if (rc == EINVAL && has_peers && meta->phase != PHASE_EMPTY && !meta->standalone) {
+        recovered->loss = *err;
+        recovery_forget_history(recovered);
+        return 0;
+    }
+    if (rc != 0) {
+        return rc != EINVAL
+                   ? rc
+                   : advise(err, "A member of an ensemble mends this by itself when it is started. A lone "
+                                 "server needs `paddock restore`");
     }
     /* A founder stores the first roster just before its meta record, so that much alone is no history. */
     if (meta->phase == PHASE_EMPTY && recovered->journal.last > 1) {
-        return error_invalid(err, "there is a log or a snapshot, but the meta record in dataDir is gone");
+        return error_invalid(
+            err, "there is a log or a snapshot, but the meta record in dataDir is gone. Put it back; "
+                 "or if a majority of the ensemble is sound without this server, move the folder "
+                 "paddock away from dataDir and dataLogDir, and it will copy their data");
     }
-    recovered->log_is_missing =
-        meta->phase == PHASE_MEMBER && (!contents->has_log || recovered->journal.last == 0);
+    if (meta->phase == PHASE_MEMBER && recovered->loss.code == 0 &&
+        (!contents->has_log || recovered->journal.last == 0)) {
+        (void)error_invalid(&recovered->loss, "the log is gone from dataLogDir");
+    }
     uint64_t last_term = journal_term(&recovered->journal, recovered->journal.last);
     if (meta->phase != PHASE_EMPTY && meta->term < last_term) {
         /* The leader's snapshot reached the disk before its term did. */
         meta->term = last_term;
         meta->voted_for = NO_SERVER;
     }
-    return 0;
+    return replay(store, recovered, MIN(scan.committed, recovered->journal.last), err);
+}
+
+static int load_or_free(struct store *store, const struct store_contents *contents, bool has_peers,
+                        struct recovered *recovered, struct error *err)
+{
+    *recovered = (struct recovered){.meta.voted_for = NO_SERVER};
+    int rc = load(store, contents, has_peers, recovered, err);
+    if (rc != 0) {
+        recovery_free(recovered);
+    }
+    return rc == ENOTSUP ? advise(err, "The data is sound: leave it as it is, and run the newer Paddock")
+                         : rc;
 }
 
 int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
                   struct error *err)
 {
-    *recovered = (struct recovered){.meta.voted_for = NO_SERVER};
-    if (contents->meta.data && meta_decode(contents->meta, &recovered->meta, err)) {
-        return err->code;
-    }
-    if (load(store, contents, recovered, err) == 0) {
-        return 0;
-    }
+    return load_or_free(store, contents, false, recovered, err);
+}
+
+int recovery_load_among_peers(struct store *store, const struct store_contents *contents,
+                              struct recovered *recovered, struct error *err)
+{
+    return load_or_free(store, contents, true, recovered, err);
+}
+
+void recovery_forget_history(struct recovered *recovered)
+{
     recovery_free(recovered);
-    struct error cause = *err;
-    return error_invalid(err, "%s. %s", cause.text, way_back);
+    *recovered =
+        (struct recovered){recovered->meta, machine_new(), .seed = recovered->seed, .loss = recovered->loss};
+    journal_reset(&recovered->journal, 0, 0, NULL);
+}
+
+int recovery_set_aside(struct fs *fs, const struct store_options *options, struct error *err)
+{
+    struct store_contents contents;
+    struct meta meta;
+    struct store *store = store_open(fs, options, &contents, err);
+    int rc = store ? meta_decode(contents.meta, &meta, err) : err->code;
+    rc = rc != 0 ? rc : store_set_aside(store, err);
+    if (rc == 0) {
+        struct store_job *job = store_job_new(STORE_SAVE_META);
+        meta.phase = PHASE_JOINING;
+        meta_encode(&meta, &job->bytes);
+        rc = run_job(store, job, err);
+        store_job_free(job);
+    }
+    store_close(store);
+    return rc;
 }
 
 void recovery_free(struct recovered *recovered)
@@ -198,6 +269,13 @@ void recovery_free(struct recovered *recovered)
 int recovery_apply_all(struct store *store, struct recovered *recovered, struct error *err)
 {
     return replay(store, recovered, recovered->journal.last, err);
+}
+
+/* A server that has joined an ensemble which was founded without data keeps its seed until that is taken in.
+ */
+bool recovery_holds_only_a_seed(const struct recovered *recovered)
+{
+    return recovered->seed.rank.present && !recovered->machine->founded_from.present;
 }
 
 struct seed_header recovery_seed_header(const struct recovered *recovered)
@@ -218,10 +296,20 @@ int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recove
     if (recovery_apply_all(store, recovered, err)) {
         return err->code;
     }
-    /* Before the founding there is nothing but the seed itself. */
-    if (recovered->machine->ensemble_id != 0 &&
-        seed_write(fs, store_seed_path(store), recovery_seed_header(recovered), recovered->machine->state,
-                   err)) {
+    if (recovered->machine->ensemble_id != 0 && !recovery_holds_only_a_seed(recovered)) {
+        const struct meta *meta = &recovered->meta;
+        struct seed_header header = recovery_seed_header(recovered);
+        if (!meta->standalone) {
+            header.former_members = journal_roster(&recovered->journal)->roster;
+            header.voter =
+                meta->phase == PHASE_MEMBER && recovered->loss.code == 0 ? meta->server_id : NO_SERVER;
+        }
+        if (seed_write(fs, store_seed_path(store), header, recovered->machine->state, err)) {
+            return err->code;
+        }
+    }
+    /* What follows the damage may yet be of use to someone. */
+    if (recovered->loss.code != 0 && store_set_aside(store, err)) {
         return err->code;
     }
     return store_erase(store, err);

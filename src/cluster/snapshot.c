@@ -1,5 +1,5 @@
-/* Taking snapshots, a chunk a turn, and dropping the log and the snapshots that they make needless. One is
- * due when the log has grown by the size of the last, so their cost per write is the same for any tree. */
+/* Taking snapshots, a chunk a turn. One is due when the log has grown by the size of the last, so their cost
+ * per write is the same for any tree. */
 #include "cluster/internal.h"
 
 enum { JOBS_MAX = 4, RETRY_MS = 10000, OVERDUE_PERCENT = 150 };
@@ -28,39 +28,11 @@ void snapshot_abandon(struct cluster *cluster)
     snapshotter->walking = snapshotter->committing = false;
 }
 
-/* A snapshot that is being sent stays, with the log after it, or a slow follower would need another. */
-static uint64_t oldest_needed(const struct cluster *cluster)
+void snapshot_start_from(struct cluster *cluster, uint64_t bytes)
 {
-    const struct snapshotter *snapshotter = &cluster->snapshotter;
-    uint64_t oldest = snapshotter->kept[0];
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        uint64_t sending = cluster->peers[i].feed.transfer.index;
-        oldest = sending != 0 ? MIN(oldest, sending) : oldest;
-    }
-    return oldest;
-}
-
-static void keep(struct cluster *cluster, uint64_t index, uint64_t bytes)
-{
-    struct snapshotter *snapshotter = &cluster->snapshotter;
-    if (snapshotter->kept_count > 0 && snapshotter->kept_count == cluster->options.snapshots_kept) {
-        memmove(snapshotter->kept, snapshotter->kept + 1,
-                --snapshotter->kept_count * sizeof *snapshotter->kept);
-    }
-    snapshotter->kept[snapshotter->kept_count++] = index;
-    snapshotter->last_bytes = bytes;
-}
-
-void snapshot_start_from(struct cluster *cluster, uint64_t bytes, const uint64_t *older, size_t older_count)
-{
-    struct snapshotter *snapshotter = &cluster->snapshotter;
-    snapshotter->kept_count = 0;
-    snapshotter->log_bytes = 0;
-    snapshotter->zxid = state_zxid(cluster->machine->state);
-    while (older_count > 0) {
-        keep(cluster, older[--older_count], 0);
-    }
-    keep(cluster, cluster->journal.snapshot_index, bytes);
+    cluster->snapshotter.log_bytes = 0;
+    cluster->snapshotter.last_bytes = bytes;
+    cluster->snapshotter.zxid = state_zxid(cluster->machine->state);
 }
 
 static void finish(struct cluster *cluster, uint64_t bytes)
@@ -74,14 +46,10 @@ static void finish(struct cluster *cluster, uint64_t bytes)
         log_info("wrote the snapshot at zxid 0x%" PRIx64 " again", (uint64_t)snapshotter->zxid);
         return;
     }
-    keep(cluster, index, bytes);
+    snapshotter->last_bytes = bytes;
     engine_snapshot_taken(cluster, index);
-
-    /* The log stays back to the snapshot before, which is the fall-back if the newest is ever damaged. */
-    uint64_t through = MIN(snapshotter->kept[snapshotter->kept_count - 2], oldest_needed(cluster));
-    journal_compact(&cluster->journal, index, through);
-    disk_submit_simple(cluster, STORE_COMPACT, through);
-    disk_submit_simple(cluster, STORE_PRUNE, MIN(oldest_needed(cluster), backup_oldest_needed(cluster)));
+    journal_compact(&cluster->journal, index, 0);
+    retention_snapshot_taken(cluster);
 
     uint64_t took_ms = cluster->now_ms - snapshotter->started_ms;
     histogram_add(&cluster->metrics.snapshot_ms, took_ms, 1);
@@ -152,7 +120,7 @@ static bool is_due(struct cluster *cluster)
     bool is_newer = cluster->machine->applied > cluster->journal.snapshot_index;
     return (snapshotter->unreadable || (wanted && is_newer)) && cluster_has_history(cluster) &&
            cluster->now_ms >= snapshotter->retry_ms && !cluster->receiver.active &&
-           cluster->machine->seed_loader == NULL;
+           cluster->machine->seed_loader == NULL && cluster->retention.check_serial == 0;
 }
 
 static void begin(struct cluster *cluster)

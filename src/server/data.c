@@ -5,19 +5,36 @@
 #include "server/settings.h"
 #include "store/fs.h"
 
-int data_open(const struct config *config, struct data *data, struct error *err)
+static struct store_options folders_of(const struct config *config)
 {
-    struct store_options options = {.data_dir = config->data_dir, .log_dir = config->data_log_dir};
+    return (struct store_options){.data_dir = config->data_dir, .log_dir = config->data_log_dir};
+}
+
+static int open_folders(const struct config *config, bool among_peers, struct data *data, struct error *err)
+{
+    struct store_options options = folders_of(config);
     struct store_contents contents;
     *data = (struct data){.store = store_open(fs_posix(), &options, &contents, err)};
     if (data->store == NULL) {
         return config_blame(config, contents.log_dir_failed ? &config->data_log_dir : &config->data_dir, err);
     }
-    if (recovery_load(data->store, &contents, &data->recovered, err)) {
+    if ((among_peers ? recovery_load_among_peers : recovery_load)(data->store, &contents, &data->recovered,
+                                                                  err)) {
         data_close(data);
         return err->code;
     }
     return 0;
+}
+
+int data_open(const struct config *config, struct data *data, struct error *err)
+{
+    return open_folders(config, false, data, err);
+}
+
+int data_set_aside(const struct config *config, struct error *err)
+{
+    struct store_options options = folders_of(config);
+    return recovery_set_aside(fs_posix(), &options, err);
 }
 
 void data_close(struct data *data)
@@ -47,21 +64,22 @@ bool data_is_empty(const struct data *data)
 bool data_has_state(const struct data *data)
 {
     const struct recovered *recovered = &data->recovered;
-    return recovered->machine->ensemble_id != 0 || recovered->seed.rank.present;
+    return recovered->machine->ensemble_id != 0 || recovered->seed.rank.present || recovered->loss.code != 0;
 }
 
 struct state *data_whole_state(struct data *data, struct seed_header *header, struct error *err)
 {
     struct recovered *recovered = &data->recovered;
-    if (recovered->log_is_missing) {
-        (void)error_invalid(err, "the log is gone from dataLogDir. Put it back; or to do without what it "
-                                 "held, run `paddock reseed`");
+    if (recovered->loss.code != 0) {
+        (void)error_invalid(err,
+                            "%s. Put it back as it was; or to do without what it held, run `paddock reseed`",
+                            recovered->loss.text);
         return NULL;
     }
     if (recovery_apply_all(data->store, recovered, err)) {
         return NULL;
     }
-    if (recovered->machine->ensemble_id != 0) {
+    if (recovered->machine->ensemble_id != 0 && !recovery_holds_only_a_seed(recovered)) {
         *header = recovery_seed_header(recovered);
         return recovered->machine->state;
     }
@@ -81,14 +99,16 @@ static bool needs_reseeding(const struct cluster_options *options, const struct 
     const struct meta *meta = &recovered->meta;
     struct error misfit;
     bool only_founded = meta->phase == PHASE_MEMBER && meta->term == 1;
-    return recovered->half_reseeded || (meta->standalone && !options->standalone) ||
+    return recovered->half_reseeded ||
+           (meta->standalone && !options->standalone && recovered->loss.code == 0) ||
            (only_founded && cluster_check(options, recovered, &misfit));
 }
 
 int data_open_for_serving(const struct config *config, struct data *data, struct error *err)
 {
     struct cluster_options options = settings_for_cluster(config);
-    if (data_open(config, data, err) || handover_settle(config, data, err)) {
+    if (open_folders(config, cluster_has_other_voters(&options), data, err) ||
+        handover_settle(config, data, err)) {
         data_close(data);
         return err->code;
     }

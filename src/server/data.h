@@ -18,9 +18,12 @@ int data_open_for_serving(const struct config *config, struct data *data, struct
 int data_reopen(const struct config *config, struct data *data, struct error *err);
 void data_close(struct data *data);
 
+/* On closed folders, when the cluster has asked to start over. */
+int data_set_aside(const struct config *config, struct error *err);
+
 /* Whether Paddock has stored nothing here, not even that it belongs to an ensemble. */
 bool data_is_empty(const struct data *data);
-/* Whether there is a tree: an ensemble's, or a seed. */
+/* Whether there is a tree, whole or not: an ensemble's, or a seed. */
 bool data_has_state(const struct data *data);
 /* All that a stopped server holds, with the header that a seed of it would have. Lent until data_close. */
 struct state *data_whole_state(struct data *data, struct seed_header *header, struct error *err);

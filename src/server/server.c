@@ -28,7 +28,7 @@ struct server {
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
     int status;
-    bool core_runs, ready, has_served, stopping;
+    bool core_runs, ready, has_served, stopping, starts_over;
 
     uv_loop_t loop;
     uv_prepare_t turn;
@@ -69,6 +69,12 @@ static void host_fail(void *arg, const char *why)
     log_error("stopping: %s", why);
     process_notify(PROCESS_STOPPING);
     ((struct server *)arg)->status = EXIT_FAILURE;
+}
+
+static void host_start_over(void *arg, const char *why)
+{
+    log_error("this server sets its data aside, and joins the ensemble anew: %s", why);
+    ((struct server *)arg)->starts_over = true;
 }
 
 static bool host_answer_word(void *arg, struct slice input, struct buf *reply)
@@ -206,7 +212,8 @@ static void start_core(struct server *server)
                                         .send = host_send,
                                         .submit = host_submit,
                                         .members_changed = host_members_changed,
-                                        .fail = host_fail};
+                                        .fail = host_fail,
+                                        .start_over = host_start_over};
     server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
 
     struct service_options service = settings_for_service(server->config);
@@ -254,6 +261,10 @@ static void shut_down(struct server *server)
     if (!lanes_stop(server->lanes)) {
         log_error("the disk hangs; leaving without it");
         _exit(EXIT_FAILURE);
+    }
+    struct error err;
+    if (store_mark_log(server->data.store, cluster_ensemble_id(server->cluster), &err)) {
+        log_warn("could not record how far the log is synced: %s", err.text);
     }
     net_close_lingering(server->net);
     uv_close((uv_handle_t *)&server->turn, NULL);
@@ -306,13 +317,12 @@ static int load(struct server *server, struct error *err)
     return 0;
 }
 
-int server_run(const struct config *config)
+static int run_once(const struct config *config, bool *starts_over)
 {
     struct server server = {.config = config,
                             .audit = audit_new(config->auth.audit),
                             .pace = {.poll_us_max = config->commit_poll_us}};
     struct error err;
-    process_prepare();
     server.status = load(&server, &err);
     if (server.status == 0) {
         serve(&server);
@@ -323,5 +333,23 @@ int server_run(const struct config *config)
     audit_free(&server.audit);
     data_close(&server.data);
     credentials_free(&server.credentials);
+    *starts_over = server.starts_over && !server.stopping;
     return server.status;
+}
+
+int server_run(const struct config *config)
+{
+    process_prepare();
+    for (;;) {
+        bool starts_over;
+        struct error err;
+        int status = run_once(config, &starts_over);
+        if (!starts_over) {
+            return status;
+        }
+        if (data_set_aside(config, &err)) {
+            log_error("%s", err.text);
+            return EXIT_BAD_FOLDER;
+        }
+    }
 }

@@ -95,8 +95,16 @@ static void propose(struct connection *connection, const struct wire_handshake *
     connection_propose(connection, &command);
 }
 
-/* A client that has seen more than we have may only be a moment ahead, which a barrier settles. */
-static bool wait_to_catch_up(struct connection *connection, int64_t last_zxid)
+static void tell_expired(struct connection *connection)
+{
+    reply(connection, &(struct state_session){0});
+    connection_finish(connection);
+}
+
+/* A client that has seen more than we have may only be a moment ahead, which a barrier settles. If it is
+ * still ahead then, it was a client of data that the ensemble no longer has. */
+static bool wait_to_catch_up(struct connection *connection, const struct wire_handshake *hello,
+                             int32_t timeout_ms)
 {
     struct service *service = connection->service;
     if (connection->handshake_barrier == 0) {
@@ -106,10 +114,13 @@ static bool wait_to_catch_up(struct connection *connection, int64_t last_zxid)
         connection_wait_in(connection, &service->syncing);
         return true;
     }
-    connection_drop(connection,
-                    "it has seen zxid 0x%" PRIx64 ", and the ensemble is at 0x%" PRIx64
-                    ", so it was a client of other data and must be restarted",
-                    (uint64_t)last_zxid, (uint64_t)state_zxid(service_state(service)));
+    if (log_limit_allows(&service->log_limit, service->now_ms)) {
+        log_warn("a client has seen zxid 0x%" PRIx64 ", and the ensemble is at 0x%" PRIx64
+                 ", so it was a client of other data; telling it that its session has expired",
+                 (uint64_t)hello->last_zxid, (uint64_t)state_zxid(service_state(service)));
+    }
+    establish(connection, hello, timeout_ms);
+    tell_expired(connection);
     return false;
 }
 
@@ -129,7 +140,7 @@ bool handshake_take(struct connection *connection, struct slice payload)
     } else if (mode != SERVICE_SERVING || !proof_is_fresh(service, grace_ms(timeout_ms))) {
         connection_close(connection); /* The client tries another server. */
     } else if (ahead) {
-        return !wait_to_catch_up(connection, hello.last_zxid);
+        return !wait_to_catch_up(connection, &hello, timeout_ms);
     } else if (cluster_congested(service->cluster)) {
         connection_wait_in(connection, &service->congested);
         return false;
@@ -147,8 +158,7 @@ void handshake_applied(struct connection *connection, const struct state_session
 {
     struct service *service = connection->service;
     if (session == NULL) {
-        reply(connection, &(struct state_session){0});
-        connection_finish(connection);
+        tell_expired(connection);
         return;
     }
     struct connection *former = session_connection(service, session->id);

@@ -61,7 +61,7 @@ bool state_is_unused(const struct state *state)
 {
     const struct node *system[] = {state->root->node, state->quotas->parent->node, state->quotas->node,
                                    state->config};
-    bool unused = state_totals(state).nodes == ARRAY_COUNT(system) + state->ephemeral_count;
+    bool unused = state_totals(state).nodes == ARRAY_COUNT(system);
     for (size_t i = 0; i < ARRAY_COUNT(system) && unused; i++) {
         unused = is_as_made(system[i]);
     }

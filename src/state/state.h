@@ -123,7 +123,7 @@ enum wire_error state_may_reconfig(const struct state *state, unsigned rules,
 void state_set_config(struct state *state, const struct state_context *context, struct slice member_lines);
 /* What the last state_set_config stored, or null. */
 struct slice state_stored_config(const struct state *state);
-/* Whether clients have left nothing in the tree that would outlast their sessions. */
+/* Whether the tree holds nothing of any client's. There may be sessions. */
 bool state_is_unused(const struct state *state);
 /* For data that founds a new ensemble: forgets the stored config, and moves the zxid up to `zxid`. */
 void state_refound(struct state *state, int64_t zxid);

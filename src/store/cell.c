@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -74,6 +75,11 @@ int cell_load(struct cell *cell, bool read_only, struct buf *value, struct error
     struct slice copies[] = {slice_of(bytes, COPY_BYTES), slice_of(bytes + COPY_BYTES, COPY_BYTES)};
     unsigned good = is_whole(copies[0]) ? 0 : 1;
     if (!is_whole(copies[good])) {
+        /* A newer format may have its checksum elsewhere. */
+        struct reader start = reader_of(copies[0]);
+        if (format_check(&start, cell->format, cell->path, err) == ENOTSUP) {
+            return ENOTSUP;
+        }
         return format_damage(err, cell->path, 0, "neither of its two copies has the right checksum");
     }
     rc = decode_copy(cell, copies[good], value, err);

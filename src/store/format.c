@@ -17,11 +17,15 @@ int format_check(struct reader *reader, const struct format *format, const char 
     if (reader->failed || !slice_is(magic, format->magic)) {
         return error_invalid(err, "%s is damaged at offset 0, or is not a Paddock %s", path, format->noun);
     }
-    if (version != format->version) {
-        return error_invalid(err,
-                             "%s is damaged at offset %d, or is from a newer Paddock: it has format version "
-                             "%" PRIu32 ", and this one reads version %" PRIu32,
-                             path, MAGIC_BYTES, version, format->version);
+    if (version > format->version) {
+        return error_too_new(err,
+                             "%s needs a newer Paddock: it has format version %" PRIu32
+                             " at offset %d, and this "
+                             "one reads up to version %" PRIu32,
+                             path, version, MAGIC_BYTES, format->version);
+    }
+    if (version == 0) {
+        return format_damage(err, path, MAGIC_BYTES, "it has no format version");
     }
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "store/fs.h"
 
+#include "base/buf.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -95,6 +97,36 @@ int fs_rename(struct fs *fs, const char *from, const char *to, struct error *err
 {
     int rc = fs->rename(fs, from, to);
     return rc == 0 ? sync_parent(fs, to, err) : error_set(err, rc, "rename %s to %s", from, to);
+}
+
+struct prefixed_names {
+    const char *prefix;
+    struct buf names; /* each with its zero byte */
+};
+
+static void note_prefixed(void *arg, const char *name)
+{
+    struct prefixed_names *found = arg;
+    if (slice_starts_with(slice_of_text(name), slice_of_text(found->prefix))) {
+        buf_put(&found->names, name, strlen(name) + 1);
+    }
+}
+
+int fs_move(struct fs *fs, const char *from_dir, const char *prefix, const char *to_dir, struct error *err)
+{
+    struct prefixed_names found = {prefix, {0}};
+    int rc = fs_list(fs, from_dir, note_prefixed, &found, err);
+    for (size_t at = 0; rc == 0 && at < found.names.len;) {
+        const char *name = (const char *)found.names.data + at;
+        char *from = must_format("%s/%s", from_dir, name);
+        char *to = must_format("%s/%s", to_dir, name);
+        rc = fs_rename(fs, from, to, err);
+        free(to);
+        free(from);
+        at += strlen(name) + 1;
+    }
+    buf_free(&found.names);
+    return rc != 0 ? rc : fs_sync_dir(fs, from_dir, err);
 }
 
 static int make_dir(struct fs *fs, const char *path, struct error *err)

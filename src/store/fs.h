@@ -75,8 +75,10 @@ int fs_sync_dir(struct fs *fs, const char *path, struct error *err);
 int fs_list(struct fs *fs, const char *path, fs_name_visitor visit, void *arg, struct error *err);
 /* A missing file is no error. */
 int fs_remove(struct fs *fs, const char *path, struct error *err);
-/* Renames a file within its folder, durably. */
+/* Renames a file within its file system. The new name is durable. */
 int fs_rename(struct fs *fs, const char *from, const char *to, struct error *err);
+/* Durably moves each file whose name starts with `prefix` from one folder to another. */
+int fs_move(struct fs *fs, const char *from_dir, const char *prefix, const char *to_dir, struct error *err);
 /* Durably makes a folder and those above it. */
 int fs_make_dirs(struct fs *fs, const char *path, struct error *err);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define SNAPSHOT_PREFIX "snapshot-"
 #define SEED_NAME "seed"
 
 static const char *const draft_names[STORE_DRAFTS] = {
@@ -145,6 +144,14 @@ int snapshots_prune(struct snapshots *snapshots, uint64_t before_index, struct e
     return sync_removals(snapshots, rc, err);
 }
 
+static int remove_snapshot(struct snapshots *snapshots, uint64_t index, struct error *err)
+{
+    char *path = snapshots_path(snapshots, index);
+    int rc = trash_add(&snapshots->trash, snapshots->fs, path, err);
+    free(path);
+    return sync_removals(snapshots, rc, err);
+}
+
 static int retire_seed(struct snapshots *snapshots, bool keep, struct error *err)
 {
     int rc = 0;
@@ -173,6 +180,8 @@ int snapshots_run(struct snapshots *snapshots, struct store_job *job, struct err
         return read_chunk(snapshots, job, err);
     case STORE_PRUNE:
         return snapshots_prune(snapshots, job->index, err);
+    case STORE_REMOVE_SNAPSHOT:
+        return remove_snapshot(snapshots, job->index, err);
     default:
         ASSERT(job->kind == STORE_RETIRE_SEED);
         return retire_seed(snapshots, job->keep, err);

@@ -4,6 +4,8 @@
 #include "store/image.h"
 #include "store/trash.h"
 
+#define SNAPSHOT_PREFIX "snapshot-"
+
 struct draft {
     struct image_writer *writer; /* NULL unless it is under way */
     struct error failure;        /* why it is not, if the code is set */

@@ -2,19 +2,21 @@
 #include "store/store.h"
 
 #include "base/log.h"
+#include "store/mark.h"
 #include "store/snapshots.h"
 #include "store/wal.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+#define META_NAME "meta"
 #define SEGMENT_BYTES_DEFAULT (16 * MIB)
 
 static const struct format meta_format = {"PDKMETAR", 1, "meta record"};
 
 struct store {
     struct fs *fs;
-    char *data_dir, *log_dir;
+    char *data_dir, *log_dir; /* the folders "paddock" */
     struct fs_file *data_lock, *log_lock;
     bool read_only;
 
@@ -23,11 +25,13 @@ struct store {
     struct buf meta_at_start;
     struct wal wal;
     bool recovered;
+    bool read_only_log; /* it is damaged or has lost its end, and appending would hide that */
     bool short_of_room;
     struct error failure; /* if its code is set, every log job ends with it */
 
     /* The bulk lane's. */
     struct snapshots snapshots;
+    struct cell mark;
 };
 
 /* The two locks have different names, so the two folders may be one, by whatever path. */
@@ -58,7 +62,9 @@ static int survey(struct store *store, struct store_contents *contents, struct e
     } else if (rc != ENOENT) {
         return rc;
     }
-    rc = snapshots_survey(&store->snapshots, store->read_only, contents, err);
+    rc = mark_load(&store->mark, store->read_only, &contents->mark, err);
+    store->wal.marked = contents->mark.synced;
+    rc = rc != 0 ? rc : snapshots_survey(&store->snapshots, store->read_only, contents, err);
     if (rc == 0) {
         rc = wal_exists(&store->wal, &contents->has_log, err);
         contents->log_dir_failed = rc != 0;
@@ -74,10 +80,11 @@ struct store *store_open(struct fs *fs, const struct store_options *options, str
     store->read_only = options->read_only;
     store->data_dir = must_format("%s/paddock", options->data_dir);
     store->log_dir = must_format("%s/paddock", options->log_dir ? options->log_dir : options->data_dir);
-    cell_init(&store->meta, fs, store->data_dir, "meta", &meta_format);
+    cell_init(&store->meta, fs, store->data_dir, META_NAME, &meta_format);
     wal_init(&store->wal, fs, store->log_dir,
              options->segment_bytes ? options->segment_bytes : SEGMENT_BYTES_DEFAULT);
     snapshots_init(&store->snapshots, fs, store->data_dir);
+    mark_init(&store->mark, fs, store->data_dir);
 
     *contents = (struct store_contents){0};
     int rc = 0;
@@ -103,6 +110,7 @@ void store_close(struct store *store)
     }
     snapshots_free(&store->snapshots);
     wal_free(&store->wal);
+    cell_free(&store->mark);
     cell_free(&store->meta);
     buf_free(&store->meta_at_start);
     fs_close(store->log_lock);
@@ -121,14 +129,21 @@ int store_read_snapshot(struct store *store, uint64_t index, store_chunk_visitor
     return rc;
 }
 
+void store_ignore_mark(struct store *store)
+{
+    store->wal.marked = (struct log_position){0};
+}
+
 int store_recover_log(struct store *store, store_record_visitor visit, void *arg,
                       struct store_log_range *range, struct error *err)
 {
     struct wal *wal = &store->wal;
     ASSERT(wal->manifest.file == NULL);
-    int rc = wal_recover(wal, store->read_only, visit, arg, err);
-    store->recovered = rc == 0;
-    *range = (struct store_log_range){wal_first_index(wal), wal->next_index, wal->committed};
+    struct error loss = {0};
+    int rc = wal_recover(wal, store->read_only, visit, arg, &loss, err);
+    store->recovered = true;
+    store->read_only_log = rc != 0 || loss.code != 0;
+    *range = (struct store_log_range){wal_first_index(wal), wal->next_index, wal->committed, wal->end, loss};
     return rc;
 }
 
@@ -140,13 +155,68 @@ const char *store_seed_path(const struct store *store)
 int store_erase(struct store *store, struct error *err)
 {
     ASSERT(!store->read_only);
-    int rc = wal_erase(&store->wal, err);
+    int rc = cell_remove(&store->mark, err);
+    rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
+    rc = rc != 0 ? rc : wal_erase(&store->wal, err);
     rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);
     trash_clear(&store->snapshots.trash);
     rc = rc != 0 ? rc : cell_remove(&store->meta, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     store->recovered = rc == 0;
     return rc;
+}
+
+/* Laid out as a data folder, so that `paddock inspect` and the other tools read it as one. */
+static char *aside_path(const char *dir, unsigned number)
+{
+    return must_format("%s-aside-%u/paddock", dir, number);
+}
+
+/* The meta record is copied last, so a folder without one is from an attempt that was cut short. */
+static int choose_aside_number(struct store *store, unsigned *number, struct error *err)
+{
+    int rc = 0;
+    *number = 0;
+    for (bool taken = true; taken && rc == 0;) {
+        char *dir = aside_path(store->data_dir, ++*number);
+        rc = fs_find(store->fs, dir, META_NAME, &taken, err);
+        free(dir);
+    }
+    return rc;
+}
+
+int store_set_aside(struct store *store, struct error *err)
+{
+    ASSERT(!store->read_only);
+    struct fs *fs = store->fs;
+    unsigned number;
+    int rc = choose_aside_number(store, &number, err);
+    char *data_to = aside_path(store->data_dir, number);
+    char *log_to = aside_path(store->log_dir, number);
+    struct cell meta;
+    cell_init(&meta, fs, data_to, META_NAME, &meta_format);
+    rc = rc != 0 ? rc : fs_make_dirs(fs, data_to, err);
+    rc = rc != 0 ? rc : fs_make_dirs(fs, log_to, err);
+    rc = rc != 0 ? rc : fs_move(fs, store->log_dir, MANIFEST_NAME, log_to, err);
+    rc = rc != 0 ? rc : fs_move(fs, store->data_dir, SNAPSHOT_PREFIX, data_to, err);
+    rc = rc != 0 ? rc : fs_move(fs, store->data_dir, MARK_NAME, data_to, err);
+    rc = rc != 0 ? rc : fs_move(fs, store->log_dir, SEGMENT_PREFIX, log_to, err);
+    rc = rc != 0 ? rc : cell_save(&meta, buf_slice(&store->meta_at_start), err);
+    if (rc == 0) {
+        log_warn("this server's log and snapshots are now in the folder paddock-aside-%u under dataDir and "
+                 "dataLogDir. Remove it once you have no more use for it",
+                 number);
+    }
+    cell_free(&meta);
+    free(log_to);
+    free(data_to);
+    return rc;
+}
+
+int store_mark_log(struct store *store, uint64_t ensemble_id, struct error *err)
+{
+    bool sound = store->recovered && !store->read_only_log && store->wal.end.segment != 0;
+    return sound ? mark_save(&store->mark, (struct log_mark){ensemble_id, store->wal.end}, err) : 0;
 }
 
 static struct store_job *job_at(struct list_link *link)
@@ -183,6 +253,7 @@ static int run_log_jobs(struct store *store, const struct list *queue, size_t *c
         ASSERT(job->bytes.len <= STORE_META_BYTES_MAX);
         return cell_save(&store->meta, buf_slice(&job->bytes), err);
     case STORE_APPEND:
+        ASSERT(!store->read_only_log);
         return wal_append(&store->wal, queue, count, err);
     case STORE_READ_ENTRIES:
         return wal_read(&store->wal, job, err);
@@ -266,7 +337,9 @@ static enum store_progress run_bulk_lane(struct store *store, struct list *queue
     trash_step(&snapshots->trash);
     if (!list_empty(queue)) {
         struct error err;
-        int rc = snapshots_run(snapshots, front_job(store, STORE_LANE_BULK, queue), &err);
+        struct store_job *job = front_job(store, STORE_LANE_BULK, queue);
+        int rc = job->kind == STORE_SAVE_MARK ? mark_save(&store->mark, job->mark, &err)
+                                              : snapshots_run(snapshots, job, &err);
         finish(queue, done, 1, rc == 0 ? NULL : &err);
     }
     return list_empty(queue) && trash_empty(&snapshots->trash) ? STORE_IDLE : STORE_MORE;

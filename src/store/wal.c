@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MANIFEST_NAME "log-manifest"
 /* Space is claimed ahead of the records, so that a sync seldom has a new file size to store. */
 #define RESERVE_STEP_BYTES MIB
 /* The first write to a reserved block changes the file's extents, and storing those doubles the time of a
@@ -218,7 +217,7 @@ static int zero_ahead(struct wal *wal, uint64_t end, struct error *err)
 
 /* Appends that share a sync. */
 struct batch {
-    const struct list_link *front, *end;
+    struct list_link *front, *end;
     size_t job_count;
     uint64_t first, next; /* indexes; equal if the jobs have no entries */
     uint64_t bytes;
@@ -272,13 +271,15 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
 
 static void note_synced(struct wal *wal, const struct batch *batch)
 {
-    for (const struct list_link *link = batch->front; link != batch->end; link = link->next) {
-        const struct store_job *job = job_at(link);
+    for (struct list_link *link = batch->front; link != batch->end; link = link->next) {
+        struct store_job *job = CONTAINER_OF(link, struct store_job, link);
         wal->committed = MAX(wal->committed, job->index);
         for (size_t i = 0; i < job->entry_count; i++) {
             segment_mark(&wal->segments[wal->segment_count - 1], job->entries[i]->index, wal->synced);
             wal->synced += RECORD_HEADER_BYTES + (uint64_t)job->entries[i]->size;
+            wal->end = (struct log_position){wal->next_number - 1, wal->synced, job->entries[i]->index + 1};
         }
+        job->mark.synced = wal->end;
     }
     wal->next_index = batch->next;
     wal->unswept_bytes = wal_has_garbage(wal) ? wal->unswept_bytes + batch->bytes : 0;
@@ -415,6 +416,7 @@ int wal_erase(struct wal *wal, struct error *err)
     rc = rc != 0 ? rc : fs_sync_dir(wal->fs, wal->dir, err);
     rc = rc != 0 ? rc : cell_remove(&wal->manifest, err);
     wal->garbage_number = wal->next_number = 1;
+    wal->end = (struct log_position){0};
     return rc != 0 ? rc : fs_sync_dir(wal->fs, wal->dir, err);
 }
 

@@ -11,6 +11,8 @@
 #include "store/segment.h"
 #include "store/trash.h"
 
+#define MANIFEST_NAME "log-manifest"
+
 struct wal {
     struct fs *fs;
     const char *dir; /* lent */
@@ -27,6 +29,8 @@ struct wal {
 
     struct appender out;               /* to the last segment */
     uint64_t synced, reserved, zeroed; /* offsets in it */
+    struct log_position end;           /* of the last sync */
+    struct log_position marked;        /* what recovery must find; set by the owner */
 
     uint64_t garbage_number; /* from this segment up to the first live one, files are yet to be removed */
     struct trash trash;
@@ -36,7 +40,9 @@ struct wal {
 void wal_init(struct wal *wal, struct fs *fs, const char *dir, size_t segment_bytes);
 void wal_free(struct wal *wal);
 int wal_exists(const struct wal *wal, bool *exists, struct error *err);
-int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *err);
+/* If the log ends before `marked`, it fills in `loss` and changes no segment. */
+int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *loss,
+                struct error *err);
 /* Durably removes all of the log's files, readable or not. */
 int wal_erase(struct wal *wal, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define READ_AHEAD_BYTES (256 * KIB)
 
@@ -12,6 +13,7 @@ struct recovery {
     bool read_only;
     store_record_visitor visit;
     void *arg;
+    struct error *loss;
 };
 
 static int load_header(struct wal *wal, struct error *err)
@@ -60,13 +62,24 @@ static int settle_tail(const struct recovery *recovery, const struct segment *se
     struct wal *wal = recovery->wal;
     struct fs_file *file = cursor->file;
     wal->synced = wal->reserved = wal->zeroed = cursor->offset;
+    wal->end = (struct log_position){segment->number, wal->synced, wal->next_index};
     enum segment_tail tail = SEGMENT_TAIL_BLANK;
     int rc = segment_judge_tail(segment, cursor, wal->next_index, &tail, err);
-    if (rc != 0 || tail == SEGMENT_TAIL_BLANK) {
+    if (rc != 0) {
         return rc;
     }
     if (tail == SEGMENT_TAIL_DAMAGED) {
         return wal_unreadable_entry(file, wal->synced, wal->next_index, err);
+    }
+    if (segment->number == wal->marked.segment && wal->synced < wal->marked.offset) {
+        char *what =
+            must_format("the log ends there, before entry %" PRIu64 ", but was synced up to entry %" PRIu64,
+                        wal->next_index, wal->marked.next_index - 1);
+        (void)format_damage(recovery->loss, file->path, wal->synced, what);
+        free(what);
+    }
+    if (recovery->loss->code != 0 || tail == SEGMENT_TAIL_BLANK) {
+        return 0;
     }
     log_warn("%s: the last write is incomplete; %s at offset %" PRIu64 ", before entry %" PRIu64, file->path,
              recovery->read_only ? "stopping" : "cutting it off", wal->synced, wal->next_index);
@@ -104,21 +117,23 @@ static int replay_segment(const struct recovery *recovery, size_t position, stru
     return rc;
 }
 
-int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *err)
+int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *loss,
+                struct error *err)
 {
     bool exists = false;
+    uint64_t end_number = wal->next_number;
     int rc = wal_exists(wal, &exists, err);
-    if (rc != 0 || !exists) {
-        return rc;
-    }
-    uint64_t end_number = 0;
-    rc = wal_load_manifest(wal, read_only, &end_number, err);
+    rc = rc != 0 || !exists ? rc : wal_load_manifest(wal, read_only, &end_number, err);
     while (rc == 0 && wal->next_number < end_number) {
         rc = load_header(wal, err);
     }
-    struct recovery recovery = {wal, read_only, visit, arg};
+    if (end_number <= wal->marked.segment) {
+        (void)error_invalid(loss, "the log in %s is %s, but was synced up to entry %" PRIu64, wal->dir,
+                            exists ? "an older copy" : "gone", wal->marked.next_index - 1);
+    }
+    struct recovery recovery = {wal, read_only, visit, arg, loss};
     for (size_t i = 0; i < wal->segment_count && rc == 0; i++) {
         rc = replay_segment(&recovery, i, err);
     }
-    return rc != 0 || read_only ? rc : wal_remove_strays(wal, err);
+    return rc != 0 || read_only || !exists || loss->code != 0 ? rc : wal_remove_strays(wal, err);
 }

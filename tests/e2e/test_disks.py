@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from folders import damage, files, fill_past_snapshots, log_with
 from harness import wait_until
 from harness.wire import OPEN, Client, Connection, Err, Mode, Op, frame, hello
 from serving import Load, children, create, fill, logged, metric, refusal
@@ -16,21 +17,6 @@ pytestmark = pytest.mark.asan
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a volume")
 
 OFTEN = {"snapCount": 100}
-
-
-def files(server, pattern):
-    return sorted(path for path in (server.data_dir / "paddock").glob(pattern) if path.suffix != ".tmp")
-
-
-def damage(path, marker):
-    content = path.read_bytes()
-    with path.open("r+b") as file:
-        file.seek(content.index(marker))
-        file.write(bytes(len(marker)))
-
-
-def log_with(server, marker):
-    return next(path for path in files(server, "log*") if marker in path.read_bytes())
 
 
 def wipe(server):
@@ -43,40 +29,28 @@ def test_a_torn_last_record_is_cut_off(make_ensemble):
     server = ensemble.servers[0]
     client = Client(server.port)
     create(client, "/whole")
+    mark = server.data_dir / "paddock" / "synced"
+    wait_until(mark.exists, "the log to be marked as synced")
+    before = mark.read_bytes()
     create(client, "/torn", b"never reached the platter")
     server.kill()
+    mark.write_bytes(before)  # As it would be, had the sync not ended.
     damage(log_with(server, b"the platter"), b"the platter")
     ensemble.start()
     assert children(server, "/") == {"zookeeper", "whole"}
 
 
-def test_earlier_damage_stops_the_server_and_names_the_way_back(make_ensemble):
-    ensemble = make_ensemble(3)
-    server = ensemble.servers[0]
+def test_earlier_damage_stops_a_lone_server_and_names_the_way_back(make_ensemble):
+    server = make_ensemble().servers[0]
     with Client(server.port) as client:
         create(client, "/early", b"rotted since")
-        wait_until(lambda: any(b"rotted since" in path.read_bytes() for path in files(server, "log*")))
         create(client, "/late", b"a later sync")
-        wait_until(lambda: any(b"a later sync" in path.read_bytes() for path in files(server, "log*")))
     server.stop()
     segment = log_with(server, b"rotted since")
     damage(segment, b"rotted since")
     status, said = refusal(server)
     assert status == 3
-    assert str(segment) in said and "offset" in said and "empty this server's data folders" in said
-
-    wipe(server)
-    ensemble.start()
-    assert children(server, "/") == {"zookeeper", "early", "late"}
-
-
-def fill_past_snapshots(server, count):
-    """Write until the server has taken that many more snapshots, and return the names of the new nodes."""
-    goal, names = server.output().count("took a snapshot") + count, set()
-    while server.output().count("took a snapshot") < goal:
-        names.add(name := f"batch-{len(children(server, '/'))}")
-        fill(server, f"/{name}", 100, b"in a snapshot")
-    return names
+    assert str(segment) in said and "offset" in said and "`paddock restore`" in said
 
 
 def test_a_damaged_newest_snapshot_falls_back_and_old_ones_are_removed(make_ensemble):

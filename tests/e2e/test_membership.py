@@ -198,3 +198,80 @@ def test_one_survivor_forces_a_new_ensemble_and_the_old_members_are_kept_out(mak
     with Client(lost.port, last_zxid=client.last_zxid) as after:
         reply = after.call(Op.exists, "/kept", False)
     assert reply.err == Err.Ok and reply.zxid >> 32 > client.last_zxid >> 32
+
+
+def test_stale_seeds_wait_for_a_majority_of_the_former_voters(make_ensemble, paddock):
+    ensemble = make_ensemble(5)
+    first, second, third, *_ = ensemble.servers
+    first.stop()
+    second.stop()
+    fill(ensemble.leader(), "/kept", 30)
+    for server in ensemble.servers:
+        server.stop()
+    for server in ensemble.servers:
+        reseed(paddock, server)
+    list_only([first, second, third], [first, second, third])
+    first.start()
+    second.start()
+    wait_until(lambda: first.mode() or "1 more of the former voters" in first.output() + second.output())
+    assert (first.mode(), second.mode()) == ("", "")
+    third.start()
+    ensemble.wait_serving()
+    assert len(children(first, "/kept")) == 30
+
+
+def test_seeds_from_a_majority_of_the_former_voters_found_without_the_rest(make_ensemble, paddock):
+    ensemble = make_ensemble(3)
+    fill(ensemble.leader(), "/kept", 3)
+    for server in ensemble.servers:
+        server.stop()
+    for server in ensemble.servers[:2]:
+        reseed(paddock, server)
+        server.start()
+    assert len(children(ensemble.leader(), "/kept")) == 3
+
+
+def found_beside_a_standalone_server(ensemble):
+    """The first has data and runs alone, while the other two found an ensemble of three."""
+    first, *others = ensemble.servers
+    list_only([first], [])
+    first.start()
+    fill(ensemble.leader(), "/kept", 30, bytes(50_000))
+    for server in others:
+        server.start()
+    wait_until(lambda: all(server.mode() for server in others), "two of three to found")
+    list_only([first], ensemble.servers)
+    return first, others
+
+
+def test_an_unused_tree_gives_way_to_data_that_comes_late(make_ensemble):
+    ensemble = make_ensemble(3, start=False)
+    first, others = found_beside_a_standalone_server(ensemble)
+    idler = Client(others[0].port)
+    assert idler.call(Op.exists, "/kept", False).err == Err.NoNode
+    first.stop()
+    first.start()
+    wait_until(lambda: first.mode() or not first.running())
+    for _ in range(2):
+        ensemble.start()
+        assert [len(children(server, "/kept")) for server in ensemble.servers] == [30] * 3
+        assert idler.resume().handshake.timeout_ms == 0
+        for server in ensemble.servers:
+            server.kill()
+
+
+def test_a_tree_that_was_written_to_stays_and_the_late_data_is_kept(make_ensemble, paddock):
+    ensemble = make_ensemble(3, start=False)
+    first, others = found_beside_a_standalone_server(ensemble)
+    fill(others[0], "/newer", 1)
+    first.stop()
+    status, said = refusal(first)
+    assert status == 1 and "clients have written to it" in said
+    assert children(others[1], "/") == {"zookeeper", "newer"}
+
+    for server in others:  # As the message says.
+        server.stop()
+        shutil.rmtree(server.data_dir / "paddock")
+    reseed(paddock, first)
+    ensemble.start()
+    assert len(children(others[1], "/kept")) == 30

@@ -1,9 +1,11 @@
 """Sessions: one owner, resuming anywhere, expiry, and surviving restarts."""
 
 import signal
+import shutil
 import time
 
 import pytest
+from kazoo.client import KazooClient
 
 from harness import four_letter, wait_until
 from harness.wire import OPEN, Change, Client, Err, Mode, Op
@@ -33,10 +35,34 @@ def test_a_wrong_password_is_told_expired_and_ends_nothing(paddock_trio):
         assert owner.call(Op.sync, "/").err == Err.Ok
 
 
-def test_a_client_from_the_future_is_turned_away(paddock_server):
-    with pytest.raises(ConnectionError):
-        Client(paddock_server.port, last_zxid=1 << 60)
-    logged(paddock_server, "it has seen zxid 0x1000000000000000")
+def test_a_client_from_the_future_is_told_that_its_session_has_expired(paddock_server):
+    with Client(paddock_server.port, last_zxid=1 << 60) as client:
+        assert client.handshake.timeout_ms == 0
+    logged(paddock_server, "has seen zxid 0x1000000000000000")
+
+
+def test_after_a_wipe_kazoo_gets_a_new_session_once_there_is_a_quorum(make_ensemble):
+    ensemble = make_ensemble(3)
+    first = ensemble.servers[0]
+    states = []
+    kazoo = KazooClient(first.address, timeout=30, connection_retry={"max_tries": -1, "max_delay": 0.2})
+    kazoo.add_listener(states.append)
+    kazoo.start()
+    try:
+        for _ in range(50):
+            kazoo.create("/n", sequence=True)
+        for server in ensemble.servers:
+            server.kill()
+            shutil.rmtree(server.data_dir / "paddock")
+        first.start()
+        logged(first, "waiting to found the ensemble")
+        assert states == ["CONNECTED", "SUSPENDED"]
+        ensemble.start()
+        wait_until(lambda: states[2:] == ["LOST", "CONNECTED"], "a new session")
+        assert kazoo.get_children("/") == ["zookeeper"]
+    finally:
+        kazoo.stop()
+        kazoo.close()
 
 
 def test_a_silent_session_expires_and_not_early(make_ensemble):

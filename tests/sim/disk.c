@@ -3,6 +3,8 @@
 #include "base/random.h"
 #include "plan.h"
 #include "server.h"
+#include "store/format.h"
+#include "store/segment.h"
 
 #include <stdlib.h>
 
@@ -26,6 +28,10 @@ static void note_done(struct server *server, const struct store_job *job)
         server->whole = meta.phase == PHASE_MEMBER && meta.ensemble_id != 0;
     } else if (job->kind == STORE_COMMIT_DRAFT) {
         counters[job->draft == STORE_DRAFT_OWN ? COUNT_SNAPSHOTS : COUNT_INSTALLS]++;
+        if (job->draft == STORE_DRAFT_OWN && server->disk.snapshots_to_rot > 0) {
+            server->disk.snapshots_to_rot--;
+            disk_damage_newest_snapshot(server);
+        }
     }
     counters[COUNT_LOG_READS] += job->kind == STORE_READ_ENTRIES;
 }
@@ -122,7 +128,8 @@ void disk_wipe(struct server *server)
     TRACE(server->world, "server %" PRIu64 " has its folders emptied", server->id);
     memory_fs_free(server->disk.fs);
     server->disk = (struct disk){.fs = memory_fs_new(random_next(&server->world->random))};
-    server->has_meta = server->whole = server->has_former_log = server->is_stranger = false;
+    server->has_meta = server->whole = server->has_former_log = server->is_stranger = server->is_forked =
+        false;
 }
 
 struct copy {
@@ -146,6 +153,12 @@ static void copy_folder(struct memory_fs *from, struct memory_fs *to, const char
     ASSERT(rc == 0);
 }
 
+static void note_loss(struct server *server)
+{
+    server->disk.has_lost_entries = true;
+    server->whole = false;
+}
+
 void disk_wipe_log(struct server *server)
 {
     TRACE(server->world, "server %" PRIu64 " has its log folder emptied", server->id);
@@ -153,16 +166,28 @@ void disk_wipe_log(struct server *server)
     copy_folder(server->disk.fs, fresh, DATA_DIR "/paddock");
     memory_fs_free(server->disk.fs);
     server->disk.fs = fresh;
-    server->disk.damaged = true;
-    server->whole = false;
+    note_loss(server);
+}
+
+struct memory_fs *disk_copy(const struct server *server)
+{
+    struct memory_fs *copy = memory_fs_new(random_next(&server->world->random));
+    copy_folder(server->disk.fs, copy, DATA_DIR "/paddock");
+    copy_folder(server->disk.fs, copy, LOG_DIR "/paddock");
+    return copy;
+}
+
+void disk_replace(struct server *server, struct memory_fs *copy)
+{
+    memory_fs_free(server->disk.fs);
+    server->disk.fs = copy;
 }
 
 void disk_clone(struct server *server, const struct server *original)
 {
     disk_wipe(server);
     TRACE(server->world, "server %" PRIu64 " gets a copy of server %" PRIu64 "'s", server->id, original->id);
-    copy_folder(original->disk.fs, server->disk.fs, DATA_DIR "/paddock");
-    copy_folder(original->disk.fs, server->disk.fs, LOG_DIR "/paddock");
+    disk_replace(server, disk_copy(original));
     server->has_former_log = true;
 }
 
@@ -175,54 +200,96 @@ static size_t list_numbered(struct disk *disk, const char *dir, const char *pref
     return count;
 }
 
-/* Returns the offset. */
-static uint64_t flip_some_byte(struct server *server, const char *path)
+/* A file whose format version has risen is taken for a newer Paddock's, so those bytes are spared. */
+static void flip_some_byte(struct server *server, const char *path)
 {
     struct world *world = server->world;
     uint64_t offset = world_between(world, 0, memory_fs_contents(server->disk.fs, path).len - 1);
+    offset = offset >= 8 && offset < FORMAT_BYTES ? 0 : offset;
     TRACE(world, "server %" PRIu64 " has byte %" PRIu64 " of %s flipped", server->id, offset, path);
     memory_fs_flip(server->disk.fs, path, offset);
-    return offset;
 }
 
-/* The newest segments are spared, since damage to the last sync's records passes for a torn write. */
-bool disk_damage_log(struct server *server)
+/* The newest segments are disk_lose_tail's. The byte may be one that is not in use. */
+void disk_damage_log(struct server *server)
 {
     uint64_t *numbers;
-    struct error err;
-    bool refuses = false;
-    /* Recovery clears away the files that the log no longer needs. */
-    size_t count = server_can_recover(server, &err)
-                       ? list_numbered(&server->disk, LOG_DIR "/paddock", "log-", &numbers)
-                       : SIZE_MAX;
-    CHECK(server->world, count != SIZE_MAX, "recovery", "server %" PRIu64 " cannot start: %s", server->id,
-          err.text);
+    struct log_position mark;
+    (void)server_find_log_end(server,
+                              &mark); /* Recovery clears away the files that the log no longer needs. */
+    size_t count = list_numbered(&server->disk, LOG_DIR "/paddock", "log-", &numbers);
     if (count > 2) {
         char *path =
             fs_numbered_path(LOG_DIR "/paddock", "log-", numbers[world_between(server->world, 2, count - 1)]);
-        uint64_t offset = flip_some_byte(server, path);
-        refuses = !server_can_recover(server, &err);
-        CHECK(server->world, !refuses || strstr(err.text, path), "damage is named", "%s", err.text);
-        server->world->counters[COUNT_DAMAGED_LOGS] += refuses;
-        memory_fs_flip(server->disk.fs, path, offset);
+        flip_some_byte(server, path);
+        struct error loss = server_find_loss(server);
+        if (loss.code != 0) {
+            CHECK(server->world, strstr(loss.text, path), "damage is named", "%s", loss.text);
+            server->world->counters[COUNT_DAMAGED_LOGS]++;
+            note_loss(server);
+        }
         free(path);
     }
     free(numbers);
-    return refuses;
 }
 
-/* A snapshot from the leader replaces all that came before it, and a second damage may hit the fall-back from
- * the first. In both cases the server rightly refuses to start. */
+static void spoil_from(struct server *server, const char *path, uint64_t offset)
+{
+    struct buf bytes = {0};
+    buf_put_slice(&bytes, memory_fs_contents(server->disk.fs, path));
+    uint64_t how = world_between(server->world, 0, 2);
+    TRACE(server->world, "server %" PRIu64 " has %s spoiled from byte %" PRIu64, server->id, path, offset);
+    bytes.data[offset] ^= 0xff;
+    if (how == 0) {
+        bytes.len = offset;
+    } else if (how == 1) {
+        memset(bytes.data + offset + 1, 0, bytes.len - offset - 1);
+    }
+    memory_fs_put(server->disk.fs, path, buf_slice(&bytes));
+    buf_free(&bytes);
+}
+
+void disk_lose_tail(struct server *server, bool stopped_cleanly)
+{
+    struct world *world = server->world;
+    struct roster roster;
+    struct log_position mark;
+    bool is_alone = server->options.standalone;
+    if (!server->whole || !(is_alone || operator_may_harm(server, &roster))) {
+        return;
+    }
+    struct log_position end = server_find_log_end(server, &mark);
+    uint64_t synced = stopped_cleanly ? end.offset : mark.segment == end.segment ? mark.offset : 0;
+    if (synced <= SEGMENT_HEADER_BYTES) {
+        return;
+    }
+    char *path = fs_numbered_path(LOG_DIR "/paddock", "log-", end.segment);
+    struct memory_fs *before = disk_copy(server);
+    spoil_from(server, path, world_between(world, SEGMENT_HEADER_BYTES, synced - 1));
+    struct error loss = server_find_loss(server);
+    CHECK(world, loss.code != 0, "lost entries are noticed", "server %" PRIu64 " would start without them",
+          server->id);
+    CHECK(world, strstr(loss.text, path), "damage is named", "%s", loss.text);
+    world->counters[COUNT_CUT_LOGS]++;
+    if (is_alone) {
+        disk_replace(server, before);
+    } else {
+        memory_fs_free(before);
+        note_loss(server);
+    }
+    free(path);
+}
+
+/* A snapshot from the leader replaces all that came before it, so there is then nothing to fall back to. */
 void disk_damage_newest_snapshot(struct server *server)
 {
     struct disk *disk = &server->disk;
     uint64_t *indexes;
     size_t count = list_numbered(disk, DATA_DIR "/paddock", "snapshot-", &indexes);
-    if (count > 0 && indexes[0] > disk->received_index && !disk->damaged) {
+    if (count > 0 && indexes[0] > disk->received_index) {
         char *path = fs_numbered_path(DATA_DIR "/paddock", "snapshot-", indexes[0]);
-        (void)flip_some_byte(server, path);
+        flip_some_byte(server, path);
         server->world->counters[COUNT_DAMAGED_SNAPSHOTS]++;
-        disk->damaged = true;
         free(path);
     }
     free(indexes);

@@ -112,6 +112,22 @@ static void damage_snapshot(struct server *server)
     disk_damage_newest_snapshot(server);
 }
 
+static void rot_snapshots(struct server *server)
+{
+    server->disk.snapshots_to_rot = world_between(server->world, 2, 4);
+}
+
+static void lose_tail(struct server *server)
+{
+    if (world_one_in(server->world, 2)) {
+        server_stop(server);
+        server->ending = server->ending == ENDS_CLEANLY ? ENDS_CLEANLY_AND_LOSES_TAIL : server->ending;
+    } else {
+        server_crash(server, MEMORY_FS_KILL);
+        disk_lose_tail(server, false);
+    }
+}
+
 static void sever(struct server *server, uint64_t peer_id, uint64_t until_us, bool loses)
 {
     for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
@@ -300,6 +316,31 @@ static void ambush_next_leader(struct server *server)
 
 static void strike_soon(struct world *world, struct server *server, uint64_t within_writes);
 
+static void refound_now(struct world *world, const struct event *event)
+{
+    struct server *leader = plan_leader(world);
+    (void)event;
+    if (world->plan->stage == STAGE_FAULTS && leader && server_is_awake(leader)) {
+        operator_refound(leader);
+    }
+}
+
+/* Some seeds will lack the last writes. */
+static void refound_with_laggards(struct server *server)
+{
+    struct world *world = server->world;
+    for (size_t id = 0, laggards = 0; id < SERVERS_MAX && laggards < 2; id++) {
+        if (world->servers[id]->cluster && !world->servers[id]->leads) {
+            faults_isolate(world->servers[id], world->now_us + SECOND, true);
+            laggards++;
+        }
+    }
+    for (size_t i = 0; i < world->client_count; i++) {
+        workload_write(world->clients[i]);
+    }
+    world_after(world, 500 * MS, (struct event){.happen = refound_now});
+}
+
 static void reconfigure_under_fire(struct server *server)
 {
     int64_t asker = server->world->plan->reconfig_session;
@@ -326,12 +367,16 @@ static const struct fault {
     {THEME_PROCESSES, "graceful stop", stop},
     {THEME_PROCESSES, "pause", pause_process},
     {THEME_PROCESSES, "trouble for the next leaders", ambush_next_leader},
+    {THEME_PROCESSES, "another version", versions_swap},
+    {THEME_PROCESSES, "a new feature", versions_use_newest},
     {THEME_DISKS, "crash in a disk job", crash_in_mid_job},
     {THEME_DISKS, "slow disk", slow_disk},
     {THEME_DISKS, "hung disk", hang_disk},
     {THEME_DISKS, "full disk", fill_disk},
     {THEME_DISKS, "failed sync", fail_sync},
     {THEME_DISKS, "damaged snapshot", damage_snapshot},
+    {THEME_DISKS, "rotting snapshots", rot_snapshots},
+    {THEME_DISKS, "lost tail", lose_tail},
     {THEME_NETWORK, "isolation", isolate},
     {THEME_NETWORK, "isolated sleeper", wake_alone},
     {THEME_NETWORK, "partition", partition},
@@ -348,6 +393,8 @@ static const struct fault {
     {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire},
     {THEME_OPERATOR, "retirement", operator_retire},
     {THEME_OPERATOR, "refounding", operator_refound},
+    {THEME_OPERATOR, "refounding with laggards", refound_with_laggards},
+    {THEME_OPERATOR, "rollback", rollback_begin},
 };
 
 static void strike(struct world *world, const struct event *event)

@@ -61,7 +61,8 @@ static void trace_message(const struct end *to, struct slice bytes)
                                                      "commit",
                                                      "forward",
                                                      "chunk",
-                                                     "chunk-result"};
+                                                     "chunk-result",
+                                                     "monitoring"};
     struct message message;
     struct error err;
     if (message_decode(bytes, &message, &err) == 0) {
@@ -94,9 +95,10 @@ static void arrive(struct world *world, const struct event *event)
     world_absorb(world, event->bytes);
     struct error err;
     if (cluster_receive(end->server->cluster, end->other->server->id, event->bytes, &err)) {
-        CHECK(world, end->server->was_stranger || end->other->server->was_stranger, "no unexpected refusal",
-              "server %" PRIu64 " refuses server %" PRIu64 ": %s", end->server->id, end->other->server->id,
-              err.text);
+        bool forked = world->plan->rollback.majority != 0;
+        CHECK(world, end->server->was_stranger || end->other->server->was_stranger || forked,
+              "no unexpected refusal", "server %" PRIu64 " refuses server %" PRIu64 ": %s", end->server->id,
+              end->other->server->id, err.text);
         world->counters[COUNT_STRANGERS]++;
         close_end(end);
     }

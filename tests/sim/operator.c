@@ -34,7 +34,7 @@ void operator_members(const struct world *world, struct members *members)
     }
 }
 
-static bool is_changing(const struct world *world)
+bool operator_is_changing(const struct world *world)
 {
     return world->plan->reconfig_session != 0 || witness_machine(world)->reconfig;
 }
@@ -56,25 +56,48 @@ static bool can_spare_one(const struct world *world, const struct roster *roster
     return roster_voters(roster) >= 3 && are_whole(world, roster);
 }
 
+/* One thing at a time. */
+static bool is_busy(const struct world *world)
+{
+    const struct plan *plan = world->plan;
+    return plan->rollback.majority != 0 || (plan->late_seed.holder && !plan->late_seed.settled);
+}
+
+bool operator_can_spare_one(const struct world *world, struct roster *roster)
+{
+    struct members members;
+    operator_members(world, &members);
+    *roster = roster_of_members(&members);
+    return !is_busy(world) && can_spare_one(world, roster) &&
+           (!operator_is_changing(world) || can_spare_one(world, &world->plan->reconfig_target));
+}
+
+/* It takes a line for another voter, or the server would think itself alone. */
+bool operator_may_harm(const struct server *server, struct roster *roster)
+{
+    return operator_can_spare_one(server->world, roster) && roster_find(roster, server->id) &&
+           cluster_has_other_voters(&server->options);
+}
+
 void operator_wipe(struct server *server)
 {
     struct world *world = server->world;
-    struct members members;
-    operator_members(world, &members);
-    struct roster roster = roster_of_members(&members);
-    if (!roster_find(&roster, server->id) || !can_spare_one(world, &roster) ||
-        (is_changing(world) && !can_spare_one(world, &world->plan->reconfig_target))) {
+    struct roster roster;
+    if (!operator_can_spare_one(world, &roster) || !roster_find(&roster, server->id)) {
         return;
     }
     server_crash(server, MEMORY_FS_KILL);
-    if (world_one_in(world, 4) && !disk_damage_log(server)) {
+    uint64_t how = cluster_has_other_voters(&server->options) ? world_between(world, 0, 4) : 4;
+    if (how == 0) {
+        disk_damage_log(server);
         return;
     }
     world->counters[COUNT_WIPES]++;
-    struct roster lines = roster_of_members(&server->options.members);
-    if (roster_voters(&lines) > 1 && world_one_in(world, 4)) {
+    if (how == 1) {
         disk_wipe_log(server);
     } else {
+        struct members members;
+        operator_members(world, &members);
         disk_wipe(server);
         operator_provide(server, &members);
     }
@@ -88,6 +111,7 @@ static void bring_in(struct server *server, const struct members *members, bool 
     if (!server->in_use || server->is_stranger) {
         server_crash(server, MEMORY_FS_KILL);
         disk_wipe(server);
+        server->version = server->world->plan->version_is_wanted ? VERSION_NEWEST : server->version;
         operator_provide(server, &lines);
         server_start(server);
     }
@@ -109,7 +133,8 @@ void operator_reconfigure(struct server *server)
 {
     struct world *world = server->world;
     struct client *client = world->clients[world_between(world, 0, world->client_count - 1)];
-    if (world->plan->options.standalone || is_changing(world) || !client_can_ask(client)) {
+    if (world->plan->options.standalone || is_busy(world) || operator_is_changing(world) ||
+        !client_can_ask(client)) {
         return;
     }
     struct members before;
@@ -144,7 +169,7 @@ void operator_retire(struct server *server)
 {
     struct members members;
     operator_members(server->world, &members);
-    if (!is_changing(server->world) && members_find(&members, server->id) == NULL) {
+    if (!operator_is_changing(server->world) && members_find(&members, server->id) == NULL) {
         server->in_use = false;
         server_crash(server, MEMORY_FS_KILL);
     }
@@ -196,16 +221,45 @@ static void grow_from_standalone(struct server *original)
             disk_clone(server, original);
         }
     }
+    original->down_us = world_spread(world, MS, 4 * SECOND);
     start_anew(world, empty, zxid);
+}
+
+/* Down to three voters, in the worst way: the two with the oldest data stay, and the third starts late. */
+static void shrink(struct world *world, const struct roster *roster, const struct seed_rank *ranks)
+{
+    struct members *members = &world->plan->options.members;
+    members->count = 0;
+    while (members->count < 3) {
+        const struct seat *oldest = NULL;
+        for (const struct seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
+            if (seat->votes && !members_find(members, seat->id) &&
+                (oldest == NULL || seed_rank_compare(ranks[seat->id], ranks[oldest->id]) < 0)) {
+                oldest = seat;
+            }
+        }
+        operator_put_member(members, oldest->id, false);
+        world->servers[oldest->id]->down_us += members->count == 3 ? 4 * SECOND : 0;
+    }
+    world->counters[COUNT_SHRUNK]++;
 }
 
 static void reseed_all(struct world *world, const struct roster *roster)
 {
     int64_t zxid = state_zxid(witness_machine(world)->state);
+    struct seed_rank ranks[SERVERS_MAX];
     size_t empty = 0;
+    bool all_know_voters = true;
     stop_all(world);
     for (size_t i = 0; i < roster->count; i++) {
-        empty += !server_reseed(world->servers[roster->seats[i].id]).rank.present && roster->seats[i].votes;
+        struct server *server = world->servers[roster->seats[i].id];
+        ranks[server->id] = server_reseed(server).rank;
+        empty += !ranks[server->id].present && roster->seats[i].votes;
+        all_know_voters &= server->version >= VERSION_2;
+    }
+    /* Any three of five are a majority of them, so nothing may be lost. */
+    if (roster_voters(roster) == 5 && empty == 0 && all_know_voters && !world_one_in(world, 3)) {
+        shrink(world, roster, ranks);
     }
     start_anew(world, empty, zxid);
 }
@@ -259,7 +313,7 @@ void operator_refound(struct server *server)
     operator_members(world, &members);
     cluster_view(server->cluster, &view);
     struct roster roster = roster_of_members(&members);
-    if (plan->refounded || is_changing(world) || !are_whole(world, &roster) ||
+    if (plan->refounded || is_busy(world) || operator_is_changing(world) || !are_whole(world, &roster) ||
         !cluster_has_history(server->cluster) || world->now_us < plan->faults_until_us / 3) {
         return;
     }
@@ -277,6 +331,9 @@ void operator_refound(struct server *server)
 bool operator_needs_calm(const struct world *world)
 {
     const struct members *founders = &world->plan->options.members;
+    if (world->plan->rollback.needs_calm) {
+        return true;
+    }
     for (size_t i = 0; i < founders->count && world->plan->founders_need_calm; i++) {
         if (!world->servers[founders->all[i].id]->has_meta && witness_machine(world)->ensemble_id == 0) {
             return true;

@@ -86,7 +86,8 @@ static const char *server_ailment(const struct server *server)
     }
     bool agrees = witness_digest(world, view.applied_index, &true_digest) &&
                   cluster_digest_at(server->cluster, view.applied_index, &ours) && ours == true_digest;
-    CHECK(world, agrees && cluster_metrics(server->cluster)->digest_mismatches == 0, "equal states",
+    bool saw_another = cluster_metrics(server->cluster)->digest_mismatches > 0;
+    CHECK(world, agrees && (!saw_another || world->plan->rollback.majority != 0), "equal states",
           "server %" PRIu64 " ends with another digest, or has seen one", server->id);
     return NULL;
 }
@@ -132,7 +133,8 @@ static const char *unmet_goal(const struct world *world)
 static void look_at_recovery(struct world *world, const struct event *event)
 {
     struct plan *plan = world->plan;
-    const char *unmet = unmet_goal(world);
+    const char *upgrading = versions_finish_upgrade(world);
+    const char *unmet = upgrading ? upgrading : unmet_goal(world);
     CHECK(world, unmet == NULL || world->now_us < plan->deadline_us, "progress",
           "a minute after the last fault, %s", unmet);
     if (unmet == NULL) {
@@ -172,10 +174,13 @@ static void populate(struct world *world)
     }
     world->network = network_new(world);
     world->witness = witness_new(world);
+    late_seed_choose(world);
+    versions_choose(world);
     for (size_t i = 0; i < members->count; i++) {
         struct server *server = world->servers[members->all[i].id];
         operator_provide(server, members);
-        server_start_after(server, world_spread(world, MS, 2 * SECOND));
+        bool is_late = server == plan->late_seed.holder;
+        server_start_after(server, is_late ? plan->late_seed.start_us : world_spread(world, MS, 2 * SECOND));
     }
     world->client_count = world_between(world, 2, CLIENTS_MAX);
     for (size_t i = 0; i < world->client_count; i++) {

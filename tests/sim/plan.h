@@ -17,6 +17,19 @@ enum stage {
 
 enum theme { THEME_PROCESSES, THEME_DISKS, THEME_NETWORK, THEME_SESSIONS, THEME_OPERATOR, THEMES };
 
+struct rollback {
+    unsigned majority; /* bits by id; 0 until the copies are made */
+    struct memory_fs *copies[SERVERS_MAX];
+    bool needs_calm;
+};
+
+struct late_seed {
+    struct server *holder; /* NULL in most runs */
+    uint64_t start_us;
+    bool clients_wait;
+    bool settled; /* the seed has been taken in, or given up */
+};
+
 struct plan {
     enum stage stage;
     uint64_t faults_until_us, deadline_us;
@@ -39,6 +52,10 @@ struct plan {
     int64_t reconfig_session; /* has asked for one that may yet be accepted; 0 if none has */
     struct roster reconfig_target;
     bool refounded, founders_need_calm;
+
+    struct rollback rollback;
+    struct late_seed late_seed;
+    bool version_is_wanted;
 
     /* drill.c */
     const struct server *victim;
@@ -81,11 +98,35 @@ void drill_begin(struct world *world);
 void operator_put_member(struct members *members, uint64_t id, bool observer);
 void operator_provide(struct server *server, const struct members *members);
 void operator_members(const struct world *world, struct members *members);
+/* Whether a reconfig has been asked for and has not ended. */
+bool operator_is_changing(const struct world *world);
+/* Whether the members, which it gives, would mend one more that loses its data. */
+bool operator_can_spare_one(const struct world *world, struct roster *roster);
+bool operator_may_harm(const struct server *server, struct roster *roster);
 void operator_wipe(struct server *server);
 void operator_reconfigure(struct server *server);
 /* Once it is resumed or ended, what it asked before is refused. */
 void operator_note_session(struct world *world, int64_t session_id);
 void operator_retire(struct server *server);
 void operator_refound(struct server *server);
-/* Whether a fault now could let empty servers found an ensemble without the one that has the data. */
+/* Whether a fault now could let empty servers found an ensemble without the one that has the data, or hide
+ * from a server that the majority has been put back. */
 bool operator_needs_calm(const struct world *world);
+
+void rollback_begin(struct server *server);
+
+/* Before any server starts. */
+void late_seed_choose(struct world *world);
+bool late_seed_keeps_clients_away(const struct world *world);
+/* A seed has become the tree. */
+void late_seed_note_founding(struct world *world, bool replaces_a_tree);
+/* If it may, its folders are emptied when it ends. */
+bool late_seed_may_give_up(struct server *server);
+
+/* Before any server starts. */
+void versions_choose(struct world *world);
+void versions_swap(struct server *server);
+void versions_use_newest(struct server *server);
+void versions_check_raise(struct world *world, enum version version);
+/* Once a feature has asked for the newest version, upgrades every server. Returns what is still to come. */
+const char *versions_finish_upgrade(struct world *world);

@@ -42,10 +42,23 @@ static void note_members_changed(void *arg)
 static void note_failure(void *arg, const char *why)
 {
     struct server *server = arg;
+    TRACE(server->world, "server %" PRIu64 " gives up: %s", server->id, why);
+    server->ending = ENDS_PLAINLY;
+    if (strstr(why, "without this server's data") && late_seed_may_give_up(server)) {
+        return;
+    }
     CHECK(server->world, server->disk.sync_will_fail, "no unexpected stop", "server %" PRIu64 " gave up: %s",
           server->id, why);
-    TRACE(server->world, "server %" PRIu64 " gives up: %s", server->id, why);
     server->world->counters[COUNT_FAILED_SYNCS]++;
+}
+
+static void note_start_over(void *arg, const char *why)
+{
+    struct server *server = arg;
+    CHECK(server->world, server->disk.has_lost_entries || server->is_forked, "no needless start-over",
+          "server %" PRIu64 " sets its data aside: %s", server->id, why);
+    TRACE(server->world, "server %" PRIu64 " starts over: %s", server->id, why);
+    server->ending = ENDS_TO_START_OVER;
 }
 
 struct server *server_new(struct world *world, uint64_t id)
@@ -109,6 +122,7 @@ void server_crash(struct server *server, enum memory_fs_crash kind)
     }
     memory_fs_crash(server->disk.fs, kind);
     server->disk.sync_will_fail = false;
+    server->ending = ENDS_PLAINLY;
     server->paused_until_us = 0;
 }
 
@@ -153,13 +167,58 @@ static void ring_timer(struct world *world, const struct event *event)
     }
 }
 
+static struct store_options folders_of(const struct server *server)
+{
+    return (struct store_options){DATA_DIR, LOG_DIR, .segment_bytes = server->world->plan->segment_bytes};
+}
+
+/* Now and then the power fails half-way. */
+static void set_aside(struct server *server)
+{
+    struct world *world = server->world;
+    struct memory_fs *fs = server->disk.fs;
+    struct store_options options = folders_of(server);
+    struct error err;
+    memory_fs_set_room(fs, MEMORY_FS_UNLIMITED);
+    if (world_one_in(world, 4)) {
+        memory_fs_halt_after(fs, world_between(world, 0, 30));
+    }
+    bool done = recovery_set_aside(memory_fs_interface(fs), &options, &err) == 0;
+    CHECK(world, done || memory_fs_halted(fs), "recovery", "server %" PRIu64 ": %s", server->id, err.text);
+    memory_fs_crash(fs, MEMORY_FS_POWER_CUT);
+    server->whole = false;
+    server->disk.has_lost_entries = !done;
+    if (done) {
+        server->is_forked = false;
+        server->disk.received_index = 0;
+        world->counters[COUNT_SET_ASIDE]++;
+    }
+}
+
+static void end_process(struct server *server)
+{
+    enum ending ending = server->ending;
+    struct error err;
+    bool marked = (ending == ENDS_CLEANLY || ending == ENDS_CLEANLY_AND_LOSES_TAIL) &&
+                  store_mark_log(server->store, cluster_ensemble_id(server->cluster), &err) == 0;
+    server_crash(server, MEMORY_FS_KILL);
+    if (ending == ENDS_TO_START_OVER) {
+        set_aside(server);
+    } else if (ending == ENDS_WIPED) {
+        disk_wipe(server);
+        server->world->plan->late_seed.settled = true;
+    } else if (ending == ENDS_CLEANLY_AND_LOSES_TAIL && marked) {
+        disk_lose_tail(server, true);
+    }
+}
+
 static void finish_turn(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
     uint64_t wait_ms = service_flush(server->service);
     note_changes(server);
     if (cluster_stopped(server->cluster)) {
-        server_crash(server, MEMORY_FS_KILL);
+        end_process(server);
         return;
     }
     server->idle_turns = wait_ms == 0 ? server->idle_turns + 1 : 0;
@@ -212,6 +271,7 @@ void server_stop(struct server *server)
 {
     TRACE(server->world, "server %" PRIu64 " is told to stop", server->id);
     server->world->speaker = server;
+    server->ending = server->ending == ENDS_PLAINLY ? ENDS_CLEANLY : server->ending;
     cluster_stop(server->cluster);
     server_wake(server);
 }
@@ -221,29 +281,65 @@ static void check_start(const struct server *server, bool went_well, const struc
     CHECK(server->world, went_well, "recovery", "server %" PRIu64 " cannot start: %s", server->id, err->text);
 }
 
-static bool try_recover(struct server *server, struct recovered *recovered, struct error *err)
+static void open_store(struct server *server, struct store_contents *contents)
 {
-    struct store_options options = {DATA_DIR, LOG_DIR, .segment_bytes = server->world->plan->segment_bytes};
-    struct store_contents contents;
+    struct store_options options = folders_of(server);
+    struct error err;
     server->world->speaker = server;
     memory_fs_set_room(server->disk.fs, MEMORY_FS_UNLIMITED);
-    server->store = store_open(memory_fs_interface(server->disk.fs), &options, &contents, err);
-    return server->store && recovery_load(server->store, &contents, recovered, err) == 0;
+    server->store = store_open(memory_fs_interface(server->disk.fs), &options, contents, &err);
+    check_start(server, server->store != NULL, &err);
 }
 
 static void recover(struct server *server, struct recovered *recovered)
 {
+    struct store_contents contents;
     struct error err;
-    check_start(server, try_recover(server, recovered, &err), &err);
+    open_store(server, &contents);
+    check_start(server, recovery_load_among_peers(server->store, &contents, recovered, &err) == 0, &err);
+    check_start(server, recovered->loss.code == 0 || server->disk.has_lost_entries, &recovered->loss);
 }
 
-bool server_can_recover(struct server *server, struct error *err)
+struct error server_find_loss(struct server *server)
 {
-    struct recovered recovered = {0};
-    bool can = try_recover(server, &recovered, err);
+    struct store_contents contents;
+    struct recovered recovered;
+    struct error err;
+    open_store(server, &contents);
+    if (recovery_load(server->store, &contents, &recovered, &err) == 0) {
+        err = recovered.loss;
+        recovery_free(&recovered);
+    }
+    store_close(server->store);
+    return err;
+}
+
+struct log_position server_find_log_end(struct server *server, struct log_position *mark)
+{
+    struct store_contents contents;
+    struct recovered recovered;
+    struct error err;
+    open_store(server, &contents);
+    check_start(server, recovery_load(server->store, &contents, &recovered, &err) == 0, &err);
+    *mark = contents.mark.ensemble_id == recovered.meta.ensemble_id ? contents.mark.synced
+                                                                    : (struct log_position){0};
     recovery_free(&recovered);
     store_close(server->store);
-    return can;
+    return recovered.log_end;
+}
+
+void server_plant_seed(struct server *server)
+{
+    struct store_contents contents;
+    struct state *state = state_new();
+    struct seed_header header = {{true, 0, 1}, .zxid_floor = seed_next_epoch(0)};
+    struct error err;
+    open_store(server, &contents);
+    int rc =
+        seed_write(memory_fs_interface(server->disk.fs), store_seed_path(server->store), header, state, &err);
+    check_start(server, rc == 0, &err);
+    store_close(server->store);
+    state_free(state);
 }
 
 /* Takes what was recovered and closes the store. Now and then the power fails half-way. */
@@ -287,9 +383,11 @@ static bool must_reseed(const struct server *server, const struct recovered *rec
 void server_start(struct server *server)
 {
     struct world *world = server->world;
-    if (!server->in_use || server->cluster) {
+    const struct late_seed *late = &world->plan->late_seed;
+    if (!server->in_use || server->cluster || (server == late->holder && world->now_us < late->start_us)) {
         return;
     }
+    server->options.version = server->version;
     TRACE(world, "server %" PRIu64 " starts", server->id);
     struct recovered recovered;
     for (recover(server, &recovered); must_reseed(server, &recovered); recover(server, &recovered)) {
@@ -299,9 +397,9 @@ void server_start(struct server *server)
     struct error err;
     check_start(server, cluster_check(&server->options, &recovered, &err) == 0, &err);
 
-    struct cluster_host host = {server,       monotonic_us,  wall_clock_ms,        fill_randomly,
-                                network_send, disk_take_job, note_members_changed, note_failure,
-                                note_failure};
+    struct cluster_host host = {server,         monotonic_us,  wall_clock_ms,        fill_randomly,
+                                network_send,   disk_take_job, note_members_changed, note_failure,
+                                note_start_over};
     server->uptime_offset_us = world_one_in(world, 2) ? 0 : world_between(world, 0, 1000000 * SECOND);
     server->disk.last_appended = recovered.journal.last;
     server->cluster = cluster_new(&server->options, &host, &recovered);

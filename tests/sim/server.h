@@ -21,19 +21,26 @@ struct disk {
     uint64_t last_appended;
     uint64_t received_index;            /* of the newest snapshot that came from a leader */
     enum memory_fs_crash planned_crash; /* how the process ends if `fs` halts */
-    bool sync_will_fail, damaged;
+    bool sync_will_fail;
+    bool has_lost_entries;     /* so that it may set its data aside */
+    uint64_t snapshots_to_rot; /* each of the next so many is damaged once it is written */
 };
+
+/* What is done between the end of a process and the next start. */
+enum ending { ENDS_PLAINLY, ENDS_CLEANLY, ENDS_CLEANLY_AND_LOSES_TAIL, ENDS_TO_START_OVER, ENDS_WIPED };
 
 struct server {
     struct world *world;
     uint64_t id;
     bool in_use; /* it has a configuration, and is started again whenever it ends */
     struct cluster_options options;
+    enum version version; /* of the Paddock that is installed */
     struct disk disk;
     bool has_meta;
     bool has_former_log; /* from before a refounding, which the witness has forgotten */
     bool is_stranger;    /* it runs on that log, and belongs to no ensemble any more */
     bool was_stranger;   /* so that its messages may still be on their way */
+    bool is_forked;      /* it may hold entries that the witness has forgotten since a rollback */
     bool whole; /* its disk holds all that the ensemble may count on: it has been a member since any wipe */
     int64_t wall_clock_offset_ms;
     uint64_t uptime_offset_us;
@@ -47,6 +54,7 @@ struct server {
     bool members_stale, turn_planned, leads;
     uint64_t paused_until_us, timer_us, due_us;
     uint64_t idle_turns;
+    enum ending ending;
     uint64_t down_us; /* how long it stays down when it next ends */
 };
 
@@ -73,20 +81,33 @@ void server_stop(struct server *server);
 void server_pause(struct server *server, uint64_t duration_us);
 /* Something was fed to it, so it takes a turn soon. */
 void server_wake(struct server *server);
-/* On a server that is down: whether its folders can be read. */
-bool server_can_recover(struct server *server, struct error *err);
+/* On a server that is down: what a lone server would refuse to start with. Its code is 0 if there is nothing.
+ */
+struct error server_find_loss(struct server *server);
+/* On a server that is down. `*mark` is what its folders say of the log, and the result where that really
+ * ends. */
+struct log_position server_find_log_end(struct server *server, struct log_position *mark);
+/* On an empty server that is down. */
+void server_plant_seed(struct server *server);
 /* What `paddock reseed` does, on a server that is down. Returns the seed's header. */
 struct seed_header server_reseed(struct server *server);
 
 /* disk.c */
 void disk_take_job(void *arg, struct store_job *job);
 void disk_drop_jobs(struct disk *disk);
-/* These four are for a server that is down. */
+/* All that its folders hold at this moment, for disk_replace. */
+struct memory_fs *disk_copy(const struct server *server);
+
+/* These are for a server that is down. */
+void disk_replace(struct server *server, struct memory_fs *copy);
 void disk_wipe(struct server *server);
 void disk_wipe_log(struct server *server);
 void disk_clone(struct server *server, const struct server *original);
-/* Flips a byte in an old segment. True if the server then refuses to start, as it must for a byte in use. */
-bool disk_damage_log(struct server *server);
+/* Flips a byte in an old segment. */
+void disk_damage_log(struct server *server);
+/* Cuts, zeroes or changes records that are known to be synced: all of them after a clean stop, and else those
+ * before the mark. A server without peers must refuse to start, and then gets its file back. */
+void disk_lose_tail(struct server *server, bool stopped_cleanly);
 
 /* Does nothing unless there is something to fall back to. */
 void disk_damage_newest_snapshot(struct server *server);

@@ -19,7 +19,8 @@ struct timeline {
 };
 
 struct applied_entry {
-    uint64_t term, payload_hash, digest;
+    struct log_entry *entry;
+    uint64_t digest;
 };
 
 struct witness {
@@ -29,6 +30,7 @@ struct witness {
     struct buf writes;  /* by id - 1 */
     struct table timelines;
     int64_t zxid_kept;
+    bool has_seen_a_change;
 };
 
 /* machine_apply has no argument that could carry it. */
@@ -129,6 +131,7 @@ static void note_change(void *arg, const struct state_change *told)
     if (slice_starts_with(told->path, SLICE_LITERAL("/zookeeper"))) {
         return;
     }
+    witness->has_seen_a_change = true;
     struct change change = present_form(witness->machine->state, told->path, told->type);
     buf_put(&timeline_of(witness, told->path, false)->changes, &change, sizeof change);
     if (change.write != 0) {
@@ -205,23 +208,48 @@ int __real_machine_apply(struct machine *machine, const struct log_entry *entry,
 int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
                          struct apply_context *context, struct error *err);
 
-static void learn(struct world *world, const struct log_entry *entry, uint64_t payload_hash)
+static void learn(struct world *world, const struct log_entry *entry)
 {
     struct witness *witness = world->witness;
+    struct machine *machine = witness->machine;
     struct machine_listener listener = {
         .arg = world, .node_changed = note_change, .session_changed = note_session};
     struct apply_context context = {.listener = &listener, .server_id = NO_SERVER};
-    bool was_founded = witness->machine->ensemble_id != 0;
+    bool was_founded = machine->ensemble_id != 0;
+    enum version version = machine->version;
     struct error err;
-    CHECK(world, __real_machine_apply(witness->machine, entry, &context, &err) == 0, "sound log", "%s",
-          err.text);
+    CHECK(world, __real_machine_apply(machine, entry, &context, &err) == 0, "sound log", "%s", err.text);
     TRACE(world, "  entry %" PRIu64 " of term %" PRIu64 " is committed; the zxid is 0x%" PRIx64, entry->index,
-          entry->term, state_zxid(witness->machine->state));
-    struct applied_entry applied = {entry->term, payload_hash, state_digest(witness->machine->state)};
+          entry->term, state_zxid(machine->state));
+    struct applied_entry applied = {log_entry_hold((struct log_entry *)entry), state_digest(machine->state)};
     buf_put(&witness->entries, &applied, sizeof applied);
-    if (!was_founded && witness->machine->ensemble_id != 0) {
+    if (machine->version > version) {
+        versions_check_raise(world, machine->version);
+    }
+    if (context.founding_ended && context.ensemble_changed) {
+        if (machine->founded_from.present) {
+            late_seed_note_founding(world, was_founded);
+        }
         note_founding(world);
     }
+}
+
+static bool are_equal(const struct log_entry *a, const struct log_entry *b)
+{
+    return a->term == b->term && slice_equal(slice_of(a->payload, a->size), slice_of(b->payload, b->size));
+}
+
+/* A forked server replays its own history at a start, and may go on from there until it learns better. */
+static bool is_on_a_fork(const struct world *world, const struct machine *machine,
+                         const struct log_entry *entry, const struct apply_context *context)
+{
+    const struct witness *witness = world->witness;
+    uint64_t digest;
+    if (!world->speaker->is_forked) {
+        return false;
+    }
+    return context->listener == NULL || !witness_digest(world, machine->applied, &digest) ||
+           digest != state_digest(machine->state) || entry->index <= witness->machine->applied;
 }
 
 int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
@@ -229,23 +257,26 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
 {
     struct world *world = watched;
     struct witness *witness = world->witness;
-    if (world->speaker->has_former_log) {
+    if (world->speaker->has_former_log || is_on_a_fork(world, machine, entry, context)) {
         return __real_machine_apply(machine, entry, context, err);
     }
-    uint64_t payload_hash = table_hash_bytes(slice_of(entry->payload, entry->size));
     if (entry->index > witness->machine->applied) {
-        learn(world, entry, payload_hash);
+        learn(world, entry);
     }
     const struct applied_entry *known = &ITEMS(struct applied_entry, witness->entries)[entry->index - 1];
-    CHECK(world, known->term == entry->term && known->payload_hash == payload_hash,
-          "no acknowledged write lost",
+    CHECK(world, are_equal(known->entry, entry), "no acknowledged write lost",
           "entry %" PRIu64 " was committed in term %" PRIu64 ", and server %" PRIu64
           " applies another, of term %" PRIu64,
-          entry->index, known->term, world->speaker->id, entry->term);
+          entry->index, known->entry->term, world->speaker->id, entry->term);
     int rc = __real_machine_apply(machine, entry, context, err);
     CHECK(world, state_digest(machine->state) == known->digest, "equal states",
           "server %" PRIu64 " differs after entry %" PRIu64, world->speaker->id, entry->index);
     return rc;
+}
+
+bool witness_has_seen_a_change(const struct world *world)
+{
+    return world->witness->has_seen_a_change;
 }
 
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest)
@@ -268,13 +299,43 @@ void witness_leader(struct world *world, uint64_t server_id, uint64_t term)
     world->counters[COUNT_ELECTIONS]++;
 }
 
-void witness_refound(struct world *world, int64_t zxid_kept)
+static void forget_entries_after(struct witness *witness, uint64_t index)
 {
-    struct witness *witness = world->witness;
+    for (uint64_t i = index; i < COUNT(struct applied_entry, witness->entries); i++) {
+        log_entry_release(ITEMS(struct applied_entry, witness->entries)[i].entry);
+    }
+    witness->entries.len = index * sizeof(struct applied_entry);
+    witness->leaders.len = 0;
     machine_free(witness->machine);
     witness->machine = machine_new();
-    witness->entries.len = witness->leaders.len = 0;
-    witness->zxid_kept = zxid_kept;
+}
+
+void witness_refound(struct world *world, int64_t zxid_kept)
+{
+    forget_entries_after(world->witness, 0);
+    world->witness->zxid_kept = zxid_kept;
+}
+
+void witness_rewind(struct world *world, uint64_t index)
+{
+    struct witness *witness = world->witness;
+    forget_entries_after(witness, index);
+    for (uint64_t i = 0; i < index; i++) {
+        struct error err;
+        int rc =
+            __real_machine_apply(witness->machine, ITEMS(struct applied_entry, witness->entries)[i].entry,
+                                 &(struct apply_context){0}, &err);
+        ASSERT(rc == 0);
+    }
+    int64_t zxid = state_zxid(witness->machine->state);
+    TABLE_EACH (link, &witness->timelines) {
+        struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
+        timeline->changes.len = count_through(timeline, zxid) * sizeof(struct change);
+    }
+    for (size_t i = 0; i < COUNT(struct write, witness->writes); i++) {
+        struct write *write = &ITEMS(struct write, witness->writes)[i];
+        write->zxid = write->zxid > zxid ? 0 : write->zxid;
+    }
 }
 
 const struct machine *witness_machine(const struct world *world)
@@ -300,6 +361,7 @@ void witness_free(struct witness *witness)
         free(timeline);
     }
     table_free(&witness->timelines);
+    forget_entries_after(witness, 0);
     machine_free(witness->machine);
     buf_free(&witness->entries);
     buf_free(&witness->leaders);

@@ -32,6 +32,10 @@ const struct machine *witness_machine(const struct world *world);
 void witness_leader(struct world *world, uint64_t server_id, uint64_t term);
 /* All servers are down, and a new log is to begin. Its seed must hold all changes up to `zxid_kept`. */
 void witness_refound(struct world *world, int64_t zxid_kept);
+/* All servers are down, and the history after that entry is to be forgotten. */
+void witness_rewind(struct world *world, uint64_t index);
+/* Whether a client has ever changed a node. */
+bool witness_has_seen_a_change(const struct world *world);
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest);
 
 uint64_t witness_new_write(struct world *world, struct write write);

@@ -48,11 +48,20 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
     X(DISK_FULL, "appends that found no room")                                                               \
     X(FAILED_SYNCS, "servers stopped by a failed sync")                                                      \
     X(DAMAGED_SNAPSHOTS, "snapshots damaged")                                                                \
-    X(DAMAGED_LOGS, "damaged logs refused")                                                                  \
+    X(DAMAGED_LOGS, "logs damaged")                                                                          \
+    X(CUT_LOGS, "logs that lost their end")                                                                  \
+    X(SET_ASIDE, "histories set aside")                                                                      \
+    X(ROLLBACKS, "majorities put back from copies")                                                          \
     X(WIPES, "folders emptied")                                                                              \
     X(RECONFIGS, "reconfigs done")                                                                           \
     X(RECONFIGS_REFUSED, "reconfigs refused or undone")                                                      \
     X(SEEDED, "ensembles founded from seeds")                                                                \
+    X(SHRUNK, "of those, on fewer servers")                                                                  \
+    X(TREES_REPLACED, "unused trees replaced by a late seed")                                                \
+    X(SEEDS_REFUSED, "late seeds refused for a used tree")                                                   \
+    X(UPGRADES, "servers upgraded")                                                                          \
+    X(DOWNGRADES, "servers downgraded")                                                                      \
+    X(VERSIONS_RAISED, "versions made active")                                                               \
     X(STRANGERS, "messages of another ensemble refused")                                                     \
     X(DRILLS, "timed failovers")
 

@@ -1,3 +1,4 @@
+#include "base/reader.h"
 #include "store/image.h"
 #include "store/trash.h"
 #include "support/store_rig.h"
@@ -35,8 +36,11 @@ static void expect_refusal(struct rig *rig, struct slice image)
 {
     size_t count = 0;
     memory_fs_put(rig->disk, SNAPSHOT(2), image);
-    assert_int_equal(rig_read_snapshot(rig, 2, &count), EINVAL);
-    assert_true(rig_said(rig, SNAPSHOT(2) " is damaged at offset "));
+    struct reader version = reader_of(slice_from(image, MIN(image.len, 8)));
+    bool looks_newer = reader_u32(&version) > 1;
+    assert_int_equal(rig_read_snapshot(rig, 2, &count), looks_newer ? ENOTSUP : EINVAL);
+    assert_true(
+        rig_said(rig, looks_newer ? SNAPSHOT(2) " needs a newer" : SNAPSHOT(2) " is damaged at offset "));
 }
 
 static void two_drafts_may_be_under_way_together(void **state)
@@ -97,7 +101,7 @@ static void every_flip_cut_and_addition_is_noticed(void **state)
     expect_refusal(rig, buf_slice(&image));
     image.data[11] = 2;
     memory_fs_put(rig->disk, SNAPSHOT(2), buf_slice(&image));
-    assert_int_equal(rig_do(rig, STORE_READ_CHUNK, 2), EINVAL);
+    assert_int_equal(rig_do(rig, STORE_READ_CHUNK, 2), ENOTSUP);
     assert_true(rig_said(rig, "format version 2"));
     buf_free(&image);
 }

@@ -182,7 +182,8 @@ static void damage_to_any_byte_before_the_last_sync_stops_the_start(void **state
         for (uint64_t offset = 0; offset < record_offset(segments[i].record_count); offset++) {
             memory_fs_flip(rig->disk, path, offset);
             if (offset < SEGMENT_HEADER_BYTES) {
-                assert_int_equal(rig_start(rig), EINVAL);
+                bool raises_version = offset >= 8 && offset < 12;
+                assert_int_equal(rig_start(rig), raises_version ? ENOTSUP : EINVAL);
                 assert_true(rig_said(rig, path));
             } else {
                 expect_damage(rig, path, record_offset((offset - SEGMENT_HEADER_BYTES) / RECORD_BYTES));
@@ -191,6 +192,47 @@ static void damage_to_any_byte_before_the_last_sync_stops_the_start(void **state
         }
     }
     expect_log(rig, 1, 14);
+}
+
+static void any_damage_before_the_mark_is_a_loss_and_changes_no_file(void **state)
+{
+    struct rig *rig = *state;
+    append_singly(rig, 1, 1);
+    assert_int_equal(rig_append(rig, 2, 3, 1, PAYLOAD_BYTES), 0);
+    assert_int_equal(store_mark_log(rig->store, 7, &rig->err), 0);
+    struct buf whole = {0};
+    buf_put_slice(&whole, memory_fs_contents(rig->disk, SEGMENT(1)));
+    for (uint64_t offset = record_offset(1); offset < record_offset(4); offset++) {
+        uint64_t lost = 1 + (offset - SEGMENT_HEADER_BYTES) / RECORD_BYTES;
+        for (int cut = 0; cut < 2; cut++) {
+            size_t size = cut ? offset : whole.len;
+            memory_fs_put(rig->disk, SEGMENT(1), slice_of(whole.data, size));
+            if (!cut) {
+                memory_fs_flip(rig->disk, SEGMENT(1), offset);
+            }
+            assert_int_equal(rig_start(rig), 0);
+            assert_int_equal(rig->range.next, lost);
+            assert_non_null(strstr(rig->range.loss.text, "was synced up to entry 4"));
+            assert_int_equal(memory_fs_contents(rig->disk, SEGMENT(1)).len, size);
+        }
+    }
+    memory_fs_put(rig->disk, SEGMENT(1), buf_slice(&whole));
+    buf_free(&whole);
+    expect_log(rig, 1, 5);
+    assert_int_equal(rig->range.loss.code, 0);
+}
+
+static void replaced_entries_and_a_reset_are_no_loss(void **state)
+{
+    struct rig *rig = *state;
+    append_singly(rig, 1, 5);
+    assert_int_equal(store_mark_log(rig->store, 7, &rig->err), 0);
+    assert_int_equal(rig_append(rig, 2, 1, 2, PAYLOAD_BYTES), 0);
+    assert_int_equal(rig_restart(rig, MEMORY_FS_POWER_CUT), 0);
+    assert_true(rig->range.next == 3 && rig->range.loss.code == 0);
+    assert_int_equal(rig_do(rig, STORE_RESET_LOG, 2), 0);
+    assert_int_equal(rig_restart(rig, MEMORY_FS_POWER_CUT), 0);
+    assert_true(rig->range.next == 2 && rig->range.loss.code == 0);
 }
 
 static void a_later_sync_is_found_far_beyond_the_damage(void **state)
@@ -378,6 +420,8 @@ int main(void)
         RIGGED(compacting_removes_whole_segments),
         RIGGED(a_log_that_is_never_idle_still_frees_its_space),
         RIGGED(damage_to_any_byte_before_the_last_sync_stops_the_start),
+        RIGGED(any_damage_before_the_mark_is_a_loss_and_changes_no_file),
+        RIGGED(replaced_entries_and_a_reset_are_no_loss),
         RIGGED(a_later_sync_is_found_far_beyond_the_damage),
         RIGGED(damage_within_the_last_sync_is_cut_off_for_good),
         RIGGED(a_payload_cannot_pass_for_a_later_record),

@@ -17,7 +17,10 @@ static int reseed(const struct config *config, void *unused, struct error *err)
     int rc = data_is_empty(&data) ? error_invalid(err, "%s holds no data of Paddock's", config->data_dir)
                                   : recovery_reseed(fs_posix(), data.store, &data.recovered, err);
     const struct machine *machine = data.recovered.machine;
-    if (rc == 0 && machine->ensemble_id != 0) {
+    if (rc == 0 && data.recovered.loss.code != 0) {
+        output_printf(stdout, "Going on without some writes: %s.\n", data.recovered.loss.text);
+    }
+    if (rc == 0 && machine->ensemble_id != 0 && !recovery_holds_only_a_seed(&data.recovered)) {
         output_printf(stdout, "Kept %zu nodes, up to zxid 0x%" PRIx64 ".\n",
                       state_totals(machine->state).nodes, (uint64_t)state_zxid(machine->state));
     }
@@ -46,6 +49,9 @@ const struct command command_reseed = {
             "\n"
             "After a majority is lost for good, run it on every survivor, and start them with empty\n"
             "replacements. Writes that no survivor had received are lost, and the old majority must\n"
-            "never come back. To change the server lines, stop every server and run it on each.\n",
+            "never come back. To change the server lines, stop every server and run it on each.\n"
+            "\n"
+            "If the log is damaged or has lost its end, it keeps the writes before that point, and moves\n"
+            "the files to a folder paddock-aside-N.\n",
     .run = run,
 };

@@ -22,6 +22,7 @@ static int plant(const struct config *config, struct data *data, const struct re
     if (state == NULL) {
         return err->code;
     }
+    header.former_members.count = 0; /* If it is a seed, it is the one that the operator chose. */
     int64_t zxid = state_zxid(state);
     size_t sessions = state_totals(state).sessions;
     bool failed = handover_raise_floor(config, &header.zxid_floor, err) ||

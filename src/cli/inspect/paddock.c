@@ -99,9 +99,11 @@ static void add_history(struct findings *findings, const struct store_options *o
     } else {
         bool founded = recovered.machine->ensemble_id != 0;
         add_identity(&recovered);
-        if (recovered.log_is_missing) {
+        if (recovered.loss.code != 0) {
             findings_add_damage(findings,
-                                "the log is missing; if it has a folder of its own, give --log-dir");
+                                contents.has_log
+                                    ? recovered.loss.text
+                                    : "the log is missing; if it has a folder of its own, give --log-dir");
         }
         if (contents.has_seed) {
             output_printf(stdout, "  a seed, to count on from zxid 0x%" PRIx64 ":\n",

@@ -390,7 +390,7 @@ static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void
 static int rename_file(struct fs *fs, const char *from, const char *to)
 {
     struct memory_fs *disk = disk_of(fs);
-    ASSERT(!to || slice_equal(parent_of(from), parent_of(to)));
+    ASSERT(!to || has_dir(&disk->names, parent_of(to)));
     if (!operate(disk)) {
         return EIO;
     }

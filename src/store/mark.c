@@ -1,0 +1,40 @@
+#include "store/mark.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+
+static const struct format mark_format = {"PDKSYNCD", 1, "record of the synced log"};
+
+void mark_init(struct cell *cell, struct fs *fs, const char *dir)
+{
+    cell_init(cell, fs, dir, MARK_NAME, &mark_format);
+}
+
+int mark_load(struct cell *cell, bool read_only, struct log_mark *mark, struct error *err)
+{
+    struct buf value = {0};
+    int rc = cell_load(cell, read_only, &value, err);
+    struct reader in = reader_of(buf_slice(&value));
+    mark->ensemble_id = reader_u64(&in);
+    mark->synced.segment = reader_u64(&in);
+    mark->synced.offset = reader_u64(&in);
+    mark->synced.next_index = reader_u64(&in);
+    buf_free(&value);
+    if (rc == EINVAL) {
+        log_warn("%s, so the end of the log cannot be checked", err->text);
+    }
+    return rc == ENOENT || rc == EINVAL ? 0 : rc;
+}
+
+int mark_save(struct cell *cell, struct log_mark mark, struct error *err)
+{
+    struct buf value = {0};
+    buf_put_u64(&value, mark.ensemble_id);
+    buf_put_u64(&value, mark.synced.segment);
+    buf_put_u64(&value, mark.synced.offset);
+    buf_put_u64(&value, mark.synced.next_index);
+    int rc = cell_save(cell, buf_slice(&value), err);
+    buf_free(&value);
+    return rc;
+}

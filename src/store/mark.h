@@ -1,0 +1,13 @@
+/* The file that says how far the log is known to be synced. A log's own bytes cannot tell a write that a
+ * crash tore from records that were synced and are gone, so this is kept apart, in the data folder. */
+#pragma once
+
+#include "store/cell.h"
+#include "store/store.h"
+
+#define MARK_NAME "synced"
+
+void mark_init(struct cell *cell, struct fs *fs, const char *dir);
+/* Gives a zeroed mark if there is none, or if it is damaged: it is only evidence about the log. */
+int mark_load(struct cell *cell, bool read_only, struct log_mark *mark, struct error *err);
+int mark_save(struct cell *cell, struct log_mark mark, struct error *err);

@@ -1,0 +1,134 @@
+"""This build beside the release, which is built from the git history; and files from a Paddock newer than this."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from folders import contents, files, fill_past_snapshots
+from harness import wait_until
+from serving import Load, children, fill, refusal
+
+RELEASE = "019d734"
+
+
+@pytest.fixture(scope="session")
+def release(source_dir):
+    """The release's `paddock`. It is kept in the build folder, so only the first run builds it."""
+    home = source_dir / "build" / f"release-{RELEASE}"
+    program = home / "build" / "paddock"
+    home.mkdir(parents=True, exist_ok=True)
+    with (home / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not program.exists():
+            archive = subprocess.run(["git", "-C", source_dir, "archive", RELEASE], check=True, stdout=subprocess.PIPE)
+            subprocess.run(["tar", "-x", "-C", home], input=archive.stdout, check=True)
+            environment = {"PADDOCK_DEPS": str(source_dir / ".deps"), **os.environ}
+            for arguments in (["-S", home, "-B", program.parent, "-G", "Ninja"],
+                              ["--build", program.parent, "--target", "paddock"]):
+                subprocess.run(["cmake", *arguments], check=True, env=environment, stdout=subprocess.DEVNULL)
+    return program
+
+
+def restart_as(ensemble, server, program):
+    server.stop()
+    server.program = str(program)
+    ensemble.start()
+
+
+def test_three_servers_go_up_and_back_one_at_a_time_under_load(make_ensemble, paddock, release):
+    ensemble = make_ensemble(3, {"snapCount": 500}, start=False)
+    for server in ensemble.servers:
+        server.program = str(release)
+    ensemble.start()
+    with Load(ensemble.servers) as load:
+        for program in (paddock, release, paddock):
+            for server in ensemble.servers:
+                others = [other for other in ensemble.servers if other is not server]
+                drops, snapshots = load.drops(others), server.output().count("took a snapshot")
+                restart_as(ensemble, server, program)
+                load.progress()
+                wait_until(lambda: server.output().count("took a snapshot") > snapshots, "a snapshot")
+                assert load.drops(others) == drops
+    assert not any("ERROR" in server.output() for server in ensemble.servers)
+
+
+@pytest.mark.parametrize("older_leads", [False, True])
+def test_a_snapshot_passes_between_the_versions(make_ensemble, paddock, release, older_leads):
+    ensemble = make_ensemble(3, {"snapCount": 100}, start=False)
+    joiner, *pair = ensemble.servers
+    for server in pair if older_leads else [joiner]:
+        server.program = str(release)
+    ensemble.start()
+    joiner.kill()
+    shutil.rmtree(joiner.data_dir / "paddock")
+    fill(ensemble.leader(), "/big", 20, bytes(100_000))
+    fill_past_snapshots(ensemble.leader(), 3)
+    ensemble.start()
+    assert "installed the snapshot" in joiner.output()
+    assert len(children(joiner, "/big")) == 20
+
+
+def test_the_release_can_reseed_between_two_runs_of_this_build(make_ensemble, paddock, release):
+    ensemble = make_ensemble()
+    server = ensemble.servers[0]
+    fill(server, "/kept", 500, bytes(1000))
+    server.stop()
+    subprocess.run([release, "reseed", server.config], check=True, stdout=subprocess.DEVNULL)
+    restart_as(ensemble, server, release)
+    restart_as(ensemble, server, paddock)
+    assert len(children(server, "/kept")) == 500
+
+
+def test_a_feature_waits_for_every_member_and_then_ends_the_way_back(make_ensemble, paddock, release):
+    """The feature here is a seed that replaces an unused tree."""
+    ensemble = make_ensemble(3, start=False)
+    first, second, third = ensemble.servers
+    lines = {key: value for key, value in first.settings.items() if key.startswith("server.")}
+    first.configure(dict.fromkeys(lines))
+    first.start()
+    fill(ensemble.leader(), "/kept", 3)
+    first.stop()
+    first.configure(lines)
+    second.program = str(release)
+    second.start()
+    third.start()
+    ensemble.wait_serving()
+    status, said = refusal(first)
+    assert status == 1 and "servers that know version 2" in said
+
+    restart_as(ensemble, third, release)  # Nothing of version 2 has been used.
+    for server in (second, third):
+        server.stop()
+        server.program = str(paddock)
+    ensemble.start()
+    wait_until(lambda: "given way" in second.output(), "the seed to be taken in")
+    ensemble.wait_serving()
+    assert len(children(second, "/kept")) == 3
+    second.stop()
+    second.program = str(release)
+    status, said = refusal(second)
+    assert status != 0 and "needs a newer Paddock" in said
+
+
+@pytest.mark.asan
+@pytest.mark.parametrize("pattern", ["log-0*", "log-manifest", "snapshot-*", "meta", "synced"])
+def test_a_newer_file_stops_a_member_by_name_and_nothing_is_touched(make_ensemble, pattern):
+    ensemble = make_ensemble(3, {"snapCount": 100})
+    server = ensemble.servers[0]
+    fill_past_snapshots(server, 2)
+    server.stop()
+    path = files(server, pattern)[-1]
+    content = bytearray(path.read_bytes())
+    for start in (0, 4096) if len(content) == 8192 and "*" not in pattern else (0,):
+        content[start + 11] = 2
+    path.write_bytes(content)
+    before = contents(server)
+    server.start()
+    wait_until(lambda: server.mode() or not server.running())
+    said = server.output().splitlines()[-1]
+    assert server.process.poll() == 3
+    assert f"{path} needs a newer Paddock" in said and "damaged" not in said and "empty" not in said
+    assert contents(server) == before

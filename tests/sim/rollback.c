@@ -1,0 +1,111 @@
+/* A majority is put back from copies of its disks, and takes other writes. Then the rest return, with a
+ * history that the witness has forgotten. No client may see that history, and they must end as the others. */
+#include "client.h"
+#include "plan.h"
+#include "witness.h"
+
+#define LOOK_INTERVAL_US (100 * MS)
+
+static void stop_waiting(struct world *world, const struct event *event)
+{
+    (void)event;
+    world->plan->rollback.needs_calm = false;
+}
+
+static bool majority_has_moved_on(const struct world *world, int64_t zxid)
+{
+    bool moved_on = plan_leader(world) != NULL;
+    for (size_t id = 0; id < SERVERS_MAX && moved_on; id++) {
+        const struct server *server = world->servers[id];
+        moved_on = !(world->plan->rollback.majority >> id & 1) ||
+                   (server_is_awake(server) && service_mode(server->service) == SERVICE_SERVING &&
+                    state_zxid(cluster_state(server->cluster)) > zxid);
+    }
+    return moved_on;
+}
+
+/* While the majority has no leader, it looks like servers that merely lag. So it is left in peace. */
+static void bring_back(struct world *world, const struct event *event)
+{
+    struct rollback *rollback = &world->plan->rollback;
+    if (!majority_has_moved_on(world, (int64_t)event->number)) {
+        workload_write(world->clients[0]);
+        world_after(world, LOOK_INTERVAL_US, *event);
+        return;
+    }
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        if (world->servers[id]->is_forked) {
+            TRACE(world, "server %zu returns with the forgotten history", id);
+            world->servers[id]->in_use = true;
+            server_start(world->servers[id]);
+        }
+    }
+    world_after(world, 2 * SECOND, (struct event){.happen = stop_waiting});
+    rollback->needs_calm = true;
+}
+
+static void await_calm(struct world *world, const struct event *event)
+{
+    world->plan->rollback.needs_calm = true;
+    faults_mend(world);
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        server_crash(world->servers[id], MEMORY_FS_KILL); /* This calls off the faults that lie in wait. */
+    }
+    world_after(world, 10 * SECOND, (struct event){bring_back, .number = event->number});
+}
+
+static void put_back(struct world *world, const struct event *event)
+{
+    struct rollback *rollback = &world->plan->rollback;
+    TRACE(world, "servers 0x%x are put back to entry %" PRIu64, rollback->majority, event->number);
+    for (size_t i = 0; i < world->client_count; i++) {
+        client_restart(world->clients[i]);
+    }
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        struct server *server = world->servers[id];
+        server->down_us = world_spread(world, MS, SECOND);
+        server_crash(server, MEMORY_FS_KILL);
+        if (rollback->copies[id]) {
+            disk_replace(server, rollback->copies[id]);
+            rollback->copies[id] = NULL;
+        } else if (server->in_use) {
+            server->in_use = false;
+            server->is_forked = true;
+        }
+    }
+    witness_rewind(world, event->number);
+    world->counters[COUNT_ROLLBACKS]++;
+    uint64_t zxid = (uint64_t)state_zxid(witness_machine(world)->state);
+    world_after(world, world_spread(world, MS, 3 * SECOND), (struct event){await_calm, .number = zxid + 2});
+}
+
+void rollback_begin(struct server *server)
+{
+    struct world *world = server->world;
+    struct rollback *rollback = &world->plan->rollback;
+    struct roster roster;
+    /* A read-only session may be shown anything that its server once had. */
+    if (!operator_can_spare_one(world, &roster) || operator_is_changing(world) ||
+        world->plan->service_options.read_only_mode || world->plan->refounded ||
+        world->plan->version_is_wanted) {
+        return;
+    }
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        if (world->servers[id]->version != VERSION_NEWEST ||
+            (world->servers[id]->in_use && !roster_find(&roster, id))) {
+            return;
+        }
+    }
+    for (size_t copies = 0, at = world_between(world, 0, roster.count - 1); copies < roster_majority(&roster);
+         at = (at + 1) % roster.count) {
+        uint64_t id = roster.seats[at].id;
+        if (roster.seats[at].votes) {
+            rollback->majority |= 1U << id;
+            rollback->copies[id] = disk_copy(world->servers[id]);
+            copies++;
+        }
+    }
+    uint64_t after_us = world_spread(world, 100 * MS, 4 * SECOND);
+    world->plan->faults_until_us = MAX(world->plan->faults_until_us, world->now_us + after_us + SECOND);
+    world_after(world, after_us, (struct event){put_back, .number = witness_machine(world)->applied});
+}

@@ -1,0 +1,65 @@
+/* Servers of different versions in one ensemble. One of VERSION_1 runs today's code, but says of itself only
+ * what that version said. It could not read a later entry, so none may be committed while it is a member. */
+#include "plan.h"
+#include "witness.h"
+
+void versions_choose(struct world *world)
+{
+    bool mixed = !world->plan->late_seed.holder && world_one_in(world, 3);
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        world->servers[id]->version = mixed && world_one_in(world, 2) ? VERSION_1 : VERSION_NEWEST;
+    }
+}
+
+/* Going back is allowed until a feature of the newer version is first asked for. */
+void versions_swap(struct server *server)
+{
+    struct world *world = server->world;
+    const struct plan *plan = world->plan;
+    /* A late seed needs version 2, and so does telling a server that its history is not the majority's. */
+    bool may_go_back = !plan->version_is_wanted && !plan->late_seed.holder && plan->rollback.majority == 0;
+    if (server->version == VERSION_NEWEST && !may_go_back) {
+        return;
+    }
+    server->version = server->version == VERSION_1 ? VERSION_NEWEST : VERSION_1;
+    world->counters[server->version == VERSION_1 ? COUNT_DOWNGRADES : COUNT_UPGRADES]++;
+    server_crash(server, MEMORY_FS_KILL);
+}
+
+void versions_use_newest(struct server *server)
+{
+    server->world->plan->version_is_wanted = true;
+    (void)cluster_use_version(server->cluster, VERSION_NEWEST);
+    server_wake(server);
+}
+
+void versions_check_raise(struct world *world, enum version version)
+{
+    struct members members;
+    operator_members(world, &members);
+    CHECK(world, world->plan->version_is_wanted || world->plan->late_seed.holder, "versions can mix",
+          "version %u is made active, and nothing needs it", version);
+    for (size_t i = 0; i < members.count; i++) {
+        const struct server *member = world->servers[members.all[i].id];
+        CHECK(world, member->version >= version, "versions can mix",
+              "version %u is made active, and server %" PRIu64 " knows only %u", version, member->id,
+              member->version);
+    }
+    world->counters[COUNT_VERSIONS_RAISED]++;
+}
+
+const char *versions_finish_upgrade(struct world *world)
+{
+    if (!world->plan->version_is_wanted || witness_machine(world)->version == VERSION_NEWEST) {
+        return NULL;
+    }
+    for (size_t id = 0; id < SERVERS_MAX; id++) {
+        struct server *server = world->servers[id];
+        if (server->version != VERSION_NEWEST) {
+            versions_swap(server);
+        } else if (server_is_awake(server)) {
+            versions_use_newest(server);
+        }
+    }
+    return "the newest version does not become active";
+}
