@@ -23,7 +23,7 @@ typedef struct pdk_options {
     const char *tls_key;  /* its PEM key; the one in `tls_cert` */
     const char *tls_password;
     const char *digest; /* "user:password" */
-    const pdk_acl *acl; /* for nodes created without one, by recipes too; all rights for anyone */
+    const pdk_acl *acl; /* for nodes created without one, by recipes too; the nearest ancestor's */
     size_t acl_count;
     size_t request_bytes_max; /* the servers' jute.maxbuffer; 1,048,575 */
     size_t reply_bytes_max;   /* 64 MiB */

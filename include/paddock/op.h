@@ -85,7 +85,7 @@ typedef struct pdk_op {
     int32_t version;
     pdk_watch_kind watch;
     pdk_watcher *watcher;
-    const pdk_acl *acl; /* NULL on a create: the client's default */
+    const pdk_acl *acl; /* NULL on a create: the client's default, or the nearest ancestor's */
     size_t acl_count;
     int64_t ttl_ms; /* above 0 for a node that goes once it is childless and unchanged for so long */
     const struct pdk_op *ops; /* an array. Parts take no watcher, parents or recursion. */

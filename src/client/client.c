@@ -175,6 +175,11 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
     return status;
 }
 
+struct slice client_prefix(const pdk_client *client)
+{
+    return client->prefix;
+}
+
 pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view)
 {
     if (view) {

@@ -5,6 +5,7 @@
 #include "client/lane.h"
 #include "client/result.h"
 #include "wire/path.h"
+#include "wire/records.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,11 +32,16 @@ struct step {
 
 static void step_done(struct client_task *task);
 
-bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code)
+bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code,
+                               struct reader body)
 {
+    if (request->kind == PDK_OP_MULTI) {
+        return request->path.data && code == WIRE_OK && wire_read_multi_header(&body).opcode == WIRE_ERROR &&
+               reader_i32(&body) == WIRE_NO_NODE;
+    }
     if (request->kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
         bool in_view = request->prefix_len > client->root.prefix.len;
-        return (request->flags & (PDK_PARENTS | PDK_CONTAINER_PARENTS)) ||
+        return (request->flags & (PDK_PARENTS | PDK_CONTAINER_PARENTS | CLIENT_RECIPE)) ||
                (in_view && wire_path_parent(request->path).len <= request->prefix_len);
     }
     return (request->flags & PDK_RECURSIVE) && code == WIRE_NOT_EMPTY;
@@ -69,7 +75,8 @@ static void push(struct job *job, pdk_op_kind kind, struct slice path, const cha
 static bool makes_container(const struct job *job, size_t path_len)
 {
     return path_len > job->client->root.prefix.len &&
-           (path_len <= job->request->prefix_len || (job->request->flags & PDK_CONTAINER_PARENTS));
+           (path_len <= job->request->prefix_len ||
+            (job->request->flags & (PDK_CONTAINER_PARENTS | CLIENT_RECIPE)));
 }
 
 static pdk_status send_step(struct job *job, struct step *step)
@@ -103,10 +110,7 @@ static void finish(struct job *job)
     if (job->status != PDK_OK) {
         client_request_fail(job->client, request, job->status, job->cause);
     } else {
-        pdk_status status = client_request_enqueue(job->client, request, request->outcome);
-        if (status != PDK_OK) {
-            client_request_fail(job->client, request, status, "it could not be sent again");
-        }
+        client_request_enqueue_again(job->client, request);
     }
     free(job);
 }
@@ -186,8 +190,7 @@ void client_compound_start(struct client *client, struct request *request)
         return;
     }
     *job = (struct job){.client = client, .request = request};
-    request->session_id = client->session.id;
-    if (request->kind == PDK_OP_CREATE) {
+    if (request->kind != PDK_OP_DELETE) {
         push(job, PDK_OP_CREATE, wire_path_parent(request->path), NULL);
     } else {
         push(job, PDK_OP_CHILDREN, request->path, NULL);

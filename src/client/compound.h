@@ -4,6 +4,7 @@
 
 #include "client/request.h"
 
-bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code);
+bool client_compound_is_needed(const struct client *client, const struct request *request, int32_t code,
+                               struct reader body);
 /* Takes a request that is in no queue. */
 void client_compound_start(struct client *client, struct request *request);

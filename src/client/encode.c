@@ -5,7 +5,7 @@
 
 enum {
     PARENT_FLAGS = PDK_PARENTS | PDK_CONTAINER_PARENTS,
-    CREATE_FLAGS = PDK_EPHEMERAL | PDK_SEQUENTIAL | PDK_CONTAINER | PARENT_FLAGS,
+    CREATE_FLAGS = PDK_EPHEMERAL | PDK_SEQUENTIAL | PDK_CONTAINER | PARENT_FLAGS | CLIENT_RECIPE,
 };
 
 static const struct op_rules all_rules[] = {
@@ -23,7 +23,7 @@ static const struct op_rules all_rules[] = {
     [PDK_OP_SET_ACL] = {"set the ACL of", WIRE_SET_ACL, .has_path = true, .writes = true},
     [PDK_OP_SYNC] = {"sync", WIRE_SYNC, .has_path = true},
     [PDK_OP_CHECK] = {"check", WIRE_CHECK, .has_path = true, .part_of = PDK_OP_MULTI},
-    [PDK_OP_MULTI] = {"multi", WIRE_MULTI, .writes = true},
+    [PDK_OP_MULTI] = {"multi", WIRE_MULTI, .writes = true, .flags = CLIENT_RECIPE},
     [PDK_OP_MULTI_READ] = {"multi-read", WIRE_MULTI_READ, .writes = false},
     [PDK_OP_ADD_WATCH] = {"watch", WIRE_ADD_WATCH, .has_path = true},
     [PDK_OP_REMOVE_WATCHES] = {"remove the watches of", WIRE_REMOVE_WATCHES, .has_path = true,
@@ -116,7 +116,7 @@ static pdk_status fill_path(struct encoder *encoder, const pdk_op *op, struct wi
         return status;
     }
     request->path = slice_of_text(op->path);
-    if (encoder->prefix.len > 0) {
+    if (encoder->prefix.len > 0 && !(op->flags & CLIENT_ABSOLUTE)) {
         encoder->path.len = 0;
         buf_put_slice(&encoder->path, encoder->prefix);
         if (request->path.len > 1 || (op->flags & PDK_SEQUENTIAL)) {
@@ -208,8 +208,11 @@ static pdk_status fill_particulars(struct encoder *encoder, const pdk_op *op, st
 static pdk_status check_fields(const struct encoder *encoder, const pdk_op *op)
 {
     const struct op_rules *rules = client_encode_rules(op->kind);
-    if (op->flags & ~rules->flags) {
-        return client_fail(PDK_INVALID, "flags 0x%x do not apply", op->flags & ~rules->flags);
+    bool is_claim =
+        rules->has_path && slice_starts_with(slice_of_text(op->path), SLICE_LITERAL(CLIENT_CLAIMS));
+    unsigned stray = op->flags & ~(rules->flags | (is_claim ? CLIENT_ABSOLUTE : 0U));
+    if (stray) {
+        return client_fail(PDK_INVALID, "flags 0x%x do not apply", stray);
     }
     if (op->watcher && rules->sets == PDK_WATCH_ANY && op->kind != PDK_OP_ADD_WATCH) {
         return client_fail(PDK_INVALID, "it takes no watcher");

@@ -7,12 +7,30 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/slice.h"
 
 #include <paddock/client.h>
 #include <pthread.h>
 
 /* For `paddock backup` alone: version, data -> data. */
 #define CLIENT_OP_BACKUP ((pdk_op_kind)0x50444b01)
+
+/* For pdk_op.flags. */
+enum {
+    /* On a create, or a multi that starts with one: missing ancestors are made as containers, and later calls
+     * may overtake it. */
+    CLIENT_RECIPE = 1 << 29,
+    /* The path starts with CLIENT_CLAIMS, and is outside any chroot or namespace. */
+    CLIENT_ABSOLUTE = 1 << 30
+};
+
+#define CLIENT_CLAIMS "/zookeeper/claim-"
+
+/* The chroot and namespaces of a handle, lent while that lasts. */
+struct slice client_prefix(const pdk_client *client);
+
+/* Takes a part out of a blocking multi's result. */
+void client_result_drop_part(pdk_result *result, size_t index);
 
 /* Sets this thread's pdk_error() and returns `status`. The arguments may include pdk_error() itself. */
 pdk_status client_fail(pdk_status status, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,6 +1,7 @@
 #include "client/request.h"
 
 #include "client/compound.h"
+#include "client/inherit.h"
 #include "client/lane.h"
 #include "client/result.h"
 #include "client/session.h"
@@ -40,6 +41,9 @@ static void move_to(struct client *client, struct request *request, struct list 
 void client_request_free(struct client *client, struct request *request)
 {
     move_to(client, request, NULL);
+    if (request->lookup) {
+        client_inherit_abandon(request->lookup);
+    }
     if (request->watch) {
         client_watch_discard(client, request->watch);
     }
@@ -110,10 +114,13 @@ static void deadline_passed(struct client *client, struct alarm *alarm)
 
 static struct slice path_in_frame(const struct request *request)
 {
+    struct reader body = reader_of(slice_from(buf_slice(&request->frame), FRAME_BODY_AT));
+    if (request->kind == PDK_OP_MULTI && (request->flags & CLIENT_RECIPE)) {
+        return wire_read_multi_header(&body).opcode == WIRE_CREATE2 ? reader_sized(&body) : SLICE_NULL;
+    }
     if (!client_encode_rules(request->kind)->has_path && request->kind != PDK_OP_GET_CONFIG) {
         return SLICE_NULL;
     }
-    struct reader body = reader_of(slice_from(buf_slice(&request->frame), FRAME_BODY_AT));
     if (request->kind == PDK_OP_CHECK) {
         (void)wire_read_multi_header(&body);
     }
@@ -132,8 +139,9 @@ pdk_status client_request_new(struct client *client, struct slice prefix, const 
     made.flags = op->flags;
     made.session_id = op->session_id;
     made.removes = op->watch;
-    made.prefix_len = op->kind == PDK_OP_GET_CONFIG ? 0 : prefix.len;
+    made.prefix_len = op->kind == PDK_OP_GET_CONFIG || (op->flags & CLIENT_ABSOLUTE) ? 0 : prefix.len;
     made.path = path_in_frame(&made);
+    made.lacks_acl = client_inherit_is_needed(&made);
     *request = malloc(sizeof made);
     if (*request == NULL) {
         status = client_fail(PDK_NO_MEMORY, "out of memory");
@@ -189,12 +197,50 @@ pdk_status client_request_enqueue(struct client *client, struct request *request
     return PDK_OK;
 }
 
+void client_request_set_aside(struct client *client, struct request *request)
+{
+    move_to(client, request, NULL);
+    request->session_id = client->session.id;
+}
+
+void client_request_enqueue_again(struct client *client, struct request *request)
+{
+    pdk_status status = client_request_enqueue(client, request, request->outcome);
+    if (status != PDK_OK) {
+        client_request_fail(client, request, status, "it could not be queued again");
+    }
+}
+
+void client_request_put_first(struct client *client, struct request *request)
+{
+    move_to(client, request, &client->unsent);
+    list_remove(&client->unsent, &request->link);
+    list_prepend(&client->unsent, &request->link);
+    client_alarm_set(&client->alarms, &request->alarm, request->deadline);
+    client_lane_wake(client, CLIENT_NETWORK_THREAD);
+}
+
+void client_request_replace_frame(struct client *client, struct request *request, struct buf frame)
+{
+    if (request->queue) {
+        client->request_bytes += frame.len - request->frame.len;
+    }
+    buf_free(&request->frame);
+    request->frame = frame;
+    request->path = path_in_frame(request);
+    request->lacks_acl = client_inherit_is_needed(request);
+}
+
 void client_request_send_some(struct client *client, size_t bytes_max, int64_t now_ms)
 {
     struct link *link = &client->link;
     while (!list_empty(&client->unsent) && link->output.len < bytes_max) {
         struct request *request = request_at(client->unsent.first);
-        if (!buf_grow(&link->output, request->frame.len)) {
+        if (request->lacks_acl && !request->lookup) {
+            client_inherit_start(client, request);
+            continue;
+        }
+        if (request->lookup || !buf_grow(&link->output, request->frame.len)) {
             return;
         }
         bool is_auth = request->kind == PDK_OP_AUTH;
@@ -245,8 +291,8 @@ static int32_t take_effect(struct client *client, struct request *request, int32
 bool client_request_answer(struct client *client, struct request *request, int32_t code, struct reader *body)
 {
     code = take_effect(client, request, code);
-    if (request->outcome && client_compound_is_needed(client, request, code)) {
-        move_to(client, request, NULL);
+    if (request->outcome && client_compound_is_needed(client, request, code, *body)) {
+        client_request_set_aside(client, request);
         client_compound_start(client, request);
         return true;
     }

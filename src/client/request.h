@@ -27,8 +27,10 @@ struct request {
     int32_t xid;
     int64_t sent_at_ms;
     pdk_watch_kind removes;
-    struct watch *watch;     /* to set; NULL for none */
-    struct outcome *outcome; /* NULL if nobody waits, or no longer */
+    bool lacks_acl;
+    struct acl_lookup *lookup; /* of that ACL, while under way */
+    struct watch *watch;       /* to set; NULL for none */
+    struct outcome *outcome;   /* NULL if nobody waits, or no longer */
 };
 
 /* Without the mutex. Sets pdk_error() on failure. */
@@ -37,6 +39,16 @@ pdk_status client_request_new(struct client *client, struct slice prefix, const 
 /* Takes the request, unless it fails with pdk_error() set. `outcome` may be NULL. */
 pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
 void client_request_free(struct client *client, struct request *request);
+
+/* Takes it out of the queues while other requests prepare for it. It will run in this session or not at all.
+ */
+void client_request_set_aside(struct client *client, struct request *request);
+/* Puts it back, or fails it. */
+void client_request_enqueue_again(struct client *client, struct request *request);
+/* Queues a new one ahead of all others, whatever the limits. */
+void client_request_put_first(struct client *client, struct request *request);
+/* Takes `frame`, which differs in its ACLs. */
+void client_request_replace_frame(struct client *client, struct request *request, struct buf frame);
 
 /* These tell whoever waits, and free the request. `cause` follows the op's name and path. */
 void client_request_fail(struct client *client, struct request *request, pdk_status status,

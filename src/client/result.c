@@ -48,7 +48,8 @@ void client_result_describe(const struct request *request, const char *cause,
     describe(request->kind, request->path, request->prefix_len, cause, text);
 }
 
-static void describe_refusal(pdk_op_kind kind, struct slice path, size_t prefix_len, int32_t code, char *text)
+static void describe_refusal(pdk_op_kind kind, bool sequential, struct slice path, size_t prefix_len,
+                             int32_t code, char *text)
 {
     char missing[2 * SHOWN_PATH_BYTES_MAX];
     const char *cause = client_status_explain(code);
@@ -59,6 +60,8 @@ static void describe_refusal(pdk_op_kind kind, struct slice path, size_t prefix_
         (void)snprintf(missing, sizeof missing, "%s %.*s does not exist",
                        visible ? "parent" : "chroot or namespace", SLICE_ARGS(shown));
         cause = missing;
+    } else if (sequential && code == WIRE_BAD_ARGUMENTS) { /* The encoder has ruled out all other causes. */
+        cause = "its parent has used up its sequence numbers; delete the parent and make it again";
     }
     describe(kind, path, prefix_len, cause, text);
 }
@@ -163,6 +166,14 @@ void pdk_result_free(pdk_result *result)
     free(result);
 }
 
+void client_result_drop_part(pdk_result *result, size_t index)
+{
+    pdk_result **parts = (pdk_result **)result->parts;
+    free(parts[index]);
+    result->part_count--;
+    memmove(parts + index, parts + index + 1, (result->part_count - index) * sizeof(pdk_result *));
+}
+
 void client_result_stamp(pdk_result *result, int64_t session_id, int64_t zxid)
 {
     for (size_t i = 0; i <= result->part_count; i++) {
@@ -265,7 +276,9 @@ static pdk_result *read_part(struct reader *in, const struct wire_request *asked
     } else {
         int32_t code = reader_i32(in);
         code = code == WIRE_OK ? WIRE_RUNTIME_INCONSISTENCY : code; /* It came before the one that failed. */
-        describe_refusal(kind, asked->path, prefix_len, code, error);
+        bool sequential = asked->flags == WIRE_PERSISTENT_SEQUENTIAL ||
+                          asked->flags == WIRE_EPHEMERAL_SEQUENTIAL || asked->flags == WIRE_TTL_SEQUENTIAL;
+        describe_refusal(kind, sequential, asked->path, prefix_len, code, error);
         fields = (struct fields){.status = client_status_of_code(code), .error = error};
     }
     return in->failed ? NULL : assemble(&fields);
@@ -294,7 +307,9 @@ static pdk_result *read_multi(const struct request *request, struct reader *in)
     for (struct wire_multi_header header; whole && !(header = wire_read_multi_header(&asked)).done;) {
         struct wire_request part;
         wire_read_request(&asked, header.opcode, &part);
-        void *made = buf_grow(&parts, sizeof made) ? read_part(in, &part, request->prefix_len) : NULL;
+        size_t prefix_len =
+            slice_starts_with(part.path, SLICE_LITERAL(CLIENT_CLAIMS)) ? 0 : request->prefix_len;
+        void *made = buf_grow(&parts, sizeof made) ? read_part(in, &part, prefix_len) : NULL;
         whole = made != NULL;
         buf_put(&parts, &made, whole ? sizeof made : 0);
     }
@@ -318,7 +333,8 @@ pdk_result *client_result_of_reply(const struct request *request, int32_t code, 
 {
     if (code != WIRE_OK) {
         char error[CLIENT_ERROR_BYTES_MAX];
-        describe_refusal(request->kind, request->path, request->prefix_len, code, error);
+        describe_refusal(request->kind, request->flags & PDK_SEQUENTIAL, request->path, request->prefix_len,
+                         code, error);
         return assemble(&(struct fields){.status = client_status_of_code(code), .error = error});
     }
     int32_t opcode = client_encode_rules(request->kind)->opcode;

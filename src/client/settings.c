@@ -133,7 +133,6 @@ static pdk_status read_tls(struct settings *settings, const pdk_options *options
 
 pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
 {
-    static const pdk_acl open_acl = {PDK_PERM_ALL, "world", "anyone"};
     if (client_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
         return PDK_INVALID;
     }
@@ -146,12 +145,17 @@ pdk_status client_settings_read(struct settings *settings, const pdk_options *op
     settings->session_timeout_ms =
         options->session_timeout_ms ? options->session_timeout_ms : SESSION_TIMEOUT_MS_DEFAULT;
     settings->read_only = options->read_only;
+    settings->has_certificate = options->tls_cert != NULL;
     settings->request_bytes_max = options->request_bytes_max ? MIN(options->request_bytes_max, INT32_MAX)
                                                              : WIRE_FRAME_BYTES_DEFAULT_MAX;
     settings->reply_bytes_max = options->reply_bytes_max ? options->reply_bytes_max : REPLY_BYTES_DEFAULT_MAX;
     settings->acl.fallible = true;
-    pdk_status status = options->acl ? client_encode_acl(&settings->acl, options->acl, options->acl_count)
-                                     : client_encode_acl(&settings->acl, &open_acl, 1);
+    pdk_status status = PDK_OK;
+    if (options->acl) {
+        status = client_encode_acl(&settings->acl, options->acl, options->acl_count);
+    } else {
+        buf_put_slice(&settings->acl, ACL_PLACEHOLDER);
+    }
     if (status == PDK_OK && settings->acl.failed) {
         status = client_fail(PDK_NO_MEMORY, "out of memory");
     }

@@ -6,6 +6,10 @@
 
 enum { SERVERS_MAX = 256, HOST_BYTES_MAX = 256 };
 
+/* An encoded ACL that stands for the nearest ancestor's. It is as long as the open one, and grants nothing.
+ */
+#define ACL_PLACEHOLDER SLICE_LITERAL("\0\0\0\1\x80\0\0\0\0\0\0\5world\0\0\0\6anyone")
+
 struct server {
     char host[HOST_BYTES_MAX];
     uint16_t port;
@@ -19,7 +23,7 @@ struct settings {
     struct buf acl; /* the default, encoded */
     struct net_tls *tls;
     int32_t session_timeout_ms;
-    bool read_only;
+    bool read_only, has_certificate;
     size_t request_bytes_max, reply_bytes_max;
 };
 

@@ -187,6 +187,57 @@ static void auth_and_acls(pdk_client *client)
     pdk_close(ann);
 }
 
+static int32_t perms_of(pdk_client *client, const char *path)
+{
+    const pdk_result *got = result_of(client, pdk_op_of(PDK_OP_GET_ACL, path));
+    CHECK(got->acl_count == 1);
+    return got->acl[0].perms;
+}
+
+static void submitted_creates_inherit_in_order(pdk_client *client)
+{
+    const pdk_acl no_admin = {PDK_PERM_ALL & ~PDK_PERM_ADMIN, "world", "anyone"};
+    pdk_op parts[] = {create_op("/m", 0),
+                      create_op("/m/early", 0),
+                      pdk_op_of(PDK_OP_DELETE, "/m/early"),
+                      pdk_op_of(PDK_OP_DELETE, "/m"),
+                      create_op("/m", 0),
+                      create_op("/m/late", 0),
+                      create_op("/open", 0)};
+    parts[4].acl = &no_admin;
+    parts[4].acl_count = 1;
+    pdk_op ops[] = {
+        create_op("/a", 0),           create_op("/a/before", 0),         pdk_op_of(PDK_OP_SET_ACL, "/a"),
+        create_op("/a/after", 0),     pdk_op_of(PDK_OP_SET, "/a/after"), create_op("/a/after/below", 0),
+        pdk_op_of(PDK_OP_MULTI, NULL)};
+    ops[2].acl = &no_admin;
+    ops[2].acl_count = 1;
+    ops[6].ops = parts;
+    ops[6].op_count = sizeof parts / sizeof *parts;
+    ask("proxy.cut_reply(Op.getACL)");
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+        OK(pdk_submit(client, &ops[i], SOON, NULL, NULL));
+    }
+    CHECK(result_of(client, pdk_op_of(PDK_OP_EXISTS, "/a/after"))->stat.version == 1);
+    CHECK(perms_of(client, "/a/before") == PDK_PERM_ALL && perms_of(client, "/open") == PDK_PERM_ALL);
+    CHECK(perms_of(client, "/a/after/below") == no_admin.perms &&
+          perms_of(client, "/m/late") == no_admin.perms);
+
+    /* A run of creates shares one read, and a close waits for it. */
+    ask("proxy.refuse() or proxy.requests.clear()");
+    pdk_client *other = NULL;
+    pdk_options options = proxied_options();
+    OK(pdk_open(&options, &other));
+    pdk_op item = create_op("/a/item-", PDK_SEQUENTIAL);
+    for (int i = 0; i < 100; i++) {
+        OK(pdk_submit(other, &item, SOON, NULL, NULL));
+    }
+    ask("proxy.resume()");
+    OK(pdk_wait_connected(other, SOON));
+    pdk_close(other);
+    ask("wait_until(lambda: sent(Op.create2) == 100) and sent(Op.getACL) == 1");
+}
+
 static void namespaces(pdk_client *client)
 {
     pdk_client *outer, *inner;
@@ -316,6 +367,7 @@ const struct scenario operation_scenarios[] = {
     {"parents_and_recursion", parents_and_recursion},
     {"multis", multis},
     {"auth_and_acls", auth_and_acls},
+    {"submitted_creates_inherit_in_order", submitted_creates_inherit_in_order},
     {"namespaces", namespaces},
     {"size_limits", size_limits},
     {"locks_take_structs_from_a_newer_header", locks_take_structs_from_a_newer_header},

@@ -45,6 +45,9 @@ static bool create(struct call *call, const pdk_op *op)
         free(parent);
         return false;
     }
+    if (status == PDK_BAD_ARGUMENTS && (op->flags & PDK_SEQUENTIAL)) {
+        reply_note(call, "%s", pdk_error());
+    }
     if (status == PDK_INVALID_ACL) {
         reply_note(call, "KeeperErrorCode = InvalidACL for %s", op->path);
     }

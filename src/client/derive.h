@@ -1,0 +1,14 @@
+/* A new node's ACL, from its ancestor's. It is a copy, unless that would shut out the node's maker. */
+#pragma once
+
+#include "base/buf.h"
+
+#include <paddock/op.h>
+
+struct maker {
+    struct slice credentials; /* auth frames */
+    bool has_certificate;
+};
+
+/* Appends the encoded ACL. `count` is 0 if the ancestor's may not be read. */
+void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker);
