@@ -87,7 +87,7 @@ PDK_API pdk_hold pdk_grant_hold(const pdk_grant *grant);
  * on while there is contact, and is 0 once the lock is lost. See pdk_session_alive_until for its limits. */
 PDK_API pdk_deadline pdk_grant_safe_until(const pdk_grant *grant);
 
-/* The grant's node, lent until the last release. */
+/* The grant's node, as against its twins. It is lent until the last release. */
 PDK_API const char *pdk_grant_path(const pdk_grant *grant);
 
 /* Runs `ops` as a multi that lands only while the lock is held, and otherwise gives PDK_LOCK_LOST. `result`

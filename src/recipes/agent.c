@@ -190,6 +190,21 @@ void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, 
     answered(arg, &refusal);
 }
 
+void agent_submit_all(struct agent *agent, pdk_op *parts, size_t count, pdk_deadline deadline,
+                      pdk_result_cb answered, void *arg)
+{
+    pdk_op op = parts[0];
+    if (count > 1) {
+        op = pdk_op_of(PDK_OP_MULTI, NULL);
+        op.ops = parts;
+        op.op_count = count;
+        op.session_id = parts[0].session_id;
+        parts[0].session_id = 0;
+    }
+    op.flags |= parts[0].kind == PDK_OP_CREATE ? CLIENT_RECIPE : 0U;
+    agent_submit(agent, &op, deadline, answered, arg);
+}
+
 bool agent_may_retry(pdk_status status)
 {
     return status == PDK_BUSY || status == PDK_NO_MEMORY || status == PDK_THROTTLED ||

@@ -60,6 +60,10 @@ pdk_status agent_timed_out(struct agent *agent, const char *what, const char *pa
 /* `answered` runs once, with the mutex: inside this call if the request is refused. */
 void agent_submit(struct agent *agent, const pdk_op *op, pdk_deadline deadline, pdk_result_cb answered,
                   void *arg);
+/* The same for one write as it is, or for several as a multi, which changes `parts`. If the first is a
+ * create, it gets CLIENT_RECIPE. The first part's session counts for all. */
+void agent_submit_all(struct agent *agent, pdk_op *parts, size_t count, pdk_deadline deadline,
+                      pdk_result_cb answered, void *arg);
 /* Whether a request that failed so can succeed later as it is. */
 bool agent_may_retry(pdk_status status);
 /* Asks for a PDK_EVENT_TIMER at `when` or before. One event answers all who asked. */

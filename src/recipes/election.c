@@ -3,6 +3,7 @@
 
 #include <paddock/election.h>
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { POLL_MS = 100 };
@@ -185,6 +186,42 @@ int64_t pdk_election_token(pdk_election *election)
     int64_t token = token_if(election, ticket_hold_now(&election->ticket));
     agent_unlock(&election->agent);
     return token;
+}
+
+static bool is_term(const pdk_election *election, int64_t token)
+{
+    return ticket_holds(&election->ticket) && election->ticket.token == token;
+}
+
+pdk_deadline pdk_election_safe_until(pdk_election *election, int64_t token)
+{
+    if (!election) {
+        return 0;
+    }
+    agent_lock(&election->agent);
+    pdk_deadline until = is_term(election, token) ? ticket_safe_until(&election->ticket) : 0;
+    agent_unlock(&election->agent);
+    return until;
+}
+
+pdk_status pdk_election_multi(pdk_election *election, int64_t token, const pdk_op *ops, size_t op_count,
+                              pdk_deadline deadline, pdk_result **result)
+{
+    (void)CLEAR(result);
+    if (!election || (!ops && op_count > 0)) {
+        return recipe_null_argument(__func__);
+    }
+    agent_lock(&election->agent);
+    bool in_term = is_term(election, token);
+    struct guard guard;
+    if (in_term) {
+        ticket_guard(&election->ticket, &guard);
+    }
+    agent_unlock(&election->agent);
+    return in_term ? guard_multi(election->agent.client, &guard, ops, op_count, deadline, result)
+                   : client_fail(PDK_LOCK_LOST,
+                                 "multi under %s: this candidate does not lead with token %" PRId64,
+                                 election->path, token);
 }
 
 pdk_status pdk_election_leave(pdk_election *election, pdk_deadline deadline)

@@ -89,7 +89,7 @@ static pdk_status add_queue(struct listing *listing, const char *parent, const p
     }
     size_t count = 0;
     for (size_t i = 0; i < children->name_count; i++) {
-        if (name_sequence(children->names[i])) {
+        if (lock_name_contends(name_parse(children->names[i]), true)) {
             names[count++] = children->names[i];
         }
     }

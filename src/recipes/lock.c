@@ -1,5 +1,4 @@
 /* A lock is an agent that only keeps its grants. Each grant is an agent under it, with a ticket. */
-#include "recipes/guard.h"
 #include "recipes/ticket.h"
 
 #include <limits.h>
@@ -15,6 +14,7 @@ struct pdk_lock {
     char *gate_path, *leases_path; /* of a semaphore */
     struct list waiting, granted;
     bool cancelled;
+    bool counter_ended, gate_counter_ended; /* as the last grant found, which saves the next a write */
 };
 
 struct pdk_grant {
@@ -316,15 +316,20 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
                                   .label = lock->label,
                                   .role = PDK_ROLE_MUTEX,
                                   .only_try = flags & PDK_ACQUIRE_TRY,
-                                  .deadline = deadline};
+                                  .deadline = deadline,
+                                  .counter_ended = lock->gate_counter_ended};
     grant->ticket = grant->gate;
     grant->ticket.base = is_semaphore(lock) ? lock->leases_path : lock->path;
     grant->ticket.role = role_for(lock, flags);
+    grant->ticket.has_twins = !is_semaphore(lock) && lock->options.kind != PDK_LOCK_SIMPLE;
+    grant->ticket.counter_ended = lock->counter_ended;
     grant->ticket.leases = (size_t)lock->options.leases;
     grant->ticket.heir_of = writer ? writer->ticket.path : NULL;
     list_append(&lock->waiting, &grant->link);
 
     status = await_grant(grant, deadline);
+    lock->counter_ended = grant->ticket.counter_ended;
+    lock->gate_counter_ended = grant->gate.counter_ended;
     /* Events come in order, so a writer that still holds did so when the read node was made. */
     if (status == PDK_OK && writer && !ticket_holds(&writer->ticket)) {
         status = report_lost(writer);
@@ -456,7 +461,10 @@ pdk_status pdk_grant_multi(const pdk_grant *grant, const pdk_op *ops, size_t op_
     }
     agent_lock(grant->agent.root);
     pdk_status status = ticket_holds(&grant->ticket) ? PDK_OK : report_lost(grant);
-    struct guard guard = {grant->lock->path, grant->ticket.path, grant->ticket.session_id};
+    struct guard guard;
+    if (status == PDK_OK) {
+        ticket_guard(&grant->ticket, &guard);
+    }
     agent_unlock(grant->agent.root);
     return status == PDK_OK ? guard_multi(grant->agent.client, &guard, ops, op_count, deadline, result)
                             : status;

@@ -1,22 +1,26 @@
-/* The names of contenders' nodes, ours and those of Curator and kazoo.
+/* The names of our contenders' nodes. wire/lock_name.h reads them, and those of Curator and kazoo.
  *
- * A contender's name ends in a marker and the server's ten digits. The digits alone give the order, so all
- * three can share a queue. Other children of a lock are no contenders. */
+ * A contender's name ends in a marker and the server's ten digits, and we order all by the digits. But
+ * Curator's mutex, its read-write lock and kazoo each see only their own markers. So a lock's node has two
+ * twins, which bear the other two markers. One multi makes all three, so their numbers are neighbours and
+ * every library sees the same order:
+ *
+ *     _c_UUID-lock-0000000007    _c_UUID-twin-__WRIT__0000000008    _c_UUID-twin-__lock__0000000009
+ *
+ * We ourselves pass over twins. */
 #pragma once
+
+#include "wire/lock_name.h"
 
 #include <paddock/lock.h>
 
-enum { SEQUENCE_DIGITS = 10 };
-
-/* A semaphore's two children. */
-#define SEMAPHORE_GATE "locks"
-#define SEMAPHORE_LEASES "leases"
+enum { TWINS = 2 };
 
 /* Curator's protection prefix, "_c_<UUID>-", by which a client knows its own node after a lost reply. */
 struct mark {
-    char text[41];
+    char text[LOCK_MARK_BYTES + 1];
 };
-enum { MARK_LEN = sizeof(struct mark) - 1 };
+enum { MARK_LEN = LOCK_MARK_BYTES };
 
 /* False if the system has no random bytes to give. */
 bool name_draw_mark(struct mark *mark);
@@ -26,7 +30,12 @@ bool name_has_mark(const char *text);
 /* What stands between our mark and the digits. */
 const char *name_marker(pdk_role role);
 
-/* The digits at the end of a name or path, or NULL if it is no contender's. */
+/* The same for twin 0 or 1 of a mutex, a writer or a reader. */
+const char *name_twin_marker(pdk_role role, size_t twin);
+
+/* Takes a path too. */
+struct lock_name name_parse(const char *name);
+/* The digits at the end of a name or path, or NULL. */
 const char *name_sequence(const char *name);
-/* `name` is a contender's. */
+/* `name` has digits. */
 pdk_role name_role(const char *name);

@@ -12,6 +12,17 @@ void recipe_failure_set(struct failure *failure, pdk_status status, const char *
     va_end(arguments);
 }
 
+const pdk_result *recipe_failed_part(const pdk_result *result, size_t *index)
+{
+    for (*index = 0; result->status != PDK_OK && *index < result->part_count; ++*index) {
+        if (result->parts[*index]->status == result->status) {
+            return result->parts[*index];
+        }
+    }
+    *index = 0;
+    return result;
+}
+
 char *recipe_join_path(const char *parent, const char *name)
 {
     char *path;

@@ -20,5 +20,8 @@ pdk_status recipe_no_memory(const char *what, const char *path);
 pdk_status recipe_still_underway(const char *what, const char *path);
 pdk_status recipe_null_argument(const char *function);
 
+/* The part that failed a multi, and its index. Any other result is its own part 0. */
+const pdk_result *recipe_failed_part(const pdk_result *result, size_t *index);
+
 /* The caller frees it. NULL if memory ran out. */
 char *recipe_join_path(const char *parent, const char *name);

@@ -1,8 +1,9 @@
 /* Keeping an ephemeral node with the latest data.
  *
  * One request is in flight at a time. Whenever it is unsure how things stand, after a lost reply or a watch,
- * it inspects the node, and the next request follows from who owns it. */
-#include "recipes/agent.h"
+ * it inspects the node, and the next request follows from who owns it. A claim keeps a late write from
+ * reaching the next owner's node. */
+#include "recipes/claim.h"
 #include "recipes/instance.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct data {
 struct pdk_registration {
     struct agent agent;
     char *path;
+    struct claim claim;
     /* Oldest first: what was last stored, what was sent, and what is to follow. Not all are NULL. */
     struct data *stored, *sent, *next;
     uint64_t last_serial, refused_serial;
@@ -66,6 +68,7 @@ static void end(pdk_registration *registration, pdk_status status, const char *t
 {
     recipe_failure_set(&registration->failure, status, "%s", text);
     registration->ended = true;
+    claim_drop(&registration->claim);
 }
 
 static void handle_error(pdk_registration *registration, const pdk_result *result)
@@ -170,67 +173,49 @@ static void on_inspected(void *arg, const pdk_result *result)
     }
 }
 
-static void submit(pdk_registration *registration, const pdk_op *op, pdk_result_cb answered)
-{
-    registration->busy = true;
-    agent_submit(&registration->agent, op, op->kind == PDK_OP_CREATE ? registration->deadline : PDK_FOREVER,
-                 answered, registration);
-}
-
 /* A child watch, since that reports the deletion and not our own writes. */
 static void inspect(pdk_registration *registration)
 {
     bool sync = registration->in_doubt;
     pdk_op op = pdk_op_of(sync ? PDK_OP_SYNC : PDK_OP_CHILDREN, registration->path);
     op.watcher = sync || registration->leaving ? NULL : registration->agent.watcher;
-    submit(registration, &op, sync ? on_synced : on_inspected);
+    registration->busy = true;
+    agent_submit(&registration->agent, &op, PDK_FOREVER, sync ? on_synced : on_inspected, registration);
 }
 
-static pdk_op op_with_data(pdk_registration *registration, pdk_op_kind kind)
+/* It stays in place until the answer. */
+static struct slice data_to_send(pdk_registration *registration)
 {
     move_data(&registration->sent, &registration->next);
     const struct data *data = latest(registration);
-    pdk_op op = pdk_op_of(kind, registration->path);
-    op.data = data->is_null ? NULL : data->bytes;
-    op.data_len = data->len;
-    return op;
+    return slice_of(data->is_null ? NULL : data->bytes, data->len);
 }
 
-static pdk_op delete_op(const pdk_registration *registration)
+/* Makes the node, in place of the one that was found if there is one. */
+static void take(pdk_registration *registration)
 {
-    pdk_op op = pdk_op_of(PDK_OP_DELETE, registration->path);
+    bool replaces = registration->finding == NODE_FOREIGN;
+    registration->finding = NODE_UNKNOWN;
+    registration->busy = true;
+    claim_take(&registration->claim, data_to_send(registration), replaces ? &registration->stat : NULL,
+               registration->deadline, replaces ? on_replaced : on_created);
+}
+
+static void write_own(pdk_registration *registration, pdk_op op, pdk_result_cb answered)
+{
     op.version = registration->stat.version;
-    return op;
-}
-
-static void create(pdk_registration *registration)
-{
-    pdk_op op = op_with_data(registration, PDK_OP_CREATE);
-    op.flags = PDK_EPHEMERAL | PDK_CONTAINER_PARENTS;
-    registration->finding = NODE_UNKNOWN;
-    submit(registration, &op, on_created);
-}
-
-/* The old owner may write once more before it hears of this. Its write names the version that it knew, so the
- * new node must not start with that one. */
-static void take_over(pdk_registration *registration)
-{
-    pdk_op parts[] = {delete_op(registration), op_with_data(registration, PDK_OP_CREATE),
-                      op_with_data(registration, PDK_OP_SET)};
-    parts[1].flags = PDK_EPHEMERAL;
-    pdk_op op = pdk_op_of(PDK_OP_MULTI, NULL);
-    op.ops = parts;
-    op.op_count = registration->stat.version == 0 ? 3 : 2;
-    registration->finding = NODE_UNKNOWN;
-    submit(registration, &op, on_replaced);
+    op.session_id = registration->finding == NODE_OURS ? registration->session_id : 0;
+    registration->busy = true;
+    claim_write(&registration->claim, &op, answered);
 }
 
 static void update(pdk_registration *registration)
 {
-    pdk_op op = op_with_data(registration, PDK_OP_SET);
-    op.version = registration->stat.version;
-    op.session_id = registration->session_id;
-    submit(registration, &op, on_replaced);
+    pdk_op op = pdk_op_of(PDK_OP_SET, registration->path);
+    struct slice data = data_to_send(registration);
+    op.data = data.data;
+    op.data_len = data.len;
+    write_own(registration, op, on_replaced);
 }
 
 /* Ours, or left by a session of ours that the server has yet to expire. */
@@ -243,9 +228,7 @@ static bool node_was_ours(const pdk_registration *registration)
 static void withdraw(pdk_registration *registration)
 {
     if (registration->finding != NODE_ABSENT && node_was_ours(registration)) {
-        pdk_op op = delete_op(registration);
-        op.session_id = registration->finding == NODE_OURS ? registration->session_id : 0;
-        submit(registration, &op, on_deleted);
+        write_own(registration, pdk_op_of(PDK_OP_DELETE, registration->path), on_deleted);
     } else {
         end(registration, PDK_OK, "");
     }
@@ -259,15 +242,14 @@ static bool act(pdk_registration *registration)
         inspect(registration);
     } else if (registration->leaving) {
         withdraw(registration);
-    } else if (finding == NODE_ABSENT) {
-        create(registration);
     } else if (finding == NODE_OURS && (registration->sent || registration->next)) {
         update(registration);
     } else if (finding == NODE_FOREIGN && !registration->registered &&
                registration->stat.ephemeral_owner == 0) {
         end(registration, PDK_NODE_EXISTS, "a node that is not ephemeral is in its place");
-    } else if (finding == NODE_FOREIGN && (!registration->registered || node_was_ours(registration))) {
-        take_over(registration);
+    } else if (finding == NODE_ABSENT ||
+               (finding == NODE_FOREIGN && (!registration->registered || node_was_ours(registration)))) {
+        take(registration);
     } else {
         return false;
     }
@@ -362,6 +344,7 @@ pdk_status pdk_register(pdk_client *client, const char *path, const void *data, 
     if (status != PDK_OK) {
         return status;
     }
+    claim_init(&registration->claim, &registration->agent, registration->path, registration);
     status = publish(registration, data, data_len, deadline);
     if (status == PDK_OK) {
         *registration_out = registration;

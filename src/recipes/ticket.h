@@ -12,8 +12,9 @@
  * node it clears up and goes idle, and its owner decides. */
 #pragma once
 
-#include "recipes/agent.h"
-#include "recipes/name.h"
+#include "recipes/claim.h"
+#include "recipes/guard.h"
+#include "recipes/queue.h"
 
 enum ticket_phase {
     TICKET_IDLE,
@@ -36,10 +37,13 @@ struct ticket {
     const char *label;
     pdk_role role;
     size_t leases;
-    bool only_try;
+    bool only_try, has_twins;
     pdk_deadline deadline; /* for sending the create */
     /* A writer's node, for a read node that takes over its place and is granted at once. */
     const char *heir_of;
+
+    /* The server gives no more numbers under `base`. A guess, which the ticket checks and mends. */
+    bool counter_ended;
 
     /* The owner reads these. `path` stays until the next start. */
     enum ticket_phase phase;
@@ -51,6 +55,23 @@ struct ticket {
     struct failure failure; /* why it left unasked: PDK_LOCK_LOST, PDK_TAKEN or an error */
 
     struct mark mark;
+    char *nodes[1 + TWINS]; /* in a queue: our node and its twins, in any order */
+    size_t node_count;
+    struct survey *survey;
+    int64_t doubted_parent; /* czxid of a `base` whose stat showed no end of the counter */
+
+    /* For the simple lock. */
+    struct claim claim;
+    char *marked_label;
+    int32_t version;
+
+    /* When a waiter makes way for a reader of kazoo's, or a holder starts to watch its twins; or 0. */
+    pdk_deadline due_at;
+    bool twins_watched;
+    bool steps_aside; /* it has no node until `ahead` is gone */
+    int64_t aside_since, aside_ms;
+
+    bool watches_base; /* since the node ahead may not be read */
     char *ahead;       /* the node whose change is awaited */
     bool ahead_is_all; /* nothing else can block us once it is gone */
     bool sure;
@@ -65,6 +86,8 @@ void ticket_leave(struct ticket *ticket);
 pdk_status ticket_await_idle(struct ticket *ticket, pdk_deadline deadline);
 void ticket_hear(struct ticket *ticket, const pdk_event *event);
 void ticket_free(struct ticket *ticket);
+/* It must hold. The guard has copies, and goes to guard_multi. */
+void ticket_guard(const struct ticket *ticket, struct guard *guard);
 
 static inline bool ticket_holds(const struct ticket *ticket)
 {

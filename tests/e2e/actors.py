@@ -30,9 +30,10 @@ MUTEX, SIMPLE, READ_WRITE, SEMAPHORE = 1, 2, 3, 4
 TRY, SHARED = 1, 2
 CALLBACK_THREAD, MAIN_THREAD = 0, 1
 PATIENCE_MS = 60_000
+MARK_LEN = 40  # of _c_UUID-
 SANITIZER_STATUSES = (1, 66)  # Their reports fail the test, and say more.
 CLOSERS = {"open": "close", "join": "leave", "cache": "uncache", "register": "unregister",
-           "register_address": "unregister", "discover": "undiscover"}
+           "register_address": "unregister", "discover": "undiscover", "observe": "unobserve"}
 
 
 class Failed(Exception):
@@ -56,6 +57,7 @@ class Actor:
     def __init__(self, command, servers, session_ms=30_000):
         self.process = subprocess.Popen([*command, servers, str(session_ms)], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, encoding="utf-8", errors="surrogateescape")
+        self.is_curator = command[0] == "java"
         self.told = []
         self._unanswered = {}
         self._open = {}
@@ -167,6 +169,17 @@ class SessionProxy(Proxy):
 
     _spoils_password = False
     reply_pause_s = 0  # before each reply, so that they fall ever further behind
+    _stall = None
+
+    @contextmanager
+    def slow_link(self):
+        """Nothing passes until the block is over, and nothing is lost. Gives an event: a request is on its way."""
+        self._stall = under_way, over = threading.Event(), threading.Event()
+        try:
+            yield under_way
+        finally:
+            self._stall = None
+            over.set()
 
     @contextmanager
     def session_ended(self):
@@ -196,7 +209,15 @@ class SessionProxy(Proxy):
             sink.sendall(hello[:32] + bytes(16) + hello[48:])
         super()._pump(link, source, sink, passes)
 
+    def _pass_request(self, link, request):
+        if stall := self._stall:
+            stall[0].set()
+            stall[1].wait()
+        return super()._pass_request(link, request)
+
     def _pass_reply(self, link, reply):
+        if stall := self._stall:
+            stall[1].wait()
         if self.reply_pause_s:
             time.sleep(self.reply_pause_s)
         return super()._pass_reply(link, reply)
@@ -240,6 +261,11 @@ class Stage(ExitStack):
         return actor, proxy
 
 
+@pytest.fixture(scope="session")
+def java(source_dir, tmp_path_factory):
+    return curator_command(source_dir, tmp_path_factory.mktemp("classes"))
+
+
 @pytest.fixture
 def stage(binary, brisk_server):
     with Stage(binary("recipes-actor"), brisk_server) as made:
@@ -254,13 +280,15 @@ def observer(brisk_server):
 
 
 def contenders(observer, path):
-    """The ephemeral nodes at and below a path."""
+    """The ephemeral nodes at and below a path. A twin counts only if it has outlived its contender's node."""
     try:
         names, stat = observer.get_children(path, include_data=True)
     except NoNodeError:
         return []
     if stat.ephemeralOwner:
         return [path]
+    marks = {name[:MARK_LEN] for name in names if not name.startswith("twin-", MARK_LEN)}
+    names = [name for name in names if not (name.startswith("twin-", MARK_LEN) and name[:MARK_LEN] in marks)]
     below = [node for name in names for node in contenders(observer, f"{path}/{name}")]
     return sorted(below, key=lambda node: node[-10:])
 

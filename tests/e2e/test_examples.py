@@ -59,3 +59,12 @@ def test_a_hundred_buyers_get_five_phones(run):
     *sales, books = run("phones")
     assert len(set(sales)) == len(sales) == 5
     assert books == f"stock 0, takings {5 * 499}"
+
+
+def test_schedulers_lead_in_turn_and_only_the_leader_writes(run):
+    expected = ["leader: none"]
+    for leader, *others in ("abc", "bc", "c"):
+        expected += [f"leader: {leader}", f"{leader} writes the plan: Ok",
+                     *(f"{other} writes the plan: LockLost" for other in others),
+                     f"{leader} has time for a job of one second"]
+    assert run("election") == [*expected, "leader: none"]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, Actor, Stage, await_contenders, curator_command, kazoo_client
+from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, Actor, Stage, await_contenders, kazoo_client
 from harness import wait_until
 from harness.wire import Op
 
@@ -16,11 +16,6 @@ pytest_plugins = ["actors"]
 LEASES = 2
 GRANTS_EACH = 3
 VISIT_SECONDS = 0.005  # the work under a lock, long enough to meet an intruder
-
-
-@pytest.fixture(scope="session")
-def java(source_dir, tmp_path_factory):
-    return curator_command(source_dir, tmp_path_factory.mktemp("classes"))
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +132,7 @@ def test_all_kinds_exclude_each_other_through_lost_replies_and_a_killed_leader(t
     def lose_replies():
         for room in rooms.values():
             for opcode in (Op.create2, Op.delete):
-                cuts = [proxy.cut_reply(opcode, room.name.encode()) for proxy in proxies[opcode == Op.delete]]
+                cuts = [proxy.cut_reply((opcode, Op.multi), room.name.encode()) for proxy in proxies[opcode == Op.delete]]
                 wait_until(lambda: any(cut.is_set() for cut in cuts), f"a cut in {room.name}")
 
     with ThreadPoolExecutor(len(jobs)) as pool:

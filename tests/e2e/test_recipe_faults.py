@@ -19,6 +19,7 @@ pytestmark = pytest.mark.asan
 KINDS = {"mutex": MUTEX, "simple": SIMPLE, "semaphore": SEMAPHORE}
 every_kind = pytest.mark.parametrize("lock_kind", KINDS.values(), ids=KINDS)
 SHORT_SESSION_MS = 2000
+CREATES, DELETES = (Op.create2, Op.multi), (Op.delete, Op.multi)  # A node with twins or a claim takes a multi.
 
 
 @pytest.fixture
@@ -43,11 +44,11 @@ def test_any_request_or_reply_may_be_lost(stage, observer, path, lock_kind):
     for cut in (proxy.cut_reply, proxy.cut_request):
         for skip in range(2 if lock_kind == SEMAPHORE else 1):
             # The second and third cuts hit the search for the node.
-            cuts = [cut(Op.create2, skip=skip), cut(Op.sync), cut(Op.getChildren2)]
+            cuts = [cut(CREATES, skip=skip), cut(Op.sync), cut(Op.getChildren2)]
             grant = lock.acquire()
             assert await_contenders(observer, path(lock_kind), 1) == [grant.path]
             wait_until(lambda: all(done.is_set() for done in cuts) and grant.hold() == "sure")
-            done = cut(Op.delete, grant.path.encode())
+            done = cut(DELETES, grant.path.encode())
             grant.release()
             assert done.is_set() and contenders(observer, path(lock_kind)) == []
 
@@ -56,7 +57,7 @@ def test_any_request_or_reply_may_be_lost(stage, observer, path, lock_kind):
 def test_a_lost_reply_and_a_timeout_leave_no_orphan(stage, observer, path, lock_kind):
     actor, proxy = stage.behind_proxy()
     lock = actor.lock(lock_kind, path(lock_kind))
-    cut = proxy.cut_reply(Op.create2)
+    cut = proxy.cut_reply(CREATES)
     with proxy.no_new_connections():
         attempt = lock.start(wait_ms=500)
         assert cut.wait(60)
@@ -84,7 +85,7 @@ def test_a_repeated_release_spares_the_simple_locks_next_holder(stage, observer,
     actor, proxy = stage.behind_proxy()
     first = actor.lock(SIMPLE, unique_path).acquire()
     attempt, _ = waiting_behind(stage, SIMPLE, unique_path)
-    cut = proxy.cut_reply(Op.delete)
+    cut = proxy.cut_reply(DELETES)
     with proxy.no_new_connections():
         release = actor.start("release", first.handle)
         second = attempt.grant()

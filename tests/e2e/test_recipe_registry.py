@@ -60,14 +60,16 @@ def test_an_instance_comes_back_with_its_latest_data(stage, observer, unique_pat
 def test_a_registration_rides_out_lost_replies(stage, observer, unique_path):
     actor, proxy = stage.behind_proxy()
     for cut in (proxy.cut_reply, proxy.cut_request):
-        cuts = [cut(op) for op in (Op.create2, Op.setData, Op.delete)]
+        cuts = [cut(Op.multi, b"one")]
         registration = actor.one("register", unique_path, "one")
+        cuts.append(cut(Op.multi, b"two"))
         actor("set", registration, "two")
         assert observer.get(unique_path)[0] == b"two"
+        cuts.append(cut(Op.multi))
         actor("unregister", registration)
         assert all(done.is_set() for done in cuts) and not observer.exists(unique_path)
 
-    proxy.cut_reply(Op.create2)
+    proxy.cut_reply(Op.multi)
     with proxy.no_new_connections():
         with fails("Unreachable"):
             actor("register", unique_path, "orphan", 500)
@@ -102,6 +104,7 @@ def test_a_refused_take_over_is_tried_ever_less_often(stage, observer, unique_pa
     path = f"{unique_path}/a"
     actor("register", path, "one")
     observer.set_acls(unique_path, [make_acl("world", "anyone", read=True, admin=True)])
+    proxy.requests.clear()
     started = time.monotonic()
     proxy.disown()
     proxy.await_request(Op.multi, path, 7)

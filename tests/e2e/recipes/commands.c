@@ -45,6 +45,12 @@ static void on_leadership(void *arg, int64_t token)
     printf("!\t%" PRId64 "\n", token);
 }
 
+static void on_leader(void *arg, const char *id, int64_t token)
+{
+    (void)arg;
+    printf("!\t%s\t%" PRId64 "\n", id ? id : "nobody", token);
+}
+
 static const char *data_of(const pdk_node *node)
 {
     return !node ? "absent" : node->data ? node->data : "null";
@@ -75,6 +81,15 @@ static pdk_status do_session(struct call *call)
     pdk_status status = pdk_wait_connected(call->client, deadline(call, 0));
     fprintf(call->out, "\t%" PRId64, pdk_session_id(call->client));
     return status;
+}
+
+static pdk_status do_auth(struct call *call)
+{
+    pdk_op auth = pdk_op_of(PDK_OP_AUTH, NULL);
+    auth.scheme = "digest";
+    auth.data = call->args[0];
+    auth.data_len = strlen(call->args[0]);
+    return pdk_call(call->client, &auth, deadline(call, 1), NULL);
 }
 
 static pdk_status do_shutdown(struct call *call)
@@ -126,12 +141,24 @@ static pdk_status do_hold(struct call *call)
     return PDK_OK;
 }
 
+static pdk_op set_op(const struct call *call, size_t path_index)
+{
+    pdk_op set = pdk_op_of(PDK_OP_SET, call->args[path_index]);
+    set.data = call->args[path_index + 1];
+    set.data_len = strlen(set.data);
+    return set;
+}
+
 static pdk_status do_guarded_set(struct call *call)
 {
-    pdk_op set = pdk_op_of(PDK_OP_SET, call->args[1]);
-    set.data = call->args[2];
-    set.data_len = strlen(call->args[2]);
-    return pdk_grant_multi(handle(call), &set, 1, deadline(call, 3), NULL);
+    pdk_op set = set_op(call, 1);
+    pdk_result *result;
+    pdk_status status = pdk_grant_multi(handle(call), &set, 1, deadline(call, 3), &result);
+    if (result && result->part_count != 2) {
+        errx(2, "a guarded write has %zu parts", result->part_count);
+    }
+    pdk_result_free(result);
+    return status;
 }
 
 static pdk_status do_cancel(struct call *call)
@@ -198,6 +225,33 @@ static pdk_status do_lead(struct call *call)
 static pdk_status do_leader_token(struct call *call)
 {
     fprintf(call->out, "\t%" PRId64, pdk_election_token(handle(call)));
+    return PDK_OK;
+}
+
+static pdk_status do_leader_set(struct call *call)
+{
+    pdk_op set = set_op(call, 2);
+    return pdk_election_multi(handle(call), number(call, 1), &set, 1, deadline(call, 4), NULL);
+}
+
+static pdk_status do_leads_until(struct call *call)
+{
+    fprintf(call->out, "\t%" PRId64, pdk_election_safe_until(handle(call), number(call, 1)));
+    return PDK_OK;
+}
+
+static pdk_status do_observe(struct call *call)
+{
+    pdk_observer *observer;
+    pdk_status status =
+        pdk_observer_open(call->client, call->args[0], on_leader, NULL, deadline(call, 1), &observer);
+    put_handle(call, observer);
+    return status;
+}
+
+static pdk_status do_unobserve(struct call *call)
+{
+    pdk_observer_close(handle(call));
     return PDK_OK;
 }
 
@@ -342,6 +396,7 @@ pdk_status run_command(const char *name, struct call *call)
         pdk_status (*run)(struct call *call);
     } commands[] = {
         {"session", do_session},
+        {"auth", do_auth},
         {"shutdown", do_shutdown},
         {"starve", do_starve},
         {"open", do_open},
@@ -356,6 +411,10 @@ pdk_status run_command(const char *name, struct call *call)
         {"join", do_join},
         {"lead", do_lead},
         {"leader_token", do_leader_token},
+        {"leader_set", do_leader_set},
+        {"leads_until", do_leads_until},
+        {"observe", do_observe},
+        {"unobserve", do_unobserve},
         {"leave", do_leave},
         {"cache", do_cache},
         {"cache_for_one_call", do_cache_for_one_call},
