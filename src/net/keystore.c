@@ -137,8 +137,7 @@ static int write_all(EVP_PKEY *key, X509 *own, STACK_OF(X509) * others, BIO *pem
     return written ? 0 : error_set(err, ENOMEM, "read");
 }
 
-/* ZooKeeper trusts the marked certificates alone, and so not the issuers that came along with a key. A store
- * with neither marks nor a key, as OpenSSL 3.0 writes them, can only be meant as a list of whom to trust. */
+/* ZooKeeper trusts the marked certificates alone, and so not the issuers that came along with a key. */
 static int pkcs12_to_pem(struct slice der, const char *password, bool only_trusted, BIO *pem,
                          struct error *err)
 {
@@ -157,9 +156,9 @@ static int pkcs12_to_pem(struct slice der, const char *password, bool only_trust
                    : error_invalid(err, "it cannot be decrypted: %s", openssl_failure());
     } else if (only_trusted && (marked = write_marked(store, password, pem)) != 0) {
         code = marked > 0 ? 0 : error_invalid(err, "it is damaged: %s", openssl_failure());
-    } else if (only_trusted && key) {
+    } else if (only_trusted) {
         code = error_invalid(
-            err, "it holds a key with its chain, but no certificate that is marked as trusted, so "
+            err, "it holds no certificate that is marked as trusted, so "
                  "as in ZooKeeper it trusts nobody. Name a PEM file of the authorities instead, or "
                  "add them with keytool -importcert");
     } else {

@@ -63,9 +63,15 @@ def test_one_pkcs12_file_as_both_stores_trusts_only_what_keytool_marked(make_ens
     assert not admits(server, company, company.issue("server"))
 
 
-def test_a_key_store_with_no_marked_certificate_is_no_trust_store(make_ensemble, paddock, tmp_path):
+@pytest.mark.parametrize("has_key", [True, False])
+def test_a_store_with_no_marked_certificate_is_no_trust_store(make_ensemble, paddock, tmp_path, has_key):
     company = Authority(tmp_path)
-    [server] = make_ensemble(1, as_both_stores(company, store_with_issuer(company, tmp_path)), start=False).servers
+    settings = as_both_stores(company, store_with_issuer(company, tmp_path))
+    if not has_key:
+        store = settings["ssl.trustStore.location"] = tmp_path / "unmarked.p12"
+        subprocess.run(["openssl", "pkcs12", "-export", "-nokeys", "-in", company.pem, "-passout", f"pass:{PASSWORD}",
+                        "-out", store], check=True)
+    [server] = make_ensemble(1, settings, start=False).servers
     result = run(paddock, "check", server.config)
     assert result.returncode == 2
     assert "ssl.trustStore.location: " in result.stderr and "keytool -importcert" in result.stderr

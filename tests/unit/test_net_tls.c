@@ -47,10 +47,6 @@ static const struct meeting meetings[] = {
      {SERVER},
      {KEYS("open.p12"), TRUSTS("authority.pem")},
      .subject = "CN=server"},
-    {"a PKCS12 trust store with no key and no marks",
-     {KEYS("server.pem"), .trust_store = {"unmarked.p12", PASSWORD, NULL}},
-     {CLIENT},
-     .subject = "CN=client"},
     {"a chain out of order", {SERVER}, {KEYS("shuffled.pem"), TRUSTS("authority.pem")}, .subject = "CN=deep"},
     {"trust in an intermediate",
      {KEYS("deep.pem"), TRUSTS("intermediate.pem")},
@@ -185,6 +181,7 @@ static void bad_material_is_refused_by_name(void **state)
         {{.trust_store = {"authority.p12", "hunter2", NULL}},
          "trust store authority.p12: the password is wrong"},
         {{.trust_store = {"deep.p12", PASSWORD, NULL}}, "no certificate that is marked as trusted"},
+        {{.trust_store = {"unmarked.p12", PASSWORD, NULL}}, "no certificate that is marked as trusted"},
         {{TRUSTS("open.p12")}, "no certificate that is marked as trusted"},
         {{KEYS("it's.jks")},
          "keytool -importkeystore -srckeystore 'it'\\''s.jks' -srcstoretype JKS "
