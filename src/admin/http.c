@@ -137,11 +137,11 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
                                   const char *method, const char *version, const char *piece,
                                   size_t *piece_bytes, void **state)
 {
-    (void)version;
     struct http_server *server = arg;
     struct exchange *exchange = *state;
     if (exchange == NULL) {
         *state = exchange = begin(server, connection, method, path);
+        exchange->request.is_http_1_0 = strcmp(version, MHD_HTTP_VERSION_1_0) == 0;
     } else if (*piece_bytes > server->options.body_bytes_max - exchange->body.len) {
         return MHD_NO; /* It announced no length, and no reply can be sent in mid-body. */
     } else if (*piece_bytes > 0) {

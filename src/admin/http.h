@@ -18,6 +18,7 @@ struct http_request {
     struct slice body;
     char address[INET6_ADDRSTRLEN]; /* the client's; an IPv4-mapped one shows as IPv4 */
     uint16_t port;
+    bool is_http_1_0;
     bool loopback_only; /* the port cannot be reached from other machines */
 };
 

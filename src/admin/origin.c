@@ -116,7 +116,9 @@ static bool is_local(const struct http_request *request)
             return false;
         }
     }
-    return strcmp(request->address, "127.0.0.1") == 0 || strcmp(request->address, "::1") == 0;
+    /* A bare proxy_pass in nginx adds no such header. But it speaks HTTP/1.0, which no browser does. */
+    return !request->is_http_1_0 &&
+           (strcmp(request->address, "127.0.0.1") == 0 || strcmp(request->address, "::1") == 0);
 }
 
 /* By their hashes, so that the time tells nothing of the length either. */

@@ -1,5 +1,6 @@
 """The admin port gives other machines no way to the tree, and monitoring names no path that an ACL hides."""
 
+import http.client
 import json
 import re
 
@@ -39,6 +40,12 @@ def test_by_default_only_this_machine_reaches_the_tree(server):
 @pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"])
 def test_a_proxy_on_this_machine_speaks_for_another(server, header):
     assert outcome(server, "node", {header: "127.0.0.1"}, "127.0.0.1") == (403, "LocalOnly")
+
+
+def test_so_does_one_that_adds_no_header_and_speaks_http_1_0(server, monkeypatch):
+    monkeypatch.setattr(http.client.HTTPConnection, "_http_vsn_str", "HTTP/1.0")
+    assert outcome(server, "node", source="127.0.0.1") == (403, "LocalOnly")
+    assert outcome(server, "ensemble", source="127.0.0.1") == (200, None)
 
 
 def test_the_key_lets_another_machine_in_and_is_never_shown(make_ensemble):
