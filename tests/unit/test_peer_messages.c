@@ -115,11 +115,20 @@ static void another_version_is_refused_by_number(void **unused)
     assert_non_null(strstr(err.text, "version 2"));
 }
 
+/* It is stored and sent, so it is part of both formats. */
+static void a_rosters_hash_never_changes(void **unused)
+{
+    (void)unused;
+    struct roster roster = {2, {{.id = 1, .votes = true}, {.id = 2}}};
+    assert_int_equal(roster_hash(&roster), 0x59f7010360405943U);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_type_reads_and_writes_as_in_the_sample),
         cmocka_unit_test(another_version_is_refused_by_number),
+        cmocka_unit_test(a_rosters_hash_never_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
