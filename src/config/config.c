@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 static const struct config defaults = {
+    .autocreate = true,
     .tick_ms = 3000,
     .init_limit_ticks = 10,
     .sync_limit_ticks = 5,
@@ -127,6 +128,10 @@ struct config *config_build(const struct config_inputs *inputs, struct error *er
         config_settle(config, err)) {
         config_free(config);
         return NULL;
+    }
+    /* zkServer.sh acts on this itself, whatever its value and whatever the settings say. */
+    if (variables_find(inputs->variables, "ZOO_DATADIR_AUTOCREATE_DISABLE")) {
+        config->autocreate = false;
     }
     return config;
 }

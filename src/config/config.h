@@ -29,6 +29,7 @@ struct config_tls {
 struct config {
     const char *path; /* NULL when running with no file */
     const char *data_dir, *data_log_dir;
+    bool autocreate; /* of those two, where no server has been yet */
     struct config_listener client, secure_client;
 
     uint32_t tick_ms, init_limit_ticks, sync_limit_ticks, election_timeout_ms;

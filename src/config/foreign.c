@@ -26,7 +26,7 @@ static const char *const meaningless[] = {
     /* Its files */
     "autopurge.purgeInterval", "preAllocSize", "snapshot.compression.method", "snapshot.trust.empty",
     "snapshotSizeFactor", "txnLogSizeLimitInKb", "commitLogCount", "digest.enabled", "forceSnapshotSync",
-    "serializeLastProcessedZxid.enabled", "datadir.autocreate", "db.autocreate",
+    "serializeLastProcessedZxid.enabled",
     /* Its election and replication */
     "cnxTimeout", "quorumCnxnTimeoutMs", "quorum.cnxn.threads.size", "electionPortBindRetry", "fastleader.*",
     "leader.*", "learner.*", "follower.*", "observer.*", "observerMaster*", "connectToLearnerMasterLimit",
@@ -54,6 +54,7 @@ static const struct rule {
 } rules[] = {
     {"forceSync",                "yes",   WARN, "Paddock syncs every write before it acknowledges it"},
     {"leaderServes",             "yes",   WARN, "Paddock's leader always serves clients"},
+    {"db.autocreate",            "true",  WARN, "empty servers found an ensemble; see datadir.autocreate"},
     {"sslQuorumReloadCertFiles", "false", WARN, "send SIGHUP to reload certificates"},
     {"client.certReload",        "false", WARN, "send SIGHUP to reload certificates"},
     {"znode.container.maxNeverUsedIntervalMs", "0", WARN, "a container that never had a child is kept"},

@@ -78,6 +78,7 @@ static const struct setting settings[] = {
     {"znode.container.checkIntervalMs", AT(container.check_interval_ms), NUMBER, FROM(1)},
     {"znode.container.maxPerMinute",    AT(container.per_minute_max),    NUMBER, FROM(1)},
 
+    {"datadir.autocreate",        AT(autocreate),            BOOLEAN},
     {"snapCount",                 AT(snapshot.after_writes), NUMBER, FROM(1)},
     {"snapSizeLimitInKb",         AT(snapshot.after_kib),    NUMBER_OR_UNSET, RANGE(0, UINT32_MAX)},
     {"autopurge.snapRetainCount", AT(snapshot.retain_count), NUMBER, FROM(0)},

@@ -5,6 +5,39 @@
 #include "server/settings.h"
 #include "store/fs.h"
 
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Any other failure is left to whoever opens the folder, and can say more. */
+static bool lacks(const char *folder, const char *name)
+{
+    char *path = must_format("%s/%s", folder, name);
+    bool absent = access(path, F_OK) != 0 && errno == ENOENT;
+    free(path);
+    return absent;
+}
+
+/* A mount point is there without its volume too, so this looks inside, as ZooKeeper does. */
+static int check_mounted(const struct config *config, const char *const *folder, struct error *err)
+{
+    if (config->autocreate || !lacks(*folder, "paddock") || !lacks(*folder, "version-2")) {
+        return 0;
+    }
+    (void)error_invalid(err,
+                        "%s holds neither paddock nor version-2, and datadir.autocreate or "
+                        "ZOO_DATADIR_AUTOCREATE_DISABLE forbids making them. Mount its volume; or to start "
+                        "with an empty folder, make the folder paddock in it",
+                        *folder);
+    return config_blame(config, folder, err);
+}
+
+int data_check_mounted(const struct config *config, struct error *err)
+{
+    int rc = check_mounted(config, &config->data_dir, err);
+    return rc ? rc : check_mounted(config, &config->data_log_dir, err);
+}
+
 static struct store_options folders_of(const struct config *config)
 {
     return (struct store_options){.data_dir = config->data_dir, .log_dir = config->data_log_dir};
@@ -12,9 +45,13 @@ static struct store_options folders_of(const struct config *config)
 
 static int open_folders(const struct config *config, bool among_peers, struct data *data, struct error *err)
 {
+    *data = (struct data){0};
+    if (data_check_mounted(config, err)) {
+        return err->code;
+    }
     struct store_options options = folders_of(config);
     struct store_contents contents;
-    *data = (struct data){.store = store_open(fs_posix(), &options, &contents, err)};
+    data->store = store_open(fs_posix(), &options, &contents, err);
     if (data->store == NULL) {
         return config_blame(config, contents.log_dir_failed ? &config->data_log_dir : &config->data_dir, err);
     }

@@ -10,7 +10,9 @@ struct data {
     struct state *seed_state; /* private */
 };
 
-/* Locks the folders and reads them as they are. An error names the setting. */
+/* Unless the configuration lets folders be made, fails if one shows no sign of Paddock or of ZooKeeper. */
+int data_check_mounted(const struct config *config, struct error *err);
+/* Checks that, locks the folders and reads them as they are. An error names the setting. */
 int data_open(const struct config *config, struct data *data, struct error *err);
 /* As data_open, and then makes the data fit to be served under this configuration, or says why it is not. */
 int data_open_for_serving(const struct config *config, struct data *data, struct error *err);

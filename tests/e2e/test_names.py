@@ -172,5 +172,5 @@ def test_status_shows_the_rest_while_a_name_hangs(paddock, named, names):
         server.start()
     ensemble.wait_serving(PATIENCE)
     shown = names.run(paddock, "status", "--all", ensemble.servers[1].config).stdout
-    assert all(role in shown for role in ("down", "follower", "leader"))
+    assert all(role in shown for role in ("down", "follower", "leader")), shown
     logged(ensemble.servers[1], "looking its name up takes too long")

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/control/invocation.h"
 #include "server/credentials.h"
+#include "server/data.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -33,7 +34,8 @@ static int check_files(const struct config *config, struct error *err)
     if (credentials_check(config, err)) {
         return EXIT_BAD_CONFIG;
     }
-    if (check_folder(config, &config->data_dir, err) || check_folder(config, &config->data_log_dir, err)) {
+    if (data_check_mounted(config, err) || check_folder(config, &config->data_dir, err) ||
+        check_folder(config, &config->data_log_dir, err)) {
         return EXIT_BAD_FOLDER;
     }
     return EXIT_SUCCESS;
@@ -83,7 +85,7 @@ const struct command command_check = {
             "Reads the file, myid, the key stores and the JAAS file as a server would, and prints the\n"
             "settings in force with secrets hidden. It changes nothing and opens no port. Run it as the\n"
             "server's user. Exits with 2 for a bad setting or a certificate that others would refuse,\n"
-            "and 3 for a folder that cannot be written.\n"
+            "and 3 for a folder that cannot be written, or that is missing and may not be made.\n"
             "\n"
             "Options:\n" INVOCATION_OPTION_HELP "\n" INVOCATION_HELP,
     .run = run,

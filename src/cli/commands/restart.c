@@ -2,6 +2,7 @@
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 #include "server/credentials.h"
+#include "server/data.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@ static int restart(const struct invocation *invocation)
     struct error err;
     invocation_announce(invocation);
     struct config *config = invocation_load_config(invocation, true, &err);
-    if (!config || credentials_check(config, &err)) {
+    if (!config || credentials_check(config, &err) || data_check_mounted(config, &err)) {
         config_free(config);
         (void)error_wrap(&err, "nothing was stopped");
         return report_failure(&err, EXIT_FAILURE);

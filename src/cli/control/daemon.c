@@ -5,6 +5,7 @@
 #include "cli/control/launch.h"
 #include "cli/control/pid_file.h"
 #include "cli/control/terminate.h"
+#include "server/data.h"
 #include "store/fs.h"
 
 #include <errno.h>
@@ -103,7 +104,8 @@ int daemon_start(struct config *config, struct error *err)
 {
     (void)fputs("Starting zookeeper ... ", stdout);
     (void)fflush(stdout);
-    if (!config) {
+    if (!config || data_check_mounted(config, err)) { /* before the pid file and the log make dataDir */
+        config_free(config);
         return fail("FAILED TO START", err);
     }
     char *pid_path = pid_path_of(config->data_dir);
