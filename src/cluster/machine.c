@@ -1,6 +1,7 @@
 #include "cluster/machine.h"
 
 #include "cluster/reconfig_request.h"
+#include "state/multi.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -101,6 +102,17 @@ static enum wire_error begin_reconfig(struct application *apply, const struct cl
     return WIRE_OK;
 }
 
+static enum wire_error apply_write(struct application *apply, const struct client_command *command, bool ours)
+{
+    struct machine *machine = apply->machine;
+    if (machine->version < VERSION_2 && command->opcode == WIRE_MULTI &&
+        multi_has_part(command->body, WIRE_CHECK_CZXID)) {
+        return WIRE_UNIMPLEMENTED; /* An older server takes it for malformed, and changes nothing either. */
+    }
+    return state_write(machine->state, &apply->state, &command->caller, command->opcode, command->body,
+                       ours ? &machine->reply : NULL);
+}
+
 static void apply_command(struct application *apply, const struct client_command *command,
                           const struct origin *origin, bool ours)
 {
@@ -110,8 +122,7 @@ static void apply_command(struct application *apply, const struct client_command
     machine->reply.len = 0;
     switch (command->kind) {
     case COMMAND_WRITE:
-        outcome.error = state_write(machine->state, &apply->state, &command->caller, command->opcode,
-                                    command->body, ours ? &machine->reply : NULL);
+        outcome.error = apply_write(apply, command, ours);
         break;
     case COMMAND_OPEN_SESSION:
         outcome.session = state_open_session(machine->state, &apply->state, origin->server_id,

@@ -11,6 +11,7 @@
 
 enum version {
     VERSION_1 = 1,
-    VERSION_2, /* ENTRY_VERSION; a seed may replace an unused tree; MESSAGE_MONITORING; a longer status */
+    /* ENTRY_VERSION; a seed may replace an unused tree; MESSAGE_MONITORING; a longer status; checkCzxid */
+    VERSION_2,
     VERSION_NEWEST = VERSION_2,
 };

@@ -152,6 +152,7 @@ static void record_operation(struct audit *audit, struct event event, const stru
     event.path = request->path;
     switch (request->opcode) {
     case WIRE_CHECK:
+    case WIRE_CHECK_CZXID:
         return;
     case WIRE_DELETE:
         event.operation = "delete";

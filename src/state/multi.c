@@ -14,7 +14,8 @@ static bool belongs(int32_t part, int32_t opcode)
     if (opcode == WIRE_MULTI_READ) {
         return part == WIRE_GET_DATA || part == WIRE_GET_CHILDREN;
     }
-    return is_create(part) || part == WIRE_DELETE || part == WIRE_SET_DATA || part == WIRE_CHECK;
+    return is_create(part) || part == WIRE_DELETE || part == WIRE_SET_DATA || part == WIRE_CHECK ||
+           part == WIRE_CHECK_CZXID;
 }
 
 /* Inside a multi the flags decide what a create makes, where alone the opcode does. */
@@ -46,6 +47,17 @@ bool multi_next_part(struct reader *in, int32_t opcode, struct wire_request *par
         settle_create(in, part);
     }
     return !in->failed;
+}
+
+bool multi_has_part(struct slice body, int32_t opcode)
+{
+    struct reader in = reader_of(body);
+    for (struct wire_request part; multi_next_part(&in, WIRE_MULTI, &part);) {
+        if (part.opcode == opcode) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void multi_put_error(struct buf *reply, enum wire_error error)

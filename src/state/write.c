@@ -272,6 +272,17 @@ static enum wire_error check(const struct write *write, const struct wire_reques
     return version_matches(request, node_stat(node).version) ? WIRE_OK : WIRE_BAD_VERSION;
 }
 
+/* Whoever may see the czxid, as getACL shows it, may check it. */
+static enum wire_error check_czxid(const struct write *write, const struct wire_request *request)
+{
+    struct node *node;
+    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_READ | WIRE_PERM_ADMIN, &node);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    return node->czxid == request->czxid ? WIRE_OK : WIRE_BAD_VERSION;
+}
+
 enum wire_error write_operation(const struct write *write, const struct wire_request *request)
 {
     switch (request->opcode) {
@@ -288,6 +299,8 @@ enum wire_error write_operation(const struct write *write, const struct wire_req
         return set_acl(write, request);
     case WIRE_CHECK:
         return check(write, request);
+    case WIRE_CHECK_CZXID:
+        return check_czxid(write, request);
     default:
         return WIRE_UNIMPLEMENTED;
     }

@@ -1,7 +1,7 @@
 #include "wire/protocol.h"
 
 /* Fields: p path, d data, a ACL list, f flags, t ttl, v version, w watch, k kind, s scheme,
- * 0 an unused int, * a tail with a decoder of its own. */
+ * z czxid, 0 an unused int, * a tail with a decoder of its own. */
 static const struct wire_operation operations[] = {
     [WIRE_CREATE] = {"create", "CREA", WIRE_ROUTE_WRITE, "pdaf"},
     [WIRE_DELETE] = {"delete", "DELE", WIRE_ROUTE_WRITE, "pv"},
@@ -37,10 +37,20 @@ const struct wire_operation *wire_operation(int32_t opcode)
 {
     static const struct wire_operation close_session = {"closeSession", "CLOS", WIRE_ROUTE_WRITE, ""};
     static const struct wire_operation backup = {"backup", "BACK", WIRE_ROUTE_CONNECTION, "vd"};
+    static const struct wire_operation check_czxid = {"checkCzxid", "CHEC", WIRE_ROUTE_MULTI_ONLY, "pz"};
     if (opcode >= 0 && (size_t)opcode < ARRAY_COUNT(operations) && operations[opcode].name) {
         return &operations[opcode];
     }
-    return opcode == WIRE_CLOSE_SESSION ? &close_session : opcode == WIRE_BACKUP ? &backup : NULL;
+    switch (opcode) {
+    case WIRE_CLOSE_SESSION:
+        return &close_session;
+    case WIRE_BACKUP:
+        return &backup;
+    case WIRE_CHECK_CZXID:
+        return &check_czxid;
+    default:
+        return NULL;
+    }
 }
 
 const char *wire_error_name(int32_t code)

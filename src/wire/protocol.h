@@ -40,6 +40,7 @@ enum wire_opcode {
     WIRE_ADD_WATCH = 106,
     WIRE_WHO_AM_I = 107,
     WIRE_BACKUP = 0x50444b01, /* Paddock's own, far from any that ZooKeeper may add: see cluster/backup.h */
+    WIRE_CHECK_CZXID = 0x50444b10, /* ours too: as check, but BadVersion means that the node was made anew */
 };
 
 enum wire_error {

@@ -161,6 +161,9 @@ void wire_put_request(struct buf *out, const struct wire_request *request)
         case 't':
             buf_put_i64(out, request->ttl_ms);
             break;
+        case 'z':
+            buf_put_i64(out, request->czxid);
+            break;
         case 'w':
             buf_put_u8(out, request->watch);
             break;
@@ -201,6 +204,9 @@ void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *r
             break;
         case 't':
             request->ttl_ms = reader_i64(in);
+            break;
+        case 'z':
+            request->czxid = reader_i64(in);
             break;
         case 'w':
             request->watch = reader_bool(in);

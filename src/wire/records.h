@@ -69,6 +69,7 @@ struct wire_request {
     int32_t version;
     int32_t kind; /* the mode of addWatch; the type of checkWatches and removeWatches */
     int64_t ttl_ms;
+    int64_t czxid;
     bool watch;
     struct slice tail; /* the undecoded body of multi, multiRead, setWatches and reconfig */
 };

@@ -349,6 +349,25 @@ static void the_size_of_a_read_is_known_beforehand(void **unused)
     state_rig_free(rig);
 }
 
+static void a_czxid_check_tells_two_nodes_of_one_path_apart(void **unused)
+{
+    (void)unused;
+    struct state_rig *rig = state_rig_new();
+    state_rig_create(rig, "/a", "", WIRE_PERSISTENT);
+    struct wire_request parts[] = {PART(WIRE_CHECK_CZXID, "/a", .czxid = state_zxid(rig->state)),
+                                   PART(WIRE_SET_DATA, "/a", .version = 0),
+                                   {0}};
+    assert_int_equal(state_rig_multi(rig, WIRE_MULTI, parts), WIRE_OK);
+    assert_int_equal(state_rig_node(rig, "/a").stat.version, 1);
+    CALL(WIRE_DELETE, "/a", .version = 1);
+    state_rig_create(rig, "/a", "", WIRE_EPHEMERAL);
+    assert_int_equal(state_rig_multi(rig, WIRE_MULTI, parts), WIRE_OK);
+    struct reader reply = reader_of(buf_slice(&rig->reply));
+    assert_int_equal(wire_read_multi_header(&reply).error, WIRE_BAD_VERSION);
+    assert_int_equal(state_rig_node(rig, "/a").stat.version, 0);
+    state_rig_free(rig);
+}
+
 static void pages_of_children_are_in_order_and_leave_none_out(void **unused)
 {
     (void)unused;
@@ -402,6 +421,7 @@ int main(void)
         cmocka_unit_test(a_failed_multi_leaves_no_trace),
         cmocka_unit_test(the_parts_of_a_multi_read_fail_alone_and_its_reply_is_bounded),
         cmocka_unit_test(the_size_of_a_read_is_known_beforehand),
+        cmocka_unit_test(a_czxid_check_tells_two_nodes_of_one_path_apart),
         cmocka_unit_test(pages_of_children_are_in_order_and_leave_none_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
