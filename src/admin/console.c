@@ -1,22 +1,21 @@
-/* Every call but `ensemble` is one request of a guest. A write is only that. A view first asks whoAmI,
- * answered only to a client that the service would serve, and is then built with that client's identities. */
+/* Every call but `ensemble` begins with a request that the service answers only to a client that it would
+ * serve. A view is then built with that client's identities, and a write is that client's next request. */
 #include "admin/console.h"
 
 #include "admin/assets.h"
 #include "admin/json.h"
 #include "admin/origin.h"
 #include "admin/views.h"
-#include "state/inspect.h"
+#include "admin/writes.h"
 
-#include <openssl/evp.h>
 #include <stdlib.h>
 
 #define BODY_BYTES_MAX (16 * MIB)
 #define BODY_BYTES_BESIDE_DATA (64 * KIB)
 /* A search compares its text at every place in every name, and holds up the server's loop meanwhile. */
 #define SOUGHT_BYTES_MAX 256
-/* All permissions for the identities that the creator has logged in with. */
-#define CREATOR_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\4auth\0\0\0\0")
+#define VERSION_WAIT_MS 3000
+#define SYNC_REQUEST ((struct wire_request){.opcode = WIRE_SYNC, .path = SLICE_LITERAL("/")})
 
 static const struct route {
     const char *name;
@@ -39,6 +38,9 @@ struct call {
     const struct route *route;
     struct http_request *request;
     json_t *arguments;
+    struct guests *guests;
+    struct console_write write;
+    uint64_t began_ms;
 };
 
 size_t console_body_bytes_max(const struct config *config)
@@ -68,71 +70,32 @@ static json_t *refusal(const char *name)
     return to_json("{ss}", "error", name);
 }
 
-static json_t *answer_of(const struct call *call, struct guest_reply *result)
+static void finish(struct call *call, json_t *answer)
 {
-    const struct route *route = call->route;
-    if (result->in_doubt && route->view == NULL) {
-        return refusal("OutcomeUnknown");
-    }
-    if (result->error == WIRE_SESSION_CLOSED_REQUIRE_AUTH) {
-        return refusal("LoginRequired");
-    }
-    if (result->error != WIRE_OK) {
-        return view_refusal(result->error);
-    }
-    if (route->view == NULL) {
-        bool created = route->opcode == WIRE_CREATE;
-        return to_json("{so*}", "path", created ? to_json_text(reader_sized(&result->body)) : NULL);
-    }
-    if (result->caller == NULL) {
-        return view_refusal(WIRE_CONNECTION_LOSS);
-    }
-    return route->view(&(struct viewer){call->monitor, result->caller}, call->arguments);
-}
-
-static void on_result(void *arg, struct guest_reply *result)
-{
-    struct call *call = arg;
-    reply(call->request, answer_of(call, result));
+    reply(call->request, answer);
+    writes_free(&call->write);
     json_decref(call->arguments);
     free(call);
 }
 
-static bool decode_base64(struct slice text, struct buf *bytes)
+static json_t *refusal_of(enum wire_error error)
 {
-    buf_grow(bytes, text.len + 1);
-    int len = EVP_DecodeBlock(bytes->data, text.data, (int)text.len);
-    for (size_t i = 1; i <= 2 && len > 0 && text.data[text.len - i] == '='; i++) {
-        len--;
-    }
-    bytes->len = (size_t)MAX(len, 0);
-    return len >= 0;
+    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? refusal("LoginRequired") : view_refusal(error);
 }
 
-/* Returns what is wrong with the arguments, or NULL. The request's data is kept in `data`. */
-static const char *read_write(const json_t *arguments, struct wire_request *request, struct buf *data)
+static void send_request(struct call *call, const struct wire_request *request, guest_callback done)
 {
-    const json_t *version = json_object_get(arguments, "version");
-    request->path = from_json_text(arguments, "path");
-    if (request->path.data == NULL) {
-        return "The path is missing.";
-    }
-    if (request->opcode == WIRE_CREATE) {
-        request->acl = json_is_true(json_object_get(arguments, "private")) ? CREATOR_ACL : STATE_OPEN_ACL;
-        request->flags = json_is_true(json_object_get(arguments, "sequential")) ? WIRE_PERSISTENT_SEQUENTIAL
-                                                                                : WIRE_PERSISTENT;
-    } else if (json_is_integer(version) &&
-               json_integer_value(version) == (int32_t)json_integer_value(version)) {
-        request->version = (int32_t)json_integer_value(version);
-    } else {
-        return "The version must be a number of 32 bits.";
-    }
-    struct slice encoded = from_json_text(arguments, "data");
-    if (request->opcode != WIRE_DELETE && (encoded.data == NULL || !decode_base64(encoded, data))) {
-        return "The data must be Base64.";
-    }
-    request->data = buf_slice(data);
-    return NULL;
+    struct guest_login login = {call->request->address, call->request->port,
+                                from_json_text(call->arguments, "login")};
+    guests_ask(call->guests, &login, request, done, call);
+}
+
+static void on_written(void *arg, struct guest_reply *result)
+{
+    struct call *call = arg;
+    finish(call, result->in_doubt           ? refusal("OutcomeUnknown")
+                 : result->error != WIRE_OK ? refusal_of(result->error)
+                                            : writes_answer(&call->write, &result->body));
 }
 
 /* The service would close the connection over it, and leave the cause to the log. */
@@ -145,30 +108,67 @@ static bool is_too_large(const struct config *config, const struct wire_request 
     return over;
 }
 
-static void ask(struct guests *guests, struct call call)
+static void send_write(struct call *call)
 {
-    const struct config *config = call.monitor->config;
-    struct wire_request request = {.opcode = call.route->opcode};
-    struct buf data = {0};
-    const char *fault = call.route->view ? NULL : read_write(call.arguments, &request, &data);
+    struct wire_request request;
+    const char *why_not = writes_prepare(call->monitor, &call->write, &request);
+    if (why_not || is_too_large(call->monitor->config, &request)) {
+        finish(call, refusal(why_not ? why_not : "TooLarge"));
+    } else {
+        send_request(call, &request, on_written);
+    }
+}
+
+static void on_served(void *arg, struct guest_reply *result);
+
+static void write_when_ready(struct call *call)
+{
+    enum writes_readiness readiness = writes_get_ready(call->monitor, &call->write);
+    if (readiness == WRITES_READY) {
+        send_write(call);
+    } else if (readiness == WRITES_SOON && status_now_ms(call->monitor) - call->began_ms < VERSION_WAIT_MS) {
+        send_request(call, &SYNC_REQUEST, on_served); /* It brings what the leader has committed meanwhile. */
+    } else {
+        finish(call, refusal("Upgrading"));
+    }
+}
+
+static void on_served(void *arg, struct guest_reply *result)
+{
+    struct call *call = arg;
+    if (result->error != WIRE_OK || result->caller == NULL) {
+        finish(call, refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
+    } else if (call->route->view) {
+        finish(call, call->route->view(&(struct viewer){call->monitor, result->caller}, call->arguments));
+    } else {
+        write_when_ready(call);
+    }
+}
+
+static void ask(struct call call)
+{
+    const struct route *route = call.route;
+    const char *fault = route->view ? NULL : writes_read(route->opcode, call.arguments, &call.write);
+    if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
+        fault = "The text to look for is over the limit of 256 bytes.";
+    }
     if (fault) {
         http_reply_line(call.request, MHD_HTTP_BAD_REQUEST, fault);
-    } else if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
-        http_reply_line(call.request, MHD_HTTP_BAD_REQUEST,
-                        "The text to look for is over the limit of 256 bytes.");
-    } else if (origin_needs_certificate(config)) {
-        reply(call.request, refusal("CertificateRequired"));
-    } else if (is_too_large(config, &request)) {
-        reply(call.request, refusal("TooLarge"));
-    } else {
-        struct guest_login login = {call.request->address, call.request->port,
-                                    from_json_text(call.arguments, "login")};
-        struct call *waiting = must_alloc(sizeof *waiting);
-        *waiting = call;
-        json_incref(call.arguments);
-        guests_ask(guests, &login, &request, on_result, waiting);
+        writes_free(&call.write);
+        return;
     }
-    buf_free(&data);
+    struct call *waiting = must_alloc(sizeof *waiting);
+    *waiting = call;
+    json_incref(call.arguments);
+    if (origin_needs_certificate(call.monitor->config)) {
+        finish(waiting, refusal("CertificateRequired"));
+        return;
+    }
+    /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
+    send_request(waiting,
+                 route->opcode == WIRE_CREATE ? &SYNC_REQUEST
+                                              : &(struct wire_request){.opcode = WIRE_WHO_AM_I},
+                 on_served);
 }
 
 static const struct route *find_route(const char *name)
@@ -196,7 +196,8 @@ void console_answer(const struct monitor *monitor, struct guests *guests, struct
         http_reply_line(request, MHD_HTTP_BAD_REQUEST, "The body must be a JSON object.");
     } else if (route) {
         if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
-            ask(guests, (struct call){monitor, route, request, arguments});
+            ask((struct call){monitor, route, request, arguments, .guests = guests,
+                              .began_ms = status_now_ms(monitor)});
         }
     } else if (strcmp(name, "ensemble") == 0) {
         reply(request, view_ensemble(monitor));

@@ -30,6 +30,6 @@ struct guests *guests_new(uv_loop_t *loop, struct service *service);
 /* Ends every request that waits. Before the service is freed; its memory goes once the loop has run dry. */
 void guests_close(struct guests *guests);
 
-/* `done` runs exactly once, perhaps inside this call, and never inside the service. */
+/* `done` runs exactly once, perhaps inside this call, and never inside the service. It may ask again. */
 void guests_ask(struct guests *guests, const struct guest_login *login, const struct wire_request *request,
                 guest_callback done, void *arg);

@@ -8,9 +8,6 @@ enum {
     PAGE_NAMES = 100,
     /* Paging looks at every child, so a wider node is paged again only once its children have changed. */
     NARROW_CHILDREN_MAX = 2000,
-    MATCHES_MAX = 50,
-    /* A search holds up the server's loop, so it ends here. */
-    SEARCHED_NODES_MAX = 250000,
 };
 
 static bool has_seen(const json_t *arguments, int64_t zxid)
@@ -32,14 +29,16 @@ static json_t *describe_child(const struct viewer *viewer, struct slice path)
                    stat.ephemeral_owner != 0);
 }
 
-/* Fills `names` with up to a page and one more. */
-static size_t page_names(const struct viewer *viewer, const json_t *branch, struct slice *names)
+/* The page sends back the names that it has of a wide node, so that only their rows need be made again. */
+static size_t reuse_names(const json_t *branch, struct slice names[PAGE_NAMES])
 {
-    struct state_page_request request = {from_json_text(branch, "prefix"), from_json_text(branch, "after"),
-                                         false, PAGE_NAMES + 1};
-    return state_children_page(cluster_state(viewer->monitor->cluster), from_json_text(branch, "path"),
-                               &request, names)
-        .count;
+    const json_t *known = json_object_get(branch, "names");
+    size_t count = MIN(json_array_size(known), PAGE_NAMES);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *name = json_array_get(known, i);
+        names[i] = slice_of(json_string_value(name), json_string_length(name));
+    }
+    return count;
 }
 
 static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
@@ -50,19 +49,28 @@ static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
     if (error != WIRE_OK) {
         return view_refusal(error);
     }
-    if (stat.child_count > NARROW_CHILDREN_MAX && has_seen(branch, stat.pzxid)) {
-        return json_null();
-    }
-    struct slice names[PAGE_NAMES + 1];
-    size_t count = page_names(viewer, branch, names);
+    bool wide = stat.child_count > NARROW_CHILDREN_MAX;
     json_t *children = json_array();
+    json_t *answer = to_json("{so si so?}", "children", children, "total", stat.child_count, "pzxid",
+                             wide ? to_json_hex(stat.pzxid) : NULL);
+    struct slice names[PAGE_NAMES];
+    size_t count = wide && has_seen(branch, stat.pzxid) ? reuse_names(branch, names) : 0;
+    if (count == 0) {
+        struct state_page_request request = {from_json_text(branch, "prefix"),
+                                             from_json_text(branch, "anchor"),
+                                             json_is_true(json_object_get(branch, "backwards")), PAGE_NAMES};
+        struct state_page page =
+            state_children_page(cluster_state(viewer->monitor->cluster), parent, &request, names);
+        count = page.count;
+        json_object_update_new(answer, to_json("{so so}", "offset", to_json_count(page.offset), "matching",
+                                               to_json_count(page.total)));
+    }
     struct buf path = {0};
-    for (size_t i = 0; i < MIN(count, PAGE_NAMES); i++) {
+    for (size_t i = 0; i < count; i++) {
         json_array_append_new(children, describe_child(viewer, view_child_path(parent, names[i], &path)));
     }
     buf_free(&path);
-    return to_json("{so si sb so}", "children", children, "total", stat.child_count, "more",
-                   count > PAGE_NAMES, "pzxid", to_json_hex(stat.pzxid));
+    return answer;
 }
 
 json_t *view_tree(const struct viewer *viewer, const json_t *arguments)
@@ -128,33 +136,4 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments)
     }
     buf_free(&reply);
     return node;
-}
-
-struct search {
-    const struct viewer *viewer;
-    struct slice text;
-    size_t searched;
-    json_t *paths;
-};
-
-static bool try_node(void *arg, const struct state_node *node)
-{
-    struct search *search = arg;
-    if (view_text_matches(wire_path_name(node->path), search->text) &&
-        viewer_can_find(search->viewer, node->path)) {
-        json_array_append_new(search->paths, to_json_text(node->path));
-    }
-    return ++search->searched < SEARCHED_NODES_MAX && json_array_size(search->paths) < MATCHES_MAX;
-}
-
-json_t *view_matches(const struct viewer *viewer, const json_t *arguments)
-{
-    struct slice top = from_json_text(arguments, "path");
-    enum wire_error error = viewer_stat(viewer, top, NULL);
-    if (error != WIRE_OK) {
-        return view_refusal(error);
-    }
-    struct search search = {viewer, from_json_text(arguments, "text"), 0, json_array()};
-    bool complete = state_each_node(cluster_state(viewer->monitor->cluster), top, try_node, &search);
-    return to_json("{so sb}", "paths", search.paths, "complete", complete);
 }

@@ -33,11 +33,11 @@ bool view_text_matches(struct slice text, struct slice part);
 /* The members and the figures that /metrics gives anyone. It needs no quorum. */
 json_t *view_ensemble(const struct monitor *monitor);
 
-/* {branches: [{path, after, prefix, seen}]}: a page of each one's children. */
+/* {branches: [{path, prefix, anchor, backwards, seen, names}]}: a page of each one's children. */
 json_t *view_tree(const struct viewer *viewer, const json_t *arguments);
 /* {path, seen}: the Stat, the ACL, and the data unless its mzxid is `seen`. */
 json_t *view_node(const struct viewer *viewer, const json_t *arguments);
-/* {path, text}: the nodes under a path whose names hold the text. */
+/* {text}: the paths that match it, the best first. */
 json_t *view_matches(const struct viewer *viewer, const json_t *arguments);
 
 /* {text}: the queues of ephemeral nodes whose paths hold the text. */

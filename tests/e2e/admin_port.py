@@ -30,6 +30,12 @@ def post(server, name, body, headers=None, source=HOST):
                  {"Content-Type": "application/json", **(headers or {})}, source)
 
 
+def seen(server, path):
+    """The arguments with which a write names the node as it is now."""
+    stat = call(server, "node", path=path)["stat"]
+    return {"path": path, "czxid": stat["czxid"], "version": stat["version"]}
+
+
 def call(server, name, **arguments):
     """One of the console's calls. Bytes go as Base64."""
     response = post(server, name, json.dumps(arguments, default=lambda data: base64.b64encode(data).decode()))

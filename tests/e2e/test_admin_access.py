@@ -24,7 +24,8 @@ def server(make_module_ensemble):
 
 
 def outcome(server, name, headers=None, source=ELSEWHERE, **arguments):
-    response = post(server, name, json.dumps({"path": "/", "data": "", "version": 0, **arguments}), headers, source)
+    response = post(server, name, json.dumps({"path": "/", "data": "", "version": 0, "czxid": "0", **arguments}),
+                    headers, source)
     return response.status, json.loads(response.text).get("error")
 
 

@@ -4,44 +4,15 @@ import http.server
 import threading
 
 import pytest
-from kazoo.client import KazooClient
 from kazoo.security import make_digest_acl
 from selenium.webdriver.common.keys import Keys
 
 from admin_port import ADMIN
-from browser import Browser
+from console_fixtures import *  # noqa: F401, F403
 from harness import HOST, wait_until
 from harness.wire import OPEN, Client, Mode, Op
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"%41#?"
-
-
-@pytest.fixture(scope="module")
-def server(make_module_ensemble):
-    return make_module_ensemble(1, ADMIN).servers[0]
-
-
-@pytest.fixture(scope="module")
-def zk(server):
-    client = KazooClient(server.address, timeout=40)
-    client.start(60)
-    yield client
-    client.stop()
-    client.close()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
-
-
-@pytest.fixture
-def page(chromium):
-    yield chromium
-    chromium.driver.get("about:blank")
-    assert chromium.faults() == []
 
 
 def test_a_failover_shows_as_it_happens(make_ensemble, page):
@@ -67,7 +38,8 @@ def test_create_edit_and_delete_by_keyboard(page, server, zk, unique_path):
     zk.create(unique_path)
     page.open(server, "tree" + unique_path)
     page.sees("#crumbs", unique_path)
-    page.press("n", MARKUP, Keys.TAB, MARKUP + " 鲤", Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)
+    page.press("n", MARKUP, Keys.TAB, MARKUP + " 鲤")
+    page.control(Keys.ENTER)
     page.sees("#data", MARKUP + " 鲤")
     page.sees(".row[aria-selected=true]", MARKUP)
     assert page.texts("main img") == []
@@ -79,10 +51,11 @@ def test_create_edit_and_delete_by_keyboard(page, server, zk, unique_path):
     zk.set(child, b'{"id":12345678901234567890,"a":[]}')
     page.click("#edit-dialog .primary")
     page.sees("#edit-dialog .notice", "Someone else has changed")
-    page.press(Keys.ESCAPE)
+    page.click("#edit-dialog [name=discard]")
     page.sees("#data", '{ "id": 12345678901234567890, "a": [] }')
     page.click("#edit")
-    page.fill("#edit-dialog textarea", "mine" + Keys.CONTROL + Keys.ENTER)
+    page.fill("#edit-dialog textarea", "mine")
+    page.control(Keys.ENTER)
     page.sees("#data", "mine")
     assert zk.get(child)[1].version == 2
 
@@ -120,6 +93,10 @@ def test_a_hundred_thousand_children(page, server):
     lists(0, 99)
     page.click(".pager [value=next]")
     lists(100, 199)
+    page.click(".pager [value=last]")
+    lists(99900, 99999)
+    page.click(".pager [value=previous]")
+    page.sees(".pager", "99,801–99,900 of 100,000")
     page.fill(".pager input", "n9999")
     lists(99990, 99999)
     page.click("#open-finder")

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from admin_port import ADMIN, call, command, fetch, post
+from admin_port import ADMIN, call, command, fetch, post, seen
 from harness import HOST, free_port, wait_until
 from harness.certificates import Authority
-from harness.wire import ALL, OPEN, READ, Acl, Client, Err, Mode, Op, digest
+from harness.wire import ALL, CREATE, OPEN, READ, Acl, Client, Err, Mode, Op, digest
 
 pytestmark = pytest.mark.asan
 
@@ -33,29 +33,84 @@ def alice(server, unique_path):
 
 @pytest.mark.parametrize("data", [b"", b"a", b"ab", b"abc", bytes(range(256)) * 4000], ids=len)
 def test_bytes_come_back_as_written(server, alice, unique_path, data):
-    assert call(server, "set", path=unique_path, data=data, version=0) == {}
+    assert call(server, "set", **seen(server, unique_path), data=data) == {"version": 1}
     assert alice.call(Op.getData, unique_path, False).value[0] == data
     assert base64.b64decode(call(server, "node", path=unique_path)["data"]) == data
 
 
 def test_writes_check_the_version(server, alice, unique_path):
+    before = seen(server, unique_path)
     alice.call(Op.setData, unique_path, b"newer", 0)
-    assert call(server, "set", path=unique_path, data=b"older", version=0) == {"error": "BadVersion"}
-    assert call(server, "delete", path=unique_path, version=0) == {"error": "BadVersion"}
-    assert call(server, "delete", path=unique_path, version=1) == {}
+    assert call(server, "set", **before, data=b"older") == {"error": "BadVersion"}
+    assert call(server, "delete", **before) == {"error": "BadVersion"}
+    assert call(server, "delete", **seen(server, unique_path)) == {}
     assert alice.call(Op.exists, unique_path, False).err == Err.NoNode
+
+
+@pytest.mark.parametrize("name", ["set", "delete"])
+def test_a_write_spares_a_node_that_was_made_again(server, alice, unique_path, name):
+    before = seen(server, unique_path)
+    alice.call(Op.delete, unique_path, 0)
+    assert call(server, name, **before, data=b"mine") == {"error": "NoNode"}
+    alice.call(Op.create, unique_path, b"new leader", OPEN, Mode.ephemeral)
+    assert call(server, name, **before, data=b"mine") == {"error": "Replaced"}
+    assert alice.call(Op.getData, unique_path, False).value[0] == b"new leader"
+
+
+def test_the_check_holds_on_a_server_that_has_not_heard_of_the_new_node(make_ensemble):
+    """The call and the news of the new node both wait for a frozen follower, which takes them in any order."""
+    ensemble = make_ensemble(3, ADMIN)
+    follower = ensemble.followers()[0]
+    assert call(follower, "set", **seen(follower, "/"), data=b"") == {"version": 1}
+    with Client(ensemble.leader().port) as client, ThreadPoolExecutor() as pool:
+        for path in ("/a", "/b", "/c"):
+            call(follower, "create", path=path, data=b"")
+            before = seen(follower, path)
+            follower.send_signal(signal.SIGSTOP)
+            answer = pool.submit(call, follower, "set", **before, data=b"mine")
+            client.call(Op.multi, [(Op.delete, path, 0), (Op.create, path, b"new", OPEN, Mode.ephemeral)])
+            follower.send_signal(signal.SIGCONT)
+            assert answer.result()["error"] in ("Replaced", "ConnectionLoss", "OutcomeUnknown")
+            assert client.call(Op.getData, path, False).value[0] == b"new"
+
+
+def test_an_edit_waits_for_every_member_and_a_refused_one_activates_nothing(make_ensemble):
+    ensemble = make_ensemble(3, ADMIN)
+    leader, away = ensemble.leader(), ensemble.followers()[0]
+    away.stop()
+    wait_until(lambda: command(leader, "mntr")["learners"] == 1)
+    assert call(leader, "set", **seen(leader, "/"), data=b"") == {"error": "Upgrading"}
+    away.start()
+    wait_until(lambda: command(leader, "mntr")["synced_followers"] == 2)
+    assert call(leader, "create", path="/a", data=b"") == {"path": "/a"}
+    assert "version 2 is now active" not in leader.output()
+    assert call(leader, "set", **seen(leader, "/"), data=b"") == {"version": 1}
+    assert "version 2 is now active" in leader.output()
+    away.stop()
+    assert call(leader, "delete", **seen(leader, "/a")) == {}
+
+
+@pytest.mark.parametrize("acl", [ONLY_ALICE, [*ONLY_ALICE, Acl(CREATE, "world", "anyone")], OPEN])
+def test_a_new_child_gets_its_parents_acl(server, alice, unique_path, acl):
+    alice.call(Op.setACL, unique_path, acl, -1)
+    login = ALICE if acl == ONLY_ALICE else None
+    made = call(server, "create", path=f"{unique_path}/a", data=b"", sequential=True, login=login)
+    assert alice.call(Op.getACL, made["path"]).value[0] == list(acl)
+    assert call(server, "create", path=f"{unique_path}/no/parent", data=b"", login=login) == {"error": "NoNode"}
 
 
 def test_bad_calls_name_the_cause(server):
     for body, cause in [("[", "JSON"), ('{"version": 0}', "path"), ('{"path": "/", "data": ""}', "version"),
                         ('{"path": "/", "data": "", "version": 4294967296}', "version"),
-                        ('{"path": "/", "data": "?", "version": 0}', "Base64")]:
+                        ('{"path": "/", "data": "?", "version": 0}', "Base64"),
+                        ('{"path": "/", "data": "", "version": 0}', "czxid"),
+                        ('{"path": "/", "data": "", "version": 0, "czxid": "0xz"}', "czxid")]:
         response = post(server, "set", body)
         assert response.status == 400 and cause in response.text
     assert call(server, "create", path="/big", data=bytes(1 << 20)) == {"error": "TooLarge"}
     assert call(server, "tree", branches=[{}] * 65) == {"error": "BadArguments"}
     for name in ("tree", "node", "find", "locks", "sessions", "session"):
-        for odd in (None, 7, "", "x", "//", [None, {}, {"path": "/", "after": 1, "prefix": "\x01"}]):
+        for odd in (None, 7, "", "x", "//", [None, {}, {"path": "/", "anchor": 1, "names": [0], "prefix": "\x01"}]):
             assert isinstance(call(server, name, path=odd, text=odd, id=odd, branches=odd, seen=odd, login=odd), dict)
 
 
@@ -71,8 +126,8 @@ def test_acls_apply(server, alice, unique_path):
     assert call(server, "create", path=private, data=b"x", private=True) == {"error": "InvalidACL"}
     assert call(server, "create", path=private, data=b"x", private=True, login=ALICE) == {"path": private}
     for login in (None, "alice:wrong"):
-        for name in ("node", "set", "find"):
-            assert call(server, name, path=private, data=b"", version=0, login=login) == {"error": "NoAuth"}
+        for name in ("node", "set"):
+            assert call(server, name, path=private, data=b"", version=0, czxid="0", login=login) == {"error": "NoAuth"}
         assert call(server, "tree", branches=[{"path": private}], login=login)["pages"] == [{"error": "NoAuth"}]
     assert call(server, "node", path=private, login=ALICE)["acl"][0]["id"] == digest(ALICE)
     alice.call(Op.create, shared, b"", [*ONLY_ALICE, Acl(READ, "world", "anyone")], Mode.persistent)
@@ -90,7 +145,8 @@ def test_no_view_shows_a_path_that_a_client_could_not_learn(server, alice, uniqu
     alice.call(Op.getData, f"{unique_path}/closed/hidden", True)
     alice.call(Op.exists, f"{unique_path}/never-made", True)
     session = hex(alice.handshake.session_id)
-    for name, arguments in [("find", {"path": "/", "text": "HIDDEN"}), ("locks", {}), ("session", {"id": session})]:
+    for name, arguments in [("find", {"text": "HIDDEN"}), ("find", {"text": f"{unique_path}/closed/"}),
+                            ("locks", {}), ("session", {"id": session})]:
         assert "hidden" in json.dumps(call(server, name, **arguments, login=ALICE))
         assert "hidden" not in json.dumps(call(server, name, **arguments))
     shown = call(server, "session", id=session)
@@ -115,7 +171,7 @@ def test_the_locks_view_passes_over_a_folder_too_wide_to_list(make_ensemble):
 def test_required_authentication_applies(make_ensemble):
     server = make_ensemble(1, {**ADMIN, "enforce.auth.enabled": "true", "enforce.auth.schemes": "digest"}).servers[0]
     for name in ("tree", "node", "find", "locks", "sessions", "session", "set"):
-        assert call(server, name, path="/", data=b"", version=0) == {"error": "LoginRequired"}
+        assert call(server, name, path="/", data=b"", version=0, czxid="0") == {"error": "LoginRequired"}
     assert call(server, "node", path="/", login=ALICE)["stat"]["version"] == 0
 
 
@@ -143,8 +199,10 @@ def test_a_write_without_a_quorum_is_in_doubt_and_does_not_hold_up_a_stop(make_e
     ensemble = make_ensemble(2, ADMIN)
     leader, follower = ensemble.leader(), ensemble.followers()[0]
     assert call(follower, "create", path="/a", data=b"") == {"path": "/a"}
+    assert call(follower, "set", **seen(follower, "/a"), data=b"") == {"version": 1}  # Activates version 2.
+    node = seen(follower, "/a")
     leader.send_signal(signal.SIGSTOP)
-    assert call(follower, "create", path="/b", data=b"") == {"error": "OutcomeUnknown"}
+    assert call(follower, "set", **node, data=b"") == {"error": "OutcomeUnknown"}
     assert call(follower, "node", path="/a") == {"error": "ConnectionLoss"}
     assert call(follower, "ensemble")["mode"] is None
     leader.send_signal(signal.SIGCONT)

@@ -19,10 +19,13 @@ const EXPLANATIONS = {
   NotReadOnly: "This server has no quorum, and only serves reads.",
   OutcomeUnknown: "The connection was lost, so the change may or may not have been made. Look before you try again.",
   QuotaExceeded: "This would exceed a quota.",
+  Replaced: "This node was deleted and made again since you opened it.",
   SessionExpired: "This session has ended.",
   Throttled: "This server has too many connections to take the console's.",
   TooLarge: "This is more than the server takes in one request (jute.maxbuffer).",
   Unreachable: "The server does not answer.",
+  Upgrading: "Nothing was changed. The first edit or delete in the console needs every server to be up and upgraded. " +
+    "Until then, use paddock shell.",
   WrongKey: "That is not this server's admin.consoleKey.",
 };
 

@@ -6,7 +6,6 @@ const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\[\s*\]|\{\s*\}|[{}[\],:]|[^\s{}[\]
 
 export const fromBase64 = text => Uint8Array.from(atob(text), character => character.charCodeAt(0));
 export const toBase64 = bytes => btoa(Array.from(bytes, byte => String.fromCharCode(byte)).join(""));
-export const fromText = text => new TextEncoder().encode(text);
 
 /** Null unless the bytes are UTF-8 with no control characters but tabs and line ends. */
 function asText(bytes) {
@@ -70,14 +69,18 @@ function parseHex(text) {
   return Uint8Array.from(digits.match(/../g) ?? [], pair => parseInt(pair, 16));
 }
 
-/** {format, text, parse}, such that saving an untouched text gives the same bytes. */
-export function editable(bytes, wantsHex) {
-  const text = wantsHex ? null : asText(bytes);
+/** {format, text, lineEnd}, from which bytesOf gives the same bytes. It is in hex if a text area would alter them. */
+export function editable(bytes, format = "Text") {
+  const text = format === "Hex" ? null : asText(bytes);
   // A text area turns every line end into a line feed.
   const lineEnd = text?.includes("\r") ? "\r\n" : "\n";
   const plain = text?.replace(/\r\n?/g, "\n");
   if (text === null || plain.replaceAll("\n", lineEnd) !== text) {
-    return { format: "hex", text: linesOf(bytes).map(hexOf).join("\n"), parse: parseHex };
+    return { format: "Hex", text: linesOf(bytes).map(hexOf).join("\n"), lineEnd };
   }
-  return { format: "text", text: plain, parse: edited => fromText(edited.replaceAll("\n", lineEnd)) };
+  return { format: "Text", text: plain, lineEnd };
+}
+
+export function bytesOf({ format, text, lineEnd }) {
+  return format === "Hex" ? parseHex(text) : new TextEncoder().encode(text.replaceAll("\n", lineEnd));
 }

@@ -33,22 +33,45 @@ function patchAttributes(old, fresh) {
   }
 }
 
+/** An element with a data-key stays in the page while others come and go around it, and so keeps the focus. */
 function patchChildren(parent, children) {
-  const olds = [...parent.childNodes];
-  children.forEach((fresh, at) => {
-    const old = olds[at];
-    if (!old) {
-      parent.append(fresh);
-    } else if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) {
-      old.replaceWith(fresh);
-    } else if (old instanceof Element) {
+  const keyOf = child => child.dataset?.key, wanted = new Set(children.map(keyOf));
+  const keyed = new Map(), unkeyed = [];
+  for (const old of [...parent.childNodes]) {
+    if (!wanted.has(keyOf(old))) {
+      old.remove();
+    } else if (keyOf(old) === undefined) {
+      unkeyed.push(old);
+    } else {
+      keyed.set(keyOf(old), old);
+    }
+  }
+  let next = parent.firstChild, taken = 0;
+  for (const fresh of children) {
+    const old = keyOf(fresh) === undefined ? unkeyed[taken++] : keyed.get(keyOf(fresh));
+    const kept = old?.nodeName === fresh.nodeName ? old : fresh;
+    keyed.delete(keyOf(fresh));
+    if (old === next) {
+      next = old.nextSibling;
+      if (kept !== old) {
+        old.replaceWith(kept);
+      }
+    } else {
+      old?.remove();
+      parent.insertBefore(kept, next);
+    }
+    if (kept === old && old instanceof Element) {
       patchAttributes(old, fresh);
       patchChildren(old, [...fresh.childNodes]);
-    } else if (old.data !== fresh.data) {
+    } else if (kept === old && old.data !== fresh.data) {
       old.data = fresh.data;
     }
-  });
-  olds.slice(children.length).forEach(old => old.remove());
+  }
+  while (next) {
+    const spare = next;
+    next = next.nextSibling;
+    spare.remove();
+  }
 }
 
 /** Changes only what differs, so that focus, selected text and scrolling survive a refresh. */

@@ -1,49 +1,51 @@
 // Going to a node by its path, with completion, or by part of its name.
 import { call } from "./api.js";
 import { byId, delegate, h, render } from "./dom.js";
-import { childOf, nameOf, nodeUrl, parentOf } from "./format.js";
+import { childOf, nameOf, nodeUrl } from "./format.js";
 
-const TYPING_PAUSE_MS = 120;
+const TYPING_PAUSE_MS = 120, FOLDER_CHARACTERS_MAX = 100;
 
 const dialog = byId("finder"), input = byId("finder-text"), list = byId("finder-results");
 let paths = [], chosen = 0, timer;
+/** The search for the text as it is now, once that has begun. It tells whether its results are still the newest. */
+let searching = null;
 
-/** Names in the folder that begin so. If there is none, names anywhere below it that hold the text. */
-async function find(text) {
-  const isPath = text.startsWith("/") || text === "";
-  const folder = isPath ? parentOf(text) : "/", part = isPath ? nameOf(text) : text;
-  if (isPath) {
-    const { pages: [page] } = await call("tree", { branches: [{ path: folder, prefix: part }] });
-    if (page.children?.length || page.error || !part) {
-      const own = part ? [] : [folder];
-      return { paths: [...own, ...(page.children ?? []).map(child => childOf(folder, child.name))], complete: !page.more };
-    }
-  }
-  return call("find", { path: folder, text: part });
+function row(path, at) {
+  const name = nameOf(path) || "/", folder = path.slice(0, -name.length);
+  const shown = folder.length > FOLDER_CHARACTERS_MAX ? `…${folder.slice(-FOLDER_CHARACTERS_MAX)}` : folder;
+  return h("div.row", { role: "option", "aria-selected": at === chosen, "data-path": path, title: path },
+    h("span.name.mono", h("span.dim", shown), name));
 }
 
 function draw() {
-  render(list, paths.map((path, at) =>
-    h("div.row", { role: "option", "aria-selected": at === chosen, "data-path": path }, h("span.name.mono", path))));
+  render(list, paths.map(row));
   list.children[chosen]?.scrollIntoView({ block: "nearest" });
 }
 
-async function search() {
-  const text = input.value;
-  const found = await find(text).catch(problem => ({ paths: [], problem }));
-  if (text === input.value) {
-    const note = found.complete === false ? "There may be more. Type more, or begin with a path to search under it."
-      : found.paths.length ? "" : "Nothing that you may list matches.";
-    render(byId("finder-note"), found.problem?.message ?? note);
-    paths = found.paths.sort();
-    draw();
-  }
+function show(found) {
+  const note = found.complete === false ? "There may be more. Type more, or begin with a path to search under it."
+    : found.paths.length ? "" : "Nothing that you may list matches.";
+  render(byId("finder-note"), found.problem?.message ?? note);
+  paths = found.paths;
+  draw();
 }
 
-/** Results for the text before must not be what Enter opens. */
+function search() {
+  clearTimeout(timer);
+  const own = searching ??= call("find", { text: input.value }).catch(problem => ({ paths: [], problem })).then(found => {
+    if (own === searching) {
+      show(found);
+    }
+    return own === searching;
+  });
+  return own;
+}
+
+/** Results for the text before must not be what a key acts on. */
 function retype() {
   paths = [];
   chosen = 0;
+  searching = null;
   clearTimeout(timer);
   timer = setTimeout(search, TYPING_PAUSE_MS);
 }
@@ -75,11 +77,11 @@ export function openFinder() {
 input.addEventListener("input", retype);
 input.addEventListener("keydown", event => {
   const action = {
-    ArrowDown: () => move(1), ArrowUp: () => move(-1), Tab: complete, Enter: () => go(paths[chosen] ?? input.value),
+    ArrowDown: () => move(1), ArrowUp: () => move(-1), Tab: complete, Enter: () => go(paths[chosen] ?? input.value.trim()),
   }[event.key];
-  if (action) {
+  if (action && !event.isComposing) {
     event.preventDefault();
-    action();
+    search().then(isNewest => isNewest && dialog.open && action());
   }
 });
 delegate(list, "click", ".row", row => go(row.dataset.path));

@@ -4,7 +4,8 @@ import { h } from "./dom.js";
 export const count = number => Math.round(number).toLocaleString("en-US");
 export const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number === 1 ? noun : nouns}`;
 export const clock = ms => new Date(ms).toLocaleTimeString("en-GB");
-export const date = ms => new Date(ms).toLocaleString("sv-SE");
+const zone = ms => new Intl.DateTimeFormat("en-US", { timeZoneName: "longOffset" }).formatToParts(ms).at(-1).value;
+export const date = ms => `${new Date(ms).toLocaleString("sv-SE")} ${zone(ms).replace("GMT", "UTC")}`;
 
 const short = number => Number(number.toPrecision(3)).toLocaleString("en-US");
 

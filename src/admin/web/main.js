@@ -1,6 +1,7 @@
 // Switching between the views, keeping the one in sight current, and what belongs to the whole page.
 import { Refusal, account, poll } from "./api.js";
 import { byId } from "./dom.js";
+import * as drafts from "./drafts.js";
 import * as ensemble from "./ensemble.js";
 import { openFinder } from "./finder.js";
 import { ask } from "./forms.js";
@@ -8,12 +9,13 @@ import * as locks from "./locks.js";
 import * as sessions from "./sessions.js";
 import * as tree from "./tree.js";
 
-const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000;
+const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000, TYPING_PAUSE_MS = 1000;
 const views = { ensemble, tree, locks, sessions };
 
 let current = "ensemble";
 /** A refusal that only a login or a key can end. */
 let barred = null;
+let typedAt = -Infinity;
 
 function showProblem(problem) {
   byId("alert-text").textContent = problem?.message ?? "";
@@ -68,7 +70,8 @@ function updateAccount(changes) {
 function toggleAccount() {
   if (account.user === null) {
     ask("login-dialog", {}, ({ user, password }) => updateAccount({ user: user.value, password: password.value }));
-  } else {
+  } else if (drafts.paths().length === 0 || confirm("Logging out discards your unsaved drafts.")) {
+    drafts.clear();
     location.reload(); // Nothing that the login gave access to stays on the page.
   }
 }
@@ -88,16 +91,21 @@ function toggleTheme() {
   applyTheme();
 }
 
+/** A key in the middle of typing is no shortcut, even if the field that it was meant for has gone. */
 function onKey(event) {
-  const typing = event.target.matches("input, textarea") || document.querySelector("dialog[open]");
-  if (typing || event.ctrlKey || event.metaKey || event.altKey) {
-    return;
-  }
+  const edits = event.key.length === 1 || event.key === "Backspace" || event.key === "Delete";
+  const inField = event.target.matches("input, textarea") || document.querySelector("dialog[open]");
+  const typing = inField || (edits && event.timeStamp - typedAt < TYPING_PAUSE_MS);
   const view = Object.keys(views)[Number(event.key) - 1];
   const action = view ? () => { location.hash = view; } : { "/": openFinder, ...views[current].keys }[event.key];
-  if (action) {
+  if (["Enter", "Escape"].includes(event.key)) {
+    typedAt = -Infinity;
+  } else if (event.ctrlKey || event.metaKey || event.altKey) {
+    return;
+  } else if (action && !typing && action() !== false) {
     event.preventDefault();
-    action();
+  } else if (edits) {
+    typedAt = event.timeStamp;
   }
 }
 
@@ -106,6 +114,7 @@ byId("enter-key").addEventListener("click", () => ask("key-dialog", {}, ({ key }
 byId("theme").addEventListener("click", toggleTheme);
 byId("open-finder").addEventListener("click", openFinder);
 addEventListener("keydown", onKey);
+addEventListener("pointerdown", () => { typedAt = -Infinity; });
 addEventListener("hashchange", route);
 addEventListener("refresh", refresh);
 applyTheme();

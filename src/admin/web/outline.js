@@ -1,18 +1,18 @@
 // The tree's left side. Only open branches are fetched, and of each only one page of names.
-import { account, call, refreshView } from "./api.js";
+import { call, refreshView } from "./api.js";
 import { byId, delegate, h, render } from "./dom.js";
 import { childOf, count, lineageOf, nameOf, nodeUrl, parentOf } from "./format.js";
 
-const BRANCHES_MAX = 64;
+const BRANCHES_MAX = 64, RESENT_CHARACTERS_MAX = 5000;
 
 const element = byId("outline");
-/** By path: {prefix, starts, page}. `starts` has the last name of each page before this one. */
+/** By path: {prefix, anchor, backwards, page, answered}. The page lies after the anchor, or `backwards` before it. */
 const open = new Map();
 let selected = "/", revealing = false, visible = [];
 
 function expand(path) {
   if (!open.has(path)) {
-    open.set(path, { prefix: "", starts: [] });
+    open.set(path, { prefix: "" });
   }
   const spare = [...open.keys()].filter(other => other !== "/" && other !== path);
   if (open.size > BRANCHES_MAX) {
@@ -25,24 +25,31 @@ function collapse(path) {
 }
 
 /** A new object, so that an answer that is on its way is known to be for the page before. */
-function turnTo(path, prefix, starts) {
-  open.set(path, { prefix, starts, page: open.get(path).page });
+function turnTo(path, place) {
+  open.set(path, { ...place, page: open.get(path).page });
   refreshView();
 }
 
-function pager(path, { prefix, starts, page }, depth) {
+const isPartial = ({ prefix, page }) => prefix || page?.children?.length < page?.total;
+const focusedPager = () => document.activeElement.closest(".pager")?.dataset.key;
+
+function pager(path, { page: { offset, matching, children } }, depth) {
+  const end = offset + children.length;
+  const button = (value, label, sign, usable) =>
+    h("button", { value, title: label, "aria-label": label, disabled: usable ? null : "" }, sign);
   return h("div.pager", { depth, "data-key": path },
-    h("input", { type: "search", value: prefix, placeholder: "Starts with", "aria-label": "Names that start with" }),
-    h("button", { value: "previous", "aria-label": "Previous page", disabled: starts.length ? null : "" }, "‹"),
-    h("span.hint", count(starts.length + 1)),
-    h("button", { value: "next", "aria-label": "Next page", disabled: page.more ? null : "" }, "›"));
+    h("input", { type: "search", placeholder: "Starts with", "aria-label": "Names that start with" }),
+    h("span.turns",
+      button("first", "First page", "«", offset > 0), button("previous", "Previous page", "‹", offset > 0),
+      button("next", "Next page", "›", end < matching), button("last", "Last page", "»", end < matching)),
+    h("span.hint", children.length ? `${count(offset + 1)}–${count(end)} of ${count(matching)}` : "none"));
 }
 
 function rowsOf(path, node, depth) {
   const branch = open.get(path), page = branch?.page;
   const row = h("div.row", {
-    role: "treeitem", id: `row-${visible.length}`, depth, "data-path": path, "aria-level": depth + 1,
-    "aria-selected": path === selected, "aria-expanded": node.children ? Boolean(branch) : null,
+    role: "treeitem", id: `row-${visible.length}`, depth, "data-key": `row ${path}`, "data-path": path,
+    "aria-level": depth + 1, "aria-selected": path === selected, "aria-expanded": node.children ? Boolean(branch) : null,
   },
   h("span.twisty"),
   h(`span.name.${node.ephemeral ? "ephemeral" : node.denied ? "dim" : ""}`, { title: node.name }, node.name),
@@ -53,7 +60,7 @@ function rowsOf(path, node, depth) {
   }
   return [
     row,
-    (page.more || branch.prefix || branch.starts.length > 0) && pager(path, branch, depth + 1),
+    (isPartial(branch) || focusedPager() === path) && pager(path, branch, depth + 1),
     page.children.map(child => rowsOf(childOf(path, child.name), child, depth + 1)),
   ];
 }
@@ -63,8 +70,13 @@ function draw() {
   visible = [];
   render(element, rowsOf("/", { name: "/", children: root?.total, denied: root?.error }, 0));
   element.setAttribute("aria-activedescendant", `row-${visible.indexOf(selected)}`);
+  for (const bar of element.querySelectorAll(".pager")) {
+    if (bar.dataset.key !== focusedPager()) {
+      bar.firstChild.value = open.get(bar.dataset.key).prefix;
+    }
+  }
   if (revealing) {
-    element.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+    element.querySelector("[aria-selected=true] .name")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 }
 
@@ -72,26 +84,33 @@ function draw() {
 function reveal() {
   for (const path of lineageOf(selected).slice(1)) {
     const name = nameOf(path), branch = open.get(parentOf(path));
-    const partial = branch?.page?.more || branch?.prefix || branch?.starts.length;
-    if (partial && !branch.page.children?.some(child => child.name === name) && branch.prefix !== name) {
-      turnTo(parentOf(path), name, []);
-      element.querySelectorAll(".pager").forEach(old => old.remove());
+    if (branch && isPartial(branch) && !branch.page?.children?.some(child => child.name === name) && branch.prefix !== name) {
+      turnTo(parentOf(path), { prefix: name });
       return;
     }
   }
   revealing = false;
 }
 
+/** Paging a wide node is slow, so the server uses the names from last time while its children are the same. */
+function question([path, { prefix, anchor, backwards, page, answered }]) {
+  const names = answered && page.pzxid ? page.children.map(child => child.name) : [];
+  const known = names.join("").length <= RESENT_CHARACTERS_MAX && { seen: page?.pzxid, names };
+  return { path, prefix, anchor, backwards, ...known };
+}
+
 export async function refresh() {
-  const asked = [...open], user = account.user, target = selected;
-  const { pages } = await call("tree", {
-    branches: asked.map(([path, { prefix, starts, seen }]) => ({
-      path, prefix, after: starts.at(-1), seen: seen?.user === user ? seen.pzxid : null,
-    })),
-  });
-  asked.forEach(([, branch], at) => {
-    branch.page = pages[at] ?? branch.page;
-    branch.seen = { user, pzxid: branch.page.pzxid };
+  const asked = [...open], target = selected;
+  const { pages } = await call("tree", { branches: asked.map(question) });
+  asked.forEach(([path, branch], at) => {
+    const { offset, matching } = branch.page ?? {};
+    const page = branch.page = { offset, matching, ...pages[at] };
+    branch.answered = true;
+    // All on this page have gone, or it has reached the start.
+    const adrift = page.children?.length === 0 || (branch.backwards && page.offset === 0);
+    if (branch.anchor && adrift && open.get(path) === branch) {
+      turnTo(path, { prefix: branch.prefix, backwards: !branch.backwards });
+    }
   });
   draw();
   if (revealing && target === selected) {
@@ -143,10 +162,13 @@ delegate(element, "click", ".row", (row, event) => {
     location.hash = nodeUrl(path);
   }
 });
-delegate(element, "input", ".pager", (bar, event) => turnTo(bar.dataset.key, event.target.value, []));
+delegate(element, "input", ".pager", (bar, event) => {
+  revealing = false;
+  turnTo(bar.dataset.key, { prefix: event.target.value });
+});
 delegate(element, "click", ".pager button", button => {
-  const path = button.parentElement.dataset.key, { prefix, starts, page, seen } = open.get(path);
-  if (seen) {
-    turnTo(path, prefix, button.value === "next" ? [...starts, page.children.at(-1).name] : starts.slice(0, -1));
-  }
+  const path = button.closest(".pager").dataset.key, { prefix, page: { children } } = open.get(path);
+  const anchor = { previous: children[0], next: children.at(-1) }[button.value]?.name;
+  revealing = false;
+  turnTo(path, { prefix, anchor, backwards: ["previous", "last"].includes(button.value) });
 });

@@ -1,15 +1,17 @@
-// The tree's right side: one node, and changing it.
-import { account, attempt, call } from "./api.js";
-import { editable, formatsOf, fromBase64, fromText, show, toBase64 } from "./data.js";
+// The tree's right side: one node, and the buttons that change it.
+import { attempt } from "./api.js";
+import { createUnder, remove } from "./changes.js";
+import { formatsOf, fromBase64, show } from "./data.js";
 import { byId, delegate, fact, h, pill, render, table } from "./dom.js";
-import { childOf, count, date, duration, lineageOf, nameOf, nodeUrl, parentOf, sessionLink, size } from "./format.js";
-import { ask } from "./forms.js";
+import * as drafts from "./drafts.js";
+import { edit } from "./editor.js";
+import { count, date, duration, lineageOf, nameOf, nodeLink, nodeUrl, plural, sessionLink, size } from "./format.js";
 import * as outline from "./outline.js";
 
 const PERMISSIONS = ["read", "write", "create", "delete", "admin"];
 
 let path = "/";
-/** What is on show: {path, stat, acl, readable, bytes, now} or {path, problem}. */
+/** What is on show: {path, stat, acl, readable, bytes, now}, {path, problem}, or just {path} until it has arrived. */
 let node = {};
 let chosenFormat;
 
@@ -31,25 +33,40 @@ function drawStat({ stat, now }) {
   render(byId("stat"),
     ["version", "cversion", "aversion", "numChildren"].map(name => fact(name, count(stat[name]))),
     ["czxid", "mzxid", "pzxid"].map(name => fact(name, h("span.mono", stat[name]))),
+    fact("dataLength", plural(stat.dataLength, "byte")),
     fact("ephemeralOwner", isEphemeral() ? sessionLink(stat.ephemeralOwner) : "none"),
     fact("ctime", when(stat.ctime)), fact("mtime", when(stat.mtime)));
+}
+
+function permissions(perms) {
+  const granted = PERMISSIONS.filter((_, bit) => perms & 1 << bit);
+  return granted.length ? granted.map(name => [pill("good", name), " "]) : pill("plain", "none");
+}
+
+function drawDrafts() {
+  const links = drafts.paths().map(other => [" ", nodeLink(other)]);
+  render(byId("drafts"), links.length > 0 && ["Not saved yet:", links]);
+  render(byId("create"), drafts.get("create", path) ? "New child (draft)" : "New child");
+  render(byId("edit"), drafts.get("edit", path) ? "Edit (draft)" : "Edit");
+  // A draft can be opened even if its node has gone.
+  byId("create").disabled = !drafts.get("create", path) && (node.problem?.code === "NoNode" || isEphemeral());
+  byId("edit").disabled = !drafts.get("edit", path) && !node.readable;
 }
 
 function drawAcl({ acl }) {
   render(byId("acl"), table(["Scheme", "Id", "Permissions"], acl.map(({ scheme, id, perms }) => h("tr",
     h("td", scheme), h("td.name.mono", id),
-    h("td.permissions", PERMISSIONS.map((name, bit) => pill(perms & 1 << bit ? "good" : "plain", name)))))));
+    h("td.permissions", permissions(perms))))));
 }
 
 function draw(dataChanged) {
   const crumbs = lineageOf(node.path).map((step, at) =>
     [at > 1 && h("span.dim", "/"), h("a.name", { href: nodeUrl(step) }, nameOf(step) || "/")]);
   render(byId("crumbs"), crumbs, isEphemeral() && pill("info", "ephemeral"));
-  render(byId("node-problem"), node.problem?.message);
-  byId("node-problem").hidden = !node.problem;
+  render(byId("node-problem"), node.problem?.message ?? "Loading…");
+  byId("node-problem").hidden = Boolean(node.stat);
   byId("node").hidden = !node.stat;
-  byId("create").disabled = node.problem?.code === "NoNode" || isEphemeral();
-  byId("edit").disabled = !node.readable;
+  drawDrafts();
   byId("delete").disabled = !node.stat || node.path === "/";
   if (node.stat) {
     drawStat(node);
@@ -78,45 +95,19 @@ export function enter(rest) {
   chosenFormat = undefined;
   history.replaceState(null, "", nodeUrl(path));
   outline.select(path);
+  if (node.path !== path) {
+    node = { path }; // No button may act on the node before.
+    draw();
+  }
 }
 
-function create() {
-  const parent = node.path;
-  const fields = ask("create-dialog", { parent }, async ({ child, data, sequential }) => {
-    const made = await call("create", {
-      path: childOf(parent, child.value), data: toBase64(fromText(data.value)),
-      sequential: sequential.checked, private: fields.private.checked,
-    });
-    location.hash = nodeUrl(made.path);
-  });
-  fields.private.disabled = account.user === null;
-}
-
-function edit() {
-  const { path: target, stat: { version } } = node;
-  const { format, text, parse } = editable(node.bytes ?? new Uint8Array(), chosenFormat === "Hex");
-  const basis = `As ${format}. It is saved only if the node is still at version ${version}.`;
-  ask("edit-dialog", { path: target, basis, data: text },
-    ({ data }) => call("set", { path: target, version, data: toBase64(parse(data.value)) }));
-}
-
-function remove() {
-  const { path: target, stat: { version } } = node;
-  const owned = isEphemeral() ? " A live session owns it, perhaps as a lock." : "";
-  const basis = `This cannot be undone.${owned} It is deleted only if it is still at version ${version}.`;
-  ask("delete-dialog", { path: target, basis }, async () => {
-    await call("delete", { path: target, version });
-    location.replace(nodeUrl(parentOf(target)));
-  });
-}
-
-/** Until a newly chosen node has arrived, a key would act on the one before. */
-const press = id => () => node.path === path && byId(id).click();
+const press = id => () => !byId(id).disabled && byId(id).click();
 export const keys = { n: press("create"), e: press("edit"), Delete: press("delete") };
 
-byId("create").addEventListener("click", create);
-byId("edit").addEventListener("click", edit);
-byId("delete").addEventListener("click", remove);
+byId("create").addEventListener("click", () => createUnder(path));
+byId("edit").addEventListener("click", () => edit(node, chosenFormat));
+byId("delete").addEventListener("click", () => remove(node));
+addEventListener("drafts", drawDrafts);
 delegate(byId("data-formats"), "click", "button", button => {
   chosenFormat = button.textContent;
   drawData();
