@@ -43,12 +43,12 @@ PDK_API pdk_status pdk_election_leave(pdk_election *election, pdk_deadline deadl
 
 typedef struct pdk_observer pdk_observer;
 
-/* The leader's id and fencing token, or NULL and 0 while there is no candidate. `id` is lent until the
- * callback returns. */
+/* The leader's id and fencing token, or NULL and 0 while there is no candidate or the leader's node may not
+ * be read. `id` is lent until the callback returns. */
 typedef void (*pdk_observer_cb)(void *arg, const char *id, int64_t token);
 
 /* Blocks until the leader is known. The callback gets that one, and then each new one. While the servers are
- * out of reach it hears nothing. `path` need not exist, and its children must be readable. `*observer` is set
+ * out of reach it hears nothing. `path` need not exist. `*observer` is set
  * before the first callback. */
 PDK_API pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_cb callback,
                                      void *arg, pdk_deadline deadline, pdk_observer **observer);

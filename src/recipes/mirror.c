@@ -336,15 +336,31 @@ static void hear_change(struct mirror *mirror, const pdk_event *event)
     }
 }
 
+void mirror_relist(struct mirror *mirror)
+{
+    while (!list_empty(&mirror->outdated)) {
+        struct entry *entry = CONTAINER_OF(list_pop(&mirror->outdated), struct entry, outdated);
+        entry->relist = true;
+        read_soon(entry, false);
+    }
+}
+
+bool mirror_any_unreadable(const struct mirror *mirror, bool (*matches)(const char *path, const void *arg),
+                           const void *arg)
+{
+    TABLE_EACH (link, &mirror->forbidden) {
+        if (matches(CONTAINER_OF(link, struct entry, forbidden)->path, arg)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void mirror_hear(struct mirror *mirror, const pdk_event *event)
 {
     if (event->type == PDK_EVENT_TIMER) {
         mirror->resting = false;
-        while (!list_empty(&mirror->outdated)) {
-            struct entry *entry = CONTAINER_OF(list_pop(&mirror->outdated), struct entry, outdated);
-            entry->relist = true;
-            read_soon(entry, false);
-        }
+        mirror_relist(mirror);
     } else if (event->type == PDK_EVENT_STATE) {
         mirror->online = mirror->agent->connected || event->state == PDK_STATE_READ_ONLY;
         mirror->stale = true;

@@ -46,6 +46,8 @@ pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct 
                        pdk_deadline deadline);
 void mirror_hear(struct mirror *mirror, const pdk_event *event);
 void mirror_step(struct mirror *mirror);
+/* Has the next step list the parents whose children have changed, without waiting for the timer. */
+void mirror_relist(struct mirror *mirror);
 void mirror_free(struct mirror *mirror);
 
 bool mirror_is_current(const struct mirror *mirror);
@@ -53,6 +55,8 @@ bool mirror_is_current(const struct mirror *mirror);
 const pdk_node *mirror_find(const struct mirror *mirror, const char *path);
 /* The caller frees it. NULL if memory ran out. */
 pdk_nodes *mirror_copy(const struct mirror *mirror);
+bool mirror_any_unreadable(const struct mirror *mirror, bool (*matches)(const char *path, const void *arg),
+                           const void *arg);
 
 struct mirror_change {
     pdk_node *before;

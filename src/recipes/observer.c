@@ -28,6 +28,7 @@ static bool is_settled(const struct mirror *mirror)
 static bool observer_step(struct agent *agent)
 {
     pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
+    mirror_relist(&observer->mirror); /* Only a listing shows a leader that we may not read. */
     mirror_step(&observer->mirror);
     for (struct mirror_change change; mirror_peek(&observer->mirror, &change);) {
         mirror_take(&observer->mirror);
@@ -65,6 +66,12 @@ static const pdk_node *first_candidate(const pdk_nodes *nodes, const char *elect
     return first;
 }
 
+static bool may_precede(const char *path, const void *candidate_path)
+{
+    struct lock_name name = name_parse(path);
+    return lock_name_contends(name, false) && name.number <= name_parse(candidate_path).number;
+}
+
 static void observer_tell(struct agent *agent)
 {
     pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
@@ -79,6 +86,9 @@ static void observer_tell(struct agent *agent)
     }
     observer->changed = false;
     const pdk_node *leader = first_candidate(nodes, observer->mirror.path);
+    if (leader && mirror_any_unreadable(&observer->mirror, may_precede, leader->path)) {
+        leader = NULL;
+    }
     int64_t token = leader ? leader->stat.czxid : 0;
     if (token != observer->told) {
         observer->told = token;
@@ -114,7 +124,7 @@ pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_
     }
     *observer = (pdk_observer){.callback = callback, .arg = arg, .told = NOT_TOLD, .changed = true};
     pdk_status status = mirror_open(&observer->mirror, &observer->agent, &observer_class, client, path,
-                                    PDK_DEPTH_CHILDREN, false, deadline);
+                                    PDK_DEPTH_CHILDREN, true, deadline);
     if (status == PDK_OK) {
         *observer_out = observer;
         agent_unlock(&observer->agent);

@@ -175,6 +175,26 @@ def test_deleting_any_one_of_a_holders_nodes_ends_the_hold_and_the_rest(stage, o
     wait_until(lambda: observer.get_children(unique_path) == [])
 
 
+def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(stage, observer, unique_path):
+    first = observer.Lock(unique_path)
+    first.acquire()
+    actor, proxy = stage.behind_proxy()
+    waiter = actor.lock(MUTEX, unique_path).start()
+    proxy.await_request(Op.getData, first.node)
+    [twin] = (name for name in observer.get_children(unique_path) if "twin-__lock__" in name)
+    observer.delete(f"{unique_path}/{twin}")
+    second = observer.Lock(unique_path)
+    with ThreadPoolExecutor(1) as pool:
+        passing = pool.submit(second.acquire, timeout=60)
+        await_contenders(observer, unique_path, 3)
+        first.release()
+        assert passing.result()
+    wait_until(lambda: not waiter.waits() or any(second.node.encode() in body for _, body in proxy.requests))
+    assert waiter.waits()
+    second.release()
+    waiter.grant()
+
+
 def test_a_hold_takes_two_commits(stage, observer, unique_path):
     observer.create(unique_path)
     lock = stage.actor().lock(MUTEX, unique_path)

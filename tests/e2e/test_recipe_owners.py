@@ -2,6 +2,7 @@
 
 import signal
 import time
+import uuid
 
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
@@ -157,3 +158,18 @@ def test_an_observer_hears_of_each_leader(stage, observer, unique_path):
     bystander.await_told(("c", candidates.one("lead", third)))
     candidates("leave", third)
     bystander.await_told(("nobody", "0"))
+
+
+def test_an_observer_does_not_take_the_second_for_a_leader_that_it_may_not_read(stage, observer, unique_path):
+    bystander, candidate = stage.actor(), stage.actor()
+    first = candidate.one("join", unique_path, "first")
+    bystander("observe", unique_path)
+    bystander.await_told(("first", candidate.one("lead", first)))
+    hidden = observer.create(f"{unique_path}/_c_{uuid.uuid4()}-latch-", ephemeral=True, sequence=True,
+                             acl=[make_acl("world", "anyone", admin=True)])
+    last = candidate.one("join", unique_path, "last")
+    wait_until(lambda: len(observer.get_children(unique_path)) == 3)
+    candidate("leave", first)
+    bystander.await_told(("nobody", "0"))
+    observer.delete(hidden)
+    bystander.await_told(("last", candidate.one("lead", last)))
