@@ -136,6 +136,9 @@ class CommandLine(ExitStack):
             return self.zk.get_children(path)
         return []
 
+    def contenders(self, path):
+        return [name for name in self.children(path) if "-twin-" not in name]
+
     def run(self, *arguments, stdin=b"", text=True):
         """The exit status, stdout and stderr."""
         done = subprocess.run([self.paddock, *arguments], env=self.environment, capture_output=True,

@@ -58,7 +58,7 @@ def queue_successor(cli, path, pids):
     """The next holder, which prints those of `pids` that are still there when its turn comes."""
     survivors = 'for pid; do grep -qs "^State:.[^Z]" /proc/$pid/status && printf "$pid "; done; echo alone'
     successor = cli.start("lock", path, "--", "sh", "-c", survivors, "sh", *map(str, pids))
-    wait_until(lambda: len(cli.children(path)) == 2 or successor.process.poll() is not None)
+    wait_until(lambda: len(cli.contenders(path)) == 2 or successor.process.poll() is not None)
     return successor
 
 
@@ -112,7 +112,7 @@ def test_a_stopped_job_in_its_own_session_may_clean_up(cli, unique_path):
     holder = cli.start("lock", unique_path, "--", "sh", "-c", 'setsid sh -c "$0" & read line', job)
     pid = job_of(cli, holder)
     wait_until(lambda: process_state(pid) == "T")
-    cli.zk.delete(f"{unique_path}/{cli.children(unique_path)[0]}")
+    cli.zk.delete(f"{unique_path}/{cli.contenders(unique_path)[0]}")
     assert holder.status() == 123
     assert is_gone(pid) and holder.line() == "cleaned"
 
@@ -150,7 +150,7 @@ def test_the_lock_is_kept_for_a_job_that_cannot_be_killed(cli, unique_path):
     holder.process.stdin.close()
     assert holder.line("stderr") == f"paddock: process {pid}, which the command started, survives SIGKILL"
     assert "is not released until" in holder.line("stderr")
-    assert len(cli.children(unique_path)) == 2
+    assert len(cli.contenders(unique_path)) == 2
     os.kill(pid, signal.SIGKILL)
     assert (successor.line(), holder.status()) == ("alone", 0)
 

@@ -46,7 +46,7 @@ def test_lock_excludes_and_tokens_rise(cli, unique_path, tmp_path):
     job = 'echo "in $PADDOCK_FENCING_TOKEN" >>"$0"; sync "$0"; echo out >>"$0"'
     cli.environment["PADDOCK_FENCING_TOKEN"] = "inherited"
     jobs = [cli.start("lock", unique_path, "--", "sh", "-c", job, log) for _ in range(5)]
-    wait_until(lambda: len(cli.children(unique_path)) == 6)
+    wait_until(lambda: len(cli.contenders(unique_path)) == 6)
     assert not log.exists()
     first.process.stdin.close()
     assert [each.status() for each in (first, *jobs)] == [0] * 6
@@ -104,7 +104,7 @@ def test_lock_timeouts_and_sharing(cli, unique_path):
     reader = hold(cli, "--shared", unique_path)
     assert attempt("--shared", "--timeout", "0") == (0, "ran\n")
     assert attempt("--timeout", "0") == attempt("--timeout=0.2") == (124, "")
-    assert len(cli.children(unique_path)) == 1
+    assert len(cli.contenders(unique_path)) == 1
     reader.process.stdin.close()
     hold(cli, "--timeout", "1m", unique_path)
     assert attempt("--shared", "--timeout", "100ms") == (124, "")
@@ -114,9 +114,9 @@ def test_lock_timeouts_and_sharing(cli, unique_path):
 def test_a_waiter_that_is_signalled_leaves_the_queue(cli, unique_path):
     hold(cli, unique_path)
     waiter = cli.start("lock", unique_path, "--", "echo", "ran")
-    wait_until(lambda: len(cli.children(unique_path)) == 2)
+    wait_until(lambda: len(cli.contenders(unique_path)) == 2)
     assert waiter.end(signal.SIGINT) == -signal.SIGINT
-    assert len(cli.children(unique_path)) == 1
+    assert len(cli.contenders(unique_path)) == 1
     assert (waiter.line(), waiter.line("stderr")) == ("", "")
 
 
@@ -130,7 +130,7 @@ def test_lock_passes_signals_on_and_holds_until_the_end(cli, unique_path):
     for name in names:
         holder.process.send_signal(getattr(signal, name))
         assert holder.line() == name
-    assert len(cli.children(unique_path)) == 1
+    assert len(cli.contenders(unique_path)) == 1
     holder.send("3\n")
     assert holder.status() == 3
     assert cli.children(unique_path) == []
@@ -171,7 +171,7 @@ def test_lock_rides_out_a_reconnect_but_not_the_loss_of_its_node(cli, proxy, uni
     wait_until(lambda: proxy.accepted == 2 and len(proxy.requests) > seen + 1)
     holder.send("still here\n")
     assert holder.line() == "still here"
-    cli.zk.delete(f"{unique_path}/{cli.children(unique_path)[0]}")
+    cli.zk.delete(f"{unique_path}/{cli.contenders(unique_path)[0]}")
     assert holder.status() == 123
     assert holder.line("stderr") == f"paddock: lost the lock {unique_path}; the command was stopped"
 
