@@ -366,6 +366,7 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
     if (apply.listener) {
         apply.state.observer = apply.listener->node_changed;
         apply.state.over_soft_quota = apply.listener->over_soft_quota;
+        apply.state.counter_running_out = apply.listener->counter_running_out;
         apply.state.observer_arg = apply.listener->arg;
     }
     if (apply_body(&apply, header.kind, err)) {

@@ -52,6 +52,7 @@ struct machine_listener {
     void *arg;
     void (*node_changed)(void *arg, const struct state_change *change);
     void (*over_soft_quota)(void *arg, struct slice path);
+    void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
     /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
     void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
     /* Once for each of our own commands, in the order in which they were proposed. */

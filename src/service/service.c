@@ -102,6 +102,20 @@ static void on_session_changed(void *arg, int64_t id, const struct state_session
     expiry_session_changed(service, id, session);
 }
 
+/* ZooKeeper's protocol has only a code for the client, so the cause goes here. */
+static void on_counter_running_out(void *arg, struct slice parent, int32_t counter)
+{
+    struct service *service = arg;
+    if (counter < INT32_MAX) {
+        log_warn("%.*s has used %d of its %d sequence numbers; delete it and make it again while it is idle",
+                 SLICE_ARGS(parent), counter, INT32_MAX);
+    } else if (log_limit_allows(&service->log_limit, service->now_ms)) {
+        log_warn("%.*s has used up its sequence numbers, so sequential creates get BadArguments; delete it "
+                 "and make it again",
+                 SLICE_ARGS(parent));
+    }
+}
+
 static void on_over_soft_quota(void *arg, struct slice path)
 {
     struct service *service = arg;
@@ -148,17 +162,19 @@ struct service *service_new(const struct service_options *options, const struct 
     service_read_clock(service);
     service->proof.confirmed_ms = service->turn_ms = service->now_ms;
     service->inquiries = inquiries_new(cluster, whereabouts_answer, service);
-    cluster_listen(cluster, &(struct cluster_listener){.machine = {.arg = service,
-                                                                   .node_changed = on_node_changed,
-                                                                   .over_soft_quota = on_over_soft_quota,
-                                                                   .session_changed = on_session_changed,
-                                                                   .command_applied = on_command_applied,
-                                                                   .reconfig_ended = on_reconfig_ended},
-                                                       .reset = on_reset,
-                                                       .leading_changed = expiry_set_leading,
-                                                       .judge_report = expiry_judge_report,
-                                                       .barrier_passed = proof_barrier_passed,
-                                                       .barriers_lost = on_barriers_lost});
+    cluster_listen(cluster,
+                   &(struct cluster_listener){.machine = {.arg = service,
+                                                          .node_changed = on_node_changed,
+                                                          .over_soft_quota = on_over_soft_quota,
+                                                          .counter_running_out = on_counter_running_out,
+                                                          .session_changed = on_session_changed,
+                                                          .command_applied = on_command_applied,
+                                                          .reconfig_ended = on_reconfig_ended},
+                                              .reset = on_reset,
+                                              .leading_changed = expiry_set_leading,
+                                              .judge_report = expiry_judge_report,
+                                              .barrier_passed = proof_barrier_passed,
+                                              .barriers_lost = on_barriers_lost});
     return service;
 }
 

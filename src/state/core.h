@@ -40,6 +40,7 @@ struct state {
     struct node *config;
     size_t ephemeral_count;
     uint64_t path_and_data_bytes;
+    const struct branch *highest_counter; /* NULL if it has to be searched for */
 
     struct list reapable; /* containers and TTL nodes */
     size_t reapable_count, reap_pass_left;
@@ -50,6 +51,12 @@ struct state {
     struct snapshot snapshot;
     struct buf path_scratch, acl_scratch;
 };
+
+/* The counter stops at its end. Only imported data can have one that wrapped. */
+static inline int32_t branch_counter(const struct branch *branch)
+{
+    return branch->children_created < 0 ? INT32_MAX : branch->children_created;
+}
 
 /* With no node at all. */
 struct state *state_new_bare(void);

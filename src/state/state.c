@@ -106,3 +106,16 @@ struct state_totals state_totals(const struct state *state)
     return (struct state_totals){state->nodes.count + 1, state->ephemeral_count, state->sessions.count,
                                  state->path_and_data_bytes};
 }
+
+int32_t state_highest_counter(const struct state *state)
+{
+    if (state->highest_counter == NULL) {
+        const struct branch *highest = state->root;
+        LIST_EACH (link, &state->branches) {
+            const struct branch *branch = CONTAINER_OF(link, struct branch, link);
+            highest = branch_counter(branch) > branch_counter(highest) ? branch : highest;
+        }
+        ((struct state *)state)->highest_counter = highest; /* Only a cache changes. */
+    }
+    return branch_counter(state->highest_counter);
+}

@@ -45,6 +45,9 @@ struct state_context {
     void *observer_arg;
     /* May be NULL. Told, with `observer_arg`, the path of a write that passes a soft quota. */
     void (*over_soft_quota)(void *arg, struct slice path);
+    /* May be NULL. Told the same way of a parent whose sequence counter passes a mark on its way to the end,
+     * or with INT32_MAX, of one that refuses a create. */
+    void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
 };
 
 struct state_session {
@@ -148,3 +151,5 @@ struct state_totals {
     uint64_t path_and_data_bytes;
 };
 struct state_totals state_totals(const struct state *state);
+/* The highest sequence counter of any parent. It visits them all only if the one that had it has gone. */
+int32_t state_highest_counter(const struct state *state);

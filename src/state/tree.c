@@ -145,8 +145,15 @@ void tree_set_child_history(struct state *state, struct node *node, int64_t pzxi
     if (node->has_branch || pzxid != node->czxid || children_created != 0) {
         struct branch *branch = tree_branch(state, node);
         state->digest_sum -= branch_digest(branch);
+        int32_t counter_before = branch_counter(branch);
         branch->pzxid = pzxid;
         branch->children_created = children_created;
+        if (state->highest_counter == branch && branch_counter(branch) < counter_before) {
+            state->highest_counter = NULL;
+        } else if (state->highest_counter &&
+                   branch_counter(branch) > branch_counter(state->highest_counter)) {
+            state->highest_counter = branch;
+        }
         state->digest_sum += branch_digest(branch);
     }
 }
@@ -281,6 +288,9 @@ void tree_detach(struct state *state, struct node *node)
 void tree_discard(struct state *state, struct node *node)
 {
     if (node->has_branch) {
+        if (state->highest_counter == node->branch) {
+            state->highest_counter = NULL;
+        }
         snapshot_forget_branch(&state->snapshot, node->branch);
         list_remove(&state->branches, &node->branch->link);
         free(node->branch->children);

@@ -6,7 +6,7 @@
 #include "state/session.h"
 #include "wire/path.h"
 
-enum { SEQUENCE_DIGITS = 10 };
+enum { SEQUENCE_DIGITS = 10, COUNTER_MARKS_FROM = 1500000000, COUNTER_MARKS_EVERY = 10000000 };
 
 static bool allowed(const struct write *write, const struct node *node, int32_t permission)
 {
@@ -99,12 +99,23 @@ static struct slice final_path(struct state *state, const struct wire_request *r
     return buf_slice(&state->path_scratch);
 }
 
+static void report_counter(const struct write *write, const struct wire_request *request, int32_t counter)
+{
+    if (write->context->counter_running_out) {
+        write->context->counter_running_out(write->context->observer_arg, wire_path_parent(request->path),
+                                            counter);
+    }
+}
+
 static enum wire_error create_under(const struct write *write, const struct wire_request *request,
                                     struct node *parent, struct slice acl, struct node_content *content)
 {
     struct state *state = write->state;
     int32_t created = parent->has_branch ? parent->branch->children_created : 0;
     struct slice path = final_path(state, request, created);
+    if (path.data == NULL) {
+        report_counter(write, request, INT32_MAX);
+    }
     if (!wire_path_valid(path)) {
         return WIRE_BAD_ARGUMENTS;
     }
@@ -125,6 +136,9 @@ static enum wire_error create_under(const struct write *write, const struct wire
     acl_release(&state->acls, content->acl);
     journal_set_child_history(state, parent, node->czxid,
                               sequence_has_ended(created) ? created : created + 1);
+    if (created >= COUNTER_MARKS_FROM && created % COUNTER_MARKS_EVERY == 0) {
+        report_counter(write, request, created);
+    }
     if (write->reply) {
         buf_put_sized(write->reply, path);
     }

@@ -5,9 +5,11 @@ import subprocess
 import zlib
 
 import pytest
+from kazoo.exceptions import BadArgumentsError
 
 from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, TRY, Stage, await_contenders, fails, kazoo_client
 from harness import APACHE
+from harness.ensemble import four_letter
 from harness.wire import Op
 
 pytest_plugins = ["actors"]
@@ -131,3 +133,36 @@ def test_a_parent_that_is_made_anew_gets_the_servers_numbers_again(stage, observ
     assert not observer.Lock("/remade").acquire(blocking=False)
     with fails("Taken"):
         stage.actor().lock(MUTEX, "/remade").acquire(TRY)
+
+
+def test_the_server_names_the_parent_and_shows_the_highest_counter(make_ensemble):
+    mark = 1_500_000_000
+    counters = {"/wrapped": -5, "/last": LAST - 1, "/high": mark, "/low": 7}
+    server = start_with(make_ensemble, "paddock", counters).servers[0]
+
+    def highest():
+        lines = four_letter(server.port, "mntr", 60).splitlines()
+        return int(dict(line.split("\t") for line in lines)["zk_paddock_highest_sequence_counter"])
+
+    with kazoo_client(server.address) as client:
+        assert highest() == LAST
+        client.delete("/wrapped")
+        assert highest() == LAST - 1
+        undone = client.transaction()
+        undone.create("/last/a")
+        undone.check("/missing", 0)
+        undone.commit()
+        assert highest() == LAST - 1
+        client.create("/last/a")
+        assert highest() == LAST and "sequence numbers" not in server.output()
+        with pytest.raises(BadArgumentsError):
+            client.Lock("/last").acquire()
+        assert "/last has used up its sequence numbers" in server.output()
+        client.delete("/last", recursive=True)
+        client.create("/high/a")
+        assert highest() == mark + 1 and f"/high has used {mark} of its {LAST} sequence numbers" in server.output()
+        client.delete("/high", recursive=True)
+        assert highest() == 7
+        for _ in range(9):
+            client.create("/new/", sequence=True, makepath=True)
+        assert highest() == 9
