@@ -2,6 +2,7 @@
 
 #include "admin/commands.h"
 #include "admin/console.h"
+#include "admin/events.h"
 #include "admin/metrics.h"
 #include "admin/origin.h"
 #include "admin/words.h"
@@ -120,6 +121,7 @@ struct admin *admin_new(uv_loop_t *loop, const struct admin_sources *sources)
 {
     struct admin *admin = must_alloc(sizeof *admin);
     *admin = (struct admin){loop, status_monitor_of(sources), .guests = guests_new(loop, sources->service)};
+    admin->monitor.events = events_new(loop, &admin->monitor);
     return admin;
 }
 
@@ -133,7 +135,10 @@ int admin_listen(void *arg, const struct config_listener *setting, const char *a
 
 void admin_close(struct admin *admin)
 {
-    guests_close(admin->guests); /* First, since it replies to the requests that wait for it. */
+    /* These two first, since they reply to the requests that wait for them. */
+    guests_close(admin->guests);
+    inquiries_end(service_inquiries(admin->monitor.service));
+    events_close(admin->monitor.events);
     if (admin->admin_port) {
         http_close(admin->admin_port);
     }

@@ -70,9 +70,12 @@ static json_t *refusal(const char *name)
     return to_json("{ss}", "error", name);
 }
 
+/* `answer` is NULL from a view that replies by itself. */
 static void finish(struct call *call, json_t *answer)
 {
-    reply(call->request, answer);
+    if (answer) {
+        reply(call->request, answer);
+    }
     writes_free(&call->write);
     json_decref(call->arguments);
     free(call);
@@ -139,7 +142,8 @@ static void on_served(void *arg, struct guest_reply *result)
     if (result->error != WIRE_OK || result->caller == NULL) {
         finish(call, refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
     } else if (call->route->view) {
-        finish(call, call->route->view(&(struct viewer){call->monitor, result->caller}, call->arguments));
+        struct viewer viewer = {call->monitor, result->caller, call->request};
+        finish(call, call->route->view(&viewer, call->arguments));
     } else {
         write_when_ready(call);
     }

@@ -41,6 +41,11 @@ json_t *to_json_hex(int64_t id)
     return json_sprintf("0x%" PRIx64, (uint64_t)id);
 }
 
+json_t *to_json_server_id(uint64_t id)
+{
+    return json_sprintf("%" PRIu64, id);
+}
+
 json_t *to_json_address(const char *host, uint16_t port)
 {
     struct buf address = {0};
@@ -77,4 +82,10 @@ struct slice from_json_text(const json_t *object, const char *name)
 {
     const json_t *field = json_object_get(object, name);
     return slice_of(json_string_value(field), json_string_length(field));
+}
+
+int64_t from_json_hex(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? (int64_t)strtoull(text, NULL, 16) : 0;
 }

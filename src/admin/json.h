@@ -13,6 +13,8 @@ json_t *to_json_text(struct slice bytes);
 json_t *to_json_count(uint64_t count);
 /* As "0x1f", since JavaScript keeps only 53 bits of a number. */
 json_t *to_json_hex(int64_t id);
+/* As decimal text, for the same reason. */
+json_t *to_json_server_id(uint64_t id);
 /* "host:port", with an IPv6 address in brackets. */
 json_t *to_json_address(const char *host, uint16_t port);
 /* Null for null. */
@@ -22,3 +24,5 @@ json_t *to_json_base64(struct slice bytes);
 void to_json_append_under(json_t *object, json_t *key, json_t *value);
 /* Null unless the field is a string. Lent as long as the object. */
 struct slice from_json_text(const json_t *object, const char *name);
+/* What to_json_hex wrote; 0 unless the field is a string. */
+int64_t from_json_hex(const json_t *object, const char *name);

@@ -91,7 +91,7 @@ struct listing {
 static struct listing begin_listing(const struct monitor *monitor, enum report_paths paths)
 {
     static const struct state_caller no_login;
-    return (struct listing){{monitor, &no_login}, paths, .groups = json_object()};
+    return (struct listing){{monitor, &no_login, NULL}, paths, .groups = json_object()};
 }
 
 static bool may_name(const struct listing *listing, struct slice path)

@@ -14,6 +14,7 @@ struct monitor {
     struct cluster *cluster;
     struct service *service;
     const struct disk_metrics *disk;
+    struct events *events;
     uint64_t started_ms;
     int64_t trace_mask; /* only kept, for scripts that set it and read it back */
 };

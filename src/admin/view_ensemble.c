@@ -1,7 +1,6 @@
+#include "admin/events.h"
 #include "admin/json.h"
 #include "admin/views.h"
-
-#include <inttypes.h>
 
 enum { LATENCY_POWER_MAX = 24 };
 
@@ -19,26 +18,29 @@ static json_t *latencies(const struct histogram *histogram)
     return to_json("{so so}", "count", to_json_count(histogram->count), "below", below);
 }
 
-static json_t *server_id(uint64_t id)
+/* What the member last said of itself, if that is recent. This server's leader need not be the member's. */
+static const char *role_of(const struct monitor *monitor, const struct cluster_view *view,
+                           const struct peer_view *peer)
 {
-    return json_sprintf("%" PRIu64, id);
-}
-
-static const char *role_of(const struct cluster_view *view, const struct peer_view *peer)
-{
-    if (!peer->linked) {
+    static const char *const roles[] = {
+        [ROLE_FOLLOWER] = "follower", [ROLE_OBSERVER] = "observer", [ROLE_LEADER] = "leader"};
+    const struct peer_status *status = &peer->status;
+    if (!member_is_heard(monitor->cluster, peer)) {
         return "unreachable";
     }
-    if (view->role == ROLE_LOOKING) {
-        return "looking";
-    }
-    if (peer->seat.id == view->leader_id) {
-        return "leader";
-    }
-    if (peer->status.phase != PHASE_MEMBER) {
+    if (status->phase != PHASE_MEMBER) {
         return "joining";
     }
-    return peer->seat.votes ? "follower" : "observer";
+    if (status->leads && status->term < view->term) {
+        return "not serving"; /* It has yet to learn of its successor. */
+    }
+    if (status->version < VERSION_2) {
+        return status->leads ? "leader" : "unknown";
+    }
+    if (status->role == ROLE_LOOKING) {
+        return "no quorum";
+    }
+    return status->serving ? roles[status->role] : "not serving";
 }
 
 static json_t *list_members(const struct monitor *monitor, const struct cluster_view *view)
@@ -51,10 +53,11 @@ static json_t *list_members(const struct monitor *monitor, const struct cluster_
             monitor->config->standalone ? NULL : members_find(&members, peer->seat.id);
         json_t *address = member ? to_json_address(member->host, member->quorum_port) : NULL;
         /* clang-format off */
-        json_array_append_new(list, to_json("{so so? ss sb so so}",
-                                            "id", server_id(peer->seat.id),
+        json_array_append_new(list, to_json("{so so? ss so? sb so so}",
+                                            "id", to_json_server_id(peer->seat.id),
                                             "address", address,
-                                            "role", role_of(view, peer),
+                                            "role", role_of(monitor, view, peer),
+                                            "silentMs", peer->heard_ms ? to_json_count(status_now_ms(monitor) - peer->heard_ms) : NULL,
                                             "diskStalled", peer->status.disk_stalled,
                                             "zxid", to_json_hex(peer->status.zxid),
                                             "clients", to_json_count(peer->status.clients)));
@@ -70,14 +73,15 @@ json_t *view_ensemble(const struct monitor *monitor)
     struct cluster_view view;
     cluster_view(monitor->cluster, &view);
     /* clang-format off */
-    return to_json("{ss so sb ss? so? so so so so so so so so so so so so}",
+    return to_json("{ss so sb ss? so? so so so so so so so so so so so so so}",
                    "version", PADDOCK_VERSION,
-                   "id", server_id(cluster_options(monitor->cluster)->server_id),
+                   "id", to_json_server_id(cluster_options(monitor->cluster)->server_id),
                    "standalone", monitor->config->standalone,
                    "mode", status_mode(monitor),
-                   "leader", view.role == ROLE_LOOKING ? NULL : server_id(view.leader_id),
+                   "leader", view.role == ROLE_LOOKING ? NULL : to_json_server_id(view.leader_id),
                    "term", to_json_count(view.term),
-                   "leaderlessMs", to_json_count(cluster_metrics(monitor->cluster)->election_ms.sum),
+                   "now", json_integer(status_wall_clock_ms(monitor)),
+                   "events", events_report(monitor->events),
                    "uptimeMs", to_json_count(status_now_ms(monitor) - monitor->started_ms),
                    "members", list_members(monitor, &view),
                    "nodes", to_json_count(tree.nodes),

@@ -1,117 +1,97 @@
-/* Sessions are the whole ensemble's. Connections and watches are known only for this server's clients. */
+/* Sessions and their ephemeral nodes are in every server's state. Connections and watches are each member's.
+ */
 #include "admin/json.h"
-#include "admin/views.h"
+#include "admin/view_members.h"
 #include "state/inspect.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-enum { SESSIONS_MAX = 200, PATHS_MAX = 500, SEARCHED_PATHS_MAX = 10000 };
+enum { PATHS_MAX = 500, SEARCHED_PATHS_MAX = 10000 };
 
-struct row {
-    int64_t id;
-    int32_t timeout_ms;
-    const struct connection *connection; /* NULL if it has none here */
+static const struct state *state_of(const struct viewer *viewer)
+{
+    return cluster_state(viewer->monitor->cluster);
+}
+
+static json_t *describe(const struct viewer *viewer, const struct findings *findings,
+                        const struct state_session *session)
+{
+    return to_json("{so si so sb so}", "id", to_json_hex(session->id), "timeoutMs", session->timeout_ms,
+                   "ephemerals", to_json_count(state_ephemeral_count(state_of(viewer), session->id)), "own",
+                   session->id == viewer->caller->session_id, "client",
+                   view_whereabouts(viewer, findings, session->id));
+}
+
+/* The list. */
+
+struct matches {
+    struct question question;
+    const struct findings *findings;
+    uint64_t *ids;
+    size_t count, by_id;
 };
 
-struct rows {
-    struct row *all; /* sorted by id */
-    size_t count;
-};
-
-static int compare_ids(const void *left, const void *right)
+static struct question question_of(const json_t *arguments)
 {
-    uint64_t a = (uint64_t)((const struct row *)left)->id, b = (uint64_t)((const struct row *)right)->id;
-    return (a > b) - (a < b);
+    struct slice text = slice_trim(from_json_text(arguments, "text"));
+    return (struct question){.filter = text.data ? text : SLICE_LITERAL("")};
 }
 
-static struct row *find_row(const struct rows *rows, int64_t id)
+static void add_if_matching(void *arg, const struct state_session *session)
 {
-    return bsearch(&(struct row){.id = id}, rows->all, rows->count, sizeof *rows->all, compare_ids);
-}
-
-static void add_session(void *arg, const struct state_session *session)
-{
-    struct rows *rows = arg;
-    rows->all[rows->count++] = (struct row){session->id, session->timeout_ms, NULL};
-}
-
-static void attach_connection(void *arg, const struct connection *connection)
-{
-    struct row *row = find_row(arg, connection_view(connection).session_id);
-    if (row) {
-        row->connection = connection;
+    struct matches *matches = arg;
+    struct fact_range named = findings_about(matches->findings, FACT_CONNECTION, (uint64_t)session->id);
+    bool by_id = question_matches_id(&matches->question, session->id);
+    matches->by_id += by_id;
+    if (by_id || named.first < named.end) {
+        matches->ids[matches->count++] = (uint64_t)session->id;
     }
 }
 
-/* The caller frees `all`. */
-static struct rows gather(const struct monitor *monitor)
+static int compare_ids(const void *left, const void *right)
 {
-    const struct state *state = cluster_state(monitor->cluster);
-    struct rows rows = {must_alloc((state_totals(state).sessions + 1) * sizeof *rows.all), 0};
-    state_each_session(state, add_session, &rows);
-    qsort(rows.all, rows.count, sizeof *rows.all, compare_ids);
-    service_each_connection(monitor->service, attach_connection, &rows);
-    return rows;
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
-static json_t *describe_connection(const struct connection *connection)
+static void finish_list(const struct viewer *viewer, const struct findings *findings, json_t *view)
 {
-    struct connection_view view = connection_view(connection);
-    const struct wire_operation *last = wire_operation(view.last_opcode);
-    /* clang-format off */
-    return to_json("{so so so so ss?}",
-                   "address", to_json_address(view.address, view.port),
-                   "since", json_integer(view.established_wall_ms),
-                   "watches", to_json_count(view.watches),
-                   "requests", to_json_count(view.traffic.packets_received),
-                   "lastOperation", last ? last->name : NULL);
-    /* clang-format on */
-}
-
-static json_t *describe(const struct viewer *viewer, const struct row *row)
-{
-    size_t ephemerals = state_ephemeral_count(cluster_state(viewer->monitor->cluster), row->id);
-    return to_json("{so si so sb so?}", "id", to_json_hex(row->id), "timeoutMs", row->timeout_ms,
-                   "ephemerals", to_json_count(ephemerals), "own", row->id == viewer->caller->session_id,
-                   "connection", row->connection ? describe_connection(row->connection) : NULL);
-}
-
-static bool matches(const struct row *row, struct slice text)
-{
-    char id[sizeof "0x0123456789abcdef"];
-    (void)snprintf(id, sizeof id, "0x%" PRIx64, (uint64_t)row->id);
-    return view_text_matches(slice_of_text(id), text) ||
-           (row->connection &&
-            view_text_matches(slice_of_text(connection_view(row->connection).address), text));
+    const struct state *state = state_of(viewer);
+    struct matches matches = {question_of(view), findings,
+                              .ids = must_alloc((state_totals(state).sessions + 1) * sizeof(uint64_t))};
+    state_each_session(state, add_if_matching, &matches);
+    qsort(matches.ids, matches.count, sizeof *matches.ids, compare_ids);
+    json_t *sessions = json_array();
+    for (size_t i = 0; i < MIN(matches.count, FACTS_MATCHES_MAX); i++) {
+        json_array_append_new(sessions,
+                              describe(viewer, findings, state_find_session(state, (int64_t)matches.ids[i])));
+    }
+    uint64_t total = matches.count < FACTS_MATCHES_MAX
+                         ? matches.count
+                         : matches.by_id + findings_sum(findings, FACT_MATCH_COUNT, 0);
+    json_object_set_new(view, "sessions", sessions);
+    json_object_set_new(view, "total", to_json_count(total));
+    free(matches.ids);
 }
 
 json_t *view_sessions(const struct viewer *viewer, const json_t *arguments)
 {
-    struct rows rows = gather(viewer->monitor);
-    struct slice text = from_json_text(arguments, "text");
-    json_t *sessions = json_array();
-    size_t total = 0;
-    for (const struct row *row = rows.all; row < rows.all + rows.count; row++) {
-        if (matches(row, text) && total++ < SESSIONS_MAX) {
-            json_array_append_new(sessions, describe(viewer, row));
-        }
-    }
-    free(rows.all);
-    return to_json("{so so}", "sessions", sessions, "total", to_json_count(total));
+    struct question question = question_of(arguments);
+    return view_ask_members(viewer, &question, to_json("{so}", "text", to_json_text(question.filter)),
+                            finish_list);
 }
+
+/* One session. */
 
 struct path_list {
     const struct viewer *viewer;
     json_t *items;
-    size_t total;
+    size_t searched;
 };
 
-static bool may_show(struct path_list *list, struct slice path)
+static bool may_show(const struct path_list *list, struct slice path)
 {
-    return list->total++ < SEARCHED_PATHS_MAX && json_array_size(list->items) < PATHS_MAX &&
-           viewer_can_find(list->viewer, path);
+    return json_array_size(list->items) < PATHS_MAX && viewer_can_find(list->viewer, path);
 }
 
 /* A client learns a node's owner from its Stat, so it must be able to read that too. */
@@ -121,46 +101,46 @@ static bool add_ephemeral(void *arg, const struct state_node *node)
     if (may_show(list, node->path) && viewer_stat(list->viewer, node->path, NULL) == WIRE_OK) {
         json_array_append_new(list->items, to_json("{so}", "path", to_json_text(node->path)));
     }
-    return list->total < SEARCHED_PATHS_MAX;
+    return ++list->searched < SEARCHED_PATHS_MAX;
 }
 
-static void add_watch(void *arg, struct slice path, int64_t session_id, unsigned kinds)
+static json_t *list_watches(const struct viewer *viewer, const struct findings *findings, int64_t id)
 {
-    (void)session_id;
-    struct path_list *list = arg;
-    if (may_show(list, path)) {
-        json_array_append_new(list->items,
-                              to_json("{so si}", "path", to_json_text(path), "kinds", (int)kinds));
+    struct path_list list = {viewer, .items = json_array()};
+    struct fact_range watches = findings_about(findings, FACT_WATCH, (uint64_t)id);
+    for (const struct fact *watch = watches.first; watch < watches.end; watch++) {
+        if (may_show(&list, watch->text)) {
+            json_array_append_new(list.items, to_json("{so so}", "path", to_json_text(watch->text), "kinds",
+                                                      to_json_count(watch->watch_kinds)));
+        }
     }
+    return list.items;
 }
 
-static json_t *describe_fully(const struct viewer *viewer, const struct row *row)
+static void finish_session(const struct viewer *viewer, const struct findings *findings, json_t *view)
 {
-    const struct monitor *monitor = viewer->monitor;
-    struct path_list ephemerals = {viewer, json_array(), 0}, watches = {viewer, json_array(), 0};
-    state_each_ephemeral(cluster_state(monitor->cluster), row->id, add_ephemeral, &ephemerals);
-    if (row->connection) {
-        connection_each_watch(row->connection, add_watch, &watches);
+    int64_t id = from_json_hex(view, "id");
+    const struct state_session *session = state_find_session(state_of(viewer), id);
+    if (session == NULL) {
+        json_object_update_new(view, view_refusal(WIRE_SESSION_EXPIRED));
+        return;
     }
-    json_t *session = describe(viewer, row);
-    json_object_update_new(session,
-                           to_json("{so so so so}", "ephemeralNodes", ephemerals.items, "watchedNodes",
-                                   watches.items, "watchedTotal", to_json_count(watches.total), "now",
-                                   json_integer(status_wall_clock_ms(monitor))));
-    uint64_t deadline_ms;
-    if (service_session_deadline(monitor->service, row->id, &deadline_ms)) {
-        json_object_set_new(session, "expiresInMs",
-                            to_json_count(deadline_ms - MIN(deadline_ms, status_now_ms(monitor))));
-    }
-    return session;
+    struct path_list ephemerals = {viewer, .items = json_array()};
+    state_each_ephemeral(state_of(viewer), id, add_ephemeral, &ephemerals);
+    json_object_update_new(view, describe(viewer, findings, session));
+    json_object_set_new(view, "ephemeralNodes", ephemerals.items);
+    json_object_set_new(view, "watchedNodes", list_watches(viewer, findings, id));
+    json_object_set_new(view, "watchedTotal",
+                        to_json_count(findings_sum(findings, FACT_WATCH_COUNT, (uint64_t)id)));
 }
 
 json_t *view_session(const struct viewer *viewer, const json_t *arguments)
 {
-    const char *id = json_string_value(json_object_get(arguments, "id"));
-    struct rows rows = gather(viewer->monitor);
-    const struct row *row = id ? find_row(&rows, (int64_t)strtoull(id, NULL, 16)) : NULL;
-    json_t *session = row ? describe_fully(viewer, row) : view_refusal(WIRE_SESSION_EXPIRED);
-    free(rows.all);
-    return session;
+    int64_t id = from_json_hex(arguments, "id");
+    struct buf subjects = {0};
+    subject_put(&subjects, (struct subject){.session_id = id});
+    json_t *view = view_ask_members(viewer, &(struct question){buf_slice(&subjects), .wants_watches = true},
+                                    to_json("{so}", "id", to_json_hex(id)), finish_session);
+    buf_free(&subjects);
+    return view;
 }

@@ -1,6 +1,7 @@
 /* What the console's pages show. Each view is a new JSON object, of bounded size. */
 #pragma once
 
+#include "admin/http.h"
 #include "admin/status.h"
 
 #include <jansson.h>
@@ -9,6 +10,7 @@
 struct viewer {
     const struct monitor *monitor;
     const struct state_caller *caller;
+    struct http_request *request; /* NULL outside the console */
 };
 
 /* viewer.c: the only ways in which a view may learn about a node. */
@@ -30,7 +32,7 @@ struct slice view_child_path(struct slice parent, struct slice name, struct buf 
 /* Whether `text` holds `part`, whatever the case of ASCII letters. */
 bool view_text_matches(struct slice text, struct slice part);
 
-/* The members and the figures that /metrics gives anyone. It needs no quorum. */
+/* The members, the events, and the figures that /metrics gives anyone. It needs no quorum. */
 json_t *view_ensemble(const struct monitor *monitor);
 
 /* {branches: [{path, prefix, anchor, backwards, seen, names}]}: a page of each one's children. */
@@ -40,7 +42,9 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments);
 /* {text}: the paths that match it, the best first. */
 json_t *view_matches(const struct viewer *viewer, const json_t *arguments);
 
-/* {text}: the queues of ephemeral nodes whose paths hold the text. */
+/* These three ask the other members, so they give NULL and reply to the viewer's request themselves. */
+
+/* {text}: the locks whose paths hold the text. */
 json_t *view_locks(const struct viewer *viewer, const json_t *arguments);
 
 /* {text}: the sessions whose id or address holds the text. */

@@ -50,6 +50,10 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind)
     if (kind == CLIENT_OP_BACKUP) {
         return &backup;
     }
+    static const struct op_rules inspect = {"inspect", WIRE_EXISTS, .has_path = true};
+    if (kind == CLIENT_OP_INSPECT) {
+        return &inspect;
+    }
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 
@@ -336,6 +340,7 @@ static pdk_status put_frame(struct encoder *encoder, const pdk_op *op)
         status = put_reconfig(out, op);
     } else {
         wire_put_request(out, &request);
+        buf_put_slice(out, op->kind == CLIENT_OP_INSPECT ? request.data : SLICE_NULL);
     }
     if (out->failed || encoder->path.failed || encoder->acl.failed) {
         return client_fail(PDK_NO_MEMORY, "out of memory");

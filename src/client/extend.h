@@ -14,6 +14,9 @@
 
 /* For `paddock backup` alone: version, data -> data. */
 #define CLIENT_OP_BACKUP ((pdk_op_kind)0x50444b01)
+/* For the shell's `locks`: an `exists` with a question after it, as wire/facts.h has it. path, data -> stat,
+ * data. A server that knows no such questions passes over it, and then the result's data is empty. */
+#define CLIENT_OP_INSPECT ((pdk_op_kind)0x50444b02)
 
 /* For pdk_op.flags. */
 enum {

@@ -1,6 +1,7 @@
 /* A reply is first read into `struct fields`, which only points into it, and then copied into one block. */
 #include "client/result.h"
 
+#include "client/extend.h"
 #include "wire/path.h"
 #include "wire/records.h"
 
@@ -343,6 +344,9 @@ pdk_result *client_result_of_reply(const struct request *request, int32_t code, 
     }
     struct fields fields = {0};
     read_fields(body, opcode, slice_of(request->path.data, request->prefix_len), &fields);
+    if (request->kind == CLIENT_OP_INSPECT) {
+        fields.data = reader_rest(body);
+    }
     return body->failed ? NULL : assemble(&fields);
 }
 

@@ -1,12 +1,28 @@
 /* Who holds a lock and who waits for it, read from outside. */
+#include "recipes/listing.h"
+
 #include "recipes/block.h"
-#include "recipes/name.h"
 #include "recipes/recipe.h"
 
+#include <paddock/lock.h>
 #include <stdlib.h>
 
 /* Small enough that a reply fits even where contenders carry much data. */
 enum { READS_PER_REQUEST_MAX = 32 };
+
+/* pdk_stat and struct wire_stat have the same fields. */
+#define STAT_AS(type, stat)                                                                                  \
+    ((type){.czxid = (stat).czxid,                                                                           \
+            .mzxid = (stat).mzxid,                                                                           \
+            .pzxid = (stat).pzxid,                                                                           \
+            .ctime_ms = (stat).ctime_ms,                                                                     \
+            .mtime_ms = (stat).mtime_ms,                                                                     \
+            .version = (stat).version,                                                                       \
+            .cversion = (stat).cversion,                                                                     \
+            .aversion = (stat).aversion,                                                                     \
+            .ephemeral_owner = (stat).ephemeral_owner,                                                       \
+            .data_length = (stat).data_length,                                                               \
+            .child_count = (stat).child_count})
 
 static const struct block_shape contender_shape = {
     .size = sizeof(pdk_contender),
@@ -14,186 +30,76 @@ static const struct block_shape contender_shape = {
     .text_count = 2,
 };
 
-struct listing {
-    pdk_client *client;
-    const char *path;
-    pdk_deadline deadline;
-    pdk_contender **items;
-    size_t count;
-};
-
-static pdk_status out_of_memory(const struct listing *listing)
+static bool list_children(void *arg, const char *path, struct wire_stat *stat, struct buf *names)
 {
-    return recipe_no_memory("list lock", listing->path);
+    struct listing *listing = arg;
+    pdk_result *children;
+    pdk_status status = pdk_children(listing->client, path, NULL, listing->deadline, &children);
+    if (status == PDK_OK) {
+        *stat = STAT_AS(struct wire_stat, children->stat);
+        for (size_t i = 0; i < children->name_count; i++) {
+            buf_put(names, children->names[i], strlen(children->names[i]) + 1);
+        }
+    }
+    pdk_result_free(children);
+    listing->status = status == PDK_NO_NODE ? PDK_OK : status;
+    return listing->status == PDK_OK;
 }
 
-static pdk_status add(struct listing *listing, const char *path, pdk_role role, const char *label,
-                      const pdk_stat *stat)
-{
-    pdk_contender **items = reallocarray(listing->items, listing->count + 1, sizeof(pdk_contender *));
-    if (!items) {
-        return out_of_memory(listing);
-    }
-    listing->items = items;
-    pdk_contender contender = {.path = path, .label = label ? label : "", .role = role, .stat = *stat};
-    items[listing->count] = block_copy(&contender_shape, &contender);
-    if (!items[listing->count]) {
-        return out_of_memory(listing);
-    }
-    listing->count++;
-    return PDK_OK;
-}
-
-static pdk_status add_batch(struct listing *listing, const char *parent, const char *const *names,
-                            size_t count)
+static bool read_batch(struct listing *listing, struct contender *contenders, size_t count)
 {
     pdk_op gets[READS_PER_REQUEST_MAX];
-    char *paths[READS_PER_REQUEST_MAX] = {0};
-    pdk_status status = PDK_OK;
-    for (size_t i = 0; i < count && status == PDK_OK; i++) {
-        paths[i] = recipe_join_path(parent, names[i]);
-        gets[i] = pdk_op_of(PDK_OP_GET, paths[i]);
-        status = paths[i] ? PDK_OK : out_of_memory(listing);
+    for (size_t i = 0; i < count; i++) {
+        gets[i] = pdk_op_of(PDK_OP_GET, contenders[i].path);
     }
     pdk_op read = pdk_op_of(PDK_OP_MULTI_READ, NULL);
     read.ops = gets;
     read.op_count = count;
-    pdk_result *result = NULL;
-    if (status == PDK_OK) {
-        status = pdk_call(listing->client, &read, listing->deadline, &result);
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (status == PDK_OK && result->parts[i]->status != PDK_NO_NODE) {
-            status =
-                add(listing, paths[i], name_role(names[i]), result->parts[i]->data, &result->parts[i]->stat);
-        }
-        free(paths[i]);
+    pdk_result *result;
+    listing->status = pdk_call(listing->client, &read, listing->deadline, &result);
+    bool done = listing->status == PDK_OK;
+    for (size_t i = 0; i < count && done; i++) {
+        const pdk_result *node = result->parts[i];
+        contenders[i].gone = node->status == PDK_NO_NODE;
+        done =
+            node->status != PDK_OK || contender_fill(&contenders[i], &STAT_AS(struct wire_stat, node->stat),
+                                                     slice_of(node->data, node->data_len));
     }
     pdk_result_free(result);
-    return status;
+    return done;
 }
 
-/* On a tie a writer comes before the read node that it made. */
-static int compare_places(const void *left, const void *right)
+static bool read_nodes(void *arg, struct contender *contenders, size_t count)
 {
-    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
-    int order = strcmp(name_sequence(a), name_sequence(b));
-    return order != 0 ? order : (name_role(a) == PDK_ROLE_READER) - (name_role(b) == PDK_ROLE_READER);
-}
-
-static pdk_status add_queue(struct listing *listing, const char *parent, const pdk_result *children)
-{
-    const char **names = calloc(children->name_count + 1, sizeof *names);
-    if (!names) {
-        return out_of_memory(listing);
-    }
-    size_t count = 0;
-    for (size_t i = 0; i < children->name_count; i++) {
-        if (lock_name_contends(name_parse(children->names[i]), true)) {
-            names[count++] = children->names[i];
+    for (size_t at = 0; at < count; at += READS_PER_REQUEST_MAX) {
+        if (!read_batch(arg, contenders + at, MIN(count - at, (size_t)READS_PER_REQUEST_MAX))) {
+            return false;
         }
     }
-    qsort(names, count, sizeof *names, compare_places);
-    pdk_status status = PDK_OK;
-    for (size_t done = 0; done < count && status == PDK_OK; done += READS_PER_REQUEST_MAX) {
-        status = add_batch(listing, parent, names + done, MIN(count - done, (size_t)READS_PER_REQUEST_MAX));
-    }
-    free(names);
-    return status;
+    return true;
 }
 
-static void mark_holders(struct listing *listing)
+struct node_source listing_source(struct listing *listing)
 {
-    bool only_readers = true;
-    for (size_t i = 0; i < listing->count; i++) {
-        pdk_contender *contender = listing->items[i];
-        bool shares_first_place =
-            strcmp(name_sequence(contender->path), name_sequence(listing->items[0]->path)) == 0;
-        only_readers = only_readers && contender->role == PDK_ROLE_READER;
-        contender->holds = shares_first_place || only_readers || contender->role == PDK_ROLE_LEASE;
-    }
+    return (struct node_source){listing, list_children, read_nodes};
 }
 
-static pdk_status add_semaphore_part(struct listing *listing, const char *name)
+/* NULL if memory ran out. */
+static pdk_contenders *copy_out(const struct contention *lock)
 {
-    char *path = recipe_join_path(listing->path, name);
-    if (!path) {
-        return out_of_memory(listing);
+    pdk_contender *items = calloc(lock->count + 1, sizeof *items);
+    const void **pointers = calloc(lock->count + 1, sizeof *pointers);
+    for (size_t i = 0; items && pointers && i < lock->count; i++) {
+        const struct contender *node = &lock->all[i];
+        items[i] = (pdk_contender){node->path, node->label ? node->label : "", (pdk_role)node->role,
+                                   node->holds, STAT_AS(pdk_stat, node->stat)};
+        pointers[i] = &items[i];
     }
-    pdk_result *children;
-    pdk_status status = pdk_children(listing->client, path, NULL, listing->deadline, &children);
-    if (status == PDK_OK) {
-        status = add_queue(listing, path, children);
-    }
-    pdk_result_free(children);
-    free(path);
-    return status == PDK_NO_NODE ? PDK_OK : status;
-}
-
-/* The first at the gate makes a lease node before it is granted. That is the one newer than its gate node and
- * of its session; the two nodes are one waiter. */
-static pdk_status add_semaphore(struct listing *listing)
-{
-    pdk_status status = add_semaphore_part(listing, SEMAPHORE_LEASES);
-    size_t leases = listing->count;
-    if (status == PDK_OK) {
-        status = add_semaphore_part(listing, SEMAPHORE_GATE);
-    }
-    pdk_contender **items = listing->items;
-    for (size_t i = 0; i < listing->count; i++) {
-        items[i]->role = PDK_ROLE_LEASE;
-        items[i]->holds = i < leases;
-    }
-    if (leases > 0 && listing->count > leases) {
-        pdk_contender *last = items[leases - 1], *first = items[leases];
-        if (last->stat.czxid > first->stat.czxid &&
-            last->stat.ephemeral_owner == first->stat.ephemeral_owner) {
-            last->holds = false;
-            free(first);
-            listing->count--;
-            memmove(items + leases, items + leases + 1, (listing->count - leases) * sizeof(pdk_contender *));
-        }
-    }
-    return status;
-}
-
-static pdk_status add_simple(struct listing *listing)
-{
-    pdk_result *node;
-    pdk_status status = pdk_get(listing->client, listing->path, NULL, listing->deadline, &node);
-    if (status == PDK_OK) {
-        bool ours = name_has_mark(node->data);
-        status = add(listing, listing->path, ours ? PDK_ROLE_SIMPLE : PDK_ROLE_OTHER,
-                     ours ? node->data + MARK_LEN : node->data, &node->stat);
-    }
-    if (listing->count > 0) {
-        listing->items[0]->holds = true;
-    }
-    pdk_result_free(node);
-    return status;
-}
-
-static bool has_child(const pdk_result *children, const char *name)
-{
-    for (size_t i = 0; i < children->name_count; i++) {
-        if (strcmp(children->names[i], name) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static pdk_status add_all(struct listing *listing, const pdk_result *children)
-{
-    if (children->stat.ephemeral_owner != 0) {
-        return add_simple(listing);
-    }
-    pdk_status status = add_queue(listing, listing->path, children);
-    mark_holders(listing);
-    if (status == PDK_OK && listing->count == 0 && has_child(children, SEMAPHORE_LEASES)) {
-        return add_semaphore(listing);
-    }
-    return status;
+    pdk_contenders *copy =
+        items && pointers ? block_copy_list(&contender_shape, pointers, lock->count) : NULL;
+    free(pointers);
+    free(items);
+    return copy;
 }
 
 pdk_status pdk_lock_list(pdk_client *client, const char *path, pdk_deadline deadline,
@@ -202,20 +108,13 @@ pdk_status pdk_lock_list(pdk_client *client, const char *path, pdk_deadline dead
     if (!CLEAR(contenders)) {
         return recipe_null_argument(__func__);
     }
-    struct listing listing = {.client = client, .path = path, .deadline = deadline};
-    pdk_result *children;
-    pdk_status status = pdk_children(client, path, NULL, deadline, &children);
-    if (status == PDK_OK) {
-        status = add_all(&listing, children);
+    if (client_check_path("list lock", path) != PDK_OK) {
+        return PDK_INVALID;
     }
-    if (status == PDK_OK || status == PDK_NO_NODE) {
-        *contenders = block_copy_list(&contender_shape, (const void *const *)listing.items, listing.count);
-        status = *contenders ? PDK_OK : out_of_memory(&listing);
-    }
-    for (size_t i = 0; i < listing.count; i++) {
-        free(listing.items[i]);
-    }
-    free(listing.items);
-    pdk_result_free(children);
-    return status;
+    struct listing listing = {client, deadline, PDK_OK};
+    struct node_source source = listing_source(&listing);
+    struct contention lock;
+    *contenders = contention_read(&source, path, &lock) ? copy_out(&lock) : NULL;
+    contention_free(&lock);
+    return *contenders || listing.status != PDK_OK ? listing.status : recipe_no_memory("list lock", path);
 }

@@ -19,11 +19,6 @@ bool name_draw_mark(struct mark *mark)
     return true;
 }
 
-bool name_has_mark(const char *text)
-{
-    return lock_has_mark(slice_of_text(text));
-}
-
 const char *name_marker(pdk_role role)
 {
     return lock_role_marker((enum lock_role)role);
@@ -44,9 +39,4 @@ struct lock_name name_parse(const char *name)
 const char *name_sequence(const char *name)
 {
     return name_parse(name).numbered ? name + strlen(name) - LOCK_SEQUENCE_DIGITS : NULL;
-}
-
-pdk_role name_role(const char *name)
-{
-    return (pdk_role)name_parse(name).role;
 }

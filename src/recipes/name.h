@@ -24,8 +24,6 @@ enum { MARK_LEN = LOCK_MARK_BYTES };
 
 /* False if the system has no random bytes to give. */
 bool name_draw_mark(struct mark *mark);
-/* Whether `text`, which may be NULL, starts with anyone's mark. */
-bool name_has_mark(const char *text);
 
 /* What stands between our mark and the digits. */
 const char *name_marker(pdk_role role);
@@ -37,5 +35,3 @@ const char *name_twin_marker(pdk_role role, size_t twin);
 struct lock_name name_parse(const char *name);
 /* The digits at the end of a name or path, or NULL. */
 const char *name_sequence(const char *name);
-/* `name` has digits. */
-pdk_role name_role(const char *name);

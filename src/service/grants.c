@@ -11,6 +11,7 @@
 struct lock_queue {
     struct table_link link;
     struct list places;
+    size_t kazoo_readers;
 };
 
 struct place {
@@ -27,6 +28,11 @@ struct place {
 static struct place *place_at(struct list_link *link)
 {
     return link ? CONTAINER_OF(link, struct place, in_queue) : NULL;
+}
+
+static bool is_kazoo_reader(struct lock_name name)
+{
+    return name.by_kazoo && name.role == LOCK_READER;
 }
 
 static struct place *find_place(const struct grants *grants, struct slice path)
@@ -68,10 +74,12 @@ static void add_place(struct grants *grants, const struct state_change *change, 
         ahead = ahead->previous;
     }
     list_insert_after(&queue->places, ahead, &place->in_queue);
+    queue->kazoo_readers += is_kazoo_reader(name);
 }
 
 static void remove_place(struct grants *grants, struct lock_queue *queue, struct place *place)
 {
+    queue->kazoo_readers -= is_kazoo_reader(place->name);
     list_remove(&queue->places, &place->in_queue);
     table_remove(&grants->places, &place->link);
     free(place);
@@ -95,6 +103,17 @@ static void unblock(struct place *next, struct lock_name left, int64_t time_ms)
         }
         if (!reads) {
             return;
+        }
+    }
+}
+
+/* They wait even for a reader's twin, which has kazoo's exclusive marker. */
+static void unblock_kazoos_readers(struct lock_queue *queue, struct lock_name twin, int64_t time_ms)
+{
+    struct place *place = queue && queue->kazoo_readers > 0 ? place_at(queue->places.last) : NULL;
+    for (; place && place->name.number > twin.number; place = place_at(place->in_queue.previous)) {
+        if (is_kazoo_reader(place->name)) {
+            place->grant.granted_ms = time_ms;
         }
     }
 }
@@ -137,6 +156,9 @@ void grants_note(struct grants *grants, const struct state_change *change)
     }
     struct slice last = wire_path_name(change->path);
     struct lock_name name = lock_name_parse(last);
+    if (name.twin && name.by_kazoo && change->type == WIRE_NODE_DELETED) {
+        unblock_kazoos_readers(find_queue(grants, wire_path_parent(change->path), ""), name, change->time_ms);
+    }
     if (change->ephemeral && lock_name_is_kazoo_lease(last)) {
         name.role = LOCK_LEASE;
         if (change->type == WIRE_NODE_CREATED &&

@@ -213,9 +213,7 @@ static int compare_hashes(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* kazoo's locks, Curator's mutex and Curator's read-write lock each go by their own markers. A contender with
- * twins has all of those. */
-static bool note_mixing(const struct folder *folder, struct contention *queue)
+static bool find_twins(const struct folder *folder, struct contention *queue)
 {
     struct buf twins = {.fallible = true};
     if (!buf_grow(&twins, 1)) {
@@ -228,34 +226,64 @@ static bool note_mixing(const struct folder *folder, struct contention *queue)
     }
     size_t twin_count = twins.len / sizeof(uint64_t);
     qsort(twins.data, twin_count, sizeof(uint64_t), compare_hashes);
-    bool kazoo = false, mutex = false, read_write = false;
-    for (const struct contender *node = queue->all; node < queue->all + queue->count; node++) {
-        bool curator = node->name.marked && !node->name.by_kazoo &&
-                       !bsearch(&(uint64_t){hash_mark(strrchr(node->path, '/') + 1)}, twins.data, twin_count,
-                                sizeof(uint64_t), compare_hashes);
-        kazoo |= node->name.by_kazoo;
-        mutex |= curator && node->role == LOCK_MUTEX;
-        read_write |= curator && (node->role == LOCK_READER || node->role == LOCK_WRITER);
+    for (struct contender *node = queue->all; node < queue->all + queue->count; node++) {
+        node->has_twins =
+            node->name.marked && bsearch(&(uint64_t){hash_mark(strrchr(node->path, '/') + 1)}, twins.data,
+                                         twin_count, sizeof(uint64_t), compare_hashes);
     }
-    queue->mixed = kazoo + mutex + read_write > 1;
     bool whole = !twins.failed;
     buf_free(&twins);
     return whole;
 }
 
+/* kazoo's locks, Curator's mutex and Curator's read-write lock each go by their own markers. A contender with
+ * twins has all of those. */
+static bool is_mixed(const struct contention *queue)
+{
+    bool kazoo = false, mutex = false, read_write = false;
+    for (const struct contender *node = queue->all; node < queue->all + queue->count; node++) {
+        bool curator = node->name.marked && !node->name.by_kazoo && !node->has_twins;
+        kazoo |= node->name.by_kazoo;
+        mutex |= curator && node->role == LOCK_MUTEX;
+        read_write |= curator && (node->role == LOCK_READER || node->role == LOCK_WRITER);
+    }
+    return kazoo + mutex + read_write > 1;
+}
+
+static int compare_holders_first(const void *left, const void *right)
+{
+    const struct contender *a = left, *b = right;
+    return a->holds != b->holds ? b->holds - a->holds : compare_places(left, right);
+}
+
+/* A reader's twin has kazoo's exclusive marker, so kazoo's readers wait behind it while others pass them. */
+static void hold_back_kazoos_readers(struct contention *queue)
+{
+    size_t sharers = queue->holders;
+    bool behind_twins = false;
+    for (struct contender *node = queue->all; node < queue->all + sharers; node++) {
+        node->holds = !(behind_twins && node->name.by_kazoo);
+        queue->holders -= !node->holds;
+        behind_twins |= node->has_twins;
+    }
+    qsort(queue->all, sharers, sizeof *queue->all, compare_holders_first);
+}
+
 static bool read_queue(const struct node_source *source, const struct folder *folder,
                        struct contention *contention)
 {
-    if (!add_children(source, folder, is_numbered, contention)) {
+    if (!add_children(source, folder, is_numbered, contention) || !find_twins(folder, contention)) {
         return false;
     }
     contention->kind = kind_of_queue(contention);
     contention->holders = contention->count > 0 ? count_holders(contention->all, contention->count) : 0;
+    hold_back_kazoos_readers(contention);
+    contention->mixed = is_mixed(contention);
     for (struct contender *holder = contention->all; holder < contention->all + contention->holders;
          holder++) {
         holder->grant.granted_ms = time_of_grant(folder, holder);
     }
-    return note_mixing(folder, contention);
+    return true;
 }
 
 /* Semaphores. */

@@ -21,7 +21,7 @@ struct contender {
     struct wire_stat stat; /* zero then too */
     struct lock_name name;
     enum lock_role role;
-    bool gone, holds;
+    bool gone, holds, has_twins;
     struct grant grant; /* as far as the nodes tell */
 };
 

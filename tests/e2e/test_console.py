@@ -26,7 +26,7 @@ def test_a_failover_shows_as_it_happens(make_ensemble, page):
     with Client(follower.port) as client:
         client.pipeline([(Op.setData, "/", b"", -1)] * 50)
         page.sees(".member.bad", "Lag 51 writes")
-        page.sees("#health", "1 down")
+        page.sees("#health", "1 unreachable")
     wait_until(lambda: page.driver.execute_script(
         "return Chart.getChart('rate-chart').data.datasets[0].data.some(point => point.y !== null)"))
     leader.start()

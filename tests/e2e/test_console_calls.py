@@ -165,7 +165,7 @@ def test_the_locks_view_passes_over_a_folder_too_wide_to_list(make_ensemble):
         assert (list(view["locks"]), view["complete"]) == (["/narrow"], False)
         client.call(Op.delete, "/wide/job-0000000001", -1)
         view = call(server, "locks", text="wide")
-        assert (view["locks"]["/wide"]["total"], view["complete"]) == (100000, True)
+        assert (view["locks"]["/wide"]["holders"], view["locks"]["/wide"]["waiters"], view["complete"]) == (1, 0, True)
 
 
 def test_required_authentication_applies(make_ensemble):

@@ -347,7 +347,7 @@ def test_locks_shows_holders_and_queue(cli, unique_path):
     readers = [cli.start("lock", "--shared", path, "--", "sh", "-c", "echo $PADDOCK_FENCING_TOKEN; exec cat")]
     token = int(readers[0].line())
     writer = cli.start("lock", path, "--", "true")
-    wait_until(lambda: len(cli.children(path)) == 2)
+    wait_until(lambda: len(cli.children(path)) == 6, "two contenders and their twins")
     assert Lock(cli.zk, f"{unique_path}/kazoo", "ann\n").acquire()
 
     job, kazoos = json.loads(cli.run("shell", "--json", "locks", unique_path)[1])["locks"]

@@ -2,10 +2,33 @@
 import { call, poll } from "./api.js";
 import { WINDOW_MS, lineChart } from "./charts.js";
 import { byId, fact, h, pill, render } from "./dom.js";
-import { clock, count, duration, latency, plural, size } from "./format.js";
+import { clock, count, date, duration, latency, plural, size } from "./format.js";
 
-const POLL_MS = 330, SAMPLE_MS = 950, EVENTS_MAX = 200;
-const TONES = { leader: "good", follower: "info", observer: "plain", joining: "warn", looking: "warn", unreachable: "bad" };
+const POLL_MS = 330, SAMPLE_MS = 950, SAMPLE_MS_MAX = 5000;
+const TONES = {
+  leader: "good", follower: "info", observer: "plain", joining: "warn", unknown: "plain",
+  "not serving": "warn", "no quorum": "bad", unreachable: "bad",
+};
+
+const pause = ms => ms < 60000 ? latency(ms * 1000) : duration(ms);
+const leads = ({ server, term }) => `server ${server} leads, in term ${term}`;
+const paused = ({ pauseMs }) => pauseMs === undefined ? "" : ` Writes here paused for up to ${pause(pauseMs)}.`;
+const EVENTS = {
+  started: ["plain", () => "This server started."],
+  serving: ["good", event => status.standalone ? "It serves, standalone." : `This server found that ${leads(event)}.${paused(event)}`],
+  elected: ["good", event => `Server ${event.server} ${event.former === event.server ? "was elected again"
+    : `took over from server ${event.former}`} in term ${event.term}.${paused(event)}`],
+  quorumLost: ["bad", () => "This server lost its quorum."],
+  quorumBack: ["good", event => `This server has a quorum again: ${leads(event)}.${paused(event)}`],
+  stalled: ["warn", ({ pauseMs }) => `This server stood still for ${pause(pauseMs)}.`],
+  memberHeard: ["info", ({ server }) => `Server ${server} answers.`],
+  memberUnreachable: ["bad", ({ server }) => `Server ${server} stopped answering.`],
+  memberBack: ["info", ({ server }) => `Server ${server} is back.`],
+  memberQuorumLost: ["bad", ({ server }) => `Server ${server} lost its quorum.`],
+  memberQuorumBack: ["good", ({ server }) => `Server ${server} has a quorum again.`],
+  memberAdded: ["info", ({ server }) => `Server ${server} was added.`],
+  memberRemoved: ["info", ({ server }) => `Server ${server} was removed.`],
+};
 
 const READS = { label: "Reads", tone: "info", colour: "--blue" };
 const WRITES = { label: "Writes", tone: "good", colour: "--green" };
@@ -19,12 +42,8 @@ const drawLatencies = lineChart("latency", [
   { label: "Disk syncs", tone: "warn", colour: "--amber", of: sample => sample.syncs?.p99 ?? null },
 ], latency, 100);
 
-let status, lastLed, sampled, problem;
-let samples = [], marks = [], events = [];
-
-function note(tone, text) {
-  events = [{ at: Date.now(), tone, text }, ...events.slice(0, EVENTS_MAX - 1)];
-}
+let status, sampled, problem;
+let samples = [], marks = [];
 
 /** What happened between two readings of a histogram. The percentile is the limit of its bucket. */
 function between(before, after, ms) {
@@ -38,43 +57,11 @@ function sample(next) {
   if (ms >= 0 && ms < SAMPLE_MS) {
     return;
   }
-  const kinds = ms > 0 ? ["reads", "writes", "syncs"] : [];
+  // After a restart, or a while out of sight, the lines get a gap rather than an average.
+  const kinds = ms > 0 && ms < SAMPLE_MS_MAX ? ["reads", "writes", "syncs"] : [];
   const measured = Object.fromEntries(kinds.map(kind => [kind, between(sampled[kind], next[kind], ms)]));
   samples = [...samples.filter(old => old.at > at - WINDOW_MS), { at, ...measured }];
   sampled = next;
-}
-
-function noteMembers(before, after) {
-  for (const { id, role } of after) {
-    const was = before.find(member => member.id === id)?.role;
-    if (!was) {
-      note("info", `Server ${id} was added.`);
-    } else if ((was === "unreachable") !== (role === "unreachable")) {
-      note(...role === "unreachable" ? ["bad", `Server ${id} stopped answering.`] : ["info", `Server ${id} is back.`]);
-    }
-  }
-  for (const { id } of before.filter(old => !after.some(member => member.id === old.id))) {
-    note("info", `Server ${id} was removed.`);
-  }
-}
-
-function noteLeader(next) {
-  if (next.leader === null) {
-    if (status?.leader) {
-      note("warn", `This server lost its leader, server ${status.leader}.`);
-    }
-    return;
-  }
-  if (!status) {
-    note("plain", next.standalone ? "This server runs standalone." : `Server ${next.leader} leads, in term ${next.term}.`);
-  } else if (next.term !== lastLed?.term || status.leader === null) {
-    const from = lastLed && lastLed.leader !== next.leader ? `took over from server ${lastLed.leader}` : "leads";
-    const electionMs = next.leaderlessMs - lastLed?.leaderlessMs;
-    const took = electionMs > 0 ? ` The election took ${duration(electionMs)}.` : "";
-    note("good", `Server ${next.leader} ${from} in term ${next.term}.${took}`);
-    marks = [...marks.slice(-EVENTS_MAX), { at: Date.now(), text: `server ${next.leader} leads` }];
-  }
-  lastLed = next;
 }
 
 /** Members tell their zxids a heartbeat late, so each is held against the newest of the reading before. */
@@ -85,18 +72,17 @@ function measureLag(before, after) {
 }
 
 function take(next) {
-  if (problem) {
-    note("info", "This server answers again.");
-  }
-  if (next.uptimeMs < status?.uptimeMs) {
-    note("warn", "This server has restarted.");
-    sampled = lastLed = undefined;
-  }
-  noteMembers(status?.members ?? next.members, next.members);
-  noteLeader(next);
   sample(next);
   measureLag(status ?? next, next);
+  marks = next.events.filter(({ kind }) => kind === "elected" || kind === "quorumBack")
+    .map(({ at, server }) => ({ at: at - next.now + Date.now(), text: `server ${server} leads` }));
   status = next;
+}
+
+function eventItem(event) {
+  const [tone, describe] = EVENTS[event.kind];
+  const today = new Date(event.at).toDateString() === new Date().toDateString();
+  return h("li", h("time", today ? clock(event.at) : date(event.at)), " ", h(`span.${tone}`, describe(event)));
 }
 
 function memberCard(member) {
@@ -110,7 +96,8 @@ function memberCard(member) {
     h("dl",
       fact(silent ? "Last zxid" : "Zxid", h("span.mono", unheard ? "–" : member.zxid)),
       !alone && fact("Lag", unheard ? "–" : member.lag ? plural(member.lag, "write") : "none"),
-      fact("Clients", silent ? "–" : count(member.clients))));
+      silent ? fact("Last heard", member.silentMs === null ? "never" : `${duration(member.silentMs)} ago`)
+        : fact("Clients", count(member.clients))));
 }
 
 function health() {
@@ -118,11 +105,15 @@ function health() {
     return ["bad", "No answer"];
   }
   const name = status.standalone ? "" : `Server ${status.id} · `;
-  const down = status.members.filter(member => member.role === "unreachable").length;
+  const roles = status.members.map(member => member.role);
   if (status.mode === null || status.mode === "read-only") {
-    return ["bad", `${name}${status.mode ?? (status.leader === null ? "no leader" : "catching up")}`];
+    const own = status.members.find(member => member.id === status.id)?.role ?? "not serving";
+    return ["bad", `${name}${own}${status.mode ? " · read-only" : ""}`];
   }
-  return down ? ["warn", `${name}${status.mode} · ${down} down`] : ["good", `${name}${status.mode}`];
+  const troubles = [["unreachable"], ["no quorum", "without quorum"], ["not serving"], ["joining"], ["unknown"]]
+    .map(([role, words = role]) => [roles.filter(other => other === role).length, words])
+    .filter(([number]) => number > 0).map(([number, words]) => ` · ${number} ${words}`);
+  return [troubles.length ? "warn" : "good", `${name}${status.mode}${troubles.join("")}`];
 }
 
 export function draw() {
@@ -134,7 +125,7 @@ export function draw() {
     fact("Nodes", count(status.nodes)), fact("Data", size(status.dataBytes)), fact("Sessions", count(status.sessions)),
     fact("Ephemerals", count(status.ephemerals)), fact("Watches here", count(status.watches)),
     fact("Term", count(status.term)), fact("Uptime", duration(status.uptimeMs)));
-  render(byId("events"), events.map(({ at, tone, text }) => h("li", h("time", clock(at)), h(`span.${tone}`, text))));
+  render(byId("events"), status.events.toSorted((a, b) => a.at - b.at).reverse().map(eventItem));
   drawRates(samples, marks);
   drawLatencies(samples, marks);
 }
@@ -145,7 +136,6 @@ export const watch = poll(async () => {
     problem = null;
   } catch (failure) {
     if (!problem) {
-      note("bad", failure.message);
       samples.push({ at: Date.now() });
     }
     problem = failure;

@@ -1,0 +1,25 @@
+// Where a session's client is connected, as the members say.
+import { h, pill } from "./dom.js";
+import { duration } from "./format.js";
+
+export function whereabouts({ state, connection, expiresInMs }) {
+  if (state === "unknown") {
+    return h("span.dim", "unknown");
+  }
+  const expiry = expiresInMs !== undefined && h("span.hint.whole", `expires in ${duration(expiresInMs)}`);
+  if (state === "disconnected") {
+    return [pill("bad", "disconnected"), " ", expiry];
+  }
+  return [
+    h("span.address", connection.address), " ",
+    connection.server && h("span.hint.whole", `on server ${connection.server}`), " ",
+    state === "silent" && [pill("warn", `silent for ${duration(connection.silentMs)}`), " ", expiry],
+  ];
+}
+
+/** `servers` are those whose answers were missing or cut short. */
+export function missingNotice(servers) {
+  const names = new Intl.ListFormat("en").format(servers.toSorted((a, b) => a - b));
+  return servers.length > 0 && h("p.notice.warn.missing",
+    `${servers.length > 1 ? "Servers" : "Server"} ${names} gave no full answer, so some clients may show as unknown.`);
+}
