@@ -34,6 +34,7 @@ def test_the_second_to_save_sees_both_and_merges(page, server, zk, unique_path):
     page.click("#edit-dialog .primary")
     page.sees("#edit-dialog .notice", "Someone else has changed")
     assert (page.value(MINE), page.value(THEIRS)) == ("a=1\nb=2\nc=30", "a=9\nb=2\nc=3")
+    assert page.texts("#edit-dialog kbd") == []
     page.control(Keys.ENTER)
     page.click("#edit-dialog button", "Merge")
     assert zk.get(unique_path)[1].version == 1

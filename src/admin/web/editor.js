@@ -45,7 +45,7 @@ function draw() {
   fields.basis.value = `It is saved only if this node is still at version ${draft.base.version}. Closing keeps your draft.`;
   fields.conflict.value = theirs ? describeConflict(shown) : "";
   byId("theirs").hidden = fields.merge.hidden = fields.overwrite.hidden = !theirs;
-  fields.save.hidden = fields.basis.hidden = Boolean(theirs);
+  fields.save.hidden = fields.basis.hidden = dialog.querySelector("footer .hint").hidden = Boolean(theirs);
   if (theirs) {
     fields.theirTitle.value = `Theirs: version ${theirs.version}, ${date(theirs.mtime)}`;
     fields.theirs.value = editable(fromBase64(theirs.data), draft.value.format).text;
