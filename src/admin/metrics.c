@@ -196,7 +196,7 @@ static void each_metric(const struct monitor *monitor, metric_visitor visit, voi
         NUMBER("paddock_applied_index", GAUGE, view.applied_index, "The last log entry applied."),
         NUMBER("paddock_lag_entries", GAUGE, members.lag_entries,
                "Log entries that another server has applied and this one has not.", .absent = alone),
-        NUMBER("paddock_highest_sequence_counter", GAUGE, state_highest_counter(cluster_state(monitor->cluster)),
+        NUMBER("paddock_highest_sequence_number", GAUGE, state_highest_counter(cluster_state(monitor->cluster)),
                "The highest sequence counter of any parent. Sequential creates fail at 2147483647."),
         NUMBER("paddock_slow_fsyncs_total", COUNTER, monitor->disk->slow_syncs,
                "Syncs over fsync.warningthresholdms."),

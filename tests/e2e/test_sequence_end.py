@@ -142,7 +142,7 @@ def test_the_server_names_the_parent_and_shows_the_highest_counter(make_ensemble
 
     def highest():
         lines = four_letter(server.port, "mntr", 60).splitlines()
-        return int(dict(line.split("\t") for line in lines)["zk_paddock_highest_sequence_counter"])
+        return int(dict(line.split("\t") for line in lines)["zk_paddock_highest_sequence_number"])
 
     with kazoo_client(server.address) as client:
         assert highest() == LAST
