@@ -201,11 +201,15 @@ def test_a_redis_that_can_forget_is_refused(shop, sale_store):
     assert sale_store.orders(1) == {}
 
 
-@on_mysqls
-def test_a_database_that_can_forget_is_refused(shop, sale_store):
-    shop.callback(sale_store.run, "SET GLOBAL innodb_flush_log_at_trx_commit = 1")
-    sale_store.run("SET GLOBAL innodb_flush_log_at_trx_commit = 2")
-    assert "Set innodb_flush_log_at_trx_commit = 1" in shop.run("stock", 1, 5).stderr
+@pytest.mark.parametrize("sale_store, setting, value", [
+    ("mariadb", "innodb_flush_log_at_trx_commit", 2),
+    ("mysql", "innodb_flush_log_at_trx_commit", 0),
+    ("mysql", "sync_binlog", 0),  # MariaDB has no binary log by default.
+], indirect=["sale_store"])
+def test_a_database_that_can_forget_is_refused(shop, sale_store, setting, value):
+    shop.callback(sale_store.run, f"SET GLOBAL {setting} = 1")
+    sale_store.run(f"SET GLOBAL {setting} = {value}")
+    assert f"Set {setting} = 1;" in shop.run("stock", 1, 5).stderr
     assert shop.run("stock", "--store", f"{sale_store.url}?durability=unchecked", 1, 5).returncode == 0
 
 

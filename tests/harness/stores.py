@@ -215,10 +215,11 @@ class MySql(MariaDb):
     """MySQL proper, read with MariaDB's client."""
 
     def server(self) -> list[str]:
-        return [str(MYSQLD), *self.options(), "--mysqlx=OFF", "--performance-schema=OFF", "--skip-log-bin"]
+        return [str(MYSQLD), *self.options(), "--mysqlx=OFF", "--performance-schema=OFF"]
 
     def install(self) -> None:
-        output_of(*self.server(), "--initialize-insecure", "--innodb-flush-log-at-trx-commit=0")
+        output_of(*self.server(), "--initialize-insecure", "--innodb-flush-log-at-trx-commit=0",
+                  "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--skip-log-bin")
 
 
 class Redis(Daemon, Store):

@@ -1,8 +1,8 @@
-CREATE TABLE product (id BIGINT PRIMARY KEY, product_name VARCHAR(255) NOT NULL, stock BIGINT NOT NULL, version BIGINT NOT NULL DEFAULT 0);
-CREATE TABLE `order` (id CHAR(36) PRIMARY KEY, pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL);
-CREATE TABLE paddock_sale_format (version INT PRIMARY KEY);
-CREATE TABLE paddock_sale_token (pid BIGINT PRIMARY KEY, token BIGINT NOT NULL);
-CREATE TABLE paddock_sale_key (pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL, request_key VARCHAR(255) NOT NULL, order_id CHAR(36) NOT NULL, PRIMARY KEY (pid, userid, request_key));
+CREATE TABLE product (id BIGINT PRIMARY KEY, product_name VARCHAR(255) NOT NULL, stock BIGINT NOT NULL, version BIGINT NOT NULL DEFAULT 0) /*! CHARSET=utf8mb4 COLLATE=utf8mb4_bin */;
+CREATE TABLE `order` (id CHAR(36) PRIMARY KEY, pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL) /*! CHARSET=utf8mb4 COLLATE=utf8mb4_bin */;
+CREATE TABLE paddock_sale_format (version INT PRIMARY KEY) /*! CHARSET=utf8mb4 COLLATE=utf8mb4_bin */;
+CREATE TABLE paddock_sale_token (pid BIGINT PRIMARY KEY, token BIGINT NOT NULL) /*! CHARSET=utf8mb4 COLLATE=utf8mb4_bin */;
+CREATE TABLE paddock_sale_key (pid BIGINT NOT NULL, userid VARCHAR(64) NOT NULL, request_key VARCHAR(255) NOT NULL, order_id CHAR(36) NOT NULL, PRIMARY KEY (pid, userid, request_key)) /*! CHARSET=utf8mb4 COLLATE=utf8mb4_bin */;
 INSERT INTO product VALUES (1, '苹果', 4, 1);
 INSERT INTO `order` VALUES ('0b6f1c52-6a4e-4d0b-9d5e-3f1f4c8a7e21', 1, 'alice');
 INSERT INTO paddock_sale_format VALUES (1);

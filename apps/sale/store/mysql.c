@@ -144,13 +144,15 @@ static enum store_status check_transactions(struct store *store)
                       "AND (table_name IN ('product', 'order') OR table_name LIKE 'paddock\\_sale\\_%')");
 }
 
+/* With a binary log, recovery from a crash rolls back a transaction that did not reach that log. */
 static enum store_status check_durability(struct store *store)
 {
     return find_fault(
-        store,
-        "SELECT 'it can forget an order in a crash. Set innodb_flush_log_at_trx_commit = 1" DURABILITY_HINT
-        "' "
-        "FROM DUAL WHERE @@innodb_flush_log_at_trx_commit IN (0, 2)");
+        store, "SELECT CONCAT('it can forget an order in a crash. Set ', remedy, '" DURABILITY_HINT "') "
+               "FROM (SELECT CONCAT_WS(' and ', "
+               "IF(@@innodb_flush_log_at_trx_commit IN (0, 2), 'innodb_flush_log_at_trx_commit = 1', NULL), "
+               "IF(@@log_bin AND @@sync_binlog <> 1, 'sync_binlog = 1', NULL)) AS remedy) AS settings "
+               "WHERE remedy <> ''");
 }
 
 /* The server gives up on a row lock before we give up on the server. Strict mode refuses a value that would
@@ -182,8 +184,8 @@ static bool open_connection(struct store *store)
 {
     const struct store_address *address = store->address;
     if (!address->database) {
-        return problem_set(store->problem, "the store URL names no database: write %s",
-                           address->driver->usage);
+        problem_set(store->problem, "the store URL names no database: write %s", address->driver->usage);
+        return false;
     }
     struct connection *connection = store->connection = must(calloc(1, sizeof *connection));
     MYSQL *mysql = connection->mysql = must(mysql_init(NULL));
