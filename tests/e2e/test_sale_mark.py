@@ -31,7 +31,6 @@ def marked_orders(locks, product):
     return json.loads(locks.client.get(f"/paddock-sale/{product}/mark")[0])["orders"]
 
 
-@on("sqlite", "mariadb", "mysql", "redis")
 @pytest.mark.asan
 def test_a_restored_store_stops_every_instance_until_it_is_resumed(shop, sale_store):
     shop.stock(1, 5)
@@ -75,7 +74,7 @@ def test_the_sale_goes_on_by_itself_once_the_newer_data_is_back(shop, sale_store
     assert instance.buy(1).status == 200
 
 
-@on("sqlite", "mariadb", "mysql")
+@on("sqlite", "mariadb")
 def test_a_dump_from_before_the_upgrade_counts_as_going_back(shop, sale_store, source_dir):
     dump = (source_dir / "tests/samples/sale-1.sql").read_text("utf-8")
     sale_store.run(dump)

@@ -121,6 +121,18 @@ def test_a_double_click_buys_one(sale_store, chromium, gateway):
     assert_shows_all_orders(chromium, sale_store, 3)
 
 
+def test_a_click_soon_after_the_answer_buys_nothing(sale_store, chromium, gateway):
+    """On a busy machine both halves of a double click may come before the answer, which would hide the fault."""
+    chromium.driver.execute_script("""new MutationObserver((_, observer) => {
+        if (!document.getElementById("result").textContent.includes("Bought")) return;
+        observer.disconnect();
+        setTimeout(() => { document.getElementById("buy").click(); window.clickedAgain = true; }, 300);
+    }).observe(document.getElementById("result"), {childList: true})""")
+    ready_button(chromium).click()
+    wait_until(lambda: chromium.driver.execute_script("return window.clickedAgain"), "the second click")
+    assert_shows_all_orders(chromium, sale_store, 1)
+
+
 @pytest.mark.parametrize("fault", ["lose", "drop"])
 def test_a_reload_settles_a_purchase_without_an_answer(sale_store, chromium, gateway, fault):
     gateway.usual = fault

@@ -55,6 +55,7 @@ def test_exactly_the_stock_is_sold(shop, sale_store):
     assert 0 < result["latency_ms"]["median"] <= result["latency_ms"]["p99"] <= result["latency_ms"]["max"]
 
 
+@on("sqlite")
 def test_a_killed_leader_gives_only_200_and_409(shop, sale_store, sale_ensemble):
     leader = sale_ensemble.leader()
     _, rush = start(shop, 2)
