@@ -360,41 +360,42 @@ static const struct fault {
     enum theme theme;
     const char *name;
     void (*strike)(struct server *server);
+    enum focus focus;
 } faults[] = {
-    {THEME_PROCESSES, "kill", kill_process},
-    {THEME_PROCESSES, "power cut", cut_power},
-    {THEME_PROCESSES, "blackout", cut_all_power},
-    {THEME_PROCESSES, "graceful stop", stop},
-    {THEME_PROCESSES, "pause", pause_process},
-    {THEME_PROCESSES, "trouble for the next leaders", ambush_next_leader},
-    {THEME_PROCESSES, "another version", versions_swap},
-    {THEME_PROCESSES, "a new feature", versions_use_newest},
-    {THEME_DISKS, "crash in a disk job", crash_in_mid_job},
-    {THEME_DISKS, "slow disk", slow_disk},
-    {THEME_DISKS, "hung disk", hang_disk},
-    {THEME_DISKS, "full disk", fill_disk},
-    {THEME_DISKS, "failed sync", fail_sync},
-    {THEME_DISKS, "damaged snapshot", damage_snapshot},
-    {THEME_DISKS, "rotting snapshots", rot_snapshots},
-    {THEME_DISKS, "lost tail", lose_tail},
-    {THEME_NETWORK, "isolation", isolate},
-    {THEME_NETWORK, "isolated sleeper", wake_alone},
-    {THEME_NETWORK, "partition", partition},
-    {THEME_NETWORK, "link resets", reset_links},
-    {THEME_NETWORK, "storm", storm},
-    {THEME_SESSIONS, "muted client", mute_client},
-    {THEME_SESSIONS, "stranded client", strand_client},
-    {THEME_SESSIONS, "moved client", move_client},
-    {THEME_SESSIONS, "restarted client", restart_client},
-    {THEME_SESSIONS, "clock jump", jump_clock},
-    {THEME_OPERATOR, "wipe", operator_wipe},
-    {THEME_OPERATOR, "wipe behind a sleeper's back", wake_among_amnesiacs},
-    {THEME_OPERATOR, "reconfig", operator_reconfigure},
-    {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire},
-    {THEME_OPERATOR, "retirement", operator_retire},
-    {THEME_OPERATOR, "refounding", operator_refound},
-    {THEME_OPERATOR, "refounding with laggards", refound_with_laggards},
-    {THEME_OPERATOR, "rollback", rollback_begin},
+    {THEME_PROCESSES, "kill", kill_process, FOCUS_NONE},
+    {THEME_PROCESSES, "power cut", cut_power, FOCUS_NONE},
+    {THEME_PROCESSES, "blackout", cut_all_power, FOCUS_NONE},
+    {THEME_PROCESSES, "graceful stop", stop, FOCUS_NONE},
+    {THEME_PROCESSES, "pause", pause_process, FOCUS_NONE},
+    {THEME_PROCESSES, "trouble for the next leaders", ambush_next_leader, FOCUS_NONE},
+    {THEME_PROCESSES, "another version", versions_swap, FOCUS_NONE},
+    {THEME_PROCESSES, "a new feature", versions_use_newest, FOCUS_NONE},
+    {THEME_DISKS, "crash in a disk job", crash_in_mid_job, FOCUS_NONE},
+    {THEME_DISKS, "slow disk", slow_disk, FOCUS_NONE},
+    {THEME_DISKS, "hung disk", hang_disk, FOCUS_NONE},
+    {THEME_DISKS, "full disk", fill_disk, FOCUS_NONE},
+    {THEME_DISKS, "failed sync", fail_sync, FOCUS_NONE},
+    {THEME_DISKS, "damaged snapshot", damage_snapshot, FOCUS_NONE},
+    {THEME_DISKS, "rotting snapshots", rot_snapshots, FOCUS_NONE},
+    {THEME_DISKS, "lost tail", lose_tail, FOCUS_NONE},
+    {THEME_NETWORK, "isolation", isolate, FOCUS_NONE},
+    {THEME_NETWORK, "isolated sleeper", wake_alone, FOCUS_NONE},
+    {THEME_NETWORK, "partition", partition, FOCUS_NONE},
+    {THEME_NETWORK, "link resets", reset_links, FOCUS_NONE},
+    {THEME_NETWORK, "storm", storm, FOCUS_NONE},
+    {THEME_SESSIONS, "muted client", mute_client, FOCUS_NONE},
+    {THEME_SESSIONS, "stranded client", strand_client, FOCUS_NONE},
+    {THEME_SESSIONS, "moved client", move_client, FOCUS_NONE},
+    {THEME_SESSIONS, "restarted client", restart_client, FOCUS_NONE},
+    {THEME_SESSIONS, "clock jump", jump_clock, FOCUS_NONE},
+    {THEME_OPERATOR, "wipe", operator_wipe, FOCUS_NONE},
+    {THEME_OPERATOR, "wipe behind a sleeper's back", wake_among_amnesiacs, FOCUS_NONE},
+    {THEME_OPERATOR, "reconfig", operator_reconfigure, FOCUS_NONE},
+    {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire, FOCUS_NONE},
+    {THEME_OPERATOR, "retirement", operator_retire, FOCUS_NONE},
+    {THEME_OPERATOR, "refounding", operator_refound, FOCUS_NONE},
+    {THEME_OPERATOR, "refounding with laggards", refound_with_laggards, FOCUS_SHRINK},
+    {THEME_OPERATOR, "rollback", rollback_begin, FOCUS_ROLLBACK},
 };
 
 static void strike(struct world *world, const struct event *event)
@@ -512,6 +513,9 @@ void faults_begin(struct world *world)
     for (uint64_t kinds = world_spread(world, 1, plan->theme == THEME_SESSIONS ? 3 : 15); kinds > 0;
          kinds--) {
         plan->fault_kinds |= UINT64_C(1) << world_between(world, 0, ARRAY_COUNT(faults) - 1);
+    }
+    for (size_t kind = 0; plan->focus && kind < ARRAY_COUNT(faults); kind++) {
+        plan->fault_kinds = faults[kind].focus == plan->focus ? UINT64_C(1) << kind : plan->fault_kinds;
     }
     plan->ambushes = world_one_in(world, 4);
     plan->snipes = world_one_in(world, 2) ? world_between(world, 1, 8) : 0;

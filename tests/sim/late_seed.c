@@ -8,7 +8,7 @@ void late_seed_choose(struct world *world)
 {
     struct plan *plan = world->plan;
     struct roster roster = roster_of_members(&plan->options.members);
-    if (plan->is_drill || roster_voters(&roster) < 3 || !world_one_in(world, 12)) {
+    if (plan->is_drill || plan->focus || roster_voters(&roster) < 3 || !world_one_in(world, 12)) {
         return;
     }
     do {

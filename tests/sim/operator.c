@@ -179,8 +179,9 @@ static void stop_all(struct world *world)
 {
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         struct server *server = world->servers[id];
-        server->down_us = world_spread(world, MS, SECOND);
+        server->down_us = 10 * SECOND; /* The operator starts it, and sooner. */
         server_crash(server, world_one_in(world, 2) ? MEMORY_FS_KILL : MEMORY_FS_POWER_CUT);
+        server->down_us = world_spread(world, MS, SECOND);
         server->has_former_log = true;
         server->in_use = server->has_meta = server->whole = false;
     }
@@ -258,7 +259,8 @@ static void reseed_all(struct world *world, const struct roster *roster)
         all_know_voters &= server->version >= VERSION_2;
     }
     /* Any three of five are a majority of them, so nothing may be lost. */
-    if (roster_voters(roster) == 5 && empty == 0 && all_know_voters && !world_one_in(world, 3)) {
+    if (roster_voters(roster) == 5 && empty == 0 && all_know_voters &&
+        (world->plan->focus || world_one_in(world, 2))) {
         shrink(world, roster, ranks);
     }
     start_anew(world, empty, zxid);
@@ -321,7 +323,7 @@ void operator_refound(struct server *server)
     plan->options.members = members;
     if (plan->options.standalone) {
         grow_from_standalone(server);
-    } else if (may_survive && world_one_in(world, 2)) {
+    } else if (may_survive && !plan->focus && world_one_in(world, 2)) {
         force_from_survivor(server, &roster);
     } else {
         reseed_all(world, &roster);

@@ -16,6 +16,7 @@ static void choose_members(struct world *world, struct plan *plan)
 {
     static const uint64_t sizes[] = {1, 1, 3, 3, 3, 3, 3, 3, 5, 5, 5};
     uint64_t voters = sizes[world_between(world, 0, ARRAY_COUNT(sizes) - 1)];
+    voters = plan->focus == FOCUS_SHRINK ? 5 : plan->focus == FOCUS_ROLLBACK ? 3 : voters;
     uint64_t observers = world_one_in(world, 4);
     uint64_t first = world_between(world, 0, SERVERS_MAX - 1);
     for (uint64_t i = 0; i < voters + observers; i++) {
@@ -28,6 +29,9 @@ static void choose_settings(struct world *world, struct plan *plan)
 {
     plan->is_drill = world_one_in(world, 8);
     plan->theme = (enum theme)world_between(world, 0, THEMES - 1);
+    if (!plan->is_drill && world_one_in(world, 12)) {
+        plan->focus = (enum focus)world_between(world, 1, FOCUSES - 1);
+    }
     plan->awaits_expiry = world_one_in(world, 4);
     plan->options = cluster_default_options();
     plan->options.rules = STATE_RECONFIG | STATE_SKIP_ACL | STATE_EXTENDED_TYPES;

@@ -17,6 +17,10 @@ enum stage {
 
 enum theme { THEME_PROCESSES, THEME_DISKS, THEME_NETWORK, THEME_SESSIONS, THEME_OPERATOR, THEMES };
 
+/* A few runs have only one kind of fault, which others seldom reach: it needs a healthy ensemble of its size.
+ */
+enum focus { FOCUS_NONE, FOCUS_SHRINK, FOCUS_ROLLBACK, FOCUSES };
+
 struct rollback {
     unsigned majority; /* bits by id; 0 until the copies are made */
     struct memory_fs *copies[SERVERS_MAX];
@@ -43,6 +47,7 @@ struct plan {
 
     /* faults.c */
     enum theme theme;
+    enum focus focus;
     uint64_t fault_kinds, fault_gap_us;
     uint64_t ambushes; /* how many more leaders are struck as soon as they are elected */
     uint64_t snipes;   /* how many more crashes are aimed at a milestone */

@@ -79,6 +79,16 @@ static void put_back(struct world *world, const struct event *event)
     world_after(world, world_spread(world, MS, 3 * SECOND), (struct event){await_calm, .number = zxid + 2});
 }
 
+static void force_election(struct world *world, const struct event *event)
+{
+    struct server *leader = plan_leader(world);
+    (void)event;
+    if (leader) {
+        leader->down_us = MS;
+        server_crash(leader, MEMORY_FS_KILL);
+    }
+}
+
 void rollback_begin(struct server *server)
 {
     struct world *world = server->world;
@@ -106,6 +116,11 @@ void rollback_begin(struct server *server)
         }
     }
     uint64_t after_us = world_spread(world, 100 * MS, 4 * SECOND);
+    /* The forgotten history then has the terms that the majority will use again. */
+    for (uint64_t elections = world_between(world, 0, 2); elections > 0; elections--) {
+        world_after(world, elections * SECOND, (struct event){.happen = force_election});
+        after_us += SECOND;
+    }
     world->plan->faults_until_us = MAX(world->plan->faults_until_us, world->now_us + after_us + SECOND);
     world_after(world, after_us, (struct event){put_back, .number = witness_machine(world)->applied});
 }
