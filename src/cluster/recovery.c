@@ -291,19 +291,24 @@ struct seed_header recovery_seed_header(const struct recovered *recovered)
                                 .former_ensemble = machine->ensemble_id};
 }
 
+void recovery_name_former_members(const struct recovered *recovered, struct seed_header *header)
+{
+    const struct meta *meta = &recovered->meta;
+    if (!meta->standalone && recovered->machine->ensemble_id != 0 && !recovery_holds_only_a_seed(recovered)) {
+        header->former_members = journal_roster(&recovered->journal)->roster;
+        header->voter =
+            meta->phase == PHASE_MEMBER && recovered->loss.code == 0 ? meta->server_id : NO_SERVER;
+    }
+}
+
 int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recovered, struct error *err)
 {
     if (recovery_apply_all(store, recovered, err)) {
         return err->code;
     }
     if (recovered->machine->ensemble_id != 0 && !recovery_holds_only_a_seed(recovered)) {
-        const struct meta *meta = &recovered->meta;
         struct seed_header header = recovery_seed_header(recovered);
-        if (!meta->standalone) {
-            header.former_members = journal_roster(&recovered->journal)->roster;
-            header.voter =
-                meta->phase == PHASE_MEMBER && recovered->loss.code == 0 ? meta->server_id : NO_SERVER;
-        }
+        recovery_name_former_members(recovered, &header);
         if (seed_write(fs, store_seed_path(store), header, recovered->machine->state, err)) {
             return err->code;
         }

@@ -40,6 +40,8 @@ int recovery_apply_all(struct store *store, struct recovered *recovered, struct 
 bool recovery_holds_only_a_seed(const struct recovered *recovered);
 /* The header of a backup made from what is applied. */
 struct seed_header recovery_seed_header(const struct recovered *recovered);
+/* Makes it the header of a seed that speaks for this member. */
+void recovery_name_former_members(const struct recovered *recovered, struct seed_header *header);
 /* Turns all that the server holds into its seed, and erases the rest, or after a loss sets it aside. A crash
  * half-way loses nothing. Close the store afterwards. */
 int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recovered, struct error *err);

@@ -137,6 +137,23 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
+/* If Apache ran on other lines than ours, a majority of ours may lack its last writes. */
+static void name_apaches_members(const struct config *config, const struct state *state,
+                                 struct seed_header *header)
+{
+    struct cluster_options options = settings_for_cluster(config);
+    struct roster ours = roster_of_members(&options.members);
+    struct members members = {0};
+    struct error ignored;
+    if (members_parse(state_imported_config(state), &members, &ignored) == 0) {
+        struct roster theirs = roster_of_members(&members);
+        if (roster_voters(&theirs) > 1 && roster_hash(&theirs) != roster_hash(&ours)) {
+            header->former_members = theirs;
+            header->voter = options.server_id;
+        }
+    }
+}
+
 static int check_whole(const struct config *config, const struct apache_history *history, struct error *err)
 {
     struct error loss;
@@ -183,6 +200,7 @@ static int take_over(struct situation *now, struct data *data, bool chosen, stru
         log_warn("taking the files as they are, though %s", err->text);
     }
     struct seed_header header = header_for(now, &data->recovered, &history);
+    name_apaches_members(now->config, state, &header);
     struct state_totals totals = state_totals(state);
     now->record = (struct record){.fingerprint = history.fingerprint,
                                   .zxid_floor = header.zxid_floor,
@@ -343,6 +361,7 @@ int handover_choose_paddock(const struct config *config, struct data *data, bool
     if (state == NULL) {
         return err->code;
     }
+    recovery_name_former_members(&data->recovered, &header);
     *reseeded = has_unseen_writes(&now) && now.next_epoch_zxid > state_zxid(state);
     header.zxid_floor = MAX(header.zxid_floor, now.next_epoch_zxid);
     if (now.record.stage == STAGE_EXPORTED) {

@@ -1,4 +1,5 @@
 /* The node /zookeeper/config. */
+#include "state/import.h"
 #include "state/journal.h"
 #include "state/session.h"
 
@@ -65,6 +66,11 @@ void state_set_config(struct state *state, const struct state_context *context, 
 struct slice state_stored_config(const struct state *state)
 {
     return state->stored_config.len > 0 ? buf_slice(&state->stored_config) : SLICE_NULL;
+}
+
+struct slice state_imported_config(const struct state *state)
+{
+    return node_data(state->config);
 }
 
 void state_refound(struct state *state, int64_t zxid)

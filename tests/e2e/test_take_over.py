@@ -9,9 +9,9 @@ from itertools import count
 
 import pytest
 
-from harness import HOST
-from harness.wire import Client, Op
-from moving import SAMPLES, empty, files, flip, plant, plant_stale, run, seen, stop_all, tree, zxid
+from harness import APACHE, HOST, wait_until
+from harness.wire import Client, Err, Op, digest
+from moving import SAMPLES, SUPER, empty, files, flip, plant, plant_stale, run, seen, stop_all, tree, zxid
 from serving import children, create, fill, logged, refusal
 
 TREE, SESSIONS = seen("apache-3.8.0")
@@ -64,6 +64,26 @@ def test_neither_an_empty_nor_a_stale_member_wins(trio, best):
     assert [tree(server) for server in trio.servers] == [TREE] * 3
     with Client(blank.port, last_zxid=9 << 32, **SESSIONS[0]) as client:
         assert client.handshake.session_id == SESSIONS[0]["session_id"]
+
+
+@pytest.mark.apache
+def test_fewer_servers_wait_for_a_majority_of_apaches_voters(make_ensemble, trio):
+    """One Apache stands in for five, whose files would name them in /zookeeper/config."""
+    [apache] = make_ensemble(1, {"DigestAuthenticationProvider.superDigest": digest(SUPER)}, kind=APACHE).servers
+    five = "".join(f"server.{n}=zk{n}:2888:3888:participant\n" for n in range(1, 6)) + "version=0"
+    with Client(apache.port) as client:
+        client.call(Op.auth, 0, "digest", SUPER.encode())
+        assert client.call(Op.setData, "/zookeeper/config", five.encode(), -1).err == Err.Ok
+    for server, writes in zip(trio.servers, (0, 0, 30)):
+        fill(apache, f"/from{server.myid}", writes)
+        shutil.copytree(apache.data_dir / "version-2", server.data_dir / "version-2")
+    first, second, _ = trio.servers
+    first.start()
+    second.start()
+    wait_until(lambda: first.mode() or "1 more of the former voters" in first.output() + second.output())
+    assert (first.mode(), second.mode()) == ("", "")
+    trio.start()
+    assert len(children(first, "/from3")) == 30
 
 
 @pytest.mark.asan
