@@ -158,6 +158,9 @@ static void each_metric(const struct monitor *monitor, metric_visitor visit, voi
         NUMBER("max_proposal_size", GAUGE, proposal.max, "Bytes of the largest log entry.",
                .absent = not_leading),
 
+        NUMBER("paddock_active_version", GAUGE, cluster_version(monitor->cluster),
+               "The version of what the ensemble stores and replicates."),
+        NUMBER("paddock_newest_version", GAUGE, VERSION_NEWEST, "The newest version that this server knows."),
         NUMBER("proposal_count", COUNTER, cluster->proposals, "Log entries proposed as the leader."),
         NUMBER("commit_count", COUNTER, cluster->commits, "Log entries applied."),
         NUMBER("looking_count", COUNTER, cluster->elections, "Times that this server was without a leader."),

@@ -301,23 +301,27 @@ def test_a_restore_counts_on_above_an_export(paddock, make_ensemble, tmp_path, b
     assert zxid(server) > (1 << 50) + (1000 << 32)  # Each of Apache's elections takes an epoch.
 
 
-def test_the_sample_backup_opens(restored):
-    assert tree(restored(SAMPLE / "backup")) == SAMPLE_TREE
+@pytest.mark.parametrize("sample, name", [("server-1", "backup"), ("server-2", "backup"), ("server-2", "seed")])
+def test_the_sample_backup_opens(restored, sample, name):
+    assert tree(restored(SAMPLES / sample / name)) == seen(sample)[0]
 
 
+@pytest.mark.parametrize("sample, later_kinds", [("server-1", set()), ("server-2", {"version"})])
 @pytest.mark.parametrize("without", [(), ("snapshot-*",)])
 @pytest.mark.asan
-def test_the_sample_folder_opens_from_its_snapshot_and_from_its_log_alone(paddock, make_ensemble, without):
+def test_the_sample_folder_opens_from_its_snapshot_and_from_its_log_alone(paddock, make_ensemble, without, sample,
+                                                                          later_kinds):
     ensemble = make_ensemble(start=False)
     [server] = ensemble.servers
-    shutil.copytree(SAMPLE / "data", server.data_dir, dirs_exist_ok=True, ignore=shutil.ignore_patterns(*without))
+    shutil.copytree(SAMPLES / sample / "data", server.data_dir, dirs_exist_ok=True,
+                    ignore=shutil.ignore_patterns(*without))
     [log] = [line for line in run(paddock, "inspect", server.data_dir).splitlines() if line.startswith("  log: ")]
-    assert {tally.split()[1] for tally in log.split(": ")[2].split(", ")} == {
+    assert {tally.split()[1] for tally in log.split(": ")[2].split(", ")} == later_kinds | {
         "register", "batch", "expire", "reap", "seed-begin", "seed-chunk", "found", "reconfig", "barrier", "roster"}
     run(paddock, "reseed", server.config)  # It was a member, with the ports of that day.
     plant(server)  # Its hand-over record says that it has seen these.
     ensemble.start()
-    assert tree(server) == SAMPLE_TREE
+    assert tree(server) == seen(sample)[0]
 
 
 @pytest.mark.parametrize("sample, arguments", [

@@ -9,7 +9,8 @@ import pytest
 
 from folders import contents, files, fill_past_snapshots
 from harness import wait_until
-from serving import Load, children, fill, refusal
+from moving import run
+from serving import Load, children, fill, metric, refusal
 
 RELEASE = "019d734"
 
@@ -106,11 +107,17 @@ def test_a_feature_waits_for_every_member_and_then_ends_the_way_back(make_ensemb
     ensemble.start()
     wait_until(lambda: "given way" in second.output(), "the seed to be taken in")
     ensemble.wait_serving()
-    assert len(children(second, "/kept")) == 3
+    assert len(children(second, "/kept")) == 3 and metric(second, "paddock_active_version") == "2"
     second.stop()
     second.program = str(release)
     status, said = refusal(second)
     assert status != 0 and "needs a newer Paddock" in said
+
+    backup, older = second.home / "backup", make_ensemble(start=False)
+    run(paddock, "backup", "--config", third.config, backup)
+    run(release, "restore", backup, older.servers[0].config)
+    restart_as(older, older.servers[0], release)
+    assert len(children(older.servers[0], "/kept")) == 3
 
 
 @pytest.mark.asan

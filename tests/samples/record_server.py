@@ -1,8 +1,9 @@
 """Record a whole data folder and a backup, to pin the formats that a release writes.
 
-    PYTHONPATH=tests /usr/bin/python3 tests/samples/record_server.py build/paddock tests/samples/server-N
+    PYTHONPATH=tests:tests/e2e /usr/bin/python3 tests/samples/record_server.py build/paddock tests/samples/server-N
 
-The folder's log has an entry of every kind. seen.txt has a line for each node, as a client saw it.
+The folder's log has an entry of every kind, and `seed` is what a reseed makes of it.
+seen.txt has a line for each node, as a client saw it.
 """
 
 import random
@@ -12,7 +13,9 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from admin_port import ADMIN, call, seen
 from harness import HOST, Ensemble, free_port, wait_until
+from harness.ensemble import Server
 from harness.wire import OPEN, Client, Err, Mode, Op, digest
 from samples.record_apache import node_lines, random_write
 
@@ -20,11 +23,13 @@ APACHE_SAMPLE = Path(__file__).parent / "apache-3.8.0"
 SPARE_ZEROS = 256  # a record may itself end in zeros
 
 
-def fill(port: int, take_snapshot: list[str]) -> None:
-    chance = random.Random(1)
+def fill(server: Server, take_snapshot: list[str]) -> None:
+    port, chance = server.port, random.Random(1)
     with Client(port) as client:
         client.pipeline(random_write(chance, old=False) for _ in range(30))
+        call(server, "set", **seen(server, "/"), data=b"in the snapshot")
         subprocess.run(take_snapshot, check=True)
+        call(server, "set", **seen(server, "/"), data=b"in the log")
         client.pipeline(random_write(chance, old=False) for _ in range(30))
         client.call(Op.create, "/replayed", b"after the snapshot", OPEN, Mode.persistent)
         client.call(Op.createTTL, "/reaped", b"", OPEN, Mode.ttl, 1)
@@ -43,7 +48,7 @@ def record(paddock: str, folder: Path) -> None:
         (server.data_dir / "myid").write_text("1")
         server.configure({"standaloneEnabled": "false", "server.1": f"{server.peer_address};{server.address}",
                           "reconfigEnabled": "true", "DigestAuthenticationProvider.superDigest": digest("super:secret"),
-                          "minSessionTimeout": 200, "znode.container.checkIntervalMs": 20})
+                          "minSessionTimeout": 200, "znode.container.checkIntervalMs": 20, **ADMIN})
         one.start()
         for line in (APACHE_SAMPLE / "seen.txt").read_text().splitlines():
             if line.startswith("session "):  # A restore would end them, and change the tree.
@@ -51,15 +56,17 @@ def record(paddock: str, folder: Path) -> None:
                 Client(server.port, session_id=int(session, 16), password=bytes.fromhex(password)).close()
         folder.mkdir()
         backup = [paddock, "backup", "--config", str(server.config), str(folder / "backup")]
-        fill(server.port, backup)
+        fill(server, backup)
         with Client(server.port) as client:
             wait_until(lambda: not {"reaped", "expired"} & set(client.call(Op.getChildren, "/", False).value[0]),
                        "the TTL node and the session to end")
             (folder / "seen.txt").write_text("".join(f"{line}\n" for line in node_lines(client, "/")))
         server.stop()
-        subprocess.run(backup, check=True)
+        subprocess.run([*backup, "--allow-stale"], check=True)
         shutil.copytree(server.data_dir, folder / "data",
                         ignore=shutil.ignore_patterns("version-2", "*.lock", "backup-key"))
+        subprocess.run([paddock, "reseed", server.config], check=True)
+        shutil.copy(server.data_dir / "paddock" / "seed", folder)
     for segment in folder.glob("data/paddock/log-0*"):
         segment.write_bytes(segment.read_bytes().rstrip(b"\0") + bytes(SPARE_ZEROS))
 
