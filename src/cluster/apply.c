@@ -40,18 +40,23 @@ static void apply_entry(struct cluster *cluster, const struct log_entry *entry)
         cluster_fail(cluster, "%s", err.text);
         return;
     }
-    cluster->metrics.commits++;
-    cluster->snapshotter.log_bytes += sizeof *entry + entry->size;
-    divergence_entry_applied(cluster);
     if (machine->version > version) {
         log_info("version %u is now active, so no older Paddock can run in this ensemble", machine->version);
     }
+    if (context.ensemble_changed) {
+        apply_ensemble_changed(cluster);
+    }
+    if (machine_is_paused(machine)) {
+        cluster->paused_entry = entry;
+        return;
+    }
+    cluster->turn_bytes += sizeof *entry + entry->size;
+    cluster->metrics.commits++;
+    cluster->snapshotter.log_bytes += sizeof *entry + entry->size;
+    divergence_entry_applied(cluster);
     if (entry->type == ENTRY_ROSTER && entry->index > 1) {
         log_info("the members are now %s",
                  roster_describe(&journal_roster_at(&cluster->journal, entry->index)->roster).text);
-    }
-    if (context.ensemble_changed) {
-        apply_ensemble_changed(cluster);
     }
     if (context.founding_ended) {
         cluster->founding.seeding = SEEDING_IDLE;
@@ -73,22 +78,30 @@ bool apply_has_work(const struct cluster *cluster)
     return cluster->machine->applied < cluster->committed && !cluster->apply_window.loading;
 }
 
-void apply_committed(struct cluster *cluster)
+bool apply_committed(struct cluster *cluster)
 {
-    for (size_t bytes = 0; bytes < TURN_BYTES_MAX && apply_has_work(cluster) && !cluster->failed;) {
+    if (machine_is_paused(cluster->machine)) {
+        apply_entry(cluster, cluster->paused_entry);
+    }
+    while (!machine_is_paused(cluster->machine) && cluster->turn_bytes < TURN_BYTES_MAX &&
+           apply_has_work(cluster) && !cluster->failed) {
         const struct log_entry *entry =
             disk_entry(cluster, &cluster->apply_window, NO_SERVER, cluster->machine->applied + 1);
         if (entry) {
-            bytes += sizeof *entry + entry->size;
             apply_entry(cluster, entry);
         }
     }
+    if (machine_is_paused(cluster->machine)) {
+        return true;
+    }
+    cluster->turn_bytes = 0;
     if (is_leader(cluster) && !cluster->leading &&
         cluster->machine->applied >= cluster->proposals.first_index) {
         cluster->leading = true;
         cluster->listener.leading_changed(cluster->listener.machine.arg, true);
     }
     journal_evict(&cluster->journal, cluster->machine->applied);
+    return false;
 }
 
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest)

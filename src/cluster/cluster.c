@@ -292,11 +292,11 @@ uint32_t cluster_heartbeat_ms(const struct cluster *cluster)
     return MIN(HEARTBEAT_MS_MAX, MAX(cluster->options.election_timeout_ms / 5, 1));
 }
 
-void cluster_advance(struct cluster *cluster)
+bool cluster_advance(struct cluster *cluster)
 {
     start(cluster);
     if (cluster->failed) {
-        return;
+        return false;
     }
     if (cluster->now_ms - cluster->last_turn_ms > 3 * (uint64_t)cluster_heartbeat_ms(cluster)) {
         election_stalled(cluster); /* The silence was our own. */
@@ -311,9 +311,17 @@ void cluster_advance(struct cluster *cluster)
         }
         peers_send_status(cluster);
     }
-    apply_committed(cluster);
+    return cluster_resume(cluster);
+}
+
+bool cluster_resume(struct cluster *cluster)
+{
+    if (apply_committed(cluster)) {
+        return true;
+    }
     founding_run(cluster);
     barrier_run(cluster);
+    return false;
 }
 
 uint64_t cluster_flush(struct cluster *cluster)

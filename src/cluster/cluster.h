@@ -99,8 +99,12 @@ const struct cluster_options *cluster_options(const struct cluster *cluster);
 struct state *cluster_state(const struct cluster *cluster);
 
 /* The two halves of a turn. The first runs timers and applies entries; the second sends all that has been
- * proposed since. The second returns the milliseconds until the next turn is due at the latest. */
-void cluster_advance(struct cluster *cluster);
+ * proposed since. The second returns the milliseconds until the next turn is due at the latest.
+ *
+ * The first is true if the listener's `command_applied` has paused it. The caller then answers its reads, and
+ * calls cluster_resume, again and again until that is false. Nothing else may drive the cluster meanwhile. */
+bool cluster_advance(struct cluster *cluster);
+bool cluster_resume(struct cluster *cluster);
 uint64_t cluster_flush(struct cluster *cluster);
 /* Whether a write is waiting for this server's next turn after a sync or a peer's answer. */
 bool cluster_awaits_commit(const struct cluster *cluster);

@@ -196,6 +196,8 @@ struct cluster {
     struct buf scratch, outgoing; /* a body being built, and the message or entry around it */
     uint64_t last_serial;
     struct log_window apply_window;
+    const struct log_entry *paused_entry; /* while the machine is paused in it */
+    size_t turn_bytes;                    /* applied in this turn */
     struct log_limit log_limit;
 
     size_t peer_count;
@@ -304,7 +306,8 @@ bool election_hand_over(struct cluster *cluster, const struct roster *among, con
 void election_run(struct cluster *cluster);
 
 /* apply.c */
-void apply_committed(struct cluster *cluster);
+/* True if the listener has paused it. */
+bool apply_committed(struct cluster *cluster);
 bool apply_has_work(const struct cluster *cluster);
 void apply_ensemble_changed(struct cluster *cluster);
 

@@ -113,7 +113,8 @@ static enum wire_error apply_write(struct application *apply, const struct clien
                        ours ? &machine->reply : NULL);
 }
 
-static void apply_command(struct application *apply, const struct client_command *command,
+/* Returns whether the listener asks for a pause. */
+static bool apply_command(struct application *apply, const struct client_command *command,
                           const struct origin *origin, bool ours)
 {
     struct machine *machine = apply->machine;
@@ -138,15 +139,14 @@ static void apply_command(struct application *apply, const struct client_command
         outcome.refusal = outcome.deferred ? NULL : why.text;
         break;
     }
-    if (ours) {
-        outcome.reply = outcome.error == WIRE_OK ? buf_slice(&machine->reply) : SLICE_NULL;
-        apply->listener->command_applied(apply->listener->arg, &outcome);
-    }
+    outcome.reply = outcome.error == WIRE_OK ? buf_slice(&machine->reply) : SLICE_NULL;
+    bool pause = ours && apply->listener->command_applied(apply->listener->arg, &outcome);
     if (outcome.session) {
         tell_session(apply, outcome.session->id);
     } else if (command->opcode == WIRE_CLOSE_SESSION && outcome.error == WIRE_OK) {
         tell_session(apply, command->caller.session_id);
     }
+    return pause;
 }
 
 /* Nearly every write begins with its path. What the others give here is harmless. */
@@ -165,9 +165,34 @@ static void prefetch_nodes(const struct state *state, struct reader commands)
     state_prefetch(state, paths, count);
 }
 
+static int apply_commands(struct application *apply, const struct origin *origin, bool ours,
+                          struct error *err)
+{
+    struct machine *machine = apply->machine;
+    size_t done = machine->paused_after_commands;
+    for (machine->paused_after_commands = 0; apply->in.left > 0; done++) {
+        if (done % STATE_PREFETCH_MAX == 0 && state_outgrows_cache(machine->state)) {
+            prefetch_nodes(machine->state, apply->in);
+        }
+        struct client_command command;
+        if (command_decode(&apply->in, &command, err)) {
+            return err->code;
+        }
+        if (apply_command(apply, &command, origin, ours)) {
+            machine->paused_after_commands = done + 1;
+            machine->paused_bytes_left = reader_rest(&apply->in).len;
+        }
+    }
+    return 0;
+}
+
 /* Skipping all but the next batch is what makes a forwarded write happen exactly once, and in order. */
 static int apply_batch(struct application *apply, struct error *err)
 {
+    if (machine_is_paused(apply->machine)) {
+        (void)reader_take(&apply->in, apply->in.left - apply->machine->paused_bytes_left);
+        return apply_commands(apply, machine_origin(apply->machine, apply->context->server_id), true, err);
+    }
     struct batch_header batch = batch_header_decode(&apply->in);
     struct origin *origin = (struct origin *)machine_origin(apply->machine, batch.server_id);
     if (apply->in.failed || origin == NULL || origin->incarnation != batch.incarnation) {
@@ -187,17 +212,7 @@ static int apply_batch(struct application *apply, struct error *err)
         return error_invalid(err, "it has requests in this server's name that it never sent");
     }
     origin->sequence = batch.sequence;
-    for (size_t i = 0; apply->in.left > 0; i++) {
-        if (i % STATE_PREFETCH_MAX == 0 && state_outgrows_cache(apply->machine->state)) {
-            prefetch_nodes(apply->machine->state, apply->in);
-        }
-        struct client_command command;
-        if (command_decode(&apply->in, &command, err)) {
-            return err->code;
-        }
-        apply_command(apply, &command, origin, ours);
-    }
-    return 0;
+    return apply_commands(apply, origin, ours, err);
 }
 
 static void apply_expire(struct application *apply)
@@ -381,7 +396,7 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err)
 {
-    ASSERT(entry->index == machine->applied + 1);
+    ASSERT(entry->index == machine->applied + !machine_is_paused(machine));
     machine->applied = entry->index;
     if (entry->type == ENTRY_BARRIER) {
         drop_seed_loader(machine); /* The leader that was copying a seed into the log is gone. */
@@ -390,7 +405,9 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
         return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,
                           err->code == ENOTSUP ? "needs a newer Paddock" : "cannot be applied");
     }
-    machine_note_digest(machine);
+    if (!machine_is_paused(machine)) {
+        machine_note_digest(machine);
+    }
     return 0;
 }
 

@@ -34,6 +34,8 @@ struct machine {
     size_t origin_count;
     struct origin origins[ROSTER_MAX];
     struct buf reply;
+    /* Zero unless entry `applied` is a batch that has paused part-way. */
+    size_t paused_after_commands, paused_bytes_left;
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };
 
@@ -55,8 +57,9 @@ struct machine_listener {
     void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
     /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
     void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
-    /* Once for each of our own commands, in the order in which they were proposed. */
-    void (*command_applied)(void *arg, const struct outcome *outcome);
+    /* Once for each of our own commands, in the order in which they were proposed. True pauses the batch
+     * after this command, so that the caller can read the state as the command left it. */
+    bool (*command_applied)(void *arg, const struct outcome *outcome);
     void (*reconfig_ended)(void *arg, enum wire_error error);
 };
 
@@ -75,9 +78,15 @@ struct machine *machine_new(void);
 void machine_free(struct machine *machine);
 
 /* Applies the next entry. It fails on one that this Paddock does not know in every part, since skipping a
- * part would leave this server's state unlike the others'. The machine can then only be freed. */
+ * part would leave this server's state unlike the others'. The machine can then only be freed.
+ * If the listener has paused it, call it again with the same entry, and until then only read the state. */
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err);
+static inline bool machine_is_paused(const struct machine *machine)
+{
+    return machine->paused_after_commands > 0;
+}
+
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
 /* Whether the ensemble was founded without data, and a seed could still replace its tree at no loss. */
 bool machine_is_unused(const struct machine *machine);

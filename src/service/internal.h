@@ -124,7 +124,7 @@ struct service {
     struct list crowded;                   /* those that wait for the flush to make room */
     struct table by_session, by_address;
     struct queue proposers; /* a connection pointer for each command in flight, in order */
-    struct connection *reconfigurer;
+    struct connection *reconfigurer, *reader;
     size_t buffer_bytes;
 
     struct watch_tables watches;
@@ -188,7 +188,7 @@ void session_detach(struct connection *connection);
 /* False if it must wait. */
 bool order_take(struct connection *connection, struct slice payload);
 void order_drain(struct connection *connection);
-void order_write_applied(struct connection *connection, const struct outcome *outcome);
+bool order_write_applied(struct connection *connection, const struct outcome *outcome);
 void order_reconfig_ended(struct connection *connection, enum wire_error error);
 void order_count_latency(struct connection *connection, struct histogram *histogram, uint64_t since_us,
                          uint64_t count);

@@ -236,19 +236,20 @@ static void answer_write(struct connection *connection, enum wire_error error, s
         connection->largest_write_bytes = 0;
         connection->exclusive = false;
     }
-    order_drain(connection);
     if (connection->blocked) {
         connection_wait_in(connection, &connection->service->ready);
     }
 }
 
-void order_write_applied(struct connection *connection, const struct outcome *outcome)
+bool order_write_applied(struct connection *connection, const struct outcome *outcome)
 {
     if (outcome->error == WIRE_SESSION_MOVED || outcome->error == WIRE_SESSION_EXPIRED) {
         connection_close(connection); /* The client finds out which at its next handshake. */
     } else {
         answer_write(connection, outcome->error, outcome->reply);
     }
+    struct request next;
+    return connection->waiting_count > 0 && peek(connection, &next).kind != WAITING_WRITE;
 }
 
 void order_reconfig_ended(struct connection *connection, enum wire_error error)

@@ -57,7 +57,7 @@ static void on_node_changed(void *arg, const struct state_change *change)
     }
 }
 
-static void on_command_applied(void *arg, const struct outcome *outcome)
+static bool on_command_applied(void *arg, const struct outcome *outcome)
 {
     struct service *service = arg;
     struct connection *connection = next_proposer(service);
@@ -67,14 +67,16 @@ static void on_command_applied(void *arg, const struct outcome *outcome)
     }
     if (outcome->deferred) {
         service->reconfigurer = connection;
-        return;
+        return false;
     }
     land_command(connection);
     if (connection->state == CONNECTION_HANDSHAKING) {
         handshake_applied(connection, outcome->session);
     } else if (connection->state == CONNECTION_OPEN) {
-        order_write_applied(connection, outcome);
+        service->reader = connection;
+        return order_write_applied(connection, outcome);
     }
+    return false;
 }
 
 static void on_reconfig_ended(void *arg, enum wire_error error)
@@ -236,7 +238,9 @@ void service_advance(struct service *service)
     service_read_clock(service);
     cluster_set_client_count(service->cluster, (uint32_t)service->by_session.count);
     cluster_set_serving(service->cluster, service_mode(service) == SERVICE_SERVING);
-    cluster_advance(service->cluster);
+    for (bool paused = cluster_advance(service->cluster); paused; paused = cluster_resume(service->cluster)) {
+        order_drain(service->reader);
+    }
     inquiries_expire(service->inquiries);
     /* Those that the log kept waiting go first, or the busiest connections would keep it full. */
     while (!list_empty(&service->congested) && !cluster_congested(service->cluster)) {
