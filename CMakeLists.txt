@@ -19,7 +19,8 @@ enable_testing()
 # Each folder may use only those before it.
 foreach(folder
         src/base src/wire src/state src/store src/cluster src/service src/apache src/net src/config
-        src/admin src/server src/client src/recipes src/cli apps/sale examples
+        src/datadir src/peer src/auth src/monitor src/console src/server
+        src/client src/recipes src/cmdline src/shell src/bench src/cli apps/sale examples
         tests/unit tests/client tests/e2e tests/sim tests/fuzz bench packaging)
     add_subdirectory(${folder})
 endforeach()

@@ -1,6 +1,6 @@
-#include "cli/command.h"
-#include "cli/common/output.h"
-#include "cli/common/title.h"
+#include "cmdline/command.h"
+#include "cmdline/output.h"
+#include "cmdline/title.h"
 #include "command_list.h"
 #include "wire/protocol.h"
 

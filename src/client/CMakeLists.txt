@@ -1,4 +1,5 @@
 paddock_library(client paddock_wire paddock_net Threads::Threads)
+target_include_directories(paddock_client PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # libpaddock is the client, the recipes and what they need of the layers below, joined into one object in which
 # only the pdk_ names stay global. So not even the static library's names can clash with a program's.

@@ -1,6 +1,6 @@
 /* Blocking and asynchronous calls. */
-#include "client/lane.h"
 #include "client/request.h"
+#include "client/task_queue.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

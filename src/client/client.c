@@ -1,9 +1,9 @@
 /* Opening and closing a client, and what can be asked of its session. */
 #include "client/encode.h"
-#include "client/lane.h"
 #include "client/network.h"
 #include "client/session.h"
 #include "client/status.h"
+#include "client/task_queue.h"
 #include "client/watcher.h"
 
 #include <signal.h>
@@ -96,11 +96,11 @@ static void *callback_thread(void *arg)
     struct client *client = arg;
     (void)pthread_setname_np(pthread_self(), "paddock-call");
     client_lock(client);
-    client_lane_serve_callbacks(client);
+    client_queue_serve_callbacks(client);
     client_unlock(client);
     if (client->frees_itself) {
         (void)pthread_detach(pthread_self());
-        (void)pthread_join(client->lanes[CLIENT_NETWORK_THREAD].thread, NULL);
+        (void)pthread_join(client->queues[CLIENT_NETWORK_THREAD].thread, NULL);
         client_free(client);
     }
     return NULL;
@@ -108,15 +108,15 @@ static void *callback_thread(void *arg)
 
 static pdk_status start_threads(struct client *client)
 {
-    pthread_t *callbacks = &client->lanes[CLIENT_CALLBACK_THREAD].thread;
+    pthread_t *callbacks = &client->queues[CLIENT_CALLBACK_THREAD].thread;
     sigset_t all, before;
     (void)sigfillset(&all);
     (void)pthread_sigmask(SIG_SETMASK, &all, &before);
     client_lock(client); /* Neither starts its work before both are known. */
     int callbacks_rc = pthread_create(callbacks, NULL, callback_thread, client);
-    int rc = callbacks_rc
-                 ? callbacks_rc
-                 : pthread_create(&client->lanes[CLIENT_NETWORK_THREAD].thread, NULL, network_thread, client);
+    int rc = callbacks_rc ? callbacks_rc
+                          : pthread_create(&client->queues[CLIENT_NETWORK_THREAD].thread, NULL,
+                                           network_thread, client);
     client->stopped = rc != 0;
     client_unlock(client);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -209,7 +209,7 @@ pdk_status pdk_namespace(pdk_client *handle, const char *path, pdk_client **view
 static void shut_down(struct client *client)
 {
     client_session_shut_down(client, pdk_after_ms(0));
-    client_lane_wake(client, CLIENT_NETWORK_THREAD);
+    client_queue_wake(client, CLIENT_NETWORK_THREAD);
 }
 
 void pdk_shutdown(pdk_client *handle)
@@ -234,8 +234,8 @@ void pdk_close(pdk_client *handle)
         list_remove(&client->views, &handle->link);
         free(handle);
     } else if (!client->released) {
-        waits = !client_lane_is_current(client, CLIENT_CALLBACK_THREAD) &&
-                !client_lane_is_current(client, CLIENT_NETWORK_THREAD);
+        waits = !client_queue_is_current(client, CLIENT_CALLBACK_THREAD) &&
+                !client_queue_is_current(client, CLIENT_NETWORK_THREAD);
         client->released = true;
         client->frees_itself = !waits;
         shut_down(client);
@@ -243,8 +243,8 @@ void pdk_close(pdk_client *handle)
     client_unlock(client);
     if (waits) {
         int cancel_state = client_put_off_cancel();
-        (void)pthread_join(client->lanes[CLIENT_NETWORK_THREAD].thread, NULL);
-        (void)pthread_join(client->lanes[CLIENT_CALLBACK_THREAD].thread, NULL);
+        (void)pthread_join(client->queues[CLIENT_NETWORK_THREAD].thread, NULL);
+        (void)pthread_join(client->queues[CLIENT_CALLBACK_THREAD].thread, NULL);
         client_free(client);
         client_allow_cancel(cancel_state);
     }

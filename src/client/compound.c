@@ -2,8 +2,8 @@
  * It lives on the network thread. */
 #include "client/compound.h"
 
-#include "client/lane.h"
 #include "client/result.h"
+#include "client/task_queue.h"
 #include "wire/path.h"
 #include "wire/records.h"
 

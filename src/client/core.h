@@ -2,9 +2,9 @@
  *
  * One mutex guards everything below. A caller encodes its request, takes the mutex and queues it. The network
  * thread (network.c) moves bytes to and from the session (session.c), which does no I/O itself. Whatever
- * anyone is to be told, a blocked caller included, is a task in one of two lanes (lane.c), one for each
- * thread. Tasks run without the mutex. A function that takes a `struct client` expects the mutex to be held,
- * unless its comment says otherwise. */
+ * anyone is to be told, a blocked caller included, is a task in one of two queues (task_queue.c), one for
+ * each thread. Tasks run without the mutex. A function that takes a `struct client` expects the mutex to be
+ * held, unless its comment says otherwise. */
 #pragma once
 
 #include "base/table.h"
@@ -21,7 +21,7 @@ struct pdk_client {
     struct slice prefix;   /* the chroot and then the namespaces */
 };
 
-struct lane {
+struct task_queue {
     struct list tasks;
     size_t count;
     bool awake; /* its thread will look at it again without being woken */
@@ -72,8 +72,8 @@ struct client {
     struct list views;
     uint64_t random;
 
-    struct network *network; /* NULL while there are no threads */
-    struct lane lanes[2];    /* by enum client_thread */
+    struct network *network;     /* NULL while there are no threads */
+    struct task_queue queues[2]; /* by enum client_thread */
     struct alarms alarms;
 
     pdk_state state;
@@ -88,7 +88,7 @@ struct client {
     struct table watches;       /* by path */
     size_t lasting_watch_count; /* persistent and recursive ones */
     uint64_t event_number;
-    size_t event_bytes; /* waiting in the lanes */
+    size_t event_bytes; /* waiting in the queues */
 
     int64_t close_by_ms; /* 0 until the shutdown */
     bool released;       /* by pdk_close */

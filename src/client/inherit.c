@@ -1,7 +1,7 @@
 #include "client/inherit.h"
 
 #include "client/derive.h"
-#include "client/lane.h"
+#include "client/task_queue.h"
 #include "wire/path.h"
 #include "wire/records.h"
 
@@ -167,7 +167,7 @@ static void finish(struct acl_lookup *lookup, const pdk_result *ancestor)
     } else if (fill_in(client, request, parent, buf_slice(&acl)) && !request->queue) {
         client_request_enqueue_again(client, request);
     }
-    client_lane_wake(client, CLIENT_NETWORK_THREAD);
+    client_queue_wake(client, CLIENT_NETWORK_THREAD);
     buf_free(&acl);
     free(lookup);
 }

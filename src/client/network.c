@@ -1,7 +1,7 @@
 #include "client/network.h"
 
-#include "client/lane.h"
 #include "client/session.h"
+#include "client/task_queue.h"
 #include "net/net.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ struct network {
 static struct client *enter(struct network *network)
 {
     client_lock(network->client);
-    network->client->lanes[CLIENT_NETWORK_THREAD].awake = true;
+    network->client->queues[CLIENT_NETWORK_THREAD].awake = true;
     return network->client;
 }
 
@@ -138,9 +138,9 @@ static bool follow_link(struct network *network)
 
 static bool has_nothing_left(const struct client *client)
 {
-    const struct lane *callbacks = &client->lanes[CLIENT_CALLBACK_THREAD];
+    const struct task_queue *callbacks = &client->queues[CLIENT_CALLBACK_THREAD];
     return client->released && client->link.phase == LINK_FINISHED &&
-           client->lanes[CLIENT_NETWORK_THREAD].count == 0 && callbacks->count == 0 && !callbacks->awake;
+           client->queues[CLIENT_NETWORK_THREAD].count == 0 && callbacks->count == 0 && !callbacks->awake;
 }
 
 static void close_handles(struct network *network)
@@ -165,7 +165,7 @@ static bool is_backed_up(const struct network *network)
 static int64_t plan_turn(struct network *network)
 {
     struct client *client = network->client;
-    client_lane_run(client, CLIENT_NETWORK_THREAD);
+    client_queue_run(client, CLIENT_NETWORK_THREAD);
     int64_t now_ms = pdk_after_ms(0);
     int64_t due_ms = client_session_advance(client, is_backed_up(network) ? 0 : OUTPUT_BYTES_MAX, now_ms);
     if (!follow_link(network)) {
@@ -175,7 +175,7 @@ static int64_t plan_turn(struct network *network)
     int64_t probe_due_ms = probe(network, now_ms);
     bool more_to_send =
         client->link.phase == LINK_UP && !list_empty(&client->unsent) && !is_backed_up(network);
-    bool more_to_run = client->lanes[CLIENT_NETWORK_THREAD].count > 0;
+    bool more_to_run = client->queues[CLIENT_NETWORK_THREAD].count > 0;
     return more_to_send || more_to_run ? now_ms : MIN(due_ms, probe_due_ms);
 }
 
@@ -188,9 +188,9 @@ static void turn(uv_prepare_t *handle)
     struct buf output = client->link.output;
     client->link.output = network->writing;
     network->writing = output;
-    client->lanes[CLIENT_NETWORK_THREAD].awake = false;
+    client->queues[CLIENT_NETWORK_THREAD].awake = false;
     bool stopped = client->stopped = has_nothing_left(client);
-    struct lane *callbacks = &client->lanes[CLIENT_CALLBACK_THREAD];
+    struct task_queue *callbacks = &client->queues[CLIENT_CALLBACK_THREAD];
     bool wake_callbacks = stopped || (callbacks->count > 0 && !callbacks->awake);
     callbacks->awake |= wake_callbacks;
     client_unlock(client);

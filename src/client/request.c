@@ -2,10 +2,10 @@
 
 #include "client/compound.h"
 #include "client/inherit.h"
-#include "client/lane.h"
 #include "client/result.h"
 #include "client/session.h"
 #include "client/status.h"
+#include "client/task_queue.h"
 #include "client/watch.h"
 #include "wire/records.h"
 
@@ -65,7 +65,7 @@ static void tell(struct client *client, struct request *request, pdk_status stat
     request->outcome = NULL;
     outcome->status = status;
     outcome->result = result;
-    (void)client_lane_post(client, outcome->thread, &outcome->task);
+    (void)client_queue_post(client, outcome->thread, &outcome->task);
 }
 
 static void tell_failure(struct client *client, struct request *request, pdk_status status, const char *cause)
@@ -176,7 +176,7 @@ pdk_status client_request_enqueue(struct client *client, struct request *request
         return refuse(request, PDK_CLOSED, "the client is closed");
     }
     /* Results that wait for a slow callback count too, or they could pile up without end. */
-    size_t waiting = client->request_count + (outcome ? client->lanes[outcome->thread].count : 0);
+    size_t waiting = client->request_count + (outcome ? client->queues[outcome->thread].count : 0);
     if (waiting >= REQUESTS_MAX || client->request_bytes >= REQUEST_BYTES_MAX) {
         return refuse(request, PDK_BUSY, "too many calls are waiting already");
     }
@@ -192,7 +192,7 @@ pdk_status client_request_enqueue(struct client *client, struct request *request
     } else {
         move_to(client, request, &client->unsent);
         client_alarm_set(&client->alarms, &request->alarm, request->deadline);
-        client_lane_wake(client, CLIENT_NETWORK_THREAD);
+        client_queue_wake(client, CLIENT_NETWORK_THREAD);
     }
     return PDK_OK;
 }
@@ -217,7 +217,7 @@ void client_request_put_first(struct client *client, struct request *request)
     list_remove(&client->unsent, &request->link);
     list_prepend(&client->unsent, &request->link);
     client_alarm_set(&client->alarms, &request->alarm, request->deadline);
-    client_lane_wake(client, CLIENT_NETWORK_THREAD);
+    client_queue_wake(client, CLIENT_NETWORK_THREAD);
 }
 
 void client_request_replace_frame(struct client *client, struct request *request, struct buf frame)

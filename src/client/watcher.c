@@ -1,6 +1,6 @@
 #include "client/watcher.h"
 
-#include "client/lane.h"
+#include "client/task_queue.h"
 #include "client/watch.h"
 
 #include <stdlib.h>
@@ -44,7 +44,7 @@ void client_watcher_deliver(struct client *client, struct delivery *delivery, pd
     delivery->event.state = client->state;
     delivery->event.session_id = client->session.id;
     client->event_bytes += delivery->bytes;
-    (void)client_lane_post(client, delivery->watcher->thread, &delivery->task);
+    (void)client_queue_post(client, delivery->watcher->thread, &delivery->task);
 }
 
 bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path)
@@ -66,7 +66,7 @@ bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct s
 
 static void withdraw_own(pdk_watcher *watcher, struct delivery *delivery)
 {
-    watcher->references -= client_lane_withdraw(watcher->client, watcher->thread, &delivery->task);
+    watcher->references -= client_queue_withdraw(watcher->client, watcher->thread, &delivery->task);
 }
 
 static void deliver_own(pdk_watcher *watcher, struct delivery *delivery, pdk_event_type type)
@@ -111,7 +111,7 @@ void pdk_watcher_set_timer(pdk_watcher *watcher, pdk_deadline when)
         withdraw_own(watcher, &watcher->timer);
         client_alarm_set(&client->alarms, &watcher->alarm, when);
         if (client->alarms.first == &watcher->alarm) {
-            client_lane_wake(client, CLIENT_NETWORK_THREAD);
+            client_queue_wake(client, CLIENT_NETWORK_THREAD);
         }
     }
     client_unlock(client);
@@ -173,7 +173,7 @@ static void retire(struct client *client, pdk_watcher *watcher)
     list_remove(watcher->listens ? &client->listeners : &client->watchers, &watcher->link);
     client_alarm_cancel(&client->alarms, &watcher->alarm);
     client_watch_forget(client, watcher);
-    while (watcher->running && !client_lane_is_current(client, watcher->thread)) {
+    while (watcher->running && !client_queue_is_current(client, watcher->thread)) {
         int cancel_state = client_put_off_cancel();
         (void)pthread_cond_wait(&client->changed, &client->mutex);
         client_allow_cancel(cancel_state);

@@ -1,7 +1,7 @@
 #include "net/keystore.h"
 
-#include "net/channel.h"
 #include "net/secret_file.h"
+#include "net/tls_session.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

@@ -1,6 +1,6 @@
 #include "net/own_certificate.h"
 
-#include "net/channel.h"
+#include "net/tls_session.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>

@@ -51,8 +51,8 @@ struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const 
     *stream =
         (struct net_stream){.net = net, .fd = -1, .reading = true, .backlog.fallible = true, .handles = 1};
     if (tls) {
-        stream->channel = channel_new(tls, host, &stream->backlog);
-        if (stream->channel == NULL) {
+        stream->session = tls_session_new(tls, host, &stream->backlog);
+        if (stream->session == NULL) {
             free(stream);
             return NULL;
         }
@@ -135,7 +135,7 @@ static void on_handle_closed(uv_handle_t *handle)
 {
     struct net_stream *stream = handle->data;
     if (--stream->handles == 0) {
-        channel_free(stream->channel);
+        tls_session_free(stream->session);
         free(stream);
     }
 }
@@ -242,8 +242,8 @@ void net_write(struct net_stream *stream, struct slice bytes)
         return;
     }
     bool at_once = stream->state == STREAM_OPEN && stream->backlog.len == 0;
-    if (stream->channel) {
-        if (!channel_encrypt(stream->channel, bytes)) {
+    if (stream->session) {
+        if (!tls_session_encrypt(stream->session, bytes)) {
             stream_fail_later(stream, UV_ENOMEM);
         } else if (at_once) {
             send_backlog(stream);
@@ -265,7 +265,8 @@ void net_write(struct net_stream *stream, struct slice bytes)
 
 size_t net_backlog(const struct net_stream *stream)
 {
-    return stream->backlog.len - stream->backlog_sent + (stream->channel ? channel_held(stream->channel) : 0);
+    return stream->backlog.len - stream->backlog_sent +
+           (stream->session ? tls_session_held(stream->session) : 0);
 }
 
 void net_set_reading(struct net_stream *stream, bool reading)
@@ -290,27 +291,27 @@ static void shake_hands(struct net_stream *stream, struct slice peeked)
 {
     struct error err;
     struct slice rest = peeked;
-    bool early_writes = channel_held(stream->channel) > 0;
-    enum channel_status status = channel_handshake(stream->channel, &rest, &err);
-    size_t used = status == CHANNEL_DONE ? peeked.len - rest.len : peeked.len;
+    bool early_writes = tls_session_held(stream->session) > 0;
+    enum tls_session_status status = tls_session_handshake(stream->session, &rest, &err);
+    size_t used = status == TLS_DONE ? peeked.len - rest.len : peeked.len;
     if (used > 0 && recv(stream->fd, stream->net->received, used, 0) != (ssize_t)used) {
         fail_with(stream, UV_ECONNRESET);
         return;
     }
     /* Early writes go out when the socket is next polled, which is what tells the owner `drained`. */
-    if (status != CHANNEL_DONE || !early_writes) {
+    if (status != TLS_DONE || !early_writes) {
         send_backlog(stream);
     }
-    if (status == CHANNEL_FAILED) {
+    if (status == TLS_FAILED) {
         stream_fail(stream, err.text);
-    } else if (status == CHANNEL_DONE) {
+    } else if (status == TLS_DONE) {
         announce_open(stream);
     }
 }
 
 void stream_connected(struct net_stream *stream)
 {
-    if (stream->channel) {
+    if (stream->session) {
         stream->state = STREAM_HANDSHAKING;
         shake_hands(stream, SLICE_NULL);
     } else {
@@ -338,20 +339,20 @@ static void decrypt(struct net_stream *stream, struct slice bytes)
     struct error err;
     struct buf plain = {.data = stream->net->decrypted, .cap = sizeof stream->net->decrypted};
     size_t backlog_before = stream->backlog.len;
-    enum channel_status status = channel_decrypt(stream->channel, bytes, &plain, &err);
+    enum tls_session_status status = tls_session_decrypt(stream->session, bytes, &plain, &err);
     /* Reading can make OpenSSL answer with an alert. No owner bounds those, so they may not pile up. */
     if (backlog_before == 0) {
         send_backlog(stream);
-    } else if (stream->backlog.len > backlog_before && status == CHANNEL_MORE) {
-        status = CHANNEL_FAILED;
+    } else if (stream->backlog.len > backlog_before && status == TLS_MORE) {
+        status = TLS_FAILED;
         error_invalid(&err, "TLS: the other side asks for answers that it does not read");
     }
     if (plain.len > 0) {
         stream->handlers->received(stream->arg, buf_slice(&plain));
     }
-    if (status == CHANNEL_FAILED) {
+    if (status == TLS_FAILED) {
         stream_fail(stream, err.text);
-    } else if (status == CHANNEL_DONE && stream->state == STREAM_OPEN) {
+    } else if (status == TLS_DONE && stream->state == STREAM_OPEN) {
         end_input(stream);
     }
 }
@@ -371,7 +372,7 @@ static void receive(struct net_stream *stream)
         end_input(stream);
     } else if (stream->state == STREAM_HANDSHAKING) {
         shake_hands(stream, bytes);
-    } else if (stream->state == STREAM_OPEN && stream->channel) {
+    } else if (stream->state == STREAM_OPEN && stream->session) {
         decrypt(stream, bytes);
     } else if (stream->state == STREAM_OPEN) {
         stream->handlers->received(stream->arg, bytes);
@@ -475,8 +476,8 @@ void net_finish(struct net_stream *stream)
     list_append(&stream->net->lingering, &stream->linger.link);
     stream->linger.undelivered = SIZE_MAX;
     uv_timer_start(&stream->timer, on_linger_check, 0, LINGER_CHECK_MS);
-    if (stream->channel) {
-        channel_shut_down(stream->channel);
+    if (stream->session) {
+        tls_session_shut_down(stream->session);
     }
     resume_sending(stream);
     stream_watch(stream);
@@ -494,15 +495,15 @@ uint16_t net_remote_port(const struct net_stream *stream)
 
 bool net_uses_tls(const struct net_stream *stream)
 {
-    return stream->channel != NULL;
+    return stream->session != NULL;
 }
 
 const char *net_remote_subject(const struct net_stream *stream)
 {
-    return stream->channel ? channel_subject(stream->channel) : NULL;
+    return stream->session ? tls_session_subject(stream->session) : NULL;
 }
 
 bool net_remote_certifies(const struct net_stream *stream, const char *host)
 {
-    return stream->channel && channel_certifies(stream->channel, host);
+    return stream->session && tls_session_certifies(stream->session, host);
 }

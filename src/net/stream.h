@@ -3,8 +3,8 @@
 
 #include "base/buf.h"
 #include "base/list.h"
-#include "net/channel.h"
 #include "net/net.h"
+#include "net/tls_session.h"
 
 /* The most that one stream reads in one turn of the loop. */
 #define NET_READ_BYTES (64 * KIB)
@@ -14,7 +14,7 @@ struct net {
     struct list lingering;
     struct list queries; /* lookup.c's */
     uint8_t received[NET_READ_BYTES];
-    uint8_t decrypted[NET_READ_BYTES + CHANNEL_CARRY_BYTES];
+    uint8_t decrypted[NET_READ_BYTES + TLS_CARRY_BYTES];
 };
 
 union address {
@@ -36,8 +36,8 @@ struct net_stream {
     struct net *net;
     const struct net_handlers *handlers;
     void *arg;
-    struct channel *channel; /* NULL without TLS */
-    struct buf backlog;      /* as it goes on the wire */
+    struct tls_session *session; /* NULL without TLS */
+    struct buf backlog;          /* as it goes on the wire */
     size_t backlog_sent;
     enum stream_state state;
     int fd;      /* -1 until there is a socket, and `poll` with it */

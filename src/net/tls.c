@@ -1,7 +1,7 @@
 #include "net/tls.h"
 
-#include "net/channel.h"
 #include "net/keystore.h"
+#include "net/tls_session.h"
 
 #include <errno.h>
 #include <openssl/err.h>

@@ -1,1 +1,1 @@
-paddock_library(server paddock_admin paddock_apache paddock_config paddock_net paddock_service PkgConfig::libsasl2 Threads::Threads)
+paddock_library(server paddock_auth paddock_console paddock_datadir paddock_monitor paddock_peer Threads::Threads)

@@ -1,9 +1,9 @@
 /* The client ports: streams on one side, the service's connections on the other. */
 #pragma once
 
+#include "auth/sasl.h"
 #include "config/config.h"
 #include "net/net.h"
-#include "server/sasl.h"
 #include "service/service.h"
 
 struct clients;

@@ -1,18 +1,19 @@
 /* The loop takes one turn just before it waits, so all that arrived is answered, sent and synced together. */
 #include "server/server.h"
 
+#include "auth/audit.h"
+#include "auth/credentials.h"
 #include "base/log.h"
-#include "server/audit.h"
-#include "server/backup_key.h"
+#include "datadir/backup_key.h"
+#include "datadir/prepare.h"
+#include "datadir/settings.h"
+#include "peer/mesh.h"
+#include "server/admin.h"
 #include "server/clients.h"
-#include "server/credentials.h"
-#include "server/data.h"
-#include "server/lanes.h"
-#include "server/mesh.h"
+#include "server/disk_threads.h"
 #include "server/pace.h"
 #include "server/ports.h"
 #include "server/process.h"
-#include "server/settings.h"
 #include "server/signals.h"
 
 #include <inttypes.h>
@@ -37,7 +38,7 @@ struct server {
     struct signals signals;
 
     struct net *net;
-    struct lanes *lanes;
+    struct disk_threads *disk;
     struct cluster *cluster;
     struct service *service;
     struct mesh *mesh; /* NULL when standalone */
@@ -53,7 +54,7 @@ static void host_send(void *arg, uint64_t peer_id, enum peer_channel channel, st
 
 static void host_submit(void *arg, struct store_job *job)
 {
-    lanes_submit(((struct server *)arg)->lanes, job);
+    disk_threads_submit(((struct server *)arg)->disk, job);
 }
 
 static void host_members_changed(void *arg)
@@ -148,7 +149,7 @@ static void run_core(struct server *server)
     }
     service_advance(server->service);
     /* The disk and the peers work on the next batch while we write to clients. */
-    lanes_kick(server->lanes);
+    disk_threads_kick(server->disk);
     if (server->mesh) {
         mesh_flush(server->mesh);
     }
@@ -198,11 +199,31 @@ static void start_loop(struct server *server)
     signals_watch(&server->signals, &server->loop, on_signal, server);
 }
 
+static struct service_options settings_for_service(const struct config *config)
+{
+    struct service_options options = {.session_timeout_ms_min = config->session_timeout_ms_min,
+                                      .session_timeout_ms_max = config->session_timeout_ms_max,
+                                      .connections_max = config->connections_max,
+                                      .connections_per_address_max = config->connections_per_address_max,
+                                      .request_bytes_max = config->request_bytes_max,
+                                      .read_only_mode = config->read_only_mode,
+                                      .reconfig_voters_min = config->standalone_enabled ? 2 : 1,
+                                      .reap_interval_ms = config->container.check_interval_ms,
+                                      .reaps_per_minute_max = config->container.per_minute_max,
+                                      .super_digest = config->auth.super_digest};
+    for (enum auth_scheme scheme = 0; config->auth.required_schemes && scheme < SCHEMES; scheme++) {
+        if (config_list_has(config->auth.required_schemes, slice_of_text(auth_scheme_name(scheme)))) {
+            options.required_schemes |= 1U << scheme;
+        }
+    }
+    return options;
+}
+
 static void start_core(struct server *server)
 {
-    struct lanes_options lanes = {server->data.store, &server->disk_metrics, server->config->sync_warning_ms,
-                                  on_job_done, server};
-    server->lanes = lanes_start(&server->loop, &lanes);
+    struct disk_threads_options disk = {server->data.store, &server->disk_metrics,
+                                        server->config->sync_warning_ms, on_job_done, server};
+    server->disk = disk_threads_start(&server->loop, &disk);
 
     struct cluster_options cluster = settings_for_cluster(server->config);
     struct cluster_host cluster_host = {.arg = server,
@@ -235,7 +256,7 @@ static void plan_ports(struct server *server)
     if (!config->standalone) {
         server->mesh = mesh_new(&server->loop, server->net, config, credentials->quorum_tls, server->cluster);
     }
-    struct admin_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
+    struct monitor_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
     server->admin = admin_new(&server->loop, &sources);
     const struct port_plan plans[] = {
         {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},
@@ -258,7 +279,7 @@ static void shut_down(struct server *server)
     admin_close(server->admin);
     service_free(server->service);
     clients_free(server->clients);
-    if (!lanes_stop(server->lanes)) {
+    if (!disk_threads_stop(server->disk)) {
         log_error("the disk hangs; leaving without it");
         _exit(EXIT_FAILURE);
     }

@@ -319,7 +319,7 @@ def test_the_sample_folder_opens_from_its_snapshot_and_from_its_log_alone(paddoc
     assert {tally.split()[1] for tally in log.split(": ")[2].split(", ")} == later_kinds | {
         "register", "batch", "expire", "reap", "seed-begin", "seed-chunk", "found", "reconfig", "barrier", "roster"}
     run(paddock, "reseed", server.config)  # It was a member, with the ports of that day.
-    plant(server)  # Its hand-over record says that it has seen these.
+    plant(server)  # Its migration record says that it has seen these.
     ensemble.start()
     assert tree(server) == seen(sample)[0]
 

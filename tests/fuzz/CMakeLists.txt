@@ -1,9 +1,5 @@
 # Each fuzz_NAME.c is one libFuzzer target, with its seeds in corpus/NAME.
 # The asan and fuzz presets make them programs, and a short run of each a test. Elsewhere they are only compiled.
-get_property(libraries GLOBAL PROPERTY PADDOCK_LIBRARIES)
-if(TARGET test_support)
-    list(PREPEND libraries test_support)
-endif()
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 add_custom_target(fuzzers)
 foreach(source ${targets})
@@ -18,5 +14,5 @@ foreach(source ${targets})
     else()
         add_library(${target} OBJECT ${source})
     endif()
-    target_link_libraries(${target} PRIVATE ${libraries})
+    paddock_link_included(${target} ${source})
 endforeach()

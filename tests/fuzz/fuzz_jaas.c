@@ -1,4 +1,4 @@
-#include "server/jaas.h"
+#include "auth/jaas.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

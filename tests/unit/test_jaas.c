@@ -1,5 +1,5 @@
+#include "auth/jaas.h"
 #include "base/buf.h"
-#include "server/jaas.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

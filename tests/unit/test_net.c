@@ -95,7 +95,7 @@ static void a_backlog_keeps_order_and_is_released(void **state)
         unsigned reads = rig->server.reads;
         rig_turn(rig, "the flood");
         assert_in_range(rig->server.reads - reads, 0, 1);
-        assert_in_range(rig->server.received.len - before, 0, NET_READ_BYTES + CHANNEL_CARRY_BYTES);
+        assert_in_range(rig->server.received.len - before, 0, NET_READ_BYTES + TLS_CARRY_BYTES);
     }
     written = flood(&rig->client, written);
     rig->client.drains = 0;

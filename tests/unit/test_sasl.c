@@ -1,5 +1,5 @@
 /* The client here is written from RFC 2831, so that it shares nothing with the server's library. */
-#include "server/sasl.h"
+#include "auth/sasl.h"
 
 #include <openssl/evp.h>
 #include <setjmp.h>

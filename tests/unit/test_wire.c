@@ -126,6 +126,7 @@ static void requests_have_the_protocols_layout_and_fail_when_cut(void **unused)
                                        4,
                                        5,
                                        6,
+                                       7,
                                        true,
                                        SLICE_NULL};
         struct buf out = {0};

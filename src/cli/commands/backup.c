@@ -1,12 +1,12 @@
 /* The server sends a snapshot. It is loaded here, which checks it against the state's digest, and written out
  * as a seed. */
 #include "cluster/backup.h"
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
+#include "cli/offline.h"
 #include "client/extend.h"
-#include "server/backup_key.h"
-#include "server/handover.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "datadir/backup_key.h"
+#include "datadir/migration.h"
 #include "store/image.h"
 
 #include <errno.h>
@@ -175,7 +175,7 @@ static int back_up_stopped(const struct config *config, struct data *data, const
 {
     struct seed_header header;
     struct state *state = data_whole_state(data, &header, err);
-    if (state == NULL || handover_check_current(config, err)) {
+    if (state == NULL || migration_check_current(config, err)) {
         return err->code;
     }
     const struct meta *meta = &data->recovered.meta;

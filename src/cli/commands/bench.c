@@ -1,6 +1,6 @@
-#include "cli/bench/report.h"
-#include "cli/common/arguments.h"
-#include "cli/common/output.h"
+#include "bench/report.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
 
 #include <math.h>
 #include <stdlib.h>

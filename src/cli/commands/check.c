@@ -1,7 +1,7 @@
-#include "cli/command.h"
+#include "auth/credentials.h"
 #include "cli/control/invocation.h"
-#include "server/credentials.h"
-#include "server/data.h"
+#include "cmdline/command.h"
+#include "datadir/data.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
-#include "server/handover.h"
+#include "cli/offline.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "datadir/migration.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ static int choose_apache(const struct config *config, void *unused, struct error
     (void)unused;
     struct data data;
     char *saved = NULL;
-    bool failed = data_open(config, &data, err) || handover_choose_apache(config, &data, &saved, err);
+    bool failed = data_open(config, &data, err) || migration_choose_apache(config, &data, &saved, err);
     if (!failed) {
         if (saved) {
             output_printf(stdout, "Kept Paddock's data as the backup %s.\n", saved);
@@ -29,7 +29,7 @@ static int choose_paddock(const struct config *config, void *unused, struct erro
     (void)unused;
     struct data data;
     bool reseeded = false;
-    bool failed = data_open(config, &data, err) || handover_choose_paddock(config, &data, &reseeded, err);
+    bool failed = data_open(config, &data, err) || migration_choose_paddock(config, &data, &reseeded, err);
     if (!failed) {
         output_printf(stdout, "At its next start this server %s.\n",
                       reseeded

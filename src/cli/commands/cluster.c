@@ -1,9 +1,9 @@
-#include "cli/common/arguments.h"
-#include "cli/common/system.h"
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
 #include "cli/control/probe.h"
 #include "cli/control/terminate.h"
+#include "cmdline/arguments.h"
+#include "cmdline/system.h"
 #include "store/fs.h"
 
 #include <errno.h>

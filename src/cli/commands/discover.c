@@ -1,6 +1,6 @@
-#include "cli/common/arguments.h"
-#include "cli/common/output.h"
-#include "cli/common/session.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "cmdline/session.h"
 
 #include <paddock/registry.h>
 #include <stdlib.h>

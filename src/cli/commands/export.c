@@ -1,8 +1,8 @@
 #include "apache/apache.h"
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
-#include "server/handover.h"
+#include "cli/offline.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "datadir/migration.h"
 #include "state/import.h"
 
 #include <errno.h>
@@ -47,7 +47,7 @@ static void report(const struct state *state, const char *folder, const struct a
 }
 
 /* Apache writes its own server lines into /zookeeper/config, so ours are of use only to the operator. */
-static void hand_over_members(struct state *state, int64_t zxid)
+static void export_members(struct state *state, int64_t zxid)
 {
     struct slice lines = state_stored_config(state);
     if (lines.data) {
@@ -101,16 +101,16 @@ static int export_data(const struct config *config, struct data *data, const str
     struct apache_needs needs;
     int64_t zxid = 0;
     struct state *state = data_whole_state(data, &header, err);
-    if (state == NULL || handover_check_seen(config, err) ||
+    if (state == NULL || migration_check_seen(config, err) ||
         choose_zxid(state, &header, exporting->above_zxid, &zxid, err)) {
         return err->code;
     }
-    hand_over_members(state, zxid);
+    export_members(state, zxid);
     const char *folder = exporting->folder ? exporting->folder : config->data_dir;
     bool in_place = fs_posix_same_folder(folder, config->data_dir);
     if ((in_place ? export_in_place(config, state, &needs, err)
                   : apache_export(state, folder, &needs, err)) ||
-        handover_note_export(config, state_zxid(state), in_place, err)) {
+        migration_note_export(config, state_zxid(state), in_place, err)) {
         return err->code;
     }
     report(state, folder, &needs);
@@ -144,7 +144,7 @@ static int export_backup(const char *path, const struct exporting *exporting, st
     }
     int rc = offline_leap(state, &header, exporting->above_zxid, err);
     if (rc == 0) {
-        hand_over_members(state, seed_next_epoch(header.zxid_floor));
+        export_members(state, seed_next_epoch(header.zxid_floor));
         rc = apache_export(state, exporting->folder, &needs, err);
     }
     if (rc == 0) {

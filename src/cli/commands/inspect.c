@@ -1,8 +1,8 @@
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
-#include "cli/common/system.h"
 #include "cli/inspect/findings.h"
+#include "cli/offline.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "cmdline/system.h"
 
 #include <errno.h>
 #include <stdlib.h>

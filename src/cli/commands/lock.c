@@ -4,10 +4,10 @@
  * then. All times count from when the last answered request was sent. That request is a sync, since a
  * follower that is cut off from its leader still answers pings. A follower of Apache ZooKeeper tells its
  * leader of it up to a quarter of the timeout later, or never, so the last quarter cannot be counted on. */
-#include "cli/common/arguments.h"
-#include "cli/common/child.h"
-#include "cli/common/output.h"
-#include "cli/common/session.h"
+#include "cli/child/child.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "cmdline/session.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
-#include "cli/common/arguments.h"
-#include "cli/common/child.h"
-#include "cli/common/output.h"
-#include "cli/common/session.h"
+#include "cli/child/child.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "cmdline/session.h"
 
 #include <limits.h>
 #include <paddock/registry.h>

@@ -1,6 +1,6 @@
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
+#include "cli/offline.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
 #include "store/fs.h"
 
 #include <inttypes.h>

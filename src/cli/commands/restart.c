@@ -1,8 +1,8 @@
-#include "cli/command.h"
+#include "auth/credentials.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
-#include "server/credentials.h"
-#include "server/data.h"
+#include "cmdline/command.h"
+#include "datadir/data.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
-#include "cli/common/arguments.h"
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
-#include "server/handover.h"
+#include "cli/offline.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "datadir/migration.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,9 +25,9 @@ static int plant(const struct config *config, struct data *data, const struct re
     header.former_members.count = 0; /* If it is a seed, it is the one that the operator chose. */
     int64_t zxid = state_zxid(state);
     size_t sessions = state_totals(state).sessions;
-    bool failed = handover_raise_floor(config, &header.zxid_floor, err) ||
+    bool failed = migration_raise_floor(config, &header.zxid_floor, err) ||
                   offline_leap(state, &header, restoring->above_zxid, err) ||
-                  handover_note_seen(config, err) || store_erase(data->store, err) ||
+                  migration_note_seen(config, err) || store_erase(data->store, err) ||
                   seed_write(fs_posix(), store_seed_path(data->store), header, state, err);
     if (!failed) {
         output_printf(stdout,
@@ -52,7 +52,7 @@ static int restore(const struct config *config, void *arg, struct error *err)
                            "away from dataDir and from dataLogDir first",
                            config->data_dir);
     }
-    rc = rc != 0 ? rc : handover_check_seen(config, err);
+    rc = rc != 0 ? rc : migration_check_seen(config, err);
     rc = rc != 0 ? rc : plant(config, &data, arg, err);
     data_close(&data);
     return rc;

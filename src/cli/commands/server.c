@@ -1,6 +1,6 @@
 #include "server/server.h"
 #include "base/log.h"
-#include "cli/command.h"
+#include "cmdline/command.h"
 #include "server/signals.h"
 
 #include <stdio.h>

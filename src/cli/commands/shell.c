@@ -1,7 +1,7 @@
-#include "cli/shell/shell.h"
+#include "shell/shell.h"
 
-#include "cli/common/arguments.h"
-#include "cli/common/title.h"
+#include "cmdline/arguments.h"
+#include "cmdline/title.h"
 
 #include <stdlib.h>
 #include <unistd.h>

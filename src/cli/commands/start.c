@@ -1,6 +1,6 @@
-#include "cli/command.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
+#include "cmdline/command.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
-#include "cli/command.h"
-#include "cli/common/output.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 #include "cli/control/probe.h"
+#include "cmdline/command.h"
+#include "cmdline/output.h"
 #include "config/tls.h"
 
 #include <inttypes.h>

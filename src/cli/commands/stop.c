@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/common/output.h"
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
+#include "cmdline/command.h"
+#include "cmdline/output.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Follows a node or a subtree. The cache's callback hands each change to the main thread, which has the
  * signals and the terminal, and waits until it is dealt with. Meanwhile the cache merges further changes. */
-#include "cli/common/arguments.h"
-#include "cli/common/child.h"
-#include "cli/common/output.h"
-#include "cli/common/session.h"
+#include "cli/child/child.h"
+#include "cmdline/arguments.h"
+#include "cmdline/output.h"
+#include "cmdline/session.h"
 
 #include <errno.h>
 #include <paddock/cache.h>

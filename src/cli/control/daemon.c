@@ -1,11 +1,11 @@
 #include "cli/control/daemon.h"
 
-#include "cli/common/system.h"
 #include "cli/control/invocation.h"
 #include "cli/control/launch.h"
 #include "cli/control/pid_file.h"
 #include "cli/control/terminate.h"
-#include "server/data.h"
+#include "cmdline/system.h"
+#include "datadir/data.h"
 #include "store/fs.h"
 
 #include <errno.h>

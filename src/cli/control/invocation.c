@@ -1,9 +1,9 @@
 #include "cli/control/invocation.h"
 
 #include "base/log.h"
-#include "cli/command.h"
-#include "cli/common/output.h"
-#include "cli/common/system.h"
+#include "cmdline/command.h"
+#include "cmdline/output.h"
+#include "cmdline/system.h"
 
 #include <errno.h>
 #include <limits.h>

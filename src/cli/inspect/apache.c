@@ -1,6 +1,6 @@
 #include "apache/apache.h"
-#include "cli/common/output.h"
 #include "cli/inspect/findings.h"
+#include "cmdline/output.h"
 
 #include <inttypes.h>
 

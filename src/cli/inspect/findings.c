@@ -1,7 +1,7 @@
 #include "cli/inspect/findings.h"
 
-#include "cli/common/offline.h"
-#include "cli/common/output.h"
+#include "cli/offline.h"
+#include "cmdline/output.h"
 #include "state/inspect.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "cli/common/output.h"
 #include "cli/inspect/findings.h"
 #include "cluster/recovery.h"
+#include "cmdline/output.h"
 #include "store/fs.h"
 
 #include <inttypes.h>

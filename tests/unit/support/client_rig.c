@@ -1,7 +1,7 @@
 #include "support/client_rig.h"
 
-#include "client/lane.h"
 #include "client/session.h"
+#include "client/task_queue.h"
 
 void client_rig_open(struct client_rig *rig, const pdk_options *options)
 {
@@ -30,12 +30,12 @@ void client_rig_turn(struct client_rig *rig, int64_t passed_ms)
     rig->now_ms += passed_ms;
     client_lock(client);
     do {
-        client_lane_run(client, CLIENT_NETWORK_THREAD);
-        client_lane_run(client, CLIENT_CALLBACK_THREAD);
+        client_queue_run(client, CLIENT_NETWORK_THREAD);
+        client_queue_run(client, CLIENT_CALLBACK_THREAD);
         rig->due_ms = client_session_advance(client, SIZE_MAX, rig->now_ms);
         buf_put_slice(&rig->sent, buf_slice(&client->link.output));
         client->link.output.len = 0;
-    } while (client->lanes[CLIENT_NETWORK_THREAD].count + client->lanes[CLIENT_CALLBACK_THREAD].count > 0);
+    } while (client->queues[CLIENT_NETWORK_THREAD].count + client->queues[CLIENT_CALLBACK_THREAD].count > 0);
     client_unlock(client);
 }
 

@@ -2,7 +2,7 @@
  * They are numbered from 1, and their randomness is the same in every run. */
 #pragma once
 
-#include "server/audit.h"
+#include "auth/audit.h"
 
 enum { RIG_SERVERS_MAX = 3, RIG_CLIENTS_MAX = 4 };
 

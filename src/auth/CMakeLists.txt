@@ -1,0 +1,1 @@
+paddock_library(auth paddock_config paddock_net paddock_service PkgConfig::libsasl2)

@@ -1,0 +1,1 @@
+paddock_library(bench paddock_cmdline)

@@ -1,0 +1,55 @@
+/* The nodes that a benchmark works on, all under a root of its own:
+ *
+ *     ROOT/007/node-0000001007    those that are read and written, dealt out over the folders
+ *     ROOT/live/node-0000000042   ephemeral ones, and the names of watches */
+#pragma once
+
+#include "bench/load.h"
+
+enum { BENCH_FOLDERS = 1000 };
+
+/* Set `load`'s fields and the next two, then call bench_open. */
+struct bench {
+    struct load load;
+    uint64_t folder_count, value_bytes;
+
+    char *root;
+    bool has_root;
+    uint64_t folders_made, nodes_made; /* those that were asked for, so after a failure some may be missing */
+    uint64_t nodes_in_use;             /* how many the running workload picks from */
+    int64_t last_ticket;
+    uint64_t changed_ns, random;
+    struct buf path, value;
+};
+
+static inline struct bench *bench_of(const struct load_session *session)
+{
+    return CONTAINER_OF(session->load, struct bench, load);
+}
+
+void bench_open(struct bench *bench);
+void bench_close(struct bench *bench);
+
+/* Each is lent until the next. */
+struct slice bench_node_path(struct bench *bench, uint64_t number);
+struct slice bench_live_folder(struct bench *bench);
+struct slice bench_live_prefix(struct bench *bench);
+struct slice bench_live_path(struct bench *bench, uint64_t number);
+/* The number at the end of a node's name or path, or -1. */
+int64_t bench_number_of(struct slice name);
+
+void bench_send_create(struct load_session *session, struct slice path, enum wire_create_mode mode);
+void bench_send_set(struct load_session *session, struct slice path);
+void bench_send_delete(struct load_session *session, struct slice path);
+void bench_send_read(struct load_session *session, enum wire_opcode opcode, struct slice path, bool watch);
+
+/* These open sessions of their own. */
+void bench_make_root(struct bench *bench);
+void bench_remove_all(struct bench *bench);
+
+/* These use the open sessions. */
+void bench_make_folders(struct bench *bench);
+/* Adds `count` nodes to those that there are. `result` may be NULL. */
+void bench_make_nodes(struct bench *bench, uint64_t count, uint64_t depth, struct load_result *result);
+/* Lets every session see all that was written. */
+void bench_sync(struct bench *bench);

@@ -1,0 +1,280 @@
+#include "bench/workloads.h"
+
+#include "base/random.h"
+
+enum { KEYS = 1000, TIMED_MS = 3000, MIXED_WRITES_ONE_IN = 10, SHORT_SESSION_MS = 4000 };
+
+static struct load_session *extra_session(struct load *load)
+{
+    return &load->sessions[load->session_count - 1];
+}
+
+/* Reads and writes */
+
+static void prepare_keys(struct bench *bench, const struct workload_size *size)
+{
+    bench_make_folders(bench);
+    bench_make_nodes(bench, size->count - MIN(size->count, bench->nodes_made), LOAD_SETUP_DEPTH, NULL);
+    bench_sync(bench);
+    bench->nodes_in_use = size->count;
+}
+
+static struct slice any_node(struct bench *bench)
+{
+    return bench_node_path(bench, random_below(&bench->random, bench->nodes_in_use));
+}
+
+static void begin_read(struct load_session *session, uint64_t number)
+{
+    (void)number;
+    bench_send_read(session, WIRE_GET_DATA, any_node(bench_of(session)), false);
+}
+
+static void begin_write(struct load_session *session, uint64_t number)
+{
+    (void)number;
+    bench_send_set(session, any_node(bench_of(session)));
+}
+
+static void begin_mixed(struct load_session *session, uint64_t number)
+{
+    bool writes = random_below(&bench_of(session)->random, MIXED_WRITES_ONE_IN) == 0;
+    (writes ? begin_write : begin_read)(session, number);
+}
+
+static void on_key_answered(struct load_session *session, struct load_reply *reply)
+{
+    if (reply->request.opcode == WIRE_GET_DATA &&
+        !slice_equal(reader_sized(&reply->body), buf_slice(&bench_of(session)->value))) {
+        load_fail(session->load, "%s returned a value that was never written", session->server->name);
+    }
+    load_record(session->load, reply->request.sent_ns);
+    load_end(session);
+}
+
+static void run_keys(struct bench *bench, const struct workload_size *size, struct load_result *result,
+                     void (*begin)(struct load_session *, uint64_t))
+{
+    load_run(&bench->load,
+             &(struct load_step){"measuring", UINT64_MAX, size->duration_ms, .depth = size->depth,
+                                 .result = result, .begin = begin, .answered = on_key_answered});
+}
+
+static void measure_reads(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    run_keys(bench, size, result, begin_read);
+}
+
+static void measure_writes(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    run_keys(bench, size, result, begin_write);
+}
+
+static void measure_mixed(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    run_keys(bench, size, result, begin_mixed);
+}
+
+static void prepare_fill(struct bench *bench, const struct workload_size *size)
+{
+    (void)size;
+    bench_make_folders(bench);
+}
+
+static void measure_fill(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    bench_make_nodes(bench, size->count, size->depth, result);
+}
+
+/* A lock, taken step by step as Curator does it, and released at once */
+
+static void prepare_sync(struct bench *bench, const struct workload_size *size)
+{
+    (void)size;
+    bench_sync(bench);
+}
+
+static void join_queue(struct load_session *session, uint64_t number)
+{
+    (void)number;
+    session->began_ns = session->load->now_ns;
+    bench_send_create(session, bench_live_prefix(bench_of(session)), WIRE_EPHEMERAL_SEQUENTIAL);
+}
+
+static void list_queue(struct load_session *session, struct slice deleted)
+{
+    (void)deleted;
+    bench_send_read(session, WIRE_GET_CHILDREN, bench_live_folder(bench_of(session)), false);
+}
+
+static void take_turn_or_wait(struct load_session *session, struct reader *children)
+{
+    struct bench *bench = bench_of(session);
+    int64_t ahead = -1;
+    for (int32_t left = wire_read_count(children, WIRE_LENGTH_BYTES); left > 0; left--) {
+        int64_t ticket = bench_number_of(reader_sized(children));
+        ahead = ticket < session->ticket ? MAX(ahead, ticket) : ahead;
+    }
+    if (ahead >= 0) {
+        bench_send_read(session, WIRE_GET_DATA, bench_live_path(bench, (uint64_t)ahead), true);
+        return;
+    }
+    if (session->ticket <= bench->last_ticket) {
+        load_fail(session->load, "%s granted the lock out of turn", session->server->name);
+    }
+    bench->last_ticket = session->ticket;
+    load_record(session->load, session->began_ns);
+    bench_send_delete(session, bench_live_path(bench, (uint64_t)session->ticket));
+}
+
+static void on_lock_answered(struct load_session *session, struct load_reply *reply)
+{
+    int32_t opcode = reply->request.opcode;
+    if (opcode == WIRE_GET_DATA) {
+        if (reply->error == WIRE_NO_NODE) {
+            list_queue(session, SLICE_NULL);
+        }
+    } else if (reply->error == WIRE_NO_NODE) {
+        load_fail(session->load, "a node of the lock has gone from %s", session->server->name);
+    } else if (opcode == WIRE_CREATE) {
+        session->ticket = bench_number_of(reader_sized(&reply->body));
+        list_queue(session, SLICE_NULL);
+    } else if (opcode == WIRE_GET_CHILDREN) {
+        take_turn_or_wait(session, &reply->body);
+    } else {
+        load_end(session);
+    }
+}
+
+static void measure_lock(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    bench->last_ticket = -1;
+    load_run(&bench->load,
+             &(struct load_step){"measuring", UINT64_MAX, size->duration_ms, .depth = 1,
+                                 .tolerated_error = WIRE_NO_NODE, .result = result, .begin = join_queue,
+                                 .answered = on_lock_answered, .notified = list_queue});
+}
+
+/* Watches and sessions */
+
+static void watch_live_node(struct load_session *session, uint64_t number)
+{
+    bench_send_read(session, WIRE_EXISTS, bench_live_path(bench_of(session), number), true);
+}
+
+static void measure_watches(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    load_run(&bench->load, &(struct load_step){"setting watches", size->count, .depth = size->depth,
+                                               .tolerated_error = WIRE_NO_NODE, .result = result,
+                                               .begin = watch_live_node});
+}
+
+static void measure_connects(struct bench *bench, const struct workload_size *size,
+                             struct load_result *result)
+{
+    load_connect(&bench->load, size->connections, 1, bench->load.settings->session_timeout_ms, result);
+}
+
+static void create_ephemeral(struct load_session *session, uint64_t number)
+{
+    bench_send_create(session, bench_live_path(bench_of(session), number), WIRE_EPHEMERAL);
+}
+
+static void prepare_expiry(struct bench *bench, const struct workload_size *size)
+{
+    struct load *load = &bench->load;
+    load_run(load, &(struct load_step){"making ephemeral nodes", size->connections,
+                                       .window = LOAD_SETUP_DEPTH, .begin = create_ephemeral});
+    bench_sync(bench);
+    load_run(load, &(struct load_step){"setting watches", size->connections, .depth = LOAD_SETUP_DEPTH,
+                                       .only = extra_session(load), .begin = watch_live_node});
+}
+
+static void abandon(struct load_session *session, uint64_t number)
+{
+    (void)number;
+    load_abandon(session);
+}
+
+static void on_expired(struct load_session *watcher, struct slice path)
+{
+    struct load *load = watcher->load;
+    uint64_t number = (uint64_t)bench_number_of(path);
+    if (number < load->begun) {
+        const struct load_session *gone = &load->sessions[number];
+        uint64_t timeout_ns = (uint64_t)gone->timeout_ms * NS_PER_MS;
+        /* Half, since the server may have missed the last ping and counted from the one before. */
+        if (load->now_ns < gone->active_ns + timeout_ns / 2) {
+            load_fail(load, "%s lost a session's node long before its timeout", watcher->server->name);
+        }
+        load_record(load, gone->active_ns + timeout_ns);
+        load_end(watcher);
+    }
+}
+
+static void measure_expiry(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    struct load *load = &bench->load;
+    load_run(load,
+             &(struct load_step){"waiting for expiry", size->connections,
+                                 .quiet_ms = (uint64_t)load->sessions[0].timeout_ms, .window = UINT64_MAX,
+                                 .result = result, .begin = abandon, .notified = on_expired});
+}
+
+static void watch_folder(struct load_session *session, uint64_t number)
+{
+    (void)number;
+    bench_send_read(session, WIRE_EXISTS, bench_live_folder(bench_of(session)), true);
+}
+
+/* Each watcher's operation is to be woken, and one change serves them all. */
+static void await_change(struct load_session *session, uint64_t number)
+{
+    struct bench *bench = bench_of(session);
+    if (number + 1 == bench->load.step->count) {
+        bench->changed_ns = bench->load.now_ns;
+        bench_send_set(extra_session(&bench->load), bench_live_folder(bench));
+    }
+}
+
+static void on_changed(struct load_session *session, struct load_reply *reply)
+{
+    (void)session;
+    (void)reply;
+}
+
+static void on_woken(struct load_session *session, struct slice path)
+{
+    (void)path;
+    load_record(session->load, bench_of(session)->changed_ns);
+    load_end(session);
+}
+
+static void measure_waking(struct bench *bench, const struct workload_size *size, struct load_result *result)
+{
+    struct load *load = &bench->load;
+    uint64_t until_ns = uv_hrtime() + size->duration_ms * NS_PER_MS;
+    do {
+        load_run(load, &(struct load_step){"setting watches", size->connections, .window = LOAD_SETUP_DEPTH,
+                                           .begin = watch_folder});
+        load_run(load,
+                 &(struct load_step){"waking", size->connections, .window = UINT64_MAX, .result = result,
+                                     .begin = await_change, .answered = on_changed, .notified = on_woken});
+    } while (load->now_ns < until_ns && load->signal == 0 && load->error.code == 0);
+}
+
+const struct workload bench_workloads[] = {
+    {"read", {64, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_reads},
+    {"read-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_reads},
+    {"write-alone", {1, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
+    {"write", {64, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
+    {"write-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
+    {"mixed-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_mixed},
+    {"lock", {100, 0, 0, TIMED_MS}, .usual = true, .prepare = prepare_sync, measure_lock},
+    {"fill", {16, 64, 100000, 0}, .prepare = prepare_fill, measure_fill},
+    {"watch", {16, 64, 100000, 0}, .prepare = prepare_sync, measure_watches},
+    {"connect", {1000, 0, 0, 0}, .measure = measure_connects},
+    {"expire", {1000, 0, 0, 0}, .has_extra_session = true, SHORT_SESSION_MS, prepare_expiry, measure_expiry},
+    {"wake", {1000, 0, 0, TIMED_MS}, .has_extra_session = true, .prepare = prepare_sync, measure_waking},
+    {0},
+};

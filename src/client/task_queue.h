@@ -1,0 +1,16 @@
+/* The tasks that are due on each of a client's two threads. */
+#pragma once
+
+#include "client/core.h"
+
+/* False if the task is already waiting. */
+bool client_queue_post(struct client *client, enum client_thread thread, struct client_task *task);
+/* False if the task is not waiting. */
+bool client_queue_withdraw(struct client *client, enum client_thread thread, struct client_task *task);
+void client_queue_wake(struct client *client, enum client_thread thread);
+/* Runs the tasks that are waiting now, letting go of the mutex for each. */
+void client_queue_run(struct client *client, enum client_thread thread);
+/* Needs no mutex. */
+bool client_queue_is_current(const struct client *client, enum client_thread thread);
+/* The callback thread's whole life. */
+void client_queue_serve_callbacks(struct client *client);

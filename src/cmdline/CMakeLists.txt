@@ -1,0 +1,1 @@
+paddock_library(cmdline paddock_client PkgConfig::jansson)

@@ -1,0 +1,235 @@
+/* Every call but `ensemble` begins with a request that the service answers only to a client that it would
+ * serve. A view is then built with that client's identities, and a write is that client's next request. */
+#include "console/console.h"
+
+#include "console/assets.h"
+#include "console/sessions.h"
+#include "console/views.h"
+#include "console/writes.h"
+#include "monitor/json.h"
+#include "monitor/origin.h"
+
+#include <stdlib.h>
+
+#define BODY_BYTES_MAX (16 * MIB)
+#define BODY_BYTES_BESIDE_DATA (64 * KIB)
+/* A search compares its text at every place in every name, and holds up the server's loop meanwhile. */
+#define SOUGHT_BYTES_MAX 256
+#define VERSION_WAIT_MS 3000
+#define SYNC_REQUEST ((struct wire_request){.opcode = WIRE_SYNC, .path = SLICE_LITERAL("/")})
+
+static const struct route {
+    const char *name;
+    int32_t opcode;
+    json_t *(*view)(const struct viewer *viewer, const json_t *arguments);
+} routes[] = {
+    {"tree", WIRE_WHO_AM_I, view_tree},
+    {"node", WIRE_WHO_AM_I, view_node},
+    {"find", WIRE_WHO_AM_I, view_matches},
+    {"locks", WIRE_WHO_AM_I, view_locks},
+    {"sessions", WIRE_WHO_AM_I, view_sessions},
+    {"session", WIRE_WHO_AM_I, view_session},
+    {"create", WIRE_CREATE, NULL},
+    {"set", WIRE_SET_DATA, NULL},
+    {"delete", WIRE_DELETE, NULL},
+};
+
+struct console {
+    const struct monitor *monitor;
+    struct console_sessions *sessions;
+    struct events *events;
+};
+
+struct call {
+    const struct monitor *monitor;
+    const struct route *route;
+    struct http_request *request;
+    json_t *arguments;
+    struct console_sessions *sessions;
+    struct console_write write;
+    uint64_t began_ms;
+};
+
+struct console *console_new(uv_loop_t *loop, const struct monitor *monitor)
+{
+    struct console *console = must_alloc(sizeof *console);
+    *console =
+        (struct console){monitor, console_sessions_new(loop, monitor->service), events_new(loop, monitor)};
+    return console;
+}
+
+void console_close(struct console *console)
+{
+    console_sessions_close(console->sessions);
+    inquiries_end(service_inquiries(console->monitor->service));
+    events_close(console->events);
+    free(console);
+}
+
+size_t console_body_bytes_max(const struct config *config)
+{
+    return MIN((size_t)config->request_bytes_max / 3 * 4 + BODY_BYTES_BESIDE_DATA, BODY_BYTES_MAX);
+}
+
+void console_send_asset(struct http_request *request, const char *name)
+{
+    for (const struct asset *asset = console_assets; asset->name; asset++) {
+        if (strcmp(asset->name, name) == 0) {
+            http_reply(request, MHD_HTTP_OK, asset->content_type, asset->bytes);
+            return;
+        }
+    }
+    http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such page. The console is at /.");
+}
+
+/* What the service refuses is an answer like any other, and has the status 200. */
+static void reply(struct http_request *request, json_t *answer)
+{
+    http_reply_json(request, MHD_HTTP_OK, answer, JSON_COMPACT);
+}
+
+static json_t *refusal(const char *name)
+{
+    return to_json("{ss}", "error", name);
+}
+
+/* `answer` is NULL from a view that replies by itself. */
+static void finish(struct call *call, json_t *answer)
+{
+    if (answer) {
+        reply(call->request, answer);
+    }
+    writes_free(&call->write);
+    json_decref(call->arguments);
+    free(call);
+}
+
+static json_t *refusal_of(enum wire_error error)
+{
+    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? refusal("LoginRequired") : view_refusal(error);
+}
+
+static void send_request(struct call *call, const struct wire_request *request, console_callback done)
+{
+    struct console_login login = {call->request->address, call->request->port,
+                                  from_json_text(call->arguments, "login")};
+    console_sessions_ask(call->sessions, &login, request, done, call);
+}
+
+static void on_written(void *arg, struct console_reply *result)
+{
+    struct call *call = arg;
+    finish(call, result->in_doubt           ? refusal("OutcomeUnknown")
+                 : result->error != WIRE_OK ? refusal_of(result->error)
+                                            : writes_answer(&call->write, &result->body));
+}
+
+/* The service would close the connection over it, and leave the cause to the log. */
+static bool is_too_large(const struct config *config, const struct wire_request *request)
+{
+    struct buf body = {0};
+    wire_put_request(&body, request);
+    bool over = WIRE_REQUEST_HEADER_BYTES + body.len > config->request_bytes_max;
+    buf_free(&body);
+    return over;
+}
+
+static void send_write(struct call *call)
+{
+    struct wire_request request;
+    const char *why_not = writes_prepare(call->monitor, &call->write, &request);
+    if (why_not || is_too_large(call->monitor->config, &request)) {
+        finish(call, refusal(why_not ? why_not : "TooLarge"));
+    } else {
+        send_request(call, &request, on_written);
+    }
+}
+
+static void on_served(void *arg, struct console_reply *result);
+
+static void write_when_ready(struct call *call)
+{
+    enum writes_readiness readiness = writes_get_ready(call->monitor, &call->write);
+    if (readiness == WRITES_READY) {
+        send_write(call);
+    } else if (readiness == WRITES_SOON && status_now_ms(call->monitor) - call->began_ms < VERSION_WAIT_MS) {
+        send_request(call, &SYNC_REQUEST, on_served); /* It brings what the leader has committed meanwhile. */
+    } else {
+        finish(call, refusal("Upgrading"));
+    }
+}
+
+static void on_served(void *arg, struct console_reply *result)
+{
+    struct call *call = arg;
+    if (result->error != WIRE_OK || result->caller == NULL) {
+        finish(call, refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
+    } else if (call->route->view) {
+        struct viewer viewer = {call->monitor, result->caller, call->request};
+        finish(call, call->route->view(&viewer, call->arguments));
+    } else {
+        write_when_ready(call);
+    }
+}
+
+static void ask(struct call call)
+{
+    const struct route *route = call.route;
+    const char *fault = route->view ? NULL : writes_read(route->opcode, call.arguments, &call.write);
+    if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
+        fault = "The text to look for is over the limit of 256 bytes.";
+    }
+    if (fault) {
+        http_reply_line(call.request, MHD_HTTP_BAD_REQUEST, fault);
+        writes_free(&call.write);
+        return;
+    }
+    struct call *waiting = must_alloc(sizeof *waiting);
+    *waiting = call;
+    json_incref(call.arguments);
+    if (origin_needs_certificate(call.monitor->config)) {
+        finish(waiting, refusal("CertificateRequired"));
+        return;
+    }
+    /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
+    send_request(waiting,
+                 route->opcode == WIRE_CREATE ? &SYNC_REQUEST
+                                              : &(struct wire_request){.opcode = WIRE_WHO_AM_I},
+                 on_served);
+}
+
+static const struct route *find_route(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
+        if (strcmp(routes[i].name, name) == 0) {
+            return &routes[i];
+        }
+    }
+    return NULL;
+}
+
+void console_answer(struct console *console, struct http_request *request, const char *name)
+{
+    const struct monitor *monitor = console->monitor;
+    /* A browser sends this type to another site only once that site has agreed, which we never do. */
+    struct slice type = slice_of_text(http_header(request, MHD_HTTP_HEADER_CONTENT_TYPE));
+    if (strcmp(request->method, MHD_HTTP_METHOD_POST) != 0 || !slice_is(type, "application/json")) {
+        http_reply_line(request, MHD_HTTP_BAD_REQUEST, "A call is a POST of application/json.");
+        return;
+    }
+    const struct route *route = find_route(name);
+    json_t *arguments = json_loadb((const char *)request->body.data, request->body.len, 0, NULL);
+    if (!json_is_object(arguments)) {
+        http_reply_line(request, MHD_HTTP_BAD_REQUEST, "The body must be a JSON object.");
+    } else if (route) {
+        if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
+            ask((struct call){monitor, route, request, arguments, .sessions = console->sessions,
+                              .began_ms = status_now_ms(monitor)});
+        }
+    } else if (strcmp(name, "ensemble") == 0) {
+        reply(request, view_ensemble(monitor, console->events));
+    } else {
+        http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such call.");
+    }
+    json_decref(arguments);
+}

@@ -1,0 +1,21 @@
+# Writes OUTPUT, the C file behind assets.h, from FILES and CHART_JS.
+set(type.css "text/css; charset=utf-8")
+set(type.html "text/html; charset=utf-8")
+set(type.js "text/javascript; charset=utf-8")
+set(type.svg "image/svg+xml")
+
+function(embed path name)
+    cmake_path(GET name EXTENSION LAST_ONLY extension)
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    file(SIZE ${path} size)
+    file(APPEND ${OUTPUT} "{\"${name}\", \"${type${extension}}\", {(const uint8_t *)\"${bytes}\", ${size}}},\n")
+endfunction()
+
+file(WRITE ${OUTPUT} "#include \"console/assets.h\"\nconst struct asset console_assets[] = {\n")
+foreach(path IN LISTS FILES)
+    cmake_path(GET path FILENAME name)
+    embed(${path} ${name})
+endforeach()
+embed(${CHART_JS} chart.js)
+file(APPEND ${OUTPUT} "{0}};\n")

@@ -1,0 +1,139 @@
+#include "console/views.h"
+#include "monitor/json.h"
+#include "state/inspect.h"
+#include "wire/path.h"
+
+enum {
+    BRANCHES_MAX = 64,
+    PAGE_NAMES = 100,
+    /* Paging looks at every child, so a wider node is paged again only once its children have changed. */
+    NARROW_CHILDREN_MAX = 2000,
+};
+
+static bool has_seen(const json_t *arguments, int64_t zxid)
+{
+    json_t *text = to_json_hex(zxid);
+    bool seen = json_equal(text, json_object_get(arguments, "seen"));
+    json_decref(text);
+    return seen;
+}
+
+static json_t *describe_child(const struct viewer *viewer, struct slice path)
+{
+    struct wire_stat stat;
+    json_t *name = to_json_text(wire_path_name(path));
+    if (viewer_stat(viewer, path, &stat) != WIRE_OK) {
+        return to_json("{so sb}", "name", name, "denied", true);
+    }
+    return to_json("{so si sb}", "name", name, "children", stat.child_count, "ephemeral",
+                   stat.ephemeral_owner != 0);
+}
+
+/* The page sends back the names that it has of a wide node, so that only their rows need be made again. */
+static size_t reuse_names(const json_t *branch, struct slice names[PAGE_NAMES])
+{
+    const json_t *known = json_object_get(branch, "names");
+    size_t count = MIN(json_array_size(known), PAGE_NAMES);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *name = json_array_get(known, i);
+        names[i] = slice_of(json_string_value(name), json_string_length(name));
+    }
+    return count;
+}
+
+static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
+{
+    struct slice parent = from_json_text(branch, "path");
+    struct wire_stat stat;
+    enum wire_error error = viewer_stat(viewer, parent, &stat);
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    bool wide = stat.child_count > NARROW_CHILDREN_MAX;
+    json_t *children = json_array();
+    json_t *answer = to_json("{so si so?}", "children", children, "total", stat.child_count, "pzxid",
+                             wide ? to_json_hex(stat.pzxid) : NULL);
+    struct slice names[PAGE_NAMES];
+    size_t count = wide && has_seen(branch, stat.pzxid) ? reuse_names(branch, names) : 0;
+    if (count == 0) {
+        struct state_page_request request = {from_json_text(branch, "prefix"),
+                                             from_json_text(branch, "anchor"),
+                                             json_is_true(json_object_get(branch, "backwards")), PAGE_NAMES};
+        struct state_page page =
+            state_children_page(cluster_state(viewer->monitor->cluster), parent, &request, names);
+        count = page.count;
+        json_object_update_new(answer, to_json("{so so}", "offset", to_json_count(page.offset), "matching",
+                                               to_json_count(page.total)));
+    }
+    struct buf path = {0};
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(children, describe_child(viewer, view_child_path(parent, names[i], &path)));
+    }
+    buf_free(&path);
+    return answer;
+}
+
+json_t *view_tree(const struct viewer *viewer, const json_t *arguments)
+{
+    const json_t *branches = json_object_get(arguments, "branches");
+    if (json_array_size(branches) > BRANCHES_MAX) {
+        return view_refusal(WIRE_BAD_ARGUMENTS);
+    }
+    json_t *pages = json_array();
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        json_array_append_new(pages, page_branch(viewer, json_array_get(branches, i)));
+    }
+    return to_json("{so}", "pages", pages);
+}
+
+static json_t *describe_stat(const struct wire_stat *stat)
+{
+    /* clang-format off */
+    return to_json("{so so so so so si si si so si si}",
+                   "czxid", to_json_hex(stat->czxid),
+                   "mzxid", to_json_hex(stat->mzxid),
+                   "pzxid", to_json_hex(stat->pzxid),
+                   "ctime", json_integer(stat->ctime_ms),
+                   "mtime", json_integer(stat->mtime_ms),
+                   "version", stat->version,
+                   "cversion", stat->cversion,
+                   "aversion", stat->aversion,
+                   "ephemeralOwner", to_json_hex(stat->ephemeral_owner),
+                   "dataLength", stat->data_length,
+                   "numChildren", stat->child_count);
+    /* clang-format on */
+}
+
+static json_t *read_acl(struct reader *in)
+{
+    json_t *entries = json_array();
+    for (int32_t left = reader_i32(in); left > 0; left--) {
+        struct wire_acl acl = wire_read_acl(in);
+        json_array_append_new(entries, to_json("{so so si}", "scheme", to_json_text(acl.scheme), "id",
+                                               to_json_text(acl.id), "perms", acl.perms));
+    }
+    return entries;
+}
+
+/* Whoever may administer a node gets its ACL and Stat, even without leave to read its data. */
+json_t *view_node(const struct viewer *viewer, const json_t *arguments)
+{
+    struct slice path = from_json_text(arguments, "path");
+    struct buf reply = {0};
+    struct reader in;
+    enum wire_error error = viewer_read(viewer, WIRE_GET_ACL, path, &reply, &in);
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    json_t *acl = read_acl(&in);
+    struct wire_stat stat = wire_read_stat(&in);
+    bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
+    json_t *node = to_json("{so so sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
+                           "now", json_integer(status_wall_clock_ms(viewer->monitor)));
+    if (!has_seen(arguments, stat.mzxid) &&
+        viewer_read(viewer, WIRE_GET_DATA, path, &reply, &in) == WIRE_OK) {
+        json_object_set_new(node, "data", to_json_base64(reader_sized(&in)));
+    }
+    buf_free(&reply);
+    return node;
+}

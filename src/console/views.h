@@ -1,0 +1,33 @@
+/* What the console's pages show. Each view is a new JSON object, of bounded size. */
+#pragma once
+
+#include "console/events.h"
+#include "monitor/viewer.h"
+
+#include <jansson.h>
+
+json_t *view_refusal(enum wire_error error);
+/* Sets `path` to that of a child. */
+struct slice view_child_path(struct slice parent, struct slice name, struct buf *path);
+/* Whether `text` holds `part`, whatever the case of ASCII letters. */
+bool view_text_matches(struct slice text, struct slice part);
+
+/* The members, the events, and the figures that /metrics gives anyone. It needs no quorum. */
+json_t *view_ensemble(const struct monitor *monitor, const struct events *events);
+
+/* {branches: [{path, prefix, anchor, backwards, seen, names}]}: a page of each one's children. */
+json_t *view_tree(const struct viewer *viewer, const json_t *arguments);
+/* {path, seen}: the Stat, the ACL, and the data unless its mzxid is `seen`. */
+json_t *view_node(const struct viewer *viewer, const json_t *arguments);
+/* {text}: the paths that match it, the best first. */
+json_t *view_matches(const struct viewer *viewer, const json_t *arguments);
+
+/* These three ask the other members, so they give NULL and reply to the viewer's request themselves. */
+
+/* {text}: the locks whose paths hold the text. */
+json_t *view_locks(const struct viewer *viewer, const json_t *arguments);
+
+/* {text}: the sessions whose id or address holds the text. */
+json_t *view_sessions(const struct viewer *viewer, const json_t *arguments);
+/* {id}: one session with its ephemerals and watches. */
+json_t *view_session(const struct viewer *viewer, const json_t *arguments);

@@ -1,0 +1,147 @@
+/* A node that is deleted and made again starts over at version 0, so a version cannot tell it from the one
+ * that a person was looking at. An edit or a delete is therefore a multi that first checks the czxid. */
+#include "console/writes.h"
+
+#include "monitor/json.h"
+#include "state/inspect.h"
+#include "wire/path.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+/* All permissions for the identities that the creator has logged in with. */
+#define CREATOR_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\4auth\0\0\0\0")
+
+static bool decode_base64(struct slice text, struct buf *bytes)
+{
+    buf_grow(bytes, text.len + 1);
+    int len = EVP_DecodeBlock(bytes->data, text.data, (int)text.len);
+    for (size_t i = 1; i <= 2 && len > 0 && text.data[text.len - i] == '='; i++) {
+        len--;
+    }
+    bytes->len = (size_t)MAX(len, 0);
+    return len >= 0;
+}
+
+static const char *read_condition(const json_t *arguments, struct console_write *write)
+{
+    const json_t *version = json_object_get(arguments, "version");
+    write->operation.version = (int32_t)json_integer_value(version);
+    if (!json_is_integer(version) || json_integer_value(version) != write->operation.version) {
+        return "The version must be a number of 32 bits.";
+    }
+    const char *czxid = json_string_value(json_object_get(arguments, "czxid"));
+    char *end = NULL;
+    errno = 0;
+    write->czxid = czxid ? (int64_t)strtoull(czxid, &end, 16) : 0;
+    return end == czxid || *end != '\0' || errno != 0 ? "The czxid must be text such as \"0x1f\"." : NULL;
+}
+
+const char *writes_read(int32_t opcode, const json_t *arguments, struct console_write *write)
+{
+    *write = (struct console_write){.operation = {opcode, .path = from_json_text(arguments, "path")}};
+    struct wire_request *operation = &write->operation;
+    if (operation->path.data == NULL) {
+        return "The path is missing.";
+    }
+    struct slice encoded = from_json_text(arguments, "data");
+    if (opcode != WIRE_DELETE && (encoded.data == NULL || !decode_base64(encoded, &write->data))) {
+        return "The data must be Base64.";
+    }
+    operation->data = buf_slice(&write->data);
+    if (opcode != WIRE_CREATE) {
+        return read_condition(arguments, write);
+    }
+    operation->acl = json_is_true(json_object_get(arguments, "private")) ? CREATOR_ACL : SLICE_NULL;
+    operation->flags =
+        json_is_true(json_object_get(arguments, "sequential")) ? WIRE_PERSISTENT_SEQUENTIAL : WIRE_PERSISTENT;
+    return NULL;
+}
+
+void writes_free(struct console_write *write)
+{
+    buf_free(&write->data);
+    buf_free(&write->parts);
+}
+
+/* With no check, since getACL masks digests, and whoever may only create must not get an open node. The child
+ * then shows its creator no more of the ACL than the parent does. */
+static const char *inherit_acl(const struct monitor *monitor, struct wire_request *create)
+{
+    struct slice path = wire_path_parent(create->path);
+    struct state_node parent;
+    if (path.data == NULL || !state_inspect(cluster_state(monitor->cluster), path, &parent)) {
+        return wire_error_name(wire_path_valid(path) ? WIRE_NO_NODE : WIRE_BAD_ARGUMENTS);
+    }
+    /* ZooKeeper's files may hold an empty list, which forbids nothing, and which no client may send. */
+    create->acl = parent.acl.len > WIRE_LENGTH_BYTES ? parent.acl : STATE_OPEN_ACL;
+    return NULL;
+}
+
+/* Asking for the version while it is out of reach would activate it later, by surprise, and end the way back.
+ */
+static bool all_members_know(const struct cluster *cluster, enum version version)
+{
+    struct cluster_view view;
+    cluster_view(cluster, &view);
+    bool all = true;
+    for (size_t i = 0; i < view.peer_count; i++) {
+        all &= view.peers[i].linked && view.peers[i].status.version >= version;
+    }
+    return all;
+}
+
+enum writes_readiness writes_get_ready(const struct monitor *monitor, const struct console_write *write)
+{
+    if (write->operation.opcode == WIRE_CREATE || cluster_version(monitor->cluster) >= VERSION_2) {
+        return WRITES_READY;
+    }
+    if (!all_members_know(monitor->cluster, VERSION_2)) {
+        return WRITES_NOT_YET;
+    }
+    return cluster_use_version(monitor->cluster, VERSION_2) ? WRITES_READY : WRITES_SOON;
+}
+
+static void put_part(struct buf *parts, const struct wire_request *part)
+{
+    wire_put_multi_header(parts, (struct wire_multi_header){part->opcode, false, -1});
+    wire_put_request(parts, part);
+}
+
+const char *writes_prepare(const struct monitor *monitor, struct console_write *write,
+                           struct wire_request *request)
+{
+    *request = write->operation;
+    if (request->opcode == WIRE_CREATE) {
+        return request->acl.data ? NULL : inherit_acl(monitor, request);
+    }
+    put_part(&write->parts, &(struct wire_request){WIRE_CHECK_CZXID, request->path, .czxid = write->czxid});
+    put_part(&write->parts, request);
+    wire_put_multi_header(&write->parts, WIRE_MULTI_END);
+    *request = (struct wire_request){WIRE_MULTI, .tail = buf_slice(&write->parts)};
+    return NULL;
+}
+
+/* A multi that has failed has a code for each part: WIRE_OK for those before the one at fault. */
+static enum wire_error read_part(struct reader *reply)
+{
+    return wire_read_multi_header(reply).opcode == WIRE_ERROR ? reader_i32(reply) : WIRE_OK;
+}
+
+json_t *writes_answer(const struct console_write *write, struct reader *reply)
+{
+    if (write->operation.opcode == WIRE_CREATE) {
+        return to_json("{so}", "path", to_json_text(reader_sized(reply)));
+    }
+    enum wire_error error = read_part(reply);
+    if (error == WIRE_BAD_VERSION) {
+        return to_json("{ss}", "error", "Replaced");
+    }
+    error = error == WIRE_OK ? read_part(reply) : error;
+    if (error != WIRE_OK) {
+        return view_refusal(error);
+    }
+    return write->operation.opcode == WIRE_DELETE ? json_object()
+                                                  : to_json("{si}", "version", wire_read_stat(reply).version);
+}

@@ -1,0 +1,1 @@
+paddock_library(datadir paddock_apache paddock_cluster paddock_config)

@@ -1,0 +1,41 @@
+#include "datadir/prepare.h"
+
+#include "base/log.h"
+#include "datadir/migration.h"
+#include "datadir/settings.h"
+
+/* A standalone server that has gained server lines seeds the new ensemble. One that never got further than
+ * founding has nothing to lose, so it may start over on corrected lines. */
+static bool needs_reseeding(const struct cluster_options *options, const struct recovered *recovered)
+{
+    const struct meta *meta = &recovered->meta;
+    struct error misfit;
+    bool only_founded = meta->phase == PHASE_MEMBER && meta->term == 1;
+    return recovered->half_reseeded ||
+           (meta->standalone && !options->standalone && recovered->loss.code == 0) ||
+           (only_founded && cluster_check(options, recovered, &misfit));
+}
+
+int data_open_for_serving(const struct config *config, struct data *data, struct error *err)
+{
+    struct cluster_options options = settings_for_cluster(config);
+    if (data_open_as(config, cluster_has_other_voters(&options), data, err) ||
+        migration_settle(config, data, err)) {
+        data_close(data);
+        return err->code;
+    }
+    if (needs_reseeding(&options, &data->recovered)) {
+        log_info("this server's data will seed the new ensemble");
+        if (recovery_reseed(fs_posix(), data->store, &data->recovered, err) ||
+            data_reopen(config, data, err)) {
+            data_close(data);
+            return err->code;
+        }
+    }
+    if (cluster_check(&options, &data->recovered, err)) {
+        data_close(data);
+        return config_blame(config, config->standalone ? (const void *)&config->data_dir : &config->members,
+                            err);
+    }
+    return 0;
+}

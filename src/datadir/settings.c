@@ -1,0 +1,29 @@
+#include "datadir/settings.h"
+
+enum { STANDALONE_ID = 1 };
+
+static unsigned rules_of(const struct config *config)
+{
+    return (config->auth.skip_acl ? STATE_SKIP_ACL : 0U) |
+           (config->enforce_quota ? STATE_ENFORCE_QUOTA : 0U) |
+           (config->extended_types ? STATE_EXTENDED_TYPES : 0U) |
+           (config->auth.sasl_scheme ? STATE_SASL_SCHEME : 0U) |
+           (config->auth.x509_scheme ? STATE_X509_SCHEME : 0U) |
+           (config->reconfig_enabled ? STATE_RECONFIG : 0U);
+}
+
+struct cluster_options settings_for_cluster(const struct config *config)
+{
+    struct cluster_options options = cluster_default_options();
+    options.standalone = config->standalone;
+    options.server_id = config->standalone ? STANDALONE_ID : config->myid;
+    options.members = config->standalone ? (struct members){1, {{.id = STANDALONE_ID}}} : config->members;
+    options.rules = rules_of(config);
+    options.election_timeout_ms = config->election_timeout_ms;
+    options.catch_up_timeout_ms =
+        (uint32_t)MIN((uint64_t)config->init_limit_ticks * config->tick_ms, UINT32_MAX);
+    options.snapshot_writes = config->snapshot.after_writes;
+    options.snapshot_bytes_max = (uint64_t)config->snapshot.after_kib * KIB;
+    options.snapshots_kept = MAX(options.snapshots_kept, config->snapshot.retain_count);
+    return options;
+}

@@ -1,0 +1,143 @@
+#include "monitor/commands.h"
+
+#include "monitor/json.h"
+#include "monitor/metrics.h"
+#include "monitor/origin.h"
+#include "monitor/reports.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static json_t *report_nothing(const struct monitor *monitor)
+{
+    (void)monitor;
+    return json_object();
+}
+
+static json_t *reset_stats(struct monitor *monitor, const struct http_request *request)
+{
+    (void)request;
+    service_reset_traffic(monitor->service);
+    return json_object();
+}
+
+static json_t *reset_connection_stats(struct monitor *monitor, const struct http_request *request)
+{
+    (void)request;
+    service_reset_connection_traffic(monitor->service);
+    return json_object();
+}
+
+static json_t *set_trace_mask(struct monitor *monitor, const struct http_request *request)
+{
+    const char *text = http_query(request, "traceMask");
+    char *end = NULL;
+    errno = 0;
+    int64_t mask = text ? strtoll(text, &end, 10) : 0;
+    if (end == text || *end != '\0' || errno != 0) {
+        return to_json("{ss}", "error", "setTraceMask requires long traceMask argument");
+    }
+    monitor->trace_mask = mask;
+    return report_trace_mask(monitor);
+}
+
+/* Each has a `report`, a `list` or a `change`. */
+static const struct command {
+    const char *name, *aliases;
+    json_t *(*report)(const struct monitor *monitor);
+    json_t *(*list)(const struct monitor *monitor, enum report_paths paths);
+    json_t *(*change)(struct monitor *monitor, const struct http_request *request);
+    bool always;  /* also while the server does not serve */
+    bool guarded; /* as a change is: it reports on the clients, and most such reports hold the loop */
+} commands[] = {
+    {"configuration", "conf,config", .report = report_configuration},
+    {"connection_stat_reset", "crst", .change = reset_connection_stats},
+    {"connections", "cons", .report = report_connections, .guarded = true},
+    {"dirs", .report = report_dirs},
+    {"dump", .list = report_dump, .guarded = true},
+    {"environment", "env,envi", .report = report_environment, .always = true},
+    {"get_trace_mask", "gtmk", .report = report_trace_mask, .always = true},
+    {"hash", .report = report_hash},
+    {"initial_configuration", "icfg", .report = report_initial_configuration},
+    {"is_read_only", "isro", .report = report_read_only},
+    {"last_snapshot", "lsnp", .report = report_last_snapshot},
+    {"leader", "lead", .report = report_leader},
+    {"monitor", "mntr", .report = metrics_report, .always = true},
+    {"observer_connection_stat_reset", "orst", .report = report_nothing},
+    {"observers", "obsr", .report = report_observers},
+    {"ruok", .report = report_nothing},
+    {"server_stats", "srvr", .report = report_server_stats},
+    {"set_trace_mask", "stmk", .change = set_trace_mask, .always = true},
+    {"stat_reset", "srst", .change = reset_stats},
+    {"stats", "stat", .report = report_stats, .guarded = true},
+    {"system_properties", "sysp", .report = report_environment, .always = true},
+    {"voting_view", .report = report_voting_view},
+    {"watch_summary", "wchs", .report = report_watch_summary, .guarded = true},
+    {"watches", "wchc", .list = report_watches, .guarded = true},
+    {"watches_by_path", "wchp", .list = report_watches_by_path, .guarded = true},
+    {"zabstate", .report = report_zabstate, .always = true},
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (const struct command *command = commands; command < commands + ARRAY_COUNT(commands); command++) {
+        if (strcmp(command->name, name) == 0 ||
+            (command->aliases && config_list_has(command->aliases, slice_of_text(name)))) {
+            return command;
+        }
+    }
+    return NULL;
+}
+
+static void list_commands(const struct monitor *monitor, struct http_request *request)
+{
+    struct buf page = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
+        buf_printf(&page, "<a href=\"");
+        for (const char *at = monitor->config->admin.command_url; *at; at++) {
+            buf_printf(&page, strchr("\"&<>", *at) ? "&#%d;" : "%c", *at);
+        }
+        buf_printf(&page, "/%s\">%s</a>\n<br/>\n", commands[i].name, commands[i].name);
+    }
+    http_reply(request, MHD_HTTP_OK, "text/html; charset=utf-8", buf_slice(&page));
+    buf_free(&page);
+}
+
+static json_t *run(struct monitor *monitor, const struct http_request *request, const struct command *command,
+                   const char *name)
+{
+    if (command == NULL) {
+        char *why = must_format("Unknown command: %s", name);
+        json_t *refusal = to_json("{so}", "error", to_json_text(slice_of_text(why)));
+        free(why);
+        return refusal;
+    }
+    if (!command->always && status_mode(monitor) == NULL) {
+        return to_json("{ss}", "error", STATUS_NOT_SERVING);
+    }
+    if (command->list) {
+        return command->list(monitor, PATHS_PUBLIC);
+    }
+    return command->change ? command->change(monitor, request) : command->report(monitor);
+}
+
+static bool admit(const struct command *command, struct http_request *request)
+{
+    bool guarded = command && (command->change || command->guarded);
+    return guarded ? origin_admit_site(request) : origin_admit_probe(request);
+}
+
+void commands_answer(struct monitor *monitor, struct http_request *request, const char *name)
+{
+    const struct command *command = find_command(name);
+    if (*name == '\0') {
+        list_commands(monitor, request);
+    } else if (admit(command, request)) {
+        json_t *reply = run(monitor, request, command, name);
+        json_object_update_missing_new(
+            reply, to_json("{so sn}", "command", to_json_text(slice_of_text(command ? command->name : name)),
+                           "error"));
+        /* ZooKeeper's status is 200 for errors too. */
+        http_reply_json(request, MHD_HTTP_OK, reply, JSON_INDENT(2));
+    }
+}

@@ -1,0 +1,91 @@
+#include "monitor/json.h"
+
+#include "wire/members.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+json_t *to_json(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    json_t *value = json_vpack_ex(NULL, 0, format, arguments);
+    va_end(arguments);
+    ASSERT(value != NULL);
+    return value;
+}
+
+json_t *to_json_text(struct slice bytes)
+{
+    json_t *text = json_stringn(bytes.data ? (const char *)bytes.data : "", bytes.len);
+    if (text) {
+        return text;
+    }
+    struct buf escaped = {0};
+    for (size_t i = 0; i < bytes.len; i++) {
+        buf_printf(&escaped, bytes.data[i] > 127 ? "\\x%02x" : "%c", bytes.data[i]);
+    }
+    text = json_stringn((const char *)escaped.data, escaped.len);
+    buf_free(&escaped);
+    return text;
+}
+
+json_t *to_json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+json_t *to_json_hex(int64_t id)
+{
+    return json_sprintf("0x%" PRIx64, (uint64_t)id);
+}
+
+json_t *to_json_server_id(uint64_t id)
+{
+    return json_sprintf("%" PRIu64, id);
+}
+
+json_t *to_json_address(const char *host, uint16_t port)
+{
+    struct buf address = {0};
+    member_format_address(host, port, &address);
+    json_t *text = to_json_text(buf_slice(&address));
+    buf_free(&address);
+    return text;
+}
+
+json_t *to_json_base64(struct slice bytes)
+{
+    if (bytes.data == NULL) {
+        return json_null();
+    }
+    uint8_t *encoded = must_alloc(EVP_ENCODE_LENGTH(bytes.len));
+    json_t *text =
+        json_stringn_nocheck((char *)encoded, (size_t)EVP_EncodeBlock(encoded, bytes.data, (int)bytes.len));
+    free(encoded);
+    return text;
+}
+
+void to_json_append_under(json_t *object, json_t *key, json_t *value)
+{
+    json_t *array = json_object_getn(object, json_string_value(key), json_string_length(key));
+    if (array == NULL) {
+        array = json_array();
+        json_object_setn_new(object, json_string_value(key), json_string_length(key), array);
+    }
+    json_array_append_new(array, value);
+    json_decref(key);
+}
+
+struct slice from_json_text(const json_t *object, const char *name)
+{
+    const json_t *field = json_object_get(object, name);
+    return slice_of(json_string_value(field), json_string_length(field));
+}
+
+int64_t from_json_hex(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? (int64_t)strtoull(text, NULL, 16) : 0;
+}

@@ -1,0 +1,41 @@
+/* What the HTTP commands answer, under ZooKeeper's field names. The four-letter words print many of the same
+ * reports as text. Each is a new object. */
+#pragma once
+
+#include "monitor/status.h"
+
+#include <jansson.h>
+
+/* reports_server.c */
+json_t *report_server_stats(const struct monitor *monitor);
+json_t *report_stats(const struct monitor *monitor);
+json_t *report_read_only(const struct monitor *monitor);
+json_t *report_configuration(const struct monitor *monitor);
+json_t *report_initial_configuration(const struct monitor *monitor);
+json_t *report_environment(const struct monitor *monitor);
+json_t *report_dirs(const struct monitor *monitor);
+json_t *report_hash(const struct monitor *monitor);
+json_t *report_last_snapshot(const struct monitor *monitor);
+json_t *report_trace_mask(const struct monitor *monitor);
+json_t *report_leader(const struct monitor *monitor);
+json_t *report_observers(const struct monitor *monitor);
+json_t *report_voting_view(const struct monitor *monitor);
+json_t *report_zabstate(const struct monitor *monitor);
+
+/* reports_clients.c. Session ids that are keys are in decimal. */
+json_t *report_brief_connections(const struct monitor *monitor);
+json_t *report_connections(const struct monitor *monitor);
+
+/* Monitoring has no login, so it names only the paths that a client without one could learn. */
+enum report_paths { PATHS_PUBLIC, PATHS_ALL };
+
+json_t *report_dump(const struct monitor *monitor, enum report_paths paths);
+/* Like ZooKeeper's, these three leave out watches on children. */
+json_t *report_watch_summary(const struct monitor *monitor);
+json_t *report_watches(const struct monitor *monitor, enum report_paths paths);
+json_t *report_watches_by_path(const struct monitor *monitor, enum report_paths paths);
+
+/* The selector's interest bits, as Java numbers them. */
+int report_interest(const struct connection_view *view);
+/* As `cons` spells it. */
+const char *report_last_operation(const struct connection_view *view);

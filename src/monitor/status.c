@@ -1,0 +1,111 @@
+#include "monitor/status.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { TRACE_MASK_DEFAULT = 306 };
+
+struct monitor status_monitor_of(const struct monitor_sources *sources)
+{
+    struct monitor monitor = {sources->config, sources->cluster, sources->service, sources->disk,
+                              .trace_mask = TRACE_MASK_DEFAULT};
+    monitor.started_ms = status_now_ms(&monitor);
+    return monitor;
+}
+
+uint64_t status_now_ms(const struct monitor *monitor)
+{
+    const struct cluster_host *host = cluster_host(monitor->cluster);
+    return host->monotonic_us(host->arg) / 1000;
+}
+
+int64_t status_wall_clock_ms(const struct monitor *monitor)
+{
+    const struct cluster_host *host = cluster_host(monitor->cluster);
+    return host->wall_clock_ms(host->arg);
+}
+
+bool status_has_quorum(const struct monitor *monitor)
+{
+    return service_mode(monitor->service) == SERVICE_SERVING &&
+           cluster_role(monitor->cluster) != ROLE_LOOKING;
+}
+
+bool status_read_only(const struct monitor *monitor)
+{
+    return service_mode(monitor->service) == SERVICE_READ_ONLY;
+}
+
+bool status_leads(const struct monitor *monitor)
+{
+    return !monitor->config->standalone && status_has_quorum(monitor) &&
+           cluster_role(monitor->cluster) == ROLE_LEADER;
+}
+
+const char *status_mode(const struct monitor *monitor)
+{
+    static const char *const roles[] = {
+        [ROLE_FOLLOWER] = "follower", [ROLE_OBSERVER] = "observer", [ROLE_LEADER] = "leader"};
+    if (!status_has_quorum(monitor)) {
+        return status_read_only(monitor) ? "read-only" : NULL;
+    }
+    return monitor->config->standalone ? "standalone" : roles[cluster_role(monitor->cluster)];
+}
+
+const char *status_stage(const struct monitor *monitor)
+{
+    if (cluster_role(monitor->cluster) == ROLE_LOOKING) {
+        return "election";
+    }
+    return status_has_quorum(monitor) ? "broadcast" : "synchronization";
+}
+
+size_t status_node_count(const struct monitor *monitor)
+{
+    return state_totals(cluster_state(monitor->cluster)).nodes + 1;
+}
+
+struct latency status_latency(const struct traffic *traffic)
+{
+    uint64_t tenths_of_us = traffic->latency_us_sum * 10 / MAX(traffic->answered, 1);
+    return (struct latency){traffic->latency_us_min / 1000, traffic->latency_us_max / 1000,
+                            (double)tenths_of_us / 10000};
+}
+
+struct proposal_sizes status_proposal_sizes(const struct monitor *monitor)
+{
+    const struct cluster_metrics *metrics = cluster_metrics(monitor->cluster);
+    if (metrics->proposal_bytes.count == 0) {
+        return (struct proposal_sizes){-1, -1, -1};
+    }
+    return (struct proposal_sizes){(int64_t)metrics->last_proposal_bytes,
+                                   (int64_t)metrics->proposal_bytes.min,
+                                   (int64_t)metrics->proposal_bytes.max};
+}
+
+char *status_folder_path(const struct monitor *monitor, enum status_folder folder)
+{
+    const struct config *config = monitor->config;
+    return must_format("%s/paddock", folder == FOLDER_LOG && config->data_log_dir ? config->data_log_dir
+                                                                                  : config->data_dir);
+}
+
+uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder)
+{
+    char *path = status_folder_path(monitor, folder);
+    DIR *dir = opendir(path);
+    free(path);
+    if (dir == NULL) {
+        return 0;
+    }
+    uint64_t bytes = 0;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct stat file;
+        if (fstatat(dirfd(dir), entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
+            bytes += (uint64_t)file.st_size;
+        }
+    }
+    (void)closedir(dir);
+    return bytes;
+}

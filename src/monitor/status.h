@@ -1,0 +1,70 @@
+/* The facts about a server that several words, commands and metrics share. */
+#pragma once
+
+#include "config/config.h"
+#include "service/inspect.h"
+
+/* Clients take the leading numbers for ZooKeeper's, and some tools insist on the rest of the form. */
+#define STATUS_VERSION WIRE_ZOOKEEPER_VERSION "-paddock-" PADDOCK_VERSION ", built on " PADDOCK_BUILT_ON
+#define STATUS_NOT_SERVING "This ZooKeeper instance is not currently serving requests"
+
+/* Kept by whoever runs the disk. */
+struct disk_metrics {
+    struct histogram sync_us;
+    uint64_t slow_syncs;
+    uint64_t load_ms; /* how long the start took to read the data */
+};
+
+/* All of these must outlive the monitor. */
+struct monitor_sources {
+    const struct config *config;
+    struct cluster *cluster;
+    struct service *service;
+    const struct disk_metrics *disk;
+};
+
+/* The server as monitoring sees it. */
+struct monitor {
+    const struct config *config;
+    struct cluster *cluster;
+    struct service *service;
+    const struct disk_metrics *disk;
+    uint64_t started_ms;
+    int64_t trace_mask; /* only kept, for scripts that set it and read it back */
+};
+
+struct monitor status_monitor_of(const struct monitor_sources *sources);
+
+/* On the cluster's monotonic clock. */
+uint64_t status_now_ms(const struct monitor *monitor);
+int64_t status_wall_clock_ms(const struct monitor *monitor);
+
+/* As srvr's Mode line. NULL while the server does not serve. */
+const char *status_mode(const struct monitor *monitor);
+bool status_has_quorum(const struct monitor *monitor);
+bool status_read_only(const struct monitor *monitor);
+/* Whether it serves as the leader of an ensemble, which a standalone server does not. */
+bool status_leads(const struct monitor *monitor);
+/* ZooKeeper's word for how far a member is: election, synchronization or broadcast. */
+const char *status_stage(const struct monitor *monitor);
+
+/* As ZooKeeper counts, with the root twice. */
+size_t status_node_count(const struct monitor *monitor);
+
+struct latency {
+    uint64_t min_ms, max_ms;
+    double average_ms; /* to four places */
+};
+struct latency status_latency(const struct traffic *traffic);
+
+/* Of log entries, in bytes; each is -1 before the first. */
+struct proposal_sizes {
+    int64_t last, min, max;
+};
+struct proposal_sizes status_proposal_sizes(const struct monitor *monitor);
+
+/* The folders that hold the server's files. */
+enum status_folder { FOLDER_DATA, FOLDER_LOG };
+/* For the caller to free. */
+char *status_folder_path(const struct monitor *monitor, enum status_folder folder);
+uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder);

@@ -1,0 +1,46 @@
+/* Internal: the TLS of one stream. It does no I/O: it is handed the bytes that arrived, and appends those to
+ * be sent to the stream's backlog. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#include <openssl/types.h>
+
+struct net_tls {
+    SSL_CTX *context;
+    int accept_verify_mode;
+    bool verify_host;
+    const char *cannot_accept; /* why not, or NULL */
+    bool listening;
+};
+
+struct tls_session;
+
+enum tls_session_status { TLS_MORE, TLS_DONE, TLS_FAILED };
+
+/* Decrypting gives at most this much more than it is handed: the record that earlier bytes began. */
+#define TLS_CARRY_BYTES (17 * KIB)
+
+/* Connects to `host`, or accepts if that is NULL. `output` must outlive it. NULL for want of memory. */
+struct tls_session *tls_session_new(const struct net_tls *tls, const char *host, struct buf *output);
+void tls_session_free(struct tls_session *session);
+
+/* Advances `input` past what it used, which is all of it unless the handshake ends there. */
+enum tls_session_status tls_session_handshake(struct tls_session *session, struct slice *input,
+                                              struct error *err);
+/* Appends to `plain`, which has room. TLS_DONE means that the other side has finished sending. */
+enum tls_session_status tls_session_decrypt(struct tls_session *session, struct slice input,
+                                            struct buf *plain, struct error *err);
+/* Until the handshake is done the bytes are held, and tls_session_held counts them. */
+bool tls_session_encrypt(struct tls_session *session, struct slice bytes);
+size_t tls_session_held(const struct tls_session *session);
+void tls_session_shut_down(struct tls_session *session);
+
+const char *tls_session_subject(const struct tls_session *session);
+bool tls_session_certifies(const struct tls_session *session, const char *host);
+
+/* By the rules of a handshake. `host` is a name or an address. */
+bool certificate_names_host(X509 *certificate, const char *host);
+/* Takes the cause of this thread's last failure out of OpenSSL's queue. */
+const char *openssl_failure(void);

@@ -1,0 +1,1 @@
+paddock_library(peer paddock_cluster paddock_config paddock_net)

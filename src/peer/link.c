@@ -1,0 +1,141 @@
+#include "peer/link.h"
+
+#include <stdlib.h>
+
+enum { GREETING_MAGIC = 0x5044434b /* "PDCK" */, GREETING_BYTES_MAX = 256 };
+
+/* Memory follows what arrives, not what is announced. */
+#define MESSAGE_BYTES_MAX (LOG_ENTRY_BYTES_MAX + MIB)
+#define IDLE_BUFFER_BYTES_MAX MIB
+
+struct link *link_new(uv_loop_t *loop, const struct link_handlers *handlers, void *owner,
+                      enum peer_channel channel)
+{
+    struct link *link = must_alloc(sizeof *link);
+    *link = (struct link){.owner = owner,
+                          .peer_id = NO_SERVER,
+                          .channel = channel,
+                          .handlers = handlers,
+                          .loop = loop,
+                          .heard_ms = uv_now(loop)};
+    return link;
+}
+
+void link_free(struct link *link)
+{
+    if (link->stream) {
+        net_close(link->stream);
+    }
+    queue_free(&link->input);
+    buf_free(&link->output);
+    free(link);
+}
+
+void link_greet(struct link *link, struct greeting greeting)
+{
+    size_t start = buf_begin_sized(&link->output);
+    buf_put_u32(&link->output, GREETING_MAGIC);
+    buf_put_u8(&link->output, (uint8_t)greeting.channel);
+    buf_put_u64(&link->output, greeting.from);
+    buf_put_u64(&link->output, greeting.to);
+    buf_put_u64(&link->output, greeting.ensemble_id);
+    buf_end_sized(&link->output, start);
+}
+
+void link_send(struct link *link, struct slice message)
+{
+    buf_put_sized(&link->output, message);
+}
+
+void link_flush(struct link *link)
+{
+    if (link->output.len == 0 || link->dead) {
+        return;
+    }
+    net_write(link->stream, buf_slice(&link->output));
+    link->spoke_ms = uv_now(link->loop);
+    link->output.len = 0;
+    if (link->output.cap > IDLE_BUFFER_BYTES_MAX) {
+        buf_free(&link->output);
+    }
+}
+
+static void fail(struct link *link, const char *why)
+{
+    if (!link->dead) {
+        link->dead = true;
+        link->handlers->failed(link, why);
+    }
+}
+
+/* What follows the known fields is left for later versions. */
+static void take_greeting(struct link *link, struct slice bytes)
+{
+    struct reader in = reader_of(bytes);
+    bool ours = reader_u32(&in) == GREETING_MAGIC;
+    struct greeting greeting;
+    greeting.channel = reader_u8(&in);
+    greeting.from = reader_u64(&in);
+    greeting.to = reader_u64(&in);
+    greeting.ensemble_id = reader_u64(&in);
+    if (!ours || in.failed || greeting.from > INT64_MAX) {
+        fail(link, "it is not a Paddock server");
+        return;
+    }
+    link->greeted = true;
+    link->dead = !link->handlers->greeted(link, greeting);
+}
+
+/* Returns how many bytes it took. */
+static size_t take_messages(struct link *link, struct slice input)
+{
+    struct slice rest = input;
+    while (!link->dead) {
+        struct slice message;
+        enum wire_framing framing =
+            wire_take_frame(&rest, link->greeted ? MESSAGE_BYTES_MAX : GREETING_BYTES_MAX, &message);
+        if (framing == WIRE_FRAME_PARTIAL) {
+            break;
+        }
+        if (framing == WIRE_FRAME_TOO_LONG) {
+            fail(link,
+                 link->greeted ? "it announced a message past the limit" : "it is not a Paddock server");
+        } else if (!link->greeted) {
+            take_greeting(link, message);
+        } else if (message.len > 0) {
+            link->dead = !link->handlers->received(link, message);
+        }
+    }
+    return input.len - rest.len;
+}
+
+static void on_received(void *arg, struct slice bytes)
+{
+    struct link *link = arg;
+    if (link->dead) {
+        return;
+    }
+    if (queue_length(&link->input) == 0) {
+        buf_put_slice(&link->input.buf, slice_from(bytes, take_messages(link, bytes)));
+    } else {
+        buf_put_slice(&link->input.buf, bytes);
+        queue_drop(&link->input, take_messages(link, queue_peek(&link->input)));
+    }
+    if (queue_length(&link->input) == 0 && link->input.buf.cap > IDLE_BUFFER_BYTES_MAX) {
+        queue_free(&link->input);
+    }
+    link->heard_ms = link->greeted ? uv_now(link->loop) : link->heard_ms;
+}
+
+static void on_opened(void *arg)
+{
+    ((struct link *)arg)->connected = true;
+}
+
+static void on_ended(void *arg, const char *why)
+{
+    fail(arg, why ? why : "it closed the connection");
+}
+
+const struct net_handlers link_stream_handlers = {
+    .opened = on_opened, .received = on_received, .ended = on_ended};

@@ -1,0 +1,372 @@
+/* Either side dials, so a restarted server is linked at once, and so is one that the others do not know yet.
+ * If two dials cross, that of the higher id wins. Each dial looks the name up again. */
+#include "peer/mesh.h"
+
+#include "base/log.h"
+#include "peer/link.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    TEND_INTERVAL_MS = 50,
+    REDIAL_MS = 250,
+    GREETING_WAIT_MS = 5000,
+    KEEPALIVE_MS_MAX = 1000,
+    COMPLAINT_INTERVAL_MS = 30000,
+    UNGREETED_LINKS_MAX = 4 * MEMBERS_MAX,
+    LINKS_MAX = 8 * MEMBERS_MAX + UNGREETED_LINKS_MAX,
+};
+
+/* Beyond twice the largest request. The cluster's own windows keep a healthy link far below it. */
+#define BACKLOG_BYTES_MAX (64 * MIB)
+
+struct port {
+    struct mesh *mesh;
+    enum peer_channel channel;
+    struct net_listener *listener;
+};
+
+struct mesh {
+    uv_loop_t *loop;
+    struct net *net;
+    const struct config *config;
+    struct net_tls *tls;
+    struct cluster *cluster;
+    struct port ports[CHANNELS];
+
+    struct list up, pending; /* links that the cluster knows of, and those that it does not */
+    size_t link_count;
+    bool members_stale, links_failed;
+    struct members members;
+    uint64_t dial_ms[MEMBERS_MAX], complain_ms[MEMBERS_MAX];
+    uint64_t tend_ms, complain_of_stranger_ms;
+    struct log_limit log_limit; /* run on a slowed clock, as what it limits repeats without end */
+};
+
+static struct link *link_of(struct list_link *place)
+{
+    return CONTAINER_OF(place, struct link, place);
+}
+
+static struct link *find_link(const struct list *links, uint64_t peer_id, enum peer_channel channel)
+{
+    LIST_EACH (place, links) {
+        struct link *link = link_of(place);
+        if (link->peer_id == peer_id && link->channel == channel && !link->dead) {
+            return link;
+        }
+    }
+    return NULL;
+}
+
+/* A server that is down or refused is tried again and again, and that is worth a line only now and then. */
+static void complain(struct link *link, const char *why)
+{
+    struct mesh *mesh = link->owner;
+    const struct member *member = members_find(&mesh->members, link->peer_id);
+    uint64_t *due_ms =
+        member ? &mesh->complain_ms[member - mesh->members.all] : &mesh->complain_of_stranger_ms;
+    if (uv_now(mesh->loop) < *due_ms) {
+        return;
+    }
+    *due_ms = uv_now(mesh->loop) + (member ? COMPLAINT_INTERVAL_MS : KEEPALIVE_MS_MAX);
+    if (member) {
+        log_warn("no link to server %" PRIu64 " at %s:%u: %s", member->id, member->host,
+                 link->channel == CHANNEL_DATA ? member->quorum_port : member->election_port, why);
+    } else {
+        log_warn("dropped a connection from %s to a peer port: %s", net_remote_address(link->stream), why);
+    }
+}
+
+/* The link stays where it is, dead, until mesh_tend frees it. */
+static void take_down(struct link *link)
+{
+    struct mesh *mesh = link->owner;
+    link->dead = mesh->links_failed = true;
+    if (link->up) {
+        link->up = false;
+        cluster_link_changed(mesh->cluster, link->peer_id, link->channel, false);
+    }
+}
+
+static void on_failed(struct link *link, const char *why)
+{
+    struct mesh *mesh = link->owner;
+    /* The cluster reports a link that was up, and a dial that crossed another is no failure. */
+    if (!link->up && find_link(&mesh->up, link->peer_id, link->channel) == NULL) {
+        complain(link, why);
+    }
+    take_down(link);
+}
+
+static bool refuse(struct link *link, const char *why)
+{
+    struct mesh *mesh = link->owner;
+    if (log_limit_allows(&mesh->log_limit, uv_now(mesh->loop) / 30)) {
+        log_warn("refused server %" PRIu64 " at %s: %s", link->peer_id, net_remote_address(link->stream),
+                 why);
+    }
+    take_down(link);
+    return false;
+}
+
+static bool is_certified(const struct mesh *mesh, const struct link *link)
+{
+    const struct member *member = members_find(&mesh->members, link->peer_id);
+    return mesh->tls == NULL || link->dialed || !mesh->config->quorum_tls.verify_client_host ||
+           net_remote_certifies(link->stream, member ? member->host : net_remote_address(link->stream));
+}
+
+/* Settles a link that was dialed to us against those that we have to the same server. */
+static bool wins_place(struct mesh *mesh, const struct link *link)
+{
+    bool we_outrank = mesh->config->myid > link->peer_id;
+    LIST_EACH (place, &mesh->pending) {
+        struct link *dial = link_of(place);
+        if (dial->dialed && !dial->dead && dial->peer_id == link->peer_id && dial->channel == link->channel) {
+            if (we_outrank && dial->connected) {
+                return false;
+            }
+            take_down(dial);
+        }
+    }
+    /* A second dial from the same side means the first is stale. Our own shows if it is, by being reset. */
+    const struct link *present = find_link(&mesh->up, link->peer_id, link->channel);
+    return present == NULL || !(we_outrank && present->dialed);
+}
+
+static void greet(const struct mesh *mesh, struct link *link)
+{
+    link_greet(link, (struct greeting){link->channel, mesh->config->myid, link->peer_id,
+                                       cluster_ensemble_id(mesh->cluster)});
+}
+
+static bool on_greeted(struct link *link, struct greeting greeting)
+{
+    struct mesh *mesh = link->owner;
+    uint64_t expected = link->dialed ? link->peer_id : greeting.from;
+    link->peer_id = greeting.from;
+    if (greeting.to != mesh->config->myid || greeting.from != expected || greeting.from == greeting.to ||
+        greeting.channel != link->channel) {
+        return refuse(link, "its server lines or its myid give this address to another server or port");
+    }
+    if (!is_certified(mesh, link)) {
+        return refuse(link, "its certificate does not name its host");
+    }
+    /* Settled first, or a stranger with a member's id would push out that member's link at each dial. */
+    struct error foreign;
+    if (cluster_check_peer_ensemble(mesh->cluster, greeting.ensemble_id, &foreign)) {
+        if (!link->dialed) {
+            greet(mesh, link); /* So that the other side logs the reason too. */
+            link_flush(link);
+        }
+        return refuse(link, foreign.text);
+    }
+    if (!link->dialed && !wins_place(mesh, link)) {
+        take_down(link);
+        return false;
+    }
+    struct link *replaced = find_link(&mesh->up, link->peer_id, link->channel);
+    if (replaced) {
+        take_down(replaced);
+    }
+    if (!link->dialed) {
+        greet(mesh, link);
+    }
+    list_remove(&mesh->pending, &link->place);
+    list_append(&mesh->up, &link->place);
+    link->up = true;
+    cluster_link_changed(mesh->cluster, link->peer_id, link->channel, true);
+    return true;
+}
+
+static bool on_received(struct link *link, struct slice message)
+{
+    struct mesh *mesh = link->owner;
+    struct error err;
+    if (cluster_receive(mesh->cluster, link->peer_id, message, &err) == 0) {
+        return true;
+    }
+    link_flush(link); /* Our status lets the other side log the reason too. */
+    return refuse(link, err.text);
+}
+
+static const struct link_handlers handlers = {on_greeted, on_received, on_failed};
+
+static struct link *add_link(struct mesh *mesh, enum peer_channel channel)
+{
+    struct link *link = link_new(mesh->loop, &handlers, mesh, channel);
+    list_append(&mesh->pending, &link->place);
+    mesh->link_count++;
+    return link;
+}
+
+/* Silent callers must not use up the places, so the oldest gives way. */
+static void limit_ungreeted(struct mesh *mesh)
+{
+    size_t count = 0;
+    for (struct list_link *place = mesh->pending.last; place; place = place->previous) {
+        struct link *link = link_of(place);
+        if (!link->dialed && !link->dead && ++count > UNGREETED_LINKS_MAX) {
+            take_down(link);
+        }
+    }
+}
+
+static void on_accepted(void *arg, struct net_stream *stream)
+{
+    struct port *port = arg;
+    if (port->mesh->link_count >= LINKS_MAX) {
+        net_close(stream);
+        return;
+    }
+    struct link *link = add_link(port->mesh, port->channel);
+    link->stream = stream;
+    net_adopt(stream, &link_stream_handlers, link);
+    limit_ungreeted(port->mesh);
+}
+
+static void dial(struct mesh *mesh, const struct member *member, enum peer_channel channel)
+{
+    if (find_link(&mesh->up, member->id, channel) || find_link(&mesh->pending, member->id, channel)) {
+        return;
+    }
+    struct link *link = add_link(mesh, channel);
+    link->dialed = true;
+    link->peer_id = member->id;
+    link->stream = net_connect(mesh->net, member->host,
+                               channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
+                               mesh->tls, &link_stream_handlers, link);
+    if (link->stream == NULL) {
+        take_down(link);
+    }
+    greet(mesh, link);
+    mesh->dial_ms[member - mesh->members.all] = uv_now(mesh->loop) + REDIAL_MS;
+}
+
+struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
+                      struct cluster *cluster)
+{
+    struct mesh *mesh = must_zalloc(sizeof *mesh);
+    *mesh = (struct mesh){.loop = loop, .net = net, .config = config, .tls = tls, .cluster = cluster};
+    mesh->members_stale = true;
+    mesh->ports[CHANNEL_CONTROL] = (struct port){mesh, CHANNEL_CONTROL, NULL};
+    mesh->ports[CHANNEL_DATA] = (struct port){mesh, CHANNEL_DATA, NULL};
+    return mesh;
+}
+
+int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
+{
+    struct mesh *mesh = arg;
+    struct port *port = &mesh->ports[setting == &mesh->config->quorum ? CHANNEL_DATA : CHANNEL_CONTROL];
+    port->listener = net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
+    return port->listener ? 0 : config_blame(mesh->config, &setting->port, err);
+}
+
+static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
+{
+    LIST_EACH (place, links) {
+        if (link_of(place)->dead || !only_dead) {
+            list_remove(links, place);
+            link_free(link_of(place));
+            mesh->link_count--;
+        }
+    }
+}
+
+void mesh_free(struct mesh *mesh)
+{
+    for (struct port *port = mesh->ports; port < mesh->ports + CHANNELS; port++) {
+        if (port->listener) {
+            net_listener_close(port->listener);
+        }
+    }
+    free_links(mesh, &mesh->up, false);
+    free_links(mesh, &mesh->pending, false);
+    free(mesh);
+}
+
+void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_channel channel, struct slice message)
+{
+    struct link *link = find_link(&mesh->up, peer_id, channel);
+    if (link) {
+        link_send(link, message);
+    }
+}
+
+void mesh_members_changed(struct mesh *mesh)
+{
+    mesh->members_stale = true;
+}
+
+static void give_up(struct link *link, const char *why)
+{
+    if (!link->dead) {
+        log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
+                 link->channel == CHANNEL_DATA ? "quorum" : "election", link->peer_id, why);
+        take_down(link);
+    }
+}
+
+static void check_links(struct mesh *mesh)
+{
+    uint64_t now_ms = uv_now(mesh->loop);
+    uint64_t silence_ms_max = (uint64_t)mesh->config->sync_limit_ticks * mesh->config->tick_ms;
+    LIST_EACH (place, &mesh->up) {
+        struct link *link = link_of(place);
+        if (now_ms - link->heard_ms > silence_ms_max) {
+            give_up(link, "it was silent for syncLimit ticks");
+        } else if (net_backlog(link->stream) >
+                   BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
+            give_up(link, "it leaves too much unread");
+        } else if (now_ms - link->spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
+            link_send(link, SLICE_LITERAL(""));
+        }
+    }
+    LIST_EACH (place, &mesh->pending) {
+        struct link *link = link_of(place);
+        if (!link->dead && now_ms - link->heard_ms > GREETING_WAIT_MS) {
+            on_failed(link, net_awaits_name(link->stream) ? "looking its name up takes too long"
+                                                          : "it does not answer");
+        }
+    }
+}
+
+static void dial_members(struct mesh *mesh)
+{
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        if (mesh->members.all[i].id != mesh->config->myid && uv_now(mesh->loop) >= mesh->dial_ms[i]) {
+            dial(mesh, &mesh->members.all[i], CHANNEL_CONTROL);
+            dial(mesh, &mesh->members.all[i], CHANNEL_DATA);
+        }
+    }
+}
+
+void mesh_tend(struct mesh *mesh)
+{
+    if (mesh->members_stale) {
+        mesh->members_stale = false;
+        cluster_members(mesh->cluster, &mesh->members);
+    }
+    if (uv_now(mesh->loop) >= mesh->tend_ms) {
+        mesh->tend_ms = uv_now(mesh->loop) + TEND_INTERVAL_MS;
+        check_links(mesh);
+        dial_members(mesh);
+    }
+    if (mesh->links_failed) {
+        mesh->links_failed = false;
+        free_links(mesh, &mesh->up, true);
+        free_links(mesh, &mesh->pending, true);
+    }
+}
+
+void mesh_flush(struct mesh *mesh)
+{
+    LIST_EACH (place, &mesh->up) {
+        link_flush(link_of(place));
+    }
+    LIST_EACH (place, &mesh->pending) {
+        link_flush(link_of(place));
+    }
+}

@@ -1,0 +1,150 @@
+#include "server/admin.h"
+
+#include "base/log.h"
+#include "console/console.h"
+#include "monitor/commands.h"
+#include "monitor/metrics.h"
+#include "monitor/origin.h"
+#include "monitor/words.h"
+
+#include <stdlib.h>
+
+struct admin {
+    uv_loop_t *loop;
+    struct monitor monitor;
+    struct console *console;
+    struct http_server *admin_port, *metrics_port;
+};
+
+static bool is_get(const struct http_request *request)
+{
+    return strcmp(request->method, MHD_HTTP_METHOD_GET) == 0 ||
+           strcmp(request->method, MHD_HTTP_METHOD_HEAD) == 0;
+}
+
+static void serve_metrics(const struct monitor *monitor, struct http_request *request)
+{
+    struct buf text = {0};
+    metrics_expose(monitor, &text);
+    http_reply(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", buf_slice(&text));
+    buf_free(&text);
+}
+
+/* What both ports answer. */
+static void serve_monitoring(void *arg, struct http_request *request)
+{
+    const struct monitor *monitor = &((struct admin *)arg)->monitor;
+    bool asks_ready = strcmp(request->path, "/readyz") == 0;
+    if (!is_get(request)) {
+        http_reply_line(request, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.");
+    } else if (asks_ready && !status_has_quorum(monitor)) {
+        http_reply_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "no quorum");
+    } else if (asks_ready || strcmp(request->path, "/livez") == 0) {
+        http_reply_line(request, MHD_HTTP_OK, "ok");
+    } else if (strcmp(request->path, "/metrics") != 0) {
+        http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such page.");
+    } else if (origin_admit_monitor(monitor->config, request)) {
+        serve_metrics(monitor, request);
+    }
+}
+
+/* The rest of the path if it is `folder` or lies under it, or else NULL. */
+static const char *below(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+    if (strncmp(path, folder, len) != 0 || (path[len] != '/' && path[len] != '\0')) {
+        return NULL;
+    }
+    return path + len + (path[len] == '/');
+}
+
+static void serve_admin(void *arg, struct http_request *request)
+{
+    struct admin *admin = arg;
+    const struct config *config = admin->monitor.config;
+    const char *command = below(request->path, config->admin.command_url);
+    const char *call = below(request->path, "/console/api");
+    const char *asset = strcmp(request->path, "/") == 0 ? "index.html" : below(request->path, "/console");
+    if (command && is_get(request)) {
+        if (origin_admit_monitor(config, request)) {
+            commands_answer(&admin->monitor, request, command);
+        }
+    } else if (call) {
+        if (origin_admit_host(config, request) && origin_admit_site(request)) {
+            console_answer(admin->console, request, call);
+        }
+    } else if (asset && is_get(request)) {
+        if (origin_admit_host(config, request)) {
+            console_send_asset(request, asset);
+        }
+    } else {
+        serve_monitoring(admin, request);
+    }
+}
+
+static int open_metrics_port(struct admin *admin, struct config_listener where, struct error *err)
+{
+    const struct config *config = admin->monitor.config;
+    struct http_options options = {where, config->admin.idle_timeout_ms, 0, serve_monitoring, admin};
+    admin->metrics_port = http_listen(admin->loop, &options, err);
+    return admin->metrics_port ? 0 : config_blame(config, &config->metrics.port, err);
+}
+
+static int open_admin_port(struct admin *admin, struct config_listener where, struct error *err)
+{
+    const struct config *config = admin->monitor.config;
+    const struct config_listener *listener = &config->admin.listener;
+    struct http_options options = {where, config->admin.idle_timeout_ms, console_body_bytes_max(config),
+                                   serve_admin, admin};
+    admin->admin_port = http_listen(admin->loop, &options, err);
+    if (admin->admin_port) {
+        struct buf address = {0};
+        member_format_address(listener->host ? listener->host : "0.0.0.0", listener->port, &address);
+        log_info("the console is at http://%.*s/", SLICE_ARGS(buf_slice(&address)));
+        buf_free(&address);
+        return 0;
+    }
+    if (err->code == EADDRINUSE && !config_is_set(config, &listener->port)) {
+        log_warn("going on without the console and the HTTP commands, until admin.serverPort names a free "
+                 "port: %s",
+                 err->text);
+        return 0;
+    }
+    return config_blame(config,
+                        err->code == EADDRINUSE || err->code == EACCES ? (const void *)&listener->port
+                                                                       : &listener->host,
+                        err);
+}
+
+struct admin *admin_new(uv_loop_t *loop, const struct monitor_sources *sources)
+{
+    struct admin *admin = must_alloc(sizeof *admin);
+    *admin = (struct admin){.loop = loop, .monitor = status_monitor_of(sources)};
+    admin->console = console_new(loop, &admin->monitor);
+    return admin;
+}
+
+int admin_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
+{
+    struct admin *admin = arg;
+    struct config_listener where = {address, setting->port};
+    return setting == &admin->monitor.config->metrics ? open_metrics_port(admin, where, err)
+                                                      : open_admin_port(admin, where, err);
+}
+
+void admin_close(struct admin *admin)
+{
+    console_close(admin->console);
+    if (admin->admin_port) {
+        http_close(admin->admin_port);
+    }
+    if (admin->metrics_port) {
+        http_close(admin->metrics_port);
+    }
+    free(admin);
+}
+
+bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply)
+{
+    return words_answer(&admin->monitor, input, reply);
+}

@@ -1,0 +1,19 @@
+/* The admin and metrics ports, which route each HTTP request to src/monitor or src/console.
+ * Call only from the loop's thread. */
+#pragma once
+
+#include "monitor/status.h"
+
+#include <uv.h>
+
+struct admin;
+
+struct admin *admin_new(uv_loop_t *loop, const struct monitor_sources *sources);
+/* Opens an HTTP port of the admin in `arg`: `setting` is the configuration's `metrics` or `admin.listener`.
+ * `address` is its host in numbers, or NULL for every interface. An error names the setting. */
+int admin_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
+/* Before the service is freed. Its memory goes once the loop has run dry. */
+void admin_close(struct admin *admin);
+
+/* As service_host's answer_word. */
+bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply);

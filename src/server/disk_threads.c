@@ -1,0 +1,200 @@
+#include "server/disk_threads.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum { FULL_DISK_PAUSE_MS = 100, STOP_WAIT_MS = 5000, TIMINGS_MAX = 16 };
+
+struct disk_thread {
+    struct disk_threads *disk;
+    enum store_lane id;
+    pthread_t handle;
+    struct list gathered; /* the loop's own */
+
+    pthread_mutex_t mutex; /* guards all below */
+    pthread_cond_t wake;
+    struct list inbox, outbox;
+    bool stopping;
+    size_t timing_count;
+    uint64_t timings_us[TIMINGS_MAX]; /* of the syncs behind the outbox */
+};
+
+struct disk_threads {
+    struct disk_threads_options options;
+    uv_async_t finished;
+    struct log_limit log_limit;
+    struct disk_thread all[STORE_LANES];
+};
+
+static void move_all(struct list *from, struct list *to)
+{
+    for (struct list_link *link; (link = list_pop(from));) {
+        list_append(to, link);
+    }
+}
+
+static void free_jobs(struct list *jobs)
+{
+    for (struct list_link *link; (link = list_pop(jobs));) {
+        store_job_free(CONTAINER_OF(link, struct store_job, link));
+    }
+}
+
+static struct timespec in_ms(clockid_t clock, long ms)
+{
+    struct timespec at;
+    (void)clock_gettime(clock, &at);
+    long nanoseconds = at.tv_nsec + ms % 1000 * 1000000;
+    return (struct timespec){at.tv_sec + ms / 1000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+/* Returns false when it is to stop. */
+static bool await_work(struct disk_thread *thread, enum store_progress progress, struct list *queue)
+{
+    (void)pthread_mutex_lock(&thread->mutex);
+    if (progress == STORE_FULL && !thread->stopping) {
+        struct timespec until = in_ms(CLOCK_MONOTONIC, FULL_DISK_PAUSE_MS);
+        (void)pthread_cond_clockwait(&thread->wake, &thread->mutex, CLOCK_MONOTONIC, &until);
+    }
+    while (progress == STORE_IDLE && list_empty(&thread->inbox) && !thread->stopping) {
+        (void)pthread_cond_wait(&thread->wake, &thread->mutex);
+    }
+    move_all(&thread->inbox, queue);
+    bool stopping = thread->stopping;
+    (void)pthread_mutex_unlock(&thread->mutex);
+    return !stopping;
+}
+
+static void hand_back(struct disk_thread *thread, struct list *done, uint64_t took_us)
+{
+    bool synced = CONTAINER_OF(done->first, struct store_job, link)->kind == STORE_APPEND;
+    (void)pthread_mutex_lock(&thread->mutex);
+    move_all(done, &thread->outbox);
+    if (synced && thread->timing_count < TIMINGS_MAX) {
+        thread->timings_us[thread->timing_count++] = took_us;
+    }
+    (void)pthread_mutex_unlock(&thread->mutex);
+    (void)uv_async_send(&thread->disk->finished);
+}
+
+static void *run_thread(void *arg)
+{
+    struct disk_thread *thread = arg;
+    struct list queue = {0};
+    for (enum store_progress progress = STORE_MORE; await_work(thread, progress, &queue);) {
+        struct list done = {0};
+        uint64_t start_ns = uv_hrtime();
+        progress = store_run(thread->disk->options.store, thread->id, &queue, &done);
+        if (!list_empty(&done)) {
+            hand_back(thread, &done, (uv_hrtime() - start_ns) / 1000);
+        }
+    }
+    /* Only the loop's thread may count an entry's references. */
+    (void)pthread_mutex_lock(&thread->mutex);
+    move_all(&queue, &thread->inbox);
+    (void)pthread_mutex_unlock(&thread->mutex);
+    return NULL;
+}
+
+static void note_sync(struct disk_threads *disk, uint64_t took_us)
+{
+    histogram_add(&disk->options.metrics->sync_us, took_us, 1);
+    if (took_us / 1000 > disk->options.sync_warning_ms) {
+        disk->options.metrics->slow_syncs++;
+        if (log_limit_allows(&disk->log_limit, uv_now(disk->finished.loop))) {
+            log_warn("a sync of the log took %" PRIu64 " ms, and writes wait for it", took_us / 1000);
+        }
+    }
+}
+
+static void on_finished(uv_async_t *handle)
+{
+    struct disk_threads *disk = handle->data;
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+        uint64_t timings_us[TIMINGS_MAX];
+        (void)pthread_mutex_lock(&thread->mutex);
+        struct list done = thread->outbox;
+        size_t timing_count = thread->timing_count;
+        memcpy(timings_us, thread->timings_us, sizeof timings_us);
+        thread->outbox = (struct list){0};
+        thread->timing_count = 0;
+        (void)pthread_mutex_unlock(&thread->mutex);
+        for (size_t i = 0; i < timing_count; i++) {
+            note_sync(disk, timings_us[i]);
+        }
+        for (struct list_link *link; (link = list_pop(&done));) {
+            disk->options.done(disk->options.arg, CONTAINER_OF(link, struct store_job, link));
+        }
+    }
+}
+
+struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threads_options *options)
+{
+    static const char *const names[STORE_LANES] = {"paddock-log", "paddock-bulk"};
+    struct disk_threads *disk = must_zalloc(sizeof *disk);
+    disk->options = *options;
+    int rc = uv_async_init(loop, &disk->finished, on_finished);
+    ASSERT(rc == 0);
+    disk->finished.data = disk;
+
+    sigset_t all;
+    sigset_t before;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_BLOCK, &all, &before);
+    for (enum store_lane id = 0; id < STORE_LANES; id++) {
+        struct disk_thread *thread = &disk->all[id];
+        *thread = (struct disk_thread){disk, id, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                       .wake = PTHREAD_COND_INITIALIZER};
+        if (pthread_create(&thread->handle, NULL, run_thread, thread) != 0) {
+            panic(__FILE__, __LINE__, "no thread can be started");
+        }
+        (void)pthread_setname_np(thread->handle, names[id]);
+    }
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return disk;
+}
+
+void disk_threads_submit(struct disk_threads *disk, struct store_job *job)
+{
+    list_append(&disk->all[store_job_lane(job)].gathered, &job->link);
+}
+
+void disk_threads_kick(struct disk_threads *disk)
+{
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+        if (!list_empty(&thread->gathered)) {
+            (void)pthread_mutex_lock(&thread->mutex);
+            move_all(&thread->gathered, &thread->inbox);
+            (void)pthread_mutex_unlock(&thread->mutex);
+            (void)pthread_cond_signal(&thread->wake);
+        }
+    }
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+bool disk_threads_stop(struct disk_threads *disk)
+{
+    struct timespec until = in_ms(CLOCK_REALTIME, STOP_WAIT_MS);
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+        (void)pthread_mutex_lock(&thread->mutex);
+        thread->stopping = true;
+        (void)pthread_mutex_unlock(&thread->mutex);
+        (void)pthread_cond_signal(&thread->wake);
+        if (pthread_timedjoin_np(thread->handle, NULL, &until) != 0) {
+            return false;
+        }
+        free_jobs(&thread->gathered);
+        free_jobs(&thread->inbox);
+        free_jobs(&thread->outbox);
+    }
+    uv_close((uv_handle_t *)&disk->finished, on_closed);
+    return true;
+}

@@ -1,0 +1,1 @@
+paddock_library(shell paddock_cmdline paddock_recipes PkgConfig::libedit)

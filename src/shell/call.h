@@ -1,0 +1,61 @@
+/* One use of a command: its words, checked against what the command takes, and its requests. */
+#pragma once
+
+#include "shell/shell.h"
+
+#include <jansson.h>
+
+struct call;
+
+enum {
+    VERB_PATH = 1 << 0,    /* its first operand must be a valid path */
+    VERB_OFFLINE = 1 << 1, /* it needs no session */
+};
+
+/* The shell's commands are called verbs here, to tell them from the program's. */
+struct verb {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    /* Names with spaces between. "v:" takes a value; "add+" takes one, and may be repeated. */
+    const char *flags;
+    size_t operands_min, operands_max;
+    unsigned traits;
+    /* False once it has said why it failed, as for every function that takes a call. */
+    bool (*run)(struct call *call);
+};
+
+struct call {
+    struct shell *shell;
+    const struct verb *verb;
+    bool json;
+    json_t *object; /* the result so far, with --json */
+    struct call_flag {
+        struct slice name;
+        const char *value; /* "" if it takes none */
+    } flags[WORDS_MAX];
+    size_t flag_count;
+    const char *operands[WORDS_MAX]; /* NULL past the last */
+    size_t operand_count;
+};
+
+/* Flags may be joined (-es) and may follow operands, until "--". */
+bool call_parse(struct call *call, const struct words *words);
+bool call_refuse_surplus(struct call *call);
+
+/* The flag's value, or NULL if it was not given. */
+const char *call_flag(const struct call *call, const char *name);
+
+bool call_check_path(struct call *call, const char *path, bool sequential);
+/* `what` names the number in a complaint. A NULL `text` leaves `*number` as it is. */
+bool call_number(struct call *call, const char *what, const char *text, int64_t min, int64_t max,
+                 int64_t *number);
+/* From -v or, as in 3.4, from the operand at `operand_index`. Without either, any version. */
+bool call_version(struct call *call, size_t operand_index, int32_t *version);
+
+/* Runs `op`. `result` is as for pdk_call. */
+pdk_status call_try(struct call *call, const pdk_op *op, pdk_result **result);
+/* The same, and reports a failure. */
+bool call_do(struct call *call, const pdk_op *op, pdk_result **result);
+/* A plain op to which a missing node is no failure: `*result` is then NULL. */
+bool call_if_there(struct call *call, pdk_op_kind kind, const char *path, pdk_result **result);

@@ -1,0 +1,128 @@
+#include "shell/complete.h"
+
+#include "shell/reply.h"
+#include "shell/verbs.h"
+#include "wire/path.h"
+
+#include <stdlib.h>
+
+enum { LOOKUP_TIMEOUT_MS = 2000, CHOICES_SHOWN_MAX = 200 };
+
+/* Where the last word starts. One that ends in a quote still counts as that word. */
+static size_t find_last_word(const char *line)
+{
+    const char *word = line;
+    for (const char *at = line;;) {
+        word = at += strspn(at, " \t");
+        if (*at == '"' || *at == '\'') {
+            at = strchrnul(at + 1, *at);
+        }
+        at += strcspn(at, " \t");
+        if (!*at) {
+            return (size_t)(word - line);
+        }
+    }
+}
+
+static size_t common_bytes(const char *a, const char *b)
+{
+    size_t count = 0;
+    while (a[count] && a[count] == b[count]) {
+        count++;
+    }
+    while (count > 0 && (a[count] & 0xc0) == 0x80) {
+        count--; /* Not half of a character. */
+    }
+    return count;
+}
+
+/* Appends to `out->word` as much as all names that start with `typed` share, and gives their number. */
+static size_t match(struct completion *out, const char *typed, const char *const *names, size_t count)
+{
+    const char **sorted = reply_sorted(names, count);
+    size_t typed_bytes = strlen(typed);
+    size_t first = 0;
+    while (first < count && strncmp(sorted[first], typed, typed_bytes) != 0) {
+        first++;
+    }
+    size_t end = first;
+    while (end < count && strncmp(sorted[end], typed, typed_bytes) == 0) {
+        end++;
+    }
+    size_t shared_bytes = end > first ? common_bytes(sorted[first], sorted[end - 1]) : typed_bytes;
+    buf_printf(&out->word, "%.*s", (int)shared_bytes, end > first ? sorted[first] : typed);
+    if (end - first > 1 && shared_bytes == typed_bytes) {
+        size_t shown_end = MIN(end, first + CHOICES_SHOWN_MAX);
+        for (size_t i = first; i < shown_end; i++) {
+            buf_printf(&out->choices, "%s%s", i > first ? "  " : "", sorted[i]);
+        }
+        if (shown_end < end) {
+            buf_printf(&out->choices, "  (and %zu more)", end - shown_end);
+        }
+        buf_printf(&out->choices, "\n");
+    }
+    free(sorted);
+    return end - first;
+}
+
+static void complete_verb(struct completion *out, const char *typed)
+{
+    struct buf names = {0};
+    for (const struct verb *verb = verbs; verb->name; verb++) {
+        buf_put(&names, &verb->name, sizeof verb->name);
+    }
+    out->finished = match(out, typed, (void *)names.data, names.len / sizeof(char *)) == 1;
+    buf_free(&names);
+}
+
+/* A slash is added only at a second Tab, since no command takes a path that ends in one. */
+static void complete_path(struct completion *out, pdk_client *client, const char *typed)
+{
+    pdk_deadline deadline = pdk_after_ms(LOOKUP_TIMEOUT_MS);
+    const char *name = strrchr(typed, '/') + 1;
+    char *parent = must_format("%.*s", SLICE_ARGS(wire_path_parent(slice_of_text(typed))));
+    pdk_result *listing;
+    if (pdk_children(client, parent, NULL, deadline, &listing) == PDK_OK) {
+        buf_printf(&out->word, "%.*s", (int)(name - typed), typed);
+        pdk_stat stat;
+        if (match(out, name, listing->names, listing->name_count) == 1 &&
+            pdk_exists(client, (const char *)out->word.data, NULL, deadline, &stat) == PDK_OK) {
+            out->finished = stat.child_count == 0;
+            buf_printf(&out->word, "%s", !out->finished && slice_is(buf_slice(&out->word), typed) ? "/" : "");
+        }
+        pdk_result_free(listing);
+    }
+    free(parent);
+}
+
+static void quote_word(struct buf *word, bool was_quoted)
+{
+    const char *text = (const char *)word->data;
+    if (word->len > 0 && (was_quoted || strchr(text, ' '))) {
+        char quote = strchr(text, '"') ? '\'' : '"';
+        struct buf quoted = {0};
+        buf_printf(&quoted, "%c%s%c", quote, text, quote);
+        buf_free(word);
+        *word = quoted;
+    }
+}
+
+struct completion complete(struct shell *shell, const char *line)
+{
+    struct completion out = {.word_start = find_last_word(line)};
+    const char *word = line + out.word_start;
+    bool quoted = *word == '"' || *word == '\'';
+    char *typed = must_strdup(word + quoted);
+    if (quoted) {
+        *strchrnul(typed, *word) = '\0';
+    }
+    const char *first_word = line + strspn(line, " \t");
+    if (word == first_word || strncmp(first_word, "help ", strlen("help ")) == 0) {
+        complete_verb(&out, typed);
+    } else if (shell->session.client && (*typed == '/' || !*typed)) {
+        complete_path(&out, shell->session.client, *typed ? typed : "/");
+    }
+    quote_word(&out.word, quoted);
+    free(typed);
+    return out;
+}

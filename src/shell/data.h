@@ -1,0 +1,14 @@
+/* A node's data on its way in and out of a command. */
+#pragma once
+
+#include "shell/call.h"
+
+/* Appends the file's bytes; "-" is stdin. */
+bool data_read_file(struct call *call, const char *name, struct buf *data);
+
+/* Points `op` at the data that -f names, or else at `operand`, decoded if there is a -b. With neither it is
+ * null. The caller frees `storage` after the op, whatever the outcome. */
+bool data_take(struct call *call, const char *operand, struct buf *storage, pdk_op *op);
+
+/* Prints a result's data in the form that -b, -x or -n ask for. */
+void data_print(struct call *call, const pdk_result *result);

@@ -1,0 +1,202 @@
+/* The commands that read or write one node. */
+#include "shell/acl.h"
+#include "shell/data.h"
+#include "shell/reply.h"
+#include "shell/verbs.h"
+#include "wire/path.h"
+#include "wire/protocol.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool take_create_mode(struct call *call, pdk_op *op)
+{
+    op->flags = (call_flag(call, "e") ? PDK_EPHEMERAL : 0U) | (call_flag(call, "s") ? PDK_SEQUENTIAL : 0U) |
+                (call_flag(call, "c") ? PDK_CONTAINER : 0U) | (call_flag(call, "p") ? PDK_PARENTS : 0U);
+    if ((op->flags & PDK_CONTAINER) && (op->flags & (PDK_EPHEMERAL | PDK_SEQUENTIAL))) {
+        return reply_refuse(
+            call, "-c cannot be combined with -s or -e. Containers cannot be ephemeral or sequential.");
+    }
+    const char *ttl = call_flag(call, "t");
+    if (!ttl) {
+        return true;
+    }
+    char *end;
+    op->ttl_ms = strtoll(ttl, &end, 10);
+    if (end == ttl || *end) {
+        return reply_refuse(call, "-t argument must be a long value");
+    }
+    if (op->flags & (PDK_EPHEMERAL | PDK_CONTAINER)) {
+        return reply_refuse(call, "TTLs cannot be used with %s znodes",
+                            op->flags & PDK_EPHEMERAL ? "Ephemeral" : "Container");
+    }
+    return (op->ttl_ms > 0 && op->ttl_ms <= WIRE_TTL_MS_MAX) ||
+           reply_refuse(call, "ttl must be positive and cannot be larger than: %" PRId64, WIRE_TTL_MS_MAX);
+}
+
+static bool create(struct call *call, const pdk_op *op)
+{
+    pdk_result *result;
+    pdk_status status = call_try(call, op, &result);
+    if (status == PDK_NO_NODE) {
+        char *parent = must_format("%.*s (the parent of %s; create -p makes it)",
+                                   SLICE_ARGS(wire_path_parent(slice_of_text(op->path))), op->path);
+        (void)reply_fail(call, status, parent);
+        free(parent);
+        return false;
+    }
+    if (status == PDK_BAD_ARGUMENTS && (op->flags & PDK_SEQUENTIAL)) {
+        reply_note(call, "%s", pdk_error());
+    }
+    if (status == PDK_INVALID_ACL) {
+        reply_note(call, "KeeperErrorCode = InvalidACL for %s", op->path);
+    }
+    if (status != PDK_OK) {
+        return reply_fail(call, status, op->path);
+    }
+    reply_text(call, "Created %s\n", result->path);
+    reply_field(call, "path", output_json_text(result->path));
+    pdk_result_free(result);
+    return true;
+}
+
+/* The operand after the data, which with -f is the one after the path. */
+static size_t index_after_data(const struct call *call)
+{
+    return call_flag(call, "f") ? 1 : 2;
+}
+
+bool verb_create(struct call *call)
+{
+    size_t acl_index = index_after_data(call);
+    if (call->operands[acl_index + 1]) {
+        return call_refuse_surplus(call);
+    }
+    pdk_op op = pdk_op_of(PDK_OP_CREATE, call->operands[0]);
+    struct acl_list acl = {0};
+    struct buf data = {0};
+    bool ok = take_create_mode(call, &op) && call_check_path(call, op.path, op.flags & PDK_SEQUENTIAL) &&
+              (!call->operands[acl_index] || acl_take(call, call->operands[acl_index], &acl, &op)) &&
+              data_take(call, call->operands[1], &data, &op) && create(call, &op);
+    acl_free(&acl);
+    buf_free(&data);
+    return ok;
+}
+
+bool verb_set(struct call *call)
+{
+    size_t version_index = index_after_data(call);
+    if (call->operand_count < version_index) {
+        return reply_usage(call);
+    }
+    if (call->operands[version_index + 1]) {
+        return call_refuse_surplus(call);
+    }
+    pdk_op op = pdk_op_of(PDK_OP_SET, call->operands[0]);
+    struct buf data = {0};
+    pdk_result *result;
+    bool ok = call_version(call, version_index, &op.version) &&
+              data_take(call, call->operands[1], &data, &op) && call_do(call, &op, &result) &&
+              reply_end(call, result);
+    buf_free(&data);
+    return ok;
+}
+
+bool verb_delete(struct call *call)
+{
+    pdk_op op = pdk_op_of(PDK_OP_DELETE, call->operands[0]);
+    return call_version(call, 1, &op.version) && call_do(call, &op, NULL);
+}
+
+/* -w, or one of the words that people put after the path for 3.4, which took any word at all. */
+static bool take_watch(struct call *call, pdk_watcher **watcher)
+{
+    const char *word = call->operands[1];
+    if (word && strcasecmp(word, "watch") != 0 && strcasecmp(word, "true") != 0 && strcmp(word, "1") != 0) {
+        return call_refuse_surplus(call);
+    }
+    *watcher = word || call_flag(call, "w") ? call->shell->events.watcher : NULL;
+    return true;
+}
+
+static bool read_node(struct call *call, pdk_op_kind kind, pdk_result **result)
+{
+    pdk_op op = pdk_op_of(kind, call->operands[0]);
+    return take_watch(call, &op.watcher) && call_do(call, &op, result);
+}
+
+bool verb_get(struct call *call)
+{
+    if (call_flag(call, "b") && call_flag(call, "x")) {
+        return reply_usage(call);
+    }
+    pdk_result *result;
+    if (!read_node(call, PDK_OP_GET, &result)) {
+        return false;
+    }
+    data_print(call, result);
+    return reply_end(call, result);
+}
+
+bool verb_stat(struct call *call)
+{
+    pdk_result *result;
+    if (!read_node(call, PDK_OP_EXISTS, &result)) {
+        return false;
+    }
+    reply_stat(call, &result->stat);
+    return reply_end(call, result);
+}
+
+bool verb_ls(struct call *call)
+{
+    if (call_flag(call, "R")) {
+        pdk_watcher *watcher = NULL;
+        return take_watch(call, &watcher) && verb_ls_recursive(call, watcher);
+    }
+    pdk_result *result;
+    if (!read_node(call, PDK_OP_CHILDREN, &result)) {
+        return false;
+    }
+    reply_names(call, "children", result->names, result->name_count);
+    return reply_end(call, result);
+}
+
+bool verb_ls2(struct call *call)
+{
+    call->flags[call->flag_count++] = (struct call_flag){SLICE_LITERAL("s"), ""};
+    return verb_ls(call);
+}
+
+bool verb_sync(struct call *call)
+{
+    pdk_op op = pdk_op_of(PDK_OP_SYNC, call->operands[0]);
+    if (!call_do(call, &op, NULL)) {
+        return false;
+    }
+    reply_text(call, "Sync is OK\n");
+    return true;
+}
+
+bool verb_get_ephemerals(struct call *call)
+{
+    pdk_op op = pdk_op_of(PDK_OP_EPHEMERALS, call->operands[0] ? call->operands[0] : "/");
+    pdk_result *result;
+    if (!call_do(call, &op, &result)) {
+        return false;
+    }
+    reply_names(call, "paths", result->names, result->name_count);
+    return reply_end(call, result);
+}
+
+bool verb_count_descendants(struct call *call)
+{
+    pdk_op op = pdk_op_of(PDK_OP_COUNT_DESCENDANTS, call->operands[0]);
+    pdk_result *result;
+    if (!call_do(call, &op, &result)) {
+        return false;
+    }
+    reply_text(call, "%" PRId64 "\n", result->number);
+    reply_field(call, "count", json_integer(result->number));
+    return reply_end(call, result);
+}

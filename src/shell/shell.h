@@ -1,0 +1,45 @@
+/* The shell: a session, and the commands that work on it. All of it runs on the main thread, but for
+ * events.c's callback and walk.c's. */
+#pragma once
+
+#include "cmdline/session.h"
+#include "shell/events.h"
+#include "shell/words.h"
+
+enum { SHELL_LINES_KEPT = 1000, EXIT_UNKNOWN_COMMAND = 127 };
+
+enum shell_mode {
+    SHELL_ONE_COMMAND,
+    SHELL_SCRIPT, /* lines from a pipe or a file */
+    SHELL_TERMINAL,
+};
+
+struct shell {
+    enum shell_mode mode;
+    bool json;
+    struct connect_options connect;
+    char *server; /* the last one that `connect` named */
+    struct session session;
+    struct events events;
+    bool done, redoing;
+    /* For `history` and `redo`: line n, while it is kept, is at n % SHELL_LINES_KEPT. */
+    char *lines[SHELL_LINES_KEPT];
+    int64_t line_count;
+};
+
+/* Both give the exit status that the command would have on its own. */
+int shell_run_words(struct shell *shell, const struct words *words);
+int shell_run_line(struct shell *shell, const char *line);
+
+/* Closes any session first. False, with the reason on stderr, if there is none afterwards. */
+bool shell_connect(struct shell *shell);
+void shell_disconnect(struct shell *shell);
+void shell_free(struct shell *shell);
+
+bool shell_has_chroot(const struct shell *shell);
+/* Whether Ctrl-C was pressed during this command. Only at a terminal: elsewhere it ends the shell. */
+bool shell_interrupted(const struct shell *shell);
+
+/* Each reads commands from stdin until `quit` or the end, and gives the exit status. */
+int shell_run_script(struct shell *shell);
+int shell_run_terminal(struct shell *shell);

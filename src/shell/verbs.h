@@ -1,0 +1,58 @@
+/* The table of the shell's commands, and the function behind each. */
+#pragma once
+
+#include "shell/call.h"
+
+/* In the order of `help`. The one after the last has no name. */
+extern const struct verb verbs[];
+
+const struct verb *verbs_find(const char *name);
+
+/* nodes.c */
+bool verb_create(struct call *call);
+bool verb_delete(struct call *call);
+bool verb_get(struct call *call);
+bool verb_set(struct call *call);
+bool verb_stat(struct call *call);
+bool verb_ls(struct call *call);
+bool verb_ls2(struct call *call);
+bool verb_sync(struct call *call);
+bool verb_get_ephemerals(struct call *call);
+bool verb_count_descendants(struct call *call);
+
+/* subtree.c */
+bool verb_ls_recursive(struct call *call, pdk_watcher *watcher);
+bool verb_tree(struct call *call);
+bool verb_deleteall(struct call *call);
+
+/* locks.c */
+bool verb_locks(struct call *call);
+
+/* watches.c */
+bool verb_add_watch(struct call *call);
+bool verb_remove_watches(struct call *call);
+bool verb_print_watches(struct call *call);
+
+/* acl.c */
+bool verb_get_acl(struct call *call);
+bool verb_set_acl(struct call *call);
+bool verb_add_auth(struct call *call);
+bool verb_who_am_i(struct call *call);
+
+/* quota.c */
+bool verb_set_quota(struct call *call);
+bool verb_list_quota(struct call *call);
+bool verb_delete_quota(struct call *call);
+
+/* ensemble.c */
+bool verb_config(struct call *call);
+bool verb_reconfig(struct call *call);
+
+/* control.c */
+bool verb_connect(struct call *call);
+bool verb_close(struct call *call);
+bool verb_quit(struct call *call);
+bool verb_history(struct call *call);
+bool verb_redo(struct call *call);
+bool verb_version(struct call *call);
+bool verb_help(struct call *call);
