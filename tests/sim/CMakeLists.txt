@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(simulator OBJECT ${sources} ../unit/support/memory_fs.c ../unit/support/memory_file.c)
 target_include_directories(simulator PRIVATE ../unit)
 target_link_libraries(simulator PUBLIC paddock_service paddock_cluster paddock_store)
-target_link_options(simulator INTERFACE -Wl,--wrap=machine_apply)
+target_link_options(simulator INTERFACE -Wl,--wrap=machine_apply,--wrap=state_write)
 
 add_executable(paddock-sim)
 target_link_libraries(paddock-sim PRIVATE simulator)

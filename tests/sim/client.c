@@ -27,6 +27,7 @@ void client_ask(struct client *client, const struct wire_request *request, struc
 {
     ASSERT(client->state == CLIENT_CONNECTED && client->pending_count < PENDING_MAX);
     call.xid = call.xid ? call.xid : ++client->last_xid;
+    call.users = client->users;
     call.sent_us = client->world->now_us;
     call.zxid_then = state_zxid(witness_machine(client->world)->state);
     client->pending[(client->pending_start + client->pending_count++) % PENDING_MAX] = call;
@@ -66,6 +67,8 @@ static void connect_to_next(struct client *client)
     client->state = CLIENT_CONNECTING;
     client->socket = socket_dial(client, server);
     client->heard_us = world->now_us;
+    client->users = 1U << USER_ANYONE;
+    client->zxid_at_dial = state_zxid(witness_machine(world)->state);
     struct wire_handshake hello = {client->last_zxid,
                                    client->timeout_ms,
                                    client->session_id,
@@ -121,6 +124,7 @@ static void disconnect(struct client *client)
     client->socket = NULL;
     client->state = CLIENT_IDLE;
     client->pending_count = 0;
+    backups_abandon(client);
     client->lock_busy = false;
     client->output.len = 0;
     queue_drop(&client->input, queue_length(&client->input));
@@ -219,6 +223,9 @@ static void take_reply(struct client *client, struct reply *reply)
           wire_error_name(header->error), header->zxid);
     CHECK(world, client->pending_count > 0 && header->xid == call.xid, "a session's order",
           "client %zu got the reply to %d in place of %d", client->id, header->xid, call.xid);
+    if (header->xid == WIRE_XID_AUTH) { /* Its reply names no zxid. */
+        reply->header.zxid = client->last_zxid;
+    }
     CHECK(world, header->zxid >= client->last_zxid, "never reading backwards",
           "client %zu had seen zxid 0x%" PRIx64 ", and is answered at 0x%" PRIx64, client->id,
           client->last_zxid, header->zxid);
@@ -292,6 +299,7 @@ struct client *client_new(struct world *world, size_t id)
 
 void client_free(struct client *client)
 {
+    backups_abandon(client);
     queue_free(&client->input);
     buf_free(&client->output);
     free(client);

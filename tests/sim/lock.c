@@ -27,7 +27,7 @@ static void step_answered(struct client *client, const struct call *call, struct
 {
     client->lock_busy = false;
     if (call->watch && reply->header.error == WIRE_OK) {
-        watching_add(client, (struct client_watch){call->node, ON_DATA, reply->header.zxid});
+        watching_add(client, call->node, ON_DATA, reply->header.zxid);
         client->lock_ahead = call->node;
     }
 }
@@ -38,7 +38,7 @@ static void take_step(struct client *client, struct wire_request request, struct
     (void)snprintf(path, sizeof path, LOCK_PATH "/%.*s", SLICE_ARGS(name));
     request.path = slice_of_text(path);
     struct call call = {.answered = step_answered, .watch = request.watch};
-    call.node = request.watch ? witness_timeline(client->world, request.path, false) : NULL;
+    call.node = request.watch ? witness_timeline(client->world, request.path, OF_DATA) : NULL;
     client->lock_busy = true;
     client_ask(client, &request, call);
 }
@@ -89,7 +89,7 @@ static void listed(struct client *client, const struct call *call, struct reply 
     CHECK(client->world, reply->header.error == WIRE_OK, "no acknowledged write lost",
           "client %zu cannot list " LOCK_PATH, client->id);
     if (call->watch) {
-        watching_add(client, (struct client_watch){call->node, ON_CHILDREN, reply->header.zxid});
+        watching_add(client, call->node, ON_CHILDREN, reply->header.zxid);
     }
     client->lock_busy = false;
     struct slice own = find_own(reply->body, slice_of_text(prefix));
@@ -131,7 +131,7 @@ void lock_go_on(struct client *client)
                     (client->lock == LOCK_WANTED && !watching_awaits(client, client->lock_ahead));
     if (has_step && !client->lock_busy && client_can_ask(client)) {
         struct call call = {.answered = listed, .watch = world_one_in(client->world, 4)};
-        call.node = witness_timeline(client->world, SLICE_LITERAL(LOCK_PATH), true);
+        call.node = witness_timeline(client->world, SLICE_LITERAL(LOCK_PATH), OF_CHILDREN);
         client->lock_busy = true;
         client_ask(client,
                    &(struct wire_request){WIRE_GET_CHILDREN, SLICE_LITERAL(LOCK_PATH), .watch = call.watch},

@@ -34,13 +34,15 @@ static void choose_settings(struct world *world, struct plan *plan)
     }
     plan->awaits_expiry = world_one_in(world, 4);
     plan->options = cluster_default_options();
-    plan->options.rules = STATE_RECONFIG | STATE_SKIP_ACL | STATE_EXTENDED_TYPES;
+    plan->options.rules = STATE_RECONFIG | STATE_EXTENDED_TYPES;
     plan->options.snapshot_bytes_min = world_spread(world, KIB, 64 * KIB);
     plan->options.snapshot_chunk_bytes = world_spread(world, 100, 2 * KIB);
     plan->options.snapshots_kept = world_between(world, 2, 3);
     plan->options.catch_up_timeout_ms = (uint32_t)world_between(world, 2000, 6000);
     plan->service_options = service_default_options();
     plan->service_options.session_timeout_ms_min = 1500;
+    plan->service_options.super_digest = SUPER_DIGEST;
+    plan->service_options.backup_key = SLICE_LITERAL(BACKUP_KEY);
     plan->service_options.reap_interval_ms = 1000;
     plan->service_options.reconfig_voters_min = 1;
     plan->service_options.read_only_mode = !plan->is_drill && world_one_in(world, 4);

@@ -217,6 +217,7 @@ static void finish_turn(struct world *world, const struct event *event)
     struct server *server = event->process;
     uint64_t wait_ms = service_flush(server->service);
     note_changes(server);
+    invariants_check(server);
     if (cluster_stopped(server->cluster)) {
         end_process(server);
         return;
@@ -250,6 +251,9 @@ static void plan_turn(struct server *server)
 
 void server_wake(struct server *server)
 {
+    if (server->world->seed % 8 == 0) { /* In every run, it would take a tenth of the time. */
+        invariants_check(server);
+    }
     server->idle_turns = 0;
     plan_turn(server);
 }
@@ -406,6 +410,7 @@ void server_start(struct server *server)
     server->service = service_new(&world->plan->service_options, &(struct service_host){0}, server->cluster);
     server->turn_planned = server->leads = false;
     server->members_stale = true;
+    server->standing = (struct standing){.leader_id = NO_SERVER};
     server->timer_us = NEVER;
     check_state(server);
     note_changes(server);

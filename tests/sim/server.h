@@ -29,6 +29,14 @@ struct disk {
 /* What is done between the end of a process and the next start. */
 enum ending { ENDS_PLAINLY, ENDS_CLEANLY, ENDS_CLEANLY_AND_LOSES_TAIL, ENDS_TO_START_OVER, ENDS_WIPED };
 
+/* What a process showed at the last check of its invariants. */
+struct standing {
+    uint64_t ensemble_id, term;
+    uint64_t leader_id; /* the one that it has known in this term, if any */
+    uint64_t last_index, committed_index, applied_index;
+    bool leads;
+};
+
 struct server {
     struct world *world;
     uint64_t id;
@@ -54,6 +62,7 @@ struct server {
     bool members_stale, turn_planned, leads;
     uint64_t paused_until_us, timer_us, due_us;
     uint64_t idle_turns;
+    struct standing standing;
     enum ending ending;
     uint64_t down_us; /* how long it stays down when it next ends */
 };
@@ -91,6 +100,8 @@ struct log_position server_find_log_end(struct server *server, struct log_positi
 void server_plant_seed(struct server *server);
 /* What `paddock reseed` does, on a server that is down. Returns the seed's header. */
 struct seed_header server_reseed(struct server *server);
+
+void invariants_check(struct server *server);
 
 /* disk.c */
 void disk_take_job(void *arg, struct store_job *job);

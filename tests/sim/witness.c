@@ -15,7 +15,7 @@
 struct timeline {
     struct table_link link;
     struct buf path, changes;
-    bool of_children;
+    enum aspect aspect;
 };
 
 struct applied_entry {
@@ -36,9 +36,9 @@ struct witness {
 /* machine_apply has no argument that could carry it. */
 static struct world *watched;
 
-static struct timeline *timeline_of(struct witness *witness, struct slice path, bool of_children)
+static struct timeline *timeline_of(struct witness *witness, struct slice path, enum aspect aspect)
 {
-    uint64_t hash = table_hash_bytes(path) + of_children;
+    uint64_t hash = table_hash_bytes(path) + aspect;
     for (struct table_link *link = table_first(&witness->timelines, hash); link; link = table_next(link)) {
         struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
         if (slice_equal(timeline_path(timeline), path)) {
@@ -47,14 +47,14 @@ static struct timeline *timeline_of(struct witness *witness, struct slice path, 
     }
     struct timeline *timeline = must_zalloc(sizeof *timeline);
     buf_put_slice(&timeline->path, path);
-    timeline->of_children = of_children;
+    timeline->aspect = aspect;
     table_insert(&witness->timelines, &timeline->link, hash);
     return timeline;
 }
 
-const struct timeline *witness_timeline(struct world *world, struct slice path, bool of_children)
+const struct timeline *witness_timeline(struct world *world, struct slice path, enum aspect aspect)
 {
-    return timeline_of(world->witness, path, of_children);
+    return timeline_of(world->witness, path, aspect);
 }
 
 struct slice timeline_path(const struct timeline *timeline)
@@ -62,7 +62,7 @@ struct slice timeline_path(const struct timeline *timeline)
     return buf_slice(&timeline->path);
 }
 
-static size_t count_through(const struct timeline *timeline, int64_t zxid)
+size_t timeline_count_through(const struct timeline *timeline, int64_t zxid)
 {
     size_t count = COUNT(struct change, timeline->changes);
     while (count > 0 && ITEMS(struct change, timeline->changes)[count - 1].zxid > zxid) {
@@ -73,15 +73,21 @@ static size_t count_through(const struct timeline *timeline, int64_t zxid)
 
 const struct change *timeline_at(const struct timeline *timeline, int64_t zxid)
 {
-    size_t count = count_through(timeline, zxid);
+    size_t count = timeline_count_through(timeline, zxid);
     return count > 0 ? &ITEMS(struct change, timeline->changes)[count - 1] : NULL;
 }
 
-const struct change *timeline_after(const struct timeline *timeline, int64_t zxid)
+const struct change *timeline_node_at(const struct timeline *timeline, int64_t zxid)
 {
-    size_t count = count_through(timeline, zxid);
-    return count < COUNT(struct change, timeline->changes) ? &ITEMS(struct change, timeline->changes)[count]
-                                                           : NULL;
+    const struct change *change = timeline_at(timeline, zxid);
+    return change && change->type != WIRE_NODE_DELETED ? change : NULL;
+}
+
+const struct change *timeline_change(const struct timeline *timeline, size_t position)
+{
+    return position < COUNT(struct change, timeline->changes)
+               ? &ITEMS(struct change, timeline->changes)[position]
+               : NULL;
 }
 
 uint64_t witness_new_write(struct world *world, struct write write)
@@ -102,6 +108,9 @@ static void note_write(struct world *world, uint64_t id, int64_t zxid)
     CHECK(world, write->zxid == 0, "exactly once",
           "write %" PRIu64 " is applied at zxid 0x%" PRIx64 " and again at 0x%" PRIx64, id, write->zxid,
           zxid);
+    CHECK(world, !write->is_refused, "all or nothing", "write %" PRIu64 " fails, and is applied", id);
+    CHECK(world, write->version <= witness->machine->version, "versions can mix",
+          "write %" PRIu64 " is applied before version %u is active", id, write->version);
     CHECK(world, write->previous == 0 || witness_write(world, write->previous)->zxid != 0,
           "a session's order", "write %" PRIu64 " is applied, and %" PRIu64 " before it is not", id,
           write->previous);
@@ -119,7 +128,8 @@ static struct change present_form(const struct state *state, struct slice path, 
     struct state_node node;
     if (state_inspect(state, path, &node)) {
         struct reader data = reader_of(node.data);
-        change = (struct change){change.zxid, type, reader_u64(&data), node.stat.version};
+        change = (struct change){change.zxid, type, reader_u64(&data), node.stat.version,
+                                 .czxid = node.stat.czxid};
     }
     return change;
 }
@@ -133,14 +143,50 @@ static void note_change(void *arg, const struct state_change *told)
     }
     witness->has_seen_a_change = true;
     struct change change = present_form(witness->machine->state, told->path, told->type);
-    buf_put(&timeline_of(witness, told->path, false)->changes, &change, sizeof change);
+    struct timeline *node = timeline_of(witness, told->path, OF_DATA);
+    change.node = node;
+    buf_put(&node->changes, &change, sizeof change);
+    if (slice_starts_with(told->path, SLICE_LITERAL(SUBTREE_PATH))) {
+        buf_put(&timeline_of(witness, SLICE_LITERAL(SUBTREE_PATH), OF_SUBTREE)->changes, &change,
+                sizeof change);
+    }
     if (change.write != 0) {
         note_write(world, change.write, change.zxid);
     }
     if (told->type != WIRE_NODE_DATA_CHANGED) {
         change = (struct change){.zxid = change.zxid, .type = WIRE_NODE_CHILDREN_CHANGED};
-        buf_put(&timeline_of(witness, wire_path_parent(told->path), true)->changes, &change, sizeof change);
+        buf_put(&timeline_of(witness, wire_path_parent(told->path), OF_CHILDREN)->changes, &change,
+                sizeof change);
     }
+}
+
+static void note_acl(const struct state *state, struct timeline *timeline)
+{
+    struct state_node node = {.acl = STATE_OPEN_ACL};
+    (void)state_inspect(state, timeline_path(timeline), &node);
+    struct change change = {state_zxid(state), .version = node.stat.aversion,
+                            .grants = access_grants_of(node.acl)};
+    buf_put(&timeline->changes, &change, sizeof change);
+}
+
+enum wire_error __real_state_write(struct state *state, const struct state_context *context,
+                                   const struct state_caller *caller, int32_t opcode, struct slice body,
+                                   struct buf *reply);
+enum wire_error __wrap_state_write(struct state *state, const struct state_context *context,
+                                   const struct state_caller *caller, int32_t opcode, struct slice body,
+                                   struct buf *reply);
+
+/* No observer is told of a setACL. */
+enum wire_error __wrap_state_write(struct state *state, const struct state_context *context,
+                                   const struct state_caller *caller, int32_t opcode, struct slice body,
+                                   struct buf *reply)
+{
+    enum wire_error error = __real_state_write(state, context, caller, opcode, body, reply);
+    if (opcode == WIRE_SET_ACL && error == WIRE_OK && context->observer == note_change) {
+        struct reader in = reader_of(body);
+        note_acl(state, timeline_of(watched->witness, reader_sized(&in), OF_ACL));
+    }
+    return error;
 }
 
 static void note_session(void *arg, int64_t id, const struct state_session *session)
@@ -173,7 +219,8 @@ static void follow_seeded_children(const struct state *state, struct timeline *t
 {
     struct wire_stat stat;
     if (state_stat(state, timeline_path(timeline), &stat) &&
-        timeline_after(timeline, stat.pzxid - 1) == NULL && stat.pzxid != stat.czxid) {
+        timeline_change(timeline, timeline_count_through(timeline, stat.pzxid - 1)) == NULL &&
+        stat.pzxid != stat.czxid) {
         struct change change = {.zxid = state_zxid(state), .type = WIRE_NODE_CHILDREN_CHANGED};
         buf_put(&timeline->changes, &change, sizeof change);
     }
@@ -183,8 +230,9 @@ static void follow_seeded_children(const struct state *state, struct timeline *t
 static bool open_timelines(void *witness, const struct state_node *node)
 {
     if (!slice_starts_with(node->path, SLICE_LITERAL("/zookeeper"))) {
-        (void)timeline_of(witness, node->path, false);
-        (void)timeline_of(witness, node->path, true);
+        (void)timeline_of(witness, node->path, OF_DATA);
+        (void)timeline_of(witness, node->path, OF_CHILDREN);
+        (void)timeline_of(witness, node->path, OF_ACL);
     }
     return true;
 }
@@ -195,9 +243,11 @@ static void note_founding(struct world *world)
     (void)state_each_node(world->witness->machine->state, SLICE_LITERAL("/"), open_timelines, world->witness);
     TABLE_EACH (link, &world->witness->timelines) {
         struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
-        if (timeline->of_children) {
+        if (timeline->aspect == OF_CHILDREN) {
             follow_seeded_children(world->witness->machine->state, timeline);
-        } else {
+        } else if (timeline->aspect == OF_ACL) {
+            note_acl(world->witness->machine->state, timeline);
+        } else if (timeline->aspect == OF_DATA) {
             follow_seed(world, timeline);
         }
     }
@@ -330,7 +380,7 @@ void witness_rewind(struct world *world, uint64_t index)
     int64_t zxid = state_zxid(witness->machine->state);
     TABLE_EACH (link, &witness->timelines) {
         struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
-        timeline->changes.len = count_through(timeline, zxid) * sizeof(struct change);
+        timeline->changes.len = timeline_count_through(timeline, zxid) * sizeof(struct change);
     }
     for (size_t i = 0; i < COUNT(struct write, witness->writes); i++) {
         struct write *write = &ITEMS(struct write, witness->writes)[i];

@@ -12,18 +12,34 @@
 struct write {
     uint64_t previous; /* the one before on its connection, among those that cannot be refused */
     int64_t session_id;
-    int64_t zxid; /* 0 until it is applied */
+    int64_t zxid;         /* 0 until it is applied */
+    enum version version; /* that must be active by then */
+    bool is_refused;      /* it must never be applied */
 };
+
+enum user { USER_ANYONE, USER_ANN, USER_BOB, USER_SUPER };
+
+/* The permissions that an ACL gives each user. */
+struct grants {
+    uint8_t of[USER_SUPER];
+};
+
+/* The one subtree that has a timeline. */
+#define SUBTREE_PATH "/r"
 
 struct change {
     int64_t zxid;
     enum wire_event type;
     uint64_t write;
-    int32_t version;
+    int32_t version; /* of the data, or of the ACL */
+    int64_t czxid;
+    struct grants grants;
+    const struct timeline *node; /* in a subtree, which node it was */
 };
 
-/* The changes to a node's data, or to its list of children. */
+/* The changes to one aspect of a node. */
 struct timeline;
+enum aspect { OF_DATA, OF_CHILDREN, OF_ACL, OF_SUBTREE };
 
 struct witness *witness_new(struct world *world);
 void witness_free(struct witness *witness);
@@ -42,8 +58,12 @@ uint64_t witness_new_write(struct world *world, struct write write);
 const struct write *witness_write(const struct world *world, uint64_t id);
 
 /* It lasts as long as the run. */
-const struct timeline *witness_timeline(struct world *world, struct slice path, bool of_children);
+const struct timeline *witness_timeline(struct world *world, struct slice path, enum aspect aspect);
 struct slice timeline_path(const struct timeline *timeline);
-/* The last change up to that zxid, and the first after it; NULL if none. Lent until the next entry. */
+/* These give NULL if there is no such change. It is lent until the next entry. */
+const struct change *timeline_change(const struct timeline *timeline, size_t position);
+/* The last up to that zxid. */
 const struct change *timeline_at(const struct timeline *timeline, int64_t zxid);
-const struct change *timeline_after(const struct timeline *timeline, int64_t zxid);
+/* The same, unless it is a deletion. */
+const struct change *timeline_node_at(const struct timeline *timeline, int64_t zxid);
+size_t timeline_count_through(const struct timeline *timeline, int64_t zxid);

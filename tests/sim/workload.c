@@ -7,16 +7,16 @@
 #include "state/inspect.h"
 #include "witness.h"
 
-static const char *const registers[] = {"/a", "/b", "/c"};
+static const char *const registers[REGISTERS] = {PARENT_PATH, SUBTREE_PATH "/b", "/c", "/guarded"};
 
-static const struct timeline *register_at(struct client *client, size_t position)
+const struct timeline *workload_register(struct client *client, size_t position)
 {
-    return witness_timeline(client->world, slice_of_text(registers[position]), false);
+    return witness_timeline(client->world, slice_of_text(registers[position]), OF_DATA);
 }
 
 static const struct timeline *some_register(struct client *client)
 {
-    return register_at(client, world_between(client->world, 0, ARRAY_COUNT(registers) - 1));
+    return workload_register(client, world_between(client->world, 0, REGISTERS - 1));
 }
 
 static void check_recent(const struct client *client, const struct call *call, const struct reply *reply)
@@ -26,8 +26,9 @@ static void check_recent(const struct client *client, const struct call *call, c
           client->id, call->xid, call->zxid_then, reply->header.zxid);
 }
 
-static void check_pause(const struct client *client, const struct call *call)
+void workload_check_timely(const struct client *client, const struct call *call, const struct reply *reply)
 {
+    check_recent(client, call, reply);
     const struct world *world = client->world;
     const struct plan *plan = world->plan;
     uint64_t took_us = world->now_us - call->sent_us;
@@ -37,18 +38,26 @@ static void check_pause(const struct client *client, const struct call *call)
           took_us / MS, plan->write_us_max / MS);
 }
 
+bool workload_is_refused_as_read_only(const struct client *client, const struct reply *reply)
+{
+    CHECK(client->world, !client->read_only || reply->header.error == WIRE_NOT_READ_ONLY, "read-only mode",
+          "client %zu may write", client->id);
+    return client->read_only;
+}
+
 static void write_answered(struct client *client, const struct call *call, struct reply *reply)
 {
     struct world *world = client->world;
     int64_t applied_at = witness_write(world, call->write)->zxid;
     const struct change *change = timeline_at(call->node, reply->header.zxid);
+    bool done = reply->header.error == WIRE_OK;
     bool right;
-    if (client->read_only) {
-        CHECK(world, reply->header.error == WIRE_NOT_READ_ONLY, "read-only mode", "client %zu may write",
-              client->id);
+    if (workload_is_refused_as_read_only(client, reply)) {
         return;
     }
-    if (reply->header.error == WIRE_OK) {
+    if (!access_check(client, call, reply, reply->header.zxid - done, WIRE_PERM_WRITE)) {
+        right = applied_at == 0;
+    } else if (done) {
         struct wire_stat stat = wire_read_stat(&reply->body);
         right = applied_at == reply->header.zxid && applied_at > client->last_zxid &&
                 stat.mzxid == applied_at && stat.version == change->version &&
@@ -62,37 +71,44 @@ static void write_answered(struct client *client, const struct call *call, struc
     CHECK(world, right, "linearizability",
           "client %zu is told %s at zxid 0x%" PRIx64 " of write %" PRIu64 ", applied at 0x%" PRIx64,
           client->id, wire_error_name(reply->header.error), reply->header.zxid, call->write, applied_at);
-    check_recent(client, call, reply);
-    check_pause(client, call);
+    workload_check_timely(client, call, reply);
 }
 
-static void write_register(struct client *client, bool conditional)
+uint64_t workload_new_write(struct world *world, struct write write, struct buf *data)
 {
     static uint8_t padding[DATA_BYTES_MAX];
-    struct world *world = client->world;
-    struct call call = {
-        .answered = write_answered, .node = some_register(client), .version = WIRE_ANY_VERSION};
-    const struct change *seen = timeline_at(call.node, client->last_zxid);
-    call.write = witness_new_write(world, (struct write){client->last_sure_write, client->session_id, 0});
+    uint64_t id = witness_new_write(world, write);
+    buf_put_u64(data, id);
+    buf_put(data, padding, world_between(world, 0, world->plan->data_bytes));
+    return id;
+}
+
+static void write_register(struct client *client, const struct timeline *node, bool conditional)
+{
+    struct call call = {.answered = write_answered, .node = node, .version = WIRE_ANY_VERSION};
+    const struct change *seen = timeline_at(node, client->last_zxid);
+    struct buf data = {0};
+    call.write = workload_new_write(
+        client->world, (struct write){client->last_sure_write, .session_id = client->session_id}, &data);
     if (conditional && seen) {
         call.version = seen->version;
-    } else {
+    } else if (node != workload_register(client, GUARDED_REGISTER)) {
         client->last_sure_write = call.write;
     }
-    struct buf data = {0};
-    buf_put_u64(&data, call.write);
-    buf_put(&data, padding, world_between(world, 0, world->plan->data_bytes));
-    client_ask(client,
-               &(struct wire_request){WIRE_SET_DATA, timeline_path(call.node), buf_slice(&data),
-                                      .version = call.version},
-               call);
+    client_ask(
+        client,
+        &(struct wire_request){WIRE_SET_DATA, timeline_path(node), buf_slice(&data), .version = call.version},
+        call);
     buf_free(&data);
 }
 
 static void read_answered(struct client *client, const struct call *call, struct reply *reply)
 {
-    const struct change *change = timeline_at(call->node, reply->header.zxid);
-    bool right = reply->header.error == WIRE_NO_NODE && (change == NULL || change->type == WIRE_NODE_DELETED);
+    const struct change *change = timeline_node_at(call->node, reply->header.zxid);
+    if (change && !access_check(client, call, reply, reply->header.zxid, WIRE_PERM_READ)) {
+        return;
+    }
+    bool right = reply->header.error == WIRE_NO_NODE && change == NULL;
     if (reply->header.error == WIRE_OK) {
         struct reader data = reader_of(reader_sized(&reply->body));
         struct wire_stat stat = wire_read_stat(&reply->body);
@@ -102,7 +118,7 @@ static void read_answered(struct client *client, const struct call *call, struct
           "client %zu reads in %.*s what was not there at zxid 0x%" PRIx64, client->id,
           SLICE_ARGS(timeline_path(call->node)), reply->header.zxid);
     if (call->watch && reply->header.error == WIRE_OK) {
-        watching_add(client, (struct client_watch){call->node, ON_DATA, reply->header.zxid});
+        watching_add(client, call->node, ON_DATA, reply->header.zxid);
     }
     client->world->counters[COUNT_READS]++;
 }
@@ -110,9 +126,30 @@ static void read_answered(struct client *client, const struct call *call, struct
 static void read_register(struct client *client, bool watch)
 {
     struct call call = {.answered = read_answered, .node = some_register(client)};
-    call.watch =
-        watch && !client->read_only && !(client->watches_all_changes && call.node == register_at(client, 0));
+    call.watch = watch && !client->read_only && call.node != workload_register(client, GUARDED_REGISTER);
     client_ask(client, &(struct wire_request){WIRE_GET_DATA, timeline_path(call.node), .watch = call.watch},
+               call);
+}
+
+static void list_answered(struct client *client, const struct call *call, struct reply *reply)
+{
+    const struct timeline *child = witness_timeline(client->world, SLICE_LITERAL(TOGGLE_PATH), OF_DATA);
+    bool listed = reply->header.error == WIRE_OK;
+    CHECK(client->world,
+          (listed ? reader_i32(&reply->body) : 0) == (timeline_node_at(child, reply->header.zxid) != NULL),
+          "linearizability", "client %zu lists what was not there at zxid 0x%" PRIx64, client->id,
+          reply->header.zxid);
+    if (call->watch && listed) {
+        watching_add(client, call->node, ON_CHILDREN, reply->header.zxid);
+    }
+}
+
+static void list_children(struct client *client)
+{
+    struct call call = {.answered = list_answered, .watch = !client->read_only};
+    call.node = witness_timeline(client->world, SLICE_LITERAL(PARENT_PATH), OF_CHILDREN);
+    client_ask(client,
+               &(struct wire_request){WIRE_GET_CHILDREN, timeline_path(call.node), .watch = call.watch},
                call);
 }
 
@@ -151,15 +188,21 @@ static void ask_something(struct client *client)
 {
     uint64_t choice = client->only_reads && plan_is_rough(client->world)
                           ? world_between(client->world, 10, 14)
-                          : world_between(client->world, 0, 15);
+                          : world_between(client->world, 0, 20);
     if (choice < 7) {
-        write_register(client, choice < 2);
+        write_register(client, some_register(client), choice < 2);
     } else if (choice < 13) {
         read_register(client, choice < 11);
     } else if (choice < 15) {
         client_ask(client, &(struct wire_request){WIRE_SYNC, .path = SLICE_LITERAL("/")},
                    (struct call){.answered = sync_answered});
         read_register(client, false);
+    } else if (choice < 17) {
+        multi_ask(client);
+    } else if (choice < 19) {
+        access_ask_something(client);
+    } else if (choice < 20) {
+        list_children(client);
     } else {
         litter(client);
     }
@@ -176,6 +219,9 @@ void workload_burst(struct client *client)
                 client_flush(client);
             }
         }
+        if (world_one_in(client->world, 50)) {
+            backups_begin(client);
+        }
         lock_choose(client);
         client_flush(client);
     }
@@ -184,7 +230,8 @@ void workload_burst(struct client *client)
 void workload_write(struct client *client)
 {
     if (client_can_ask(client)) {
-        write_register(client, false);
+        write_register(
+            client, workload_register(client, world_between(client->world, 0, GUARDED_REGISTER - 1)), false);
         client_flush(client);
     }
 }
@@ -201,7 +248,8 @@ static void think(struct world *world, const struct event *event)
 
 void workload_begin(struct client *client)
 {
-    client->watches_all_changes = world_one_in(client->world, 2);
+    client->watches_parent = world_one_in(client->world, 2);
+    client->watches_subtree = world_one_in(client->world, 3);
     client->only_reads = client->id > 0 && world_one_in(client->world, 3);
     world_after(client->world, 0, (struct event){think, .subject = client});
 }
@@ -213,11 +261,6 @@ static void prepared(struct client *client, const struct call *call, struct repl
     client->prepared = true;
 }
 
-static void watch_added(struct client *client, const struct call *call, struct reply *reply)
-{
-    watching_add(client, (struct client_watch){call->node, ON_EVERY_CHANGE, reply->header.zxid});
-}
-
 void workload_connected(struct client *client)
 {
     client->last_sure_write = 0;
@@ -226,16 +269,11 @@ void workload_connected(struct client *client)
     }
     watching_restore(client);
     if (!client->prepared) {
-        for (size_t i = 0; i < ARRAY_COUNT(registers); i++) {
+        create(client, WIRE_CREATE, SUBTREE_PATH, WIRE_PERSISTENT, (struct call){0});
+        for (size_t i = 0; i < REGISTERS; i++) {
             create(client, WIRE_CREATE, registers[i], WIRE_PERSISTENT, (struct call){0});
         }
         create(client, WIRE_CREATE, LOCK_PATH, WIRE_PERSISTENT, (struct call){.answered = prepared});
-    }
-    if (client->watches_all_changes) {
-        client_ask(
-            client,
-            &(struct wire_request){WIRE_ADD_WATCH, slice_of_text(registers[0]), .kind = WIRE_ADD_PERSISTENT},
-            (struct call){.answered = watch_added, .node = register_at(client, 0)});
     }
 }
 
@@ -265,6 +303,7 @@ void workload_reconfigure(struct client *client, const struct members *target)
     members_format(target, &body);
     buf_end_sized(&body, start);
     buf_put_i64(&body, WIRE_ANY_VERSION);
+    access_authenticate(client, USER_SUPER);
     client_ask(client, &(struct wire_request){WIRE_RECONFIG, .tail = buf_slice(&body)},
                (struct call){.answered = reconfig_answered});
     client_flush(client);
@@ -273,5 +312,6 @@ void workload_reconfigure(struct client *client, const struct members *target)
 
 bool workload_is_settled(const struct client *client)
 {
-    return client->pending_count == 0 && watching_overdue(client, INT64_MAX) == NULL;
+    return client->pending_count == 0 && client->download == NULL &&
+           watching_overdue(client, INT64_MAX) == NULL;
 }

@@ -20,7 +20,18 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
     X(WRITES_UNANSWERED, "writes left unanswered")                                                           \
     X(READS, "reads")                                                                                        \
     X(SYNCS, "syncs")                                                                                        \
-    X(EVENTS, "watch events")                                                                                \
+    X(MULTIS, "multis applied")                                                                              \
+    X(MULTIS_FAILED, "multis rolled back")                                                                   \
+    X(CZXID_CHECKS, "of both, with a checkCzxid")                                                            \
+    X(MULTIS_TOO_NEW, "multis refused before version 2")                                                     \
+    X(ACLS_SET, "ACLs set")                                                                                  \
+    X(AUTHS, "identities added")                                                                             \
+    X(DENIED, "requests denied by an ACL")                                                                   \
+    X(BACKUPS, "backups checked")                                                                            \
+    X(BACKUPS_FAILED, "backups refused or failed")                                                           \
+    X(EVENTS, "events of one-time watches")                                                                  \
+    X(EVENTS_PERSISTENT, "events of persistent watches")                                                     \
+    X(EVENTS_RECURSIVE, "events of recursive watches")                                                       \
     X(EVENTS_CAUGHT_UP, "watch events after a move")                                                         \
     X(LOCKS, "locks taken")                                                                                  \
     X(RESUMES, "sessions resumed")                                                                           \

@@ -1,0 +1,62 @@
+/* What must be true of one server after every message, disk job and turn. A mistake is then caught where it
+ * is made, even in a run where no client comes to see it. */
+#include "plan.h"
+#include "witness.h"
+
+#define INVARIANT(condition)                                                                                 \
+    CHECK(server->world, condition, "invariants",                                                            \
+          "server %" PRIu64 " breaks %s in term %" PRIu64 ", with %" PRIu64 " applied, %" PRIu64             \
+          " committed, %" PRIu64 " durable and %" PRIu64 " last",                                            \
+          server->id, #condition, now->term, now->applied_index, now->committed_index, now->durable_index,   \
+          now->last_index)
+
+static bool votes(const struct server *server, const struct cluster_view *view)
+{
+    for (size_t i = 0; i < view->peer_count; i++) {
+        if (view->peers[i].seat.id == server->id) {
+            return view->peers[i].seat.votes;
+        }
+    }
+    return false;
+}
+
+static void check_leader(const struct server *server, const struct cluster_view *now)
+{
+    const struct standing *before = &server->standing;
+    bool stays = before->leads && before->term == now->term;
+    bool may_be_leaving = stays && server->world->plan->reconfig_target.count > 0;
+    INVARIANT(votes(server, now) || may_be_leaving);
+    INVARIANT(now->phase == PHASE_MEMBER);
+    INVARIANT(!stays || now->last_index >= before->last_index);
+}
+
+void invariants_check(struct server *server)
+{
+    const struct standing *before = &server->standing;
+    struct cluster_view view;
+    const struct cluster_view *now = &view;
+    cluster_view(server->cluster, &view);
+    INVARIANT(now->applied_index <= now->committed_index);
+    INVARIANT(now->committed_index <= now->last_index);
+    INVARIANT(now->durable_index <= now->last_index);
+    INVARIANT(now->term >= before->term);
+    INVARIANT(now->committed_index >= before->committed_index);
+    INVARIANT(now->applied_index >= before->applied_index);
+    INVARIANT(before->ensemble_id == 0 || now->ensemble_id == before->ensemble_id);
+    bool leads = now->role == ROLE_LEADER;
+    INVARIANT(leads == (now->leader_id == server->id));
+    if (leads) {
+        check_leader(server, now);
+    }
+    bool keeps_leader = now->term == before->term && before->leader_id != NO_SERVER;
+    INVARIANT(!keeps_leader || now->leader_id == NO_SERVER || now->leader_id == before->leader_id);
+    server->standing = (struct standing){
+        .ensemble_id = now->ensemble_id,
+        .term = now->term,
+        .leader_id = keeps_leader ? before->leader_id : now->leader_id,
+        .last_index = now->last_index,
+        .committed_index = now->committed_index,
+        .applied_index = now->applied_index,
+        .leads = leads,
+    };
+}
