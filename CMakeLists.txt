@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.21)
-project(paddock VERSION 0.1.0 LANGUAGES C)
+# The version stands once, in the library's header.
+file(STRINGS include/paddock/version.h version REGEX "^#define PDK_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(paddock VERSION ${version} LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/paddock/version.h)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -20,11 +25,27 @@ enable_testing()
 foreach(folder
         src/base src/wire src/state src/store src/cluster src/service src/apache src/net src/config
         src/datadir src/peer src/auth src/monitor src/console src/server
-        src/client src/recipes src/cmdline src/shell src/bench src/cli apps/sale examples
-        tests/unit tests/client tests/e2e tests/sim tests/fuzz bench packaging)
+        src/client src/recipes src/cmdline src/shell src/bench src/cli examples
+        tests/client tests/e2e tests/sim bench)
     add_subdirectory(${folder})
 endforeach()
 
 # What `make` builds: all that is installed, and no tests.
 add_custom_target(products)
-add_dependencies(products paddock paddock-sale libpaddock libpaddock_static)
+add_dependencies(products paddock libpaddock libpaddock_static)
+
+if(missing_for_sale)
+    list(JOIN missing_for_sale ", " missing_for_sale)
+    message(NOTICE "paddock-sale is left out, for lack of ${missing_for_sale}")
+else()
+    add_subdirectory(apps/sale)
+    add_dependencies(products paddock-sale)
+endif()
+
+if(missing_for_unit_tests)
+    add_test(NAME unit_tests_need_cmocka COMMAND ${CMAKE_COMMAND} -E false)
+else()
+    add_subdirectory(tests/unit)
+    add_subdirectory(tests/fuzz)
+endif()
+add_subdirectory(packaging)

@@ -9,13 +9,16 @@ CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --te
 # End-to-end tests spend most of their time waiting, so two share a core.
 PYTEST = $(PYTHON) -m pytest -q -n $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
 
-.PHONY: all run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb clean
+.PHONY: all server run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb clean
 .NOTPARALLEL:
 
-all: configure-release
+all: setup-sale configure-release
 	cmake --build build --target products
 
-run: all
+server: configure-release
+	cmake --build build --target paddock
+
+run: server
 	build/paddock server
 
 test: test-release test-asan test-tsan

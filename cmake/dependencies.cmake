@@ -1,18 +1,31 @@
 # Finds every library, and names all the missing ones at once.
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-set(missing)
+set(unpacked ${PROJECT_SOURCE_DIR}/.deps)
+if(DEFINED ENV{PADDOCK_DEPS})
+    list(PREPEND unpacked $ENV{PADDOCK_DEPS})
+endif()
 
-# Each pkg-config module becomes the target PkgConfig::<module>.
-foreach(module libuv openssl libxxhash libsasl2 libmicrohttpd jansson zlib snappy libedit
-               sqlite3 libmariadb hiredis libcurl uuid cmocka)
-    pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
-    if(NOT ${module}_FOUND)
-        list(APPEND missing "${module} (pkg-config module)")
-    endif()
-endforeach()
+# Each pkg-config module becomes the target PkgConfig::<module>. Those not found are listed in the variable.
+macro(find_modules not_found)
+    set(${not_found})
+    foreach(module ${ARGN})
+        string(REGEX REPLACE ">=.*" "" name ${module})
+        pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+        if(NOT ${name}_FOUND)
+            list(APPEND ${not_found} "${module} (pkg-config module)")
+        endif()
+    endforeach()
+endmacro()
 
-find_file(CHART_JS NAMES chart.min.js PATHS /usr/share/javascript/chart.js /usr/share/nodejs/chart.js/dist
+find_modules(missing libuv openssl>=3 libxxhash libsasl2 libmicrohttpd jansson zlib snappy libedit)
+# The server and the library build without these.
+find_modules(missing_for_sale sqlite3 libmariadb hiredis libcurl uuid)
+find_modules(missing_for_unit_tests cmocka)
+
+find_file(CHART_JS NAMES chart.min.js HINTS ${unpacked} PATHS / NO_CMAKE_FIND_ROOT_PATH
+          PATH_SUFFIXES chart.js/usr/share/javascript/chart.js usr/share/javascript/chart.js
+                        usr/share/nodejs/chart.js/dist
           DOC "Chart.js 3, which is built into the console")
 if(NOT CHART_JS)
     list(APPEND missing "Chart.js 3 (or name its chart.min.js with -DCHART_JS=FILE)")
@@ -20,10 +33,10 @@ endif()
 
 # Exactly this version: older ones are unsafe, and newer ones change who owns an entry's memory.
 set(raft_wanted 0.22.1)
-set(raft_roots ENV PADDOCK_DEPS ${PROJECT_SOURCE_DIR}/.deps)
-find_path(raft_include raft.h HINTS ${raft_roots} PATH_SUFFIXES raft/usr/include NO_CACHE)
-find_library(raft_archive libraft.a HINTS ${raft_roots}
-             PATH_SUFFIXES raft/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} raft/usr/lib NO_CACHE)
+set(PADDOCK_RAFT_FOLDER raft CACHE STRING "The folder of .deps that holds libraft")
+find_path(raft_include raft.h HINTS ${unpacked} PATH_SUFFIXES ${PADDOCK_RAFT_FOLDER}/usr/include NO_CACHE)
+find_library(raft_archive libraft.a HINTS ${unpacked} NO_CACHE
+             PATH_SUFFIXES ${PADDOCK_RAFT_FOLDER}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} ${PADDOCK_RAFT_FOLDER}/usr/lib)
 set(raft_version none)
 if(raft_include AND raft_archive)
     file(STRINGS ${raft_include}/raft.h raft_version REGEX "^#define RAFT_VERSION_(MAJOR|MINOR|RELEASE) ")
@@ -40,5 +53,5 @@ endif()
 
 if(missing)
     list(JOIN missing "\n  " missing)
-    message(FATAL_ERROR "These libraries are missing. On Debian 12, scripts/setup fetches them.\n  ${missing}")
+    message(FATAL_ERROR "These libraries are missing. On Debian and Ubuntu, scripts/setup fetches them.\n  ${missing}")
 endif()

@@ -1,5 +1,8 @@
 # What `make install` puts in place, beside the library, whose rules are in src/client.
-install(TARGETS paddock paddock-sale)
+install(TARGETS paddock)
+if(TARGET paddock-sale)
+    install(TARGETS paddock-sale)
+endif()
 
 # The wrappers keep out of bin, where they could shadow Apache ZooKeeper's own.
 set(home ${CMAKE_INSTALL_DATADIR}/paddock)
@@ -27,4 +30,5 @@ install(DIRECTORY ${made}/man/ TYPE MAN)
 
 # The licences of what is built into `paddock`, where their Debian packages supply them.
 install(FILES ${raft_include}/../share/doc/libraft-dev/copyright TYPE DOC RENAME copyright.libraft OPTIONAL)
-install(FILES /usr/share/doc/libjs-chart.js/copyright TYPE DOC RENAME copyright.chart.js OPTIONAL)
+cmake_path(GET CHART_JS PARENT_PATH chart_folder)
+install(FILES ${chart_folder}/../../doc/libjs-chart.js/copyright TYPE DOC RENAME copyright.chart.js OPTIONAL)

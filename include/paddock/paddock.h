@@ -3,3 +3,4 @@
 
 #include <paddock/client.h>
 #include <paddock/recipes.h>
+#include <paddock/version.h>

@@ -1,0 +1,13 @@
+# Debian's cross compiler, with the libraries that `scripts/setup arm64` unpacks. Tests run under qemu.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+if(DEFINED ENV{PADDOCK_DEPS})
+    set(CMAKE_SYSROOT $ENV{PADDOCK_DEPS}/arm64)
+else()
+    get_filename_component(CMAKE_SYSROOT ${CMAKE_CURRENT_LIST_DIR}/../.deps/arm64 ABSOLUTE)
+endif()
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT})
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
+set(ENV{PKG_CONFIG_LIBDIR} ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
+set(PADDOCK_RAFT_FOLDER raft-arm64 CACHE STRING "")
