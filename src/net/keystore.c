@@ -1,5 +1,6 @@
 #include "net/keystore.h"
 
+#include "net/jks.h"
 #include "net/secret_file.h"
 #include "net/tls_session.h"
 
@@ -18,10 +19,18 @@ struct wanted {
     bool only_trusted;
 };
 
-static int refuse_password(const char *password, struct error *err)
+int keystore_refuse_password(const char *password, struct error *err)
 {
     (void)error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
     return err->code = KEYSTORE_BAD_PASSWORD;
+}
+
+int keystore_refuse_unmarked(struct error *err)
+{
+    return error_invalid(err,
+                         "it holds no certificate that is marked as trusted, so as in ZooKeeper it trusts "
+                         "nobody. Name a PEM file of the authorities instead, or add them with keytool "
+                         "-importcert");
 }
 
 struct password_request {
@@ -50,7 +59,7 @@ static int read_pem_key(BIO *pem, const char *password, EVP_PKEY **key, struct e
     if (*key) {
         return 0;
     }
-    return request.asked ? refuse_password(password, err)
+    return request.asked ? keystore_refuse_password(password, err)
                          : error_invalid(err, "it holds no private key, or a damaged one");
 }
 
@@ -68,8 +77,9 @@ static int read_pem_certificates(BIO *pem, STACK_OF(X509) * *certificates, struc
     if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
         return error_invalid(err, "it is damaged or cut short: %s", openssl_failure());
     }
-    return sk_X509_num(*certificates) > 0 ? 0
-                                          : error_invalid(err, "it holds no certificate in PEM or PKCS12");
+    return sk_X509_num(*certificates) > 0
+               ? 0
+               : error_invalid(err, "it holds no certificate in PEM, PKCS12 or JKS");
 }
 
 static int read_pem(struct slice text, const char *password, struct wanted wanted, struct error *err)
@@ -143,7 +153,7 @@ static int pkcs12_to_pem(struct slice der, const char *password, bool only_trust
 {
     PKCS12 *store = d2i_PKCS12(NULL, &der.data, (long)der.len);
     if (store == NULL) {
-        return error_invalid(err, "it is not PEM or PKCS12, or it is damaged or cut short");
+        return error_invalid(err, "it is not PEM, PKCS12 or JKS, or it is damaged or cut short");
     }
     EVP_PKEY *key = NULL;
     X509 *own = NULL;
@@ -152,15 +162,12 @@ static int pkcs12_to_pem(struct slice der, const char *password, bool only_trust
     int marked = 0;
     if (!PKCS12_parse(store, password, &key, &own, &others)) {
         code = ERR_GET_REASON(ERR_peek_last_error()) == PKCS12_R_MAC_VERIFY_FAILURE
-                   ? refuse_password(password, err)
+                   ? keystore_refuse_password(password, err)
                    : error_invalid(err, "it cannot be decrypted: %s", openssl_failure());
     } else if (only_trusted && (marked = write_marked(store, password, pem)) != 0) {
         code = marked > 0 ? 0 : error_invalid(err, "it is damaged: %s", openssl_failure());
     } else if (only_trusted) {
-        code = error_invalid(
-            err, "it holds no certificate that is marked as trusted, so "
-                 "as in ZooKeeper it trusts nobody. Name a PEM file of the authorities instead, or "
-                 "add them with keytool -importcert");
+        code = keystore_refuse_unmarked(err);
     } else {
         code = write_all(key, own, others, pem, err);
     }
@@ -169,6 +176,13 @@ static int pkcs12_to_pem(struct slice der, const char *password, bool only_trust
     EVP_PKEY_free(key);
     PKCS12_free(store);
     return code;
+}
+
+static int read_converted(BIO *pem, struct wanted wanted, struct error *err)
+{
+    char *text = NULL;
+    long length = BIO_get_mem_data(pem, &text);
+    return read_pem(slice_of(text, (size_t)length), NULL, wanted, err);
 }
 
 /* OpenSSL 1.1, and keytool until 2021, encrypted stores with RC2, which takes OpenSSL's legacy provider. It
@@ -192,16 +206,24 @@ static int read_pkcs12(struct slice der, const char *password, struct wanted wan
         }
     }
     OSSL_LIB_CTX_free(apart);
-    if (code == 0) {
-        char *text = NULL;
-        long length = BIO_get_mem_data(pem, &text);
-        code = read_pem(slice_of(text, (size_t)length), NULL, wanted, err);
-    }
+    code = code ? code : read_converted(pem, wanted, err);
     BIO_free(pem);
     return code;
 }
 
-static int refuse_java_store(const char *path, const char *type, struct error *err)
+static int read_jks(struct slice bytes, const char *password, struct wanted wanted, struct error *err)
+{
+    BIO *pem = BIO_new(BIO_s_secmem());
+    if (pem == NULL) {
+        return error_set(err, ENOMEM, "read");
+    }
+    int code = (wanted.only_trusted ? jks_write_trusted : jks_write_key)(bytes, password, pem, err);
+    code = code ? code : read_converted(pem, wanted, err);
+    BIO_free(pem);
+    return code;
+}
+
+static int refuse_jceks(const char *path, struct error *err)
 {
     struct buf quoted = {.fallible = true};
     for (const char *at = path; *at; at++) {
@@ -209,10 +231,10 @@ static int refuse_java_store(const char *path, const char *type, struct error *e
     }
     int code =
         error_invalid(err,
-                      "%s is a format of Java's own. Convert it, and name the new file instead: keytool "
-                      "-importkeystore -srckeystore '%.*s' -srcstoretype %s -destkeystore '%.*s.p12' "
-                      "-deststoretype PKCS12",
-                      type, SLICE_ARGS(buf_slice(&quoted)), type, SLICE_ARGS(buf_slice(&quoted)));
+                      "it is JCEKS, which ZooKeeper cannot read either. Convert it, and name the new file "
+                      "instead: keytool -importkeystore -srckeystore '%.*s' -srcstoretype JCEKS "
+                      "-destkeystore '%.*s.p12' -deststoretype PKCS12",
+                      SLICE_ARGS(buf_slice(&quoted)), SLICE_ARGS(buf_slice(&quoted)));
     buf_free(&quoted);
     return code;
 }
@@ -220,11 +242,11 @@ static int refuse_java_store(const char *path, const char *type, struct error *e
 static int decode(const struct net_tls_store *store, struct slice bytes, struct wanted wanted,
                   struct error *err)
 {
-    if (slice_starts_with(bytes, SLICE_LITERAL("\xfe\xed\xfe\xed"))) {
-        return refuse_java_store(store->location, "JKS", err);
+    if (slice_starts_with(bytes, JKS_MAGIC)) {
+        return read_jks(bytes, store->password, wanted, err);
     }
     if (slice_starts_with(bytes, SLICE_LITERAL("\xce\xce\xce\xce"))) {
-        return refuse_java_store(store->location, "JCEKS", err);
+        return refuse_jceks(store->location, err);
     }
     /* A long ASN.1 sequence, which no text begins with. */
     if (bytes.len > 2 && bytes.data[0] == 0x30 && bytes.data[1] >= 0x80) {
@@ -236,9 +258,14 @@ static int decode(const struct net_tls_store *store, struct slice bytes, struct 
 static int read_store(const struct net_tls_store *store, struct wanted wanted, struct error *err)
 {
     const char *type = store->type;
+    /* ZooKeeper takes a missing type from the file's extension. The other three show in the contents. */
+    const char *extension = strrchr(store->location, '.');
+    if (!(type && *type) && extension && strcmp(extension, ".bcfks") == 0) {
+        return error_invalid(err, "its name says BCFKS, which is not supported: use PEM, PKCS12 or JKS");
+    }
     if (type && *type && strcasecmp(type, "PEM") != 0 && strcasecmp(type, "PKCS12") != 0 &&
         strcasecmp(type, "JKS") != 0 && strcasecmp(type, "JCEKS") != 0) {
-        (void)error_invalid(err, "the type %s is not supported: use PEM or PKCS12", type);
+        (void)error_invalid(err, "the type %s is not supported: use PEM, PKCS12 or JKS", type);
         return err->code = KEYSTORE_BAD_TYPE;
     }
     struct slice contents;

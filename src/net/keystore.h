@@ -10,6 +10,10 @@
 #define KEYSTORE_BAD_PASSWORD EKEYREJECTED
 #define KEYSTORE_BAD_TYPE EMEDIUMTYPE
 
+/* These record a failure that several formats share. */
+int keystore_refuse_password(const char *password, struct error *err);
+int keystore_refuse_unmarked(struct error *err);
+
 /* Certificates come in the file's order, and there is at least one. Either result may be NULL if it is not
  * wanted. The caller frees what it asked for, even after a failure. */
 int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certificates, EVP_PKEY **key,

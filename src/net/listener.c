@@ -20,6 +20,7 @@ struct net_listener {
     void (*starved)(void *arg);
     void *arg;
     int fd; /* -1 once closed */
+    bool also_plain;
     unsigned reserve;
     unsigned handles;
     uv_poll_t poll;
@@ -48,11 +49,14 @@ static void admit(struct net_listener *listener, int fd, const struct sockaddr *
         (void)close(fd);
         return;
     }
-    if (stream_attach(stream, fd, remote) != 0) {
+    if (stream_attach(stream, fd, remote) != 0 ||
+        (listener->tls && listener->tls->verify_client_address &&
+         !tls_session_expect_address(stream->session, stream->remote_address))) {
         net_close(stream);
         return;
     }
     stream->state = listener->tls ? STREAM_HANDSHAKING : STREAM_OPEN;
+    stream->may_be_plain = listener->tls && listener->also_plain;
     listener->accepted(listener->arg, stream);
     ASSERT(stream->handlers != NULL || stream->state > STREAM_OPEN);
     if (stream->state == STREAM_OPEN) {
@@ -185,6 +189,11 @@ uint16_t net_listener_port(const struct net_listener *listener)
     socklen_t size = sizeof local;
     (void)getsockname(listener->fd, &local.any, &size);
     return address_port(&local.any);
+}
+
+void net_listener_allow_plain(struct net_listener *listener)
+{
+    listener->also_plain = true;
 }
 
 void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg))

@@ -15,7 +15,7 @@ struct net_tls; /* net/tls.h */
 
 /* None of these runs inside a call to this module, nor after net_close or net_finish. */
 struct net_handlers {
-    /* May be NULL. The stream is connected and any TLS handshake is done. It comes before any data. */
+    /* May be NULL. The stream is connected and any certificate accepted. It comes before any data. */
     void (*opened)(void *arg);
     /* `bytes` are lent until it returns. */
     void (*received)(void *arg, struct slice bytes);
@@ -41,6 +41,9 @@ struct net_listener *net_listen(struct net *net, const char *host, uint16_t port
                                 struct error *err);
 /* The port that it is bound to, which the system chose if 0 was asked for. */
 uint16_t net_listener_port(const struct net_listener *listener);
+/* Lets a listener with TLS take plain text too. A connection's first byte decides, so the client must speak
+ * first, and no plain protocol may begin with 0x16. */
+void net_listener_allow_plain(struct net_listener *listener);
 /* A listener turns connections away rather than take the process's last `descriptors` file descriptors (16
  * unless set here, and half of the limit at most), so a flood leaves some for files and for other listeners.
  * `starved` may be NULL. It is called, with the listener's `arg`, whenever a connection cannot be taken. */
@@ -73,6 +76,7 @@ uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDR
 /* The other side. The address is as net_format_address gives it, and lent for the stream's life. */
 const char *net_remote_address(const struct net_stream *stream);
 uint16_t net_remote_port(const struct net_stream *stream);
+/* Where the listener allows plain text, that is known only once it has opened. */
 bool net_uses_tls(const struct net_stream *stream);
 /* Once opened: the subject of its verified certificate as Java's X500Principal prints it, or NULL. */
 const char *net_remote_subject(const struct net_stream *stream);

@@ -107,7 +107,9 @@ int own_certificate_check_for_clients(const struct net_tls *tls, struct error *e
 int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err)
 {
     int code = verify(tls->context, X509_PURPOSE_SSL_SERVER, judge_for_peers, err);
-    return code ? code : verify(tls->context, X509_PURPOSE_SSL_CLIENT, judge_for_peers, err);
+    bool shown_when_calling = tls->accept_verify_mode != SSL_VERIFY_NONE;
+    return code || !shown_when_calling ? code
+                                       : verify(tls->context, X509_PURPOSE_SSL_CLIENT, judge_for_peers, err);
 }
 
 bool own_certificate_names(const struct net_tls *tls, const char *host)

@@ -10,7 +10,7 @@
 
 /* Its dates and its uses. Whom clients trust is not known here, so the rest of its chain is not judged. */
 int own_certificate_check_for_clients(const struct net_tls *tls, struct error *err);
-/* Its whole chain, for accepting and for connecting, on the view that peers trust whom we trust. */
+/* Its whole chain, for accepting and for connecting, on the view that peers trust and ask as we do. */
 int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err);
 
 bool own_certificate_names(const struct net_tls *tls, const char *host);

@@ -6,6 +6,7 @@
 #include "net/stream.h"
 
 #include "net/lookup.h"
+#include "net/revocation.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { LINGER_MS = 2000, LINGER_CHECK_MS = 250 };
+enum { LINGER_MS = 2000, LINGER_CHECK_MS = 250, TLS_HANDSHAKE_RECORD = 0x16 };
 
 struct net *net_new(uv_loop_t *loop)
 {
@@ -56,6 +57,7 @@ struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const 
             free(stream);
             return NULL;
         }
+        stream->revocation = revocation_hold(tls->revocation);
     }
     uv_timer_init(net->loop, &stream->timer);
     stream->timer.data = stream;
@@ -136,7 +138,17 @@ static void on_handle_closed(uv_handle_t *handle)
     struct net_stream *stream = handle->data;
     if (--stream->handles == 0) {
         tls_session_free(stream->session);
+        revocation_release(stream->revocation);
         free(stream);
+    }
+}
+
+static void abandon_opening(struct net_stream *stream)
+{
+    dial_abandon(stream);
+    if (stream->check) {
+        revocation_cancel(stream->check);
+        stream->check = NULL;
     }
 }
 
@@ -147,7 +159,7 @@ void net_close(struct net_stream *stream)
         list_remove(&stream->net->lingering, &stream->linger.link);
     }
     stream->state = STREAM_CLOSED;
-    dial_abandon(stream);
+    abandon_opening(stream);
     drop_backlog(stream);
     uv_close((uv_handle_t *)&stream->timer, on_handle_closed);
     if (stream->fd >= 0) {
@@ -162,7 +174,7 @@ void stream_fail(struct net_stream *stream, const char *why)
         net_close(stream);
     } else if (stream->state <= STREAM_OPEN) {
         stream->state = STREAM_FAILED;
-        dial_abandon(stream);
+        abandon_opening(stream);
         drop_backlog(stream);
         stop_watching(stream);
         uv_timer_stop(&stream->timer);
@@ -266,7 +278,7 @@ void net_write(struct net_stream *stream, struct slice bytes)
 size_t net_backlog(const struct net_stream *stream)
 {
     return stream->backlog.len - stream->backlog_sent +
-           (stream->session ? tls_session_held(stream->session) : 0);
+           (stream->session ? tls_session_held(stream->session).len : 0);
 }
 
 void net_set_reading(struct net_stream *stream, bool reading)
@@ -286,26 +298,72 @@ static void announce_open(struct net_stream *stream)
     }
 }
 
+/* Early writes go out when the socket is next polled, which is what tells the owner `drained`. */
+static void open_tls(struct net_stream *stream)
+{
+    if (tls_session_open(stream->session)) {
+        announce_open(stream);
+    } else {
+        fail_with(stream, UV_ENOMEM);
+    }
+}
+
+static void on_revocation_checked(void *arg, const char *why)
+{
+    struct net_stream *stream = arg;
+    stream->check = NULL;
+    if (why) {
+        stream_fail(stream, why);
+    } else {
+        open_tls(stream);
+        stream_watch(stream);
+    }
+}
+
+static void end_handshake(struct net_stream *stream)
+{
+    STACK_OF(X509) *chain = stream->revocation ? tls_session_chain(stream->session) : NULL;
+    if (chain == NULL) {
+        open_tls(stream);
+        return;
+    }
+    stream->state = STREAM_CHECKING;
+    stream->check =
+        revocation_begin(stream->revocation, stream->net->loop, chain, on_revocation_checked, stream);
+    if (stream->check == NULL) {
+        fail_with(stream, UV_ENOMEM);
+    }
+}
+
+/* What the other side has sent stays in the socket, as after a handshake. */
+static void open_plain(struct net_stream *stream)
+{
+    buf_put_slice(&stream->backlog, tls_session_held(stream->session));
+    tls_session_free(stream->session);
+    stream->session = NULL;
+    if (stream->backlog.failed) {
+        fail_with(stream, UV_ENOMEM);
+    } else {
+        announce_open(stream);
+    }
+}
+
 /* `peeked` is still in the socket. What follows the handshake stays there, as `opened` may pause reading. */
 static void shake_hands(struct net_stream *stream, struct slice peeked)
 {
     struct error err;
     struct slice rest = peeked;
-    bool early_writes = tls_session_held(stream->session) > 0;
     enum tls_session_status status = tls_session_handshake(stream->session, &rest, &err);
     size_t used = status == TLS_DONE ? peeked.len - rest.len : peeked.len;
     if (used > 0 && recv(stream->fd, stream->net->received, used, 0) != (ssize_t)used) {
         fail_with(stream, UV_ECONNRESET);
         return;
     }
-    /* Early writes go out when the socket is next polled, which is what tells the owner `drained`. */
-    if (status != TLS_DONE || !early_writes) {
-        send_backlog(stream);
-    }
+    send_backlog(stream);
     if (status == TLS_FAILED) {
         stream_fail(stream, err.text);
     } else if (status == TLS_DONE) {
-        announce_open(stream);
+        end_handshake(stream);
     }
 }
 
@@ -368,7 +426,12 @@ static void receive(struct net_stream *stream)
         return;
     }
     struct slice bytes = slice_of(stream->net->received, (size_t)count);
-    if (count == 0) {
+    /* A port check that sends nothing counts as plain, and so is no failed handshake. */
+    bool is_plain = stream->may_be_plain && (count == 0 || bytes.data[0] != TLS_HANDSHAKE_RECORD);
+    stream->may_be_plain = false;
+    if (is_plain) {
+        open_plain(stream);
+    } else if (count == 0) {
         end_input(stream);
     } else if (stream->state == STREAM_HANDSHAKING) {
         shake_hands(stream, bytes);

@@ -26,6 +26,7 @@ union address {
 enum stream_state {
     STREAM_DIALLING,
     STREAM_HANDSHAKING,
+    STREAM_CHECKING, /* whether the other side's certificate is revoked; the owner's bytes wait */
     STREAM_OPEN,
     STREAM_FAILED,    /* the owner has been told, and has yet to give it up */
     STREAM_LINGERING, /* given up by net_finish */
@@ -36,14 +37,17 @@ struct net_stream {
     struct net *net;
     const struct net_handlers *handlers;
     void *arg;
-    struct tls_session *session; /* NULL without TLS */
-    struct buf backlog;          /* as it goes on the wire */
+    struct tls_session *session;    /* NULL without TLS */
+    struct revocation *revocation;  /* held; NULL unless that is checked */
+    struct revocation_check *check; /* while it is */
+    struct buf backlog;             /* as it goes on the wire */
     size_t backlog_sent;
     enum stream_state state;
     int fd;      /* -1 until there is a socket, and `poll` with it */
     int events;  /* what `poll` waits for */
     int failure; /* met inside one of the owner's calls; `timer` reports it */
     bool reading, input_ended;
+    bool may_be_plain; /* until its first byte shows whether it is TLS */
     uint8_t handles;
     uint16_t remote_port;
     char remote_address[INET6_ADDRSTRLEN];

@@ -1,6 +1,7 @@
 #include "net/tls.h"
 
 #include "net/keystore.h"
+#include "net/revocation.h"
 #include "net/tls_session.h"
 
 #include <errno.h>
@@ -240,12 +241,17 @@ struct net_tls *net_tls_new(const struct net_tls_options *options, const void **
     int code = tls ? 0 : error_set(err, ENOMEM, "TLS");
     if (tls) {
         tls->verify_host = !options->skip_host_verification;
+        tls->verify_client_address = options->verify_client_address;
         decide_accepting(tls, options);
         ERR_clear_error();
         tls->context = SSL_CTX_new(TLS_method());
         code = tls->context ? configure(tls->context, options, &fault, err)
                             : error_invalid(err, "TLS: %s", openssl_failure());
         ERR_clear_error();
+    }
+    if (code == 0 && options->revocation != NET_TLS_REVOCATION_NONE) {
+        tls->revocation = revocation_new(options->revocation == NET_TLS_REVOCATION_OCSP);
+        code = tls->revocation ? 0 : error_set(err, ENOMEM, "TLS");
     }
     if (code == 0) {
         return tls;
@@ -274,6 +280,7 @@ void net_tls_free(struct net_tls *tls)
 {
     if (tls) {
         SSL_CTX_free(tls->context);
+        revocation_release(tls->revocation);
         free(tls);
     }
 }

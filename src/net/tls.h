@@ -13,17 +13,23 @@ struct net_tls_store {
 
 enum net_tls_client_auth { NET_TLS_CLIENT_AUTH_NEED, NET_TLS_CLIENT_AUTH_WANT, NET_TLS_CLIENT_AUTH_NONE };
 
-/* Zeroed fields are the strict defaults. Nothing here is kept. */
+/* How the other side's chain is checked. With OCSP, the revocation list is the fallback. */
+enum net_tls_revocation { NET_TLS_REVOCATION_NONE, NET_TLS_REVOCATION_CRL, NET_TLS_REVOCATION_OCSP };
+
+/* Zeroed fields are ZooKeeper's defaults. Nothing here is kept. */
 struct net_tls_options {
     /* Our private key and its certificate chain, in one file. Accepting needs it. */
     struct net_tls_store key_store;
     /* With a PEM key store that holds only certificates: the PEM file of the key. Otherwise NULL. */
     const char *key_location;
-    /* All of a PEM file is trusted; of a PKCS12 file, what keytool marked. Without a store, the system's
-     * authorities vouch for servers, and nobody vouches for clients. */
+    /* All of a PEM file is trusted; of a PKCS12 or JKS file, what keytool marked. Without a store, the
+     * system's authorities vouch for servers, and nobody vouches for clients. */
     struct net_tls_store trust_store;
     enum net_tls_client_auth client_auth; /* when accepting */
     bool skip_host_verification;          /* when connecting */
+    bool verify_client_address;           /* when accepting: a client's certificate must name its address */
+    /* This fetches on libuv's threads, and the process must ignore SIGPIPE. */
+    enum net_tls_revocation revocation;
     /* Comma lists in Java's spelling, or NULL: "TLSv1.2,TLSv1.3", "TLS_AES_128_GCM_SHA256". Versions before
      * 1.2, and suites that OpenSSL lacks, are passed over so long as something is left. */
     const char *protocols;

@@ -130,6 +130,11 @@ struct tls_session *tls_session_new(const struct net_tls *tls, const char *host,
     return session;
 }
 
+bool tls_session_expect_address(struct tls_session *session, const char *address)
+{
+    return expect_host(session->ssl, address, true);
+}
+
 void tls_session_free(struct tls_session *session)
 {
     if (session) {
@@ -153,7 +158,12 @@ static enum tls_session_status failed(const struct tls_session *session, struct 
     return TLS_FAILED;
 }
 
-static bool become_ready(struct tls_session *session)
+STACK_OF(X509) * tls_session_chain(const struct tls_session *session)
+{
+    return SSL_get0_peer_certificate(session->ssl) ? SSL_get0_verified_chain(session->ssl) : NULL;
+}
+
+bool tls_session_open(struct tls_session *session)
 {
     const X509 *certificate = SSL_get0_peer_certificate(session->ssl);
     if (certificate) {
@@ -175,10 +185,6 @@ enum tls_session_status tls_session_handshake(struct tls_session *session, struc
     session->input = SLICE_NULL;
     if (result != 1) {
         return SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ ? TLS_MORE : failed(session, err);
-    }
-    if (!become_ready(session)) {
-        error_set(err, ENOMEM, "TLS");
-        return TLS_FAILED;
     }
     return TLS_DONE;
 }
@@ -218,9 +224,9 @@ bool tls_session_encrypt(struct tls_session *session, struct slice bytes)
     return true;
 }
 
-size_t tls_session_held(const struct tls_session *session)
+struct slice tls_session_held(const struct tls_session *session)
 {
-    return session->held.len;
+    return buf_slice(&session->held);
 }
 
 void tls_session_shut_down(struct tls_session *session)

@@ -5,13 +5,14 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-#include <openssl/types.h>
+#include <openssl/x509.h>
 
 struct net_tls {
     SSL_CTX *context;
     int accept_verify_mode;
-    bool verify_host;
-    const char *cannot_accept; /* why not, or NULL */
+    bool verify_host, verify_client_address;
+    struct revocation *revocation; /* NULL unless that is checked */
+    const char *cannot_accept;     /* why not, or NULL */
     bool listening;
 };
 
@@ -26,15 +27,22 @@ enum tls_session_status { TLS_MORE, TLS_DONE, TLS_FAILED };
 struct tls_session *tls_session_new(const struct net_tls *tls, const char *host, struct buf *output);
 void tls_session_free(struct tls_session *session);
 
+/* Before the handshake: the client's certificate must name this address. False for want of memory. */
+bool tls_session_expect_address(struct tls_session *session, const char *address);
+
 /* Advances `input` past what it used, which is all of it unless the handshake ends there. */
 enum tls_session_status tls_session_handshake(struct tls_session *session, struct slice *input,
                                               struct error *err);
+/* After it: the other side's verified chain, lent, or NULL if it showed no certificate. */
+STACK_OF(X509) * tls_session_chain(const struct tls_session *session);
+/* Accepts the other side, and sends what was held. False for want of memory. */
+bool tls_session_open(struct tls_session *session);
 /* Appends to `plain`, which has room. TLS_DONE means that the other side has finished sending. */
 enum tls_session_status tls_session_decrypt(struct tls_session *session, struct slice input,
                                             struct buf *plain, struct error *err);
-/* Until the handshake is done the bytes are held, and tls_session_held counts them. */
+/* Until tls_session_open the bytes are held, and tls_session_held lends them. */
 bool tls_session_encrypt(struct tls_session *session, struct slice bytes);
-size_t tls_session_held(const struct tls_session *session);
+struct slice tls_session_held(const struct tls_session *session);
 void tls_session_shut_down(struct tls_session *session);
 
 const char *tls_session_subject(const struct tls_session *session);

@@ -250,8 +250,7 @@ def test_sighup_reloads_certificates_and_drops_nobody(make_ensemble, tmp_path):
     ({"kerberos.removeHostFromPrincipal": "true"}, "", "Kerberos"),
     ({JAAS_KEY: ...}, "Server { com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true; };", "Kerberos"),
     ({JAAS_KEY: ..., "sessionRequireClientSASLAuth": "true"}, f"Client {{ {LOGIN_MODULE} required; }};", "no section"),
-    ({"ssl.keyStore.location": ..., "ssl.keyStore.type": None}, "\xfe\xed\xfe\xed\0\0\0\2", "keytool -importkeystore"),
-    ({"ssl.keyStore.location": ..., "ssl.keyStore.type": "JKS"}, "\xfe\xed\xfe\xed\0\0\0\2", "keytool -importkeystore"),
+    ({"ssl.keyStore.location": ..., "ssl.keyStore.type": None}, "\xce\xce\xce\xce\0\0\0\2", "keytool -importkeystore"),
 ])
 def test_what_is_not_implemented_stops_the_start(make_ensemble, authority, tmp_path, settings, contents, said):
     (tmp_path / "file").write_bytes(contents.encode("latin-1"))

@@ -17,6 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import pkcs12
+from cryptography.x509 import ocsp
 
 PASSWORD = "store-secret"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -34,6 +35,33 @@ class Identity:
     encrypted_pem: str  # the same, under PASSWORD
     pkcs12: str  # under PASSWORD
 
+    @functools.cached_property
+    def jks(self):
+        """Under PASSWORD. This runs a JVM."""
+        path = str(Path(self.pkcs12).with_suffix(".jks"))
+        keytool("-importkeystore", "-srckeystore", self.pkcs12, "-srcstorepass", PASSWORD,
+                "-destkeystore", path, "-deststoretype", "JKS", "-deststorepass", PASSWORD)
+        return path
+
+
+def keytool(*arguments):
+    quick = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-J-XX:-UsePerfData"]
+    subprocess.run(["keytool", *quick, *map(str, arguments), "-noprompt"], check=True, capture_output=True)
+
+
+def _revocation_extensions(crl_urls, ocsp_url):
+    points = [x509.DistributionPoint([x509.UniformResourceIdentifier(url)], None, None, None) for url in crl_urls]
+    extensions = [x509.CRLDistributionPoints(points)] if points else []
+    if ocsp_url:
+        access = x509.AccessDescription(x509.AuthorityInformationAccessOID.OCSP,
+                                        x509.UniformResourceIdentifier(ocsp_url))
+        extensions.append(x509.AuthorityInformationAccess([access]))
+    return extensions
+
+
+def _certificate(path):
+    return x509.load_pem_x509_certificate(Path(path).read_bytes())
+
 
 def _host_name(host):
     try:
@@ -45,22 +73,24 @@ def _host_name(host):
 class Authority:
     """A root, or with `parent` an intermediate. `pem` is the path of its certificate, and so a trust store."""
 
-    def __init__(self, folder, name="authority", parent=None, days_left=30):
+    def __init__(self, folder, name="authority", parent=None, days_left=30, crl_urls=()):
         self._folder = Path(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={name}")
-        extensions = [x509.BasicConstraints(ca=True, path_length=None)]
+        extensions = [x509.BasicConstraints(ca=True, path_length=None), *_revocation_extensions(crl_urls, None)]
         certificate = (parent or self)._sign(self._name, self._key, extensions, days_left)
         self._chain = [certificate, *parent._chain] if parent else []
         self.pem = self._write(f"{name}.pem", certificate.public_bytes(_PEM))
 
-    def issue(self, name, hosts=LOOPBACK, subject=None, days_left=30, days_old=30, uses=()):
+    def issue(self, name, hosts=LOOPBACK, subject=None, days_left=30, days_old=30, uses=(), crl_urls=(),
+              ocsp_url=None):
         """Makes an identity for a server or a client. Its subject is CN=name, unless given in RFC 4514's form."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = subject or f"CN={name}"
         extensions = [x509.SubjectAlternativeName(map(_host_name, hosts))] if hosts else []
         extensions += [x509.ExtendedKeyUsage(uses)] if uses else []
+        extensions += _revocation_extensions(crl_urls, ocsp_url)
         certificate = self._sign(x509.Name.from_rfc4514_string(subject), key, extensions, days_left, days_old)
         chain = b"".join(link.public_bytes(_PEM) for link in [certificate, *self._chain])
         locked = serialization.BestAvailableEncryption(PASSWORD.encode())
@@ -79,14 +109,36 @@ class Authority:
     @functools.cached_property
     def pkcs12(self):
         """The path of a trust store under PASSWORD. Java trusts only what keytool marked, so this runs a JVM."""
-        path = str(Path(self.pem).with_suffix(".p12"))
-        subprocess.run(
-            ["keytool", "-J-XX:TieredStopAtLevel=1", "-importcert", "-noprompt", "-file", self.pem]
-            + ["-keystore", path, "-storetype", "PKCS12", "-storepass", PASSWORD],
-            check=True,
-            capture_output=True,
-        )
+        return self._trust_store("PKCS12", ".p12")
+
+    @functools.cached_property
+    def jks(self):
+        """The same as JKS."""
+        return self._trust_store("JKS", ".jks")
+
+    def _trust_store(self, store_type, suffix):
+        path = str(Path(self.pem).with_suffix(suffix))
+        keytool("-importcert", "-file", self.pem, "-keystore", path, "-storetype", store_type, "-storepass", PASSWORD)
         return path
+
+    def revocation_list(self, *revoked, days_left=1, encoding=serialization.Encoding.DER):
+        """The bytes of a CRL that names the first certificate of each of these PEM files."""
+        now, day = datetime.datetime.utcnow(), datetime.timedelta(days=1)
+        entries = [x509.RevokedCertificateBuilder(_certificate(path).serial_number, now - 3 * day).build()
+                   for path in revoked]
+        builder = x509.CertificateRevocationListBuilder(self._name, now - 3 * day, now + days_left * day, [], entries)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(encoding)
+
+    def ocsp_answer(self, identity, revoked=False, signer=None, days_left=1):
+        """The bytes of an OCSP response, signed by this authority or by another."""
+        now, day, signer = datetime.datetime.utcnow(), datetime.timedelta(days=1), signer or self
+        builder = ocsp.OCSPResponseBuilder().add_response(
+            _certificate(identity.certificate), _certificate(self.pem), hashes.SHA1(),
+            ocsp.OCSPCertStatus.REVOKED if revoked else ocsp.OCSPCertStatus.GOOD,
+            now - 3 * day, now + days_left * day, now - 3 * day if revoked else None, None)
+        builder = builder.responder_id(ocsp.OCSPResponderEncoding.HASH, _certificate(signer.pem))
+        answer = builder.certificates([_certificate(signer.pem)]).sign(signer._key, hashes.SHA256())
+        return answer.public_bytes(serialization.Encoding.DER)
 
     def settings(self, identity, prefix="ssl", store_type="PEM"):
         """Keys for zoo.cfg; with the prefix "zookeeper.ssl", a Java client's properties. Peers use "ssl.quorum"."""
@@ -94,7 +146,7 @@ class Authority:
         settings = {}
         for store, owner in stores.items():
             settings[f"{prefix}.{store}.type"] = store_type
-            settings[f"{prefix}.{store}.location"] = owner.pem if store_type == "PEM" else owner.pkcs12
+            settings[f"{prefix}.{store}.location"] = getattr(owner, store_type.lower())
             if store_type != "PEM":
                 settings[f"{prefix}.{store}.password"] = PASSWORD
         return settings

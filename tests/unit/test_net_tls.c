@@ -43,6 +43,10 @@ static const struct meeting meetings[] = {
      {SERVER},
      {.key_store = {"rc2.p12", PASSWORD, "JKS"}, TRUSTS("authority.pem")},
      .subject = "CN=server"},
+    {"JKS, of whose keys one is within its dates",
+     {LOCKED("server.p12"), .trust_store = {"several.jks", PASSWORD, "JKS"}},
+     {LOCKED("several.jks"), .trust_store = {"no-extension", PASSWORD, NULL}},
+     .subject = "CN=deep"},
     {"PKCS12 without a password",
      {SERVER},
      {KEYS("open.p12"), TRUSTS("authority.pem")},
@@ -60,6 +64,22 @@ static const struct meeting meetings[] = {
 
     {"wrong address", {CLIENT}, {CLIENT}, .client_why = "IP address mismatch"},
     {"wrong name", {CLIENT}, {CLIENT}, .client_why = "hostname mismatch", .host = "localhost"},
+    {"a client that names its address",
+     {SERVER, .verify_client_address = true},
+     {SERVER},
+     .subject = "CN=server"},
+    {"one that does not",
+     {SERVER, .verify_client_address = true},
+     {CLIENT},
+     .server_why = "IP address mismatch"},
+    {"a client that names no revocation list",
+     {SERVER, .revocation = NET_TLS_REVOCATION_CRL},
+     {CLIENT},
+     .server_why = "/CN=client is revoked: it names no revocation list"},
+    {"a server that names none",
+     {SERVER},
+     {CLIENT, .revocation = NET_TLS_REVOCATION_OCSP},
+     .client_why = "no revocation list and no OCSP responder"},
     {"wrong host, unchecked", {CLIENT}, {CLIENT, .skip_host_verification = true}, .subject = "CN=client"},
     {"wrong authority, host unchecked",
      {SERVER},
@@ -123,6 +143,13 @@ static const struct meeting meetings[] = {
      .server_why = "protocol"},
 };
 
+/* The other side hears nothing of that until the stream is closed. */
+static bool refused_after_handshake(const struct rig *rig, const struct meeting *meeting)
+{
+    return (meeting->server.revocation && rig->server.failures) ||
+           (meeting->client.revocation && rig->client.failures);
+}
+
 static void meet(struct rig *rig, const struct meeting *meeting)
 {
     rig->server_tls = rig_tls(meeting->server);
@@ -130,10 +157,12 @@ static void meet(struct rig *rig, const struct meeting *meeting)
     rig_listen(rig, "127.0.0.1");
     rig_dial(rig, meeting->host ? meeting->host : "127.0.0.1");
     net_write(rig->client.stream, SLICE_LITERAL("secret"));
-    RIG_RUN_UNTIL(rig, rig->server.reads || (rig->server.failures && rig->client.failures));
+    RIG_RUN_UNTIL(rig, rig->server.reads || (rig->server.failures && rig->client.failures) ||
+                           refused_after_handshake(rig, meeting));
     if (meeting->server_why || meeting->client_why) {
-        assert_int_equal(rig->server.opens, 0);
-        assert_null(net_remote_subject(rig->server.stream));
+        const struct rig_end *refuser = meeting->client.revocation ? &rig->client : &rig->server;
+        assert_int_equal(refuser->opens + rig->server.reads, 0);
+        assert_null(net_remote_subject(refuser->stream));
         expect_contains(rig->server.why, meeting->server_why ? meeting->server_why : "");
         expect_contains(rig->client.why, meeting->client_why ? meeting->client_why : "");
         return;
@@ -183,10 +212,16 @@ static void bad_material_is_refused_by_name(void **state)
         {{.trust_store = {"deep.p12", PASSWORD, NULL}}, "no certificate that is marked as trusted"},
         {{.trust_store = {"unmarked.p12", PASSWORD, NULL}}, "no certificate that is marked as trusted"},
         {{TRUSTS("open.p12")}, "no certificate that is marked as trusted"},
-        {{KEYS("it's.jks")},
-         "keytool -importkeystore -srckeystore 'it'\\''s.jks' -srcstoretype JKS "
-         "-destkeystore 'it'\\''s.jks.p12' -deststoretype PKCS12"},
-        {{KEYS("old.jceks"), .key_store.type = "JCEKS"}, "-srckeystore 'old.jceks' -srcstoretype JCEKS"},
+        {{KEYS("several.jks")}, "key store several.jks: it needs a password"},
+        {{KEYS("apart.jks"), .key_store.password = "hunter2"}, "the password is wrong"},
+        {{KEYS("apart.jks"), .key_store.password = "gehéim✓"}, "its key has another password than the store"},
+        {{LOCKED("authority.jks")}, "it holds no private key"},
+        {{.trust_store = {"apart.jks", "gehéim✓", NULL}}, "no certificate that is marked as trusted"},
+        {{.trust_store = {"cut.jks", PASSWORD, NULL}}, "it is a JKS file, but damaged or cut short"},
+        {{KEYS("it's.jceks"), .key_store.type = "JCEKS"},
+         "keytool -importkeystore -srckeystore 'it'\\''s.jceks' -srcstoretype JCEKS "
+         "-destkeystore 'it'\\''s.jceks.p12' -deststoretype PKCS12"},
+        {{LOCKED("store.bcfks")}, "its name says BCFKS"},
         {{KEYS("server.pem"), .key_store.type = "BCFKS"}, "the type BCFKS is not supported"},
         {{.protocols = "TLSv1,TLSv1.1"}, "too old"},
         {{.protocols = "TLSv1.2,TLS1.3"}, "TLS1.3 is not a protocol"},
@@ -280,6 +315,28 @@ static void plain_text_and_silence_fail_the_handshake(void **state)
     expect_contains(rig->server.why, "during the handshake");
 }
 
+static void a_unified_port_takes_both_and_keeps_early_writes(void **state)
+{
+    struct rig *rig = *state;
+    rig->server_tls = rig_tls((struct net_tls_options){SERVER});
+    rig_listen(rig, "127.0.0.1");
+    net_listener_allow_plain(rig->listener);
+    for (int tls = 0; tls < 2; tls++) {
+        rig->client_tls = tls ? rig_tls((struct net_tls_options){CLIENT}) : NULL;
+        rig_dial(rig, "127.0.0.1");
+        RIG_RUN_UNTIL(rig, rig->server.stream);
+        net_write(rig->server.stream, SLICE_LITERAL("early"));
+        rig_pass(rig, &rig->client, &rig->server);
+        RIG_RUN_UNTIL(rig, rig->client.received.len >= strlen("early"));
+        assert_true(slice_is(buf_slice(&rig->client.received), "early"));
+        assert_int_equal(rig->server.opens, 1);
+        assert_int_equal(net_uses_tls(rig->server.stream), tls);
+        assert_int_equal(net_remote_subject(rig->server.stream) != NULL, tls);
+        rig_reset(&rig->server);
+        rig_reset(&rig->client);
+    }
+}
+
 /* OpenSSL's live blocks that are large enough for a record. */
 static int record_buffers;
 
@@ -329,6 +386,7 @@ int main(void)
         TEST(a_listener_needs_keys_and_its_own_trust),
         TEST(a_certificate_certifies_its_hosts),
         TEST(reloading_drops_nobody_and_keeps_what_worked),
+        TEST(a_unified_port_takes_both_and_keeps_early_writes),
         TEST(idle_streams_hold_no_buffers),
         TEST(plain_text_and_silence_fail_the_handshake),
     };

@@ -1,11 +1,12 @@
 """Fills a folder with the keys and stores that the network tests read. With "all", the odd and the bad ones too."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "harness"))
-from certificates import PASSWORD, Authority  # noqa: E402
+from certificates import PASSWORD, Authority, keytool  # noqa: E402
 
 # test_net_tls.c has what Java's X500Principal prints for it.
 ODD_SUBJECT = r"CN=\ Zoë\, a\=b\#c\ +UID=7,1.2.840.113549.1.9.1=z@example.org,2.5.4.5=42,STREET=Mill,DC=org,C=NZ"
@@ -15,6 +16,18 @@ def openssl(*arguments):
     subprocess.run(["openssl", *map(str, arguments)], check=True, capture_output=True)
 
 
+def make_java_stores(folder, authority, deep, expired):
+    """several.jks has a key that has expired on either side of a good one, and a trusted certificate."""
+    shutil.copy(authority.jks, folder / "several.jks")
+    for alias, identity in ("a", expired), ("b", deep), ("c", expired):
+        keytool("-importkeystore", "-srckeystore", identity.pkcs12, "-srcstorepass", PASSWORD,
+                "-srcalias", Path(identity.pkcs12).stem, "-destalias", alias,
+                "-destkeystore", folder / "several.jks", "-deststorepass", PASSWORD)
+    (folder / "password").write_text("gehéim✓", encoding="utf-8")
+    keytool("-J-Dfile.encoding=UTF-8", "-genkeypair", "-keyalg", "EC", "-dname", "CN=apart", "-storetype", "JKS",
+            "-keystore", folder / "apart.jks", "-storepass:file", folder / "password", "-keypass", "hunter2")
+
+
 def main(folder, *wanted):
     authority = Authority(folder)
     server = authority.issue("server")
@@ -22,10 +35,11 @@ def main(folder, *wanted):
     if "all" not in wanted:
         return
     assert Path(authority.pkcs12).exists()
-    authority.issue("expired", days_left=-1)
+    expired = authority.issue("expired", days_left=-1)
     authority.issue("odd", subject=ODD_SUBJECT)
     stranger = Authority(folder, "other").issue("stranger")
     deep = Authority(folder, "intermediate", parent=authority).issue("deep")
+    make_java_stores(folder, authority, deep, expired)
 
     def text(path):
         return Path(path).read_bytes()
@@ -39,8 +53,10 @@ def main(folder, *wanted):
         "cut.p12": text(server.pkcs12)[:-100],
         "empty.pem": b"",
         "huge.pem": b"\n" * (4 * 1024 * 1024 + 1),
-        "it's.jks": bytes.fromhex("feedfeed 00000002 00000000"),
-        "old.jceks": bytes.fromhex("cececece 00000002 00000000"),
+        "cut.jks": text(authority.jks)[:-1],
+        "no-extension": text(authority.jks),
+        "store.bcfks": text(server.pkcs12),
+        "it's.jceks": bytes.fromhex("cececece 00000002 00000000"),
     }
     for name, contents in files.items():
         (folder / name).write_bytes(contents)
