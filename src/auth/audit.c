@@ -112,7 +112,6 @@ static void record(struct audit *audit, struct event event)
 {
     struct buf *line = &audit->line;
     line->len = 0;
-    buf_printf(line, "audit: ");
     if (event.session_id != 0) {
         buf_printf(line, "session=0x%" PRIx64 "\t", (uint64_t)event.session_id);
     }
@@ -127,8 +126,9 @@ static void record(struct audit *audit, struct event event)
     put_field(line, "znode", put_plain, event.path);
     put_field(line, "znode_type", put_plain, slice_of_text(event.node_type));
     put_field(line, "acl", put_acl, event.acl);
-    buf_printf(line, "result=%s", event.result);
-    log_verbatim(LOG_LEVEL_INFO, (const char *)line->data);
+    int64_t zxid = audit->cluster ? state_zxid(cluster_state(audit->cluster)) : 0;
+    buf_printf(line, "zxid=0x%" PRIx64 "\tresult=%s", (uint64_t)zxid, event.result);
+    log_verbatim(LOG_LEVEL_AUDIT, (const char *)line->data);
 }
 
 static const char *node_type_of(int32_t flags)

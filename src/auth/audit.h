@@ -1,10 +1,11 @@
-/* The audit log: ZooKeeper's operations and tab-separated fields, as lines of the server's log. */
+/* The audit log: ZooKeeper's operations and tab-separated fields, and the zxid, as lines for base/log.h. */
 #pragma once
 
 #include "service/service.h"
 
 struct audit {
-    char *own_user; /* the account that the server runs as; NULL while auditing is off */
+    char *own_user;                /* the account that the server runs as; NULL while auditing is off */
+    const struct cluster *cluster; /* whose zxid each line has; its owner sets it once there is one */
     struct buf line;
 };
 

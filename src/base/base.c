@@ -1,13 +1,26 @@
 #include "base/base.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+static _Atomic(panic_reporter) reporter;
+
+void panic_redirect(panic_reporter report)
+{
+    reporter = report;
+}
+
 void panic(const char *file, int line, const char *what)
 {
-    (void)fprintf(stderr, "%s:%d: cannot go on: %s\n", file, line, what);
+    panic_reporter report = atomic_exchange(&reporter, NULL); /* It may panic itself, for want of memory. */
+    if (report) {
+        report(file, line, what);
+    } else {
+        (void)fprintf(stderr, "%s:%d: cannot go on: %s\n", file, line, what);
+    }
     abort();
 }
 

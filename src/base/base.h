@@ -18,6 +18,9 @@
     (__builtin_expect(!!(condition), 1) ? (void)0 : panic(__FILE__, __LINE__, #condition))
 
 _Noreturn void panic(const char *file, int line, const char *what);
+/* Has `report` say why, in place of a line on stderr. Call before threads start. */
+typedef void (*panic_reporter)(const char *file, int line, const char *what);
+void panic_redirect(panic_reporter report);
 
 /* These end the process when memory runs out, so libpaddock never calls them. Release with free(). */
 void *must_alloc(size_t size) __attribute__((malloc, returns_nonnull));

@@ -1,11 +1,13 @@
 #include "base/log.h"
 
+#include "base/log_format.h"
+
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 enum { MESSAGE_BYTES_MAX = 2048, LINES_PER_SECOND_MAX = 10 };
 
+static enum log_level threshold = LOG_LEVEL_INFO;
 static log_sink current_sink;
 static void *current_sink_arg;
 
@@ -15,19 +17,24 @@ void log_redirect(log_sink sink, void *arg)
     current_sink_arg = arg;
 }
 
+void log_set_threshold(enum log_level level)
+{
+    threshold = MIN(level, LOG_LEVEL_FATAL);
+}
+
 static void write_to_stderr(enum log_level level, const char *line)
 {
-    static const char *const names[] = {"INFO ", "WARN ", "ERROR"};
-    struct timespec now;
-    struct tm utc;
-    char date[sizeof "2000-01-01T00:00:00"];
-    (void)clock_gettime(CLOCK_REALTIME, &now);
-    (void)strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    (void)fprintf(stderr, "%s.%03ldZ %s %s\n", date, now.tv_nsec / 1000000, names[level], line);
+    struct buf whole = {0};
+    log_format_line(&whole, LOG_FORMAT_TEXT, level, line);
+    (void)fwrite(whole.data, 1, whole.len, stderr);
+    buf_free(&whole);
 }
 
 void log_verbatim(enum log_level level, const char *line)
 {
+    if (level < threshold) {
+        return;
+    }
     if (current_sink) {
         current_sink(current_sink_arg, level, line);
     } else {
@@ -37,6 +44,9 @@ void log_verbatim(enum log_level level, const char *line)
 
 void log_write(enum log_level level, const char *format, ...)
 {
+    if (level < threshold) {
+        return;
+    }
     char message[MESSAGE_BYTES_MAX];
     va_list arguments;
     va_start(arguments, format);

@@ -194,6 +194,15 @@ static int check_console_key(const struct config *config, struct error *err)
     return 0;
 }
 
+static int check_audit_file(const struct config *config, struct error *err)
+{
+    if (config->log.audit_file && !config_is_set(config, &config->auth.audit)) {
+        return CONFIG_REJECT(config, &config->log.audit_file, err,
+                             "alone it logs nothing; set audit.enable to true or false");
+    }
+    return 0;
+}
+
 int config_settle(struct config *config, struct error *err)
 {
     config->data_log_dir = config->data_log_dir ? config->data_log_dir : config->data_dir;
@@ -203,7 +212,7 @@ int config_settle(struct config *config, struct error *err)
     settle_limits(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
         settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err) ||
-        check_console_key(config, err)) {
+        check_console_key(config, err) || check_audit_file(config, err)) {
         return err->code;
     }
     return 0;

@@ -27,7 +27,10 @@ static const struct config defaults = {
     .admin = {.enabled = true,
               .listener = {"127.0.0.1", 8080},
               .command_url = "/commands",
-              .idle_timeout_ms = 30000},
+              .idle_timeout_ms = 30000,
+              .snapshots = true,
+              .snapshot_interval_ms = 300000},
+    .log = {.level = "info", .format = "text"},
 };
 
 /* A server for trying things out. Only this machine can reach it, so nothing need be switched off. */
@@ -129,6 +132,7 @@ struct config *config_build(const struct config_inputs *inputs, struct error *er
         config_free(config);
         return NULL;
     }
+    log_level_inherit(config, inputs);
     /* zkServer.sh acts on this itself, whatever its value and whatever the settings say. */
     if (variables_find(inputs->variables, "ZOO_DATADIR_AUTOCREATE_DISABLE")) {
         config->autocreate = false;

@@ -80,8 +80,16 @@ struct config {
         const char *command_url; /* starts with a slash and does not end with one */
         const char *console_key; /* secret */
         uint32_t idle_timeout_ms;
+        bool snapshots; /* only where config_is_set does the root's ACL give the right to one */
+        uint32_t snapshot_interval_ms;
     } admin;
     struct config_listener metrics;
+    bool metrics_show_namespaces; /* even those that a client without a login could not list */
+
+    struct {
+        const char *level, *format; /* each is one of its setting's choices */
+        const char *file, *audit_file;
+    } log;
 
     struct config_record *record; /* private: the lines that all this came from */
 };

@@ -34,7 +34,7 @@ static const char *const meaningless[] = {
     "multiAddress.*", "quorum.auth.*.saslLoginContext", "quorum.auth.kerberos.servicePrincipal",
     /* Java, Jetty and logging */
     "jvm.pause.*", "jmx.*", "log.*", "root.logger", "console.threshold", "tracelog.*", "audit.impl.class",
-    "jaasLoginRenew", "fips-mode", "admin.httpVersion", "admin.rateLimiterIntervalInMS", "admin.snapshot.enabled",
+    "jaasLoginRenew", "fips-mode", "admin.httpVersion",
     "admin.restore.enabled", "metricsProvider.exportJvmInfo", "metricsProvider.numWorkerThreads",
     "metricsProvider.maxQueueSize", "metricsProvider.workerShutdownTimeoutMs", "metricsProvider.httpVersion",
     "ssl*.protocol", "ssl*.sslProvider", "ssl*.handshakeDetectionTimeoutMillis", "ssl*.allowReverseDnsLookup",
@@ -149,6 +149,9 @@ struct known_key foreign_key_at(size_t index)
 
 static void note_meaningless(const struct property *property, struct config *config)
 {
+    if (config_list_has("root.logger,console.threshold,log.threshold", slice_of_text(property->key))) {
+        return; /* These are log_level_inherit's. */
+    }
     buf_printf(&config->record->meaningless, "# %.*s is accepted, and has no meaning in Paddock\n",
                SLICE_ARGS(property_shown_key(property)));
 }

@@ -6,7 +6,7 @@
 
 #define CONFIG_FLAG_PREFIX "zookeeper."
 
-enum { CONFIG_ORIGINS_MAX = 96 };
+enum { CONFIG_ORIGINS_MAX = 160 };
 
 struct config_inputs {
     const char *path;                      /* NULL for no file */
@@ -93,6 +93,9 @@ const char *doubt_lost_flag(const char *text, const struct properties *written);
 /* ensemble.c: the server.N lines, peerType, the dynamic file and myid. */
 bool ensemble_owns_key(const char *key);
 int ensemble_resolve(struct config *config, const struct config_inputs *inputs, struct error *err);
+
+/* log_level.c: unless logLevel is set, takes the level from ZooKeeper's own settings for logging. */
+void log_level_inherit(struct config *config, const struct config_inputs *inputs);
 
 /* checks.c: defaults that follow from other settings, and settings that contradict each other. */
 int config_settle(struct config *config, struct error *err);

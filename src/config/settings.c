@@ -99,6 +99,15 @@ static const struct setting settings[] = {
     {"metricsProvider.httpHost", AT(metrics.host),          HOST},
     {"metricsProvider.httpPort", AT(metrics.port),          PORT},
 
+    {"admin.snapshot.enabled",        AT(admin.snapshots),            BOOLEAN},
+    {"admin.rateLimiterIntervalInMS", AT(admin.snapshot_interval_ms), NUMBER, FROM(0)},
+    {"metricsShowNamespaces",         AT(metrics_show_namespaces),    BOOLEAN},
+
+    {"logLevel",      AT(log.level),      TEXT, .choices = "debug,info,warn,error,off"},
+    {"logFormat",     AT(log.format),     TEXT, .choices = "text,json"},
+    {"logFile",       AT(log.file),       PATH},
+    {"audit.logFile", AT(log.audit_file), PATH, ACCESS},
+
     {"skipACL",                                  AT(auth.skip_acl),         YES_NO, GRANT},
     {"DigestAuthenticationProvider.superDigest", AT(auth.super_digest),     SECRET_WORD, GRANT},
     {"superUser",                                AT(auth.sasl_super_user),  TEXT, GRANT},
@@ -358,6 +367,7 @@ static bool is_in_force(const struct config *config, const char *key)
         {"clientPort", config->client.port != 0},
         {"metricsProvider.", config->metrics.port != 0},
         {"admin.enableServer", true},
+        {"admin.snapshot.", config_is_set(config, &config->admin.snapshots)},
         {"admin.", config->admin.enabled},
         {"sasl.", config->auth.jaas_file != NULL},
         {"snapCount", config->snapshot.after_writes != 0},

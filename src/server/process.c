@@ -1,7 +1,9 @@
 #include "server/process.h"
 
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -42,6 +44,20 @@ void process_prepare(void)
     /* Batches and chunks come and go all the time. Giving each back costs a page fault every 4 KiB. */
     (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
     (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
+}
+
+void process_start_thread(void *(*run)(void *arg), void *arg)
+{
+    sigset_t all;
+    sigset_t ours;
+    pthread_t thread;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &ours);
+    if (pthread_create(&thread, NULL, run, arg) != 0) {
+        panic(__FILE__, __LINE__, "the system gives no thread");
+    }
+    (void)pthread_detach(thread);
+    (void)pthread_sigmask(SIG_SETMASK, &ours, NULL);
 }
 
 void process_notify(const char *state)

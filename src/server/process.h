@@ -6,8 +6,13 @@
 /* Raises the limit on file descriptors, and tunes the allocator and the scheduler. */
 void process_prepare(void);
 
+/* Starts a thread that takes no signals and that nothing waits for, not even the end of the process. */
+void process_start_thread(void *(*run)(void *arg), void *arg);
+
 #define PROCESS_READY "READY=1"
+#define PROCESS_MAJORITY_ANSWERS "STATUS=has reached a majority, and waits for a leader"
 #define PROCESS_SERVING "STATUS=has begun to serve"
+#define PROCESS_PEERS_SERVE "STATUS=has begun to serve, as have the servers that it reaches"
 #define PROCESS_STOPPING "STOPPING=1"
 /* Tells systemd, or `paddock start`, through $NOTIFY_SOCKET if that is set. */
 void process_notify(const char *state);

@@ -11,9 +11,11 @@
 #include "server/admin.h"
 #include "server/clients.h"
 #include "server/disk_threads.h"
+#include "server/logs.h"
 #include "server/pace.h"
 #include "server/ports.h"
 #include "server/process.h"
+#include "server/progress.h"
 #include "server/signals.h"
 
 #include <inttypes.h>
@@ -29,7 +31,8 @@ struct server {
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
     int status;
-    bool core_runs, ready, has_served, stopping, starts_over;
+    bool core_runs, ready, stopping, starts_over;
+    struct progress progress;
 
     uv_loop_t loop;
     uv_prepare_t turn;
@@ -67,7 +70,7 @@ static void host_members_changed(void *arg)
 
 static void host_fail(void *arg, const char *why)
 {
-    log_error("stopping: %s", why);
+    log_fatal("stopping: %s", why);
     process_notify(PROCESS_STOPPING);
     ((struct server *)arg)->status = EXIT_FAILURE;
 }
@@ -129,7 +132,7 @@ static void open_ports(struct server *server)
 {
     struct error err;
     if (ports_tend(server->ports, &err)) {
-        log_error("%s", err.text);
+        log_fatal("%s", err.text);
         server->status = EXIT_FAILURE;
         stop(server);
         return;
@@ -153,11 +156,11 @@ static void run_core(struct server *server)
     if (server->mesh) {
         mesh_flush(server->mesh);
     }
+    logs_settle();
     uint64_t due_ms = service_flush(server->service);
     (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
-    if (server->ready && !server->has_served && service_mode(server->service) == SERVICE_SERVING) {
-        server->has_served = true;
-        process_notify(PROCESS_SERVING);
+    if (server->ready && !server->stopping) {
+        progress_report(&server->progress, server->cluster, server->service);
     }
 }
 
@@ -179,6 +182,7 @@ static void on_signal(void *arg, int number)
 {
     struct server *server = arg;
     if (number == SIGHUP) {
+        logs_reopen();
         credentials_reload(server->config, &server->credentials);
     } else {
         log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
@@ -236,6 +240,7 @@ static void start_core(struct server *server)
                                         .fail = host_fail,
                                         .start_over = host_start_over};
     server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
+    server->audit.cluster = server->cluster;
 
     struct service_options service = settings_for_service(server->config);
     service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
@@ -280,7 +285,8 @@ static void shut_down(struct server *server)
     service_free(server->service);
     clients_free(server->clients);
     if (!disk_threads_stop(server->disk)) {
-        log_error("the disk hangs; leaving without it");
+        log_fatal("the disk hangs; leaving without it");
+        logs_finish();
         _exit(EXIT_FAILURE);
     }
     struct error err;
@@ -310,6 +316,7 @@ static void serve(struct server *server)
     } else {
         audit_start(&server->audit, false);
     }
+    logs_settle();
     shut_down(server);
 }
 
@@ -348,7 +355,7 @@ static int run_once(const struct config *config, bool *starts_over)
     if (server.status == 0) {
         serve(&server);
     } else {
-        log_error("%s", err.text);
+        log_fatal("%s", err.text);
         audit_start(&server.audit, false);
     }
     audit_free(&server.audit);
@@ -369,7 +376,7 @@ int server_run(const struct config *config)
             return status;
         }
         if (data_set_aside(config, &err)) {
-            log_error("%s", err.text);
+            log_fatal("%s", err.text);
             return EXIT_BAD_FOLDER;
         }
     }

@@ -2,6 +2,8 @@
  * when they close, and a signal could then kill a server that is stopping in good order. */
 #include "server/signals.h"
 
+#include "server/logs.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
@@ -17,9 +19,7 @@ static const int stopping[] = {SIGTERM, SIGINT};
 static void leave(int number)
 {
     (void)number;
-    static const char line[] = "stopped by a signal while starting\n";
-    ssize_t written = write(STDERR_FILENO, line, sizeof line - 1);
-    (void)written;
+    logs_note_early_stop();
     _exit(EXIT_SUCCESS);
 }
 

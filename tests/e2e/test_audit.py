@@ -23,7 +23,7 @@ def records(server):
 def test_the_records_are_zookeepers(make_ensemble, kind):
     server = make_ensemble(1, AUDIT, kind=kind, jvm_flags=[APACHE_AUDIT_LEVEL] * (kind == APACHE)).servers[0]
     with Client(server.port) as client:
-        client.pipeline([
+        replies = client.pipeline([
             (Op.auth, 0, "digest", b"ann:secret"), (Op.create, "/a", b"", OPEN, Mode.persistent),
             (Op.create2, "/a", b"", OPEN, Mode.persistent), (Op.getData, "/a", False), (Op.setData, "/a", b"", -1),
             (Op.setACL, "/a", OPEN, -1), (Op.delete, "/a", 7), (Op.multi, [(Op.delete, "/a", 7)]),
@@ -33,6 +33,10 @@ def test_the_records_are_zookeepers(make_ensemble, kind):
             (Op.create, "/a/e", b"", OPEN, Mode.ephemeralSequential)])
     logged(server, RELEASED)
     start, *writes, released = records(server)
+    if kind != APACHE:
+        zxids = [int(record.pop("zxid"), 16) for record in (start, *writes, released)]
+        changing = [replies[at].zxid for at in (1, 2, 4, 5, 6, 7, 8, 8, 8, 8, 9)]
+        assert zxids[1:] == changing + [replies[9].zxid + 1]
     session = f"0x{client.handshake.session_id % 2**64:x}"
     for record in writes:
         assert (record.pop("session"), record.pop("ip")) == (session, HOST)

@@ -157,7 +157,6 @@ def test_status_follows_an_ensemble_from_no_quorum_to_all_serving(paddock, confi
 
     first.configure({f"server.{s.myid}": f"{s.peer_address};{s.port}" for s in servers})
     assert run(paddock, "start", second.config).returncode == 0
-    wait_until(lambda: first.mode() and second.mode())
     partly = run(paddock, "status", "--all", first.config)
     assert partly.returncode == 1
     assert sorted(row["ROLE"] for row in table(partly)) == ["down", "follower", "leader"]

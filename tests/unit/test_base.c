@@ -175,7 +175,7 @@ static void a_client_cannot_forge_or_flood_log_lines(void **unused)
     log_redirect(keep_line, &logged);
     log_warn("path %s", "/a\nINFO \x1b[0m");
     log_redirect(NULL, NULL);
-    expect_slice(buf_slice(&logged), "1 path /a\\x0aINFO \\x1b[0m");
+    expect_slice(buf_slice(&logged), "2 path /a\\x0aINFO \\x1b[0m");
     buf_free(&logged);
 
     struct log_limit limit = {0};

@@ -1,6 +1,7 @@
 /* The server sends a snapshot. It is loaded here, which checks it against the state's digest, and written out
  * as a seed. */
 #include "cluster/backup.h"
+#include "cli/backup_folder.h"
 #include "cli/offline.h"
 #include "client/extend.h"
 #include "cmdline/arguments.h"
@@ -23,7 +24,8 @@ struct order {
     struct connect_options connect;
     const char *path;
     bool to_stdout, allow_stale;
-    int64_t replaced_zxid; /* of the backup that is at `path`; 0 if there is no sound one */
+    const char *older_path; /* of the backup that this one takes the place of; may be NULL */
+    int64_t replaced_zxid;  /* of that; 0 unless it is sound */
     int status;
 };
 
@@ -119,8 +121,9 @@ static int save(const struct order *order, struct seed_header header, struct sta
     if (state_zxid(state) < order->replaced_zxid) {
         return error_invalid(err,
                              "%s is a backup as of zxid 0x%" PRIx64 ", and this server is only at 0x%" PRIx64
-                             ", so it will not be replaced. Name another file",
-                             order->path, (uint64_t)order->replaced_zxid, (uint64_t)state_zxid(state));
+                             ", so it will not be replaced. Name another %s",
+                             order->older_path, (uint64_t)order->replaced_zxid, (uint64_t)state_zxid(state),
+                             order->older_path == order->path ? "file" : "folder");
     }
     struct image_writer *writer = order->to_stdout ? write_to_stdout() : write_to_file(order->path, err);
     int rc = writer ? seed_write_image(writer, header, state, err) : err->code;
@@ -204,7 +207,7 @@ static int back_up_local(const struct config *config, void *arg, struct error *e
 static int note_replaced(struct order *order, struct error *err)
 {
     struct seed_header header;
-    struct state *state = seed_read(fs_posix(), order->path, &header, err);
+    struct state *state = seed_read(fs_posix(), order->older_path, &header, err);
     if (state == NULL) {
         return err->code == EINVAL ? 0 : error_wrap(err, "the older backup will not be replaced");
     }
@@ -220,14 +223,55 @@ static const char *chroot_of(const struct connect_options *connect, bool has_con
     return path && slice_trim(slice_of_text(path)).len > 1 && path[1] != '/' ? path : NULL;
 }
 
+static int back_up(struct order *order, const char *config_path)
+{
+    struct error err;
+    if (order->older_path && note_replaced(order, &err)) {
+        return offline_fail(&command_backup, &err, EXIT_FAILURE);
+    }
+    if (config_path == NULL) {
+        return back_up_running(order, SLICE_NULL);
+    }
+    int status = offline_run(&command_backup, config_path, back_up_local, order);
+    return status != EXIT_SUCCESS ? status : order->status;
+}
+
+/* The newest backup so far must not be ahead, or a server that lost its data would push out the good ones. */
+static int back_up_into_folder(struct order order, const char *config_path, size_t keep)
+{
+    const char *folder = order.path;
+    char *next = NULL;
+    char *newest = NULL;
+    struct error err;
+    if (backup_folder_plan(folder, &next, &newest, &err)) {
+        return offline_fail(&command_backup, &err, EXIT_FAILURE);
+    }
+    order.path = next;
+    order.older_path = newest;
+    int status = back_up(&order, config_path);
+    if (status == EXIT_SUCCESS && backup_folder_prune(folder, next, keep, &err)) {
+        status = offline_fail(&command_backup, &err, EXIT_FAILURE);
+    }
+    free(next);
+    free(newest);
+    return status;
+}
+
 static int run(int argc, char **argv)
 {
     const char *config_path = NULL;
+    const char *keep_text = NULL;
+    int32_t keep = 0;
     bool allow_stale = false;
-    const struct arguments_option options[] = {
-        {"config", .value = &config_path}, {"allow-stale", .is_set = &allow_stale}, {0}};
+    const struct arguments_option options[] = {{"config", .value = &config_path},
+                                               {"keep", .value = &keep_text},
+                                               {"allow-stale", .is_set = &allow_stale},
+                                               {0}};
     struct arguments arguments = {&command_backup, options, .operand_count = 1};
     int status = arguments_parse(&arguments, argc, argv);
+    if (status == ARGUMENTS_READY && keep_text) {
+        status = arguments_take_number(&command_backup, "keep", keep_text, INT32_MAX, &keep);
+    }
     if (status != ARGUMENTS_READY) {
         return status;
     }
@@ -244,24 +288,21 @@ static int run(int argc, char **argv)
     if (allow_stale && config_path == NULL) {
         return arguments_refuse(&command_backup, "--allow-stale goes with --config");
     }
+    if (keep > 0) {
+        return order.to_stdout ? arguments_refuse(&command_backup, "--keep takes a folder")
+                               : back_up_into_folder(order, config_path, (size_t)keep);
+    }
     if (order.to_stdout && isatty(STDOUT_FILENO)) {
         return arguments_refuse(&command_backup, "a backup is not for a terminal");
     }
     struct stat old;
-    struct error err;
     bool replaces = !order.to_stdout && stat(path, &old) == 0;
     if (replaces && !(S_ISREG(old.st_mode) && (old.st_size == 0 || offline_is_backup(path)))) {
         return arguments_refuse(&command_backup, "%s exists and is no backup, so it will not be replaced",
                                 path);
     }
-    if (replaces && note_replaced(&order, &err)) {
-        return offline_fail(&command_backup, &err, EXIT_FAILURE);
-    }
-    if (config_path == NULL) {
-        return back_up_running(&order, SLICE_NULL);
-    }
-    status = offline_run(&command_backup, config_path, back_up_local, &order);
-    return status != EXIT_SUCCESS ? status : order.status;
+    order.older_path = replaces ? path : NULL;
+    return back_up(&order, config_path);
 }
 
 const struct command command_backup = {
@@ -276,6 +317,9 @@ const struct command command_backup = {
             "\n"
             "  --config zoo.cfg  use access to this server's files instead; a standalone one may be stopped\n"
             "  --allow-stale     also read a stopped member's files, which may lack acknowledged writes\n"
+            "\n"
+            "With --keep N, FILE is a folder. The backup is named by its time there, and once it is saved,\n"
+            "all but the newest N are removed.\n"
             "\n" CONNECT_HELP,
     .run = run,
 };

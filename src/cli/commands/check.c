@@ -2,6 +2,7 @@
 #include "cli/control/invocation.h"
 #include "cmdline/command.h"
 #include "datadir/data.h"
+#include "server/logs.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -31,7 +32,7 @@ static int check_folder(const struct config *config, const char *const *setting,
 
 static int check_files(const struct config *config, struct error *err)
 {
-    if (credentials_check(config, err)) {
+    if (credentials_check(config, err) || logs_check(config, err)) {
         return EXIT_BAD_CONFIG;
     }
     if (data_check_mounted(config, err) || check_folder(config, &config->data_dir, err) ||

@@ -3,6 +3,7 @@
 #include "cli/control/invocation.h"
 #include "cmdline/command.h"
 #include "datadir/data.h"
+#include "server/logs.h"
 
 #include <stdlib.h>
 
@@ -11,7 +12,8 @@ static int restart(const struct invocation *invocation)
     struct error err;
     invocation_announce(invocation);
     struct config *config = invocation_load_config(invocation, true, &err);
-    if (!config || credentials_check(config, &err) || data_check_mounted(config, &err)) {
+    if (!config || credentials_check(config, &err) || logs_check(config, &err) ||
+        data_check_mounted(config, &err)) {
         config_free(config);
         (void)error_wrap(&err, "nothing was stopped");
         return report_failure(&err, EXIT_FAILURE);

@@ -67,9 +67,9 @@ const struct command command_start = {
     .help =
         "usage: paddock start [--config DIR] [--foreground | --print-cmd] [FILE]\n"
         "\n"
-        "Starts a server in the background, and returns once it serves, or once it has listened for a\n"
-        "second without a quorum. Exits with 1 if one is already running, or with the reason why it\n"
-        "did not start.\n"
+        "Starts a server in the background, and returns once it serves. It returns sooner if it has\n"
+        "listened for a second and reaches no majority, and waits 10 s at most if it reaches one.\n"
+        "Exits with 1 if one is already running, or with the reason why it did not start.\n"
         "\n"
         "Options:\n" INVOCATION_OPTION_HELP "  --foreground     become the server instead, with no pid file\n"
         "  --print-cmd      only print the command that would be run\n"

@@ -1,22 +1,29 @@
 #include "cli/control/daemon.h"
 #include "cli/control/invocation.h"
 #include "cli/control/probe.h"
-#include "cmdline/command.h"
+#include "cli/control/survey.h"
+#include "cmdline/arguments.h"
 #include "cmdline/output.h"
+#include "cmdline/system.h"
 #include "config/tls.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Every line starts as zkServer.sh's one failure does, for the scripts that look for that. */
+extern const struct command command_status;
+
+enum { CLIENT_PORT_DEFAULT = 2181 };
+
+/* Every line starts as zkServer.sh's one failure does, for the scripts that look for that. `config` is NULL
+ * for a server elsewhere. */
 static void explain_failure(const struct config *config, const struct probe *probe)
 {
-    pid_t pid = daemon_find(config->data_dir);
+    pid_t pid = config ? daemon_find(config->data_dir) : 0;
     (void)fputs("Error contacting service. ", stdout);
     if (probe->outcome == PROBE_NOT_SERVING) {
-        (void)puts(config->standalone ? "It is running, but does not serve yet."
-                                      : "It is running, but has no quorum or is still catching up.");
+        (void)puts(config && config->standalone
+                       ? "It is running, but does not serve yet."
+                       : "It is running, but has no quorum or is still catching up.");
     } else if (pid != 0) {
         printf("It is running as process %d, but does not answer.\n", pid);
     } else if (probe->outcome == PROBE_STRANGER) {
@@ -32,15 +39,14 @@ static void explain_failure(const struct config *config, const struct probe *pro
     }
 }
 
-static int show_own(const struct config *config, struct net_tls *tls)
+static int show_mode(const struct config *config, struct probe probe)
 {
-    struct probe probe = probe_of_own(config, tls);
     if (probe.port == 0) {
         (void)puts("Unable to find either secure or unsecure client port in any configs. Terminating.");
         return EXIT_FAILURE;
     }
     printf("Client port found: %u. Client address: %s. Client SSL: %s.\n", probe.port, probe.host,
-           tls ? "true" : "false");
+           probe.tls ? "true" : "false");
     probe_all(&probe, 1);
     if (probe.outcome != PROBE_SERVING) {
         explain_failure(config, &probe);
@@ -48,6 +54,19 @@ static int show_own(const struct config *config, struct net_tls *tls)
     }
     printf("Mode: %s\n", probe.mode);
     return EXIT_SUCCESS;
+}
+
+static int show_survey(struct probe *probes, size_t count, bool needs_leader, bool as_json)
+{
+    probe_all(probes, count);
+    bool ok = survey_is_well(probes, count, needs_leader);
+    if (as_json) {
+        probe_versions(probes, count);
+        survey_print_json(probes, count, ok);
+    } else {
+        survey_print_table(probes, count);
+    }
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool shares_a_machine(const struct members *members, const struct member *member)
@@ -76,63 +95,29 @@ static struct probe member_probe(const struct config *config, const struct membe
         .host = member->host, .port = shares_a_machine(&config->members, member) ? 0 : own.port, .tls = tls};
 }
 
-static const char *role_of(const struct probe *probe)
-{
-    static const char *const failures[] = {[PROBE_UNREACHABLE] = "down",
-                                           [PROBE_SILENT] = "silent",
-                                           [PROBE_STRANGER] = "not-zookeeper",
-                                           [PROBE_NOT_SERVING] = "no-quorum"};
-    return probe->port == 0                  ? "unknown"
-           : probe->outcome == PROBE_SERVING ? probe->mode
-                                             : failures[probe->outcome];
-}
-
-static void print_row(uint64_t id, const struct probe *probe, const struct probe *leader, int host_width)
-{
-    printf("%-4" PRIu64 " %-*s  ", id, host_width, probe->host);
-    printf(probe->port ? "%-6u" : "?     ", probe->port);
-    printf(" %-14s ", role_of(probe));
-    if (probe->outcome != PROBE_SERVING) {
-        printf("%-14s %-8s -\n", "-", "-");
-        return;
-    }
-    printf("0x%-12" PRIx64 " ", probe->zxid);
-    /* The servers answer at different moments, so one may seem ahead of its leader. */
-    printf(leader ? "%-8" PRIu64 : "-       ", leader ? leader->zxid - MIN(leader->zxid, probe->zxid) : 0);
-    printf(" %" PRIu64 "\n", probe->clients);
-}
-
-static int show_all(const struct config *config, struct net_tls *tls)
+static int show_all(const struct config *config, struct net_tls *tls, bool as_json)
 {
     struct probe probes[MEMBERS_MAX] = {probe_of_own(config, tls)};
-    size_t count = MAX(config->members.count, 1);
+    bool lacks_port = false;
     for (size_t i = 0; i < config->members.count; i++) {
         probes[i] = member_probe(config, &config->members.all[i], tls);
+        probes[i].has_id = true;
+        probes[i].id = config->members.all[i].id;
+        lacks_port |= probes[i].port == 0;
     }
-    probe_all(probes, count);
-
-    const struct probe *leader = NULL;
-    int host_width = (int)strlen("HOST");
-    size_t serving = 0;
-    size_t unknown = 0;
-    for (const struct probe *probe = probes; probe < probes + count; probe++) {
-        leader = probe_leads(probe) && (!leader || probe->zxid > leader->zxid) ? probe : leader;
-        host_width = MAX(host_width, (int)strlen(probe->host));
-        serving += probe->outcome == PROBE_SERVING && strcmp(probe->mode, "read-only") != 0;
-        unknown += probe->port == 0;
-    }
-    printf("%-4s %-*s  %-6s %-14s %-14s %-8s %s\n", "ID", host_width, "HOST", "PORT", "ROLE", "ZXID", "LAG",
-           "CLIENTS");
-    for (size_t i = 0; i < count; i++) {
-        print_row(config->standalone ? 0 : config->members.all[i].id, &probes[i], leader, host_width);
-    }
-    if (unknown > 0) {
+    int status = show_survey(probes, MAX(config->members.count, 1), true, as_json);
+    if (lacks_port) {
         output_complain("to show servers that share a machine, end each server.N line with \";clientPort\"");
     }
-    return leader && serving == count ? EXIT_SUCCESS : EXIT_FAILURE;
+    return status;
 }
 
-static int status(const struct invocation *invocation)
+static int show_one(const struct config *config, struct probe probe, bool as_json)
+{
+    return as_json ? show_survey(&probe, 1, false, true) : show_mode(config, probe);
+}
+
+static int show_local(const struct invocation *invocation, bool as_json)
 {
     struct error err;
     struct net_tls *tls = NULL;
@@ -145,22 +130,120 @@ static int status(const struct invocation *invocation)
         tls = config_tls_new(config, &config->tls, &err);
     }
     int exit_status = !config || (needs_tls && !tls) ? report_failure(&err, EXIT_FAILURE)
-                      : invocation->option           ? show_all(config, tls)
-                                                     : show_own(config, tls);
+                      : invocation->option           ? show_all(config, tls, as_json)
+                                                     : show_one(config, probe_of_own(config, tls), as_json);
     net_tls_free(tls);
     config_free(config);
     return exit_status;
 }
 
+static int local_as_text(const struct invocation *invocation)
+{
+    return show_local(invocation, false);
+}
+
+static int local_as_json(const struct invocation *invocation)
+{
+    return show_local(invocation, true);
+}
+
+/* `entry` is host, host:port or [IPv6]:port. It is cut up, and the probe points into it. */
+static bool parse_server(char *entry, struct probe *probe)
+{
+    bool bracketed = entry[0] == '[';
+    char *host = entry + bracketed;
+    char *end = host + strcspn(host, bracketed ? "]" : ":");
+    const char *rest = end + (*end == ']');
+    uint64_t port = CLIENT_PORT_DEFAULT;
+    if (end == host || bracketed != (*end == ']') ||
+        (*rest && (*rest != ':' || !slice_parse_decimal(slice_of_text(rest + 1), UINT16_MAX, &port)))) {
+        return false;
+    }
+    *end = '\0';
+    *probe = (struct probe){.host = host, .port = (uint16_t)port};
+    return port != 0;
+}
+
+/* A chroot says nothing of the servers, so a client's connect string will do. 0 if it is malformed. */
+static size_t parse_servers(char *list, struct net_tls *tls, struct probe probes[MEMBERS_MAX])
+{
+    size_t count = 0;
+    list[strcspn(list, "/")] = '\0';
+    for (char *entry; (entry = strsep(&list, ", \t"));) {
+        if (*entry == '\0') {
+            continue;
+        }
+        if (count == MEMBERS_MAX || !parse_server(entry, &probes[count])) {
+            return 0;
+        }
+        probes[count++].tls = tls;
+    }
+    return count;
+}
+
+static int show_remote(int argc, char **argv, bool as_json)
+{
+    const char *servers = NULL;
+    bool uses_tls = false;
+    struct net_tls_options wanted = {0};
+    const struct arguments_option options[] = {{"server", .value = &servers},
+                                               {"tls", .is_set = &uses_tls},
+                                               {"tls-ca", .value = &wanted.trust_store.location},
+                                               {"tls-cert", .value = &wanted.key_store.location},
+                                               {"tls-key", .value = &wanted.key_location},
+                                               {0}};
+    int status = arguments_parse(&(struct arguments){&command_status, options, .offline = true}, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        return status;
+    }
+    wanted.trust_store.password = environment_value("PADDOCK_TLS_CA_PASSWORD");
+    wanted.key_store.password = environment_value("PADDOCK_TLS_PASSWORD");
+    uses_tls |= wanted.trust_store.location || wanted.key_store.location;
+    struct error err;
+    struct net_tls *tls = uses_tls ? net_tls_new(&wanted, NULL, &err) : NULL;
+    if (uses_tls && tls == NULL) {
+        return report_failure(&err, EXIT_FAILURE);
+    }
+    struct probe probes[MEMBERS_MAX];
+    char *list = must_strdup(servers ? servers : "");
+    size_t count = parse_servers(list, tls, probes);
+    status = count == 0
+                 ? arguments_refuse(&command_status,
+                                    "--server takes up to %d of host, host:port or [IPv6]:port, with commas",
+                                    MEMBERS_MAX)
+             : count == 1 ? show_one(NULL, probes[0], as_json)
+                          : show_survey(probes, count, false, as_json);
+    free(list);
+    net_tls_free(tls);
+    return status;
+}
+
+/* The two forms have different parsers, so this takes out the option that they share. */
 static int run(int argc, char **argv)
 {
-    return invocation_run(argc, argv, "--all", status);
+    bool as_json = false;
+    bool is_remote = false;
+    int kept = 1;
+    for (int at = 1; at < argc; at++) {
+        const char *name = arguments_option_name(argv[at]);
+        struct slice option = name ? slice_of(name, strcspn(name, "=")) : SLICE_NULL;
+        is_remote |= slice_is(option, "server");
+        if (strcmp(argv[at], "--json") == 0) {
+            as_json = true;
+        } else {
+            argv[kept++] = argv[at];
+        }
+    }
+    argv[kept] = NULL;
+    return is_remote ? show_remote(kept, argv, as_json)
+                     : invocation_run(kept, argv, "--all", as_json ? local_as_json : local_as_text);
 }
 
 const struct command command_status = {
     .name = "status",
     .summary = "show a server's mode, or a table of its ensemble",
-    .help = "usage: paddock status [--config DIR] [--all] [FILE]\n"
+    .help = "usage: paddock status [--config DIR] [--all] [--json] [FILE]\n"
+            "       paddock status --server HOSTS [--json] [TLS OPTIONS]\n"
             "\n"
             "Prints the server's \"Mode:\" line. If it does not serve, the exit status is 1, and the last\n"
             "line says whether it is not running, has no quorum, or has lost its port to another program.\n"
@@ -168,6 +251,11 @@ const struct command command_status = {
             "Options:\n" INVOCATION_OPTION_HELP
             "  --all            show the role, zxid, lag in writes and clients of each server in FILE;\n"
             "                   exit with 0 only if all of them serve and one leads\n"
+            "  --server HOSTS   ask host:port,... and read no FILE; several get the table, and the exit\n"
+            "                   status is 0 only if all of them serve\n"
+            "  --json           print one JSON object instead, which has each server's versions too\n"
+            "  --tls            with --server, as for `paddock shell`; so are --tls-ca, --tls-cert and "
+            "--tls-key\n"
             "\n" INVOCATION_HELP,
     .run = run,
 };

@@ -16,8 +16,9 @@
 #include <unistd.h>
 
 /* Scripts run `status` or a client right after `start`, since zkServer.sh sleeps for a second. We wait as
- * long for a quorum, which may never come. A standalone server has only its own log to finish. */
-enum { QUORUM_WAIT_MS = 1000, STANDALONE_WAIT_MS = 30000 };
+ * long for a majority, which may never come. One that has come may have to wait 5 s before it founds an
+ * ensemble. A standalone server has only its own log to finish. */
+enum { PEERS_WAIT_MS = 1000, LEADER_WAIT_MS = 10000, STANDALONE_WAIT_MS = 30000 };
 
 static char *pid_path_of(const char *data_dir)
 {
@@ -78,7 +79,8 @@ static int run_server(struct launch *launch, struct error *err)
 static int start_unless_running(const struct config *config, const char *pid_path, struct error *err)
 {
     struct launch launch = {.config_path = config->path,
-                            .serving_wait_ms = config->standalone ? STANDALONE_WAIT_MS : QUORUM_WAIT_MS};
+                            .peers_wait_ms = config->standalone ? STANDALONE_WAIT_MS : PEERS_WAIT_MS,
+                            .serving_wait_ms = config->standalone ? STANDALONE_WAIT_MS : LEADER_WAIT_MS};
     pid_t running = 0;
     if (make_folder_of(pid_path, err) || pid_file_claim(pid_path, &launch.pid_fd, &running, err)) {
         if (!environment_value("ZOOPIDFILE")) {

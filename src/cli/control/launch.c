@@ -2,6 +2,7 @@
 
 #include "cli/control/invocation.h"
 #include "cli/control/pid_file.h"
+#include "server/logs.h"
 #include "server/process.h"
 
 #include <errno.h>
@@ -58,6 +59,7 @@ static _Noreturn void become_server(const struct launch *launch, char *program, 
     (void)dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
     (void)dup2(log_fd, STDOUT_FILENO);
     (void)dup2(log_fd, STDERR_FILENO);
+    (void)setenv(LOGS_STDERR_VARIABLE, launch->log_path, 1);
     if (launch->pid_fd >= 0) {
         if (!pid_file_publish(pid_fd)) {
             perror("write the pid file");
@@ -109,9 +111,11 @@ static bool comes_up(const struct launch *launch, int process_fd)
         }
         char message[256] = "";
         (void)recv(launch->ready_fd, message, sizeof message - 1, MSG_DONTWAIT);
-        if (strcmp(message, PROCESS_READY) == 0) {
+        if (strcmp(message, PROCESS_READY) == 0 || strcmp(message, PROCESS_SERVING) == 0) {
+            wait_ms = launch->peers_wait_ms;
+        } else if (strcmp(message, PROCESS_MAJORITY_ANSWERS) == 0) {
             wait_ms = launch->serving_wait_ms;
-        } else if (strcmp(message, PROCESS_SERVING) == 0) {
+        } else if (strcmp(message, PROCESS_PEERS_SERVE) == 0) {
             wait_ms = 0;
         } else if (strcmp(message, PROCESS_STOPPING) == 0) {
             wait_ms = -1;

@@ -9,7 +9,8 @@ struct launch {
     const char *config_path; /* may be NULL */
     const char *log_path;    /* its output is appended here */
     int pid_fd;              /* a claimed pid file, for the server to fill in and keep; -1 for none */
-    int serving_wait_ms;     /* how long launch_await waits for a server that listens to serve */
+    int peers_wait_ms;       /* how long launch_await waits for others: to answer, and later to serve too */
+    int serving_wait_ms;     /* and for a server that reaches a majority to serve */
     bool ends_with_us;       /* or else it outlives this process and its terminal */
 
     /* Set by launch_start. */

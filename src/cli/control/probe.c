@@ -14,6 +14,7 @@ struct attempt {
 
 struct round {
     uv_timer_t limit;
+    bool asks_versions;
     size_t count, pending;
     struct attempt attempts[];
 };
@@ -36,14 +37,25 @@ static enum probe_outcome read_reply(struct probe *probe, const char *reply)
     uint64_t connections = strtoull(field_of(reply, "\nConnections: "), NULL, 10);
     probe->clients = MAX(connections, 1) - 1; /* One of them is ours. */
     probe->zxid = strtoull(field_of(reply, "\nZxid: "), NULL, 16);
+    if (sscanf(field_of(reply, "Zookeeper version:"), " %79[^,\n]", probe->version) != 1) {
+        probe->version[0] = '\0';
+    }
     return PROBE_SERVING;
+}
+
+static void read_versions(struct probe *probe, const char *reply)
+{
+    probe->active_version = strtoull(field_of(reply, "\nzk_paddock_active_version\t"), NULL, 10);
+    probe->newest_version = strtoull(field_of(reply, "\nzk_paddock_newest_version\t"), NULL, 10);
 }
 
 static void finish(struct attempt *attempt, const char *reason, bool timed_out)
 {
     struct probe *probe = attempt->probe;
     (void)snprintf(probe->reason, sizeof probe->reason, "%s", reason ? reason : "");
-    if (attempt->opened) {
+    if (attempt->round->asks_versions) {
+        read_versions(probe, attempt->reply);
+    } else if (attempt->opened) {
         probe->outcome =
             timed_out && attempt->reply_length == 0 ? PROBE_SILENT : read_reply(probe, attempt->reply);
     }
@@ -58,7 +70,7 @@ static void on_opened(void *arg)
 {
     struct attempt *attempt = arg;
     attempt->opened = true;
-    net_write(attempt->stream, SLICE_LITERAL("srvr"));
+    net_write(attempt->stream, slice_of_text(attempt->round->asks_versions ? "mntr" : "srvr"));
 }
 
 static void on_received(void *arg, struct slice bytes)
@@ -87,7 +99,7 @@ static void on_limit(uv_timer_t *timer)
     }
 }
 
-void probe_all(struct probe *probes, size_t count)
+static void ask_all(struct probe *probes, size_t count, bool for_versions)
 {
     static const struct net_handlers handlers = {
         .opened = on_opened, .received = on_received, .ended = on_ended};
@@ -97,11 +109,11 @@ void probe_all(struct probe *probes, size_t count)
     ASSERT(net);
     struct round *round = must_zalloc(sizeof *round + count * sizeof round->attempts[0]);
     round->count = count;
+    round->asks_versions = for_versions;
     for (size_t i = 0; i < count; i++) {
         struct attempt *attempt = &round->attempts[i];
         *attempt = (struct attempt){.round = round, .probe = &probes[i]};
-        probes[i].outcome = PROBE_UNREACHABLE;
-        if (probes[i].port != 0) {
+        if (for_versions ? probes[i].outcome == PROBE_SERVING : probes[i].port != 0) {
             attempt->stream =
                 net_connect(net, probes[i].host, probes[i].port, probes[i].tls, &handlers, attempt);
             round->pending += attempt->stream != NULL;
@@ -117,11 +129,27 @@ void probe_all(struct probe *probes, size_t count)
     free(round);
 }
 
+void probe_all(struct probe *probes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        probes[i].outcome = PROBE_UNREACHABLE;
+    }
+    ask_all(probes, count, false);
+}
+
+void probe_versions(struct probe *probes, size_t count)
+{
+    ask_all(probes, count, true);
+}
+
 struct probe probe_of_own(const struct config *config, struct net_tls *tls)
 {
     const struct config_listener *listener = tls ? &config->secure_client : &config->client;
-    return (struct probe){
-        .host = listener->host ? listener->host : "localhost", .port = listener->port, .tls = tls};
+    return (struct probe){.host = listener->host ? listener->host : "localhost",
+                          .port = listener->port,
+                          .tls = tls,
+                          .has_id = true,
+                          .id = config->myid};
 }
 
 bool probe_leads(const struct probe *probe)

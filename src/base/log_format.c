@@ -1,0 +1,86 @@
+#include "base/log_format.h"
+
+#include <time.h>
+
+/* The length of the character beyond ASCII at the front, or 0 if it is broken or must be escaped. */
+static size_t plain_character_bytes(struct slice text)
+{
+    static const uint32_t least[] = {[2] = 0xa0 /* past the C1 controls */, [3] = 0x800, [4] = 0x10000};
+    uint8_t first = text.data[0];
+    size_t count = first >= 0xf8 ? 0 : first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc0 ? 2 : 0;
+    if (count == 0 || count > text.len) {
+        return 0;
+    }
+    uint32_t code = first & (0x7fU >> count);
+    for (size_t i = 1; i < count; i++) {
+        if ((text.data[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        code = code << 6 | (text.data[i] & 0x3fU);
+    }
+    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    bool ends_line = code == 0x2028 || code == 0x2029;
+    return code < least[count] || code > 0x10ffff || is_surrogate || ends_line ? 0 : count;
+}
+
+static void put_text(struct buf *out, enum log_format format, struct slice text)
+{
+    while (text.len > 0) {
+        uint8_t first = text.data[0];
+        size_t count = first < 0x80 ? 1 : plain_character_bytes(text);
+        if (format == LOG_FORMAT_JSON && (count == 0 || first == '"' || first == '\\')) {
+            buf_put_u8(out, '\\');
+        }
+        if (count == 0) {
+            buf_printf(out, "\\x%02x", first);
+        } else {
+            buf_put(out, text.data, count);
+        }
+        text = slice_from(text, MAX(count, 1));
+    }
+}
+
+static void put_member(struct buf *out, struct slice key, struct slice value)
+{
+    buf_printf(out, ",\"%.*s\":\"", SLICE_ARGS(key));
+    put_text(out, LOG_FORMAT_JSON, value);
+    buf_put_u8(out, '"');
+}
+
+static void put_audit_members(struct buf *out, const char *fields)
+{
+    put_member(out, SLICE_LITERAL("log"), SLICE_LITERAL("audit"));
+    while (*fields) {
+        struct slice field = slice_of(fields, strcspn(fields, "\t"));
+        struct slice key = slice_of(fields, strcspn(fields, "="));
+        put_member(out, key, slice_from(field, key.len + 1));
+        fields += field.len + (fields[field.len] == '\t');
+    }
+}
+
+void log_format_line(struct buf *out, enum log_format format, enum log_level level, const char *line)
+{
+    static const char *const names[] = {
+        [LOG_LEVEL_DEBUG] = "DEBUG", [LOG_LEVEL_INFO] = "INFO",   [LOG_LEVEL_WARN] = "WARN",
+        [LOG_LEVEL_ERROR] = "ERROR", [LOG_LEVEL_FATAL] = "ERROR", [LOG_LEVEL_AUDIT] = "INFO"};
+    struct timespec now;
+    struct tm utc;
+    char date[sizeof "2000-01-01T00:00:00"];
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    (void)strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    long ms = now.tv_nsec / 1000000;
+    if (format == LOG_FORMAT_TEXT) {
+        buf_printf(out, "%s.%03ldZ %-5s %s", date, ms, names[level],
+                   level == LOG_LEVEL_AUDIT ? "audit: " : "");
+        put_text(out, format, slice_of_text(line));
+        buf_put_u8(out, '\n');
+        return;
+    }
+    buf_printf(out, "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\"", date, ms, names[level]);
+    if (level == LOG_LEVEL_AUDIT) {
+        put_audit_members(out, line);
+    } else {
+        put_member(out, SLICE_LITERAL("message"), slice_of_text(line));
+    }
+    buf_put(out, "}\n", 2);
+}

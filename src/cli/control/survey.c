@@ -1,0 +1,120 @@
+#include "cli/control/survey.h"
+
+#include "cmdline/output.h"
+
+#include <inttypes.h>
+
+/* NULL if none leads. */
+static const struct probe *find_leader(const struct probe *probes, size_t count)
+{
+    const struct probe *leader = NULL;
+    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+        leader = probe_leads(probe) && (!leader || probe->zxid > leader->zxid) ? probe : leader;
+    }
+    return leader;
+}
+
+bool survey_is_well(const struct probe *probes, size_t count, bool needs_leader)
+{
+    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+        if (probe->outcome != PROBE_SERVING || strcmp(probe->mode, "read-only") == 0) {
+            return false;
+        }
+    }
+    return !needs_leader || find_leader(probes, count);
+}
+
+static const char *role_of(const struct probe *probe)
+{
+    static const char *const failures[] = {[PROBE_UNREACHABLE] = "down",
+                                           [PROBE_SILENT] = "silent",
+                                           [PROBE_STRANGER] = "not-zookeeper",
+                                           [PROBE_NOT_SERVING] = "no-quorum"};
+    return probe->port == 0                  ? "unknown"
+           : probe->outcome == PROBE_SERVING ? probe->mode
+                                             : failures[probe->outcome];
+}
+
+/* The servers answer at different moments, so one may seem ahead of its leader. */
+static uint64_t lag_behind(const struct probe *leader, const struct probe *probe)
+{
+    return leader->zxid - MIN(leader->zxid, probe->zxid);
+}
+
+static void print_row(const struct probe *probe, const struct probe *leader, int host_width)
+{
+    printf(probe->has_id ? "%-4" PRIu64 : "-   ", probe->id);
+    printf(" %-*s  ", host_width, probe->host);
+    printf(probe->port ? "%-6u" : "?     ", probe->port);
+    printf(" %-14s ", role_of(probe));
+    if (probe->outcome != PROBE_SERVING) {
+        printf("%-14s %-8s -\n", "-", "-");
+        return;
+    }
+    printf("0x%-12" PRIx64 " ", probe->zxid);
+    printf(leader ? "%-8" PRIu64 : "-       ", leader ? lag_behind(leader, probe) : 0);
+    printf(" %" PRIu64 "\n", probe->clients);
+}
+
+void survey_print_table(const struct probe *probes, size_t count)
+{
+    int host_width = (int)strlen("HOST");
+    for (size_t i = 0; i < count; i++) {
+        host_width = MAX(host_width, (int)strlen(probes[i].host));
+    }
+    printf("%-4s %-*s  %-6s %-14s %-14s %-8s %s\n", "ID", host_width, "HOST", "PORT", "ROLE", "ZXID", "LAG",
+           "CLIENTS");
+    for (size_t i = 0; i < count; i++) {
+        print_row(&probes[i], find_leader(probes, count), host_width);
+    }
+}
+
+static json_t *number_if(bool known, uint64_t number)
+{
+    return known ? json_integer((json_int_t)number) : json_null();
+}
+
+static json_t *text_if_any(const char *text)
+{
+    return text && text[0] ? output_json_text(text) : json_null();
+}
+
+static json_t *describe(const struct probe *probe, const struct probe *leader)
+{
+    bool serves = probe->outcome == PROBE_SERVING;
+    const char *ours = strstr(probe->version, "-paddock-");
+    const struct {
+        const char *key;
+        json_t *value;
+    } fields[] = {
+        {"id", number_if(probe->has_id, probe->id)},
+        {"host", output_json_text(probe->host)},
+        {"port", number_if(probe->port != 0, probe->port)},
+        {"role", json_string(role_of(probe))},
+        {"zxid", serves ? output_json_hex((int64_t)probe->zxid) : json_null()},
+        {"lag", number_if(serves && leader, leader ? lag_behind(leader, probe) : 0)},
+        {"clients", number_if(serves, probe->clients)},
+        {"version", text_if_any(probe->version)},
+        {"paddockVersion", text_if_any(ours ? ours + strlen("-paddock-") : NULL)},
+        {"activeVersion", number_if(probe->active_version != 0, probe->active_version)},
+        {"newestVersion", number_if(probe->newest_version != 0, probe->newest_version)},
+        {"error", text_if_any(serves ? NULL : probe->reason)},
+    };
+    json_t *server = json_object();
+    for (size_t i = 0; i < ARRAY_COUNT(fields); i++) {
+        json_object_set_new(server, fields[i].key, fields[i].value);
+    }
+    return server;
+}
+
+void survey_print_json(const struct probe *probes, size_t count, bool ok)
+{
+    json_t *servers = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(servers, describe(&probes[i], find_leader(probes, count)));
+    }
+    struct buf line = {0};
+    output_put_json(&line, json_pack("{sb so}", "ok", ok, "servers", servers));
+    output_write(stdout, buf_slice(&line));
+    buf_free(&line);
+}
