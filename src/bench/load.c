@@ -13,54 +13,18 @@ enum { TICK_MS = 100, PINGS_A_TIMEOUT = 4, SPARE_DESCRIPTORS = 32 };
 
 #define ERASE_LINE "\r\033[K"
 
-void load_fail(struct load *load, const char *format, ...)
-{
-    if (load->error.code == 0) {
-        char *text;
-        OUTPUT_FORMAT(text, format);
-        (void)error_invalid(&load->error, "%s", text);
-        free(text);
-    }
-}
-
-static bool may_begin(const struct load *load)
-{
-    return load->begun < load->step->count && load->now_ns < load->deadline_ns && load->error.code == 0 &&
-           (load->signal == 0 || load->step->tidies);
-}
-
-void load_record(struct load *load, uint64_t since_ns)
-{
-    struct load_result *result = load->step->result;
-    if (result) {
-        uint64_t took_ns = load->now_ns - MIN(since_ns, load->now_ns);
-        histogram_add(&result->latency_us, took_ns / NS_PER_US, 1);
-        result->operations += load->now_ns <= load->deadline_ns;
-    }
-}
-
-void load_end(struct load_session *session)
-{
-    struct load *load = session->load;
-    load->ended++;
-    load->progress_ns = load->now_ns;
-    if (load->step->window == 0 && may_begin(load)) {
-        load->step->begin(session, load->begun++);
-    }
-}
-
 static void fill_depth(struct load_session *session)
 {
     struct load *load = session->load;
     load->now_ns = uv_hrtime();
-    for (uint64_t i = 0; i < load->step->depth && may_begin(load); i++) {
+    for (uint64_t i = 0; i < load->step->depth && load_may_begin(load); i++) {
         load->step->begin(session, load->begun++);
     }
 }
 
 static void fill_window(struct load *load)
 {
-    while (load->begun - load->ended < load->step->window && may_begin(load)) {
+    while (load->begun - load->ended < load->step->window && load_may_begin(load)) {
         uint64_t number = load->begun++;
         load->now_ns = uv_hrtime();
         load->step->begin(&load->sessions[number], number);

@@ -109,7 +109,8 @@ void load_send(struct load_session *session, const struct wire_request *request)
 /* Gives one last sign of life and hangs up, so that the session is left to expire. */
 void load_abandon(struct load_session *session);
 
-/* Between load.c and link.c. */
+/* What load.c takes from step.c and link.c. */
+bool load_may_begin(const struct load *load);
 void load_dial(struct load_session *session);
 void load_ping(struct load_session *session);
 void load_flush(struct load *load);

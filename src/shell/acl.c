@@ -74,7 +74,7 @@ bool verb_get_acl(struct call *call)
     for (size_t i = 0; i < result->acl_count; i++) {
         reply_entry(call, &result->acl[i]);
     }
-    return reply_end(call, result);
+    return call_end(call, result);
 }
 
 /* A node's children were listed before this, so an ACL that shuts us out does not stop the walk. */
@@ -95,7 +95,7 @@ bool verb_set_acl(struct call *call)
     if (ok && call_flag(call, "R")) {
         ok = walk_run(&(struct walk){.call = call, .visit = set_acl_of_node, .arg = &op}, op.path);
     } else {
-        ok = ok && call_do(call, &op, &result) && reply_end(call, result);
+        ok = ok && call_do(call, &op, &result) && call_end(call, result);
     }
     acl_free(&acl);
     return ok;
@@ -127,5 +127,5 @@ bool verb_who_am_i(struct call *call)
                    json_pack("{s:o, s:o}", "scheme", output_json_text(identity->scheme), "id",
                              output_json_text(identity->id)));
     }
-    return reply_end(call, result);
+    return call_end(call, result);
 }

@@ -177,3 +177,12 @@ bool call_if_there(struct call *call, pdk_op_kind kind, const char *path, pdk_re
     pdk_status status = call_try(call, &op, result);
     return status == PDK_OK || status == PDK_NO_NODE || reply_fail(call, status, path);
 }
+
+bool call_end(struct call *call, pdk_result *result)
+{
+    if (call_flag(call, "s")) {
+        reply_stat(call, &result->stat);
+    }
+    pdk_result_free(result);
+    return true;
+}

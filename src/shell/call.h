@@ -59,3 +59,5 @@ pdk_status call_try(struct call *call, const pdk_op *op, pdk_result **result);
 bool call_do(struct call *call, const pdk_op *op, pdk_result **result);
 /* A plain op to which a missing node is no failure: `*result` is then NULL. */
 bool call_if_there(struct call *call, pdk_op_kind kind, const char *path, pdk_result **result);
+/* The end of most commands: gives the Stat if there is a -s, frees `result`, and gives true. */
+bool call_end(struct call *call, pdk_result *result);

@@ -47,48 +47,10 @@ bool verb_history(struct call *call)
     return true;
 }
 
-bool verb_redo(struct call *call)
-{
-    struct shell *shell = call->shell;
-    int64_t own_number = shell->line_count - 1;
-    int64_t number = 0;
-    if (!call_number(call, "The command's number", call->operands[0], INT32_MIN, INT32_MAX, &number)) {
-        return false;
-    }
-    if (number < 0 || number >= own_number || own_number - number >= SHELL_LINES_KEPT) {
-        return reply_refuse(call, "Command index out of range");
-    }
-    if (shell->redoing) {
-        return reply_refuse(call, "No redoing redos");
-    }
-    shell->line_count = own_number; /* The command takes the place of this one in the history. */
-    shell->redoing = true;
-    int status = shell_run_line(shell, shell->lines[number % SHELL_LINES_KEPT]);
-    shell->redoing = false;
-    return status == EXIT_SUCCESS;
-}
-
 bool verb_version(struct call *call)
 {
     reply_text(call, "ZooKeeper CLI version: " WIRE_ZOOKEEPER_VERSION "-paddock-" PADDOCK_VERSION "\n");
     reply_field(call, "paddock", json_string(PADDOCK_VERSION));
     reply_field(call, "zookeeper", json_string(WIRE_ZOOKEEPER_VERSION));
-    return true;
-}
-
-bool verb_help(struct call *call)
-{
-    const char *name = call->operands[0];
-    if (name && !verbs_find(name)) {
-        return reply_refuse(call, "Command not found: %s", name);
-    }
-    for (const struct verb *verb = verbs; verb->name; verb++) {
-        if (!name || strcmp(name, verb->name) == 0) {
-            reply_text(call, "%s\n    %s\n", verb->usage, verb->summary);
-            reply_item(call, "commands",
-                       json_pack("{s:s, s:s, s:s}", "name", verb->name, "usage", verb->usage, "summary",
-                                 verb->summary));
-        }
-    }
     return true;
 }

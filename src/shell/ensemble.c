@@ -47,7 +47,7 @@ bool verb_config(struct call *call)
     } else {
         data_print(call, result);
     }
-    return reply_end(call, result) && ok;
+    return call_end(call, result) && ok;
 }
 
 /* The values of a repeated flag with commas between, lent until `storage` is freed; or NULL. */
@@ -136,7 +136,7 @@ bool verb_reconfig(struct call *call)
     if (ok) {
         reply_text(call, "Committed new configuration:\n");
         data_print(call, result);
-        (void)reply_end(call, result);
+        (void)call_end(call, result);
     }
     buf_free(&joining);
     buf_free(&leaving);

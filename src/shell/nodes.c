@@ -97,7 +97,7 @@ bool verb_set(struct call *call)
     pdk_result *result;
     bool ok = call_version(call, version_index, &op.version) &&
               data_take(call, call->operands[1], &data, &op) && call_do(call, &op, &result) &&
-              reply_end(call, result);
+              call_end(call, result);
     buf_free(&data);
     return ok;
 }
@@ -135,7 +135,7 @@ bool verb_get(struct call *call)
         return false;
     }
     data_print(call, result);
-    return reply_end(call, result);
+    return call_end(call, result);
 }
 
 bool verb_stat(struct call *call)
@@ -145,7 +145,7 @@ bool verb_stat(struct call *call)
         return false;
     }
     reply_stat(call, &result->stat);
-    return reply_end(call, result);
+    return call_end(call, result);
 }
 
 bool verb_ls(struct call *call)
@@ -159,7 +159,7 @@ bool verb_ls(struct call *call)
         return false;
     }
     reply_names(call, "children", result->names, result->name_count);
-    return reply_end(call, result);
+    return call_end(call, result);
 }
 
 bool verb_ls2(struct call *call)
@@ -186,7 +186,7 @@ bool verb_get_ephemerals(struct call *call)
         return false;
     }
     reply_names(call, "paths", result->names, result->name_count);
-    return reply_end(call, result);
+    return call_end(call, result);
 }
 
 bool verb_count_descendants(struct call *call)
@@ -198,5 +198,5 @@ bool verb_count_descendants(struct call *call)
     }
     reply_text(call, "%" PRId64 "\n", result->number);
     reply_field(call, "count", json_integer(result->number));
-    return reply_end(call, result);
+    return call_end(call, result);
 }

@@ -94,15 +94,6 @@ void reply_stat(struct call *call, const pdk_stat *stat)
     reply_field(call, "stat", object);
 }
 
-bool reply_end(struct call *call, pdk_result *result)
-{
-    if (call_flag(call, "s")) {
-        reply_stat(call, &result->stat);
-    }
-    pdk_result_free(result);
-    return true;
-}
-
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

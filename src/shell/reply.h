@@ -17,8 +17,6 @@ void reply_names(struct call *call, const char *key, const char *const *names, s
 /* Gives the data as JSON only. */
 void reply_data(struct call *call, struct slice data);
 
-/* The end of most commands: gives the Stat if there is a -s, frees `result`, and gives true. */
-bool reply_end(struct call *call, pdk_result *result);
 /* Prints any JSON. False if stdout cannot be written. */
 bool reply_finish(struct call *call);
 

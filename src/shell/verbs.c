@@ -1,4 +1,47 @@
+/* The table of commands, and running a line: look its verb up, parse its words, connect if need be, run. */
 #include "shell/verbs.h"
+
+#include "shell/reply.h"
+
+#include <stdlib.h>
+
+static bool verb_redo(struct call *call)
+{
+    struct shell *shell = call->shell;
+    int64_t own_number = shell->line_count - 1;
+    int64_t number = 0;
+    if (!call_number(call, "The command's number", call->operands[0], INT32_MIN, INT32_MAX, &number)) {
+        return false;
+    }
+    if (number < 0 || number >= own_number || own_number - number >= SHELL_LINES_KEPT) {
+        return reply_refuse(call, "Command index out of range");
+    }
+    if (shell->redoing) {
+        return reply_refuse(call, "No redoing redos");
+    }
+    shell->line_count = own_number; /* The command takes the place of this one in the history. */
+    shell->redoing = true;
+    int status = shell_run_line(shell, shell->lines[number % SHELL_LINES_KEPT]);
+    shell->redoing = false;
+    return status == EXIT_SUCCESS;
+}
+
+static bool verb_help(struct call *call)
+{
+    const char *name = call->operands[0];
+    if (name && !verbs_find(name)) {
+        return reply_refuse(call, "Command not found: %s", name);
+    }
+    for (const struct verb *verb = verbs; verb->name; verb++) {
+        if (!name || strcmp(name, verb->name) == 0) {
+            reply_text(call, "%s\n    %s\n", verb->usage, verb->summary);
+            reply_item(call, "commands",
+                       json_pack("{s:s, s:s, s:s}", "name", verb->name, "usage", verb->usage, "summary",
+                                 verb->summary));
+        }
+    }
+    return true;
+}
 
 /* clang-format off */
 const struct verb verbs[] = {
@@ -98,4 +141,59 @@ const struct verb *verbs_find(const char *name)
         }
     }
     return NULL;
+}
+
+static bool ensure_session(struct call *call)
+{
+    struct shell *shell = call->shell;
+    if (shell->session.client || (call->verb->traits & VERB_OFFLINE)) {
+        return true;
+    }
+    return shell->mode == SHELL_ONE_COMMAND ? shell_connect(shell) : reply_refuse(call, "Not connected");
+}
+
+int shell_run_words(struct shell *shell, const struct words *words)
+{
+    struct call call = {.shell = shell, .json = shell->json, .verb = verbs_find(words->all[0].text)};
+    if (!call.verb) {
+        (void)reply_refuse(&call, "Command not found: %s (help lists the commands)", words->all[0].text);
+        return EXIT_UNKNOWN_COMMAND;
+    }
+    bool ok = call_parse(&call, words) && ensure_session(&call) && call.verb->run(&call);
+    if (!reply_finish(&call)) {
+        ok = false;
+        shell->done = true;
+    }
+    events_settle(&shell->events);
+    events_show(&shell->events);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void remember(struct shell *shell, const char *line)
+{
+    char **slot = &shell->lines[shell->line_count++ % SHELL_LINES_KEPT];
+    free(*slot);
+    *slot = must_strdup(line);
+}
+
+int shell_run_line(struct shell *shell, const char *line)
+{
+    line += strspn(line, " \t");
+    if (*line == '#') {
+        return EXIT_SUCCESS;
+    }
+    char *cut = must_strdup(line);
+    struct words words;
+    const char *mistake = words_split(cut, &words);
+    int status = EXIT_SUCCESS;
+    if (mistake) {
+        remember(shell, line);
+        (void)reply_refuse(&(struct call){.json = shell->json}, "%s", mistake);
+        status = EXIT_FAILURE;
+    } else if (words.count > 0) {
+        remember(shell, line);
+        status = shell_run_words(shell, &words);
+    }
+    free(cut);
+    return status;
 }

@@ -53,6 +53,4 @@ bool verb_connect(struct call *call);
 bool verb_close(struct call *call);
 bool verb_quit(struct call *call);
 bool verb_history(struct call *call);
-bool verb_redo(struct call *call);
 bool verb_version(struct call *call);
-bool verb_help(struct call *call);

@@ -14,6 +14,21 @@ import pytest
 from harness import APACHE, QUICK_JVM, Ensemble
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """In CI a skip is a failure, so that a machine without root or some program cannot hide a test."""
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test. {report.longrepr[2]}"
+
+
+# The same for a whole file that is skipped as it is imported.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    yield from pytest_runtest_makereport()
+
+
 @pytest.fixture(scope="session")
 def source_dir():
     return Path(__file__).resolve().parents[2]

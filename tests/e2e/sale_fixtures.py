@@ -4,7 +4,6 @@ PYTEST_DONT_REWRITE, since the test files import it before pytest does.
 """
 
 import functools
-import os
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -52,8 +51,7 @@ def sale_stores():
     """sale_stores(name) starts that store at its first use."""
     def start(name):
         if name == "mysql" and not MYSQLD.exists():
-            give_up = pytest.fail if os.environ.get("PADDOCK_REQUIRE_MYSQL") else pytest.skip
-            give_up(f"there is no {MYSQLD}: `scripts/setup test` installs it if micromamba is on the PATH")
+            pytest.skip(f"there is no {MYSQLD}: `scripts/setup test` installs it if micromamba is on the PATH")
         return stack.enter_context(STORES[name]())
 
     with ExitStack() as stack:

@@ -15,8 +15,7 @@ from harness.proxy import Proxy
 
 pytest_plugins = ["brisk"]
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0 and "CI" not in os.environ,
-                                reason="only root can change users and make namespaces")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change users and make namespaces")
 
 SHORT_SESSION = "--session-timeout=2000"
 

@@ -65,10 +65,13 @@ def observer(worn):
         yield client
 
 
-@pytest.mark.parametrize("path", ["/ended", "/near-4", "/near-5", "/near-6", "/wrapped"])
-def test_a_queue_carries_on_in_order(stage, observer, kind, path):
-    if (kind, path) == ("apache", "/wrapped"):
-        pytest.skip("Apache would count on from there, but never stores such a counter itself")
+def test_a_queue_carries_on_in_order(stage, observer, kind):
+    # Apache would count on from a wrapped counter, but never stores one itself.
+    for path in ["/ended", "/near-4", "/near-5", "/near-6"] + ["/wrapped"] * (kind != "apache"):
+        check_queue_order(stage, observer, path)
+
+
+def check_queue_order(stage, observer, path):
     grant = stage.actor().lock(MUTEX, path).acquire()
     waiters = []
     for _ in range(5):
