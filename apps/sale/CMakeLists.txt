@@ -15,4 +15,4 @@ add_executable(paddock-sale ${sources})
 target_include_directories(paddock-sale PRIVATE .)
 target_link_libraries(paddock-sale PRIVATE paddock::paddock Threads::Threads PkgConfig::libmicrohttpd
                       PkgConfig::jansson PkgConfig::sqlite3 PkgConfig::libmariadb PkgConfig::hiredis
-                      PkgConfig::libcurl PkgConfig::uuid PkgConfig::openssl)
+                      PkgConfig::libcurl PkgConfig::libuv PkgConfig::uuid PkgConfig::openssl)

@@ -124,17 +124,17 @@ static int write_file(const struct state *state, const char *path, struct apache
     return result;
 }
 
-/* Apache passes over the draft's name, so a crash leaves it nothing half-written to start from. */
+/* Apache passes over the temporary file's name, so a crash leaves it nothing half-written to start from. */
 static int publish(const struct state *state, const char *dir, struct apache_needs *needs, struct error *err)
 {
-    char *draft = must_format("%s/unfinished-export", dir);
+    char *temporary = must_format("%s/unfinished-export", dir);
     char *path = must_format("%s/snapshot.%" PRIx64, dir, (uint64_t)state_zxid(state));
-    int result =
-        write_file(state, draft, needs, err) != 0 ? err->code : fs_rename(fs_posix(), draft, path, err);
+    int result = write_file(state, temporary, needs, err) != 0 ? err->code
+                                                               : fs_rename(fs_posix(), temporary, path, err);
     if (result != 0) { /* Best effort: the first failure is the one to report. */
-        (void)fs_remove(fs_posix(), draft, &(struct error){0});
+        (void)fs_remove(fs_posix(), temporary, &(struct error){0});
     }
-    free(draft);
+    free(temporary);
     free(path);
     return result;
 }

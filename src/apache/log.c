@@ -112,7 +112,7 @@ static int read_records(struct input *input, transaction_visitor visit, void *ar
         return err->code;
     }
     if (record.ahead.len < APACHE_HEADER_BYTES) {
-        return 0; /* It was made, and no more. */
+        return 0; /* The file was created, and nothing was written to it. */
     }
     /* After a power cut even the header can read as zeros. */
     if (!all_zeros(slice_of(record.ahead.data, APACHE_HEADER_BYTES)) &&

@@ -1,4 +1,6 @@
-/* Putting a folder's files together into one history. */
+/* Reading a folder as Apache would at its start: the newest valid snapshot, and then the logged
+ * transactions after the zxid in its name. A gap in the zxids is an error, since it means that a log is
+ * missing. */
 #include "apache/input.h"
 #include "apache/log.h"
 #include "apache/snapshot.h"

@@ -227,7 +227,7 @@ static void watch_folder(struct load_session *session, uint64_t number)
     bench_send_read(session, WIRE_EXISTS, bench_live_folder(bench_of(session)), true);
 }
 
-/* Each watcher's operation is to be woken, and one change serves them all. */
+/* An operation here is one watcher waiting to be woken. One change wakes them all. */
 static void await_change(struct load_session *session, uint64_t number)
 {
     struct bench *bench = bench_of(session);

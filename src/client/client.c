@@ -112,7 +112,8 @@ static pdk_status start_threads(struct client *client)
     sigset_t all, before;
     (void)sigfillset(&all);
     (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    client_lock(client); /* Neither starts its work before both are known. */
+    /* The mutex keeps each thread from starting its work until both threads' ids are stored. */
+    client_lock(client);
     int callbacks_rc = pthread_create(callbacks, NULL, callback_thread, client);
     int rc = callbacks_rc ? callbacks_rc
                           : pthread_create(&client->queues[CLIENT_NETWORK_THREAD].thread, NULL,

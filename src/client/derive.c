@@ -2,7 +2,8 @@
 
 #include "wire/records.h"
 
-/* What a maker must be able to do with its node, and with the parents that it makes. */
+/* The permissions that a client needs on a node that it creates, and on the parents that it creates for
+ * it. */
 enum { NEEDED = PDK_PERM_READ | PDK_PERM_WRITE | PDK_PERM_CREATE | PDK_PERM_DELETE };
 
 static bool is_digest(const pdk_acl *entry)
@@ -54,7 +55,7 @@ void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, 
     uint32_t written = 0;
     buf_put_u32(out, 0);
     for (const pdk_acl *entry = ancestors; count > 0; entry++, count--) {
-        /* An anonymous maker cannot be told from the others who may create there. */
+        /* An anonymous client cannot be told from the others who may create there. */
         int32_t added = !enough && anonymous && (entry->perms & PDK_PERM_CREATE) ? NEEDED : 0;
         if (!is_masked(entry)) {
             wire_put_acl(out, &(struct wire_acl){entry->perms | added, slice_of_text(entry->scheme),

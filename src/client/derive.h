@@ -1,4 +1,5 @@
-/* A new node's ACL, from its ancestor's. It is a copy, unless that would shut out the node's maker. */
+/* A new node's ACL, from its ancestor's. It is a copy, unless that would shut out the client that creates
+ * the node. */
 #pragma once
 
 #include "base/buf.h"

@@ -45,7 +45,7 @@ struct encoder {
 
 const struct op_rules *client_encode_rules(pdk_op_kind kind)
 {
-    /* Sent twice, it would skip a piece. */
+    /* A backup request that was sent twice would skip a piece of the snapshot. */
     static const struct op_rules backup = {"backup", WIRE_BACKUP, .writes = true};
     if (kind == CLIENT_OP_BACKUP) {
         return &backup;

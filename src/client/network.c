@@ -1,3 +1,6 @@
+/* The network thread's libuv loop. Callbacks from the stream only feed the session (session.c). Just
+ * before the loop waits, one turn advances the session, runs this thread's tasks and writes all new output
+ * with one call. */
 #include "client/network.h"
 
 #include "client/session.h"
@@ -6,7 +9,8 @@
 
 #include <stdlib.h>
 
-/* What is not yet written may still be failed with certainty, or sent elsewhere, so little is let ahead. */
+/* Only this much is written ahead. A request that is still queued can be sent to another server, or fail
+ * with a known outcome. */
 #define OUTPUT_BYTES_MAX (256 * KIB)
 enum { PROBE_EVERY_MS = 2000 };
 
@@ -264,7 +268,7 @@ void client_network_free(struct network *network)
 
 void client_network_wake(struct network *network)
 {
-    int cancel_state = client_put_off_cancel(); /* It writes. */
+    int cancel_state = client_put_off_cancel(); /* uv_async_send calls write(), a cancellation point. */
     (void)uv_async_send(&network->wake);
     client_allow_cancel(cancel_state);
 }

@@ -1,3 +1,9 @@
+/* A request waits in the client's unsent queue, moves to the sent queue when it is written, and ends when
+ * its reply comes. Replies come in the order of the requests.
+ *
+ * If the connection is lost, a read is queued again. A write that was sent fails with an unknown outcome,
+ * since the server may have applied it. A caller may stop waiting at any time; a request that was sent
+ * then stays in its queue, to be matched with its reply. */
 #include "client/request.h"
 
 #include "client/compound.h"
@@ -249,7 +255,8 @@ void client_request_send_some(struct client *client, size_t bytes_max, int64_t n
         if (request->watch) {
             bool ask_server = client_watch_prepare(client, request->watch);
             if (request->kind != PDK_OP_ADD_WATCH) {
-                request->frame.data[request->frame.len - 1] = ask_server; /* A read ends in this flag. */
+                /* A read's last byte is its watch flag. */
+                request->frame.data[request->frame.len - 1] = ask_server;
             }
         }
         buf_put_slice(&link->output, buf_slice(&request->frame));

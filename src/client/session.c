@@ -1,3 +1,9 @@
+/* A session outlives its connections. The client dials the servers in turn, with a back-off once all have
+ * failed, and resumes the session by its id and password. After each handshake it sends the credentials
+ * and the watches again.
+ *
+ * The server renews a session whenever it hears from us. So its expiry is counted from when the last
+ * answered request was sent, which is the latest time that we know the server to have heard us. */
 #include "client/session.h"
 
 #include "base/random.h"
@@ -108,7 +114,7 @@ void client_session_drop(struct client *client, const char *why, int64_t now_ms)
 static void lose_session(struct client *client, const char *why, int64_t now_ms)
 {
     client_session_drop(client, why, now_ms);
-    if (client->close_by_ms) { /* That was all that remained to be done. */
+    if (client->close_by_ms) { /* The client was closing, and had only this session left to end. */
         client->close_by_ms = now_ms;
         return;
     }
@@ -156,7 +162,7 @@ void client_session_opened(struct client *client, int64_t now_ms)
         .session_id = client->session.id,
         .password = slice_of(client->session.password, WIRE_PASSWORD_BYTES),
         .has_read_only = true,
-        /* Only once every server has had the chance to offer more. */
+        /* A read-only server is accepted only after every server has been tried for a read-write session. */
         .read_only = client->settings.read_only && link->failures >= client->settings.server_count,
     };
     wire_put_connect_request(&link->output, &hello);
@@ -191,7 +197,7 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     struct wire_handshake reply = wire_read_connect_reply(in);
     if (!in->failed && reply.timeout_ms <= 0 && session->id != 0) {
         lose_session(client, "the session has expired", now_ms);
-        link->dial_at_ms = now_ms; /* The servers are there, so a new one need not wait. */
+        link->dial_at_ms = now_ms; /* A server has just answered, so the new session need not back off. */
         return;
     }
     if (in->failed || reply.timeout_ms <= 0 || reply.session_id == 0 ||
@@ -208,7 +214,7 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     link->sent_at_ms = link->greeted_at_ms;
     link->ping_replies_due = 0;
     link->answered_at_ms = now_ms;
-    if (!reply.read_only) { /* Afresh, since this server may have granted a shorter timeout. */
+    if (!reply.read_only) { /* Computed anew, since this server may have granted a shorter timeout. */
         session->alive_until_ms = link->greeted_at_ms + reply.timeout_ms;
     }
     resend_credentials(client);

@@ -113,7 +113,7 @@ static void add_to_batch(struct batch *batch, struct slice path)
     batch->count++;
 }
 
-/* The lasting watches go last, since on servers before 3.9 a path's last watch replaces the others. */
+/* Persistent watches go last, since on servers before 3.9 a path's last watch replaces the others. */
 void client_watch_restore_all(struct client *client)
 {
     for (enum roll roll = 0; roll < ROLL_COUNT; roll++) {
@@ -182,8 +182,8 @@ void client_watch_discard(struct client *client, struct watch *watch)
     free(watch);
 }
 
-/* On servers before 3.9, a one-time watch would replace a lasting one on its path. So where there is such a
- * one, it borrows that one's events and the server is not told of it. */
+/* On servers before 3.9, a one-time watch would replace a persistent one on its path. So where there is a
+ * persistent one, the one-time watch fires on its events, and the server is not told of it. */
 static bool is_covered(const struct client *client, const struct watch *watch)
 {
     if (client->lasting_watch_count == 0 || is_lasting(watch)) {
@@ -220,7 +220,8 @@ static bool are_twins(const struct watch *a, const struct watch *b)
            a->prefix_len == b->prefix_len && slice_equal(path_of(a), path_of(b));
 }
 
-/* A twin is in the path's list and in the watcher's. Either may be long, so stop with the shorter. */
+/* The same watch set earlier would be in the path's list and in the watcher's. Either may be long, so stop
+ * at the end of the shorter. */
 static struct watch *find_twin(const struct client *client, const struct watch *watch)
 {
     struct watch *on_path = first_on(client, path_of(watch));

@@ -182,7 +182,8 @@ static void on_turn(uv_prepare_t *turn)
         note(events, "stalled", events->turn_ms,
              to_json("{so}", "pauseMs", to_json_count(now_ms - events->turn_ms)));
         events->woke_ms = now_ms;
-        events->members_due_ms = now_ms + STALL_MS; /* The others were not silent; we were deaf. */
+        /* Our own loop stalled, so give the other members time to be heard before judging them. */
+        events->members_due_ms = now_ms + STALL_MS;
     }
     events->turn_ms = now_ms;
     if (now_ms >= events->members_due_ms) {

@@ -1,3 +1,6 @@
+/* Each session is a connection to the service whose transport is a buffer, not a socket. The service may
+ * not be called from inside its own callbacks, so what it sends is queued, and a timer delivers the
+ * replies. They come in the order of the requests, which is how they find their callers. */
 #include "console/sessions.h"
 
 #include "base/list.h"
@@ -44,7 +47,7 @@ static void free_session(struct console_session *session)
     free(session);
 }
 
-/* The service may not be called from inside these three, so what it says waits for the timer. */
+/* The transport. */
 
 static size_t on_send(void *handle, struct slice bytes)
 {

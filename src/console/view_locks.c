@@ -29,7 +29,7 @@ struct survey {
     size_t subject_count;
 };
 
-/* The search's way to the nodes. */
+/* How the lock search reads the tree. */
 
 static bool wants(void *arg, struct slice path)
 {
@@ -87,7 +87,7 @@ static bool read_nodes(void *arg, struct contender *contenders, size_t count)
     return true;
 }
 
-/* The draft. */
+/* What this server knows. */
 
 static json_t *time_or_null(int64_t since_1970_ms)
 {
@@ -100,7 +100,7 @@ static void set_times(json_t *contender, struct grant grant)
     json_object_set_new(contender, "granted", time_or_null(grant.granted_ms));
 }
 
-/* Past the limit of a question it is no subject, and what the members would add stays unknown. */
+/* Adds the contender to what the members are asked about, if the question has room for it. */
 static void ask_about(struct survey *survey, const struct contender *node, json_t *contender)
 {
     size_t before = survey->subjects.len;

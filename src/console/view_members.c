@@ -9,7 +9,7 @@ struct pending_view {
     const struct monitor *monitor;
     int64_t session_id;
     struct buf identities; /* a copy, since the viewer's connection may close meanwhile */
-    json_t *draft;
+    json_t *view;
     view_finisher finish;
     struct http_request *request;
 };
@@ -21,23 +21,23 @@ static void on_findings(void *arg, struct slice bytes)
     bool valid = findings_decode(bytes, &findings);
     ASSERT(valid); /* Each member's part was checked when it came. */
     struct state_caller caller = {pending->session_id, .identities = buf_slice(&pending->identities)};
-    pending->finish(&(struct viewer){pending->monitor, &caller, pending->request}, &findings, pending->draft);
+    pending->finish(&(struct viewer){pending->monitor, &caller, pending->request}, &findings, pending->view);
     json_t *missing = json_array();
     for (size_t i = 0; i < findings.missing_count; i++) {
         json_array_append_new(missing, to_json_server_id(findings.missing[i]));
     }
-    json_object_set_new(pending->draft, "missing", missing);
-    http_reply_json(pending->request, MHD_HTTP_OK, pending->draft, JSON_COMPACT);
+    json_object_set_new(pending->view, "missing", missing);
+    http_reply_json(pending->request, MHD_HTTP_OK, pending->view, JSON_COMPACT);
     findings_free(&findings);
     buf_free(&pending->identities);
     free(pending);
 }
 
-json_t *view_ask_members(const struct viewer *viewer, const struct question *question, json_t *draft,
+json_t *view_ask_members(const struct viewer *viewer, const struct question *question, json_t *view,
                          view_finisher finish)
 {
     struct pending_view *pending = must_alloc(sizeof *pending);
-    *pending = (struct pending_view){viewer->monitor, viewer->caller->session_id, {0}, draft, finish,
+    *pending = (struct pending_view){viewer->monitor, viewer->caller->session_id, {0}, view, finish,
                                      viewer->request};
     buf_put_slice(&pending->identities, viewer->caller->identities);
     (void)inquiry_start(service_inquiries(viewer->monitor->service), question, on_findings, pending);

@@ -65,8 +65,9 @@ void writes_free(struct console_write *write)
     buf_free(&write->parts);
 }
 
-/* With no check, since getACL masks digests, and whoever may only create must not get an open node. The child
- * then shows its creator no more of the ACL than the parent does. */
+/* Copies the parent's ACL straight from the state. A getACL would mask its digests, or be refused to a
+ * user who may only create, and that user must not get an open node. The child shows its creator no more
+ * of the ACL than the parent does. */
 static const char *inherit_acl(const struct monitor *monitor, struct wire_request *create)
 {
     struct slice path = wire_path_parent(create->path);
@@ -79,8 +80,8 @@ static const char *inherit_acl(const struct monitor *monitor, struct wire_reques
     return NULL;
 }
 
-/* Asking for the version while it is out of reach would activate it later, by surprise, and end the way back.
- */
+/* We ask for a version only if all members know it. Otherwise it would become active at some later time,
+ * by surprise, and end the chance of a rollback. */
 static bool all_members_know(const struct cluster *cluster, enum version version)
 {
     struct cluster_view view;

@@ -1,3 +1,15 @@
+/* Migration to and from Apache ZooKeeper, whose files lie in version-2 beside ours.
+ *
+ * The danger is to serve the older of the two copies. So the migration record keeps a fingerprint of
+ * Apache's files as Paddock last saw them, which grows as Apache writes. At a start:
+ *
+ *     Paddock's folder    Apache's files     what happens
+ *     empty               have grown         they are taken over, as the seed of a new ensemble
+ *     empty               have not grown     they are stale: copy the ensemble's data, or fail
+ *     has data            are unchanged      Paddock's data is served
+ *     has data            have changed       fail until the operator runs `paddock choose`
+ *
+ * The record's stage lets a take-over survive a crash, and remembers an export. */
 #include "datadir/migration.h"
 
 #include "apache/apache.h"
@@ -125,7 +137,8 @@ static void log_warning(void *arg, const char *text)
     log_warn("%s", text);
 }
 
-/* Clients may have been with Paddock in between, so its own zxids count toward the floor too. */
+/* Clients may have seen Paddock's zxids since Apache last ran, so the new zxids must start above those
+ * too. */
 static struct seed_header header_for(const struct situation *now, const struct recovered *recovered,
                                      const struct apache_history *history)
 {
@@ -137,7 +150,7 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
-/* If Apache ran on other lines than ours, a majority of ours may lack its last writes. */
+/* If Apache's members were not ours, a majority of ours may lack its last writes. So the seed names them. */
 static void name_apaches_members(const struct config *config, const struct state *state,
                                  struct seed_header *header)
 {
@@ -214,7 +227,8 @@ static int take_over(struct situation *now, struct data *data, bool chosen, stru
     return failed ? err->code : data_reopen(now->config, data, err);
 }
 
-/* As when Paddock was started while Apache still ran, and found the ports taken. */
+/* Whether our folder holds just the seed of the last take-over. That happens when Paddock was started
+ * while Apache still ran, and found the ports taken. */
 static bool holds_only_apaches(const struct situation *now, const struct recovered *recovered)
 {
     return recovered->meta.phase == PHASE_EMPTY && recovered->seed.rank.present &&
@@ -339,7 +353,7 @@ int migration_choose_apache(const struct config *config, struct data *data, char
     return take_over(&now, data, true, err);
 }
 
-/* Paddock's folder may then hold either data. */
+/* After a take-over that was cut short, our folder may hold the old data or Apache's. */
 static int check_not_taking(const struct situation *now, struct error *err)
 {
     if (now->record.stage == STAGE_TAKING) {
@@ -349,7 +363,8 @@ static int check_not_taking(const struct situation *now, struct error *err)
     return 0;
 }
 
-/* Otherwise clients that saw Apache's zxids would be refused, and fencing tokens would fall. */
+/* If Apache counted further, we reseed above its zxids. Otherwise clients that saw those would be refused,
+ * and fencing tokens would fall. */
 int migration_choose_paddock(const struct config *config, struct data *data, bool *reseeded,
                              struct error *err)
 {

@@ -4,8 +4,8 @@
 #include "datadir/migration.h"
 #include "datadir/settings.h"
 
-/* A standalone server that has gained server lines seeds the new ensemble. One that never got further than
- * founding has nothing to lose, so it may start over on corrected lines. */
+/* A standalone server that has gained server lines seeds the new ensemble. A member that never got past
+ * term 1 has committed no write, so it may bootstrap again if its server lines were corrected. */
 static bool needs_reseeding(const struct cluster_options *options, const struct recovered *recovered)
 {
     const struct meta *meta = &recovered->meta;

@@ -1,3 +1,7 @@
+/* The admin port has no login, so it guards against two things. A page on another site can make an
+ * operator's browser send requests here: the Origin, Referer and Sec-Fetch-Site headers show that. Or it
+ * can point its own DNS name at this server and read the replies (DNS rebinding): the Host header shows
+ * that. Monitoring tools send none of a browser's headers, and are let in. */
 #include "monitor/origin.h"
 
 #include "monitor/json.h"

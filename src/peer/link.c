@@ -1,34 +1,18 @@
 #include "peer/link.h"
 
-#include <stdlib.h>
-
 enum { GREETING_MAGIC = 0x5044434b /* "PDCK" */, GREETING_BYTES_MAX = 256 };
 
 /* Memory follows what arrives, not what is announced. */
 #define MESSAGE_BYTES_MAX (LOG_ENTRY_BYTES_MAX + MIB)
 #define IDLE_BUFFER_BYTES_MAX MIB
 
-struct link *link_new(uv_loop_t *loop, const struct link_handlers *handlers, void *owner,
-                      enum peer_channel channel)
-{
-    struct link *link = must_alloc(sizeof *link);
-    *link = (struct link){.owner = owner,
-                          .peer_id = NO_SERVER,
-                          .channel = channel,
-                          .handlers = handlers,
-                          .loop = loop,
-                          .heard_ms = uv_now(loop)};
-    return link;
-}
-
-void link_free(struct link *link)
+void link_close(struct link *link)
 {
     if (link->stream) {
         net_close(link->stream);
     }
     queue_free(&link->input);
     buf_free(&link->output);
-    free(link);
 }
 
 void link_greet(struct link *link, struct greeting greeting)

@@ -14,35 +14,33 @@ struct greeting {
 
 struct link;
 
-/* After `failed`, or a false from the others, the link does nothing more until its owner frees it. */
+/* After `failed`, or a false from the others, the link does nothing more until its owner closes it. */
 struct link_handlers {
     bool (*greeted)(struct link *link, struct greeting greeting);
     bool (*received)(struct link *link, struct slice message);
     void (*failed)(struct link *link, const char *why);
 };
 
+/* Part of its owner's struct. The owner sets `stream`, may set `dead`, and otherwise only reads it. */
 struct link {
-    struct list_link place; /* the owner's, as are the next four */
-    void *owner;
-    uint64_t peer_id;
-    bool up;
-    enum peer_channel channel;
-
     const struct link_handlers *handlers;
     uv_loop_t *loop;
-    struct net_stream *stream;
-    bool dialed, connected, greeted, dead;
+    struct net_stream *stream; /* with link_stream_handlers, and the link as their argument */
+    bool connected, greeted, dead;
     uint64_t heard_ms, spoke_ms;
     struct queue input;
     struct buf output;
 };
 
-/* The caller gives it a stream, with link_stream_handlers and the link as their argument. */
-struct link *link_new(uv_loop_t *loop, const struct link_handlers *handlers, void *owner,
-                      enum peer_channel channel);
 extern const struct net_handlers link_stream_handlers;
+
+static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *handlers)
+{
+    return (struct link){handlers, loop, .heard_ms = uv_now(loop)};
+}
+
 /* Not from inside one of its handlers. */
-void link_free(struct link *link);
+void link_close(struct link *link);
 
 /* These only gather. link_flush writes. */
 void link_greet(struct link *link, struct greeting greeting);

@@ -1,4 +1,11 @@
-/* Either side dials, so a restarted server is linked at once, and so is one that the others do not know yet.
+/* Two servers share one link on the quorum port and one on the election port, so that a large append or a
+ * snapshot cannot delay votes and heartbeats.
+ *
+ * A link is pending until the other side's greeting has named the right server, port and ensemble. Then it is
+ * up, and the cluster knows of it. A link that fails is only marked dead, since that happens inside its own
+ * handlers, and mesh_tend frees it.
+ *
+ * Either side dials, so a restarted server is linked at once, and so is one that the others do not know yet.
  * If two dials cross, that of the higher id wins. Each dial looks the name up again. */
 #include "peer/mesh.h"
 
@@ -27,6 +34,15 @@ struct port {
     struct net_listener *listener;
 };
 
+struct peer_link {
+    struct link io;
+    struct mesh *mesh;
+    uint64_t peer_id;
+    enum peer_channel channel;
+    bool dialed, up;
+    struct list_link place;
+};
+
 struct mesh {
     uv_loop_t *loop;
     struct net *net;
@@ -41,19 +57,19 @@ struct mesh {
     struct members members;
     uint64_t dial_ms[MEMBERS_MAX], complain_ms[MEMBERS_MAX];
     uint64_t tend_ms, complain_of_stranger_ms;
-    struct log_limit log_limit; /* run on a slowed clock, as what it limits repeats without end */
+    struct log_limit log_limit; /* counts per 30 s, since a refused server dials again for ever */
 };
 
-static struct link *link_of(struct list_link *place)
+static struct peer_link *link_at(struct list_link *place)
 {
-    return CONTAINER_OF(place, struct link, place);
+    return CONTAINER_OF(place, struct peer_link, place);
 }
 
-static struct link *find_link(const struct list *links, uint64_t peer_id, enum peer_channel channel)
+static struct peer_link *find_link(const struct list *links, uint64_t peer_id, enum peer_channel channel)
 {
     LIST_EACH (place, links) {
-        struct link *link = link_of(place);
-        if (link->peer_id == peer_id && link->channel == channel && !link->dead) {
+        struct peer_link *link = link_at(place);
+        if (link->peer_id == peer_id && link->channel == channel && !link->io.dead) {
             return link;
         }
     }
@@ -61,9 +77,9 @@ static struct link *find_link(const struct list *links, uint64_t peer_id, enum p
 }
 
 /* A server that is down or refused is tried again and again, and that is worth a line only now and then. */
-static void complain(struct link *link, const char *why)
+static void complain(struct peer_link *link, const char *why)
 {
-    struct mesh *mesh = link->owner;
+    struct mesh *mesh = link->mesh;
     const struct member *member = members_find(&mesh->members, link->peer_id);
     uint64_t *due_ms =
         member ? &mesh->complain_ms[member - mesh->members.all] : &mesh->complain_of_stranger_ms;
@@ -75,24 +91,25 @@ static void complain(struct link *link, const char *why)
         log_warn("no link to server %" PRIu64 " at %s:%u: %s", member->id, member->host,
                  link->channel == CHANNEL_DATA ? member->quorum_port : member->election_port, why);
     } else {
-        log_warn("dropped a connection from %s to a peer port: %s", net_remote_address(link->stream), why);
+        log_warn("dropped a connection from %s to a peer port: %s", net_remote_address(link->io.stream), why);
     }
 }
 
 /* The link stays where it is, dead, until mesh_tend frees it. */
-static void take_down(struct link *link)
+static void take_down(struct peer_link *link)
 {
-    struct mesh *mesh = link->owner;
-    link->dead = mesh->links_failed = true;
+    struct mesh *mesh = link->mesh;
+    link->io.dead = mesh->links_failed = true;
     if (link->up) {
         link->up = false;
         cluster_link_changed(mesh->cluster, link->peer_id, link->channel, false);
     }
 }
 
-static void on_failed(struct link *link, const char *why)
+static void on_failed(struct link *io, const char *why)
 {
-    struct mesh *mesh = link->owner;
+    struct peer_link *link = CONTAINER_OF(io, struct peer_link, io);
+    struct mesh *mesh = link->mesh;
     /* The cluster reports a link that was up, and a dial that crossed another is no failure. */
     if (!link->up && find_link(&mesh->up, link->peer_id, link->channel) == NULL) {
         complain(link, why);
@@ -100,51 +117,54 @@ static void on_failed(struct link *link, const char *why)
     take_down(link);
 }
 
-static bool refuse(struct link *link, const char *why)
+static bool refuse(struct peer_link *link, const char *why)
 {
-    struct mesh *mesh = link->owner;
+    struct mesh *mesh = link->mesh;
     if (log_limit_allows(&mesh->log_limit, uv_now(mesh->loop) / 30)) {
-        log_warn("refused server %" PRIu64 " at %s: %s", link->peer_id, net_remote_address(link->stream),
+        log_warn("refused server %" PRIu64 " at %s: %s", link->peer_id, net_remote_address(link->io.stream),
                  why);
     }
     take_down(link);
     return false;
 }
 
-static bool is_certified(const struct mesh *mesh, const struct link *link)
+static bool is_certified(const struct mesh *mesh, const struct peer_link *link)
 {
     const struct member *member = members_find(&mesh->members, link->peer_id);
     return mesh->tls == NULL || link->dialed || !mesh->config->quorum_tls.verify_client_host ||
-           net_remote_certifies(link->stream, member ? member->host : net_remote_address(link->stream));
+           net_remote_certifies(link->io.stream, member ? member->host : net_remote_address(link->io.stream));
 }
 
-/* Settles a link that was dialed to us against those that we have to the same server. */
-static bool wins_place(struct mesh *mesh, const struct link *link)
+/* Whether to keep an incoming link, given the links and dials that we have to the same server. */
+static bool wins_place(struct mesh *mesh, const struct peer_link *link)
 {
     bool we_outrank = mesh->config->myid > link->peer_id;
     LIST_EACH (place, &mesh->pending) {
-        struct link *dial = link_of(place);
-        if (dial->dialed && !dial->dead && dial->peer_id == link->peer_id && dial->channel == link->channel) {
-            if (we_outrank && dial->connected) {
+        struct peer_link *dial = link_at(place);
+        if (dial->dialed && !dial->io.dead && dial->peer_id == link->peer_id &&
+            dial->channel == link->channel) {
+            if (we_outrank && dial->io.connected) {
                 return false;
             }
             take_down(dial);
         }
     }
-    /* A second dial from the same side means the first is stale. Our own shows if it is, by being reset. */
-    const struct link *present = find_link(&mesh->up, link->peer_id, link->channel);
+    /* If the peer dialed the present link too, that one is stale. If we did, a reset will show whether it is.
+     */
+    const struct peer_link *present = find_link(&mesh->up, link->peer_id, link->channel);
     return present == NULL || !(we_outrank && present->dialed);
 }
 
-static void greet(const struct mesh *mesh, struct link *link)
+static void greet(const struct mesh *mesh, struct peer_link *link)
 {
-    link_greet(link, (struct greeting){link->channel, mesh->config->myid, link->peer_id,
-                                       cluster_ensemble_id(mesh->cluster)});
+    link_greet(&link->io, (struct greeting){link->channel, mesh->config->myid, link->peer_id,
+                                            cluster_ensemble_id(mesh->cluster)});
 }
 
-static bool on_greeted(struct link *link, struct greeting greeting)
+static bool on_greeted(struct link *io, struct greeting greeting)
 {
-    struct mesh *mesh = link->owner;
+    struct peer_link *link = CONTAINER_OF(io, struct peer_link, io);
+    struct mesh *mesh = link->mesh;
     uint64_t expected = link->dialed ? link->peer_id : greeting.from;
     link->peer_id = greeting.from;
     if (greeting.to != mesh->config->myid || greeting.from != expected || greeting.from == greeting.to ||
@@ -154,12 +174,12 @@ static bool on_greeted(struct link *link, struct greeting greeting)
     if (!is_certified(mesh, link)) {
         return refuse(link, "its certificate does not name its host");
     }
-    /* Settled first, or a stranger with a member's id would push out that member's link at each dial. */
+    /* Checked first, or another ensemble's server with a member's id would replace that member's link. */
     struct error foreign;
     if (cluster_check_peer_ensemble(mesh->cluster, greeting.ensemble_id, &foreign)) {
         if (!link->dialed) {
             greet(mesh, link); /* So that the other side logs the reason too. */
-            link_flush(link);
+            link_flush(&link->io);
         }
         return refuse(link, foreign.text);
     }
@@ -167,7 +187,7 @@ static bool on_greeted(struct link *link, struct greeting greeting)
         take_down(link);
         return false;
     }
-    struct link *replaced = find_link(&mesh->up, link->peer_id, link->channel);
+    struct peer_link *replaced = find_link(&mesh->up, link->peer_id, link->channel);
     if (replaced) {
         take_down(replaced);
     }
@@ -181,34 +201,36 @@ static bool on_greeted(struct link *link, struct greeting greeting)
     return true;
 }
 
-static bool on_received(struct link *link, struct slice message)
+static bool on_received(struct link *io, struct slice message)
 {
-    struct mesh *mesh = link->owner;
+    struct peer_link *link = CONTAINER_OF(io, struct peer_link, io);
+    struct mesh *mesh = link->mesh;
     struct error err;
     if (cluster_receive(mesh->cluster, link->peer_id, message, &err) == 0) {
         return true;
     }
-    link_flush(link); /* Our status lets the other side log the reason too. */
+    link_flush(&link->io); /* Our status lets the other side log the reason too. */
     return refuse(link, err.text);
 }
 
 static const struct link_handlers handlers = {on_greeted, on_received, on_failed};
 
-static struct link *add_link(struct mesh *mesh, enum peer_channel channel)
+static struct peer_link *add_link(struct mesh *mesh, enum peer_channel channel)
 {
-    struct link *link = link_new(mesh->loop, &handlers, mesh, channel);
+    struct peer_link *link = must_alloc(sizeof *link);
+    *link = (struct peer_link){link_of(mesh->loop, &handlers), mesh, NO_SERVER, .channel = channel};
     list_append(&mesh->pending, &link->place);
     mesh->link_count++;
     return link;
 }
 
-/* Silent callers must not use up the places, so the oldest gives way. */
+/* Connections that never send a greeting must not use up LINKS_MAX, so the oldest of them is closed. */
 static void limit_ungreeted(struct mesh *mesh)
 {
     size_t count = 0;
     for (struct list_link *place = mesh->pending.last; place; place = place->previous) {
-        struct link *link = link_of(place);
-        if (!link->dialed && !link->dead && ++count > UNGREETED_LINKS_MAX) {
+        struct peer_link *link = link_at(place);
+        if (!link->dialed && !link->io.dead && ++count > UNGREETED_LINKS_MAX) {
             take_down(link);
         }
     }
@@ -221,9 +243,9 @@ static void on_accepted(void *arg, struct net_stream *stream)
         net_close(stream);
         return;
     }
-    struct link *link = add_link(port->mesh, port->channel);
-    link->stream = stream;
-    net_adopt(stream, &link_stream_handlers, link);
+    struct peer_link *link = add_link(port->mesh, port->channel);
+    link->io.stream = stream;
+    net_adopt(stream, &link_stream_handlers, &link->io);
     limit_ungreeted(port->mesh);
 }
 
@@ -232,13 +254,13 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
     if (find_link(&mesh->up, member->id, channel) || find_link(&mesh->pending, member->id, channel)) {
         return;
     }
-    struct link *link = add_link(mesh, channel);
+    struct peer_link *link = add_link(mesh, channel);
     link->dialed = true;
     link->peer_id = member->id;
-    link->stream = net_connect(mesh->net, member->host,
-                               channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
-                               mesh->tls, &link_stream_handlers, link);
-    if (link->stream == NULL) {
+    link->io.stream = net_connect(mesh->net, member->host,
+                                  channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
+                                  mesh->tls, &link_stream_handlers, &link->io);
+    if (link->io.stream == NULL) {
         take_down(link);
     }
     greet(mesh, link);
@@ -267,9 +289,10 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
 static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
 {
     LIST_EACH (place, links) {
-        if (link_of(place)->dead || !only_dead) {
+        if (link_at(place)->io.dead || !only_dead) {
             list_remove(links, place);
-            link_free(link_of(place));
+            link_close(&link_at(place)->io);
+            free(link_at(place));
             mesh->link_count--;
         }
     }
@@ -289,9 +312,9 @@ void mesh_free(struct mesh *mesh)
 
 void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_channel channel, struct slice message)
 {
-    struct link *link = find_link(&mesh->up, peer_id, channel);
+    struct peer_link *link = find_link(&mesh->up, peer_id, channel);
     if (link) {
-        link_send(link, message);
+        link_send(&link->io, message);
     }
 }
 
@@ -300,9 +323,9 @@ void mesh_members_changed(struct mesh *mesh)
     mesh->members_stale = true;
 }
 
-static void give_up(struct link *link, const char *why)
+static void give_up(struct peer_link *link, const char *why)
 {
-    if (!link->dead) {
+    if (!link->io.dead) {
         log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
                  link->channel == CHANNEL_DATA ? "quorum" : "election", link->peer_id, why);
         take_down(link);
@@ -314,21 +337,21 @@ static void check_links(struct mesh *mesh)
     uint64_t now_ms = uv_now(mesh->loop);
     uint64_t silence_ms_max = (uint64_t)mesh->config->sync_limit_ticks * mesh->config->tick_ms;
     LIST_EACH (place, &mesh->up) {
-        struct link *link = link_of(place);
-        if (now_ms - link->heard_ms > silence_ms_max) {
+        struct peer_link *link = link_at(place);
+        if (now_ms - link->io.heard_ms > silence_ms_max) {
             give_up(link, "it was silent for syncLimit ticks");
-        } else if (net_backlog(link->stream) >
+        } else if (net_backlog(link->io.stream) >
                    BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
             give_up(link, "it leaves too much unread");
-        } else if (now_ms - link->spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
-            link_send(link, SLICE_LITERAL(""));
+        } else if (now_ms - link->io.spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
+            link_send(&link->io, SLICE_LITERAL(""));
         }
     }
     LIST_EACH (place, &mesh->pending) {
-        struct link *link = link_of(place);
-        if (!link->dead && now_ms - link->heard_ms > GREETING_WAIT_MS) {
-            on_failed(link, net_awaits_name(link->stream) ? "looking its name up takes too long"
-                                                          : "it does not answer");
+        struct peer_link *link = link_at(place);
+        if (!link->io.dead && now_ms - link->io.heard_ms > GREETING_WAIT_MS) {
+            on_failed(&link->io, net_awaits_name(link->io.stream) ? "looking its name up takes too long"
+                                                                  : "it does not answer");
         }
     }
 }
@@ -364,9 +387,9 @@ void mesh_tend(struct mesh *mesh)
 void mesh_flush(struct mesh *mesh)
 {
     LIST_EACH (place, &mesh->up) {
-        link_flush(link_of(place));
+        link_flush(&link_at(place)->io);
     }
     LIST_EACH (place, &mesh->pending) {
-        link_flush(link_of(place));
+        link_flush(&link_at(place)->io);
     }
 }

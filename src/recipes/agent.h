@@ -70,7 +70,7 @@ bool agent_may_retry(pdk_status status);
 void agent_set_timer_by(struct agent *agent, pdk_deadline when);
 /* The same, later each time until agent_settle. */
 void agent_retry_later(struct agent *agent);
-/* It has got where it was going. One good answer does not show that: a retry may take several requests. */
+/* Ends the back-off. Call it when the whole task has succeeded, since a retry may take several requests. */
 void agent_settle(struct agent *agent);
 
 void agent_tell_soon(struct agent *agent);

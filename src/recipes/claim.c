@@ -49,7 +49,7 @@ static void on_container_listed(void *arg, const pdk_result *result)
     claim->stale[0] = '\0';
     if (result->status == PDK_NO_AUTH || result->name_count > 1 ||
         (result->name_count == 1 && !name_claim(claim, result->names[0], claim->stale))) {
-        claim->may_claim = false; /* Someone has meddled with it. */
+        claim->may_claim = false; /* Another client has changed the claim. */
     } else if (result->status != PDK_OK && result->status != PDK_NO_NODE) {
         claim->answered(claim->arg, result);
         return;

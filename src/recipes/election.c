@@ -35,7 +35,7 @@ static void stand(pdk_election *election)
     if (ticket->phase == TICKET_IDLE && !ticket_failed(ticket)) {
         ticket_start(ticket);
     }
-    /* What refused it, such as an ACL or a quota, may be mended. */
+    /* Try again later: the cause, such as an ACL or a quota, may be fixed. */
     if (ticket->phase == TICKET_IDLE && election->joined && !election->resting) {
         election->resting = true;
         agent_retry_later(&election->agent);
@@ -71,7 +71,7 @@ static void election_tell(struct agent *agent)
 {
     pdk_election *election = CONTAINER_OF(agent, pdk_election, agent);
     if (token_to_tell(election) != election->told) {
-        /* Between two terms comes a 0. */
+        /* The callback gets token 0 between two terms as the leader. */
         int64_t token = election->told = election->told != 0 ? 0 : token_to_tell(election);
         agent_call_out(agent);
         election->callback(election->arg, token);
@@ -110,7 +110,7 @@ static pdk_status await(pdk_election *election, bool (*done)(const struct ticket
             return client_fail(ticket->failure.status, "election %s: %s", election->path,
                                ticket->failure.text);
         }
-        /* A doubt that only the clock has raised can end without an event. */
+        /* A hold that is in doubt only because time has passed can become sure again with no event. */
         bool polls = ticket_hold(ticket) == PDK_HOLD_SURE;
         if (!agent_wait(&election->agent, polls ? MIN(deadline, pdk_after_ms(POLL_MS)) : deadline)) {
             return agent_timed_out(&election->agent, "election", election->path, why);

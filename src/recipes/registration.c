@@ -300,7 +300,7 @@ static pdk_status report_failure(const pdk_registration *registration)
                        registration->failure.text);
 }
 
-/* Data that later data has overtaken shares its fate. */
+/* If newer data replaces ours before it is stored, we report the outcome of the newer write. */
 static pdk_status publish(pdk_registration *registration, const void *bytes, size_t len,
                           pdk_deadline deadline)
 {

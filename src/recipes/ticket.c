@@ -1,9 +1,12 @@
-/* What a ticket does in every phase, and how it holds and lets go. */
+/* The state machine that ticket.h draws: the moves between phases, errors, holding and releasing.
+ * ticket_make.c has the CREATE and SEARCH phases, and ticket_wait.c has LOOK, WATCH and WAIT. ticket_go
+ * sends the one request of a phase, and the callback for its reply picks the next phase. */
 #include "recipes/ticket_phases.h"
 
 #include <stdlib.h>
 
-/* Most holds are over sooner, and so pay for no watch on the twins. A guarded write checks them anyway. */
+/* A holder watches its twins only after this long, since most locks are released sooner. A guarded write
+ * checks them anyway. */
 enum { TWINS_UNWATCHED_MS = 100 };
 
 void ticket_forget_nodes(struct ticket *ticket)

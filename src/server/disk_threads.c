@@ -1,3 +1,7 @@
+/* Each of the store's queues has a thread, so that writing a snapshot never delays a sync of the log.
+ *
+ * A job moves through three lists: `gathered` while the loop's turn lasts, `inbox` until the thread takes
+ * it, and `outbox` until the loop collects it. Jobs are made and freed only on the loop's thread. */
 #include "server/disk_threads.h"
 
 #include "base/log.h"
@@ -93,7 +97,8 @@ static void *run_thread(void *arg)
             hand_back(thread, &done, (uv_hrtime() - start_ns) / 1000);
         }
     }
-    /* Only the loop's thread may count an entry's references. */
+    /* The jobs that are left go back to the loop's thread, since freeing one changes a reference count
+     * that is not atomic. */
     (void)pthread_mutex_lock(&thread->mutex);
     move_all(&queue, &thread->inbox);
     (void)pthread_mutex_unlock(&thread->mutex);

@@ -230,7 +230,7 @@ bool verb_locks(struct call *call)
     struct survey survey = {{.client = call->shell->session.client}, .call = call};
     survey.search = (struct lock_search){listing_source(&survey.listing), slice_of_text(call->operands[0]),
                                          .found = report_lock};
-    /* A lock that nobody wants has no node, and that is an answer. */
+    /* A lock with no contender has no node, so a missing node is no failure. */
     bool done = status == PDK_NO_NODE || walk_run(&(struct walk){call, inspect, .arg = &survey}, path);
     lock_search_free(&survey.search);
     return done;

@@ -1,26 +1,24 @@
 #include "rush/crowd.h"
 
 #include <curl/curl.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <unistd.h>
+#include <uv.h>
 
 enum {
     FILES_PER_BUYER = 3, /* its connection, and a pair of sockets that a multi handle opens */
     SPARE_FILES = 64,
-    EVENTS_PER_WAIT = 256,
-    TICK_MS = 50, /* how often libcurl may look at its timeouts */
     PROGRESS_INTERVAL_MS = 1000,
 };
 
 struct crowd {
     const struct settings *settings;
     char *urls[URLS_MAX];
-    int epoll_fd;
+    uv_loop_t loop;
+    uv_timer_t progress;
     struct buyer *buyers;
     int64_t started_ns, total, ended, orders;
     bool reported[ANSWER_KINDS];
@@ -33,7 +31,7 @@ struct buyer {
     CURL *request;
     size_t instance;
     struct attempt *attempt, *end; /* the one in progress, and past the last */
-    int64_t timer_ns;              /* when libcurl wants to be called */
+    uv_timer_t timer;              /* for when libcurl wants to be called */
 };
 
 /* A URL without a path stands for the product's orders there. The caller frees the result with curl_free. */
@@ -101,31 +99,6 @@ static enum answer classify(CURLcode code, long status)
     }
 }
 
-/* An event carries the buyer's index and the socket. */
-static int on_socket(CURL *request, curl_socket_t fd, int wanted, void *arg, void *socket_arg)
-{
-    (void)request, (void)socket_arg;
-    const struct buyer *buyer = arg;
-    int epoll_fd = buyer->crowd->epoll_fd;
-    struct epoll_event event = {
-        .events = (wanted & CURL_POLL_IN ? EPOLLIN : 0U) | (wanted & CURL_POLL_OUT ? EPOLLOUT : 0U),
-        .data.u64 = (uint64_t)(buyer - buyer->crowd->buyers) << 32 | (uint32_t)fd,
-    };
-    if (wanted == CURL_POLL_REMOVE) {
-        (void)epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
-    } else if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
-        (void)epoll_ctl(epoll_fd, EPOLL_CTL_MOD, fd, &event); /* If this fails too, the request times out. */
-    }
-    return 0;
-}
-
-static int on_timer(CURLM *multi, long timeout_ms, void *arg)
-{
-    (void)multi;
-    ((struct buyer *)arg)->timer_ns = timeout_ms < 0 ? INT64_MAX : monotonic_ns() + timeout_ms * NS_PER_MS;
-    return 0;
-}
-
 static void record_answer(struct buyer *buyer, CURLcode code)
 {
     struct crowd *crowd = buyer->crowd;
@@ -135,7 +108,9 @@ static void record_answer(struct buyer *buyer, CURLcode code)
     buyer->attempt->answer = answer;
     buyer->attempt->ended_ns = monotonic_ns() - crowd->started_ns;
     crowd->orders += answer == ANSWER_ORDER;
-    crowd->ended++;
+    if (++crowd->ended == crowd->total) {
+        uv_stop(&crowd->loop);
+    }
     if (answer == ANSWER_OTHER && !crowd->reported[answer]) {
         report("instance %zu answers with status %ld", buyer->instance + 1, status);
     } else if (code != CURLE_OK && !crowd->reported[answer]) {
@@ -172,28 +147,65 @@ static void advance(struct buyer *buyer, curl_socket_t fd, int events)
     }
 }
 
-static void advance_ready(struct crowd *crowd)
+/* After an error, reading or writing tells libcurl the cause. */
+static void on_ready(uv_poll_t *poll, int status, int events)
 {
-    struct epoll_event events[EVENTS_PER_WAIT];
-    int count = epoll_wait(crowd->epoll_fd, events, EVENTS_PER_WAIT, TICK_MS);
-    for (int i = 0; i < count; i++) {
-        advance(&crowd->buyers[events[i].data.u64 >> 32], (curl_socket_t)(uint32_t)events[i].data.u64,
-                (events[i].events & EPOLLIN ? CURL_CSELECT_IN : 0) |
-                    (events[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0));
-    }
+    uv_os_fd_t fd = CURL_SOCKET_BAD;
+    (void)uv_fileno((uv_handle_t *)poll, &fd);
+    advance(poll->data, fd,
+            (status < 0 || (events & UV_READABLE) ? CURL_CSELECT_IN : 0) |
+                (status < 0 || (events & UV_WRITABLE) ? CURL_CSELECT_OUT : 0));
 }
 
-static void advance_due(struct crowd *crowd, int64_t now_ns)
+static void free_handle(uv_handle_t *handle)
 {
-    for (struct buyer *buyer = crowd->buyers; buyer < crowd->buyers + crowd->settings->buyers; buyer++) {
-        if (buyer->timer_ns <= now_ns) {
-            advance(buyer, CURL_SOCKET_TIMEOUT, 0);
+    free(handle);
+}
+
+static int on_socket(CURL *request, curl_socket_t fd, int wanted, void *arg, void *socket_arg)
+{
+    (void)request;
+    struct buyer *buyer = arg;
+    uv_poll_t *poll = socket_arg;
+    if (wanted == CURL_POLL_REMOVE) {
+        if (poll) {
+            uv_close((uv_handle_t *)poll, free_handle);
         }
+        return 0;
     }
+    if (!poll) {
+        poll = must(malloc(sizeof *poll));
+        if (uv_poll_init_socket(&buyer->crowd->loop, poll, fd) != 0) {
+            free(poll);
+            return 0; /* The request times out. */
+        }
+        poll->data = buyer;
+        (void)curl_multi_assign(buyer->multi, fd, poll);
+    }
+    (void)uv_poll_start(
+        poll, (wanted & CURL_POLL_IN ? UV_READABLE : 0) | (wanted & CURL_POLL_OUT ? UV_WRITABLE : 0),
+        on_ready);
+    return 0;
 }
 
-static void show_progress(const struct crowd *crowd)
+static void on_due(uv_timer_t *timer)
 {
+    advance(timer->data, CURL_SOCKET_TIMEOUT, 0);
+}
+
+/* Never 0 ms, with which libuv may run timers again before it looks at any socket. */
+static int on_timer(CURLM *multi, long timeout_ms, void *arg)
+{
+    (void)multi;
+    uv_timer_t *timer = &((struct buyer *)arg)->timer;
+    (void)(timeout_ms < 0 ? uv_timer_stop(timer)
+                          : uv_timer_start(timer, on_due, (uint64_t)timeout_ms + 1, 0));
+    return 0;
+}
+
+static void show_progress(uv_timer_t *timer)
+{
+    const struct crowd *crowd = timer->data;
     (void)fprintf(stderr, "%" PRId64 " of %" PRId64 " requests, %" PRId64 " orders%c", crowd->ended,
                   crowd->total, crowd->orders,
                   crowd->ended < crowd->total && isatty(STDERR_FILENO) ? '\r' : '\n');
@@ -201,26 +213,18 @@ static void show_progress(const struct crowd *crowd)
 
 static void run_to_end(struct crowd *crowd)
 {
+    (void)uv_timer_init(&crowd->loop, &crowd->progress);
+    crowd->progress.data = crowd;
+    uv_update_time(&crowd->loop);
+    (void)uv_timer_start(&crowd->progress, show_progress, PROGRESS_INTERVAL_MS, PROGRESS_INTERVAL_MS);
     crowd->started_ns = monotonic_ns();
     for (int64_t i = 0; i < crowd->settings->buyers; i++) {
         begin_attempt(&crowd->buyers[i]);
         advance(&crowd->buyers[i], CURL_SOCKET_TIMEOUT, 0);
     }
-    int64_t tick_ns = crowd->started_ns;
-    int64_t progress_ns = crowd->started_ns;
-    while (crowd->ended < crowd->total) {
-        advance_ready(crowd);
-        int64_t now_ns = monotonic_ns();
-        if (now_ns - tick_ns >= TICK_MS * NS_PER_MS) {
-            tick_ns = now_ns;
-            advance_due(crowd, now_ns);
-        }
-        if (now_ns - progress_ns >= PROGRESS_INTERVAL_MS * NS_PER_MS && crowd->ended < crowd->total) {
-            progress_ns = now_ns;
-            show_progress(crowd);
-        }
-    }
-    show_progress(crowd);
+    (void)uv_run(&crowd->loop, UV_RUN_DEFAULT);
+    show_progress(&crowd->progress);
+    uv_close((uv_handle_t *)&crowd->progress, NULL);
 }
 
 static void buyer_open(struct crowd *crowd, size_t index, size_t instance, struct attempt *attempts)
@@ -232,6 +236,8 @@ static void buyer_open(struct crowd *crowd, size_t index, size_t instance, struc
     buyer->attempt = attempts + index * (size_t)settings->requests;
     buyer->end = buyer->attempt + settings->requests;
     buyer->request = new_request(crowd->urls[buyer->instance], index + 1, settings->timeout_ms);
+    (void)uv_timer_init(&crowd->loop, &buyer->timer);
+    buyer->timer.data = buyer;
     buyer->multi = must(curl_multi_init());
     (void)curl_multi_setopt(buyer->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     (void)curl_multi_setopt(buyer->multi, CURLMOPT_SOCKETDATA, buyer);
@@ -241,9 +247,9 @@ static void buyer_open(struct crowd *crowd, size_t index, size_t instance, struc
 
 static bool run_buyers(struct crowd *crowd, struct attempt *attempts, struct problem *problem)
 {
-    crowd->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (crowd->epoll_fd < 0) {
-        return problem_set(problem, "epoll: %s", strerror(errno));
+    int code = uv_loop_init(&crowd->loop);
+    if (code != 0) {
+        return problem_set(problem, "libuv: %s", uv_strerror(code));
     }
     size_t count = (size_t)crowd->settings->buyers;
     crowd->buyers = must(calloc(count, sizeof *crowd->buyers));
@@ -255,9 +261,11 @@ static bool run_buyers(struct crowd *crowd, struct attempt *attempts, struct pro
     for (size_t i = 0; i < count; i++) {
         curl_easy_cleanup(crowd->buyers[i].request);
         (void)curl_multi_cleanup(crowd->buyers[i].multi);
+        uv_close((uv_handle_t *)&crowd->buyers[i].timer, NULL);
     }
+    (void)uv_run(&crowd->loop, UV_RUN_DEFAULT);
+    (void)uv_loop_close(&crowd->loop);
     free(crowd->buyers);
-    (void)close(crowd->epoll_fd);
     return true;
 }
 

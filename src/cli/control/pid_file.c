@@ -136,7 +136,7 @@ int pid_file_claim(const char *path, int *fd, pid_t *running, struct error *err)
     do {
         rc = try_claim(path, O_CREAT, fd, running, err);
     } while (tries_again(path, rc, &waited_ms, err));
-    /* The blank takes the pid's room, so that a full disk shows now. */
+    /* Write one byte now, so that a full disk fails here and not in the server. */
     if (*fd >= 0 && (ftruncate(*fd, 0) != 0 || pwrite(*fd, " ", 1, 0) != 1)) {
         rc = error_set(err, errno, "write %s", path);
         (void)unlink(path);
