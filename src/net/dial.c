@@ -16,12 +16,9 @@ struct dial {
     const struct addrinfo *next;
 };
 
-void dial_abandon(struct net_stream *stream)
+static void dial_abandon(struct net_stream *stream)
 {
     struct dial *dial = stream->dial;
-    if (dial == NULL) {
-        return;
-    }
     if (dial->lookup) {
         net_lookup_close(dial->lookup);
     }
@@ -87,7 +84,7 @@ static bool talks_to_itself(int fd)
            memcmp(&local, &remote, size) == 0;
 }
 
-void dial_socket_ready(struct net_stream *stream)
+static void dial_socket_ready(struct net_stream *stream)
 {
     int code = stream->failure ? stream->failure : stream_socket_error(stream);
     if (code == 0 && talks_to_itself(stream->fd)) {
@@ -121,6 +118,7 @@ static void on_resolved(void *arg, int code, const struct addrinfo *addresses)
 struct net_stream *net_connect(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                const struct net_handlers *handlers, void *arg)
 {
+    static const struct dial_hooks hooks = {dial_socket_ready, dial_abandon};
     struct dial *dial = calloc(1, sizeof *dial);
     struct net_stream *stream = dial ? stream_new(net, tls, host) : NULL;
     if (stream == NULL) {
@@ -129,6 +127,7 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
     }
     net_adopt(stream, handlers, arg);
     stream->dial = dial;
+    stream->dial_hooks = &hooks;
     stream->remote_port = port;
 
     char service[sizeof "65535"];

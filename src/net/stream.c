@@ -145,7 +145,9 @@ static void on_handle_closed(uv_handle_t *handle)
 
 static void abandon_opening(struct net_stream *stream)
 {
-    dial_abandon(stream);
+    if (stream->dial) {
+        stream->dial_hooks->abandon(stream);
+    }
     if (stream->check) {
         revocation_cancel(stream->check);
         stream->check = NULL;
@@ -479,7 +481,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         stream->events = 0; /* libuv has stopped the handle */
     }
     if (stream->state == STREAM_DIALLING) {
-        dial_socket_ready(stream);
+        stream->dial_hooks->socket_ready(stream);
         return;
     }
     if ((events & UV_WRITABLE) && stream->backlog.len > 0) {

@@ -33,6 +33,12 @@ enum stream_state {
     STREAM_CLOSED,    /* freed once libuv lets go of its handles */
 };
 
+/* What a stream tells whoever is connecting it. */
+struct dial_hooks {
+    void (*socket_ready)(struct net_stream *stream);
+    void (*abandon)(struct net_stream *stream);
+};
+
 struct net_stream {
     struct net *net;
     const struct net_handlers *handlers;
@@ -51,7 +57,8 @@ struct net_stream {
     uint8_t handles;
     uint16_t remote_port;
     char remote_address[INET6_ADDRSTRLEN];
-    struct dial *dial;
+    struct dial *dial; /* NULL unless it is connecting */
+    const struct dial_hooks *dial_hooks;
     struct {
         struct list_link link;
         size_t undelivered;
@@ -72,8 +79,5 @@ int stream_socket_error(const struct net_stream *stream);
 void stream_connected(struct net_stream *stream);
 void stream_fail(struct net_stream *stream, const char *why);
 void stream_fail_later(struct net_stream *stream, int code);
-
-void dial_socket_ready(struct net_stream *stream);
-void dial_abandon(struct net_stream *stream);
 
 uint16_t address_port(const struct sockaddr *address);

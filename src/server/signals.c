@@ -14,8 +14,8 @@
 static const int ignored[] = {SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
 static const int stopping[] = {SIGTERM, SIGINT};
 
-/* Loading survives a crash at any point, so there is nothing to finish. It takes a handler, since the default
- * action does nothing to the first process of a container. */
+/* Loading is safe against a crash at any point, so the process can simply exit. This needs a handler,
+ * since the default action does nothing to process 1 of a container. */
 static void leave(int number)
 {
     (void)number;

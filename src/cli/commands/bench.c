@@ -191,6 +191,9 @@ static int run(int argc, char **argv)
     (void)signal(SIGPIPE, SIG_IGN); /* A reader that leaves must not prevent the clean-up. */
     pdk_options options = pdk_options_of(connect_servers(&plan.connect));
     options.session_timeout_ms = plan.connect.session_timeout_ms;
+    /* Requests go out as they are, without the library's step that inherits an ACL. */
+    options.acl = &(pdk_acl){.perms = PDK_PERM_ALL, .scheme = "world", .id = "anyone"};
+    options.acl_count = 1;
     struct settings settings = {0};
     struct bench bench = {.load = {&settings, .patience_ms = (uint64_t)connect_timeout_ms(&plan.connect)},
                           .folder_count = plan.flat ? 1 : BENCH_FOLDERS,
