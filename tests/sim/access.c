@@ -51,7 +51,7 @@ bool access_check(struct client *client, const struct call *call, const struct r
 {
     bool allowed = access_allows(client, call, call->node, zxid, any_of_permissions);
     CHECK(client->world, allowed == (reply->header.error != WIRE_NO_AUTH), "ACLs hold",
-          "client %zu is told %s of request %d, which it %s make", client->id,
+          "client %zu is told %s of request %d, which it %s make", client->end.id,
           wire_error_name(reply->header.error), call->xid, allowed ? "may" : "may not");
     client->world->counters[COUNT_DENIED] += !allowed;
     return allowed;
@@ -61,7 +61,7 @@ static void auth_answered(struct client *client, const struct call *call, struct
 {
     (void)call;
     CHECK(client->world, reply->header.error == WIRE_OK, "ACLs hold", "client %zu's auth gives %s",
-          client->id, wire_error_name(reply->header.error));
+          client->end.id, wire_error_name(reply->header.error));
     client->world->counters[COUNT_AUTHS]++;
 }
 
@@ -94,7 +94,7 @@ static void set_answered(struct client *client, const struct call *call, struct 
                                 wire_read_stat(&reply->body).aversion == before.version + 1
                           : !fits && reply->header.error == WIRE_BAD_VERSION;
         CHECK(client->world, right, "linearizability", "client %zu is told %s of a setACL at zxid 0x%" PRIx64,
-              client->id, wire_error_name(reply->header.error), zxid);
+              client->end.id, wire_error_name(reply->header.error), zxid);
     }
     client->world->counters[COUNT_ACLS_SET] += done;
     workload_check_timely(client, call, reply);
@@ -136,7 +136,7 @@ static void get_answered(struct client *client, const struct call *call, struct 
                 wire_read_stat(&reply->body).aversion == acl.version;
     }
     CHECK(client->world, right, "linearizability",
-          "client %zu reads an ACL that was not there at zxid 0x%" PRIx64, client->id, zxid);
+          "client %zu reads an ACL that was not there at zxid 0x%" PRIx64, client->end.id, zxid);
 }
 
 void access_ask_something(struct client *client)

@@ -36,14 +36,14 @@ static void check_whole(struct client *client)
     CHECK(world, checkpoint_finish(loaded, index, &err) == 0, "sound backup", "%s", err.text);
     const struct state *state = loaded->machine->state;
     CHECK(world, state_zxid(state) >= client->download->zxid_min, "sound backup",
-          "client %zu's ends at zxid 0x%" PRIx64 ", before 0x%" PRIx64, client->id, state_zxid(state),
+          "client %zu's ends at zxid 0x%" PRIx64 ", before 0x%" PRIx64, client->end.id, state_zxid(state),
           client->download->zxid_min);
     /* The last reply can arrive after a refounding, when the witness has forgotten that log. */
     uint64_t digest;
     CHECK(world,
           loaded->machine->ensemble_id != witness_machine(world)->ensemble_id ||
               (witness_digest(world, index, &digest) && digest == state_digest(state)),
-          "sound backup", "client %zu's is not the state after entry %" PRIu64, client->id, index);
+          "sound backup", "client %zu's is not the state after entry %" PRIu64, client->end.id, index);
     world->counters[COUNT_BACKUPS]++;
 }
 
@@ -75,13 +75,13 @@ static void answered(struct client *client, const struct call *call, struct repl
     if (step == BACKUP_FAILED) {
         CHECK(world,
               !download->is_allowed || !world->plan->is_drill ||
-                  client->socket->server == world->plan->victim,
-              "sound backup", "a healthy server fails client %zu's: %.*s", client->id, SLICE_ARGS(bytes));
+                  client->end.socket->server == world->plan->victim,
+              "sound backup", "a healthy server fails client %zu's: %.*s", client->end.id, SLICE_ARGS(bytes));
         world->counters[COUNT_BACKUPS_FAILED]++;
         backups_abandon(client);
         return;
     }
-    CHECK(world, download->is_allowed, "ACLs hold", "client %zu is sent a backup", client->id);
+    CHECK(world, download->is_allowed, "ACLs hold", "client %zu is sent a backup", client->end.id);
     if (call->version == BACKUP_BEGIN) {
         download->zxid_min = MAX(client->zxid_at_dial, reply->header.zxid);
     }
@@ -104,7 +104,7 @@ static void answered(struct client *client, const struct call *call, struct repl
 
 void backups_begin(struct client *client)
 {
-    if (client->download || client->id >= BACKUPS_MAX) {
+    if (client->download) {
         return;
     }
     bool has_key = !world_one_in(client->world, 3);

@@ -1,13 +1,14 @@
-/* A simulated client. client.c keeps its session as ZooKeeper's own library does; workload.c asks for things
- * and checks each answer against the witness; lock.c takes turns at one lock. */
+/* A client that speaks the wire protocol itself, so that every frame can be checked. client.c keeps its
+ * session as ZooKeeper's own library does; the other files ask for things and check each answer against the
+ * witness. */
 #pragma once
 
 #include "base/queue.h"
+#include "socket.h"
 #include "wire/members.h"
 #include "wire/records.h"
 #include "witness.h"
 
-#define LOCK_PATH "/lock"
 #define PARENT_PATH SUBTREE_PATH "/a"
 #define TOGGLE_PATH PARENT_PATH "/x"
 #define SUPER_DIGEST "super:BDYfsKZtexvW+zRgsJ2N0pMNlLY="
@@ -63,15 +64,14 @@ struct client_watch {
 };
 
 struct progress {
-    uint64_t writes, syncs, locks;
+    uint64_t writes, syncs;
 };
 
 struct client {
     struct world *world;
-    size_t id;
+    struct endpoint end;
     enum { CLIENT_IDLE, CLIENT_CONNECTING, CLIENT_CONNECTED } state;
-    struct socket *socket;
-    uint64_t next_server, offline_until_us;
+    uint64_t next_server;
     uint64_t heard_us, spoke_us, alarm_us;
     struct queue input;
     struct buf output;
@@ -93,23 +93,13 @@ struct client {
     struct client_watch watches[WATCHES_MAX];
     struct progress progress;
     struct download *download; /* the backup that it is taking, or NULL */
-
-    /* lock.c */
-    enum { LOCK_FREE, LOCK_WANTED, LOCK_HELD, LOCK_LEAVING } lock;
-    bool lock_busy;                    /* one of its requests is on its way */
-    const struct timeline *lock_ahead; /* the node that it last waited for */
-    uint64_t release_us;
 };
 
-struct client *client_new(struct world *world, size_t id);
-void client_free(struct client *client);
-/* Abandons its session without a word, as a killed process does, and begins another. */
-void client_restart(struct client *client);
-void client_close_session(struct client *client);
-
-void client_receive(struct client *client, struct slice bytes);
-void client_lose_connection(struct client *client, const char *why);
+struct client *client_begin(struct world *world, size_t id);
+void client_end(struct client *client);
 void client_note_session_end(struct client *client, int64_t session_id);
+/* For either kind of client. */
+void client_note_expiry(struct world *world, size_t id);
 
 /* Whether it has a session that may write, and room for more requests. */
 bool client_can_ask(const struct client *client);
@@ -148,14 +138,7 @@ void backups_abandon(struct client *client);
 
 /* Every change after that zxid is due to be told. */
 void watching_add(struct client *client, const struct timeline *timeline, enum watch_list list, int64_t zxid);
-bool watching_awaits(struct client *client, const struct timeline *timeline);
 void watching_restore(struct client *client);
 void watching_hear_event(struct client *client, struct reply *event);
 /* A watch with a change up to that zxid that it was not told of, or NULL. */
 const struct client_watch *watching_overdue(const struct client *client, int64_t zxid);
-
-/* Wants the lock if it is without, and lets go if it has held it long enough. */
-void lock_choose(struct client *client);
-/* Takes the next step, if one is called for. */
-void lock_go_on(struct client *client);
-void lock_check_alone(const struct client *client);

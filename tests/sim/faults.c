@@ -1,6 +1,7 @@
 /* The faults of a rough run. Each seed uses most kinds of one theme and a few others, since all at once would
  * mostly keep the ensemble down, where little can go wrong. */
 #include "client.h"
+#include "contender.h"
 #include "network.h"
 #include "plan.h"
 #include "socket.h"
@@ -242,15 +243,23 @@ static void storm(struct server *server)
     network_storm(server->world, some_time_from_now(server->world));
 }
 
-/* The holder of the lock, as often as not. */
-static struct client *some_client(struct world *world)
+/* The holder of the lock, if there is one, or else any that may want it. */
+static struct contender *some_contender(struct world *world)
 {
-    for (size_t i = 0; i < world->client_count; i++) {
-        if (world->clients[i]->lock == LOCK_HELD && world_one_in(world, 2)) {
-            return world->clients[i];
+    for (size_t i = 0; i < world->contender_count; i++) {
+        if (contender_holds(world->contenders[i])) {
+            return world->contenders[i];
         }
     }
-    return world->clients[world_between(world, 0, world->client_count - 1)];
+    return world->contenders[world_between(world, 0, world->contender_count - 1)];
+}
+
+static struct endpoint *some_client(struct world *world)
+{
+    return world_one_in(world, 4)
+               ? contender_endpoint(some_contender(world))
+               : plan_client(world,
+                             world_between(world, 0, world->client_count + world->contender_count - 1));
 }
 
 /* Sessions take seconds to expire, so the first fault that may cost one holds off the mending. */
@@ -263,7 +272,7 @@ static void last_until(struct world *world, uint64_t until_us)
 
 static void mute_client(struct server *server)
 {
-    struct client *client = some_client(server->world);
+    struct endpoint *client = some_client(server->world);
     uint64_t directions = world_between(server->world, 1, 3);
     TRACE(server->world, "client %zu is muted in directions %" PRIu64, client->id, directions);
     for (enum direction direction = 0; client->socket && direction < DIRECTIONS; direction++) {
@@ -280,7 +289,7 @@ static void mute_client(struct server *server)
 static void strand_client(struct server *server)
 {
     struct world *world = server->world;
-    struct client *client = some_client(world);
+    struct endpoint *client = some_client(world);
     if (client->socket) {
         TRACE(world, "client %zu is stranded with server %" PRIu64, client->id, client->socket->server->id);
         client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 10 * SECOND);
@@ -290,22 +299,29 @@ static void strand_client(struct server *server)
     }
 }
 
+/* Unlike a stock client, libpaddock must be right however late an answer comes. */
+static void delay_last_answer(struct server *server)
+{
+    struct world *world = server->world;
+    struct contender *contender = some_contender(world);
+    struct endpoint *client = contender_endpoint(contender);
+    client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 9 * SECOND);
+    contender_hear_late(contender, world_between(world, 300 * MS, 2 * SECOND));
+    last_until(world, client->offline_until_us);
+}
+
 static void move_client(struct server *server)
 {
-    struct client *client = some_client(server->world);
+    struct endpoint *client = some_client(server->world);
     if (client->socket) {
-        client_lose_connection(client, "it was reset");
+        client->lose_connection(client, "it was reset");
     }
 }
 
 static void restart_client(struct server *server)
 {
-    struct client *client = some_client(server->world);
-    if (world_one_in(server->world, 2) && client_can_ask(client)) {
-        client_close_session(client);
-    } else {
-        client_restart(client);
-    }
+    struct endpoint *client = some_client(server->world);
+    client->restart(client, world_one_in(server->world, 2));
 }
 
 static void ambush_next_leader(struct server *server)
@@ -385,6 +401,7 @@ static const struct fault {
     {THEME_NETWORK, "storm", storm, FOCUS_NONE},
     {THEME_SESSIONS, "muted client", mute_client, FOCUS_NONE},
     {THEME_SESSIONS, "stranded client", strand_client, FOCUS_NONE},
+    {THEME_SESSIONS, "late answer", delay_last_answer, FOCUS_NONE},
     {THEME_SESSIONS, "moved client", move_client, FOCUS_NONE},
     {THEME_SESSIONS, "restarted client", restart_client, FOCUS_NONE},
     {THEME_SESSIONS, "clock jump", jump_clock, FOCUS_NONE},
@@ -494,6 +511,7 @@ static void plan_fault(struct world *world, const struct event *event)
             workload_burst(world->clients[i]);
         }
     }
+    contender_act(world->contenders[world_between(world, 0, world->contender_count - 1)]);
     strike_soon(world, NULL, 1);
     if (world_one_in(world, 3)) {
         world_after(world, world_spread(world, write_time_us(plan) / 4, 20 * write_time_us(plan)),
@@ -535,7 +553,8 @@ void faults_mend(struct world *world)
         server->down_us = MS;
         server_start(server);
     }
-    for (size_t i = 0; i < world->client_count; i++) {
-        world->clients[i]->offline_until_us = 0;
+    struct endpoint *client;
+    for (size_t id = 0; (client = plan_client(world, id)); id++) {
+        client->offline_until_us = 0;
     }
 }

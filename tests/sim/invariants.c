@@ -1,5 +1,5 @@
-/* What must be true of one server after every message, disk job and turn. A mistake is then caught where it
- * is made, even in a run where no client comes to see it. */
+/* What must be true of one server after every turn, and in some runs after every message and disk job too. A
+ * mistake is then caught where it is made, even if no client comes to see it. */
 #include "plan.h"
 #include "witness.h"
 

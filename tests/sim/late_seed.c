@@ -1,6 +1,5 @@
 /* One founder has data, and starts after the empty ones have founded without it. Its seed must replace their
  * tree unless a client has written there. If one has, it must stop, and the operator gives its data up. */
-#include "client.h"
 #include "plan.h"
 #include "witness.h"
 
@@ -32,9 +31,7 @@ bool late_seed_keeps_clients_away(const struct world *world)
 static void restart_clients(struct world *world, const struct event *event)
 {
     (void)event;
-    for (size_t i = 0; i < world->client_count; i++) {
-        client_restart(world->clients[i]);
-    }
+    plan_restart_clients(world);
 }
 
 void late_seed_note_founding(struct world *world, bool replaces_a_tree)

@@ -75,7 +75,7 @@ static void answered(struct client *client, const struct call *call, struct repl
     bool right =
         reply->header.error == WIRE_OK && (done ? shows_success : shows_failure)(client, call, reply);
     CHECK(world, right && wire_read_multi_header(&reply->body).done, "all or nothing",
-          "the reply to client %zu's multi %d does not fit zxid 0x%" PRIx64, client->id, call->xid,
+          "the reply to client %zu's multi %d does not fit zxid 0x%" PRIx64, client->end.id, call->xid,
           reply->header.zxid);
     world->counters[done ? COUNT_MULTIS : COUNT_MULTIS_FAILED]++;
     for (size_t i = 0; i < call->part_count; i++) {

@@ -300,9 +300,7 @@ static void force_from_survivor(struct server *survivor, const struct roster *ro
         }
     }
     (void)server_reseed(survivor);
-    for (size_t i = 0; i < world->client_count; i++) {
-        client_restart(world->clients[i]);
-    }
+    plan_restart_clients(world);
     start_anew(world, empty, zxid);
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "client.h"
+#include "contender.h"
 #include "network.h"
 #include "socket.h"
 #include "witness.h"
@@ -35,7 +36,7 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->awaits_expiry = world_one_in(world, 4);
     plan->options = cluster_default_options();
     plan->options.rules = STATE_RECONFIG | STATE_EXTENDED_TYPES;
-    plan->options.snapshot_bytes_min = world_spread(world, KIB, 64 * KIB);
+    plan->options.snapshot_bytes_min = world_spread(world, 1536, 96 * KIB);
     plan->options.snapshot_chunk_bytes = world_spread(world, 100, 2 * KIB);
     plan->options.snapshots_kept = world_between(world, 2, 3);
     plan->options.catch_up_timeout_ms = (uint32_t)world_between(world, 2000, 6000);
@@ -70,6 +71,39 @@ struct server *plan_leader(const struct world *world)
         }
     }
     return NULL;
+}
+
+struct endpoint *plan_client(const struct world *world, size_t id)
+{
+    if (id < world->client_count) {
+        return &world->clients[id]->end;
+    }
+    id -= world->client_count;
+    return id < world->contender_count ? contender_endpoint(world->contenders[id]) : NULL;
+}
+
+void plan_restart_clients(struct world *world)
+{
+    struct endpoint *client;
+    for (size_t id = 0; (client = plan_client(world, id)); id++) {
+        client->restart(client, false);
+    }
+    world->plan->lock_token = 0;
+}
+
+/* A session of six seconds keeps its connection through any one failover, and a short one is soon lost. */
+int32_t plan_session_timeout_ms(struct world *world)
+{
+    if (world->plan->is_drill) {
+        return 6000;
+    }
+    return (int32_t)(world->plan->theme == THEME_SESSIONS ? world_between(world, 1500, 3000)
+                                                          : world_between(world, 3000, 6000));
+}
+
+uint64_t plan_think_us(struct world *world)
+{
+    return world_between(world, MS, world->plan->stage == STAGE_FAULTS ? world->plan->think_us : 400 * MS);
 }
 
 static const char *server_ailment(const struct server *server)
@@ -108,9 +142,12 @@ const char *plan_ailment(const struct world *world)
     }
     for (size_t i = 0; i < world->client_count && ailment == NULL; i++) {
         const struct client *client = world->clients[i];
-        ailment = client_trusts_session(client) && !client->socket->pipes[TO_SERVER].muted
+        ailment = client_trusts_session(client) && !client->end.socket->pipes[TO_SERVER].muted
                       ? NULL
                       : "a client has no session";
+    }
+    for (size_t i = 0; i < world->contender_count && ailment == NULL; i++) {
+        ailment = contender_is_connected(world->contenders[i]) ? NULL : "libpaddock has no session";
     }
     return ailment;
 }
@@ -119,21 +156,22 @@ static const char *unmet_goal(const struct world *world)
 {
     const struct plan *plan = world->plan;
     const char *unmet = plan_ailment(world);
-    bool lock_taken = false;
     for (size_t i = 0; i < world->client_count && unmet == NULL; i++) {
         const struct client *client = world->clients[i];
-        lock_taken |= client->progress.locks > 0;
         if (client->progress.writes == 0 || client->progress.syncs == 0) {
             unmet = "a client cannot write and sync";
         } else if (plan->stage == STAGE_QUIET && !workload_is_settled(client)) {
             unmet = "a client waits for a reply or an event";
         }
     }
+    for (size_t i = 0; i < world->contender_count && unmet == NULL; i++) {
+        unmet = contender_has_recovered(world->contenders[i]) ? NULL : "a client cannot lock and write";
+    }
     if (unmet == NULL && plan->awaits_expiry &&
-        state_totals(witness_machine(world)->state).sessions > world->client_count) {
+        state_totals(witness_machine(world)->state).sessions > world->client_count + world->contender_count) {
         unmet = "an abandoned session does not expire";
     }
-    return unmet || lock_taken ? unmet : "nobody gets the lock";
+    return unmet;
 }
 
 static void look_at_recovery(struct world *world, const struct event *event)
@@ -190,10 +228,15 @@ static void populate(struct world *world)
     }
     world->client_count = world_between(world, 2, CLIENTS_MAX);
     for (size_t i = 0; i < world->client_count; i++) {
-        world->clients[i] = client_new(world, i);
+        world->clients[i] = client_begin(world, i);
     }
-    TRACE(world, "seed %" PRIu64 ": %s, %zu servers, %zu clients", world->seed,
-          plan->is_drill ? "a drill" : themes[plan->theme], members->count, world->client_count);
+    world->contender_count = world_between(world, 2, CONTENDERS_MAX);
+    for (size_t i = 0; i < world->contender_count; i++) {
+        world->contenders[i] = contender_new(world, world->client_count + i);
+    }
+    TRACE(world, "seed %" PRIu64 ": %s, %zu servers, %zu clients and %zu with libpaddock", world->seed,
+          plan->is_drill ? "a drill" : themes[plan->theme], members->count, world->client_count,
+          world->contender_count);
 }
 
 uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
@@ -215,7 +258,10 @@ uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
         server_free(world.servers[id]);
     }
     for (size_t i = 0; i < world.client_count; i++) {
-        client_free(world.clients[i]);
+        client_end(world.clients[i]);
+    }
+    for (size_t i = 0; i < world.contender_count; i++) {
+        contender_free(world.contenders[i]);
     }
     sockets_free(&world);
     witness_free(world.witness);

@@ -45,6 +45,8 @@ struct plan {
     uint64_t latency_us, sync_us, link_silence_us;
     uint64_t think_us; /* between a client's bursts of requests, at most */
 
+    int64_t lock_token; /* of the last holder */
+
     /* faults.c */
     enum theme theme;
     enum focus focus;
@@ -88,6 +90,13 @@ struct server *plan_leader(const struct world *world);
 /* What keeps the ensemble from being healthy, or NULL. */
 const char *plan_ailment(const struct world *world);
 void plan_end_faults(struct world *world);
+/* Clients of both kinds, by id. NULL after the last. */
+struct endpoint *plan_client(const struct world *world, size_t id);
+/* For when history is replaced, so that what they have seen may be gone. */
+void plan_restart_clients(struct world *world);
+int32_t plan_session_timeout_ms(struct world *world);
+/* How long a client waits before it asks for more. */
+uint64_t plan_think_us(struct world *world);
 
 void faults_begin(struct world *world);
 void faults_note_leader(struct server *leader);

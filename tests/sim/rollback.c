@@ -58,9 +58,7 @@ static void put_back(struct world *world, const struct event *event)
 {
     struct rollback *rollback = &world->plan->rollback;
     TRACE(world, "servers 0x%x are put back to entry %" PRIu64, rollback->majority, event->number);
-    for (size_t i = 0; i < world->client_count; i++) {
-        client_restart(world->clients[i]);
-    }
+    plan_restart_clients(world);
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         struct server *server = world->servers[id];
         server->down_us = world_spread(world, MS, SECOND);

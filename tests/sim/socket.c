@@ -1,6 +1,5 @@
 #include "socket.h"
 
-#include "client.h"
 #include "plan.h"
 
 #include <stdlib.h>
@@ -8,8 +7,8 @@
 /* In place of a count of bytes. */
 #define END_OF_STREAM UINT64_MAX
 
-/* Locks are safe only if a reply that arrives at all does so within half of the grace: 250 ms or more here.
- * A request may take any time. */
+/* A stock client can trust its session only if a reply that arrives at all does so within half of the grace:
+ * 250 ms or more here. A request may take any time. */
 #define REPLY_DELAY_US_MAX (200 * MS)
 #define REQUEST_DELAY_US_MAX (5 * SECOND)
 
@@ -20,11 +19,11 @@ static void reach_client(struct world *world, const struct event *event)
     struct socket *socket = event->subject;
     struct queue *bytes = &socket->pipes[TO_CLIENT].bytes;
     if (socket->client && event->number == END_OF_STREAM) {
-        client_lose_connection(socket->client, "the server closed it");
+        socket->client->lose_connection(socket->client, "the server closed it");
     } else if (socket->client) {
         struct slice piece = slice_of(queue_peek(bytes).data, event->number);
         world_absorb(world, piece);
-        client_receive(socket->client, piece);
+        socket->client->receive(socket->client, piece);
         queue_drop(bytes, piece.len);
     }
 }
@@ -124,7 +123,7 @@ static void close_to_client(void *handle, bool orderly)
 static const struct transport transport = {
     .send = send_to_client, .set_reading = set_reading, .close = close_to_client};
 
-struct socket *socket_dial(struct client *client, struct server *server)
+struct socket *socket_dial(struct endpoint *client, struct server *server)
 {
     struct socket *socket = must_zalloc(sizeof *socket);
     socket->client = client;

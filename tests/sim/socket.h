@@ -13,10 +13,21 @@ struct pipe {
     bool muted; /* for good, and the close is lost too */
 };
 
+/* What either kind of client shows to its sockets and to the faults. */
+struct endpoint {
+    size_t id;
+    void (*receive)(struct endpoint *end, struct slice bytes);
+    void (*lose_connection)(struct endpoint *end, const char *why);
+    /* Unless it closes its session first, it abandons that as a killed process does. */
+    void (*restart)(struct endpoint *end, bool closes_first);
+    struct socket *socket; /* or NULL */
+    uint64_t offline_until_us;
+};
+
 /* It lasts as long as the run. */
 struct socket {
     struct list_link link;
-    struct client *client; /* NULL once the client has let go */
+    struct endpoint *client; /* NULL once the client has let go */
     struct server *server;
     struct connection *connection; /* NULL before the server accepts, and once it has let go */
     struct pipe pipes[DIRECTIONS];
@@ -24,7 +35,7 @@ struct socket {
     bool loses_close; /* the server's */
 };
 
-struct socket *socket_dial(struct client *client, struct server *server);
+struct socket *socket_dial(struct endpoint *client, struct server *server);
 void socket_send(struct socket *socket, struct slice bytes);
 void socket_close(struct socket *socket);
 

@@ -12,11 +12,6 @@ static struct client_watch *find(struct client *client, const struct timeline *t
     return NULL;
 }
 
-bool watching_awaits(struct client *client, const struct timeline *timeline)
-{
-    return find(client, timeline, ON_DATA) != NULL;
-}
-
 void watching_add(struct client *client, const struct timeline *timeline, enum watch_list list, int64_t zxid)
 {
     if (find(client, timeline, list) == NULL) {
@@ -59,7 +54,7 @@ void watching_hear_event(struct client *client, struct reply *event)
     (void)reader_i32(&event->body);
     struct slice path = reader_sized(&event->body);
     int64_t zxid = event->header.zxid;
-    TRACE(world, "client %zu hears of change %d to %.*s at zxid 0x%" PRIx64, client->id, type,
+    TRACE(world, "client %zu hears of change %d to %.*s at zxid 0x%" PRIx64, client->end.id, type,
           SLICE_ARGS(path), zxid);
     const struct timeline *changed =
         witness_timeline(world, path, type == WIRE_NODE_CHILDREN_CHANGED ? OF_CHILDREN : OF_DATA);
@@ -72,11 +67,11 @@ void watching_hear_event(struct client *client, struct reply *event)
         }
         const struct change *due = timeline_change(watch->timeline, watch->next++);
         CHECK(world, due && (caught_up || due->zxid <= zxid), "no false event",
-              "client %zu is told of a change to %.*s that it knows, or that was not made", client->id,
+              "client %zu is told of a change to %.*s that it knows, or that was not made", client->end.id,
               SLICE_ARGS(path));
         CHECK(world, (caught_up || due->zxid == zxid) && (watch->list != ON_SUBTREE || due->node == changed),
               "no missed event", "client %zu is told of %.*s at zxid 0x%" PRIx64 ", and not of 0x%" PRIx64,
-              client->id, SLICE_ARGS(path), zxid, due->zxid);
+              client->end.id, SLICE_ARGS(path), zxid, due->zxid);
         awaited = due->type == type;
         if (!awaited) {
             break;
@@ -90,7 +85,7 @@ void watching_hear_event(struct client *client, struct reply *event)
         }
     }
     CHECK(world, awaited, "no false event", "client %zu is told of a change to %.*s that it does not await",
-          client->id, SLICE_ARGS(path));
+          client->end.id, SLICE_ARGS(path));
 }
 
 static void persistent_added(struct client *client, const struct call *call, struct reply *reply)

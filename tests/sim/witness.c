@@ -2,6 +2,7 @@
 
 #include "base/table.h"
 #include "client.h"
+#include "contender.h"
 #include "plan.h"
 #include "state/inspect.h"
 #include "wire/path.h"
@@ -101,6 +102,13 @@ const struct write *witness_write(const struct world *world, uint64_t id)
     return &ITEMS(struct write, world->witness->writes)[id - 1];
 }
 
+void witness_refuse(struct world *world, uint64_t id)
+{
+    struct write *write = &ITEMS(struct write, world->witness->writes)[id - 1];
+    CHECK(world, write->zxid == 0, "all or nothing", "write %" PRIu64 " is applied, and fails", id);
+    write->is_refused = true;
+}
+
 static void note_write(struct world *world, uint64_t id, int64_t zxid)
 {
     struct witness *witness = world->witness;
@@ -195,6 +203,9 @@ static void note_session(void *arg, int64_t id, const struct state_session *sess
     operator_note_session(world, id);
     for (size_t i = 0; i < world->client_count && session == NULL; i++) {
         client_note_session_end(world->clients[i], id);
+    }
+    for (size_t i = 0; i < world->contender_count && session == NULL; i++) {
+        contender_note_session_end(world->contenders[i], id);
     }
 }
 
@@ -327,6 +338,12 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
 bool witness_has_seen_a_change(const struct world *world)
 {
     return world->witness->has_seen_a_change;
+}
+
+bool witness_lacks_session(const struct world *world, int64_t session_id)
+{
+    const struct machine *machine = world->witness->machine;
+    return machine->ensemble_id != 0 && state_find_session(machine->state, session_id) == NULL;
 }
 
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest)

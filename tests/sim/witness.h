@@ -52,9 +52,13 @@ void witness_refound(struct world *world, int64_t zxid_kept);
 void witness_rewind(struct world *world, uint64_t index);
 /* Whether a client has ever changed a node. */
 bool witness_has_seen_a_change(const struct world *world);
+/* False after a refounding, until the witness has a state again. */
+bool witness_lacks_session(const struct world *world, int64_t session_id);
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest);
 
 uint64_t witness_new_write(struct world *world, struct write write);
+/* Its client has been told that it was not applied, and never will be. */
+void witness_refuse(struct world *world, uint64_t id);
 const struct write *witness_write(const struct world *world, uint64_t id);
 
 /* It lasts as long as the run. */

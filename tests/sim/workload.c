@@ -23,7 +23,7 @@ static void check_recent(const struct client *client, const struct call *call, c
 {
     CHECK(client->world, reply->header.zxid >= call->zxid_then, "linearizability",
           "client %zu asked %d after zxid 0x%" PRIx64 " was applied, and is answered at 0x%" PRIx64,
-          client->id, call->xid, call->zxid_then, reply->header.zxid);
+          client->end.id, call->xid, call->zxid_then, reply->header.zxid);
 }
 
 void workload_check_timely(const struct client *client, const struct call *call, const struct reply *reply)
@@ -33,15 +33,16 @@ void workload_check_timely(const struct client *client, const struct call *call,
     const struct plan *plan = world->plan;
     uint64_t took_us = world->now_us - call->sent_us;
     CHECK(world,
-          plan->write_us_max == 0 || client->socket->server == plan->victim || took_us <= plan->write_us_max,
-          "a short pause", "a write of client %zu took %" PRIu64 " ms, and the limit is %" PRIu64, client->id,
-          took_us / MS, plan->write_us_max / MS);
+          plan->write_us_max == 0 || client->end.socket->server == plan->victim ||
+              took_us <= plan->write_us_max,
+          "a short pause", "a write of client %zu took %" PRIu64 " ms, and the limit is %" PRIu64,
+          client->end.id, took_us / MS, plan->write_us_max / MS);
 }
 
 bool workload_is_refused_as_read_only(const struct client *client, const struct reply *reply)
 {
     CHECK(client->world, !client->read_only || reply->header.error == WIRE_NOT_READ_ONLY, "read-only mode",
-          "client %zu may write", client->id);
+          "client %zu may write", client->end.id);
     return client->read_only;
 }
 
@@ -70,26 +71,26 @@ static void write_answered(struct client *client, const struct call *call, struc
     }
     CHECK(world, right, "linearizability",
           "client %zu is told %s at zxid 0x%" PRIx64 " of write %" PRIu64 ", applied at 0x%" PRIx64,
-          client->id, wire_error_name(reply->header.error), reply->header.zxid, call->write, applied_at);
+          client->end.id, wire_error_name(reply->header.error), reply->header.zxid, call->write, applied_at);
     workload_check_timely(client, call, reply);
 }
 
 uint64_t workload_new_write(struct world *world, struct write write, struct buf *data)
 {
-    static uint8_t padding[DATA_BYTES_MAX];
     uint64_t id = witness_new_write(world, write);
     buf_put_u64(data, id);
-    buf_put(data, padding, world_between(world, 0, world->plan->data_bytes));
     return id;
 }
 
 static void write_register(struct client *client, const struct timeline *node, bool conditional)
 {
+    static uint8_t padding[DATA_BYTES_MAX];
     struct call call = {.answered = write_answered, .node = node, .version = WIRE_ANY_VERSION};
     const struct change *seen = timeline_at(node, client->last_zxid);
     struct buf data = {0};
     call.write = workload_new_write(
         client->world, (struct write){client->last_sure_write, .session_id = client->session_id}, &data);
+    buf_put(&data, padding, world_between(client->world, 0, client->world->plan->data_bytes));
     if (conditional && seen) {
         call.version = seen->version;
     } else if (node != workload_register(client, GUARDED_REGISTER)) {
@@ -115,7 +116,7 @@ static void read_answered(struct client *client, const struct call *call, struct
         right = change && change->write == reader_u64(&data) && change->version == stat.version;
     }
     CHECK(client->world, right, "linearizability",
-          "client %zu reads in %.*s what was not there at zxid 0x%" PRIx64, client->id,
+          "client %zu reads in %.*s what was not there at zxid 0x%" PRIx64, client->end.id,
           SLICE_ARGS(timeline_path(call->node)), reply->header.zxid);
     if (call->watch && reply->header.error == WIRE_OK) {
         watching_add(client, call->node, ON_DATA, reply->header.zxid);
@@ -137,7 +138,7 @@ static void list_answered(struct client *client, const struct call *call, struct
     bool listed = reply->header.error == WIRE_OK;
     CHECK(client->world,
           (listed ? reader_i32(&reply->body) : 0) == (timeline_node_at(child, reply->header.zxid) != NULL),
-          "linearizability", "client %zu lists what was not there at zxid 0x%" PRIx64, client->id,
+          "linearizability", "client %zu lists what was not there at zxid 0x%" PRIx64, client->end.id,
           reply->header.zxid);
     if (call->watch && listed) {
         watching_add(client, call->node, ON_CHILDREN, reply->header.zxid);
@@ -156,7 +157,7 @@ static void list_children(struct client *client)
 static void sync_answered(struct client *client, const struct call *call, struct reply *reply)
 {
     CHECK(client->world, reply->header.error == (client->read_only ? WIRE_NOT_READ_ONLY : WIRE_OK),
-          "the protocol", "client %zu's sync gives %s", client->id, wire_error_name(reply->header.error));
+          "the protocol", "client %zu's sync gives %s", client->end.id, wire_error_name(reply->header.error));
     if (!client->read_only) {
         check_recent(client, call, reply);
         client->world->counters[COUNT_SYNCS]++;
@@ -211,7 +212,7 @@ static void ask_something(struct client *client)
 void workload_burst(struct client *client)
 {
     if (client->read_only && client->world->plan->stage != STAGE_FAULTS) {
-        client_lose_connection(client, "it looks for a server that takes writes");
+        client->end.lose_connection(&client->end, "it looks for a server that takes writes");
     } else if (client_can_ask(client) || (client->read_only && client->pending_count == 0)) {
         for (uint64_t count = world_spread(client->world, 1, 8); count > 0; count--) {
             ask_something(client);
@@ -222,7 +223,6 @@ void workload_burst(struct client *client)
         if (world_one_in(client->world, 50)) {
             backups_begin(client);
         }
-        lock_choose(client);
         client_flush(client);
     }
 }
@@ -238,11 +238,9 @@ void workload_write(struct client *client)
 
 static void think(struct world *world, const struct event *event)
 {
-    const struct plan *plan = world->plan;
-    if (plan->stage != STAGE_QUIET) {
+    if (world->plan->stage != STAGE_QUIET) {
         workload_burst(event->subject);
-        world_after(world, world_between(world, MS, plan->stage == STAGE_FAULTS ? plan->think_us : 400 * MS),
-                    *event);
+        world_after(world, plan_think_us(world), *event);
     }
 }
 
@@ -250,7 +248,7 @@ void workload_begin(struct client *client)
 {
     client->watches_parent = world_one_in(client->world, 2);
     client->watches_subtree = world_one_in(client->world, 3);
-    client->only_reads = client->id > 0 && world_one_in(client->world, 3);
+    client->only_reads = client->end.id > 0 && world_one_in(client->world, 3);
     world_after(client->world, 0, (struct event){think, .subject = client});
 }
 
@@ -271,9 +269,9 @@ void workload_connected(struct client *client)
     if (!client->prepared) {
         create(client, WIRE_CREATE, SUBTREE_PATH, WIRE_PERSISTENT, (struct call){0});
         for (size_t i = 0; i < REGISTERS; i++) {
-            create(client, WIRE_CREATE, registers[i], WIRE_PERSISTENT, (struct call){0});
+            create(client, WIRE_CREATE, registers[i], WIRE_PERSISTENT,
+                   (struct call){.answered = i == REGISTERS - 1 ? prepared : NULL});
         }
-        create(client, WIRE_CREATE, LOCK_PATH, WIRE_PERSISTENT, (struct call){.answered = prepared});
     }
 }
 

@@ -12,7 +12,7 @@
 #define SECOND (1000 * MS)
 #define NEVER UINT64_MAX
 
-enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
+enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX = 64 };
 
 /* What is counted over all runs, to show that the faults bite. */
 #define COUNTERS(X)                                                                                          \
@@ -33,6 +33,8 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 5, PROMISE_BYTES_MAX = 64 };
     X(EVENTS_PERSISTENT, "events of persistent watches")                                                     \
     X(EVENTS_RECURSIVE, "events of recursive watches")                                                       \
     X(EVENTS_CAUGHT_UP, "watch events after a move")                                                         \
+    X(LIBRARY_CALLS, "calls through libpaddock")                                                             \
+    X(LOCK_SEARCHES, "searches for a lock's node")                                                           \
     X(LOCKS, "locks taken")                                                                                  \
     X(RESUMES, "sessions resumed")                                                                           \
     X(EXPIRIES, "sessions expired")                                                                          \
@@ -107,6 +109,8 @@ struct world {
     const struct server *speaker; /* whose code is running, for its log lines */
     size_t client_count;
     struct client *clients[CLIENTS_MAX];
+    size_t contender_count;
+    struct contender *contenders[CONTENDERS_MAX];
     struct list sockets;
 };
 
