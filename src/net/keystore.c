@@ -19,20 +19,6 @@ struct wanted {
     bool only_trusted;
 };
 
-int keystore_refuse_password(const char *password, struct error *err)
-{
-    (void)error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
-    return err->code = KEYSTORE_BAD_PASSWORD;
-}
-
-int keystore_refuse_unmarked(struct error *err)
-{
-    return error_invalid(err,
-                         "it holds no certificate that is marked as trusted, so as in ZooKeeper it trusts "
-                         "nobody. Name a PEM file of the authorities instead, or add them with keytool "
-                         "-importcert");
-}
-
 struct password_request {
     const char *password;
     bool asked;

@@ -11,8 +11,19 @@
 #define KEYSTORE_BAD_TYPE EMEDIUMTYPE
 
 /* These record a failure that several formats share. */
-int keystore_refuse_password(const char *password, struct error *err);
-int keystore_refuse_unmarked(struct error *err);
+static inline int keystore_refuse_password(const char *password, struct error *err)
+{
+    (void)error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
+    return err->code = KEYSTORE_BAD_PASSWORD;
+}
+
+static inline int keystore_refuse_unmarked(struct error *err)
+{
+    return error_invalid(err,
+                         "it holds no certificate that is marked as trusted, so as in ZooKeeper it trusts "
+                         "nobody. Name a PEM file of the authorities instead, or add them with keytool "
+                         "-importcert");
+}
 
 /* Certificates come in the file's order, and there is at least one. Either result may be NULL if it is not
  * wanted. The caller frees what it asked for, even after a failure. */
