@@ -1,5 +1,4 @@
-/* A connection's identities. They travel with each of its writes, so every server judges those alike. */
-#include "service/internal.h"
+#include "service/auth.h"
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
@@ -7,44 +6,67 @@
 
 #define IDENTITY_BYTES_MAX (8 * KIB)
 
+struct auth {
+    struct endpoint *endpoint;
+    struct buf identities;
+    unsigned schemes; /* bits by auth_scheme */
+};
+
+struct auth *auth_new(struct endpoint *endpoint)
+{
+    struct auth *auth = MUST_NEW(struct auth, .endpoint = endpoint);
+    (void)auth_add_identity(auth, SCHEME_IP, slice_of_text(endpoint->view.address));
+    return auth;
+}
+
+void auth_free(struct auth *auth)
+{
+    buf_free(&auth->identities);
+    free(auth);
+}
+
 const char *auth_scheme_name(enum auth_scheme scheme)
 {
     static const char *const names[SCHEMES] = {"ip", "digest", "sasl", "x509", "super"};
     return names[scheme];
 }
 
-bool connection_add_identity(struct connection *connection, enum auth_scheme scheme, struct slice id)
+bool auth_add_identity(struct auth *auth, enum auth_scheme scheme, struct slice id)
 {
     struct slice name = slice_of_text(auth_scheme_name(scheme));
-    for (struct reader in = reader_of(connection->caller.identities); in.left > 0;) {
+    for (struct reader in = reader_of(buf_slice(&auth->identities)); in.left > 0;) {
         bool same_scheme = slice_equal(reader_sized(&in), name);
         if (slice_equal(reader_sized(&in), id) && same_scheme) {
             return true;
         }
     }
-    if (connection->identities.len + id.len > IDENTITY_BYTES_MAX) {
+    if (auth->identities.len + id.len > IDENTITY_BYTES_MAX) {
         return false;
     }
-    buf_put_sized(&connection->identities, name);
-    buf_put_sized(&connection->identities, id);
-    connection->caller.identities = buf_slice(&connection->identities);
-    connection->schemes |= 1U << scheme;
+    buf_put_sized(&auth->identities, name);
+    buf_put_sized(&auth->identities, id);
+    auth->endpoint->caller.identities = buf_slice(&auth->identities);
+    auth->schemes |= 1U << scheme;
     return true;
 }
 
-bool auth_suffices(const struct connection *connection)
+bool auth_has(const struct auth *auth, enum auth_scheme scheme)
 {
-    unsigned required = connection->service->options.required_schemes;
-    return required == 0 || (connection->schemes & required);
+    return auth->schemes & 1U << scheme;
 }
 
-void auth_note_failure(struct connection *connection, const char *why)
+bool auth_suffices(const struct auth *auth)
 {
-    struct service *service = connection->service;
-    service->metrics.auth_failures++;
-    if (log_limit_allows(&service->log_limit, service->now_ms)) {
-        log_warn("refused the client at %s:%u: %s", connection_address(connection), connection->port, why);
-    }
+    unsigned required = auth->endpoint->context->options.required_schemes;
+    return required == 0 || (auth->schemes & required);
+}
+
+void auth_note_failure(const struct auth *auth, const char *why)
+{
+    struct endpoint *endpoint = auth->endpoint;
+    endpoint->context->metrics.auth_failures++;
+    log_limited(endpoint->context, LOG_LEVEL_WARN, "refused the client at %s:%u: %s", endpoint->view.address,
+                endpoint->view.port, why);
 }
 
 static struct slice user_of(struct slice credentials)
@@ -59,7 +81,7 @@ struct slice auth_user_name(struct slice scheme, struct slice id)
 }
 
 /* ZooKeeper's digest: the user, a colon, and the SHA-1 of the whole of "user:password" in Base64. */
-static bool add_digest(struct connection *connection, struct slice credentials)
+static bool add_digest(struct auth *auth, struct slice credentials)
 {
     uint8_t hash[SHA_DIGEST_LENGTH];
     uint8_t base64[4 * (SHA_DIGEST_LENGTH + 2) / 3 + 1];
@@ -70,52 +92,51 @@ static bool add_digest(struct connection *connection, struct slice credentials)
     buf_put_slice(&id, user_of(credentials));
     buf_put_u8(&id, ':');
     buf_put(&id, base64, (size_t)EVP_EncodeBlock(base64, hash, sizeof hash));
-    struct slice super = slice_of_text(connection->service->options.super_digest);
+    struct slice super = slice_of_text(auth->endpoint->context->options.super_digest);
     bool is_super = super.len == id.len && CRYPTO_memcmp(super.data, id.data, id.len) == 0;
-    bool added = connection_add_identity(connection, SCHEME_DIGEST, buf_slice(&id)) &&
-                 (!is_super || connection_add_identity(connection, SCHEME_SUPER, SLICE_LITERAL("")));
+    bool added = auth_add_identity(auth, SCHEME_DIGEST, buf_slice(&id)) &&
+                 (!is_super || auth_add_identity(auth, SCHEME_SUPER, SLICE_LITERAL("")));
     buf_free(&id);
     return added;
 }
 
-void auth_answer(struct connection *connection, const struct request *request,
-                 const struct wire_request *fields)
+void auth_answer(struct auth *auth, const struct request *request, const struct wire_request *fields)
 {
     /* The address and the certificate are identities from the start, and asking for them changes nothing. */
-    bool accepted = slice_is(fields->scheme, "digest")
-                        ? add_digest(connection, fields->data)
-                        : slice_is(fields->scheme, "ip") ||
-                              (slice_is(fields->scheme, "x509") && (connection->schemes & 1U << SCHEME_X509));
-    answer_end(connection, answer_begin(connection, request, 0), accepted ? WIRE_OK : WIRE_AUTH_FAILED);
+    bool is_held =
+        slice_is(fields->scheme, "ip") || (slice_is(fields->scheme, "x509") && auth_has(auth, SCHEME_X509));
+    bool accepted = slice_is(fields->scheme, "digest") ? add_digest(auth, fields->data) : is_held;
+    size_t start = endpoint_begin_reply(auth->endpoint, request, 0);
+    endpoint_end_reply(auth->endpoint, start, accepted ? WIRE_OK : WIRE_AUTH_FAILED);
     if (!accepted) {
-        auth_note_failure(connection, "its auth request has an unknown scheme, or is one identity too many");
-        connection_finish(connection);
+        auth_note_failure(auth, "its auth request has an unknown scheme, or is one identity too many");
+        endpoint_finish(auth->endpoint);
     }
 }
 
-void auth_answer_sasl(struct connection *connection, const struct request *request, struct slice token)
+void auth_answer_sasl(struct auth *auth, const struct request *request, struct slice token)
 {
-    const struct service *service = connection->service;
-    const struct transport *transport = connection->transport;
+    struct endpoint *endpoint = auth->endpoint;
     struct slice answer = SLICE_NULL;
-    bool accepted = transport->step_sasl && transport->step_sasl(connection->handle, token, &answer);
-    size_t start = answer_begin(connection, request, 0);
+    bool accepted = endpoint->transport->step_sasl &&
+                    endpoint->transport->step_sasl(endpoint->view.handle, token, &answer);
+    size_t start = endpoint_begin_reply(endpoint, request, 0);
     if (!accepted) {
-        bool required = service->options.required_schemes & 1U << SCHEME_SASL;
-        answer_end(connection, start, required ? WIRE_SESSION_CLOSED_REQUIRE_AUTH : WIRE_AUTH_FAILED);
-        auth_note_failure(connection, "its SASL authentication failed");
-        connection_finish(connection);
+        bool required = endpoint->context->options.required_schemes & 1U << SCHEME_SASL;
+        endpoint_end_reply(endpoint, start, required ? WIRE_SESSION_CLOSED_REQUIRE_AUTH : WIRE_AUTH_FAILED);
+        auth_note_failure(auth, "its SASL authentication failed");
+        endpoint_finish(endpoint);
     }
     /* Alone among replies, this one has a body even when it fails. */
-    buf_put_sized(&connection->output, accepted ? answer : SLICE_NULL);
-    buf_end_sized(&connection->output, start);
+    buf_put_sized(&endpoint->output, accepted ? answer : SLICE_NULL);
+    buf_end_sized(&endpoint->output, start);
 }
 
-void auth_list_identities(const struct connection *connection, struct buf *out)
+void auth_list_identities(const struct auth *auth, struct buf *out)
 {
     size_t count_at = buf_begin_sized(out);
     uint32_t count = 0;
-    for (struct reader in = reader_of(connection->caller.identities); in.left > 0; count++) {
+    for (struct reader in = reader_of(buf_slice(&auth->identities)); in.left > 0; count++) {
         struct slice scheme = reader_sized(&in);
         struct slice id = reader_sized(&in);
         buf_put_sized(out, scheme);

@@ -1,176 +1,172 @@
-/* The leader's watch over every session. Activity only moves a time; a wheel brings each session up when it
- * might be due, so the cost does not depend on how many there are. All times are monotonic: the wall clock
- * has no say. */
-#include "service/internal.h"
+/* A touch only notes the time in a session's timer. The timer sits in a wheel, in the slot of the deadline
+ * that it had when it was put there. When that slot comes round, the timer either is due or moves to a later
+ * slot. So neither a touch nor a tick costs more with more sessions. All times are monotonic. */
+#include "service/expiry.h"
 
-#include <stdlib.h>
+#include "base/list.h"
+#include "base/table.h"
+#include "service/tracker.h"
 
-enum { TICK_MS = 50, EXPIRIES_PER_ENTRY_MAX = 1024 };
+enum { TICK_MS = 50, WHEEL_SLOTS = 256, EXPIRIES_PER_ENTRY_MAX = 1024 };
 
-struct lease {
-    struct table_link link;
-    struct list_link wheel_link;
-    struct list *slot; /* NULL once its expiry is decided, after which no report for it is confirmed */
-    int64_t id;
-    uint32_t resume_count;
-    int32_t timeout_ms;
-    uint64_t active_ms;
+struct expiry {
+    struct service_context *context;
+    struct table timers;
+    struct list wheel[WHEEL_SLOTS];
+    uint64_t next_tick;
+    uint64_t stalled_ms; /* when our own last stall ended; no session counts as silent from before it */
 };
 
-static struct lease *find_lease(const struct expiry *expiry, int64_t id)
+struct session_timer {
+    struct state_session session;
+    uint64_t touched_ms;
+    struct table_link link;
+    struct list_link wheel_link;
+    struct list *slot; /* NULL once its expiry is proposed, after which its touches are refused */
+};
+
+static struct session_timer *find_timer(const struct expiry *expiry, int64_t id)
 {
-    for (struct table_link *link = table_first(&expiry->leases, table_hash_number((uint64_t)id)); link;
-         link = table_next(link)) {
-        struct lease *lease = CONTAINER_OF(link, struct lease, link);
-        if (lease->id == id) {
-            return lease;
+    struct table_link *link = expiry ? table_first(&expiry->timers, table_hash_number((uint64_t)id)) : NULL;
+    while (link && CONTAINER_OF(link, struct session_timer, link)->session.id != id) {
+        link = table_next(link);
+    }
+    return link ? CONTAINER_OF(link, struct session_timer, link) : NULL;
+}
+
+static uint64_t deadline_of(const struct expiry *expiry, const struct session_timer *timer)
+{
+    int32_t timeout_ms = timer->session.timeout_ms;
+    return MAX(timer->touched_ms, expiry->stalled_ms) + (uint64_t)timeout_ms + grace_ms(timeout_ms);
+}
+
+static void schedule(struct expiry *expiry, struct session_timer *timer)
+{
+    uint64_t tick = MAX(deadline_of(expiry, timer) / TICK_MS + 1, expiry->next_tick);
+    timer->slot = &expiry->wheel[tick % WHEEL_SLOTS];
+    list_append(timer->slot, &timer->wheel_link);
+}
+
+static void start_timer(void *arg, const struct state_session *session)
+{
+    struct expiry *expiry = arg;
+    struct session_timer *timer =
+        MUST_NEW(struct session_timer, *session, .touched_ms = expiry->context->now_ms);
+    table_insert(&expiry->timers, &timer->link, table_hash_number((uint64_t)session->id));
+    schedule(expiry, timer);
+}
+
+static void stop_timer(struct expiry *expiry, struct session_timer *timer)
+{
+    if (timer->slot) {
+        list_remove(timer->slot, &timer->wheel_link);
+    }
+    table_remove(&expiry->timers, &timer->link);
+    free(timer);
+}
+
+struct expiry *expiry_new(struct service_context *context)
+{
+    struct expiry *expiry = MUST_NEW(struct expiry, context, .next_tick = context->now_ms / TICK_MS);
+    state_each_session(cluster_state(context->cluster), start_timer, expiry);
+    return expiry;
+}
+
+void expiry_free(struct expiry *expiry)
+{
+    if (expiry) {
+        TABLE_EACH (link, &expiry->timers) {
+            stop_timer(expiry, CONTAINER_OF(link, struct session_timer, link));
         }
-    }
-    return NULL;
-}
-
-static uint64_t deadline_of(const struct expiry *expiry, const struct lease *lease)
-{
-    return MAX(lease->active_ms, expiry->granted_ms) + (uint64_t)lease->timeout_ms +
-           grace_ms(lease->timeout_ms);
-}
-
-static void schedule(struct expiry *expiry, struct lease *lease)
-{
-    uint64_t tick = MAX(deadline_of(expiry, lease) / TICK_MS + 1, expiry->next_tick);
-    lease->slot = &expiry->wheel[tick % WHEEL_SLOTS];
-    list_append(lease->slot, &lease->wheel_link);
-}
-
-static void forget(struct expiry *expiry, struct lease *lease)
-{
-    if (lease->slot) {
-        list_remove(lease->slot, &lease->wheel_link);
-    }
-    table_remove(&expiry->leases, &lease->link);
-    free(lease);
-}
-
-static void grant(void *arg, const struct state_session *session)
-{
-    struct service *service = arg;
-    struct lease *lease = must_alloc(sizeof *lease);
-    *lease = (struct lease){.id = session->id,
-                            .resume_count = session->resume_count,
-                            .timeout_ms = session->timeout_ms,
-                            .active_ms = service->now_ms};
-    table_insert(&service->expiry.leases, &lease->link, table_hash_number((uint64_t)session->id));
-    schedule(&service->expiry, lease);
-}
-
-void expiry_set_leading(void *arg, bool leading)
-{
-    struct service *service = arg;
-    struct expiry *expiry = &service->expiry;
-    TABLE_EACH (link, &expiry->leases) {
-        forget(expiry, CONTAINER_OF(link, struct lease, link));
-    }
-    table_free(&expiry->leases);
-    service_read_clock(service);
-    expiry->leading = leading;
-    expiry->next_tick = service->now_ms / TICK_MS;
-    service->reaper.due_ms = service->now_ms + service->options.reap_interval_ms;
-    if (leading) {
-        state_each_session(service_state(service), grant, service);
+        table_free(&expiry->timers);
+        free(expiry);
     }
 }
 
-void expiry_session_changed(struct service *service, int64_t id, const struct state_session *session)
+void expiry_session_changed(struct expiry *expiry, int64_t id, const struct state_session *session)
 {
-    struct lease *lease = find_lease(&service->expiry, id);
-    if (lease) {
-        forget(&service->expiry, lease);
+    struct session_timer *timer = find_timer(expiry, id);
+    if (timer) {
+        stop_timer(expiry, timer);
     }
-    if (session && service->expiry.leading) {
-        grant(service, session);
+    if (expiry && session) {
+        start_timer(expiry, session);
     }
 }
 
-void expiry_judge_report(void *arg, struct slice report, struct buf *verdict)
+void expiry_touch(struct expiry *expiry, struct slice touches, struct buf *refused)
 {
-    struct service *service = arg;
-    for (struct reader in = reader_of(report); in.left > 0;) {
+    for (struct reader in = reader_of(touches); in.left > 0;) {
         int64_t id = reader_i64(&in);
         uint32_t resume_count = reader_u32(&in);
-        struct lease *lease = find_lease(&service->expiry, id);
-        if (lease && lease->slot && lease->resume_count == resume_count) {
-            lease->active_ms = service->now_ms;
+        struct session_timer *timer = find_timer(expiry, id);
+        if (timer && timer->slot && timer->session.resume_count == resume_count) {
+            timer->touched_ms = expiry->context->now_ms;
         } else {
-            buf_put_i64(verdict, id);
-            buf_put_u32(verdict, resume_count);
+            buf_put_i64(refused, id);
+            buf_put_u32(refused, resume_count);
         }
     }
 }
 
 /* If the log has no room, they come up again at the next tick. */
-static void decree(struct service *service, struct lease **due, size_t count)
+static void propose_expiry(struct expiry *expiry, struct session_timer **due, size_t count)
 {
     struct buf body = {0};
     for (size_t i = 0; i < count; i++) {
-        buf_put_i64(&body, due[i]->id);
-        buf_put_u32(&body, due[i]->resume_count);
+        buf_put_i64(&body, due[i]->session.id);
+        buf_put_u32(&body, due[i]->session.resume_count);
     }
-    bool decreed = cluster_decree(service->cluster, ENTRY_EXPIRE, buf_slice(&body));
+    bool proposed = cluster_decree(expiry->context->cluster, ENTRY_EXPIRE, buf_slice(&body));
     buf_free(&body);
     for (size_t i = 0; i < count; i++) {
-        if (!decreed) {
-            schedule(&service->expiry, due[i]);
-            continue;
-        }
-        service->metrics.sessions_expired++;
-        if (log_limit_allows(&service->log_limit, service->now_ms)) {
-            log_info("session 0x%" PRIx64 " expires: it was silent past its timeout of %" PRId32 " ms",
-                     (uint64_t)due[i]->id, due[i]->timeout_ms);
+        if (proposed) {
+            expiry->context->metrics.sessions_expired++;
+            log_limited(expiry->context, LOG_LEVEL_INFO,
+                        "session 0x%" PRIx64 " expires: it was silent past its timeout of %" PRId32 " ms",
+                        (uint64_t)due[i]->session.id, due[i]->session.timeout_ms);
+        } else {
+            schedule(expiry, due[i]);
         }
     }
 }
 
-static void run_tick(struct service *service)
+static void run_tick(struct expiry *expiry)
 {
-    struct expiry *expiry = &service->expiry;
     struct list *slot = &expiry->wheel[expiry->next_tick++ % WHEEL_SLOTS];
     struct list candidates = *slot;
     *slot = (struct list){0};
-    struct lease *due[EXPIRIES_PER_ENTRY_MAX];
+    struct session_timer *due[EXPIRIES_PER_ENTRY_MAX];
     size_t count = 0;
     for (struct list_link *link; (link = list_pop(&candidates));) {
-        struct lease *lease = CONTAINER_OF(link, struct lease, wheel_link);
-        if (service->now_ms <= deadline_of(expiry, lease)) {
-            schedule(expiry, lease);
+        struct session_timer *timer = CONTAINER_OF(link, struct session_timer, wheel_link);
+        if (expiry->context->now_ms <= deadline_of(expiry, timer)) {
+            schedule(expiry, timer);
         } else {
-            lease->slot = NULL;
-            due[count++] = lease;
+            timer->slot = NULL;
+            due[count++] = timer;
         }
         if (count == EXPIRIES_PER_ENTRY_MAX || (count > 0 && list_empty(&candidates))) {
-            decree(service, due, count);
+            propose_expiry(expiry, due, count);
             count = 0;
         }
     }
 }
 
-void expiry_run(struct service *service)
+void expiry_run(struct expiry *expiry, uint64_t last_turn_ms)
 {
-    struct expiry *expiry = &service->expiry;
-    if (!expiry->leading) {
-        return;
+    const struct service_context *context = expiry->context;
+    /* Our loop stalled, so touches may be waiting unread. Give every session its whole timeout again. */
+    if (context->now_ms - last_turn_ms > 5 * (uint64_t)cluster_heartbeat_ms(context->cluster)) {
+        expiry->stalled_ms = context->now_ms;
     }
-    /* Reports may have waited on us, so the silence was our own. */
-    if (service->now_ms - service->turn_ms > 5 * (uint64_t)cluster_heartbeat_ms(service->cluster)) {
-        expiry->granted_ms = service->now_ms;
-    }
-    while (expiry->next_tick <= service->now_ms / TICK_MS) {
-        run_tick(service);
+    while (expiry->next_tick <= context->now_ms / TICK_MS) {
+        run_tick(expiry);
     }
 }
 
-bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms)
+uint64_t expiry_deadline_ms(const struct expiry *expiry, int64_t id)
 {
-    const struct lease *lease = find_lease(&service->expiry, session_id);
-    *deadline_ms = lease ? deadline_of(&service->expiry, lease) : 0;
-    return lease != NULL;
+    const struct session_timer *timer = find_timer(expiry, id);
+    return timer ? deadline_of(expiry, timer) : 0;
 }

@@ -65,7 +65,7 @@ struct inquiries *service_inquiries(const struct service *service);
 /* Visits one contender's path for each lock that has had one since the start, until told false. */
 void service_each_queue(const struct service *service, bool (*visit)(void *arg, struct slice path),
                         void *arg);
-/* When this server sent the newest heartbeat that a quorum has confirmed, on the monotonic clock. */
+/* When this server sent the newest ReadIndex that a quorum has confirmed, on the monotonic clock. */
 uint64_t service_confirmed_ms(const struct service *service);
 
 /* When the session will expire unless it is heard from, on the monotonic clock. Known on the leader only. */

@@ -1,15 +1,40 @@
-/* The order of one connection's requests.
+/* A read sees all earlier writes of its connection, and no later one.
  *
- * A write goes to the log at once. A read waits only for its own connection's earlier writes, and is answered
- * before the next of them is applied, so it sees exactly those. Applying never waits for a client, so a write
- * is let past waiting reads only while their replies look as if they will fit the connection's output. */
-#include "service/internal.h"
+ * A write goes to the log at once, even past waiting reads, so a pipeline of both costs no extra round trip.
+ * A read behind a write waits in the connection's queue. Once that write is applied, the state machine
+ * pauses, the read is answered, and only then is the next command applied:
+ *
+ *     sent:      W1 R1 W2 R2
+ *     proposed:  W1 W2
+ *     applied:   W1, pause for R1, W2, pause for R2
+ *
+ * The pause cannot wait for a client to take its output. So a write is let past waiting reads only while
+ * their replies look as if they will fit. Watch events are written as their change is applied, and so come
+ * before any reply that shows it. */
+#include "service/order.h"
+
+#include "base/queue.h"
 
 #define WAITING_BYTES_MAX MIB
 
+struct order {
+    struct endpoint *endpoint;
+    const struct auth *auth;
+    struct responder *responder;
+    struct tracker *tracker;
+    struct tracked *tracked;
+    struct queue waiting; /* the writes in flight, and the requests that wait for an earlier one */
+    size_t waiting_syncs;
+    size_t foreseen_bytes;      /* of the waiting reads' replies */
+    size_t largest_write_bytes; /* among those in flight */
+    bool exclusive;             /* a closeSession or reconfig is in flight, and nothing may follow it yet */
+    uint64_t received_us;       /* of the newest request */
+    uint64_t answered_at_once;  /* since the last send, which is when their latency is counted */
+};
+
 enum waiting_kind { WAITING_LOCAL, WAITING_SYNC, WAITING_WRITE };
 
-/* In a connection's queue, followed by its body. */
+/* In the queue, followed by its body unless it is a write. */
 struct waiting_request {
     enum waiting_kind kind;
     int32_t xid, opcode;
@@ -17,11 +42,24 @@ struct waiting_request {
     uint64_t received_us;
     union {
         size_t foreseen_bytes;
-        uint64_t barrier;
+        uint64_t read_index; /* a sync's */
     };
 };
 
-static void count_latency(struct traffic *traffic, uint64_t latency_us, uint64_t count)
+struct order *order_new(struct endpoint *endpoint, const struct auth *auth, struct responder *responder,
+                        struct tracker *tracker, struct tracked *tracked)
+{
+    return MUST_NEW(struct order, endpoint, auth, responder, tracker, .tracked = tracked);
+}
+
+void order_free(struct order *order)
+{
+    order->endpoint->context->metrics.outstanding_requests -= order->endpoint->view.outstanding_requests;
+    queue_free(&order->waiting);
+    free(order);
+}
+
+static void add_latency(struct traffic *traffic, uint64_t latency_us, uint64_t count)
 {
     traffic->latency_us_min = traffic->answered ? MIN(traffic->latency_us_min, latency_us) : latency_us;
     traffic->latency_us_max = MAX(traffic->latency_us_max, latency_us);
@@ -29,33 +67,32 @@ static void count_latency(struct traffic *traffic, uint64_t latency_us, uint64_t
     traffic->answered += count;
 }
 
-void order_count_latency(struct connection *connection, struct histogram *histogram, uint64_t since_us,
-                         uint64_t count)
+static void count_latency(struct endpoint *endpoint, bool of_writes, uint64_t since_us, uint64_t count)
 {
-    struct service *service = connection->service;
-    connection->last_latency_us = service->now_us - since_us;
-    connection->last_response_ms = service->now_ms;
-    count_latency(&connection->traffic, connection->last_latency_us, count);
-    count_latency(&service->metrics.traffic, connection->last_latency_us, count);
-    histogram_add(histogram, connection->last_latency_us, count);
+    struct service_metrics *metrics = &endpoint->context->metrics;
+    uint64_t latency_us = endpoint->view.last_latency_us = endpoint->context->now_us - since_us;
+    endpoint->view.last_response_ms = endpoint->context->now_ms;
+    add_latency(&endpoint->view.traffic, latency_us, count);
+    add_latency(&metrics->traffic, latency_us, count);
+    histogram_add(of_writes ? &metrics->write_latency_us : &metrics->read_latency_us, latency_us, count);
 }
 
-static void enqueue(struct connection *connection, struct waiting_request waiting,
-                    const struct request *request)
+static void enqueue(struct order *order, struct waiting_request waiting, const struct request *request)
 {
     waiting.xid = request->xid;
     waiting.opcode = request->opcode;
-    waiting.received_us = connection->received_us;
+    waiting.received_us = order->received_us;
     waiting.body_bytes = waiting.kind == WAITING_WRITE ? 0 : (uint32_t)request->body.len;
-    buf_put(&connection->waiting.buf, &waiting, sizeof waiting);
-    buf_put(&connection->waiting.buf, request->body.data, waiting.body_bytes);
-    connection->waiting_count++;
-    connection->service->metrics.outstanding_requests++;
+    buf_put(&order->waiting.buf, &waiting, sizeof waiting);
+    buf_put(&order->waiting.buf, request->body.data, waiting.body_bytes);
+    order->endpoint->queued_bytes = queue_length(&order->waiting);
+    order->endpoint->view.outstanding_requests++;
+    order->endpoint->context->metrics.outstanding_requests++;
 }
 
-static struct waiting_request peek(const struct connection *connection, struct request *request)
+static struct waiting_request peek(const struct order *order, struct request *request)
 {
-    struct reader in = reader_of(queue_peek(&connection->waiting));
+    struct reader in = reader_of(queue_peek(&order->waiting));
     struct waiting_request waiting;
     reader_copy(&in, &waiting, sizeof waiting);
     *request = (struct request){waiting.xid, waiting.opcode, reader_take(&in, waiting.body_bytes)};
@@ -63,200 +100,180 @@ static struct waiting_request peek(const struct connection *connection, struct r
     return waiting;
 }
 
-static void dequeue(struct connection *connection, const struct waiting_request *waiting)
+static void dequeue(struct order *order, const struct waiting_request *waiting)
 {
-    struct service_metrics *metrics = &connection->service->metrics;
-    queue_drop(&connection->waiting, sizeof *waiting + waiting->body_bytes);
-    connection->waiting_count--;
-    metrics->outstanding_requests--;
-    order_count_latency(
-        connection, waiting->kind == WAITING_WRITE ? &metrics->write_latency_us : &metrics->read_latency_us,
-        waiting->received_us, 1);
-    /* While its input was held up, a client could not be heard, however lively it was. */
-    if (connection->blocked) {
-        proof_note_activity(connection);
+    struct endpoint *endpoint = order->endpoint;
+    queue_drop(&order->waiting, sizeof *waiting + waiting->body_bytes);
+    endpoint->queued_bytes = queue_length(&order->waiting);
+    endpoint->view.outstanding_requests--;
+    endpoint->context->metrics.outstanding_requests--;
+    count_latency(endpoint, waiting->kind == WAITING_WRITE, waiting->received_us, 1);
+    /* We are not reading its pings, so progress on its requests has to keep the session alive. */
+    if (endpoint->blocked) {
+        tracked_touch(order->tracked);
     }
-    connection_mark(connection);
+    endpoint_mark(endpoint);
 }
 
-static void propose_reconfig(struct connection *connection, struct client_command command)
+static bool take_write(struct order *order, const struct request *request)
 {
-    const struct cluster_options *options = cluster_options(connection->service->cluster);
-    struct buf members = {0};
-    if (!options->standalone) {
-        members_format(&options->members, &members);
-    }
-    command.kind = COMMAND_RECONFIG;
-    command.configured_members = buf_slice(&members);
-    command.voters_min = connection->service->options.reconfig_voters_min;
-    connection_propose(connection, &command);
-    buf_free(&members);
-}
-
-static bool take_write(struct connection *connection, const struct request *request)
-{
+    const struct service_context *context = order->endpoint->context;
     /* The reads behind a sync would otherwise see this write. */
-    if (connection->waiting_syncs > 0) {
+    if (order->waiting_syncs > 0) {
         return false;
     }
-    if (cluster_congested(connection->service->cluster)) {
-        connection_wait_in(connection, &connection->service->congested);
+    if (cluster_congested(context->cluster)) {
+        endpoint_wait(order->endpoint, WAIT_LOG);
         return false;
     }
-    struct client_command command = {COMMAND_WRITE, connection->caller, request->opcode,
+    struct client_command command = {COMMAND_WRITE, order->endpoint->caller, request->opcode,
                                      .body = request->body};
     if (request->opcode == WIRE_RECONFIG) {
-        propose_reconfig(connection, command);
+        struct buf members = {0};
+        if (!cluster_options(context->cluster)->standalone) {
+            members_format(&cluster_options(context->cluster)->members, &members);
+        }
+        command.kind = COMMAND_RECONFIG;
+        command.configured_members = buf_slice(&members);
+        command.voters_min = context->options.reconfig_voters_min;
+        endpoint_propose(order->endpoint, &command);
+        buf_free(&members);
     } else {
-        connection_propose(connection, &command);
+        endpoint_propose(order->endpoint, &command);
     }
-    connection->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
-    connection->largest_write_bytes = MAX(connection->largest_write_bytes, request->body.len);
-    enqueue(connection, (struct waiting_request){.kind = WAITING_WRITE}, request);
+    order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
+    order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);
+    enqueue(order, (struct waiting_request){.kind = WAITING_WRITE}, request);
     return true;
 }
 
-static void take_sync(struct connection *connection, const struct request *request)
+static bool output_is_full(const struct order *order)
 {
-    struct waiting_request waiting = {WAITING_SYNC, .barrier = proof_request_barrier(connection->service)};
-    enqueue(connection, waiting, request);
-    connection->waiting_syncs++;
-    connection_wait_in(connection, &connection->service->syncing);
+    return unsent_bytes(order->endpoint) + order->foreseen_bytes >= OUTPUT_PAUSE_BYTES;
 }
 
-static void take_local(struct connection *connection, const struct request *request)
+bool order_take(struct order *order, struct slice payload)
 {
-    /* A write in flight may be about to fill the very node that this reads. */
-    size_t bytes = MAX(answer_size(connection, request), connection->largest_write_bytes);
-    enqueue(connection, (struct waiting_request){WAITING_LOCAL, .foreseen_bytes = bytes}, request);
-    connection->foreseen_bytes += bytes;
-}
-
-/* One turn's replies could otherwise be any size. Once it waits, a connection stays behind until it is
- * resumed, so that no write passes a read that is held here. */
-static bool waits_for_room(struct connection *connection)
-{
-    struct service *service = connection->service;
-    if (service->buffer_bytes > BUFFER_BYTES_MAX) {
-        connection_wait_in(connection, &service->crowded);
-    }
-    return connection->waits_in == &service->crowded;
-}
-
-bool order_take(struct connection *connection, struct slice payload)
-{
+    struct endpoint *endpoint = order->endpoint;
     struct reader in = reader_of(payload);
-    struct request request;
-    request.xid = reader_i32(&in);
+    struct request request = {.xid = reader_i32(&in)};
     request.opcode = reader_i32(&in);
     request.body = reader_rest(&in);
     if (in.failed) {
-        connection_drop(connection, "it sent a request of %zu bytes, too short for a header", payload.len);
+        endpoint_drop(endpoint, "it sent a request of %zu bytes, too short for a header", payload.len);
         return true;
     }
-    if (connection->exclusive ||
-        unsent_bytes(connection) + connection->foreseen_bytes >= OUTPUT_PAUSE_BYTES ||
-        queue_length(&connection->waiting) >= WAITING_BYTES_MAX || waits_for_room(connection)) {
+    size_t queued_bytes = queue_length(&order->waiting);
+    /* A wait for memory lasts until the connection is resumed, so no write passes a read that it holds back.
+     */
+    if (order->exclusive || output_is_full(order) || queued_bytes >= WAITING_BYTES_MAX ||
+        endpoint_waits_for_memory(endpoint) ||
+        (request.opcode == WIRE_EXISTS &&
+         responder_awaits_members(order->responder, &request, queued_bytes == 0))) {
         return false;
     }
-    if (request.opcode == WIRE_EXISTS && whereabouts_are_awaited(connection, &request)) {
-        return false;
-    }
+    order->received_us = endpoint->context->now_us;
     const struct wire_operation *operation = wire_operation(request.opcode);
-    bool may_use_log = operation && !connection->read_only && auth_suffices(connection);
-    if (may_use_log && operation->route == WIRE_ROUTE_WRITE) {
-        return take_write(connection, &request);
-    }
-    if (may_use_log && request.opcode == WIRE_SYNC) {
-        take_sync(connection, &request);
-    } else if (connection->waiting_count == 0) {
-        answer_locally(connection, &request);
-        connection->answered_at_once++;
-        proof_note_activity(connection);
+    bool needs_log = operation && (operation->route == WIRE_ROUTE_WRITE || request.opcode == WIRE_SYNC);
+    if (needs_log && !endpoint->read_only && auth_suffices(order->auth)) {
+        if (request.opcode != WIRE_SYNC) {
+            return take_write(order, &request);
+        }
+        uint64_t serial = tracker_request_read_index(order->tracker);
+        enqueue(order, (struct waiting_request){WAITING_SYNC, .read_index = serial}, &request);
+        order->waiting_syncs++;
+        endpoint_wait(endpoint, WAIT_READ_INDEX);
+    } else if (queued_bytes == 0) {
+        responder_answer(order->responder, &request);
+        order->answered_at_once++;
+        tracked_touch(order->tracked);
     } else if (operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
                request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL) {
         return false; /* It changes how later requests are taken, or ends the connection. */
     } else {
-        take_local(connection, &request);
+        /* A write in flight may be about to fill the very node that this reads. */
+        size_t bytes = responder_reply_size(order->responder, &request);
+        bytes = MAX(bytes, order->largest_write_bytes);
+        enqueue(order, (struct waiting_request){WAITING_LOCAL, .foreseen_bytes = bytes}, &request);
+        order->foreseen_bytes += bytes;
     }
     return true;
 }
 
-/* Returns whether the request at the front may be answered now. */
-static bool may_answer(struct connection *connection, const struct waiting_request *waiting)
+/* Whether the request at the front may be answered now. */
+static bool may_answer(struct order *order, const struct waiting_request *waiting)
 {
-    struct service *service = connection->service;
-    if (waiting->kind == WAITING_SYNC && service->proof.passed < waiting->barrier) {
-        connection_wait_in(connection, &service->syncing);
+    struct endpoint *endpoint = order->endpoint;
+    if (waiting->kind == WAITING_SYNC && tracker_progress(order->tracker)->confirmed < waiting->read_index) {
+        endpoint_wait(endpoint, WAIT_READ_INDEX);
         return false;
     }
     if (waiting->kind == WAITING_WRITE) {
         return false;
     }
-    if (connection->commands_in_flight == 0) {
-        return unsent_bytes(connection) < OUTPUT_PAUSE_BYTES && !waits_for_room(connection);
+    if (endpoint->commands_in_flight == 0) {
+        return unsent_bytes(endpoint) < OUTPUT_PAUSE_BYTES && !endpoint_waits_for_memory(endpoint);
     }
-    if (unsent_bytes(connection) >= OUTPUT_BYTES_MAX) {
-        connection_drop(connection, "the replies to its pipelined reads outgrew %zu bytes", OUTPUT_BYTES_MAX);
+    /* A later write is already in the log, so this cannot wait for room. */
+    if (unsent_bytes(endpoint) >= OUTPUT_BYTES_MAX) {
+        endpoint_drop(endpoint, "the replies to its pipelined reads outgrew %zu bytes", OUTPUT_BYTES_MAX);
     }
-    return connection->state == CONNECTION_OPEN;
+    return endpoint->state == ENDPOINT_OPEN;
 }
 
-void order_drain(struct connection *connection)
+void order_drain(struct order *order)
 {
-    while (connection->state == CONNECTION_OPEN && connection->waiting_count > 0) {
+    while (order->endpoint->state == ENDPOINT_OPEN && queue_length(&order->waiting) > 0) {
         struct request request;
-        struct waiting_request waiting = peek(connection, &request);
-        if (!may_answer(connection, &waiting)) {
+        struct waiting_request waiting = peek(order, &request);
+        if (!may_answer(order, &waiting)) {
             return;
         }
-        if (waiting.kind == WAITING_SYNC) {
-            connection->waiting_syncs--;
-        } else {
-            connection->foreseen_bytes -= waiting.foreseen_bytes;
-        }
-        answer_locally(connection, &request);
-        dequeue(connection, &waiting);
+        order->waiting_syncs -= waiting.kind == WAITING_SYNC;
+        order->foreseen_bytes -= waiting.kind == WAITING_SYNC ? 0 : waiting.foreseen_bytes;
+        responder_answer(order->responder, &request);
+        dequeue(order, &waiting);
     }
 }
 
-static void answer_write(struct connection *connection, enum wire_error error, struct slice body)
+bool order_write_applied(struct order *order, enum wire_error error, struct slice reply)
 {
+    struct endpoint *endpoint = order->endpoint;
     struct request request;
-    struct waiting_request waiting = peek(connection, &request);
+    struct waiting_request waiting = peek(order, &request);
     ASSERT(waiting.kind == WAITING_WRITE);
-    answer_with(connection, &request, error, body);
-    dequeue(connection, &waiting);
+    endpoint_reply(endpoint, &request, error, reply);
+    dequeue(order, &waiting);
     if (request.opcode == WIRE_CLOSE_SESSION) {
-        session_detach(connection);
-        connection_finish(connection);
+        endpoint->caller.session_id = 0; /* The session's end must not close it before this reply is sent. */
+        endpoint_finish(endpoint);
+        return false;
+    }
+    if (endpoint->commands_in_flight == 0) {
+        order->largest_write_bytes = 0;
+        order->exclusive = false;
+    }
+    if (endpoint->blocked) {
+        endpoint_wait(endpoint, WAIT_TURN);
+    }
+    return endpoint->view.outstanding_requests > endpoint->commands_in_flight &&
+           peek(order, &request).kind != WAITING_WRITE;
+}
+
+void order_flush(struct order *order)
+{
+    struct endpoint *endpoint = order->endpoint;
+    trim_idle_buffer(&order->waiting.buf);
+    if (endpoint->output.len == 0 || !tracked_allows_output(order->tracked)) {
         return;
     }
-    if (connection->commands_in_flight == 0) {
-        connection->largest_write_bytes = 0;
-        connection->exclusive = false;
+    bool was_full = output_is_full(order);
+    endpoint_send(endpoint);
+    if (order->answered_at_once > 0) {
+        count_latency(endpoint, false, order->received_us, order->answered_at_once);
+        order->answered_at_once = 0;
     }
-    if (connection->blocked) {
-        connection_wait_in(connection, &connection->service->ready);
+    if (was_full && endpoint->backlog < OUTPUT_PAUSE_BYTES) {
+        endpoint_wait(endpoint, WAIT_TURN);
     }
-}
-
-bool order_write_applied(struct connection *connection, const struct outcome *outcome)
-{
-    if (outcome->error == WIRE_SESSION_MOVED || outcome->error == WIRE_SESSION_EXPIRED) {
-        connection_close(connection); /* The client finds out which at its next handshake. */
-    } else {
-        answer_write(connection, outcome->error, outcome->reply);
-    }
-    struct request next;
-    return connection->waiting_count > 0 && peek(connection, &next).kind != WAITING_WRITE;
-}
-
-void order_reconfig_ended(struct connection *connection, enum wire_error error)
-{
-    struct wire_request read = {.opcode = WIRE_GET_DATA, .path = SLICE_LITERAL("/zookeeper/config")};
-    struct buf config = {0};
-    (void)state_read(service_state(connection->service), STATE_SKIP_ACL, &connection->caller, &read, &config);
-    answer_write(connection, error, buf_slice(&config));
-    buf_free(&config);
 }

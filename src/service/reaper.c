@@ -1,55 +1,56 @@
-/* The leader's sweep for empty containers and TTL nodes, a slice a turn. It only names them in the log:
- * each server checks again, as it applies the entry, that they are still due. */
-#include "service/internal.h"
+#include "service/reaper.h"
 
 /* Paths may be long, and an entry has a limit. */
 #define ENTRY_BYTES (256 * KIB)
 
 enum { NODES_PER_TURN = 1000, MINUTE_MS = 60000 };
 
-struct sweep {
-    struct service *service;
-    struct buf paths;
+struct reaper {
+    const struct service_context *context;
+    uint64_t due_ms, minute_ends_ms;
+    uint32_t reaped_this_minute;
+    struct buf paths; /* found and not yet proposed; empty between turns */
 };
 
-/* If the log has no room, the next sweep finds them again. */
-static void decree(struct sweep *sweep)
+struct reaper *reaper_new(const struct service_context *context)
 {
-    (void)cluster_decree(sweep->service->cluster, ENTRY_REAP, buf_slice(&sweep->paths));
-    sweep->paths.len = 0;
+    return MUST_NEW(struct reaper, context, .due_ms = context->now_ms + context->options.reap_interval_ms);
+}
+
+/* If the log has no room, the next sweep finds them again. */
+static void propose_paths(struct reaper *reaper)
+{
+    (void)cluster_decree(reaper->context->cluster, ENTRY_REAP, buf_slice(&reaper->paths));
+    buf_free(&reaper->paths);
 }
 
 static void note_due(void *arg, struct slice path)
 {
-    struct sweep *sweep = arg;
-    struct reaper *reaper = &sweep->service->reaper;
-    if (reaper->reaped_this_minute < sweep->service->options.reaps_per_minute_max) {
+    struct reaper *reaper = arg;
+    if (reaper->reaped_this_minute < reaper->context->options.reaps_per_minute_max) {
         reaper->reaped_this_minute++;
-        buf_put_sized(&sweep->paths, path);
+        buf_put_sized(&reaper->paths, path);
     }
-    if (sweep->paths.len >= ENTRY_BYTES) {
-        decree(sweep);
+    if (reaper->paths.len >= ENTRY_BYTES) {
+        propose_paths(reaper);
     }
 }
 
-void reaper_run(struct service *service)
+void reaper_run(struct reaper *reaper)
 {
-    struct reaper *reaper = &service->reaper;
-    if (!service->expiry.leading || service->now_ms < reaper->due_ms) {
+    const struct service_context *context = reaper->context;
+    if (context->now_ms < reaper->due_ms) {
         return;
     }
-    if (service->now_ms >= reaper->minute_ends_ms) {
-        reaper->minute_ends_ms = service->now_ms + MINUTE_MS;
+    if (context->now_ms >= reaper->minute_ends_ms) {
+        reaper->minute_ends_ms = context->now_ms + MINUTE_MS;
         reaper->reaped_this_minute = 0;
     }
-    const struct cluster_host *host = cluster_host(service->cluster);
-    struct sweep sweep = {service, {0}};
-    if (state_find_reapable(service_state(service), host->wall_clock_ms(host->arg), NODES_PER_TURN, note_due,
-                            &sweep)) {
-        reaper->due_ms = service->now_ms + service->options.reap_interval_ms;
+    int64_t time_ms = context->host->wall_clock_ms(context->host->arg);
+    if (state_find_reapable(cluster_state(context->cluster), time_ms, NODES_PER_TURN, note_due, reaper)) {
+        reaper->due_ms = context->now_ms + context->options.reap_interval_ms;
     }
-    if (sweep.paths.len > 0) {
-        decree(&sweep);
+    if (reaper->paths.len > 0) {
+        propose_paths(reaper);
     }
-    buf_free(&sweep.paths);
 }

@@ -1,9 +1,32 @@
-/* The service's life, its turn, and what it does with the cluster's news. */
-#include "service/internal.h"
+/* The service joins its parts, passes the cluster's news to them, and runs the turn. Calls only go down:
+ *
+ *     service      whereabouts, expiry, reaper, grants
+ *     connection   cuts the input into requests
+ *     handshake, order
+ *     responder    reads; it uses backups and inquiry
+ *     auth, watches, tracker
+ *     endpoint     the output, waiting and closing
+ *
+ * A part that cannot go on returns false and names what the endpoint waits for. The turn then resumes the
+ * connection, so no part calls back into the one above it. */
+#include "service/connection.h"
+#include "service/reaper.h"
+#include "service/whereabouts.h"
 
-#include <stdlib.h>
-
-enum { HANDSHAKE_WAIT_MS = 10000 };
+struct service {
+    struct service_context context;
+    struct service_host host;
+    uint64_t turn_ms, sweep_ms, cluster_due_ms;
+    struct endpoints *endpoints;
+    struct tracker *tracker;
+    struct watches *watches;
+    struct inquiries *inquiries;
+    struct grants grants;
+    struct expiry *expiry; /* these two are NULL unless this server leads */
+    struct reaper *reaper;
+    struct endpoint *proposer;     /* of the command that was applied last */
+    struct endpoint *reconfigurer; /* whose reconfig was accepted and has not ended */
+};
 
 struct service_options service_default_options(void)
 {
@@ -15,155 +38,160 @@ struct service_options service_default_options(void)
                                     .reaps_per_minute_max = 10000};
 }
 
-void service_read_clock(struct service *service)
-{
-    const struct cluster_host *host = cluster_host(service->cluster);
-    service->now_us = host->monotonic_us(host->arg);
-    service->now_ms = service->now_us / 1000;
-}
+/* The cluster's news. */
 
-static struct connection *next_proposer(struct service *service)
+static void audit(const struct service *service, const struct endpoint *endpoint,
+                  const struct outcome *outcome)
 {
-    struct connection *connection;
-    ASSERT(queue_length(&service->proposers) > 0);
-    memcpy(&connection, queue_peek(&service->proposers).data, sizeof(struct connection *));
-    queue_drop(&service->proposers, sizeof(struct connection *));
-    return connection;
-}
-
-/* Marking it lets the flush free one that was closed meanwhile. */
-static void land_command(struct connection *connection)
-{
-    connection->commands_in_flight--;
-    connection_mark(connection);
-}
-
-static void audit(const struct connection *connection, const struct outcome *outcome)
-{
-    const struct service_auditor *auditor = &connection->service->host.audit;
-    if (auditor->command_applied) {
-        auditor->command_applied(auditor->arg, connection, outcome);
+    if (service->host.audit.command_applied) {
+        service->host.audit.command_applied(service->host.audit.arg, endpoint->connection, outcome);
     }
 }
 
 static void on_node_changed(void *arg, const struct state_change *change)
 {
     struct service *service = arg;
-    const struct service_auditor *auditor = &service->host.audit;
-    watches_notify(service, change);
+    watches_notify(service->watches, change);
     grants_note(&service->grants, change);
-    if (change->ended_session_id != 0 && auditor->ephemeral_released) {
-        auditor->ephemeral_released(auditor->arg, change->ended_session_id, change->path);
+    if (change->ended_session_id != 0 && service->host.audit.ephemeral_released) {
+        service->host.audit.ephemeral_released(service->host.audit.arg, change->ended_session_id,
+                                               change->path);
     }
 }
 
 static bool on_command_applied(void *arg, const struct outcome *outcome)
 {
     struct service *service = arg;
-    struct connection *connection = next_proposer(service);
-    audit(connection, outcome);
-    if (outcome->refusal && log_limit_allows(&service->log_limit, service->now_ms)) {
-        log_warn("refused a reconfig: %s", outcome->refusal);
+    service->proposer = endpoints_take_proposer(service->endpoints);
+    ASSERT(service->proposer != NULL);
+    audit(service, service->proposer, outcome);
+    if (outcome->refusal) {
+        log_limited(&service->context, LOG_LEVEL_WARN, "refused a reconfig: %s", outcome->refusal);
     }
-    if (outcome->deferred) {
-        service->reconfigurer = connection;
-        return false;
-    }
-    land_command(connection);
-    if (connection->state == CONNECTION_HANDSHAKING) {
-        handshake_applied(connection, outcome->session);
-    } else if (connection->state == CONNECTION_OPEN) {
-        service->reader = connection;
-        return order_write_applied(connection, outcome);
-    }
-    return false;
+    service->reconfigurer = outcome->deferred ? service->proposer : service->reconfigurer;
+    return !outcome->deferred && connection_command_applied(service->proposer->connection, outcome);
 }
 
 static void on_reconfig_ended(void *arg, enum wire_error error)
 {
     struct service *service = arg;
-    struct connection *connection = service->reconfigurer;
+    struct endpoint *endpoint = service->reconfigurer;
     service->reconfigurer = NULL;
-    if (error != WIRE_CONNECTION_LOSS) { /* That one means that we do not know. */
-        struct client_command command = {.kind = COMMAND_RECONFIG, .caller = connection->caller};
-        audit(connection, &(struct outcome){.command = &command, .error = error});
+    struct client_command command = {.kind = COMMAND_RECONFIG, .caller = endpoint->caller};
+    struct outcome outcome = {.command = &command, .error = error};
+    if (error != WIRE_CONNECTION_LOSS) { /* With that error, the outcome is unknown. */
+        audit(service, endpoint, &outcome);
     }
-    land_command(connection);
-    if (connection->state == CONNECTION_OPEN) {
-        order_reconfig_ended(connection, error);
-    }
+    struct wire_request read = {.opcode = WIRE_GET_DATA, .path = SLICE_LITERAL("/zookeeper/config")};
+    struct buf config = {0};
+    (void)state_read(cluster_state(service->context.cluster), STATE_SKIP_ACL, &command.caller, &read,
+                     &config);
+    outcome.reply = buf_slice(&config);
+    (void)connection_command_applied(endpoint->connection, &outcome); /* No read waits behind a reconfig. */
+    buf_free(&config);
 }
 
 static void on_session_changed(void *arg, int64_t id, const struct state_session *session)
 {
     struct service *service = arg;
-    struct connection *connection = session_connection(service, id);
-    if (connection && (session == NULL || session->resume_count != connection->caller.resume_count)) {
-        connection_close(connection);
+    struct endpoint *endpoint = tracker_find(service->tracker, id);
+    if (endpoint && (session == NULL || session->resume_count != endpoint->caller.resume_count)) {
+        endpoint_close(endpoint);
     }
-    expiry_session_changed(service, id, session);
+    expiry_session_changed(service->expiry, id, session);
 }
 
-/* ZooKeeper's protocol has only a code for the client, so the cause goes here. */
+/* ZooKeeper's protocol has only a code for the client, so the cause goes to the log. */
 static void on_counter_running_out(void *arg, struct slice parent, int32_t counter)
 {
-    struct service *service = arg;
     if (counter < INT32_MAX) {
         log_warn("%.*s has used %d of its %d sequence numbers; delete it and make it again while it is idle",
                  SLICE_ARGS(parent), counter, INT32_MAX);
-    } else if (log_limit_allows(&service->log_limit, service->now_ms)) {
-        log_warn("%.*s has used up its sequence numbers, so sequential creates get BadArguments; delete it "
-                 "and make it again",
-                 SLICE_ARGS(parent));
+    } else {
+        log_limited(&((struct service *)arg)->context, LOG_LEVEL_WARN,
+                    "%.*s has used up its sequence numbers, so sequential creates get BadArguments; delete "
+                    "it and make it again",
+                    SLICE_ARGS(parent));
     }
 }
 
 static void on_over_soft_quota(void *arg, struct slice path)
 {
     struct service *service = arg;
-    if (log_limit_allows(&service->log_limit, service->now_ms)) {
-        log_warn("a write to %.*s is over its quota", SLICE_ARGS(path));
+    log_limited(&service->context, LOG_LEVEL_WARN, "a write to %.*s is over its quota", SLICE_ARGS(path));
+}
+
+static void on_leading_changed(void *arg, bool leading)
+{
+    struct service *service = arg;
+    expiry_free(service->expiry);
+    free(service->reaper);
+    context_read_clock(&service->context);
+    service->expiry = leading ? expiry_new(&service->context) : NULL;
+    service->reaper = leading ? reaper_new(&service->context) : NULL;
+}
+
+static void on_touches(void *arg, struct slice touches, struct buf *refused)
+{
+    expiry_touch(((struct service *)arg)->expiry, touches, refused);
+}
+
+static void on_read_index(void *arg, struct barrier read_index, struct slice refused)
+{
+    struct service *service = arg;
+    if (tracker_confirm(service->tracker, read_index, refused)) {
+        endpoints_wake(service->endpoints, WAIT_READ_INDEX);
     }
 }
 
-static void on_barriers_lost(void *arg)
+static void on_read_index_lost(void *arg)
 {
-    (void)proof_request_barrier(arg);
-}
-
-static void close_all(struct list *connections)
-{
-    LIST_EACH (link, connections) {
-        connection_close(CONTAINER_OF(link, struct connection, link));
-    }
+    (void)tracker_request_read_index(((struct service *)arg)->tracker);
 }
 
 static void on_reset(void *arg)
 {
     struct service *service = arg;
-    close_all(&service->established);
+    for (struct endpoint *at = NULL;
+         (at = endpoints_next(service->endpoints, at)) && at->view.timeout_ms != 0;) {
+        endpoint_close(at);
+    }
     grants_forget(&service->grants);
-    while (queue_length(&service->proposers) > 0) {
-        land_command(next_proposer(service));
+    for (struct endpoint *proposer; (proposer = endpoints_take_proposer(service->endpoints));) {
+        endpoint_command_ended(proposer);
     }
     if (service->reconfigurer) {
-        on_reconfig_ended(service, WIRE_CONNECTION_LOSS);
+        endpoint_command_ended(service->reconfigurer);
+        service->reconfigurer = NULL;
     }
-    (void)proof_request_barrier(service);
+    (void)tracker_request_read_index(service->tracker);
 }
+
+static bool on_question(void *arg, const struct question *question, struct buf *facts)
+{
+    struct service *service = arg;
+    context_read_clock(&service->context);
+    struct whereabouts_sources from = {&service->context, service->endpoints, service->tracker,
+                                       service->watches,  service->expiry,    &service->grants};
+    return whereabouts_answer(from, question, facts);
+}
+
+/* The service's life, and its turn. */
 
 struct service *service_new(const struct service_options *options, const struct service_host *host,
                             struct cluster *cluster)
 {
     ASSERT(options->session_timeout_ms_min > 0 && options->session_timeout_ms_max <= INT32_MAX);
-    struct service *service = must_zalloc(sizeof *service);
-    service->options = *options;
-    service->host = *host;
-    service->cluster = cluster;
-    service->rules = cluster_options(cluster)->rules;
-    service_read_clock(service);
-    service->proof.confirmed_ms = service->turn_ms = service->now_ms;
-    service->inquiries = inquiries_new(cluster, whereabouts_answer, service);
+    struct service *service = MUST_NEW(struct service, .host = *host);
+    struct service_context *context = &service->context;
+    *context = (struct service_context){*options, cluster, cluster_host(cluster),
+                                        .rules = cluster_options(cluster)->rules};
+    context_read_clock(context);
+    service->turn_ms = context->now_ms;
+    service->endpoints = endpoints_new(context);
+    service->tracker = tracker_new(context);
+    service->watches = watches_new(context);
+    service->inquiries = inquiries_new(cluster, on_question, service);
     cluster_listen(cluster,
                    &(struct cluster_listener){.machine = {.arg = service,
                                                           .node_changed = on_node_changed,
@@ -173,118 +201,152 @@ struct service *service_new(const struct service_options *options, const struct 
                                                           .command_applied = on_command_applied,
                                                           .reconfig_ended = on_reconfig_ended},
                                               .reset = on_reset,
-                                              .leading_changed = expiry_set_leading,
-                                              .judge_report = expiry_judge_report,
-                                              .barrier_passed = proof_barrier_passed,
-                                              .barriers_lost = on_barriers_lost});
+                                              .leading_changed = on_leading_changed,
+                                              .judge_report = on_touches,
+                                              .barrier_passed = on_read_index,
+                                              .barriers_lost = on_read_index_lost});
     return service;
 }
 
 static void flush_all(struct service *service)
 {
-    while (!list_empty(&service->unflushed)) {
-        connection_flush(CONTAINER_OF(service->unflushed.first, struct connection, flush_link));
+    for (struct connection *connection; (connection = endpoints_first_unflushed(service->endpoints));) {
+        connection_flush(connection);
     }
 }
 
 void service_free(struct service *service)
 {
     on_reset(service);
-    close_all(&service->newcomers);
+    for (struct endpoint *at = NULL; (at = endpoints_next(service->endpoints, at));) {
+        endpoint_close(at);
+    }
     flush_all(service);
     inquiries_free(service->inquiries);
-    expiry_set_leading(service, false);
-    queue_free(&service->proposers);
-    buf_free(&service->proof.report);
-    table_free(&service->by_session);
-    table_free(&service->by_address);
-    table_free(&service->watches.by_path);
-    table_free(&service->watches.by_pair);
+    on_leading_changed(service, false);
+    watches_free(service->watches);
+    tracker_free(service->tracker);
+    endpoints_free(service->endpoints);
     free(service);
+}
+
+struct connection *connection_open(struct service *service, const struct transport *transport, void *handle,
+                                   const char *address, uint16_t port)
+{
+    context_read_clock(&service->context);
+    struct endpoint *endpoint = endpoint_open(service->endpoints, transport, handle, address, port);
+    return endpoint ? connection_new(endpoint, &service->host, service->tracker, service->watches,
+                                     service->inquiries)
+                    : NULL;
 }
 
 enum service_mode service_mode(const struct service *service)
 {
-    if (cluster_registered(service->cluster) && proof_is_fresh(service, GRACE_MS_MAX)) {
-        return SERVICE_SERVING;
-    }
-    /* It waits as long as an election may take unnoticed. */
-    bool cut_off = service->now_ms - service->proof.confirmed_ms > GRACE_MS_MAX;
-    return service->options.read_only_mode && cut_off && cluster_has_history(service->cluster)
-               ? SERVICE_READ_ONLY
-               : SERVICE_UNAVAILABLE;
-}
-
-static void resume_first(struct list *waiting)
-{
-    struct connection *connection = CONTAINER_OF(waiting->first, struct connection, wait_link);
-    connection_wait_in(connection, NULL);
-    connection_resume(connection);
-}
-
-static void drop_silent_newcomers(struct service *service)
-{
-    LIST_EACH (link, &service->newcomers) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        if (service->now_ms - connection->opened_ms < HANDSHAKE_WAIT_MS) {
-            return;
-        }
-        connection_drop(connection, "its handshake was not done within %d ms", HANDSHAKE_WAIT_MS);
-    }
+    return tracker_mode(service->tracker);
 }
 
 void service_advance(struct service *service)
 {
-    service_read_clock(service);
-    cluster_set_client_count(service->cluster, (uint32_t)service->by_session.count);
-    cluster_set_serving(service->cluster, service_mode(service) == SERVICE_SERVING);
-    for (bool paused = cluster_advance(service->cluster); paused; paused = cluster_resume(service->cluster)) {
-        order_drain(service->reader);
+    struct cluster *cluster = service->context.cluster;
+    context_read_clock(&service->context);
+    cluster_set_client_count(cluster, (uint32_t)tracker_session_count(service->tracker));
+    cluster_set_serving(cluster, service_mode(service) == SERVICE_SERVING);
+    /* Applying pauses after each write that has reads waiting behind it; see order.c. */
+    for (bool paused = cluster_advance(cluster); paused; paused = cluster_resume(cluster)) {
+        connection_answer_reads(service->proposer->connection);
     }
     inquiries_expire(service->inquiries);
     /* Those that the log kept waiting go first, or the busiest connections would keep it full. */
-    while (!list_empty(&service->congested) && !cluster_congested(service->cluster)) {
-        resume_first(&service->congested);
+    struct connection *connection;
+    while (!cluster_congested(cluster) &&
+           (connection = endpoints_take_waiting(service->endpoints, WAIT_LOG))) {
+        connection_resume(connection);
     }
-    while (!list_empty(&service->ready)) {
-        resume_first(&service->ready);
+    while ((connection = endpoints_take_waiting(service->endpoints, WAIT_TURN))) {
+        connection_resume(connection);
     }
-    expiry_run(service);
-    reaper_run(service);
-    proof_send(service);
-    service->turn_ms = service->now_ms;
-    service->cluster_due_ms = cluster_flush(service->cluster);
-}
-
-static void drop_largest(struct service *service)
-{
-    struct connection *largest = NULL;
-    LIST_EACH (link, &service->established) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        largest = largest && largest->buffer_bytes >= connection->buffer_bytes ? largest : connection;
+    if (service->expiry) {
+        expiry_run(service->expiry, service->turn_ms);
+        reaper_run(service->reaper);
     }
-    if (largest) {
-        connection_drop(largest, "connections hold more than %zu bytes, and with %zu it holds most",
-                        BUFFER_BYTES_MAX, largest->buffer_bytes);
-    }
+    tracker_send(service->tracker);
+    service->turn_ms = service->context.now_ms;
+    service->cluster_due_ms = cluster_flush(cluster);
 }
 
 uint64_t service_flush(struct service *service)
 {
-    service_read_clock(service);
-    if (service->now_ms >= service->sweep_ms) {
-        service->sweep_ms = service->now_ms + cluster_heartbeat_ms(service->cluster) / 2;
-        proof_drop_unproven(service);
-        drop_silent_newcomers(service);
+    struct service_context *context = &service->context;
+    context_read_clock(context);
+    if (context->now_ms >= service->sweep_ms) {
+        service->sweep_ms = context->now_ms + cluster_heartbeat_ms(context->cluster) / 2;
+        tracker_sweep(service->tracker);
+        endpoints_drop_late_handshakes(service->endpoints);
     }
-    flush_all(service);
-    while (service->buffer_bytes > BUFFER_BYTES_MAX && !list_empty(&service->established)) {
-        drop_largest(service);
+    do {
         flush_all(service);
+    } while (endpoints_drop_largest(service->endpoints));
+    endpoints_wake(service->endpoints, WAIT_MEMORY);
+    bool must_ask =
+        tracker_progress(service->tracker)->due_ms == 0 && cluster_role(context->cluster) != ROLE_LOOKING;
+    return must_ask || endpoints_await_turn(service->endpoints) ? 0 : service->cluster_due_ms;
+}
+
+/* For monitoring; see inspect.h. */
+
+const struct service_metrics *service_metrics(const struct service *service)
+{
+    return &service->context.metrics;
+}
+
+void service_reset_traffic(struct service *service)
+{
+    service->context.metrics.traffic = (struct traffic){0};
+}
+
+void service_reset_connection_traffic(struct service *service)
+{
+    for (struct endpoint *at = NULL;
+         (at = endpoints_next(service->endpoints, at)) && at->view.timeout_ms != 0;) {
+        at->view.traffic = (struct traffic){0};
     }
-    LIST_EACH (link, &service->crowded) {
-        connection_wait_in(CONTAINER_OF(link, struct connection, wait_link), &service->ready);
+}
+
+void service_each_connection(const struct service *service,
+                             void (*visit)(void *arg, const struct connection *), void *arg)
+{
+    for (struct endpoint *at = NULL; (at = endpoints_next(service->endpoints, at));) {
+        visit(arg, at->connection);
     }
-    bool barrier_due = service->proof.due_ms == 0 && cluster_role(service->cluster) != ROLE_LOOKING;
-    return barrier_due || !list_empty(&service->ready) ? 0 : service->cluster_due_ms;
+}
+
+struct watch_summary service_watch_summary(const struct service *service)
+{
+    return watches_summary(service->watches);
+}
+
+void service_each_watch(const struct service *service, watch_visitor visit, void *arg)
+{
+    watches_each(service->watches, visit, arg);
+}
+
+struct inquiries *service_inquiries(const struct service *service)
+{
+    return service->inquiries;
+}
+
+void service_each_queue(const struct service *service, bool (*visit)(void *arg, struct slice path), void *arg)
+{
+    grants_each_queue(&service->grants, visit, arg);
+}
+
+uint64_t service_confirmed_ms(const struct service *service)
+{
+    return tracker_progress(service->tracker)->confirmed_ms;
+}
+
+bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms)
+{
+    *deadline_ms = expiry_deadline_ms(service->expiry, session_id);
+    return *deadline_ms != 0;
 }

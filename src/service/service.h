@@ -73,7 +73,7 @@ uint64_t service_flush(struct service *service);
 
 enum service_mode { SERVICE_UNAVAILABLE, SERVICE_READ_ONLY, SERVICE_SERVING };
 
-/* Serving means that a quorum has lately vouched for this server. */
+/* Serving means that a leader, backed by a quorum, has lately confirmed this server's ReadIndex. */
 enum service_mode service_mode(const struct service *service);
 
 /* NULL if a limit refuses it, which is logged. `address` is copied, and becomes its ip identity. */

@@ -1,13 +1,30 @@
-/* Watches. One record holds all kinds that a connection has on a path. It is in that path's list, in its
- * connection's, and in a table by both, so nothing here depends on how many other watches there are. */
-#include "service/internal.h"
-#include "wire/path.h"
+/* One record holds all kinds of watch that a connection has on a path. It is in that path's list, in its
+ * watcher's, and in a table by both, so nothing here depends on how many other watches there are. */
+#include "service/watches.h"
 
-#include <stdlib.h>
+#include "base/list.h"
+#include "base/table.h"
+#include "wire/path.h"
 
 #define CONNECTION_WATCH_BYTES_MAX (512 * MIB)
 
 enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN };
+
+struct watches {
+    struct service_context *context;
+    struct table by_path, by_pair;
+    size_t recursive_count, recursive_path_bytes_max;
+    struct watch_summary summary;
+    uint64_t event; /* the number of the one being sent */
+};
+
+struct watcher {
+    struct watches *all;
+    struct endpoint *endpoint;
+    struct list watches;
+    size_t data_watch_count, watch_bytes;
+    uint64_t last_event;
+};
 
 struct watched_path {
     struct table_link link;
@@ -18,20 +35,37 @@ struct watched_path {
 
 struct watch {
     struct table_link link;
-    struct list_link of_path, of_connection;
+    struct list_link of_path, of_watcher;
     struct watched_path *watched;
-    struct connection *connection;
+    struct watcher *watcher;
     unsigned kinds;
 };
+
+struct watches *watches_new(struct service_context *context)
+{
+    return MUST_NEW(struct watches, .context = context);
+}
+
+void watches_free(struct watches *watches)
+{
+    table_free(&watches->by_path);
+    table_free(&watches->by_pair);
+    free(watches);
+}
+
+struct watcher *watcher_new(struct watches *watches, struct endpoint *endpoint)
+{
+    return MUST_NEW(struct watcher, watches, .endpoint = endpoint);
+}
 
 static struct slice path_of(const struct watched_path *watched)
 {
     return slice_of(watched->path, watched->length);
 }
 
-static struct watched_path *find_path(const struct watch_tables *tables, struct slice path, uint64_t hash)
+static struct watched_path *find_path(const struct watches *watches, struct slice path, uint64_t hash)
 {
-    for (struct table_link *link = table_first(&tables->by_path, hash); link; link = table_next(link)) {
+    for (struct table_link *link = table_first(&watches->by_path, hash); link; link = table_next(link)) {
         struct watched_path *watched = CONTAINER_OF(link, struct watched_path, link);
         if (slice_equal(path_of(watched), path)) {
             return watched;
@@ -40,18 +74,18 @@ static struct watched_path *find_path(const struct watch_tables *tables, struct 
     return NULL;
 }
 
-static uint64_t pair_hash(const struct watched_path *watched, const struct connection *connection)
+static uint64_t pair_hash(const struct watched_path *watched, const struct watcher *watcher)
 {
-    return table_hash_number(watched->link.hash + (uintptr_t)connection);
+    return table_hash_number(watched->link.hash + (uintptr_t)watcher);
 }
 
-static struct watch *find_watch(const struct watched_path *watched, const struct connection *connection)
+static struct watch *find_watch(const struct watched_path *watched, const struct watcher *watcher)
 {
-    const struct table *by_pair = &connection->service->watches.by_pair;
-    for (struct table_link *link = table_first(by_pair, pair_hash(watched, connection)); link;
+    const struct table *by_pair = &watcher->all->by_pair;
+    for (struct table_link *link = table_first(by_pair, pair_hash(watched, watcher)); link;
          link = table_next(link)) {
         struct watch *watch = CONTAINER_OF(link, struct watch, link);
-        if (watch->watched == watched && watch->connection == connection) {
+        if (watch->watched == watched && watch->watcher == watcher) {
             return watch;
         }
     }
@@ -65,26 +99,26 @@ static size_t cost_bytes(const struct watched_path *watched)
 
 static void count_data_watch(struct watch *watch, bool present)
 {
-    struct watch_summary *summary = &watch->connection->service->watches.summary;
+    struct watch_summary *summary = &watch->watcher->all->summary;
     if (present) {
         summary->watches++;
         summary->paths += watch->watched->data_watch_count++ == 0;
-        summary->connections += watch->connection->data_watch_count++ == 0;
+        summary->connections += watch->watcher->data_watch_count++ == 0;
     } else {
         summary->watches--;
         summary->paths -= --watch->watched->data_watch_count == 0;
-        summary->connections -= --watch->connection->data_watch_count == 0;
+        summary->connections -= --watch->watcher->data_watch_count == 0;
     }
 }
 
 static void set_kinds(struct watch *watch, unsigned kinds)
 {
-    struct connection *connection = watch->connection;
-    struct watch_tables *tables = &connection->service->watches;
+    struct watcher *watcher = watch->watcher;
+    struct watches *watches = watcher->all;
     size_t added = (size_t)__builtin_popcount(kinds) - (size_t)__builtin_popcount(watch->kinds);
-    connection->service->metrics.watches += added;
-    connection->watch_count += added;
-    tables->recursive_count +=
+    watcher->endpoint->context->metrics.watches += added;
+    watcher->endpoint->view.watches += added;
+    watches->recursive_count +=
         (size_t) !!(kinds & WATCH_RECURSIVE) - (size_t) !!(watch->kinds & WATCH_RECURSIVE);
     bool was_on_data = watch->kinds & DATA_WATCHES, is_on_data = kinds & DATA_WATCHES;
     if (is_on_data != was_on_data) {
@@ -100,52 +134,51 @@ static void remove_kinds(struct watch *watch, unsigned kinds)
     if (watch->kinds != 0) {
         return;
     }
-    struct watch_tables *tables = &watch->connection->service->watches;
+    struct watches *watches = watch->watcher->all;
     struct watched_path *watched = watch->watched;
-    watch->connection->watch_bytes -= cost_bytes(watched);
-    list_remove(&watch->connection->watches, &watch->of_connection);
+    watch->watcher->watch_bytes -= cost_bytes(watched);
+    list_remove(&watch->watcher->watches, &watch->of_watcher);
     list_remove(&watched->watches, &watch->of_path);
-    table_remove(&tables->by_pair, &watch->link);
+    table_remove(&watches->by_pair, &watch->link);
     free(watch);
     if (list_empty(&watched->watches)) {
-        table_remove(&tables->by_path, &watched->link);
+        table_remove(&watches->by_path, &watched->link);
         free(watched);
     }
 }
 
-void watch_add(struct connection *connection, struct slice path, enum watch_kind kind)
+void watcher_add(struct watcher *watcher, struct slice path, enum watch_kind kind)
 {
-    struct watch_tables *tables = &connection->service->watches;
+    struct watches *watches = watcher->all;
     uint64_t hash = table_hash_bytes(path);
-    struct watched_path *watched = find_path(tables, path, hash);
+    struct watched_path *watched = find_path(watches, path, hash);
     if (watched == NULL) {
         watched = must_zalloc(sizeof *watched + path.len);
         watched->length = (uint32_t)path.len;
         memcpy(watched->path, path.data, path.len);
-        table_insert(&tables->by_path, &watched->link, hash);
+        table_insert(&watches->by_path, &watched->link, hash);
     }
-    struct watch *watch = find_watch(watched, connection);
+    struct watch *watch = find_watch(watched, watcher);
     if (watch == NULL) {
-        watch = must_alloc(sizeof *watch);
-        *watch = (struct watch){.watched = watched, .connection = connection};
-        table_insert(&tables->by_pair, &watch->link, pair_hash(watched, connection));
+        watch = MUST_NEW(struct watch, .watched = watched, .watcher = watcher);
+        table_insert(&watches->by_pair, &watch->link, pair_hash(watched, watcher));
         list_append(&watched->watches, &watch->of_path);
-        list_append(&connection->watches, &watch->of_connection);
-        connection->watch_bytes += cost_bytes(watched);
+        list_append(&watcher->watches, &watch->of_watcher);
+        watcher->watch_bytes += cost_bytes(watched);
     }
     set_kinds(watch, watch->kinds | kind);
     if (kind == WATCH_RECURSIVE) {
-        tables->recursive_path_bytes_max = MAX(tables->recursive_path_bytes_max, path.len);
+        watches->recursive_path_bytes_max = MAX(watches->recursive_path_bytes_max, path.len);
     }
-    if (connection->watch_bytes > CONNECTION_WATCH_BYTES_MAX) {
-        connection_drop(connection, "its watches take more than %zu bytes", CONNECTION_WATCH_BYTES_MAX);
+    if (watcher->watch_bytes > CONNECTION_WATCH_BYTES_MAX) {
+        endpoint_drop(watcher->endpoint, "its watches take more than %zu bytes", CONNECTION_WATCH_BYTES_MAX);
     }
 }
 
-bool watch_find(struct connection *connection, struct slice path, unsigned kinds, bool remove)
+bool watcher_find(struct watcher *watcher, struct slice path, unsigned kinds, bool remove)
 {
-    struct watched_path *watched = find_path(&connection->service->watches, path, table_hash_bytes(path));
-    struct watch *watch = watched ? find_watch(watched, connection) : NULL;
+    struct watched_path *watched = find_path(watcher->all, path, table_hash_bytes(path));
+    struct watch *watch = watched ? find_watch(watched, watcher) : NULL;
     bool found = watch && (watch->kinds & kinds);
     if (found && remove) {
         remove_kinds(watch, kinds);
@@ -153,116 +186,105 @@ bool watch_find(struct connection *connection, struct slice path, unsigned kinds
     return found;
 }
 
-void watches_remove_all(struct connection *connection)
+void watcher_free(struct watcher *watcher)
 {
-    LIST_EACH (link, &connection->watches) {
-        remove_kinds(CONTAINER_OF(link, struct watch, of_connection), ~0U);
+    LIST_EACH (link, &watcher->watches) {
+        remove_kinds(CONTAINER_OF(link, struct watch, of_watcher), ~0U);
     }
+    free(watcher);
 }
 
-void watch_send_event(struct connection *connection, int64_t zxid, enum wire_event type, struct slice path)
+void watcher_send_event(struct watcher *watcher, int64_t zxid, enum wire_event type, struct slice path)
 {
-    struct service_metrics *metrics = &connection->service->metrics;
-    if (connection->state != CONNECTION_OPEN) {
-        return;
+    struct endpoint *endpoint = watcher->endpoint;
+    if (endpoint->state == ENDPOINT_OPEN && unsent_bytes(endpoint) >= OUTPUT_BYTES_MAX) {
+        endpoint_drop(endpoint, "it has left %zu bytes of events and replies unread", unsent_bytes(endpoint));
+    } else if (endpoint->state == ENDPOINT_OPEN) {
+        wire_put_event(&endpoint->output, zxid, type, path);
+        endpoint_count_packet_sent(endpoint);
+        endpoint->context->metrics.events_sent[type]++;
+        endpoint_mark(endpoint);
     }
-    if (unsent_bytes(connection) >= OUTPUT_BYTES_MAX) {
-        connection_drop(connection, "it has left %zu bytes of events and replies unread",
-                        unsent_bytes(connection));
-        return;
-    }
-    wire_put_event(&connection->output, zxid, type, path);
-    connection->traffic.packets_sent++;
-    metrics->traffic.packets_sent++;
-    metrics->events_sent[type]++;
-    connection_mark(connection);
 }
-
-struct event {
-    enum wire_event type;
-    struct slice path;
-    const struct acl *acl;
-};
 
 /* A connection gets one frame an event, however many of its watches match. A watch is used up even if its
  * connection may not read the node and is told nothing. */
-static void fire(struct service *service, struct slice watched_path, unsigned kinds,
-                 const struct event *event)
+static void fire(struct watches *watches, struct slice watched_path, unsigned kinds,
+                 const struct state_change *event)
 {
-    struct watched_path *watched = find_path(&service->watches, watched_path, table_hash_bytes(watched_path));
+    const struct service_context *context = watches->context;
+    struct watched_path *watched = find_path(watches, watched_path, table_hash_bytes(watched_path));
     if (watched == NULL) {
         return;
     }
     LIST_EACH (link, &watched->watches) {
         struct watch *watch = CONTAINER_OF(link, struct watch, of_path);
-        struct connection *connection = watch->connection;
+        struct watcher *watcher = watch->watcher;
         if (!(watch->kinds & kinds)) {
             continue;
         }
-        if (connection->last_event != service->watches.event &&
-            acl_allows(event->acl, service->rules, connection->caller.identities, WIRE_PERM_READ)) {
-            watch_send_event(connection, state_zxid(service_state(service)), event->type, event->path);
+        if (watcher->last_event != watches->event &&
+            acl_allows(event->acl, context->rules, watcher->endpoint->caller.identities, WIRE_PERM_READ)) {
+            watcher_send_event(watcher, state_zxid(cluster_state(context->cluster)), event->type,
+                               event->path);
         }
-        connection->last_event = service->watches.event;
+        watcher->last_event = watches->event;
         remove_kinds(watch, kinds & ONE_SHOT);
     }
 }
 
-void watches_notify(void *arg, const struct state_change *change)
+void watches_notify(struct watches *watches, const struct state_change *change)
 {
-    struct service *service = arg;
-    struct watch_tables *tables = &service->watches;
-    if (tables->by_path.count == 0) {
+    if (watches->by_path.count == 0) {
         return;
     }
-    struct event event = {change->type, change->path, change->acl};
-    unsigned kinds = DATA_WATCHES;
-    tables->event++;
-    fire(service, change->path, change->type == WIRE_NODE_DELETED ? kinds | WATCH_CHILDREN : kinds, &event);
-    for (struct slice above = change->path; tables->recursive_count > 0 && above.len > 1;) {
+    watches->event++;
+    fire(watches, change->path, DATA_WATCHES | (change->type == WIRE_NODE_DELETED ? WATCH_CHILDREN : 0),
+         change);
+    for (struct slice above = change->path; watches->recursive_count > 0 && above.len > 1;) {
         above = wire_path_parent(above);
-        if (above.len <= tables->recursive_path_bytes_max) {
-            fire(service, above, WATCH_RECURSIVE, &event);
+        if (above.len <= watches->recursive_path_bytes_max) {
+            fire(watches, above, WATCH_RECURSIVE, change);
         }
     }
     if (change->type != WIRE_NODE_DATA_CHANGED) {
-        event =
-            (struct event){WIRE_NODE_CHILDREN_CHANGED, wire_path_parent(change->path), change->parent_acl};
-        tables->event++;
-        fire(service, event.path, WATCH_CHILDREN | WATCH_PERSISTENT, &event);
+        struct state_change event = {WIRE_NODE_CHILDREN_CHANGED, wire_path_parent(change->path),
+                                     .acl = change->parent_acl};
+        watches->event++;
+        fire(watches, event.path, WATCH_CHILDREN | WATCH_PERSISTENT, &event);
     }
 }
 
-struct watch_summary service_watch_summary(const struct service *service)
+struct watch_summary watches_summary(const struct watches *watches)
 {
-    return service->watches.summary;
+    return watches->summary;
 }
 
 static void visit_watch(const struct watch *watch, watch_visitor visit, void *arg)
 {
-    visit(arg, path_of(watch->watched), watch->connection->caller.session_id, watch->kinds);
+    visit(arg, path_of(watch->watched), watch->watcher->endpoint->caller.session_id, watch->kinds);
 }
 
-void service_each_watch(const struct service *service, watch_visitor visit, void *arg)
+void watches_each(const struct watches *watches, watch_visitor visit, void *arg)
 {
-    TABLE_EACH (entry, &service->watches.by_path) {
+    TABLE_EACH (entry, &watches->by_path) {
         LIST_EACH (link, &CONTAINER_OF(entry, struct watched_path, link)->watches) {
             visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
         }
     }
 }
 
-void watches_each_on(const struct service *service, struct slice path, watch_visitor visit, void *arg)
+void watches_each_on(const struct watches *watches, struct slice path, watch_visitor visit, void *arg)
 {
-    const struct watched_path *watched = find_path(&service->watches, path, table_hash_bytes(path));
+    const struct watched_path *watched = find_path(watches, path, table_hash_bytes(path));
     for (struct list_link *link = watched ? watched->watches.first : NULL; link; link = link->next) {
         visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
     }
 }
 
-void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg)
+void watcher_each(const struct watcher *watcher, watch_visitor visit, void *arg)
 {
-    LIST_EACH (link, &connection->watches) {
-        visit_watch(CONTAINER_OF(link, struct watch, of_connection), visit, arg);
+    LIST_EACH (link, &watcher->watches) {
+        visit_watch(CONTAINER_OF(link, struct watch, of_watcher), visit, arg);
     }
 }

@@ -1,0 +1,111 @@
+/* This server's end of a client's connection: who the client is, the output, and what the connection waits
+ * for. The parts of a connection answer through it, and it calls none of them. */
+#pragma once
+
+#include "service/context.h"
+
+/* With this much output unsent or foreseen, a connection's requests wait. */
+#define OUTPUT_PAUSE_BYTES MIB
+/* Past this, a connection whose output cannot wait is closed: events, and reads before a forwarded write. */
+#define OUTPUT_BYTES_MAX (32 * MIB)
+
+enum endpoint_state {
+    ENDPOINT_NEW,
+    ENDPOINT_HANDSHAKING, /* its session is on its way through the log */
+    ENDPOINT_OPEN,
+    ENDPOINT_FINISHING, /* it takes no more input, and closes once its output is sent */
+    ENDPOINT_CLOSED,
+};
+
+/* What must come before a connection is resumed: the next turn, room in the log, a ReadIndex, or a flush that
+ * brings all connections' buffers back under the memory limit. */
+enum endpoint_wait { WAIT_NONE, WAIT_TURN, WAIT_LOG, WAIT_READ_INDEX, WAIT_MEMORY, WAITS };
+
+struct endpoint {
+    struct service_context *context;
+    struct connection *connection; /* its owner */
+    const struct transport *transport;
+    enum endpoint_state state;
+    enum endpoint_wait wait;
+    bool blocked;               /* its next request cannot be taken yet */
+    bool read_only;             /* its session is local, and not in the log */
+    struct state_caller caller; /* its session id is 0 before the handshake, and again once it is closed */
+    struct buf output;
+    size_t backlog;                   /* what the transport holds unsent */
+    size_t input_bytes, queued_bytes; /* held for it by connection.c and order.c */
+    size_t commands_in_flight;
+    uint64_t opened_ms, heard_ms;
+    /* For monitoring. The handle is NULL once the transport is closed, and the timeout 0 until a handshake.
+     */
+    struct connection_view view;
+};
+
+/* A request whose header has been read. */
+struct request {
+    int32_t xid, opcode;
+    struct slice body;
+};
+
+static inline size_t unsent_bytes(const struct endpoint *endpoint)
+{
+    return endpoint->output.len + endpoint->backlog;
+}
+
+/* Gives back the memory of a large buffer that is empty. */
+void trim_idle_buffer(struct buf *buf);
+
+/* All endpoints of a server. */
+
+struct endpoints *endpoints_new(struct service_context *context);
+/* It must be empty. */
+void endpoints_free(struct endpoints *all);
+/* Gives the first for NULL, and NULL after the last. Those that have sent a handshake come first. */
+struct endpoint *endpoints_next(const struct endpoints *all, struct endpoint *after);
+/* The one that has waited longest, which then waits no more. NULL if there is none. */
+struct connection *endpoints_take_waiting(struct endpoints *all, enum endpoint_wait wait);
+/* All that wait for this now wait only for the next turn. */
+void endpoints_wake(struct endpoints *all, enum endpoint_wait wait);
+bool endpoints_await_turn(const struct endpoints *all);
+/* Whose command is the oldest in flight, or NULL. endpoint_command_ended must follow. */
+struct endpoint *endpoints_take_proposer(struct endpoints *all);
+/* It stays the first until endpoint_settle. NULL if there is none. */
+struct connection *endpoints_first_unflushed(const struct endpoints *all);
+void endpoints_drop_late_handshakes(struct endpoints *all);
+/* False, and it drops none, unless their buffers together are over the memory limit. */
+bool endpoints_drop_largest(struct endpoints *all);
+
+/* One endpoint. */
+
+/* NULL if a limit refuses it, which is logged. */
+struct endpoint *endpoint_open(struct endpoints *all, const struct transport *transport, void *handle,
+                               const char *address, uint16_t port);
+/* Its handshake is accepted. */
+void endpoint_establish(struct endpoint *endpoint, int32_t timeout_ms);
+void endpoint_wait(struct endpoint *endpoint, enum endpoint_wait wait);
+/* Whether it must wait for memory. If so it waits until it is resumed, even if memory comes free sooner. */
+bool endpoint_waits_for_memory(struct endpoint *endpoint);
+void endpoint_propose(struct endpoint *endpoint, const struct client_command *command);
+void endpoint_command_ended(struct endpoint *endpoint);
+
+/* The reply's body follows in the output, and is kept only if the result is WIRE_OK. */
+size_t endpoint_begin_reply(struct endpoint *endpoint, const struct request *request, int64_t zxid);
+void endpoint_end_reply(struct endpoint *endpoint, size_t start, enum wire_error error);
+/* A whole reply, with the state's zxid. */
+void endpoint_reply(struct endpoint *endpoint, const struct request *request, enum wire_error error,
+                    struct slice body);
+void endpoint_count_packet_sent(struct endpoint *endpoint);
+/* Counts its buffers, and has it flushed at the end of the turn. */
+void endpoint_mark(struct endpoint *endpoint);
+
+/* These three free nothing before the flush, so they are safe anywhere. */
+void endpoint_close(struct endpoint *endpoint);
+/* Closes it once its output is sent. */
+void endpoint_finish(struct endpoint *endpoint);
+/* Closes it and logs why. */
+void endpoint_drop(struct endpoint *endpoint, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The steps of a flush. */
+void endpoint_send(struct endpoint *endpoint);
+void endpoint_close_transport(struct endpoint *endpoint, bool orderly);
+/* True if it has freed the endpoint: the transport is closed, and no command in flight points to it. */
+bool endpoint_settle(struct endpoint *endpoint);
