@@ -19,7 +19,7 @@ struct place {
     struct list_link in_queue;
     struct lock_name name;
     uint64_t serial;
-    bool left_gate; /* of a lease */
+    bool left_gate; /* a semaphore's lease, whose holder has left the semaphore's mutex */
     struct grant grant;
     size_t path_bytes;
     uint8_t path[];

@@ -15,7 +15,7 @@ struct grants {
 };
 
 void grants_note(struct grants *grants, const struct state_change *change);
-/* For when changes have gone untold. It also releases the memory. */
+/* For when changes were missed, as when a snapshot is installed. It also releases the memory. */
 void grants_forget(struct grants *grants);
 
 /* `granted_ms` means nothing unless that node holds its lock. */

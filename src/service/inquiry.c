@@ -94,8 +94,10 @@ static void take_answer(struct inquiry *inquiry, uint64_t server_id, struct read
     }
 }
 
-void inquiries_receive(struct inquiries *inquiries, uint64_t server_id, struct slice message)
+/* A message that is malformed, or that nobody waits for, is dropped. */
+static void on_message(void *arg, uint64_t server_id, struct slice message)
 {
+    struct inquiries *inquiries = arg;
     struct reader in = reader_of(message);
     uint8_t kind = reader_u8(&in);
     uint64_t serial = reader_u64(&in);
@@ -110,11 +112,6 @@ void inquiries_receive(struct inquiries *inquiries, uint64_t server_id, struct s
             return;
         }
     }
-}
-
-static void on_message(void *arg, uint64_t server_id, struct slice message)
-{
-    inquiries_receive(arg, server_id, message);
 }
 
 static void ask_peers(struct inquiry *inquiry, const struct question *question)

@@ -26,8 +26,6 @@ void inquiries_free(struct inquiries *inquiries);
 void inquiries_expire(struct inquiries *inquiries);
 /* Ends all of them, with what has come so far. */
 void inquiries_end(struct inquiries *inquiries);
-/* A message from another member. One that is malformed, or that nobody waits for, is dropped. */
-void inquiries_receive(struct inquiries *inquiries, uint64_t server_id, struct slice message);
 
 /* `done` runs once, unless the inquiry is cancelled first. If it ran inside this call, this gives NULL. */
 struct inquiry *inquiry_start(struct inquiries *inquiries, const struct question *question,

@@ -59,8 +59,8 @@ static const char *check_sessions(const struct state *state, struct tally *tally
         const struct session *session = CONTAINER_OF(entry, struct session, link);
         size_t count = 0, path_bytes = 0;
         LIST_EACH (link, &session->ephemerals) {
-            const struct node *node = node_of_tenure(link);
-            REQUIRE(node->kind == STATE_EPHEMERAL && node_tenure(node)->term == session->shown.id);
+            const struct node *node = node_of_lifetime(link);
+            REQUIRE(node->kind == STATE_EPHEMERAL && node_lifetime(node)->owner_or_ttl == session->shown.id);
             count++;
             path_bytes += node_path_bytes(node);
         }
@@ -97,7 +97,7 @@ static const char *check_totals(const struct state *state, const struct tally *t
     REQUIRE(state->digest_sum == tally->digest_sum);
     REQUIRE(state->config == tree_find(state, SLICE_LITERAL(CONFIG_PATH)));
     REQUIRE(state->quotas->node == tree_find(state, SLICE_LITERAL(QUOTA_PATH)));
-    REQUIRE(state->journal.count == 0);
+    REQUIRE(state->undo.count == 0);
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* The node /zookeeper/config. */
 #include "state/import.h"
-#include "state/journal.h"
 #include "state/session.h"
+#include "state/undo.h"
 
 #include <inttypes.h>
 
@@ -50,22 +50,17 @@ void state_set_config(struct state *state, const struct state_context *context, 
     /* Kept apart from the node's data, which a super user can overwrite. */
     struct buf text = {0};
     buf_put_slice(&text, member_lines);
-    buf_printf(&text, "version=%" PRIx64, (uint64_t)journal_zxid(state));
+    buf_printf(&text, "version=%" PRIx64, (uint64_t)txn_zxid(state));
     buf_free(&state->stored_config);
     state->stored_config = text;
 
     struct node_content content = node_content(state->config);
     content.data = buf_slice(&text);
     content.stored.version = CONFIG_NODE_VERSION;
-    content.stored.mzxid = journal_zxid(state);
+    content.stored.mzxid = txn_zxid(state);
     content.stored.mtime_ms = context->time_ms;
-    journal_rewrite(state, state->config, &content, true);
-    journal_commit(state, context);
-}
-
-struct slice state_stored_config(const struct state *state)
-{
-    return state->stored_config.len > 0 ? buf_slice(&state->stored_config) : SLICE_NULL;
+    txn_rewrite(state, state->config, &content, true);
+    txn_commit(state, context);
 }
 
 struct slice state_imported_config(const struct state *state)
@@ -78,7 +73,7 @@ void state_refound(struct state *state, int64_t zxid)
     buf_free(&state->stored_config);
     struct node_content content = node_content(state->config);
     content.data = SLICE_LITERAL("");
-    journal_rewrite(state, state->config, &content, false);
-    journal_settle(state);
+    txn_rewrite(state, state->config, &content, false);
+    txn_settle(state);
     state->zxid = MAX(state->zxid, zxid);
 }

@@ -1,4 +1,14 @@
-/* The inside of a state, for this folder only. */
+/* The inside of a state, for this folder only. It is one data structure, and the files that work on it are
+ * layers that call only downward:
+ *
+ *     reap, import, loader, check
+ *     write, read
+ *     quota, config
+ *     undo        every change to the tree
+ *     snapshot
+ *     state, inspect
+ *     tree        the indexes, totals and digest
+ *     node, session, acl */
 #pragma once
 
 #include "state/node.h"
@@ -7,8 +17,8 @@
 #define QUOTA_PATH SYSTEM_PATH "/quota"
 #define CONFIG_PATH SYSTEM_PATH "/config"
 
-/* The steps of the write under way; see journal.h. */
-struct journal {
+/* The steps of the write under way; see undo.h. */
+struct undo_log {
     struct step *steps;
     size_t count, capacity;
     bool undoable;
@@ -47,9 +57,12 @@ struct state {
     struct list_link *reap_next;
 
     struct buf stored_config, local_config;
-    struct journal journal;
+    struct undo_log undo;
     struct snapshot snapshot;
-    struct buf path_scratch, acl_scratch;
+    /* Kept only to spare an allocation for each write. Each has one user. */
+    struct buf sequential_path, resolved_acl; /* write.c */
+    struct buf quota_path;                    /* quota.c */
+    struct buf changed_path;                  /* undo.c */
 };
 
 /* The counter stops at its end. Only imported data can have one that wrapped. */

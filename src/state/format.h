@@ -7,7 +7,7 @@
  *     ACL      the vector, as the protocol encodes it
  *     node     u8 flags, u32 parent, u32 ACL, sized name, sized data, i64 czxid, i64 ctime, and then
  *                  an ephemeral's i64 session, or a TTL node's i64 TTL;
- *                  with SNAPSHOT_EDITED, i64 mzxid, i64 mtime, i32 version, i32 aversion;
+ *                  with SNAPSHOT_MODIFIED, i64 mzxid, i64 mtime, i32 version, i32 aversion;
  *                  with SNAPSHOT_BRANCH, i64 pzxid, i32 children created
  *     filler   nothing
  *
@@ -21,7 +21,7 @@ enum snapshot_record { SNAPSHOT_HEADER = 1, SNAPSHOT_SESSION, SNAPSHOT_ACL, SNAP
 
 enum snapshot_node_flag {
     SNAPSHOT_KIND_MASK = 3, /* an enum state_node_kind */
-    SNAPSHOT_EDITED = 1 << 2,
+    SNAPSHOT_MODIFIED = 1 << 2,
     SNAPSHOT_BRANCH = 1 << 3,
     SNAPSHOT_FLAGS_KNOWN = (1 << 4) - 1,
 };

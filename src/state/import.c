@@ -1,8 +1,8 @@
 #include "state/import.h"
 
-#include "state/journal.h"
 #include "state/quota.h"
 #include "state/session.h"
+#include "state/undo.h"
 #include "wire/path.h"
 
 void state_import_session(struct state *state, const struct state_session *session)
@@ -19,11 +19,11 @@ void state_import_session_end(struct state *state, int64_t id, int64_t zxid)
         return;
     }
     while (!list_empty(&session->ephemerals)) {
-        struct node *node = node_of_tenure(session->ephemerals.first);
+        struct node *node = node_of_lifetime(session->ephemerals.first);
         struct branch *above = node_above(node);
-        journal_remove(state, node);
-        journal_set_child_history(state, above->node, MAX(above->pzxid, zxid), above->children_created);
-        journal_settle(state);
+        txn_remove(state, node);
+        txn_set_child_history(state, above->node, MAX(above->pzxid, zxid), above->children_created);
+        txn_settle(state);
     }
     session_remove(state, session);
 }
@@ -56,11 +56,11 @@ int state_import_node(struct state *state, const struct state_node *node, struct
         return error_invalid(err, "node %.*s: %s", SLICE_ARGS(node->path), fault);
     }
     struct node_content content = {node->data, acl_intern(&state->acls, node->acl), node->stored};
-    stored = stored ? journal_rewrite(state, stored, &content, false)
-                    : journal_add(state, parent, wire_path_name(node->path), &content);
+    stored = stored ? txn_rewrite(state, stored, &content, false)
+                    : txn_add(state, parent, wire_path_name(node->path), &content);
     acl_release(&state->acls, content.acl);
-    journal_set_child_history(state, stored, content.stored.pzxid, content.stored.children_created);
-    journal_settle(state);
+    txn_set_child_history(state, stored, content.stored.pzxid, content.stored.children_created);
+    txn_settle(state);
     return 0;
 }
 
@@ -69,7 +69,7 @@ void state_import_child_history(struct state *state, struct slice path, int64_t 
 {
     struct node *node = tree_find(state, path);
     ASSERT(node != NULL);
-    journal_set_child_history(state, node, pzxid, children_created);
+    txn_set_child_history(state, node, pzxid, children_created);
 }
 
 bool state_import_delete(struct state *state, struct slice path)
@@ -83,19 +83,19 @@ bool state_import_delete(struct state *state, struct slice path)
             node = node->branch->children[0];
         }
         parent = node == top ? NULL : node_above(node)->node;
-        journal_remove(state, node);
-        journal_settle(state);
+        txn_remove(state, node);
+        txn_settle(state);
     }
     return true;
 }
 
 void state_import_finish(struct state *state, int64_t zxid)
 {
-    /* A node that a recount replaces keeps its place, so the walk can resume there until the journal ends. */
+    /* A node that a recount replaces keeps its place, so the walk can resume there until the txn ends. */
     const struct node *top = state->quotas->node;
     for (struct node *node = tree_next(top, top); node; node = tree_next(top, node)) {
         quota_recount(state, node);
     }
-    journal_settle(state);
+    txn_settle(state);
     state->zxid = zxid;
 }

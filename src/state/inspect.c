@@ -55,7 +55,8 @@ bool state_each_ephemeral(const struct state *state, int64_t session_id, state_n
     const struct list_link *link = session ? session->ephemerals.first : NULL;
     struct buf path = {0};
     for (; link; link = link->next) {
-        struct state_node described = describe(node_of_tenure(link), node_path(node_of_tenure(link), &path));
+        struct state_node described =
+            describe(node_of_lifetime(link), node_path(node_of_lifetime(link), &path));
         if (!visit(arg, &described)) {
             break;
         }

@@ -84,7 +84,7 @@ static void read_stored_stat(struct reader *in, unsigned flags, struct state_sto
     stored->ctime_ms = stored->mtime_ms = reader_i64(in);
     stored->session_id = stored->kind == STATE_EPHEMERAL ? reader_i64(in) : 0;
     stored->ttl_ms = stored->kind == STATE_TTL ? reader_i64(in) : 0;
-    if (flags & SNAPSHOT_EDITED) {
+    if (flags & SNAPSHOT_MODIFIED) {
         stored->mzxid = reader_i64(in);
         stored->mtime_ms = reader_i64(in);
         stored->version = reader_i32(in);

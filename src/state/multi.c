@@ -1,8 +1,5 @@
 #include "state/multi.h"
 
-#include "state/journal.h"
-#include "state/write.h"
-
 static bool is_create(int32_t opcode)
 {
     return opcode == WIRE_CREATE || opcode == WIRE_CREATE2 || opcode == WIRE_CREATE_CONTAINER ||
@@ -64,55 +61,4 @@ void multi_put_error(struct buf *reply, enum wire_error error)
 {
     wire_put_multi_header(reply, (struct wire_multi_header){WIRE_ERROR, false, error});
     buf_put_i32(reply, error);
-}
-
-static enum wire_error apply_part(const struct write *write, const struct wire_request *part)
-{
-    if (write->reply) {
-        int32_t type = part->opcode == WIRE_CREATE_CONTAINER ? WIRE_CREATE2 : part->opcode;
-        wire_put_multi_header(write->reply, (struct wire_multi_header){type, false, WIRE_OK});
-    }
-    return write_operation(write, part);
-}
-
-static void put_failure(struct buf *reply, size_t part_count, size_t failed_part, enum wire_error error)
-{
-    for (size_t i = 0; i < part_count; i++) {
-        multi_put_error(reply, i < failed_part    ? WIRE_OK
-                               : i == failed_part ? error
-                                                  : WIRE_RUNTIME_INCONSISTENCY);
-    }
-}
-
-enum wire_error write_multi(const struct write *write, struct slice body)
-{
-    struct buf *reply = write->reply;
-    size_t reply_start = reply ? reply->len : 0, part_count = 0, applied = 0;
-    enum wire_error error = WIRE_OK;
-    struct reader in = reader_of(body);
-    journal_make_undoable(write->state);
-    for (struct wire_request part; multi_next_part(&in, WIRE_MULTI, &part); part_count++) {
-        if (error == WIRE_OK) {
-            error = apply_part(write, &part);
-            applied += error == WIRE_OK;
-        }
-    }
-    if (error == WIRE_OK && !in.failed) {
-        journal_commit(write->state, write->context);
-    } else {
-        journal_undo(write->state);
-        if (reply) {
-            reply->len = reply_start;
-        }
-        if (in.failed || error == WIRE_MARSHALLING_ERROR) {
-            return WIRE_MARSHALLING_ERROR;
-        }
-        if (reply) {
-            put_failure(reply, part_count, applied, error);
-        }
-    }
-    if (reply) {
-        wire_put_multi_header(reply, WIRE_MULTI_END);
-    }
-    return WIRE_OK;
 }

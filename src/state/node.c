@@ -7,26 +7,26 @@
 /* malloc gives multiples of 16 bytes, less an 8-byte header. Asking for it all leaves data room to grow. */
 enum { MALLOC_STEP_BYTES = 16, MALLOC_HEADER_BYTES = 8 };
 
-static bool needs_edits(const struct state_stored_stat *stored)
+static bool is_modified_stat(const struct state_stored_stat *stored)
 {
     return stored->mzxid != stored->czxid || stored->mtime_ms != stored->ctime_ms || stored->version != 0 ||
            stored->aversion != 0;
 }
 
-static size_t tenure_bytes(unsigned kind)
+static size_t lifetime_bytes(unsigned kind)
 {
-    return kind == STATE_PERSISTENT ? 0 : sizeof(struct tenure);
+    return kind == STATE_PERSISTENT ? 0 : sizeof(struct lifetime);
 }
 
-static size_t allocation_bytes(unsigned kind, size_t name_bytes, bool has_edits, size_t data_bytes)
+static size_t allocation_bytes(unsigned kind, size_t name_bytes, bool is_modified, size_t data_bytes)
 {
-    size_t used = tenure_bytes(kind) + offsetof(struct node, tail) + name_bytes +
-                  (has_edits ? sizeof(struct edits) : 0) + data_bytes;
+    size_t used = lifetime_bytes(kind) + offsetof(struct node, tail) + name_bytes +
+                  (is_modified ? sizeof(struct modified_stat) : 0) + data_bytes;
     size_t steps = (used + MALLOC_HEADER_BYTES + MALLOC_STEP_BYTES - 1) / MALLOC_STEP_BYTES;
     return steps * MALLOC_STEP_BYTES - MALLOC_HEADER_BYTES;
 }
 
-static int64_t term_of(const struct state_stored_stat *stored)
+static int64_t owner_or_ttl_of(const struct state_stored_stat *stored)
 {
     return stored->kind == STATE_EPHEMERAL ? stored->session_id : stored->ttl_ms;
 }
@@ -38,17 +38,17 @@ static void fill(struct node *node, const struct node_content *content)
     node->acl->references++;
     node->czxid = stored->czxid;
     node->ctime_ms = stored->ctime_ms;
-    node->has_edits = needs_edits(stored);
+    node->is_modified = is_modified_stat(stored);
     node->data_is_null = content->data.data == NULL;
     node->data_bytes = (uint32_t)content->data.len;
     uint8_t *after_name = node->tail + node->name_bytes;
     if (content->data.len > 0) { /* First, and with memmove, since it may be the node's own data. */
-        memmove(after_name + (node->has_edits ? sizeof(struct edits) : 0), content->data.data,
+        memmove(after_name + (node->is_modified ? sizeof(struct modified_stat) : 0), content->data.data,
                 content->data.len);
     }
-    if (node->has_edits) {
-        struct edits edits = {stored->mzxid, stored->mtime_ms, stored->version, stored->aversion};
-        memcpy(after_name, &edits, sizeof edits);
+    if (node->is_modified) {
+        struct modified_stat modified = {stored->mzxid, stored->mtime_ms, stored->version, stored->aversion};
+        memcpy(after_name, &modified, sizeof modified);
     }
 }
 
@@ -56,14 +56,14 @@ struct node *node_new(struct slice name, const struct node_content *content)
 {
     enum state_node_kind kind = content->stored.kind;
     uint8_t *memory =
-        must_alloc(allocation_bytes(kind, name.len, needs_edits(&content->stored), content->data.len));
-    struct node *node = (struct node *)(void *)(memory + tenure_bytes(kind));
+        must_alloc(allocation_bytes(kind, name.len, is_modified_stat(&content->stored), content->data.len));
+    struct node *node = (struct node *)(void *)(memory + lifetime_bytes(kind));
     memset(node, 0, offsetof(struct node, tail));
     node->kind = (uint8_t)kind;
     node->name_bytes = (uint32_t)name.len;
     memcpy(node->tail, name.data, name.len);
     if (kind != STATE_PERSISTENT) {
-        *node_tenure(node) = (struct tenure){.term = term_of(&content->stored)};
+        *node_lifetime(node) = (struct lifetime){.owner_or_ttl = owner_or_ttl_of(&content->stored)};
     }
     fill(node, content);
     return node;
@@ -72,16 +72,16 @@ struct node *node_new(struct slice name, const struct node_content *content)
 void node_free(struct table *acls, struct node *node)
 {
     acl_release(acls, node->acl);
-    free((uint8_t *)node - tenure_bytes(node->kind));
+    free((uint8_t *)node - lifetime_bytes(node->kind));
 }
 
 bool node_fits(const struct node *node, const struct node_content *content)
 {
     const struct state_stored_stat *stored = &content->stored;
     return stored->kind == node->kind &&
-           (node->kind == STATE_PERSISTENT || node_tenure(node)->term == term_of(stored)) &&
-           allocation_bytes(node->kind, node->name_bytes, node->has_edits, node->data_bytes) ==
-               allocation_bytes(node->kind, node->name_bytes, needs_edits(stored), content->data.len);
+           (node->kind == STATE_PERSISTENT || node_lifetime(node)->owner_or_ttl == owner_or_ttl_of(stored)) &&
+           allocation_bytes(node->kind, node->name_bytes, node->is_modified, node->data_bytes) ==
+               allocation_bytes(node->kind, node->name_bytes, is_modified_stat(stored), content->data.len);
 }
 
 void node_overwrite(struct table *acls, struct node *node, const struct node_content *content)
@@ -91,29 +91,29 @@ void node_overwrite(struct table *acls, struct node *node, const struct node_con
     acl_release(acls, before);
 }
 
-static struct edits edits_of(const struct node *node)
+static struct modified_stat modified_stat_of(const struct node *node)
 {
-    struct edits edits = {.mzxid = node->czxid, .mtime_ms = node->ctime_ms};
-    if (node->has_edits) {
-        memcpy(&edits, node->tail + node->name_bytes, sizeof edits);
+    struct modified_stat modified = {.mzxid = node->czxid, .mtime_ms = node->ctime_ms};
+    if (node->is_modified) {
+        memcpy(&modified, node->tail + node->name_bytes, sizeof modified);
     }
-    return edits;
+    return modified;
 }
 
 static inline struct state_stored_stat stored_stat_of(const struct node *node)
 {
-    struct edits edits = edits_of(node);
+    struct modified_stat modified = modified_stat_of(node);
     return (struct state_stored_stat){
         .kind = node->kind,
-        .session_id = node->kind == STATE_EPHEMERAL ? node_tenure(node)->term : 0,
-        .ttl_ms = node->kind == STATE_TTL ? node_tenure(node)->term : 0,
+        .session_id = node->kind == STATE_EPHEMERAL ? node_lifetime(node)->owner_or_ttl : 0,
+        .ttl_ms = node->kind == STATE_TTL ? node_lifetime(node)->owner_or_ttl : 0,
         .czxid = node->czxid,
-        .mzxid = edits.mzxid,
+        .mzxid = modified.mzxid,
         .pzxid = node->has_branch ? node->branch->pzxid : node->czxid,
         .ctime_ms = node->ctime_ms,
-        .mtime_ms = edits.mtime_ms,
-        .version = edits.version,
-        .aversion = edits.aversion,
+        .mtime_ms = modified.mtime_ms,
+        .version = modified.version,
+        .aversion = modified.aversion,
         .children_created = node->has_branch ? node->branch->children_created : 0,
     };
 }
@@ -163,18 +163,18 @@ struct slice node_path(const struct node *node, struct buf *out)
 
 uint64_t node_digest(const struct node *node)
 {
-    struct edits edits = edits_of(node);
+    struct modified_stat modified = modified_stat_of(node);
     uint64_t words[] = {
         node->link.hash,
         node->acl->link.hash,
         node->data_is_null ? 0 : hash_bytes(node_data(node), 0),
         node->kind,
-        node->kind == STATE_PERSISTENT ? 0 : (uint64_t)node_tenure(node)->term,
+        node->kind == STATE_PERSISTENT ? 0 : (uint64_t)node_lifetime(node)->owner_or_ttl,
         (uint64_t)node->czxid,
         (uint64_t)node->ctime_ms,
-        (uint64_t)edits.mzxid,
-        (uint64_t)edits.mtime_ms,
-        (uint64_t)(uint32_t)edits.version << 32 | (uint32_t)edits.aversion,
+        (uint64_t)modified.mzxid,
+        (uint64_t)modified.mtime_ms,
+        (uint64_t)(uint32_t)modified.version << 32 | (uint32_t)modified.aversion,
     };
     return hash_words(words, ARRAY_COUNT(words));
 }

@@ -1,6 +1,6 @@
 /* How a node lies in memory. It is one allocation, and pays only for the parts that it uses:
  *
- *     [struct tenure]  struct node  name  [struct edits]  data
+ *     [struct lifetime]  struct node  name  [struct modified_stat]  data
  *
  * A node moves when its size changes. What must stay put, and all that concerns children, is in its branch,
  * which it gets with its first child. No path is stored, so a deep tree costs no more than a flat one. */
@@ -33,18 +33,18 @@ struct node {
     uint32_t position; /* among its parent's children */
     uint32_t snapshot_epoch;
     uint8_t kind;
-    bool has_branch, has_edits, data_is_null;
+    bool has_branch, is_modified, data_is_null;
     uint8_t tail[];
 };
 
-/* Before each node that goes away by itself. */
-struct tenure {
+/* Lies before each ephemeral, container and TTL node. */
+struct lifetime {
     struct list_link link; /* among its session's ephemerals, or the state's reapable nodes */
-    int64_t term;          /* the session's id, or the TTL */
+    int64_t owner_or_ttl;  /* the ephemeral owner's session id, or the TTL */
 };
 
-/* Absent until they differ from what a create leaves. */
-struct edits {
+/* The part of the Stat that setData and setACL change. Absent while it is as the create left it. */
+struct modified_stat {
     int64_t mzxid, mtime_ms;
     int32_t version, aversion;
 };
@@ -82,7 +82,7 @@ static inline struct slice node_name(const struct node *node)
 
 static inline struct slice node_data(const struct node *node)
 {
-    size_t offset = node->name_bytes + (node->has_edits ? sizeof(struct edits) : 0);
+    size_t offset = node->name_bytes + (node->is_modified ? sizeof(struct modified_stat) : 0);
     return node->data_is_null ? SLICE_NULL : slice_of(node->tail + offset, node->data_bytes);
 }
 
@@ -103,13 +103,13 @@ static inline size_t node_path_bytes(const struct node *node)
     return (above ? above->path_bytes : 0) + 1 + node->name_bytes;
 }
 
-static inline struct tenure *node_tenure(const struct node *node)
+static inline struct lifetime *node_lifetime(const struct node *node)
 {
     ASSERT(node->kind != STATE_PERSISTENT);
-    return (struct tenure *)(void *)node - 1;
+    return (struct lifetime *)(void *)node - 1;
 }
 
-static inline struct node *node_of_tenure(const struct list_link *link)
+static inline struct node *node_of_lifetime(const struct list_link *link)
 {
-    return (struct node *)(void *)(CONTAINER_OF(link, struct tenure, link) + 1);
+    return (struct node *)(void *)(CONTAINER_OF(link, struct lifetime, link) + 1);
 }

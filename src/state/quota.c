@@ -1,6 +1,6 @@
 #include "state/quota.h"
 
-#include "state/journal.h"
+#include "state/undo.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -99,7 +99,7 @@ static void store_usage(struct state *state, struct node *node, struct quota_usa
     (void)snprintf(text, sizeof text, "count=%" PRId64 ",bytes=%" PRId64, usage.count, usage.bytes);
     struct node_content content = node_content(node);
     content.data = slice_of_text(text);
-    journal_rewrite(state, node, &content, false);
+    txn_rewrite(state, node, &content, false);
 }
 
 void quota_charge(struct state *state, const struct node *node, struct quota_usage change)
@@ -107,7 +107,7 @@ void quota_charge(struct state *state, const struct node *node, struct quota_usa
     if (state->quotas->child_count == 0) {
         return;
     }
-    struct slice path = node_path(node, &state->path_scratch);
+    struct slice path = node_path(node, &state->quota_path);
     /* The quotas' own nodes are free, so that no charge ever moves the node that is being charged for. */
     if (slice_starts_with(path, SLICE_LITERAL(QUOTA_PATH "/"))) {
         return;
@@ -123,7 +123,7 @@ void quota_recount(struct state *state, struct node *node)
     if (!slice_equal(node_name(node), USAGE_NAME)) {
         return;
     }
-    struct slice mirror_path = node_path(node_above(node)->node, &state->path_scratch);
+    struct slice mirror_path = node_path(node_above(node)->node, &state->quota_path);
     if (!slice_starts_with(mirror_path, SLICE_LITERAL(QUOTA_PATH "/"))) {
         return;
     }

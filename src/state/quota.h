@@ -12,7 +12,7 @@ struct quota_usage {
 bool quota_admits(const struct state *state, const struct state_context *context, struct slice path,
                   struct quota_usage change);
 
-/* These may move any node under /zookeeper/quota, and they use the state's path_scratch. */
+/* These may move any node under /zookeeper/quota. */
 
 /* Adds `change` to the usage of the nearest quota at or above the node, which may just have been removed. */
 void quota_charge(struct state *state, const struct node *node, struct quota_usage change);

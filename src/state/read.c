@@ -97,7 +97,7 @@ static void put_ephemerals(const struct read *read, struct slice prefix)
     struct buf scratch = {0};
     buf_put_u32(read->reply, 0);
     for (const struct list_link *link = session ? session->ephemerals.first : NULL; link; link = link->next) {
-        struct slice path = node_path(node_of_tenure(link), &scratch);
+        struct slice path = node_path(node_of_lifetime(link), &scratch);
         if (all || slice_starts_with(path, prefix)) {
             buf_put_sized(read->reply, path);
             count++;

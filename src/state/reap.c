@@ -1,5 +1,5 @@
 /* Containers and TTL nodes that are due to go. */
-#include "state/journal.h"
+#include "state/undo.h"
 #include "state/write.h"
 
 static bool is_due(const struct node *node, int64_t time_ms)
@@ -23,14 +23,16 @@ bool state_find_reapable(struct state *state, int64_t time_ms, size_t budget,
         state->reap_next = state->reapable.first;
         state->reap_pass_left = state->reapable_count;
     }
+    struct buf path = {0};
     for (; budget > 0 && state->reap_next && state->reap_pass_left > 0; budget--) {
-        const struct node *node = node_of_tenure(state->reap_next);
+        const struct node *node = node_of_lifetime(state->reap_next);
         state->reap_next = state->reap_next->next;
         state->reap_pass_left--;
         if (is_due(node, time_ms)) {
-            found(arg, node_path(node, &state->path_scratch));
+            found(arg, node_path(node, &path));
         }
     }
+    buf_free(&path);
     if (state->reap_next == NULL) {
         state->reap_pass_left = 0;
     }
@@ -44,6 +46,6 @@ bool state_reap(struct state *state, const struct state_context *context, struct
         return false;
     }
     write_delete_node(state, node);
-    journal_commit(state, context);
+    txn_commit(state, context);
     return true;
 }

@@ -1,8 +1,6 @@
 #include "state/session.h"
 
 #include "state/hash.h"
-#include "state/journal.h"
-#include "state/write.h"
 
 #include <openssl/crypto.h>
 #include <stdlib.h>
@@ -51,17 +49,6 @@ void session_remove(struct state *state, struct session *session)
     free(session);
 }
 
-void session_end(struct state *state, const struct state_context *context, struct session *session)
-{
-    /* Their order differs between servers, and the outcome does not depend on it. */
-    while (!list_empty(&session->ephemerals)) {
-        write_delete_node(state, node_of_tenure(session->ephemerals.first));
-    }
-    state->journal.ended_session_id = session->shown.id;
-    session_remove(state, session);
-    journal_commit(state, context);
-}
-
 enum wire_error session_check_owner(const struct session *session, const struct state_caller *caller)
 {
     if (session == NULL) {
@@ -92,9 +79,8 @@ const struct state_session *state_open_session(struct state *state, const struct
     struct state_session shown = {.id = next_id(state, server_id, context->time_ms),
                                   .timeout_ms = timeout_ms};
     memcpy(shown.password, password, sizeof shown.password);
-    struct session *session = session_put(state, &shown);
-    journal_commit(state, context);
-    return &session->shown;
+    state->zxid++; /* It takes a zxid, though it changes no node. */
+    return &session_put(state, &shown)->shown;
 }
 
 bool state_password_fits(const struct state *state, int64_t id, struct slice password)
@@ -114,17 +100,6 @@ const struct state_session *state_resume_session(struct state *state, int64_t id
     resumed.resume_count++;
     resumed.timeout_ms = timeout_ms;
     return &session_put(state, &resumed)->shown;
-}
-
-bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,
-                          uint32_t resume_count)
-{
-    struct session *session = session_find(state, id);
-    if (session == NULL || session->shown.resume_count != resume_count) {
-        return false;
-    }
-    session_end(state, context, session);
-    return true;
 }
 
 const struct state_session *state_find_session(const struct state *state, int64_t id)

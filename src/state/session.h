@@ -6,7 +6,7 @@
 struct session {
     struct table_link link;
     struct state_session shown;
-    struct list ephemerals; /* of struct tenure */
+    struct list ephemerals; /* of struct lifetime */
     size_t ephemeral_count, ephemeral_path_bytes;
 };
 
@@ -15,8 +15,6 @@ struct session *session_find(const struct state *state, int64_t id);
 struct session *session_put(struct state *state, const struct state_session *shown);
 /* It must own no node. */
 void session_remove(struct state *state, struct session *session);
-/* Deletes its ephemerals too, as one write. */
-void session_end(struct state *state, const struct state_context *context, struct session *session);
 
 /* WIRE_OK if the caller is the session's present owner. */
 enum wire_error session_check_owner(const struct session *session, const struct state_caller *caller);

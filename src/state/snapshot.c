@@ -59,7 +59,7 @@ static void put_node(struct snapshot *snapshot, struct node *node, struct buf *o
     const struct state_stored_stat *stored = &content.stored;
     const struct branch *above = node_above(node);
     size_t record = begin_record(out, SNAPSHOT_NODE);
-    buf_put_u8(out, (uint8_t)(node->kind | (node->has_edits ? SNAPSHOT_EDITED : 0) |
+    buf_put_u8(out, (uint8_t)(node->kind | (node->is_modified ? SNAPSHOT_MODIFIED : 0) |
                               (node->has_branch ? SNAPSHOT_BRANCH : 0)));
     buf_put_u32(out, above ? above->snapshot_number : 0);
     buf_put_u32(out, node->acl->snapshot_number);
@@ -68,9 +68,9 @@ static void put_node(struct snapshot *snapshot, struct node *node, struct buf *o
     buf_put_i64(out, stored->czxid);
     buf_put_i64(out, stored->ctime_ms);
     if (node->kind == STATE_EPHEMERAL || node->kind == STATE_TTL) {
-        buf_put_i64(out, node_tenure(node)->term);
+        buf_put_i64(out, node_lifetime(node)->owner_or_ttl);
     }
-    if (node->has_edits) {
+    if (node->is_modified) {
         buf_put_i64(out, stored->mzxid);
         buf_put_i64(out, stored->mtime_ms);
         buf_put_i32(out, stored->version);
@@ -123,10 +123,10 @@ static void enter_branch(struct snapshot *snapshot, struct list_link *link)
     snapshot->position = UINT32_MAX;
 }
 
-void snapshot_forget_branch(struct snapshot *snapshot, const struct branch *branch)
+void snapshot_forget_branch(struct snapshot *snapshot, const struct node *node)
 {
-    if (snapshot->branch == &branch->link) {
-        enter_branch(snapshot, branch->link.next);
+    if (node->has_branch && snapshot->branch == &node->branch->link) {
+        enter_branch(snapshot, snapshot->branch->next);
     }
 }
 

@@ -13,5 +13,5 @@ static inline void snapshot_preserve(struct snapshot *snapshot, struct node *nod
     }
 }
 
-/* Before the branch is freed. */
-void snapshot_forget_branch(struct snapshot *snapshot, const struct branch *branch);
+/* Before the node, and any branch of its own, is freed. */
+void snapshot_forget_branch(struct snapshot *snapshot, const struct node *node);

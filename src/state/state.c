@@ -80,18 +80,25 @@ void state_free(struct state *state)
     ASSERT(state->acls.count == 0);
     table_free(&state->sessions);
     table_free(&state->acls);
-    free(state->journal.steps);
+    free(state->undo.steps);
     buf_free(&state->snapshot.backlog);
     buf_free(&state->stored_config);
     buf_free(&state->local_config);
-    buf_free(&state->path_scratch);
-    buf_free(&state->acl_scratch);
+    buf_free(&state->sequential_path);
+    buf_free(&state->resolved_acl);
+    buf_free(&state->quota_path);
+    buf_free(&state->changed_path);
     free(state);
 }
 
 int64_t state_zxid(const struct state *state)
 {
     return state->zxid;
+}
+
+struct slice state_stored_config(const struct state *state)
+{
+    return state->stored_config.len > 0 ? buf_slice(&state->stored_config) : SLICE_NULL;
 }
 
 uint64_t state_digest(const struct state *state)

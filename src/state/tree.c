@@ -2,7 +2,6 @@
 
 #include "state/hash.h"
 #include "state/session.h"
-#include "state/snapshot.h"
 
 #include <stdlib.h>
 
@@ -186,30 +185,30 @@ static void add_to_ancestors(const struct node *node, int nodes, int64_t data_by
     }
 }
 
-static void begin_tenure(struct state *state, const struct node *node)
+static void list_by_lifetime(struct state *state, const struct node *node)
 {
     if (node->kind == STATE_EPHEMERAL) {
-        struct session *session = session_find(state, node_tenure(node)->term);
-        list_append(&session->ephemerals, &node_tenure(node)->link);
+        struct session *session = session_find(state, node_lifetime(node)->owner_or_ttl);
+        list_append(&session->ephemerals, &node_lifetime(node)->link);
         session->ephemeral_count++;
         session->ephemeral_path_bytes += node_path_bytes(node);
         state->ephemeral_count++;
     } else if (node->kind != STATE_PERSISTENT) {
-        list_append(&state->reapable, &node_tenure(node)->link);
+        list_append(&state->reapable, &node_lifetime(node)->link);
         state->reapable_count++;
     }
 }
 
-static void end_tenure(struct state *state, const struct node *node)
+static void unlist_by_lifetime(struct state *state, const struct node *node)
 {
     if (node->kind == STATE_EPHEMERAL) {
-        struct session *session = session_find(state, node_tenure(node)->term);
-        list_remove(&session->ephemerals, &node_tenure(node)->link);
+        struct session *session = session_find(state, node_lifetime(node)->owner_or_ttl);
+        list_remove(&session->ephemerals, &node_lifetime(node)->link);
         session->ephemeral_count--;
         session->ephemeral_path_bytes -= node_path_bytes(node);
         state->ephemeral_count--;
     } else if (node->kind != STATE_PERSISTENT) {
-        struct list_link *link = &node_tenure(node)->link;
+        struct list_link *link = &node_lifetime(node)->link;
         if (state->reap_next == link) {
             state->reap_next = link->next;
         }
@@ -247,7 +246,7 @@ void tree_attach_unsummed(struct state *state, struct branch *above, struct node
     above->descendants++;
     above->descendant_data_bytes += node->data_bytes;
     table_insert(&state->nodes, &node->link, node_hash(above->node, node_name(node)));
-    begin_tenure(state, node);
+    list_by_lifetime(state, node);
     count_in(state, node);
 }
 
@@ -270,7 +269,7 @@ void tree_detach(struct state *state, struct node *node)
 {
     ASSERT(node_child_count(node) == 0);
     count_out(state, node);
-    end_tenure(state, node);
+    unlist_by_lifetime(state, node);
     table_remove(&state->nodes, &node->link);
     add_to_ancestors(node, -1, -(int64_t)node->data_bytes);
 
@@ -291,7 +290,6 @@ void tree_discard(struct state *state, struct node *node)
         if (state->highest_counter == node->branch) {
             state->highest_counter = NULL;
         }
-        snapshot_forget_branch(&state->snapshot, node->branch);
         list_remove(&state->branches, &node->branch->link);
         free(node->branch->children);
         free(node->branch);
@@ -302,7 +300,7 @@ void tree_discard(struct state *state, struct node *node)
 void tree_swap(struct state *state, struct node *node, struct node *next)
 {
     count_out(state, node);
-    end_tenure(state, node);
+    unlist_by_lifetime(state, node);
     next->link.hash = node->link.hash;
     next->branch = node->branch;
     next->has_branch = node->has_branch;
@@ -321,7 +319,7 @@ void tree_swap(struct state *state, struct node *node, struct node *next)
         state->config = next;
     }
     add_to_ancestors(next, 0, (int64_t)next->data_bytes - node->data_bytes);
-    begin_tenure(state, next);
+    list_by_lifetime(state, next);
     count_in(state, next);
 }
 

@@ -1,5 +1,5 @@
 /* Finding nodes, and putting them into and out of every index, total and digest.
- * Writes use these through journal.h, which looks after snapshots and undoing. */
+ * Writes use these through undo.h, which looks after snapshots and undoing. */
 #pragma once
 
 #include "state/core.h"

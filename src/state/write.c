@@ -1,12 +1,24 @@
-/* Clients can tell the order of the checks in each operation from the error they get: it is ZooKeeper's. */
+/* Each write is one transaction: it makes its checks, changes the tree through undo.h, and commits. A lone
+ * operation checks all before it changes anything, so only a multi ever has to be undone.
+ *
+ * The order of an operation's checks is ZooKeeper's, since clients can tell it from the error that they get.
+ */
 #include "state/write.h"
 
-#include "state/journal.h"
+#include "state/multi.h"
 #include "state/quota.h"
 #include "state/session.h"
+#include "state/undo.h"
 #include "wire/path.h"
 
 enum { SEQUENCE_DIGITS = 10, COUNTER_MARKS_FROM = 1500000000, COUNTER_MARKS_EVERY = 10000000 };
+
+struct write {
+    struct state *state;
+    const struct state_context *context;
+    const struct state_caller *caller;
+    struct buf *reply; /* may be NULL */
+};
 
 static bool allowed(const struct write *write, const struct node *node, int32_t permission)
 {
@@ -16,7 +28,7 @@ static bool allowed(const struct write *write, const struct node *node, int32_t 
 static struct slice resolve_acl(const struct write *write, const struct wire_request *request)
 {
     return acl_resolve(request->acl, write->context->rules, write->caller->identities,
-                       &write->state->acl_scratch);
+                       &write->state->resolved_acl);
 }
 
 static bool version_matches(const struct wire_request *request, int32_t version)
@@ -93,10 +105,10 @@ static struct slice final_path(struct state *state, const struct wire_request *r
     for (size_t i = SEQUENCE_DIGITS; i > 0; i--, sequence /= 10) {
         digits[i - 1] = (char)('0' + sequence % 10);
     }
-    state->path_scratch.len = 0;
-    buf_put_slice(&state->path_scratch, request->path);
-    buf_put(&state->path_scratch, digits, sizeof digits);
-    return buf_slice(&state->path_scratch);
+    state->sequential_path.len = 0;
+    buf_put_slice(&state->sequential_path, request->path);
+    buf_put(&state->sequential_path, digits, sizeof digits);
+    return buf_slice(&state->sequential_path);
 }
 
 static void report_counter(const struct write *write, const struct wire_request *request, int32_t counter)
@@ -132,10 +144,9 @@ static enum wire_error create_under(const struct write *write, const struct wire
     }
 
     content->acl = acl_intern(&state->acls, acl);
-    struct node *node = journal_add(state, parent, name, content);
+    struct node *node = txn_add(state, parent, name, content);
     acl_release(&state->acls, content->acl);
-    journal_set_child_history(state, parent, node->czxid,
-                              sequence_has_ended(created) ? created : created + 1);
+    txn_set_child_history(state, parent, node->czxid, sequence_has_ended(created) ? created : created + 1);
     if (created >= COUNTER_MARKS_FROM && created % COUNTER_MARKS_EVERY == 0) {
         report_counter(write, request, created);
     }
@@ -152,7 +163,7 @@ static enum wire_error create_under(const struct write *write, const struct wire
 
 static enum wire_error create(const struct write *write, const struct wire_request *request)
 {
-    int64_t zxid = journal_zxid(write->state), time_ms = write->context->time_ms;
+    int64_t zxid = txn_zxid(write->state), time_ms = write->context->time_ms;
     struct node_content content = {
         .data = request->data,
         .stored = {.czxid = zxid, .mzxid = zxid, .ctime_ms = time_ms, .mtime_ms = time_ms},
@@ -181,8 +192,8 @@ static enum wire_error create(const struct write *write, const struct wire_reque
 void write_delete_node(struct state *state, struct node *node)
 {
     struct branch *above = node_above(node);
-    journal_remove(state, node);
-    journal_set_child_history(state, above->node, journal_zxid(state), above->children_created);
+    txn_remove(state, node);
+    txn_set_child_history(state, above->node, txn_zxid(state), above->children_created);
     quota_charge(state, node, (struct quota_usage){-1, -(int64_t)node->data_bytes});
 }
 
@@ -244,9 +255,9 @@ static enum wire_error set_data(const struct write *write, const struct wire_req
     }
     content.data = request->data;
     content.stored.version = next_version(content.stored.version);
-    content.stored.mzxid = journal_zxid(write->state);
+    content.stored.mzxid = txn_zxid(write->state);
     content.stored.mtime_ms = write->context->time_ms;
-    node = journal_rewrite(write->state, node, &content, true);
+    node = txn_rewrite(write->state, node, &content, true);
     reply_stat(write, node);
     if (usage.bytes != 0) {
         quota_charge(write->state, node, usage);
@@ -271,7 +282,7 @@ static enum wire_error set_acl(const struct write *write, const struct wire_requ
     }
     content.acl = acl_intern(&write->state->acls, acl);
     content.stored.aversion = next_version(content.stored.aversion);
-    reply_stat(write, journal_rewrite(write->state, node, &content, false));
+    reply_stat(write, txn_rewrite(write->state, node, &content, false));
     acl_release(&write->state->acls, content.acl);
     return WIRE_OK;
 }
@@ -297,7 +308,8 @@ static enum wire_error check_czxid(const struct write *write, const struct wire_
     return node->czxid == request->czxid ? WIRE_OK : WIRE_BAD_VERSION;
 }
 
-enum wire_error write_operation(const struct write *write, const struct wire_request *request)
+/* Checks and applies one operation, and leaves its steps in the undo log. A failure leaves none. */
+static enum wire_error write_operation(const struct write *write, const struct wire_request *request)
 {
     switch (request->opcode) {
     case WIRE_CREATE:
@@ -318,6 +330,80 @@ enum wire_error write_operation(const struct write *write, const struct wire_req
     default:
         return WIRE_UNIMPLEMENTED;
     }
+}
+
+static enum wire_error apply_part(const struct write *write, const struct wire_request *part)
+{
+    if (write->reply) {
+        int32_t type = part->opcode == WIRE_CREATE_CONTAINER ? WIRE_CREATE2 : part->opcode;
+        wire_put_multi_header(write->reply, (struct wire_multi_header){type, false, WIRE_OK});
+    }
+    return write_operation(write, part);
+}
+
+static void put_failure(struct buf *reply, size_t part_count, size_t failed_part, enum wire_error error)
+{
+    for (size_t i = 0; i < part_count; i++) {
+        multi_put_error(reply, i < failed_part    ? WIRE_OK
+                               : i == failed_part ? error
+                                                  : WIRE_RUNTIME_INCONSISTENCY);
+    }
+}
+
+static enum wire_error write_multi(const struct write *write, struct slice body)
+{
+    struct buf *reply = write->reply;
+    size_t reply_start = reply ? reply->len : 0, part_count = 0, applied = 0;
+    enum wire_error error = WIRE_OK;
+    struct reader in = reader_of(body);
+    txn_make_undoable(write->state);
+    for (struct wire_request part; multi_next_part(&in, WIRE_MULTI, &part); part_count++) {
+        if (error == WIRE_OK) {
+            error = apply_part(write, &part);
+            applied += error == WIRE_OK;
+        }
+    }
+    if (error == WIRE_OK && !in.failed) {
+        txn_commit(write->state, write->context);
+    } else {
+        txn_undo(write->state);
+        if (reply) {
+            reply->len = reply_start;
+        }
+        if (in.failed || error == WIRE_MARSHALLING_ERROR) {
+            return WIRE_MARSHALLING_ERROR;
+        }
+        if (reply) {
+            put_failure(reply, part_count, applied, error);
+        }
+    }
+    if (reply) {
+        wire_put_multi_header(reply, WIRE_MULTI_END);
+    }
+    return WIRE_OK;
+}
+
+/* Deletes its ephemerals too, as one write. */
+static void session_end(struct state *state, const struct state_context *context, struct session *session)
+{
+    /* Their order differs between servers, and the outcome does not depend on it. */
+    while (!list_empty(&session->ephemerals)) {
+        write_delete_node(state, node_of_lifetime(session->ephemerals.first));
+    }
+    state->undo.ended_session_id = session->shown.id;
+    session_remove(state, session);
+    txn_commit(state, context);
+}
+
+bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,
+                          uint32_t resume_count)
+{
+    struct session *session = session_find(state, id);
+    if (session == NULL || session->shown.resume_count != resume_count) {
+        return false;
+    }
+    session_end(state, context, session);
+    return true;
 }
 
 enum wire_error state_write(struct state *state, const struct state_context *context,
@@ -346,7 +432,7 @@ enum wire_error state_write(struct state *state, const struct state_context *con
     wire_read_request(&in, opcode, &request);
     error = in.failed ? WIRE_MARSHALLING_ERROR : write_operation(&write, &request);
     if (error == WIRE_OK) {
-        journal_commit(state, context);
+        txn_commit(state, context);
     }
     return error;
 }

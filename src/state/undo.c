@@ -1,4 +1,4 @@
-#include "state/journal.h"
+#include "state/undo.h"
 
 #include "state/snapshot.h"
 
@@ -20,33 +20,33 @@ struct step {
 
 static void record(struct state *state, struct step step)
 {
-    struct journal *journal = &state->journal;
-    if (journal->count == journal->capacity) {
-        journal->capacity = 2 * journal->capacity + 8;
-        journal->steps = must_realloc(journal->steps, journal->capacity * sizeof step);
+    struct undo_log *undo = &state->undo;
+    if (undo->count == undo->capacity) {
+        undo->capacity = 2 * undo->capacity + 8;
+        undo->steps = must_realloc(undo->steps, undo->capacity * sizeof step);
     }
-    journal->steps[journal->count++] = step;
+    undo->steps[undo->count++] = step;
 }
 
-static void reset(struct journal *journal)
+static void reset(struct undo_log *undo)
 {
-    journal->count = 0;
-    journal->undoable = false;
-    journal->ended_session_id = 0;
-    if (journal->capacity > STEPS_KEPT_MAX) {
-        free(journal->steps);
-        *journal = (struct journal){0};
+    undo->count = 0;
+    undo->undoable = false;
+    undo->ended_session_id = 0;
+    if (undo->capacity > STEPS_KEPT_MAX) {
+        free(undo->steps);
+        *undo = (struct undo_log){0};
     }
 }
 
-void journal_make_undoable(struct state *state)
+void txn_make_undoable(struct state *state)
 {
-    ASSERT(state->journal.count == 0);
-    state->journal.undoable = true;
+    ASSERT(state->undo.count == 0);
+    state->undo.undoable = true;
 }
 
-struct node *journal_add(struct state *state, struct node *parent, struct slice name,
-                         const struct node_content *content)
+struct node *txn_add(struct state *state, struct node *parent, struct slice name,
+                     const struct node_content *content)
 {
     snapshot_preserve(&state->snapshot, parent);
     struct node *node = node_new(name, content);
@@ -55,19 +55,19 @@ struct node *journal_add(struct state *state, struct node *parent, struct slice 
     return node;
 }
 
-void journal_remove(struct state *state, struct node *node)
+void txn_remove(struct state *state, struct node *node)
 {
     snapshot_preserve(&state->snapshot, node);
     tree_detach(state, node);
     record(state, (struct step){.kind = STEP_REMOVED, .event = WIRE_NODE_DELETED, .node = node});
 }
 
-struct node *journal_rewrite(struct state *state, struct node *node, const struct node_content *content,
-                             bool announce)
+struct node *txn_rewrite(struct state *state, struct node *node, const struct node_content *content,
+                         bool announce)
 {
     snapshot_preserve(&state->snapshot, node);
     struct step step = {.kind = STEP_REWRITTEN, .event = announce ? WIRE_NODE_DATA_CHANGED : 0, .node = node};
-    if (!state->journal.undoable && node_fits(node, content)) {
+    if (!state->undo.undoable && node_fits(node, content)) {
         tree_overwrite(state, node, content);
     } else {
         step.replaced = node;
@@ -78,11 +78,10 @@ struct node *journal_rewrite(struct state *state, struct node *node, const struc
     return step.node;
 }
 
-void journal_set_child_history(struct state *state, struct node *node, int64_t pzxid,
-                               int32_t children_created)
+void txn_set_child_history(struct state *state, struct node *node, int64_t pzxid, int32_t children_created)
 {
     snapshot_preserve(&state->snapshot, node);
-    if (state->journal.undoable) {
+    if (state->undo.undoable) {
         const struct branch *branch = tree_branch(state, node);
         record(state, (struct step){.kind = STEP_CHILD_HISTORY,
                                     .node = node,
@@ -98,46 +97,52 @@ static void announce(struct state *state, const struct state_context *context, c
     const struct branch *above = node_above(step->node);
     struct state_change change = {
         .type = step->event,
-        .path = node_path(step->node, &state->path_scratch),
+        .path = node_path(step->node, &state->changed_path),
         .acl = step->node->acl,
         .parent_acl = (above ? above->node : step->node)->acl,
-        .ended_session_id = state->journal.ended_session_id,
+        .ended_session_id = state->undo.ended_session_id,
         .time_ms = context->time_ms,
         .ephemeral = step->node->kind == STATE_EPHEMERAL,
     };
     context->observer(context->observer_arg, &change);
 }
 
-void journal_commit(struct state *state, const struct state_context *context)
+void txn_commit(struct state *state, const struct state_context *context)
 {
-    state->zxid = journal_zxid(state);
-    for (size_t i = 0; context->observer && i < state->journal.count; i++) {
-        if (state->journal.steps[i].event) {
-            announce(state, context, &state->journal.steps[i]);
+    state->zxid = txn_zxid(state);
+    for (size_t i = 0; context->observer && i < state->undo.count; i++) {
+        if (state->undo.steps[i].event) {
+            announce(state, context, &state->undo.steps[i]);
         }
     }
-    journal_settle(state);
+    txn_settle(state);
 }
 
-void journal_settle(struct state *state)
+static void discard(struct state *state, struct node *node)
 {
-    for (size_t i = 0; i < state->journal.count; i++) {
-        const struct step *step = &state->journal.steps[i];
+    snapshot_forget_branch(&state->snapshot, node);
+    tree_discard(state, node);
+}
+
+void txn_settle(struct state *state)
+{
+    for (size_t i = 0; i < state->undo.count; i++) {
+        const struct step *step = &state->undo.steps[i];
         if (step->kind == STEP_REMOVED) {
-            tree_discard(state, step->node);
+            discard(state, step->node);
         } else if (step->replaced) {
             node_free(&state->acls, step->replaced);
         }
     }
-    reset(&state->journal);
+    reset(&state->undo);
 }
 
-static void undo(struct state *state, const struct step *step)
+static void undo_step(struct state *state, const struct step *step)
 {
     switch (step->kind) {
     case STEP_ADDED:
         tree_detach(state, step->node);
-        tree_discard(state, step->node);
+        discard(state, step->node);
         break;
     case STEP_REMOVED:
         tree_attach(state, node_above(step->node), step->node);
@@ -152,11 +157,11 @@ static void undo(struct state *state, const struct step *step)
     }
 }
 
-void journal_undo(struct state *state)
+void txn_undo(struct state *state)
 {
-    ASSERT(state->journal.undoable);
-    for (size_t i = state->journal.count; i > 0; i--) {
-        undo(state, &state->journal.steps[i - 1]);
+    ASSERT(state->undo.undoable);
+    for (size_t i = state->undo.count; i > 0; i--) {
+        undo_step(state, &state->undo.steps[i - 1]);
     }
-    reset(&state->journal);
+    reset(&state->undo);
 }
