@@ -181,8 +181,8 @@ void load_dial(struct load_session *session)
     static const uint8_t no_password[WIRE_PASSWORD_BYTES];
     struct load *load = session->load;
     session->began_ns = load->now_ns;
-    session->stream =
-        net_connect(load->net, session->server->host, session->server->port, NULL, &handlers, session);
+    session->stream = net_connect(load->net, session->server->host, session->server->port,
+                                  load->settings->tls, &handlers, session);
     if (session->stream == NULL) {
         load_fail(load, "out of memory");
         return;

@@ -35,19 +35,25 @@ static char *read_credentials(const char *path)
     return line;
 }
 
-static pdk_client *open_client(const struct connect_options *options, const char *digest)
+pdk_options connect_library_options(const struct connect_options *options)
 {
     pdk_options wanted = pdk_options_of(connect_servers(options));
     wanted.session_timeout_ms = options->session_timeout_ms;
     wanted.request_bytes_max = (size_t)options->request_bytes_max;
     wanted.read_only = options->read_only;
-    wanted.digest = digest;
     wanted.tls = options->tls;
     wanted.tls_ca = options->tls_ca;
     wanted.tls_ca_password = options->tls_ca ? environment_value("PADDOCK_TLS_CA_PASSWORD") : NULL;
     wanted.tls_cert = options->tls_cert;
     wanted.tls_key = options->tls_key;
     wanted.tls_password = options->tls_cert ? environment_value("PADDOCK_TLS_PASSWORD") : NULL;
+    return wanted;
+}
+
+static pdk_client *open_client(const struct connect_options *options, const char *digest)
+{
+    pdk_options wanted = connect_library_options(options);
+    wanted.digest = digest;
     pdk_client *client;
     if (pdk_open(&wanted, &client) != PDK_OK ||
         pdk_wait_connected(client, pdk_after_ms(connect_timeout_ms(options))) != PDK_OK) {

@@ -12,10 +12,11 @@
     "  --max-request-bytes N     the servers' jute.maxbuffer; default 1048575\n"                             \
     "  --read-only               accept a read-only server\n"                                                \
     "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH\n"                                      \
-    "  --auth-file FILE          the same, from the first line of FILE\n"                                    \
+    "  --auth-file FILE          the same, from the first line of FILE\n" CONNECT_TLS_HELP
+#define CONNECT_TLS_HELP                                                                                     \
     "  --tls                     use TLS and trust the system's authorities\n"                               \
-    "  --tls-ca FILE             use TLS and trust these, PEM or PKCS12 (PADDOCK_TLS_CA_PASSWORD)\n"         \
-    "  --tls-cert FILE           the client's certificate, PEM or PKCS12 (PADDOCK_TLS_PASSWORD)\n"           \
+    "  --tls-ca FILE             use TLS and trust these, PEM, PKCS12 or JKS (PADDOCK_TLS_CA_PASSWORD)\n"    \
+    "  --tls-cert FILE           the client's certificate, PEM, PKCS12 or JKS (PADDOCK_TLS_PASSWORD)\n"      \
     "  --tls-key FILE            its PEM key, if that is not in the same file\n"
 
 /* A zeroed one is ready. The texts point into argv. */
@@ -29,6 +30,9 @@ struct connect_options {
 const char *connect_servers(const struct connect_options *options);
 /* The option, or else the default. */
 int32_t connect_timeout_ms(const struct connect_options *options);
+
+/* All but the login. Its texts point into `options` and the environment. */
+pdk_options connect_library_options(const struct connect_options *options);
 
 /* A connected client for the caller to close, or NULL with the reason on stderr. */
 pdk_client *connect_client(const struct connect_options *options);

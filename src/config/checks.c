@@ -68,18 +68,28 @@ static int check_client_ports(const struct config *config, struct error *err)
     return 0;
 }
 
+/* The Prometheus provider's default port must not open beside the TLS that was asked for. */
+static void settle_metrics_ports(struct config *config)
+{
+    config->secure_metrics.host = config->metrics.host;
+    if (config->secure_metrics.port != 0 && !config_is_set(config, &config->metrics.port)) {
+        config->metrics.port = 0;
+    }
+}
+
 /* The admin port's default gives way to whatever else has it. */
 static int check_ports_differ(const struct config *config, struct error *err)
 {
     bool admin = config->admin.enabled && config_is_set(config, &config->admin.listener.port);
-    const struct config_listener *all[] = {&config->quorum,  &config->election,
-                                           &config->client,  &config->secure_client,
-                                           &config->metrics, &config->admin.listener};
+    const struct config_listener *all[] = {&config->quorum,        &config->election, &config->client,
+                                           &config->secure_client, &config->metrics,  &config->secure_metrics,
+                                           &config->admin.listener};
     for (size_t i = 1; i < ARRAY_COUNT(all) - !admin; i++) {
         for (size_t earlier = 0; earlier < i; earlier++) {
             const struct config_listener *a = all[earlier];
             const struct config_listener *b = all[i];
-            if (a->port != 0 && a->port == b->port &&
+            bool may_share = a == &config->metrics && b == &config->secure_metrics;
+            if (a->port != 0 && a->port == b->port && !may_share &&
                 (!a->host || !b->host || strcasecmp(a->host, b->host) == 0)) {
                 return CONFIG_REJECT(config, &b->port, err, "%s has port %u too",
                                      setting_key_of(config, &a->port), a->port);
@@ -87,36 +97,6 @@ static int check_ports_differ(const struct config *config, struct error *err)
         }
     }
     return 0;
-}
-
-/* `user` is the setting that calls for TLS. */
-static int check_tls(const struct config *config, const struct config_tls *tls, const void *user,
-                     struct error *err)
-{
-    if (!tls->key_store.location) {
-        return CONFIG_REJECT(config, user, err, "it needs %s",
-                             setting_key_of(config, &tls->key_store.location));
-    }
-    if (!tls->trust_store.location && (tls == &config->quorum_tls || strcmp(tls->client_auth, "need") == 0)) {
-        return CONFIG_REJECT(config, user, err, "checking the other side's certificate needs %s",
-                             setting_key_of(config, &tls->trust_store.location));
-    }
-    return 0;
-}
-
-static int settle_tls(struct config *config, struct error *err)
-{
-    struct config_tls *quorum = &config->quorum_tls;
-    quorum->verify_client_host = quorum->verify_client_host && quorum->verify_host;
-    if (config->secure_client.port != 0 &&
-        check_tls(config, &config->tls, &config->secure_client.port, err)) {
-        return err->code;
-    }
-    if (config->quorum_uses_tls && strcmp(quorum->client_auth, "need") != 0) {
-        return CONFIG_REJECT(config, &quorum->client_auth, err,
-                             "Paddock does not implement TLS between servers that is not mutual");
-    }
-    return config->quorum_uses_tls ? check_tls(config, quorum, &config->quorum_uses_tls, err) : 0;
 }
 
 static int check_required_schemes(const struct config *config, struct error *err)
@@ -166,7 +146,7 @@ static int settle_auth(struct config *config, struct error *err)
         return CONFIG_REJECT(config, &config->auth.super_digest, err, "it must have the form user:hash");
     }
     config->auth.sasl_scheme |= config->auth.jaas_file != NULL;
-    config->auth.x509_scheme |= config->secure_client.port != 0;
+    config->auth.x509_scheme |= config_uses_tls(config, TLS_FOR_CLIENTS);
     if (!config->auth.require_sasl && !config->auth.enforce) {
         return check_nothing_seems_required(config, err);
     }
@@ -210,8 +190,9 @@ int config_settle(struct config *config, struct error *err)
         config->snapshot.retain_count = MAX(config->snapshot.retain_count, SNAPSHOTS_RETAINED_MIN);
     }
     settle_limits(config);
+    settle_metrics_ports(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
-        settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err) ||
+        config_settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err) ||
         check_console_key(config, err) || check_audit_file(config, err)) {
         return err->code;
     }

@@ -18,13 +18,17 @@ struct config_key_store {
     const char *location, *type, *password, *password_path;
 };
 
-/* The ssl.* or the ssl.quorum.* keys. Turn them into a context with config/tls.h. */
+/* The ssl.*, ssl.quorum.* or metricsProvider.ssl.* keys. Turn them into a context with config/tls.h. */
 struct config_tls {
     struct config_key_store key_store, trust_store;
     const char *protocols, *cipher_suites, *client_auth;
     bool verify_host;        /* the side that connects checks the other's name */
-    bool verify_client_host; /* between servers only: so must the side that accepts (net_remote_certifies) */
+    bool verify_client_host; /* so must the side that accepts */
+    bool crl, ocsp;
+    bool reloads; /* when its files change */
 };
+
+enum tls_use { TLS_FOR_CLIENTS, TLS_FOR_PEERS, TLS_FOR_ADMIN, TLS_FOR_METRICS, TLS_USES };
 
 struct config {
     const char *path; /* NULL when running with no file */
@@ -69,8 +73,9 @@ struct config {
         const char *wished_scheme; /* requireClientAuthScheme, which requires nothing */
         bool audit;
     } auth;
-    struct config_tls tls, quorum_tls;
+    struct config_tls tls, quorum_tls, metrics_tls;
     bool quorum_uses_tls;
+    bool client_unified, quorum_unified; /* those ports take both TLS and plain text */
 
     const char *allowed_words; /* see config_allows_word */
     struct {
@@ -80,10 +85,12 @@ struct config {
         const char *command_url; /* starts with a slash and does not end with one */
         const char *console_key; /* secret */
         uint32_t idle_timeout_ms;
+        bool force_https, unified, needs_certificate;
         bool snapshots; /* only where config_is_set does the root's ACL give the right to one */
         uint32_t snapshot_interval_ms;
     } admin;
-    struct config_listener metrics;
+    struct config_listener metrics, secure_metrics;            /* If they have one port, that takes both. */
+    bool metrics_needs_certificate, metrics_wants_certificate; /* as written; metrics_tls sums them up */
     bool metrics_show_namespaces; /* even those that a client without a login could not list */
 
     struct {
@@ -119,6 +126,10 @@ bool config_is_set(const struct config *config, const void *field);
 void config_format(const struct config *config, struct buf *out);
 /* One such line, escaped so that it reads back the same. */
 void config_format_line(const char *key, const char *text, struct buf *out);
+
+bool config_uses_tls(const struct config *config, enum tls_use use);
+/* As in ZooKeeper, the admin port has the ssl.quorum.* stores. */
+const struct config_tls *config_tls_keys(const struct config *config, enum tls_use use);
 
 bool config_list_has(const char *comma_list, struct slice item);
 /* Whether to answer a four-letter word: `srvr` always, `isro` with read-only mode, else the whitelist. */

@@ -26,7 +26,7 @@ static const char *const meaningless[] = {
     /* Its files */
     "autopurge.purgeInterval", "preAllocSize", "snapshot.compression.method", "snapshot.trust.empty",
     "snapshotSizeFactor", "txnLogSizeLimitInKb", "commitLogCount", "digest.enabled", "forceSnapshotSync",
-    "serializeLastProcessedZxid.enabled",
+    "serializeLastProcessedZxid.enabled", "emulate353TTLNodes",
     /* Its election and replication */
     "cnxTimeout", "quorumCnxnTimeoutMs", "quorum.cnxn.threads.size", "electionPortBindRetry", "fastleader.*",
     "leader.*", "learner.*", "follower.*", "observer.*", "observerMaster*", "connectToLearnerMasterLimit",
@@ -37,6 +37,7 @@ static const char *const meaningless[] = {
     "jaasLoginRenew", "fips-mode", "admin.httpVersion",
     "admin.restore.enabled", "metricsProvider.exportJvmInfo", "metricsProvider.numWorkerThreads",
     "metricsProvider.maxQueueSize", "metricsProvider.workerShutdownTimeoutMs", "metricsProvider.httpVersion",
+    "IPAuthenticationProvider.usexforwardedfor",
     "ssl*.protocol", "ssl*.sslProvider", "ssl*.handshakeDetectionTimeoutMillis", "ssl*.allowReverseDnsLookup",
     /* The Java client, which shares JVMFLAGS with the server */
     "clientCnxnSocket", "client.secure", "sasl.client*", "request.timeout", "disableAutoWatchReset",
@@ -55,15 +56,13 @@ static const struct rule {
     {"forceSync",                "yes",   WARN, "Paddock syncs every write before it acknowledges it"},
     {"leaderServes",             "yes",   WARN, "Paddock's leader always serves clients"},
     {"db.autocreate",            "true",  WARN, "empty servers found an ensemble; see datadir.autocreate"},
-    {"sslQuorumReloadCertFiles", "false", WARN, "send SIGHUP to reload certificates"},
-    {"client.certReload",        "false", WARN, "send SIGHUP to reload certificates"},
+    {"oraclePath",               "",      WARN, "Paddock needs a majority, so of two voters both must be up"},
+    {"com.sun.net.ssl.checkRevocation", "false", WARN, "as in ZooKeeper 3.9; set ssl.crl and ssl.quorum.crl"},
     {"znode.container.maxNeverUsedIntervalMs", "0", WARN, "a container that never had a child is kept"},
 
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},
     {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
     {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
-    {"oraclePath",                 NULL,    REFUSE, "oracle quorums"},
-    {"emulate353TTLNodes",         "false", REFUSE, "the TTL nodes of ZooKeeper 3.5.3"},
     {"quorum.auth.enableSasl",     "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
     {"quorum.auth.*RequireSasl",   "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
     {"kerberos.*",                 "false", GUARD,  "Kerberos"},
@@ -74,22 +73,11 @@ static const struct rule {
     {"letAnySaslUserDoX",          NULL,    GUARD,  "rights for every SASL user"},
     {"ensembleAuthName",           NULL,    GUARD,  "the ensemble auth scheme"},
     {"superUser.*",                NULL,    GUARD,  "more than one SASL super user"},
-    {"portUnification",            "false", GUARD,  "TLS and plain text on one port"},
-    {"*.portUnification",          "false", GUARD,  "TLS and plain text on one port"},
-    {"admin.forceHttps",           "false", GUARD,  "TLS on the admin port"},
-    {"admin.needClientAuth",       "false", GUARD,  "TLS on the admin port"},
-    {"metricsProvider.httpsPort",  NULL,    GUARD,  "TLS on the metrics port"},
-    {"metricsProvider.ssl.*",      NULL,    GUARD,  "TLS on the metrics port"},
-    {"ssl*.crl",                   "false", GUARD,  "certificate revocation lists"},
-    {"ssl*.ocsp",                  "false", GUARD,  "OCSP"},
-    {"com.sun.net.ssl.checkRevocation", "false", GUARD,  "certificate revocation lists"},
     {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
     {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
-    {"ssl.clientHostnameVerification",            "false", GUARD,  "checking a client's host name"},
     {"DigestAuthenticationProvider.enabled",      "true",  GUARD,  "switching the digest scheme off"},
     {"DigestAuthenticationProvider.digestAlg",    "SHA1",  GUARD,  "other digests than SHA1"},
     {"SASLAuthenticationProvider.superPassword",  NULL,    GUARD,  "this password; name a JAAS user as superUser"},
-    {"IPAuthenticationProvider.usexforwardedfor", "false", GUARD,  "X-Forwarded-For"},
 };
 /* clang-format on */
 

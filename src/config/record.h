@@ -6,7 +6,7 @@
 
 #define CONFIG_FLAG_PREFIX "zookeeper."
 
-enum { CONFIG_ORIGINS_MAX = 160 };
+enum { CONFIG_ORIGINS_MAX = 192 };
 
 struct config_inputs {
     const char *path;                      /* NULL for no file */
@@ -96,6 +96,9 @@ int ensemble_resolve(struct config *config, const struct config_inputs *inputs, 
 
 /* log_level.c: unless logLevel is set, takes the level from ZooKeeper's own settings for logging. */
 void log_level_inherit(struct config *config, const struct config_inputs *inputs);
+
+/* tls_checks.c: the same as below, for TLS. */
+int config_settle_tls(struct config *config, struct error *err);
 
 /* checks.c: defaults that follow from other settings, and settings that contradict each other. */
 int config_settle(struct config *config, struct error *err);

@@ -29,6 +29,7 @@ struct setting {
     uint32_t least, most;
     const char *choices; /* a comma list for TEXT, or NULL */
     bool about_access;   /* so that a slip in its key stops the start */
+    bool may_be_empty;   /* which asks for the default, as it does for any text */
     bool grants;         /* any value but the default lets more in */
 };
 
@@ -37,6 +38,7 @@ struct setting {
 #define FROM(low) RANGE(low, INT32_MAX)
 #define ACCESS .about_access = true
 #define GRANT ACCESS, .grants = true
+#define OPTIONAL .may_be_empty = true
 #define HOUR_MS 3600000
 
 /* clang-format off */
@@ -49,10 +51,14 @@ struct setting {
 #define TLS_SETTINGS(prefix, tls) \
     STORE_SETTINGS(prefix ".keyStore", tls.key_store), \
     STORE_SETTINGS(prefix ".trustStore", tls.trust_store), \
-    {prefix ".enabledProtocols",     AT(tls.protocols),     TEXT, ACCESS}, \
-    {prefix ".ciphersuites",         AT(tls.cipher_suites), TEXT, ACCESS}, \
-    {prefix ".clientAuth",           AT(tls.client_auth),   TEXT, .choices = "need,want,none", GRANT}, \
-    {prefix ".hostnameVerification", AT(tls.verify_host),   BOOLEAN, GRANT}
+    {prefix ".enabledProtocols", AT(tls.protocols),     TEXT, ACCESS}, \
+    {prefix ".ciphersuites",     AT(tls.cipher_suites), TEXT, ACCESS}
+
+#define CERTIFICATE_CHECKS(prefix, tls) \
+    {prefix ".clientAuth",           AT(tls.client_auth), TEXT, .choices = "need,want,none", GRANT}, \
+    {prefix ".hostnameVerification", AT(tls.verify_host), BOOLEAN, GRANT}, \
+    {prefix ".crl",                  AT(tls.crl),         BOOLEAN, ACCESS, OPTIONAL}, \
+    {prefix ".ocsp",                 AT(tls.ocsp),        BOOLEAN, ACCESS, OPTIONAL}
 
 static const struct setting settings[] = {
     {"dataDir",                 AT(data_dir),                    PATH},
@@ -121,9 +127,26 @@ static const struct setting settings[] = {
     {"audit.enable",                             AT(auth.audit),            BOOLEAN, ACCESS},
 
     TLS_SETTINGS("ssl", tls),
+    CERTIFICATE_CHECKS("ssl", tls),
+    {"ssl.clientHostnameVerification", AT(tls.verify_client_host), BOOLEAN, ACCESS, OPTIONAL},
+    {"client.portUnification",         AT(client_unified),         BOOLEAN, GRANT, OPTIONAL},
+    {"client.certReload",              AT(tls.reloads),            BOOLEAN, OPTIONAL},
+
     {"sslQuorum", AT(quorum_uses_tls), BOOLEAN, ACCESS},
     TLS_SETTINGS("ssl.quorum", quorum_tls),
+    CERTIFICATE_CHECKS("ssl.quorum", quorum_tls),
     {"ssl.quorum.clientHostnameVerification", AT(quorum_tls.verify_client_host), BOOLEAN, GRANT},
+    {"portUnification",                       AT(quorum_unified),                BOOLEAN, GRANT, OPTIONAL},
+    {"sslQuorumReloadCertFiles",              AT(quorum_tls.reloads),            BOOLEAN, OPTIONAL},
+
+    {"admin.forceHttps",      AT(admin.force_https),       BOOLEAN, ACCESS, OPTIONAL},
+    {"admin.portUnification", AT(admin.unified),           BOOLEAN, ACCESS, OPTIONAL},
+    {"admin.needClientAuth",  AT(admin.needs_certificate), BOOLEAN, ACCESS, OPTIONAL},
+
+    {"metricsProvider.httpsPort",            AT(secure_metrics.port),       PORT, ACCESS, OPTIONAL},
+    TLS_SETTINGS("metricsProvider.ssl", metrics_tls),
+    {"metricsProvider.ssl.need.client.auth", AT(metrics_needs_certificate), BOOLEAN, GRANT, OPTIONAL},
+    {"metricsProvider.ssl.want.client.auth", AT(metrics_wants_certificate), BOOLEAN, ACCESS, OPTIONAL},
 };
 /* clang-format on */
 
@@ -322,7 +345,7 @@ int setting_apply(const struct setting *setting, struct property *property,
         property_cut_comment(property);
     }
     /* Templates leave "key=" behind where they have nothing to fill in. */
-    bool empty_text = setting->kind >= HOST && property->value[0] == '\0';
+    bool empty_text = (setting->kind >= HOST || setting->may_be_empty) && property->value[0] == '\0';
     if (empty_text || (setting->kind == NUMBER_OR_UNSET && strcmp(property->value, "-1") == 0)) {
         return 0;
     }
@@ -357,15 +380,22 @@ void config_format_line(const char *key, const char *text, struct buf *out)
 /* Leaves out what belongs to a listener or a link that this server does not have. */
 static bool is_in_force(const struct config *config, const char *key)
 {
+    bool quorum_stores =
+        config->quorum_uses_tls || config->quorum_unified || config_uses_tls(config, TLS_FOR_ADMIN);
     const struct {
         const char *prefix;
         bool in_force;
     } groups[] = {
-        {"ssl.quorum.", config->quorum_uses_tls},
-        {"ssl.", config->secure_client.port != 0},
+        {"ssl.quorum.", quorum_stores},
+        {"sslQuorumReload", quorum_stores},
+        {"ssl.", config_uses_tls(config, TLS_FOR_CLIENTS)},
+        {"client.certReload", config_uses_tls(config, TLS_FOR_CLIENTS)},
         {"secureClientPort", config->secure_client.port != 0},
         {"clientPort", config->client.port != 0},
-        {"metricsProvider.", config->metrics.port != 0},
+        {"metricsProvider.httpsPort", config->secure_metrics.port != 0},
+        {"metricsProvider.ssl.", config->secure_metrics.port != 0},
+        {"metricsProvider.httpPort", config->metrics.port != 0},
+        {"metricsProvider.", config->metrics.port != 0 || config->secure_metrics.port != 0},
         {"admin.enableServer", true},
         {"admin.snapshot.", config_is_set(config, &config->admin.snapshots)},
         {"admin.", config->admin.enabled},

@@ -6,12 +6,15 @@
 
 #include <stdlib.h>
 
+#define BYTE_ORDER_MARK SLICE_LITERAL("\xef\xbb\xbf")
+
 struct loaded {
     struct net_tls_options options;
     struct buf key_password, trust_password;
 };
 
-/* As in ZooKeeper, a password file wins over a password. Its line end is no part of it. */
+/* As in ZooKeeper, a password file wins over a password. Its line end is no part of it, nor is
+ * an editor's byte order mark. */
 static int load_store(const struct config *config, const struct config_key_store *store, struct buf *password,
                       struct net_tls_store *out, struct error *err)
 {
@@ -25,21 +28,38 @@ static int load_store(const struct config *config, const struct config_key_store
     }
     buf_put_u8(password, '\0');
     char *text = (char *)password->data;
+    text += slice_starts_with(buf_slice(password), BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.len : 0;
     text[strcspn(text, "\r\n")] = '\0';
     out->password = text;
     return 0;
 }
 
-static int load(const struct config *config, const struct config_tls *tls, struct loaded *loaded,
-                struct error *err)
+static struct net_tls_options options_for(const struct config *config, enum tls_use use)
 {
-    *loaded = (struct loaded){.options = {.skip_host_verification = !tls->verify_host,
-                                          .protocols = tls->protocols,
-                                          .cipher_suites = tls->cipher_suites}};
-    if (strcmp(tls->client_auth, "need") != 0) {
-        loaded->options.client_auth =
-            strcmp(tls->client_auth, "want") == 0 ? NET_TLS_CLIENT_AUTH_WANT : NET_TLS_CLIENT_AUTH_NONE;
+    const struct config_tls *tls = config_tls_keys(config, use);
+    struct net_tls_options options = {.protocols = tls->protocols, .cipher_suites = tls->cipher_suites};
+    if (use == TLS_FOR_ADMIN) {
+        /* As in ZooKeeper, the checks of other servers' certificates do not apply to its callers. */
+        options.client_auth =
+            config->admin.needs_certificate ? NET_TLS_CLIENT_AUTH_NEED : NET_TLS_CLIENT_AUTH_NONE;
+        return options;
     }
+    options.client_auth = strcmp(tls->client_auth, "need") == 0   ? NET_TLS_CLIENT_AUTH_NEED
+                          : strcmp(tls->client_auth, "want") == 0 ? NET_TLS_CLIENT_AUTH_WANT
+                                                                  : NET_TLS_CLIENT_AUTH_NONE;
+    options.skip_host_verification = !tls->verify_host;
+    /* Which host a server's certificate must name is known only from its greeting. */
+    options.verify_client_address = use == TLS_FOR_CLIENTS && tls->verify_client_host;
+    options.revocation = tls->ocsp  ? NET_TLS_REVOCATION_OCSP
+                         : tls->crl ? NET_TLS_REVOCATION_CRL
+                                    : NET_TLS_REVOCATION_NONE;
+    return options;
+}
+
+static int load(const struct config *config, enum tls_use use, struct loaded *loaded, struct error *err)
+{
+    const struct config_tls *tls = config_tls_keys(config, use);
+    *loaded = (struct loaded){.options = options_for(config, use)};
     int rc = load_store(config, &tls->key_store, &loaded->key_password, &loaded->options.key_store, err);
     return rc ? rc
               : load_store(config, &tls->trust_store, &loaded->trust_password, &loaded->options.trust_store,
@@ -69,15 +89,16 @@ static const void *setting_at_fault(const struct config_tls *tls, const struct n
     return option == &given->type ? &store->type : &store->location;
 }
 
-struct net_tls *config_tls_new(const struct config *config, const struct config_tls *tls, struct error *err)
+struct net_tls *config_tls_new(const struct config *config, enum tls_use use, struct error *err)
 {
     struct loaded loaded;
     struct net_tls *context = NULL;
-    if (load(config, tls, &loaded, err) == 0) {
+    if (load(config, use, &loaded, err) == 0) {
         const void *option = NULL;
         context = net_tls_new(&loaded.options, &option, err);
         if (!context) {
-            (void)config_blame(config, setting_at_fault(tls, &loaded.options, option), err);
+            (void)config_blame(config,
+                               setting_at_fault(config_tls_keys(config, use), &loaded.options, option), err);
         }
     }
     unload(&loaded);
@@ -110,10 +131,11 @@ static int check_host(const struct config *config, const struct net_tls *context
     return rc;
 }
 
-int config_tls_check(const struct config *config, const struct config_tls *tls, const struct net_tls *context,
+int config_tls_check(const struct config *config, enum tls_use use, const struct net_tls *context,
                      struct error *err)
 {
-    bool for_peers = tls == &config->quorum_tls;
+    const struct config_tls *tls = config_tls_keys(config, use);
+    bool for_peers = use == TLS_FOR_PEERS;
     int rc = for_peers ? own_certificate_check_for_peers(context, err)
                        : own_certificate_check_for_clients(context, err);
     if (rc == OWN_CERTIFICATE_UNTRUSTED) {

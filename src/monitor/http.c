@@ -1,6 +1,6 @@
 #include "monitor/http.h"
 
-#include "net/net.h"
+#include "monitor/tls_relay.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +11,7 @@ enum { CONNECTIONS_MAX = 128, HEADER_BYTES_MAX = 32 * 1024 };
 struct http_server {
     struct http_options options;
     struct MHD_Daemon *daemon;
+    struct tls_relay *relay; /* NULL without TLS */
     bool loopback_only;
     uv_poll_t poll;
     uv_timer_t timer;
@@ -179,18 +180,19 @@ static void on_connection(void *arg, struct MHD_Connection *connection, void **s
     server->run_again |= event == MHD_CONNECTION_NOTIFY_CLOSED;
 }
 
-/* Sets errno if it fails. */
-static void start_at(struct http_server *server, const struct addrinfo *address)
+static bool is_loopback(const char *address)
 {
-    char text[INET6_ADDRSTRLEN] = "";
-    uint16_t port = net_format_address(address->ai_addr, text);
-    server->loopback_only = strncmp(text, "127.", 4) == 0 || strcmp(text, "::1") == 0;
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
+    return strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
+}
+
+/* Sets errno if it fails. */
+static void start_daemon(struct http_server *server, const struct sockaddr *address, unsigned flags)
+{
     unsigned idle_seconds = (unsigned)(((uint64_t)server->options.idle_timeout_ms + 999) / 1000);
     /* clang-format off */
-    server->daemon = MHD_start_daemon(address->ai_family == AF_INET6 ? flags | MHD_USE_DUAL_STACK : flags,
-                                      port, NULL, NULL, on_request, server,
-                                      MHD_OPTION_SOCK_ADDR, address->ai_addr,
+    server->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags,
+                                      server->options.listener.port, NULL, NULL, on_request, server,
+                                      MHD_OPTION_SOCK_ADDR, address,
                                       MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
                                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_BYTES_MAX,
                                       MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
@@ -212,7 +214,10 @@ static int start(struct http_server *server, struct error *err)
         struct addrinfo hints = {AI_PASSIVE | AI_NUMERICSERV, families[i], .ai_socktype = SOCK_STREAM};
         struct addrinfo *address;
         if (getaddrinfo(listener->host, port, &hints, &address) == 0) {
-            start_at(server, address);
+            char text[INET6_ADDRSTRLEN] = "";
+            (void)net_format_address(address->ai_addr, text);
+            server->loopback_only = is_loopback(text);
+            start_daemon(server, address->ai_addr, address->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
             rc = server->daemon ? 0 : error_set(err, errno ? errno : EIO, "bind");
             freeaddrinfo(address);
         }
@@ -222,11 +227,43 @@ static int start(struct http_server *server, struct error *err)
               : 0;
 }
 
-struct http_server *http_listen(uv_loop_t *loop, const struct http_options *options, struct error *err)
+static void on_relayed(void *arg, int fd, const struct sockaddr *client, socklen_t client_bytes)
+{
+    struct http_server *server = arg;
+    (void)MHD_add_connection(server->daemon, fd, client, client_bytes); /* On failure it closes `fd`. */
+    uv_timer_start(&server->timer, on_timer, 0, 0);
+}
+
+static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct net *net, struct error *err)
+{
+    const struct http_options *options = &server->options;
+    struct tls_relay_options relay = {.address = options->listener.host,
+                                      .port = options->listener.port,
+                                      .tls = options->tls,
+                                      .also_plain = options->also_plain,
+                                      .connections_max = CONNECTIONS_MAX,
+                                      .stall_ms_max = options->idle_timeout_ms,
+                                      .connected = on_relayed,
+                                      .arg = server};
+    server->loopback_only = relay.address && is_loopback(relay.address);
+    start_daemon(server, NULL, MHD_USE_NO_LISTEN_SOCKET);
+    if (server->daemon == NULL) {
+        return error_set(err, errno, "serve HTTPS on port %u", relay.port);
+    }
+    server->relay = tls_relay_listen(loop, net, &relay, err);
+    if (server->relay == NULL) {
+        MHD_stop_daemon(server->daemon);
+        return err->code;
+    }
+    return 0;
+}
+
+struct http_server *http_listen(uv_loop_t *loop, struct net *net, const struct http_options *options,
+                                struct error *err)
 {
     struct http_server *server = must_alloc(sizeof *server);
     *server = (struct http_server){*options, .handles = 2};
-    if (start(server, err) != 0) {
+    if ((options->tls ? start_with_tls(server, loop, net, err) : start(server, err)) != 0) {
         free(server);
         return NULL;
     }
@@ -251,4 +288,7 @@ void http_close(struct http_server *server)
     uv_close((uv_handle_t *)&server->poll, on_handle_closed);
     uv_close((uv_handle_t *)&server->timer, on_handle_closed);
     MHD_stop_daemon(server->daemon);
+    if (server->relay) {
+        tls_relay_close(server->relay);
+    }
 }

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "config/config.h"
+#include "net/net.h"
 
 #include <jansson.h>
 #include <microhttpd.h>
@@ -24,6 +25,8 @@ struct http_request {
 
 struct http_options {
     struct config_listener listener;
+    struct net_tls *tls;      /* may be NULL; with it, the listener's host is in numbers */
+    bool also_plain;          /* beside that */
     uint32_t idle_timeout_ms; /* 0 for none */
     size_t body_bytes_max;
     /* Gets each whole request, and must reply once: now, or later but before http_close. */
@@ -31,7 +34,8 @@ struct http_options {
     void *arg;
 };
 
-struct http_server *http_listen(uv_loop_t *loop, const struct http_options *options, struct error *err);
+struct http_server *http_listen(uv_loop_t *loop, struct net *net, const struct http_options *options,
+                                struct error *err);
 /* Its memory goes once the loop has run dry. */
 void http_close(struct http_server *server);
 

@@ -128,10 +128,12 @@ static bool refuse(struct peer_link *link, const char *why)
     return false;
 }
 
+/* A caller without a certificate gets here only by portUnification or ssl.quorum.clientAuth. */
 static bool is_certified(const struct mesh *mesh, const struct peer_link *link)
 {
     const struct member *member = members_find(&mesh->members, link->peer_id);
-    return mesh->tls == NULL || link->dialed || !mesh->config->quorum_tls.verify_client_host ||
+    return net_remote_subject(link->io.stream) == NULL || link->dialed ||
+           !mesh->config->quorum_tls.verify_client_host ||
            net_remote_certifies(link->io.stream, member ? member->host : net_remote_address(link->io.stream));
 }
 
@@ -257,9 +259,9 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
     struct peer_link *link = add_link(mesh, channel);
     link->dialed = true;
     link->peer_id = member->id;
-    link->io.stream = net_connect(mesh->net, member->host,
-                                  channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
-                                  mesh->tls, &link_stream_handlers, &link->io);
+    link->io.stream = net_connect(
+        mesh->net, member->host, channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
+        mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
     if (link->io.stream == NULL) {
         take_down(link);
     }
@@ -283,6 +285,9 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
     struct mesh *mesh = arg;
     struct port *port = &mesh->ports[setting == &mesh->config->quorum ? CHANNEL_DATA : CHANNEL_CONTROL];
     port->listener = net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
+    if (port->listener && mesh->config->quorum_unified) {
+        net_listener_allow_plain(port->listener);
+    }
     return port->listener ? 0 : config_blame(mesh->config, &setting->port, err);
 }
 

@@ -11,9 +11,11 @@
 
 struct admin {
     uv_loop_t *loop;
+    struct net *net;
+    const struct certificates *certificates;
     struct monitor monitor;
     struct console *console;
-    struct http_server *admin_port, *metrics_port;
+    struct http_server *admin_port, *metrics_port, *secure_metrics_port;
 };
 
 static bool is_get(const struct http_request *request)
@@ -82,25 +84,39 @@ static void serve_admin(void *arg, struct http_request *request)
     }
 }
 
-static int open_metrics_port(struct admin *admin, struct config_listener where, struct error *err)
+static int open_metrics_port(struct admin *admin, const struct config_listener *setting,
+                             struct config_listener where, struct error *err)
 {
     const struct config *config = admin->monitor.config;
-    struct http_options options = {where, config->admin.idle_timeout_ms, 0, serve_monitoring, admin};
-    admin->metrics_port = http_listen(admin->loop, &options, err);
-    return admin->metrics_port ? 0 : config_blame(config, &config->metrics.port, err);
+    bool secure = setting == &config->secure_metrics;
+    struct http_options options = {.listener = where,
+                                   .tls =
+                                       secure ? certificates_for(admin->certificates, TLS_FOR_METRICS) : NULL,
+                                   .also_plain = config->metrics.port == setting->port,
+                                   .idle_timeout_ms = config->admin.idle_timeout_ms,
+                                   .handle = serve_monitoring,
+                                   .arg = admin};
+    struct http_server *port = http_listen(admin->loop, admin->net, &options, err);
+    *(secure ? &admin->secure_metrics_port : &admin->metrics_port) = port;
+    return port ? 0 : config_blame(config, &setting->port, err);
 }
 
 static int open_admin_port(struct admin *admin, struct config_listener where, struct error *err)
 {
     const struct config *config = admin->monitor.config;
     const struct config_listener *listener = &config->admin.listener;
-    struct http_options options = {where, config->admin.idle_timeout_ms, console_body_bytes_max(config),
-                                   serve_admin, admin};
-    admin->admin_port = http_listen(admin->loop, &options, err);
+    struct http_options options = {.listener = where,
+                                   .tls = certificates_for(admin->certificates, TLS_FOR_ADMIN),
+                                   .also_plain = config->admin.unified,
+                                   .idle_timeout_ms = config->admin.idle_timeout_ms,
+                                   .body_bytes_max = console_body_bytes_max(config),
+                                   .handle = serve_admin,
+                                   .arg = admin};
+    admin->admin_port = http_listen(admin->loop, admin->net, &options, err);
     if (admin->admin_port) {
         struct buf address = {0};
         member_format_address(listener->host ? listener->host : "0.0.0.0", listener->port, &address);
-        log_info("the console is at http://%.*s/", SLICE_ARGS(buf_slice(&address)));
+        log_info("the console is at http%s://%.*s/", options.tls ? "s" : "", SLICE_ARGS(buf_slice(&address)));
         buf_free(&address);
         return 0;
     }
@@ -116,10 +132,12 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
                         err);
 }
 
-struct admin *admin_new(uv_loop_t *loop, const struct monitor_sources *sources)
+struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certificates *certificates,
+                        const struct monitor_sources *sources)
 {
     struct admin *admin = must_alloc(sizeof *admin);
-    *admin = (struct admin){.loop = loop, .monitor = status_monitor_of(sources)};
+    *admin = (struct admin){
+        .loop = loop, .net = net, .certificates = certificates, .monitor = status_monitor_of(sources)};
     admin->console = console_new(loop, &admin->monitor);
     return admin;
 }
@@ -128,8 +146,8 @@ int admin_listen(void *arg, const struct config_listener *setting, const char *a
 {
     struct admin *admin = arg;
     struct config_listener where = {address, setting->port};
-    return setting == &admin->monitor.config->metrics ? open_metrics_port(admin, where, err)
-                                                      : open_admin_port(admin, where, err);
+    return setting == &admin->monitor.config->admin.listener ? open_admin_port(admin, where, err)
+                                                             : open_metrics_port(admin, setting, where, err);
 }
 
 void admin_close(struct admin *admin)
@@ -140,6 +158,9 @@ void admin_close(struct admin *admin)
     }
     if (admin->metrics_port) {
         http_close(admin->metrics_port);
+    }
+    if (admin->secure_metrics_port) {
+        http_close(admin->secure_metrics_port);
     }
     free(admin);
 }

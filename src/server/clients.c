@@ -43,6 +43,9 @@ static void on_opened(void *arg)
     struct client *client = arg;
     const char *subject = net_remote_subject(client->stream);
     client->opened = true;
+    if (net_uses_tls(client->stream)) {
+        connection_set_secure(client->connection);
+    }
     if (subject) {
         add_identity(client, SCHEME_X509, subject, client->clients->config->auth.x509_super_user);
     }
@@ -123,9 +126,6 @@ static void on_accepted(void *arg, struct net_stream *stream)
         close_client(client, false);
         return;
     }
-    if (net_uses_tls(stream)) {
-        connection_set_secure(client->connection);
-    }
     net_adopt(stream, &handlers, client);
 }
 
@@ -148,15 +148,22 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
 {
     struct clients *clients = arg;
     bool secure = setting == &clients->config->secure_client;
-    struct net_listener *listener = net_listen(clients->net, address, setting->port,
-                                               secure ? clients->tls : NULL, on_accepted, clients, err);
+    bool unified = !secure && clients->config->client_unified;
+    struct net_listener *listener =
+        net_listen(clients->net, address, setting->port, secure || unified ? clients->tls : NULL, on_accepted,
+                   clients, err);
     if (listener == NULL) {
         return config_blame(clients->config, &setting->port, err);
     }
     *(secure ? &clients->secure : &clients->plain) = listener;
+    if (unified) {
+        net_listener_allow_plain(listener);
+    }
     net_listener_reserve(listener, RESERVED_DESCRIPTORS, on_starved);
     log_info("listening for clients on %s:%u%s", setting->host ? setting->host : "*", setting->port,
-             secure ? ", with TLS" : "");
+             secure    ? ", with TLS"
+             : unified ? ", with TLS or without"
+                       : "");
     return 0;
 }
 

@@ -183,7 +183,7 @@ static void on_signal(void *arg, int number)
     struct server *server = arg;
     if (number == SIGHUP) {
         logs_reopen();
-        credentials_reload(server->config, &server->credentials);
+        certificates_reload(server->credentials.certificates);
     } else {
         log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
         stop(server);
@@ -257,18 +257,22 @@ static void plan_ports(struct server *server)
     const struct config *config = server->config;
     const struct credentials *credentials = &server->credentials;
     server->clients =
-        clients_new(server->net, config, credentials->client_tls, credentials->realm, server->service);
+        clients_new(server->net, config, certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
+                    credentials->realm, server->service);
     if (!config->standalone) {
-        server->mesh = mesh_new(&server->loop, server->net, config, credentials->quorum_tls, server->cluster);
+        server->mesh = mesh_new(&server->loop, server->net, config,
+                                certificates_for(credentials->certificates, TLS_FOR_PEERS), server->cluster);
     }
     struct monitor_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
-    server->admin = admin_new(&server->loop, &sources);
+    server->admin = admin_new(&server->loop, server->net, credentials->certificates, &sources);
+    bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
     const struct port_plan plans[] = {
         {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},
         {&config->secure_client, PORT_RETRY_NEVER, clients_listen, server->clients},
         {server->mesh ? &config->quorum : &none, PORT_RETRY_ALWAYS, mesh_listen, server->mesh},
         {server->mesh ? &config->election : &none, PORT_RETRY_ALWAYS, mesh_listen, server->mesh},
-        {&config->metrics, PORT_RETRY_IF_TEMPORARY, admin_listen, server->admin},
+        {metrics_share_port ? &none : &config->metrics, PORT_RETRY_IF_TEMPORARY, admin_listen, server->admin},
+        {&config->secure_metrics, PORT_RETRY_IF_TEMPORARY, admin_listen, server->admin},
         {config->admin.enabled ? &config->admin.listener : &none, PORT_RETRY_IF_TEMPORARY, admin_listen,
          server->admin},
     };
@@ -281,6 +285,7 @@ static void shut_down(struct server *server)
     if (server->mesh) {
         mesh_free(server->mesh);
     }
+    certificates_stop_watching(server->credentials.certificates);
     admin_close(server->admin);
     service_free(server->service);
     clients_free(server->clients);
@@ -309,6 +314,7 @@ static void serve(struct server *server)
     start_loop(server);
     start_core(server);
     plan_ports(server);
+    certificates_watch(server->credentials.certificates, &server->loop);
     (void)uv_prepare_start(&server->turn, take_turn);
     (void)uv_run(&server->loop, UV_RUN_DEFAULT);
     if (server->ready) {

@@ -64,10 +64,10 @@ static int add_workload(struct plan *plan, const char *name)
 
 static int check_connect_options(const struct connect_options *given)
 {
-    if (given->auth || given->auth_file || given->tls || given->tls_ca || given->tls_cert || given->tls_key ||
-        given->read_only || given->request_bytes_max) {
-        return arguments_refuse(&command_bench,
-                                "of the connection options it takes only --server and the timeouts");
+    if (given->auth || given->auth_file || given->read_only || given->request_bytes_max) {
+        return arguments_refuse(
+            &command_bench,
+            "of the connection options it takes only --server, the timeouts and those for TLS");
     }
     return ARGUMENTS_READY;
 }
@@ -189,8 +189,7 @@ static int run(int argc, char **argv)
         return status;
     }
     (void)signal(SIGPIPE, SIG_IGN); /* A reader that leaves must not prevent the clean-up. */
-    pdk_options options = pdk_options_of(connect_servers(&plan.connect));
-    options.session_timeout_ms = plan.connect.session_timeout_ms;
+    pdk_options options = connect_library_options(&plan.connect);
     /* Requests go out as they are, without the library's step that inherits an ACL. */
     options.acl = &(pdk_acl){.perms = PDK_PERM_ALL, .scheme = "world", .id = "anyone"};
     options.acl_count = 1;
@@ -245,8 +244,7 @@ const struct command command_bench = {
         "  --json                    print one object a workload, with latencies in microseconds\n"
         "  --server HOSTS            host:port,...[/chroot]; or PADDOCK_SERVER; default localhost:2181\n"
         "  --session-timeout MS      the session timeout to ask for; default 30000, and 4000 for expire\n"
-        "  --connect-timeout MS      how long to wait for any answer; default 10000\n"
-        "\n"
+        "  --connect-timeout MS      how long to wait for any answer; default 10000\n" CONNECT_TLS_HELP "\n"
         "Example: paddock bench --server zk1,zk2,zk3 --count 1000000 fill read-pipelined\n",
     .run = run,
 };

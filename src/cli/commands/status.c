@@ -126,8 +126,8 @@ static int show_local(const struct invocation *invocation, bool as_json)
     bool needs_tls = config && config->client.port == 0 && config->secure_client.port != 0;
     if (needs_tls) {
         /* We come with the server's own certificate, and ask at "localhost", which that will hardly name. */
-        config->tls.verify_host = false;
-        tls = config_tls_new(config, &config->tls, &err);
+        config->tls.verify_host = config->tls.crl = config->tls.ocsp = false;
+        tls = config_tls_new(config, TLS_FOR_CLIENTS, &err);
     }
     int exit_status = !config || (needs_tls && !tls) ? report_failure(&err, EXIT_FAILURE)
                       : invocation->option           ? show_all(config, tls, as_json)

@@ -1,0 +1,24 @@
+/* TLS in front of an HTTP port. libmicrohttpd's own is another library's, with none of our stores, reloading
+ * or port unification. So each connection ends here, and its plain text goes on through a pair of sockets. */
+#pragma once
+
+#include "net/net.h"
+
+struct tls_relay;
+
+struct tls_relay_options {
+    const char *address; /* as net_listen takes it */
+    uint16_t port;
+    struct net_tls *tls;
+    bool also_plain;
+    size_t connections_max;
+    uint32_t stall_ms_max; /* how long a client may leave a reply unread; 0 for no limit */
+    /* Takes `fd`. It comes before the handshake, so the taker's idle timeout covers that too. */
+    void (*connected)(void *arg, int fd, const struct sockaddr *client, socklen_t client_bytes);
+    void *arg;
+};
+
+struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struct tls_relay_options *options,
+                                   struct error *err);
+/* Drops its connections. Their memory goes once the loop has run dry. */
+void tls_relay_close(struct tls_relay *relay);
