@@ -1,4 +1,4 @@
-/* What only shows once every line is read. */
+/* Checks and defaults that involve several settings, and so run once every line is read. */
 #include "config/record.h"
 
 #include "base/log.h"
@@ -7,7 +7,8 @@
 #include <strings.h>
 
 enum { SESSION_TICKS_MIN = 2, SESSION_TICKS_MAX = 20, SNAPSHOTS_RETAINED_MIN = 3 };
-/* A connection is closed after a third of its timeout without proof, and proof comes with heartbeats. */
+/* A server closes a connection if the leader has not confirmed the session for a third of its timeout, and
+ * those confirmations come with heartbeats. */
 enum { SESSION_TIMEOUT_MS_MIN = 600 };
 #define SCHEMES "digest,ip,sasl,x509"
 

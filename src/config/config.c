@@ -1,3 +1,7 @@
+/* Loading a configuration. The -D flags and then zoo.cfg's lines go into one list, in which the last of a
+ * key counts. Each is applied as a setting (settings.c), a member line (ensemble.c) or a key that only
+ * ZooKeeper uses (foreign.c). An unknown key that seems to be about access is an error (doubt.c). checks.c
+ * has the last word. */
 #include "config/record.h"
 
 #include "base/log.h"
@@ -56,16 +60,6 @@ int config_read_file(void *unused, const char *path, struct buf *text, struct er
     buf_put_slice(text, contents);
     secret_file_free(contents);
     return 0;
-}
-
-int config_read_properties(const struct config_inputs *inputs, const char *path,
-                           struct properties *properties, struct error *err)
-{
-    struct buf text = {0};
-    int rc = inputs->read(inputs->arg, path, &text, err);
-    rc = rc ? rc : properties_parse(properties, path, buf_slice(&text), err);
-    buf_free(&text);
-    return rc;
 }
 
 static int apply(struct property *property, const struct config_inputs *inputs, struct config *config,
@@ -191,73 +185,4 @@ void config_free(struct config *config)
         free(config->record);
         free(config);
     }
-}
-
-void config_note_origin(struct config *config, const void *field, const struct property *property)
-{
-    struct config_record *record = config->record;
-    ASSERT(record->origin_count < CONFIG_ORIGINS_MAX);
-    record->origins[record->origin_count++] = (struct config_origin){field, property};
-}
-
-const struct property *config_origin_of(const struct config *config, const void *field)
-{
-    for (size_t i = 0; i < config->record->origin_count; i++) {
-        if (config->record->origins[i].field == field) {
-            return config->record->origins[i].property;
-        }
-    }
-    return NULL;
-}
-
-bool config_is_set(const struct config *config, const void *field)
-{
-    return config_origin_of(config, field) != NULL;
-}
-
-int config_blame(const struct config *config, const void *field, struct error *err)
-{
-    if (field == &config->data_log_dir && !config_is_set(config, field)) {
-        field = &config->data_dir;
-    }
-    const struct property *origin = config_origin_of(config, field);
-    return origin ? property_blame(origin, err)
-                  : error_wrap(err, "the default %s", setting_key_of(config, field));
-}
-
-/* Items are ASCII words, so a no-break space parts them like any other. */
-static bool is_in_item(char byte)
-{
-    return (unsigned char)byte > ' ' && (unsigned char)byte <= '~' && byte != ',';
-}
-
-struct slice config_list_next(const char **rest)
-{
-    const char *item = *rest ? *rest : "";
-    while (*item && !is_in_item(*item)) {
-        item++;
-    }
-    size_t length = 0;
-    while (is_in_item(item[length])) {
-        length++;
-    }
-    *rest = item + length;
-    return slice_of(item, length);
-}
-
-bool config_list_has(const char *comma_list, struct slice item)
-{
-    for (struct slice next; (next = config_list_next(&comma_list)).len > 0;) {
-        if (slice_equal(next, item)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool config_allows_word(const struct config *config, struct slice word)
-{
-    return slice_is(word, "srvr") || (config->read_only_mode && slice_is(word, "isro")) ||
-           config_list_has(config->allowed_words, word) ||
-           config_list_has(config->allowed_words, SLICE_LITERAL("*"));
 }

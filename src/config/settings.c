@@ -315,7 +315,8 @@ static const char *value_as_text(const struct setting *setting, const void *fiel
     return text ? text : "";
 }
 
-/* Our forgiving reading must not let in anyone whom ZooKeeper, with the same line, keeps out. */
+/* We read more spellings than ZooKeeper does. That must not let in anyone whom ZooKeeper, with the same
+ * line, keeps out. */
 static int check_grant(const struct setting *setting, const struct property *property, bool had_comment,
                        struct error *err)
 {
@@ -454,4 +455,14 @@ void config_format(const struct config *config, struct buf *out)
     }
     members_format(&config->members, out);
     buf_printf(out, "%.*s", SLICE_ARGS(buf_slice(&config->record->meaningless)));
+}
+
+int config_blame(const struct config *config, const void *field, struct error *err)
+{
+    if (field == &config->data_log_dir && !config_is_set(config, field)) {
+        field = &config->data_dir;
+    }
+    const struct property *origin = config_origin_of(config, field);
+    return origin ? property_blame(origin, err)
+                  : error_wrap(err, "the default %s", setting_key_of(config, field));
 }

@@ -1,4 +1,9 @@
-/* The loop takes one turn just before it waits, so all that arrived is answered, sent and synced together. */
+/* The server process: it loads the data, wires the deterministic core to sockets and disk threads, and
+ * runs the event loop.
+ *
+ * Callbacks only hand input to the core. The core runs once per loop iteration, just before the loop waits
+ * (take_turn). So all that arrived together is proposed as one batch, synced once, and written to each
+ * socket with one call. */
 #include "server/server.h"
 
 #include "auth/audit.h"
@@ -91,7 +96,7 @@ static void on_job_done(void *arg, struct store_job *job)
     cluster_job_done(((struct server *)arg)->cluster, job);
 }
 
-/* Ending the wait is all that it is for. */
+/* The timer exists only to wake the loop, which then runs take_turn. */
 static void on_alarm(uv_timer_t *alarm)
 {
     (void)alarm;
@@ -111,7 +116,8 @@ static bool keep_pace(struct server *server)
     return pace_polls(pace, now_us);
 }
 
-/* The core waits for a client port. If Apache ZooKeeper still has that, its data must not be served. */
+/* The core does not run until a client port is open. If Apache ZooKeeper still holds that port, it may
+ * still be writing, and the data that we took over from it is stale. */
 static bool core_may_run(const struct server *server)
 {
     const struct config *config = server->config;
