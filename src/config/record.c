@@ -68,3 +68,15 @@ bool config_allows_word(const struct config *config, struct slice word)
            config_list_has(config->allowed_words, word) ||
            config_list_has(config->allowed_words, SLICE_LITERAL("*"));
 }
+
+bool config_uses_tls(const struct config *config, enum tls_use use)
+{
+    const bool used[TLS_USES] = {
+        [TLS_FOR_CLIENTS] =
+            config->secure_client.port != 0 || (config->client_unified && config->client.port != 0),
+        [TLS_FOR_PEERS] = !config->standalone && (config->quorum_uses_tls || config->quorum_unified),
+        [TLS_FOR_ADMIN] = config->admin.enabled && (config->admin.force_https || config->admin.unified),
+        [TLS_FOR_METRICS] = config->secure_metrics.port != 0,
+    };
+    return used[use];
+}

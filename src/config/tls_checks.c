@@ -3,18 +3,6 @@
 
 #include "base/log.h"
 
-bool config_uses_tls(const struct config *config, enum tls_use use)
-{
-    const bool used[TLS_USES] = {
-        [TLS_FOR_CLIENTS] =
-            config->secure_client.port != 0 || (config->client_unified && config->client.port != 0),
-        [TLS_FOR_PEERS] = !config->standalone && (config->quorum_uses_tls || config->quorum_unified),
-        [TLS_FOR_ADMIN] = config->admin.enabled && (config->admin.force_https || config->admin.unified),
-        [TLS_FOR_METRICS] = config->secure_metrics.port != 0,
-    };
-    return used[use];
-}
-
 const struct config_tls *config_tls_keys(const struct config *config, enum tls_use use)
 {
     return use == TLS_FOR_CLIENTS   ? &config->tls

@@ -6,12 +6,10 @@
 
 enum { TRACE_MASK_DEFAULT = 306 };
 
-struct monitor status_monitor_of(const struct monitor_sources *sources)
+void status_start(struct monitor *monitor)
 {
-    struct monitor monitor = {sources->config, sources->cluster, sources->service, sources->disk,
-                              .trace_mask = TRACE_MASK_DEFAULT};
-    monitor.started_ms = status_now_ms(&monitor);
-    return monitor;
+    monitor->started_ms = status_now_ms(monitor);
+    monitor->trace_mask = TRACE_MASK_DEFAULT;
 }
 
 uint64_t status_now_ms(const struct monitor *monitor)

@@ -15,15 +15,7 @@ struct disk_metrics {
     uint64_t load_ms; /* how long the start took to read the data */
 };
 
-/* All of these must outlive the monitor. */
-struct monitor_sources {
-    const struct config *config;
-    struct cluster *cluster;
-    struct service *service;
-    const struct disk_metrics *disk;
-};
-
-/* The server as monitoring sees it. */
+/* The server as monitoring sees it. What it points to must outlive it. */
 struct monitor {
     const struct config *config;
     struct cluster *cluster;
@@ -33,7 +25,8 @@ struct monitor {
     int64_t trace_mask; /* only kept, for scripts that set it and read it back */
 };
 
-struct monitor status_monitor_of(const struct monitor_sources *sources);
+/* Sets the last two fields. */
+void status_start(struct monitor *monitor);
 
 /* On the cluster's monotonic clock. */
 uint64_t status_now_ms(const struct monitor *monitor);

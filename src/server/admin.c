@@ -133,11 +133,11 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
 }
 
 struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certificates *certificates,
-                        const struct monitor_sources *sources)
+                        struct monitor monitor)
 {
     struct admin *admin = must_alloc(sizeof *admin);
-    *admin = (struct admin){
-        .loop = loop, .net = net, .certificates = certificates, .monitor = status_monitor_of(sources)};
+    *admin = (struct admin){.loop = loop, .net = net, .certificates = certificates, .monitor = monitor};
+    status_start(&admin->monitor);
     admin->console = console_new(loop, &admin->monitor);
     return admin;
 }

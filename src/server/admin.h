@@ -11,7 +11,7 @@
 struct admin;
 
 struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certificates *certificates,
-                        const struct monitor_sources *sources);
+                        struct monitor monitor);
 /* Opens an HTTP port of the admin in `arg`: `setting` is the configuration's `metrics`, `secure_metrics` or
  * `admin.listener`. `address` is its host in numbers, or NULL for every interface. An error names the
  * setting. */

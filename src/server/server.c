@@ -269,8 +269,8 @@ static void plan_ports(struct server *server)
         server->mesh = mesh_new(&server->loop, server->net, config,
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS), server->cluster);
     }
-    struct monitor_sources sources = {config, server->cluster, server->service, &server->disk_metrics};
-    server->admin = admin_new(&server->loop, server->net, credentials->certificates, &sources);
+    struct monitor monitor = {config, server->cluster, server->service, .disk = &server->disk_metrics};
+    server->admin = admin_new(&server->loop, server->net, credentials->certificates, monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
     const struct port_plan plans[] = {
         {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},
