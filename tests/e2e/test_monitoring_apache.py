@@ -15,7 +15,7 @@ NOT_SERVING = "This ZooKeeper instance is not currently serving requests"
 @pytest.fixture(scope="module")
 def left_out(source_dir):
     """left_out(where) is a pattern for the names that the manual says Paddock leaves out of that word or command."""
-    section = (source_dir / "docs/operations.md").read_text().split("### What is left out")[1].split("\n#")[0]
+    section = (source_dir / "docs/monitoring.md").read_text().split("## What is left out")[1].split("\n#")[0]
     rows = re.findall(r"^\|([^|]*)\|([^|]*)\|", section, re.M)
 
     def pattern(where):
