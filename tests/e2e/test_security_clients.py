@@ -1,5 +1,6 @@
 """Clients over TLS and with SASL: who gets in, as whom, and what that lets them do."""
 
+import json
 import shutil
 import signal
 import ssl
@@ -16,6 +17,7 @@ from kazoo.security import make_acl
 from harness import HOST, QUICK_JVM, four_letter
 from harness.certificates import PASSWORD, Authority
 from harness.wire import ALL, OPEN, Client, Connection, Err, Mode, Op, digest, encode, frame, hello
+from publishing import Publisher, tls_context
 from securing import JAAS_KEY, LOGIN_MODULE, USERS, jaas_file, kazoo, tls_settings, with_sasl, with_tls
 from serving import create, logged, metric, refusal
 
@@ -81,12 +83,50 @@ def java_tls(authority, identity):
             **authority.settings(identity, "zookeeper.ssl")}
 
 
+@pytest.fixture(scope="module")
+def java_shop(authority):
+    """A server's identity, a client's, and a revoked one."""
+    with Publisher() as site:
+        identities = [authority.issue(f"shop-{name}", subject=f"CN={name}", crl_urls=[site.url("list")])
+                      for name in ("server", "ann", "eve")]
+        site.put("list", authority.revocation_list(identities[2].certificate))
+        yield identities
+
+
 def test_java_over_tls(java, server, authority, stranger):
     port = server.settings["secureClientPort"]
     ann = authority.issue("ann", subject="CN=ann,O=Acme\\, Inc.")
     assert java(port, java_tls(authority, ann)) == f"ip:{HOST} x509:{ann.subject}"
     assert java(port, java_tls(authority, ann) | java_sasl("Ann")) == f"ip:{HOST} sasl:ann x509:{ann.subject}"
     assert java(port, java_tls(authority, stranger.issue("ann"))) == "CONNECTIONLOSS"
+
+
+def test_a_java_shops_files_work_as_in_zookeeper(java, kind, make_ensemble, authority, java_shop, paddock, monkeypatch):
+    """JKS stores known by their extension, password files, a revocation list, and TLS beside plain text."""
+    own, ann, eve = java_shop
+    password = Path(authority.jks).with_name("password")
+    password.write_text(f"{PASSWORD}\n")
+    settings = {"serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory", "ssl.crl": "true",
+                "client.portUnification": "true", "admin.enableServer": "true", "admin.portUnification": "true"}
+    for prefix in "ssl", "ssl.quorum":
+        for store, path in ("keyStore", own.jks), ("trustStore", authority.jks):
+            settings |= {f"{prefix}.{store}.location": path, f"{prefix}.{store}.passwordPath": password}
+    server = make_ensemble(1, settings, kind=kind).servers[0]
+    from_jks = java_tls(authority, ann) | authority.settings(ann, "zookeeper.ssl", "JKS")
+    assert java(server.port, from_jks) == f"ip:{HOST} x509:CN=ann"
+    assert java(server.port, {}) == f"ip:{HOST}"
+    assert java(server.port, java_tls(authority, eve)) == "CONNECTIONLOSS"
+
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}),
+                                         urllib.request.HTTPSHandler(context=tls_context(authority)))
+    for scheme in "http", "https":
+        with opener.open(f"{scheme}://localhost:{server.admin_port}/commands/ruok", timeout=60) as response:
+            assert json.load(response) == {"command": "ruok", "error": None}
+
+    monkeypatch.setenv("PADDOCK_TLS_PASSWORD", PASSWORD)
+    monkeypatch.setenv("PADDOCK_TLS_CA_PASSWORD", PASSWORD)
+    shell = [paddock, "shell", "--server", server.address, "--tls-ca", authority.jks, "--tls-cert", ann.jks, "whoami"]
+    assert "x509: CN=ann" in subprocess.run(shell, capture_output=True, text=True, check=True, timeout=120).stdout
 
 
 def test_java_with_sasl(java, server):

@@ -23,7 +23,8 @@ from .ports import HOST, free_port, release_port
 from .waiting import wait_until
 
 APACHE = "apache"
-APACHE_CLASSPATH = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar:/usr/share/java/servlet-api.jar"
+APACHE_CLASSPATH = ":".join(f"/usr/share/java/{name}.jar" for name in (
+    "zookeeper", "slf4j-simple", "servlet-api", "netty-codec", "netty-resolver", "netty-transport-native-unix-common"))
 # These start a JVM sooner and run it slower, so they suit tests and never a benchmark.
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dzookeeper.jmx.log4j.disable=true")
 CRASHES = {-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
