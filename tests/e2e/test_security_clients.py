@@ -107,7 +107,8 @@ def test_a_java_shops_files_work_as_in_zookeeper(java, kind, make_ensemble, auth
     password = Path(authority.jks).with_name("password")
     password.write_text(f"{PASSWORD}\n")
     settings = {"serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory", "ssl.crl": "true",
-                "client.portUnification": "true", "admin.enableServer": "true", "admin.portUnification": "true"}
+                "client.portUnification": "true", "admin.enableServer": "true", "admin.portUnification": "true",
+                "authProvider.x509": "org.apache.zookeeper.server.auth.X509AuthenticationProvider"}
     for prefix in "ssl", "ssl.quorum":
         for store, path in ("keyStore", own.jks), ("trustStore", authority.jks):
             settings |= {f"{prefix}.{store}.location": path, f"{prefix}.{store}.passwordPath": password}
