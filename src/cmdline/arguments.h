@@ -5,6 +5,8 @@
 #include "cmdline/command.h"
 #include "cmdline/connect.h"
 
+#include <stdlib.h>
+
 enum { ARGUMENTS_OPERANDS_MAX = 2, ARGUMENTS_READY = -1 };
 
 /* Written with one dash or two. It has one of `is_set` and `value`, which follows a space or "=". */
@@ -46,3 +48,12 @@ int arguments_refuse(const struct command *command, const char *format, ...) PRI
 
 /* An option's name without its dashes, or NULL for an operand, such as "-" or "-1". */
 const char *arguments_option_name(const char *word);
+
+/* arguments_parse, for a command that has nothing to clean up yet. */
+static inline void arguments_parse_or_exit(struct arguments *arguments, int argc, char **argv)
+{
+    int status = arguments_parse(arguments, argc, argv);
+    if (status != ARGUMENTS_READY) {
+        exit(status);
+    }
+}

@@ -7,35 +7,26 @@
 
 extern const struct command command_choose;
 
-static int choose_apache(const struct config *config, void *unused, struct error *err)
+static int choose(const struct config *config, void *arg, struct error *err)
 {
-    (void)unused;
+    bool apache = *(const bool *)arg;
     struct data data;
     char *saved = NULL;
-    bool failed = data_open(config, &data, err) || migration_choose_apache(config, &data, &saved, err);
-    if (!failed) {
-        if (saved) {
-            output_printf(stdout, "Kept Paddock's data as the backup %s.\n", saved);
-        }
-        output_printf(stdout, "At its next start this server offers Apache's data to a new ensemble.\n");
-    }
-    free(saved);
-    data_close(&data);
-    return failed ? err->code : 0;
-}
-
-static int choose_paddock(const struct config *config, void *unused, struct error *err)
-{
-    (void)unused;
-    struct data data;
     bool reseeded = false;
-    bool failed = data_open(config, &data, err) || migration_choose_paddock(config, &data, &reseeded, err);
+    bool failed =
+        data_open(config, &data, err) || (apache ? migration_choose_apache(config, &data, &saved, err)
+                                                 : migration_choose_paddock(config, &data, &reseeded, err));
+    if (!failed && saved) {
+        output_printf(stdout, "Kept Paddock's data as the backup %s.\n", saved);
+    }
     if (!failed) {
         output_printf(stdout, "At its next start this server %s.\n",
-                      reseeded
+                      apache ? "offers Apache's data to a new ensemble"
+                      : reseeded
                           ? "offers Paddock's data to a new ensemble, which counts on above Apache's zxids"
                           : "goes on from Paddock's data");
     }
+    free(saved);
     data_close(&data);
     return failed ? err->code : 0;
 }
@@ -43,15 +34,12 @@ static int choose_paddock(const struct config *config, void *unused, struct erro
 static int run(int argc, char **argv)
 {
     struct arguments arguments = {.command = &command_choose, .operand_count = 2, .offline = true};
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     bool apache = strcmp(arguments.operands[0], "apache") == 0;
     if (!apache && strcmp(arguments.operands[0], "paddock") != 0) {
         return arguments_refuse(&command_choose, "the choice is apache or paddock");
     }
-    return offline_run(&command_choose, arguments.operands[1], apache ? choose_apache : choose_paddock, NULL);
+    return offline_run(&command_choose, arguments.operands[1], choose, &apache);
 }
 
 const struct command command_choose = {

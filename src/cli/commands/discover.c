@@ -134,10 +134,7 @@ static int run(int argc, char **argv)
     const struct arguments_option options[] = {
         {"watch", &search.watch, NULL}, {"pick", &search.pick, NULL}, {"json", &search.json, NULL}, {0}};
     struct arguments arguments = {.command = &command_discover, .options = options, .operand_count = 1};
-    int exit_status = arguments_parse(&arguments, argc, argv);
-    if (exit_status != ARGUMENTS_READY) {
-        return exit_status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     struct session session = {.reports_contact = search.watch};
     if (!session_open(&session, &arguments.connect)) {
         return EXIT_FAILURE;

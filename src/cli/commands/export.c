@@ -162,10 +162,7 @@ static int run(int argc, char **argv)
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
     struct arguments arguments = {&command_export, options, .operand_count = 2, .optional_count = 1,
                                   .offline = true};
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     const char *source = arguments.operands[0];
     struct exporting exporting = {.folder = arguments.operands[1]};
     if (!offline_parse_zxid(&command_export, above, &exporting.above_zxid)) {

@@ -78,11 +78,8 @@ static int run(int argc, char **argv)
     const struct arguments_option options[] = {
         {"nodes", .is_set = &findings.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
     struct arguments arguments = {&command_inspect, options, .operand_count = 1, .offline = true};
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
-    status = inspect(&findings, arguments.operands[0], log_dir);
+    arguments_parse_or_exit(&arguments, argc, argv);
+    int status = inspect(&findings, arguments.operands[0], log_dir);
     if (status != EXIT_SUCCESS) {
         return status;
     }

@@ -176,10 +176,7 @@ static int run(int argc, char **argv)
         .operand_count = 1,
         .takes_program = ARGUMENTS_NEED_PROGRAM,
     };
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     int64_t wait_ms = WAIT_FOREVER;
     if (timeout && !parse_duration(timeout, &wait_ms)) {
         return arguments_refuse(&command_lock, "--timeout takes a time such as 30, 1.5s, 200ms, 5m or 1h");
@@ -188,7 +185,7 @@ static int run(int argc, char **argv)
     if (!session_open(&holder.session, &arguments.connect)) {
         return EXIT_OWN_FAILURE;
     }
-    status = run_locked(&holder, &arguments, shared, wait_ms);
+    int status = run_locked(&holder, &arguments, shared, wait_ms);
     session_close(&holder.session);
     return status;
 }

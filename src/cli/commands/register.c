@@ -43,11 +43,8 @@ static int run(int argc, char **argv)
 {
     struct arguments arguments = {
         .command = &command_register, .operand_count = 2, .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM};
-    int exit_status = arguments_parse(&arguments, argc, argv);
-    if (exit_status != ARGUMENTS_READY) {
-        return exit_status;
-    }
-    exit_status = arguments.program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
+    arguments_parse_or_exit(&arguments, argc, argv);
+    int exit_status = arguments.program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
     struct session session = {.reports_contact = true};
     if (!session_open(&session, &arguments.connect)) {
         return exit_status;

@@ -34,9 +34,8 @@ static int reseed(const struct config *config, void *unused, struct error *err)
 static int run(int argc, char **argv)
 {
     struct arguments arguments = {.command = &command_reseed, .operand_count = 1, .offline = true};
-    int status = arguments_parse(&arguments, argc, argv);
-    return status != ARGUMENTS_READY ? status
-                                     : offline_run(&command_reseed, arguments.operands[0], reseed, NULL);
+    arguments_parse_or_exit(&arguments, argc, argv);
+    return offline_run(&command_reseed, arguments.operands[0], reseed, NULL);
 }
 
 const struct command command_reseed = {

@@ -63,10 +63,7 @@ static int run(int argc, char **argv)
     const char *above = NULL;
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
     struct arguments arguments = {&command_restore, options, .operand_count = 2, .offline = true};
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     struct restoring restoring = {.backup_path = arguments.operands[0]};
     if (!offline_parse_zxid(&command_restore, above, &restoring.above_zxid)) {
         return EXIT_USAGE;

@@ -192,10 +192,7 @@ static int show_remote(int argc, char **argv, bool as_json)
                                                {"tls-cert", .value = &wanted.key_store.location},
                                                {"tls-key", .value = &wanted.key_location},
                                                {0}};
-    int status = arguments_parse(&(struct arguments){&command_status, options, .offline = true}, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&(struct arguments){&command_status, options, .offline = true}, argc, argv);
     wanted.trust_store.password = environment_value("PADDOCK_TLS_CA_PASSWORD");
     wanted.key_store.password = environment_value("PADDOCK_TLS_PASSWORD");
     uses_tls |= wanted.trust_store.location || wanted.key_store.location;
@@ -207,12 +204,13 @@ static int show_remote(int argc, char **argv, bool as_json)
     struct probe probes[MEMBERS_MAX];
     char *list = must_strdup(servers ? servers : "");
     size_t count = parse_servers(list, tls, probes);
-    status = count == 0
-                 ? arguments_refuse(&command_status,
-                                    "--server takes up to %d of host, host:port or [IPv6]:port, with commas",
-                                    MEMBERS_MAX)
-             : count == 1 ? show_one(NULL, probes[0], as_json)
-                          : show_survey(probes, count, false, as_json);
+    int status =
+        count == 0
+            ? arguments_refuse(&command_status,
+                               "--server takes up to %d of host, host:port or [IPv6]:port, with commas",
+                               MEMBERS_MAX)
+        : count == 1 ? show_one(NULL, probes[0], as_json)
+                     : show_survey(probes, count, false, as_json);
     free(list);
     net_tls_free(tls);
     return status;

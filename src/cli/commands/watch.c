@@ -108,7 +108,7 @@ static int run_for_change(struct watch *watch)
     int status = EXIT_OWN_FAILURE;
     if (input_fd < 0 || (change->data.len > 0 && pwrite(input_fd, change->data.data, change->data.len, 0) !=
                                                      (ssize_t)change->data.len)) {
-        output_complain("cannot hand over the data of %s: %s", change->path, strerror(errno));
+        output_complain("cannot pass the data of %s to the command: %s", change->path, strerror(errno));
     } else {
         char *environment[] = {must_format("PADDOCK_EVENT=%s", change->event),
                                must_format("PADDOCK_PATH=%s", change->path), NULL};
@@ -159,10 +159,7 @@ static int run(int argc, char **argv)
         .operand_count = 1,
         .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM,
     };
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     if (watch.json && arguments.program) {
         return arguments_refuse(&command_watch, "with a command there is nothing to print as JSON");
     }
@@ -172,7 +169,7 @@ static int run(int argc, char **argv)
     watch.program = arguments.program;
     (void)sem_init(&watch.offered, 0, 0);
     (void)sem_init(&watch.taken, 0, 0);
-    status = follow(&watch, arguments.operands[0], recursive ? PDK_DEPTH_ALL : PDK_DEPTH_NODE);
+    int status = follow(&watch, arguments.operands[0], recursive ? PDK_DEPTH_ALL : PDK_DEPTH_NODE);
     session_close(&watch.session);
     (void)sem_destroy(&watch.offered);
     (void)sem_destroy(&watch.taken);
