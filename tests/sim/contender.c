@@ -24,6 +24,9 @@ struct contender {
     size_t calls;
     int64_t session_id, last_zxid; /* of the last answer */
     bool closing;
+    /* A follower answers before it reports to the leader. If it is cut off in between, the session can end up
+     * to a third of its timeout before pdk_session_alive_until, though not while a holder is sure. */
+    int64_t unreported_ms;
 
     /* What a pdk_grant has. pdk_lock_acquire itself would block. */
     struct agent agent;
@@ -92,7 +95,7 @@ static void choose(struct contender *contender)
 /* By pdk_grant_safe_until, which promises more than PDK_HOLD_SURE does. */
 static bool is_safe(const struct contender *contender)
 {
-    return pdk_after_ms(0) < ticket_safe_until(&contender->ticket);
+    return pdk_after_ms(contender->unreported_ms) < ticket_safe_until(&contender->ticket);
 }
 
 static void check_lock(const struct contender *contender)
@@ -118,7 +121,7 @@ static void check_lock(const struct contender *contender)
 
 static bool counts_on(const struct contender *contender, int64_t session_id)
 {
-    return pdk_after_ms(0) < pdk_session_alive_until(contender->library, session_id);
+    return pdk_after_ms(contender->unreported_ms) < pdk_session_alive_until(contender->library, session_id);
 }
 
 void contender_note_session_end(struct contender *contender, int64_t session_id)
@@ -205,7 +208,12 @@ static void take_turn(struct contender *contender)
 static void receive(struct endpoint *end, struct slice bytes)
 {
     struct contender *contender = CONTAINER_OF(end, struct contender, end);
-    library_receive(contender->library, bytes);
+    pdk_client *library = contender->library;
+    pdk_deadline before = pdk_session_alive_until(library, pdk_session_id(library));
+    library_receive(library, bytes);
+    if (pdk_session_alive_until(library, pdk_session_id(library)) != before) {
+        contender->unreported_ms = end->socket->server->leads ? 0 : pdk_session_timeout_ms(library) / 3;
+    }
     take_turn(contender);
 }
 
@@ -292,10 +300,12 @@ void contender_act(struct contender *contender)
     }
 }
 
-void contender_hear_late(struct contender *contender, uint64_t delay_us)
+void contender_hear_late(struct contender *contender)
 {
     struct socket *socket = contender->end.socket;
     if (socket) {
+        /* Later than the server's grace, and mostly before the client gives up. */
+        uint64_t delay_us = (uint64_t)contender->timeout_ms * world_between(contender->world, 380, 560);
         struct pipe *replies = &socket->pipes[TO_CLIENT];
         replies->last_arrival_us = MAX(replies->last_arrival_us, contender->world->now_us + delay_us);
         ask(contender, false);

@@ -10,7 +10,7 @@ void contender_free(struct contender *contender);
 /* Asks for something, and wants the lock or lets go of it. */
 void contender_act(struct contender *contender);
 /* Asks for something whose answer comes late, and is not heard from again on that connection. */
-void contender_hear_late(struct contender *contender, uint64_t delay_us);
+void contender_hear_late(struct contender *contender);
 void contender_note_session_end(struct contender *contender, int64_t session_id);
 
 struct endpoint *contender_endpoint(struct contender *contender);

@@ -304,9 +304,13 @@ static void delay_last_answer(struct server *server)
 {
     struct world *world = server->world;
     struct contender *contender = some_contender(world);
+    for (size_t i = 0; i < world->contender_count; i++) {
+        const struct socket *socket = contender_endpoint(world->contenders[i])->socket;
+        contender = socket && socket->server == server ? world->contenders[i] : contender;
+    }
     struct endpoint *client = contender_endpoint(contender);
     client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 9 * SECOND);
-    contender_hear_late(contender, world_between(world, 300 * MS, 2 * SECOND));
+    contender_hear_late(contender);
     last_until(world, client->offline_until_us);
 }
 
