@@ -18,7 +18,8 @@ macro(find_modules not_found)
     endforeach()
 endmacro()
 
-find_modules(missing libuv openssl>=3 libxxhash libsasl2 libmicrohttpd jansson zlib snappy libedit)
+find_modules(missing libuv openssl>=3 libxxhash libsasl2 krb5 krb5-gssapi libpcre2-8
+                     libmicrohttpd jansson zlib snappy libedit)
 # The server and the library build without these.
 find_modules(missing_for_sale sqlite3 libmariadb hiredis libcurl uuid)
 find_modules(missing_for_unit_tests cmocka)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Apache ZooKeeper's zkCli.sh, on `paddock shell`. The Java client's TLS flags become the shell's options.
+# Apache ZooKeeper's zkCli.sh, on `paddock shell`. The Java client's TLS flags become the shell's options, and
+# it reads those for SASL itself.
 if [ $# -gt 1 ] && [ "$1" = --config ]; then
     ZOOCFGDIR=$2
     shift 2
@@ -31,4 +32,5 @@ done
 if [ "${secure,,}" = true ]; then
     set -- "${tls[@]}" "$@"
 fi
+export CLIENT_JVMFLAGS JVMFLAGS
 exec "$PADDOCK" shell "$@"

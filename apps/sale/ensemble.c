@@ -41,8 +41,10 @@ static pdk_options options_of(const struct settings *settings, const char *diges
     options.tls_key = settings->tls_key;
     options.tls_password = settings->tls_cert ? getenv("PADDOCK_TLS_PASSWORD") : NULL;
     options.digest = digest;
-    options.acl = digest ? own_acl : NULL;
-    options.acl_count = digest ? ARRAY_COUNT(own_acl) : 0;
+    options.jaas_file = settings->jaas;
+    options.server_principal = settings->server_principal;
+    options.acl = digest || settings->jaas ? own_acl : NULL;
+    options.acl_count = options.acl ? ARRAY_COUNT(own_acl) : 0;
     return options;
 }
 

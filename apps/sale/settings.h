@@ -32,7 +32,8 @@ struct settings {
     enum lock_kind lock;
     int64_t batch, queue, work_ms, wait_ms;
 
-    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key; /* the ensemble */
+    const char *server, *auth, *auth_file, *jaas, *server_principal, *tls_ca, *tls_cert,
+        *tls_key; /* the ensemble */
     int64_t session_timeout_ms, connect_timeout_ms;
     bool tls;
 

@@ -27,6 +27,15 @@ typedef struct pdk_options {
     size_t acl_count;
     size_t request_bytes_max; /* the servers' jute.maxbuffer; 1,048,575 */
     size_t reply_bytes_max;   /* 64 MiB */
+
+    /* A SASL login on every connection, in one of three ways. */
+    const char *sasl_user, *sasl_password; /* DIGEST-MD5 */
+    const char *jaas_file;                 /* DIGEST-MD5 or Kerberos, as a Java client's file says */
+    const char *jaas_section;              /* "Client" */
+    const char *kerberos_principal;        /* that of the ticket cache, or the keytab's first */
+    const char *kerberos_keytab;           /* none: use the ticket cache, which kinit fills */
+    const char *server_principal;          /* for Kerberos; "zookeeper/_HOST", with the host as dialled */
+    bool kerberos;                         /* implied by any kerberos_ field */
 } pdk_options;
 
 static inline pdk_options pdk_options_of(const char *servers)
@@ -42,7 +51,8 @@ static inline pdk_options pdk_options_of(const char *servers)
  * `*client` is NULL on failure. */
 PDK_API pdk_status pdk_open(const pdk_options *options, pdk_client **client);
 
-/* Blocks until there is a connection. PDK_UNREACHABLE's text says what was wrong with each server. */
+/* Blocks until there is a connection. PDK_UNREACHABLE's text says what was wrong with each server. So does
+ * that of PDK_AUTH_FAILED, which comes as soon as all have been tried if the SASL login failed. */
 PDK_API pdk_status pdk_wait_connected(pdk_client *client, pdk_deadline deadline);
 
 /* Another handle on the same session, whose paths are all below `path`. That node is made as a container when
@@ -98,7 +108,7 @@ typedef enum pdk_state {
     PDK_STATE_RECONNECTED, /* any later connection, in the same session unless LOST came between */
     PDK_STATE_LOST,      /* the session is over, with its ephemerals and watches; a new one is being opened */
     PDK_STATE_READ_ONLY, /* connected to a read-only server */
-    PDK_STATE_AUTH_FAILED, /* the server refused credentials or their absence, and hangs up */
+    PDK_STATE_AUTH_FAILED, /* a login failed, or the server wants one; the client connects again */
     PDK_STATE_CLOSED
 } pdk_state;
 

@@ -1,1 +1,1 @@
-paddock_library(auth paddock_config paddock_net paddock_service PkgConfig::libsasl2)
+paddock_library(auth paddock_config paddock_login paddock_net paddock_service PkgConfig::libpcre2-8)

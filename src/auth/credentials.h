@@ -1,13 +1,13 @@
-/* The certificates and SASL users that the configuration names. Reading them blocks. */
+/* The certificates and SASL settings that the configuration names. Reading them blocks. */
 #pragma once
 
 #include "auth/certificates.h"
-#include "auth/sasl.h"
+#include "auth/sasl_credentials.h"
 #include "config/config.h"
 
 struct credentials {
     struct certificates *certificates;
-    struct sasl_realm *realm; /* NULL without users */
+    struct sasl_credentials sasl;
 };
 
 /* Free them even after a failure. A certificate that the other side would refuse is a failure too, unless the

@@ -2,33 +2,34 @@
  * plug-ins and syslog, and gets passwords from a property plug-in of ours. */
 #include "auth/sasl.h"
 
-#include "auth/jaas.h"
+#include "login/cyrus.h"
 
+#include <errno.h>
 #include <pthread.h>
-#include <sasl/sasl.h>
 #include <sasl/saslplug.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-/* ZooKeeper's clients have these built in. The host's name is also the realm. */
-#define SERVICE "zookeeper"
-#define HOST "zk-sasl-md5"
-#define MECHANISM "DIGEST-MD5"
 #define PLUGIN "paddock"
 
-/* Cyrus declares every callback as int (*)(void). */
-#define CALLBACK(function) ((int (*)(void))(void (*)(void))(function))
-
-enum { TOKEN_BYTES_MAX = 4096 }; /* RFC 2831, 2.1.2 */
+enum { DIGEST_TOKEN_BYTES_MAX = 4096 }; /* RFC 2831, 2.1.2 */
 
 struct sasl_realm {
     struct jaas jaas;
+    struct login_service service;
+    gss_cred_id_t credentials;
+    int replay_cache_fd; /* -1 without Kerberos */
 };
 
 struct sasl_exchange {
     const struct sasl_realm *realm;
     sasl_conn_t *connection;
-    sasl_callback_t callbacks[2];
+    sasl_callback_t callbacks[4];
     const struct jaas_user *user; /* whose password Cyrus was given */
+    char *principal;              /* that Kerberos vouched for */
+    char cause[CYRUS_CAUSE_BYTES];
     bool started, over;
 };
 
@@ -49,12 +50,29 @@ static int get_option(void *context, const char *plugin, const char *option, con
 static int choose_file(void *context, const char *path, sasl_verify_type_t type)
 {
     (void)context;
-    return type == SASL_VRFY_PLUGIN && strstr(path, "digestmd5") ? SASL_OK : SASL_CONTINUE;
+    bool needed = strstr(path, "digestmd5") || strstr(path, "gssapiv2");
+    return type == SASL_VRFY_PLUGIN && needed ? SASL_OK : SASL_CONTINUE;
 }
 
-static int drop_message(void *context, int level, const char *message)
+/* Cyrus goes on to trim blanks, which would make two principals one. It has left out a default realm. */
+static int note_principal(sasl_conn_t *connection, void *context, const char *name, unsigned length,
+                          unsigned flags, const char *user_realm, char *out, unsigned out_max,
+                          unsigned *out_length)
 {
-    (void)context, (void)level, (void)message;
+    (void)connection, (void)user_realm;
+    struct sasl_exchange *exchange = context;
+    if (length >= out_max) {
+        return SASL_BUFOVER;
+    }
+    memmove(out, name, length);
+    out[length] = '\0';
+    *out_length = length;
+    if (flags & SASL_CU_AUTHID) {
+        char realm[KERBEROS_NAME_BYTES];
+        kerberos_default_realm(realm);
+        free(exchange->principal);
+        exchange->principal = strchr(out, '@') ? must_strdup(out) : must_format("%s@%s", out, realm);
+    }
     return SASL_OK;
 }
 
@@ -74,7 +92,7 @@ static struct sasl_exchange *exchange_of(const sasl_utils_t *utils)
     sasl_callback_ft callback = NULL;
     void *context = NULL;
     (void)utils->getcallback(utils->conn, SASL_CB_PROXY_POLICY, &callback, &context);
-    ASSERT(callback == CALLBACK(ignore_authorization_id));
+    ASSERT(callback == CYRUS_CALLBACK(ignore_authorization_id));
     return context;
 }
 
@@ -82,10 +100,10 @@ static int look_up_password(void *context, sasl_server_params_t *params, unsigne
                             unsigned length)
 {
     (void)context;
-    if (flags & SASL_AUXPROP_AUTHZID) {
+    struct sasl_exchange *exchange = exchange_of(params->utils);
+    if ((flags & SASL_AUXPROP_AUTHZID) || exchange->realm->jaas.uses_kerberos) {
         return SASL_OK;
     }
-    struct sasl_exchange *exchange = exchange_of(params->utils);
     exchange->user = jaas_find(&exchange->realm->jaas, slice_of(name, length));
     if (exchange->user == NULL) {
         return SASL_NOUSER;
@@ -103,43 +121,62 @@ static int start_plugin(const sasl_utils_t *utils, int version_max, int *version
     return version_max < SASL_AUXPROP_PLUG_VERSION ? SASL_BADVERS : SASL_OK;
 }
 
-/* Cyrus has one state for the whole process. If this fails, so does the trial in sasl_realm_open. */
+/* Cyrus has one state for the whole process. If this fails, so does the check in `prepare`. */
 static void start_library(void)
 {
     static const sasl_callback_t callbacks[] = {
-        {SASL_CB_GETOPT, CALLBACK(get_option), NULL},
-        {SASL_CB_VERIFYFILE, CALLBACK(choose_file), NULL},
-        {SASL_CB_LOG, CALLBACK(drop_message), NULL},
+        {SASL_CB_GETOPT, CYRUS_CALLBACK(get_option), NULL},
+        {SASL_CB_VERIFYFILE, CYRUS_CALLBACK(choose_file), NULL},
+        {SASL_CB_LOG, CYRUS_CALLBACK(cyrus_note_cause), NULL},
         {SASL_CB_LIST_END, NULL, NULL},
     };
+    cyrus_use_threads();
     if (sasl_server_init(callbacks, PLUGIN) == SASL_OK) {
         (void)sasl_auxprop_add_plugin(PLUGIN, start_plugin);
     }
 }
 
-static bool can_challenge(const struct sasl_realm *realm)
+static const char *mechanism_of(const struct sasl_realm *realm)
 {
-    struct sasl_exchange *trial = sasl_exchange_begin(realm);
-    bool can = sasl_exchange_step(trial, SLICE_NULL).outcome == SASL_OUTCOME_CONTINUE;
-    sasl_exchange_end(trial);
-    return can;
+    return realm->jaas.uses_kerberos ? CYRUS_KERBEROS : CYRUS_DIGEST;
 }
 
-int sasl_realm_open(const char *jaas_path, const char *section, struct sasl_realm **realm, struct error *err)
+/* Kerberos remembers recent logins in a file, to refuse copies of them. That one is in memory, as Java's is,
+ * so the loop waits for no disk and the server needs no /var/tmp. */
+static int take_key(struct sasl_realm *realm, struct error *err)
+{
+    realm->replay_cache_fd = memfd_create("kerberos-replays", MFD_CLOEXEC);
+    if (realm->replay_cache_fd < 0) {
+        return error_set(err, errno, "make Kerberos's replay cache");
+    }
+    char path[sizeof "/proc/self/fd/2147483647"];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", realm->replay_cache_fd);
+    return kerberos_accept_as(&realm->jaas.kerberos, path, &realm->credentials, err);
+}
+
+static int prepare(struct sasl_realm *realm, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    int code = cyrus_check_mechanism(mechanism_of(realm), err);
+    return code == 0 && realm->jaas.uses_kerberos ? take_key(realm, err) : code;
+}
+
+int sasl_realm_open(const struct jaas_source *source, struct login_service service, struct sasl_realm **realm,
+                    struct error *err)
 {
     *realm = NULL;
     struct jaas jaas;
-    int code = jaas_read(jaas_path, section, &jaas, err);
+    int code = jaas_read(source, &jaas, err);
     if (code != 0 || !jaas.has_section) {
         return code;
     }
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
     struct sasl_realm *opened = must_alloc(sizeof *opened);
-    opened->jaas = jaas;
-    if (!can_challenge(opened)) {
+    *opened = (struct sasl_realm){.jaas = jaas, .service = service, .replay_cache_fd = -1};
+    if (prepare(opened, err)) {
+        code = jaas_blame(source, &opened->jaas, err);
         sasl_realm_close(opened);
-        return error_invalid(err, "Cyrus SASL has no " MECHANISM " plug-in: install libsasl2-modules");
+        return code;
     }
     *realm = opened;
     return 0;
@@ -148,8 +185,29 @@ int sasl_realm_open(const char *jaas_path, const char *section, struct sasl_real
 void sasl_realm_close(struct sasl_realm *realm)
 {
     if (realm) {
+        kerberos_release(realm->credentials);
+        if (realm->replay_cache_fd >= 0) {
+            (void)close(realm->replay_cache_fd);
+        }
         jaas_free(&realm->jaas);
         free(realm);
+    }
+}
+
+bool sasl_realm_uses_kerberos(const struct sasl_realm *realm)
+{
+    return realm->jaas.uses_kerberos;
+}
+
+void sasl_realm_set_password(struct sasl_realm *realm, const char *user, const char *password)
+{
+    for (size_t i = 0; i < realm->jaas.user_count; i++) {
+        struct jaas_user *named = &realm->jaas.users[i];
+        if (strcmp(named->name, user) == 0) {
+            explicit_bzero(named->password, strlen(named->password));
+            free(named->password);
+            named->password = must_strdup(password);
+        }
     }
 }
 
@@ -158,24 +216,32 @@ struct sasl_exchange *sasl_exchange_begin(const struct sasl_realm *realm)
     struct sasl_exchange *exchange = must_alloc(sizeof *exchange);
     *exchange = (struct sasl_exchange){
         .realm = realm,
-        .callbacks = {{SASL_CB_PROXY_POLICY, CALLBACK(ignore_authorization_id), exchange},
+        .callbacks = {{SASL_CB_PROXY_POLICY, CYRUS_CALLBACK(ignore_authorization_id), exchange},
+                      {SASL_CB_LOG, CYRUS_CALLBACK(cyrus_note_cause), exchange->cause},
+                      {realm->jaas.uses_kerberos ? SASL_CB_CANON_USER : SASL_CB_LIST_END,
+                       CYRUS_CALLBACK(note_principal), exchange},
                       {SASL_CB_LIST_END}},
     };
     return exchange;
 }
 
-/* DIGEST-MD5 begins with the server's challenge, so the client's first token means nothing. */
-static int start(struct sasl_exchange *exchange, const char **challenge, unsigned *length)
+/* DIGEST-MD5 begins with the server's challenge, so the client's first token means nothing. Kerberos takes
+ * the server's name from its credentials, and not from the service. */
+static int start(struct sasl_exchange *exchange, struct slice token, const char **reply, unsigned *length)
 {
+    const struct sasl_realm *realm = exchange->realm;
     exchange->started = true;
-    int result = sasl_server_new(SERVICE, HOST, NULL, NULL, NULL, exchange->callbacks, SASL_SUCCESS_DATA,
-                                 &exchange->connection);
+    token = realm->jaas.uses_kerberos ? token : SLICE_NULL;
+    int result = sasl_server_new(realm->service.name, realm->service.host, NULL, NULL, NULL,
+                                 exchange->callbacks, SASL_SUCCESS_DATA, &exchange->connection);
     if (result == SASL_OK) {
-        /* ZooKeeper's protocol has no place for a security layer. */
-        result =
-            sasl_setprop(exchange->connection, SASL_SEC_PROPS, &(sasl_security_properties_t){.max_ssf = 0});
+        result = cyrus_refuse_security_layer(exchange->connection);
     }
-    return result == SASL_OK ? sasl_server_start(exchange->connection, MECHANISM, NULL, 0, challenge, length)
+    if (result == SASL_OK && realm->jaas.uses_kerberos) {
+        result = sasl_setprop(exchange->connection, SASL_GSS_CREDS, realm->credentials);
+    }
+    return result == SASL_OK ? sasl_server_start(exchange->connection, mechanism_of(realm),
+                                                 (const char *)token.data, (unsigned)token.len, reply, length)
                              : result;
 }
 
@@ -185,40 +251,67 @@ static struct sasl_step fail(struct sasl_exchange *exchange, const char *why)
     return (struct sasl_step){.outcome = SASL_OUTCOME_FAILED, .why = why};
 }
 
-struct sasl_step sasl_exchange_step(struct sasl_exchange *exchange, struct slice token)
+/* NULL if Cyrus may have the token. */
+static const char *fault_of(const struct sasl_exchange *exchange, struct slice token)
 {
     if (exchange->over) {
-        return fail(exchange, "the exchange is already over");
+        return "the exchange is already over";
     }
-    if (token.len > TOKEN_BYTES_MAX || (exchange->started && token.len == 0)) {
-        return fail(exchange, "the token is empty or too long for " MECHANISM);
+    if (!exchange->realm->jaas.uses_kerberos) {
+        bool fits = token.len <= DIGEST_TOKEN_BYTES_MAX && (token.len > 0 || !exchange->started);
+        return fits ? NULL : "the token is empty or too long for " CYRUS_DIGEST;
+    }
+    if (token.len == 0 && !exchange->started) {
+        return "it tried " CYRUS_DIGEST ", and this server takes Kerberos";
+    }
+    return token.len > LOGIN_TOKEN_BYTES_MAX ? "the token is too long for Kerberos" : NULL;
+}
+
+static const char *explain(const struct sasl_exchange *exchange, int result)
+{
+    if (exchange->realm->jaas.uses_kerberos) {
+        return exchange->cause[0] ? exchange->cause : sasl_errstring(result, NULL, NULL);
+    }
+    return result == SASL_NOUSER ? "no such user"
+           : exchange->user      ? "wrong password"
+                                 : "not a " CYRUS_DIGEST " response for this server";
+}
+
+struct sasl_step sasl_exchange_step(struct sasl_exchange *exchange, struct slice token)
+{
+    const char *fault = fault_of(exchange, token);
+    if (fault) {
+        return fail(exchange, fault);
     }
     const char *reply = NULL;
     unsigned length = 0;
-    if (!exchange->started) {
-        int result = start(exchange, &reply, &length);
-        return result == SASL_CONTINUE
-                   ? (struct sasl_step){.outcome = SASL_OUTCOME_CONTINUE, .token = slice_of(reply, length)}
-                   : fail(exchange, sasl_errstring(result, NULL, NULL));
+    bool first = !exchange->started;
+    int result = first ? start(exchange, token, &reply, &length)
+                       : sasl_server_step(exchange->connection, (const char *)token.data, (unsigned)token.len,
+                                          &reply, &length);
+    if (result == SASL_CONTINUE && (first || exchange->realm->jaas.uses_kerberos)) {
+        return (struct sasl_step){.outcome = SASL_OUTCOME_CONTINUE,
+                                  .token = length ? slice_of(reply, length) : SLICE_LITERAL("")};
     }
-    int result = sasl_server_step(exchange->connection, (const char *)token.data, (unsigned)token.len, &reply,
-                                  &length);
-    if (result == SASL_NOUSER) {
-        return fail(exchange, "no such user");
-    }
-    if (result != SASL_OK || exchange->user == NULL) {
-        return fail(exchange,
-                    exchange->user ? "wrong password" : "not a " MECHANISM " response for this server");
+    const char *user = exchange->user ? exchange->user->name : exchange->principal;
+    const void *acting_as = NULL;
+    if (result != SASL_OK || user == NULL ||
+        sasl_getprop(exchange->connection, SASL_USERNAME, &acting_as) != SASL_OK) {
+        return fail(exchange, explain(exchange, result));
     }
     exchange->over = true;
-    return (struct sasl_step){
-        .outcome = SASL_OUTCOME_DONE, .token = slice_of(reply, length), .user = exchange->user->name};
+    /* After Kerberos, the Java client waits for a token that is null. */
+    return (struct sasl_step){.outcome = SASL_OUTCOME_DONE,
+                              .token = length ? slice_of(reply, length) : SLICE_NULL,
+                              .user = user,
+                              .acting_as = acting_as};
 }
 
 void sasl_exchange_end(struct sasl_exchange *exchange)
 {
     if (exchange) {
         sasl_dispose(&exchange->connection);
+        free(exchange->principal);
         free(exchange);
     }
 }

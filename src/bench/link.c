@@ -60,6 +60,46 @@ void load_abandon(struct load_session *session)
     load_hang_up(session);
 }
 
+static void end_connecting(struct load_session *session)
+{
+    load_record(session->load, session->began_ns);
+    load_end(session);
+}
+
+static void on_login_stepped(void *arg, struct login_step step)
+{
+    struct load_session *session = arg;
+    struct load *load = session->load;
+    load->now_ns = uv_hrtime();
+    if (load->error.code != 0) {
+        return;
+    }
+    if (step.outcome == LOGIN_SEND) {
+        struct buf *out = output_for(session);
+        size_t start = wire_begin_request(out, 0, WIRE_SASL);
+        buf_put_sized(out, step.token);
+        buf_end_sized(out, start);
+        session->awaits_token = true;
+    } else if (step.outcome == LOGIN_DONE) {
+        login_attempt_end(session->login);
+        session->login = NULL;
+        end_connecting(session);
+    } else {
+        load_fail(load, "%s: %s", session->server->name, step.why);
+    }
+    load_flush(load);
+}
+
+static void take_token(struct load_session *session, struct wire_reply_header header, struct reader *in)
+{
+    session->awaits_token = false;
+    if (header.error != WIRE_OK) {
+        load_fail(session->load, "%s refused the SASL login", session->server->name);
+    } else if (!login_attempt_receive(session->login, reader_sized(in))) {
+        load_fail(session->load, LOGIN_NO_THREAD);
+    }
+}
+
 static void take_handshake(struct load_session *session, struct reader *in)
 {
     int32_t timeout_ms = wire_read_connect_reply(in).timeout_ms;
@@ -68,8 +108,17 @@ static void take_handshake(struct load_session *session, struct reader *in)
         return;
     }
     session->timeout_ms = timeout_ms;
-    load_record(session->load, session->began_ns);
-    load_end(session);
+    struct load *load = session->load;
+    if (load->settings->login == NULL) {
+        end_connecting(session);
+        return;
+    }
+    struct login_request request = {LOGIN_FOR_CLIENTS, session->server->host, NULL, on_login_stepped,
+                                    session};
+    session->login = login_attempt_start(load->settings->login, &load->loop, &request);
+    if (session->login == NULL) {
+        load_fail(load, LOGIN_NO_THREAD);
+    }
 }
 
 static void take_event(struct load_session *session, struct reader *in)
@@ -114,7 +163,9 @@ static bool take_frame(struct load_session *session, struct slice payload)
         return !in.failed;
     }
     struct wire_reply_header header = wire_read_reply_header(&in);
-    if (header.xid == WIRE_XID_EVENT) {
+    if (session->awaits_token) {
+        take_token(session, header, &in);
+    } else if (header.xid == WIRE_XID_EVENT) {
         take_event(session, &in);
     } else if (header.xid != WIRE_XID_PING && !in.failed) {
         take_reply(session, header, &in);

@@ -88,7 +88,7 @@ static void ping_idle_sessions(struct load *load)
         /* One session on each server pings sooner: Apache 3.8.0 can sleep on a commit until the next request
          * comes (ZOOKEEPER-4537). */
         int32_t idle_ms = i < load->settings->server_count ? TICK_MS : session->timeout_ms / PINGS_A_TIMEOUT;
-        if (session->stream && session->timeout_ms != 0 &&
+        if (session->stream && session->timeout_ms != 0 && !session->login &&
             load->now_ns - session->active_ns >= (uint64_t)idle_ms * NS_PER_MS) {
             load_ping(session);
         }
@@ -189,6 +189,7 @@ void load_disconnect(struct load *load)
             begin_close(session, 0);
             load_hang_up(session);
         }
+        login_attempt_end(session->login);
         buf_free(&session->partial);
         free(session->in_flight);
     }

@@ -6,6 +6,7 @@
 
 #include "base/histogram.h"
 #include "client/settings.h"
+#include "login/login.h"
 #include "net/net.h"
 #include "wire/records.h"
 
@@ -19,9 +20,11 @@ struct load_request {
 struct load_session {
     struct load *load;
     const struct server *server;
-    struct net_stream *stream; /* NULL before and after its connection */
-    struct buf partial;        /* the start of a frame */
-    int32_t timeout_ms;        /* as granted; 0 until then */
+    struct net_stream *stream;   /* NULL before and after its connection */
+    struct buf partial;          /* the start of a frame */
+    int32_t timeout_ms;          /* as granted; 0 until then */
+    struct login_attempt *login; /* while it logs in with SASL */
+    bool awaits_token;
     uint32_t sent, answered;
     uint64_t active_ns; /* when it last sent something */
     uint64_t began_ns;  /* when its operation began, for one that is more than a request */

@@ -1,11 +1,13 @@
-paddock_library(client paddock_wire paddock_net Threads::Threads)
+paddock_library(client paddock_wire paddock_net paddock_login Threads::Threads)
 target_include_directories(paddock_client PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # libpaddock is the client, the recipes and what they need of the layers below, joined into one object in which
 # only the pdk_ names stay global. So not even the static library's names can clash with a program's.
 set(public_parts $<TARGET_FILE:paddock_client> $<TARGET_FILE:paddock_recipes>)
-set(dependencies PkgConfig::libuv PkgConfig::openssl PkgConfig::jansson Threads::Threads)
-set(lower_parts $<TARGET_FILE:paddock_net> $<TARGET_FILE:paddock_wire> $<TARGET_FILE:paddock_base>)
+set(dependencies PkgConfig::libuv PkgConfig::openssl PkgConfig::jansson PkgConfig::libsasl2
+                 PkgConfig::krb5-gssapi PkgConfig::krb5 Threads::Threads)
+set(lower_parts $<TARGET_FILE:paddock_login>
+                $<TARGET_FILE:paddock_net> $<TARGET_FILE:paddock_wire> $<TARGET_FILE:paddock_base>)
 add_custom_command(
     OUTPUT paddock.o
     COMMAND ${CMAKE_LINKER} -r -o joined.o --whole-archive ${public_parts} --no-whole-archive ${lower_parts}
@@ -28,13 +30,13 @@ endforeach()
 
 target_link_libraries(libpaddock PRIVATE ${dependencies})
 target_link_options(libpaddock PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/paddock.map)
-# A name look-up's thread can outlive its client, so dlclose must leave the code in place.
+# The thread of a name look-up or a login can outlive its client, so dlclose must leave the code in place.
 target_link_options(libpaddock PRIVATE LINKER:-z,nodelete)
 set_target_properties(libpaddock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME paddock
                                             LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/paddock.map)
 
 target_link_libraries(libpaddock_static INTERFACE "$<BUILD_INTERFACE:${dependencies}>"
-                                                  "$<INSTALL_INTERFACE:uv;ssl;crypto;jansson;pthread>")
+                                                  "$<INSTALL_INTERFACE:uv;ssl;crypto;jansson;sasl2;gssapi_krb5;krb5;pthread>")
 set_target_properties(libpaddock_static PROPERTIES EXPORT_NAME static)
 
 # Programs in this tree take the static one, so that they run from wherever they are put.

@@ -5,6 +5,7 @@
 #include "client/status.h"
 #include "client/task_queue.h"
 #include "client/watcher.h"
+#include "login/login.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -23,9 +24,13 @@ static pdk_status add_digest(struct client *client, const char *digest)
     return status;
 }
 
-static pdk_status set_up(struct client *client, const pdk_options *options)
+static pdk_status set_up(struct client *client, const pdk_options *given)
 {
-    pdk_status status = client_settings_read(&client->settings, options, &client->random);
+    pdk_options options;
+    pdk_status status = client_settings_widen(given, &options);
+    if (status == PDK_OK) {
+        status = client_settings_read(&client->settings, &options, &client->random);
+    }
     if (status != PDK_OK) {
         return status;
     }
@@ -35,7 +40,7 @@ static pdk_status set_up(struct client *client, const pdk_options *options)
     if (client->link.why_down == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
-    return options->digest ? add_digest(client, options->digest) : PDK_OK;
+    return options.digest ? add_digest(client, options.digest) : PDK_OK;
 }
 
 struct client *client_new(const pdk_options *options, pdk_status *status)
@@ -45,13 +50,13 @@ struct client *client_new(const pdk_options *options, pdk_status *status)
         *status = client_fail(PDK_NO_MEMORY, "out of memory");
         return NULL;
     }
-    *client =
-        (struct client){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER,
-                        .callbacks_due = PTHREAD_COND_INITIALIZER,
-                        .random = (uintptr_t)client ^ (uint64_t)getpid() << 32 ^ (uint64_t)pdk_after_ms(0),
-                        .link = {.input.fallible = true, .output.fallible = true},
-                        .credentials.fallible = true};
+    *client = (struct client){
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .callbacks_due = PTHREAD_COND_INITIALIZER,
+        .random = (uintptr_t)client ^ (uint64_t)getpid() << 32 ^ (uint64_t)pdk_after_ms(0),
+        .link = {.input.fallible = true, .output.fallible = true, .sasl_token.fallible = true},
+        .credentials.fallible = true};
     *status = set_up(client, options);
     if (*status != PDK_OK) {
         client_free(client);
@@ -76,6 +81,7 @@ void client_free(struct client *client)
     table_free(&client->watches);
     buf_free(&client->link.input);
     buf_free(&client->link.output);
+    buf_free(&client->link.sasl_token);
     free(client->link.why_down);
     client_settings_free(&client->settings);
     (void)pthread_cond_destroy(&client->callbacks_due);
@@ -127,16 +133,18 @@ static pdk_status start_threads(struct client *client)
     return rc == 0 ? PDK_OK : client_fail(PDK_NO_MEMORY, "start a thread: %s", strerrordesc_np(rc));
 }
 
-pdk_status pdk_open(const pdk_options *options, pdk_client **client)
+pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_client **client)
 {
-    if (client == NULL) {
-        return client_fail(PDK_INVALID, "there is no place to put the client");
-    }
     *client = NULL;
     pdk_status status;
     struct client *made = client_new(options, &status);
     if (made == NULL) {
+        login_free(login);
         return status;
+    }
+    if (login) {
+        login_free(made->settings.login);
+        made->settings.login = login;
     }
     status = client_network_new(made);
     if (status == PDK_OK) {
@@ -150,6 +158,12 @@ pdk_status pdk_open(const pdk_options *options, pdk_client **client)
     return PDK_OK;
 }
 
+pdk_status pdk_open(const pdk_options *options, pdk_client **client)
+{
+    return client ? client_open_as(options, NULL, client)
+                  : client_fail(PDK_INVALID, "there is no place to put the client");
+}
+
 pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
 {
     if (handle == NULL) {
@@ -161,7 +175,8 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
     pdk_status status = PDK_OK;
     client_lock(client);
     int cancel_state = client_put_off_cancel();
-    for (int rc = 0; rc == 0 && client->link.phase != LINK_UP && !client->close_by_ms;) {
+    for (int rc = 0; rc == 0 && client->link.phase != LINK_UP && !client->close_by_ms &&
+                     !client_session_is_shut_out(client);) {
         rc = pthread_cond_clockwait(&client->changed, &client->mutex, CLOCK_MONOTONIC, &until);
     }
     client_allow_cancel(cancel_state);
@@ -170,7 +185,7 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
     } else if (client->link.phase != LINK_UP) {
         char text[CLIENT_ERROR_BYTES_MAX];
         client_session_explain_unreachable(client, text, sizeof text);
-        status = client_fail(PDK_UNREACHABLE, "%s", text);
+        status = client_fail(client->link.login_failed ? PDK_AUTH_FAILED : PDK_UNREACHABLE, "%s", text);
     }
     client_unlock(client);
     return status;

@@ -32,6 +32,7 @@ enum link_phase {
     LINK_IDLE, /* waiting to dial */
     LINK_DIALING,
     LINK_GREETING,
+    LINK_LOGGING_IN, /* with SASL */
     LINK_UP,
     LINK_FINISHED,
 };
@@ -51,12 +52,16 @@ struct link {
     int64_t ping_sent_at_ms; /* the oldest of those went out no earlier */
     int32_t xid;
     size_t auth_replies_due; /* to credentials that were sent again */
+    enum { SASL_OUR_TURN, SASL_TOKEN_SENT, SASL_TOKEN_RECEIVED } sasl_turn;
+    struct buf sasl_token; /* that was received */
+    bool login_failed;     /* since the link was last up */
     struct buf input, output;
     size_t skip_bytes; /* the rest of a reply that is too large */
 };
 
 struct session {
-    int64_t id; /* 0 for none */
+    int64_t id;     /* 0 for none */
+    bool announced; /* the link has been up in it, so the program may be using it */
     uint8_t password[WIRE_PASSWORD_BYTES];
     int32_t timeout_ms;
     int64_t last_zxid;
@@ -77,6 +82,7 @@ struct client {
     struct alarms alarms;
 
     pdk_state state;
+    bool has_connected;
     struct session session;
     struct link link;
     struct buf credentials; /* auth frames */

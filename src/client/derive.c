@@ -50,7 +50,7 @@ static bool copy_is_enough(const pdk_acl *acl, size_t count, const struct maker 
 void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker)
 {
     bool enough = copy_is_enough(ancestors, count, maker);
-    bool anonymous = maker->credentials.len == 0 && !maker->has_certificate;
+    bool anonymous = maker->credentials.len == 0 && !maker->has_identity;
     size_t count_at = out->len;
     uint32_t written = 0;
     buf_put_u32(out, 0);

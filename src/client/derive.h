@@ -8,7 +8,7 @@
 
 struct maker {
     struct slice credentials; /* auth frames */
-    bool has_certificate;
+    bool has_identity;        /* from a certificate or SASL */
 };
 
 /* Appends the encoded ACL. `count` is 0 if the ancestor's may not be read. */

@@ -29,6 +29,11 @@ enum {
 
 #define CLIENT_CLAIMS "/zookeeper/claim-"
 
+struct login;
+
+/* As pdk_open, with `login` in place of the options' SASL fields. It takes that over, even if it fails. */
+pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_client **client);
+
 /* The chroot and namespaces of a handle, lent while that lasts. */
 struct slice client_prefix(const pdk_client *client);
 

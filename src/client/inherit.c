@@ -153,7 +153,8 @@ static void finish(struct acl_lookup *lookup, const pdk_result *ancestor)
     struct client *client = lookup->client;
     struct request *request = lookup->request;
     struct slice parent = slice_of_text(lookup->parent);
-    struct maker maker = {buf_slice(&client->credentials), client->settings.has_certificate};
+    struct maker maker = {buf_slice(&client->credentials),
+                          client->settings.has_certificate || client->settings.login};
     struct buf acl = {.fallible = true};
     client_derive_acl(&acl, ancestor ? ancestor->acl : NULL, ancestor ? ancestor->acl_count : 0, &maker);
     if (acl.failed) {

@@ -22,8 +22,9 @@ struct network {
     uv_timer_t timer;
     struct net *net;
     struct net_stream *stream;
-    uint64_t link_number; /* that `stream` is for */
-    struct buf writing;   /* swapped with the link's output, to write without the mutex */
+    uint64_t link_number;        /* that `stream` is for */
+    struct buf writing;          /* swapped with the link's output, to write without the mutex */
+    struct login_attempt *login; /* on that stream */
 
     /* While on a read-only server, the others are asked in turn whether they take writes. */
     struct net_stream *probe;
@@ -140,6 +141,33 @@ static bool follow_link(struct network *network)
     return !wanted || network->stream != NULL;
 }
 
+static void login_stepped(void *arg, struct login_step step)
+{
+    struct client *client = enter(arg);
+    client_session_login_stepped(client, step, pdk_after_ms(0));
+    client_unlock(client);
+}
+
+/* False if the login's next step could not be started. A turn comes between the logins of two links. */
+static bool follow_login(struct network *network)
+{
+    const struct settings *settings = &network->client->settings;
+    struct link *link = &network->client->link;
+    if (link->phase != LINK_LOGGING_IN) {
+        login_attempt_end(network->login);
+        network->login = NULL;
+    } else if (network->login == NULL) {
+        struct login_request request = {LOGIN_FOR_CLIENTS, settings->servers[link->server].host, NULL,
+                                        login_stepped, network};
+        network->login = login_attempt_start(settings->login, &network->loop, &request);
+        return network->login != NULL;
+    } else if (link->sasl_turn == SASL_TOKEN_RECEIVED) {
+        link->sasl_turn = SASL_OUR_TURN;
+        return login_attempt_receive(network->login, buf_slice(&link->sasl_token));
+    }
+    return true;
+}
+
 static bool has_nothing_left(const struct client *client)
 {
     const struct task_queue *callbacks = &client->queues[CLIENT_CALLBACK_THREAD];
@@ -149,6 +177,7 @@ static bool has_nothing_left(const struct client *client)
 
 static void close_handles(struct network *network)
 {
+    login_attempt_end(network->login);
     uv_close((uv_handle_t *)&network->before_wait, NULL);
     uv_close((uv_handle_t *)&network->wake, NULL);
     uv_close((uv_handle_t *)&network->timer, NULL);
@@ -172,6 +201,10 @@ static int64_t plan_turn(struct network *network)
     client_queue_run(client, CLIENT_NETWORK_THREAD);
     int64_t now_ms = pdk_after_ms(0);
     int64_t due_ms = client_session_advance(client, is_backed_up(network) ? 0 : OUTPUT_BYTES_MAX, now_ms);
+    if (!follow_login(network)) {
+        client_session_drop(client, LOGIN_NO_THREAD, now_ms);
+        due_ms = now_ms;
+    }
     if (!follow_link(network)) {
         client_session_drop(client, "out of memory", now_ms);
         due_ms = now_ms;

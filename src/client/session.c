@@ -39,10 +39,13 @@ static void enter(struct client *client, pdk_state state)
 
 void client_session_explain_unreachable(const struct client *client, char *text, size_t size)
 {
-    size_t length = (size_t)snprintf(text, size, "no server reachable");
+    size_t length = (size_t)snprintf(text, size, "%s",
+                                     client->link.login_failed ? "could not log in" : "no server reachable");
     for (size_t i = 0; i < client->settings.server_count && length < size; i++) {
         const char *why = client->link.why_down[i];
-        const char *untried = i == client->link.server ? "no answer yet" : "not tried yet";
+        const char *untried = i != client->link.server                ? "not tried yet"
+                              : client->link.phase == LINK_LOGGING_IN ? "the login has not ended yet"
+                                                                      : "no answer yet";
         length += (size_t)snprintf(text + length, size - length, "%s %s: %s", i ? ";" : ":",
                                    client->settings.servers[i].name, why[0] ? why : untried);
     }
@@ -87,6 +90,11 @@ static int64_t backoff_ms(struct client *client)
     return (int64_t)(most - random_below(&client->random, most / 2));
 }
 
+bool client_session_is_shut_out(const struct client *client)
+{
+    return client->link.login_failed && client->link.failures >= client->settings.server_count;
+}
+
 void client_session_drop(struct client *client, const char *why, int64_t now_ms)
 {
     struct link *link = &client->link;
@@ -104,6 +112,9 @@ void client_session_drop(struct client *client, const char *why, int64_t now_ms)
     (void)snprintf(link->why_down[link->server], FAILURE_BYTES_MAX, "%s", why);
     link->server = (link->server + 1) % client->settings.server_count;
     hang_up(client, LINK_IDLE);
+    if (client_session_is_shut_out(client)) {
+        (void)pthread_cond_broadcast(&client->changed);
+    }
     if (was_up) {
         client->session.suspended_at_ms = now_ms;
         enter(client, PDK_STATE_SUSPENDED);
@@ -118,9 +129,11 @@ static void lose_session(struct client *client, const char *why, int64_t now_ms)
         client->close_by_ms = now_ms;
         return;
     }
-    enter(client, PDK_STATE_LOST);
-    client_watch_remove_all(client);
-    client_request_end_session(client);
+    if (client->session.announced) {
+        enter(client, PDK_STATE_LOST);
+        client_watch_remove_all(client);
+        client_request_end_session(client);
+    }
     forget_session(client);
 }
 
@@ -190,6 +203,21 @@ static void resend_credentials(struct client *client)
     }
 }
 
+static void come_up(struct client *client, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    link->phase = LINK_UP;
+    link->useful = link->login_failed = false;
+    link->sent_at_ms = link->greeted_at_ms;
+    link->ping_replies_due = 0;
+    link->answered_at_ms = now_ms;
+    resend_credentials(client);
+    client_watch_restore_all(client);
+    pdk_state state = client->has_connected ? PDK_STATE_RECONNECTED : PDK_STATE_CONNECTED;
+    client->has_connected = client->session.announced = true;
+    enter(client, link->read_only ? PDK_STATE_READ_ONLY : state);
+}
+
 static void take_handshake(struct client *client, struct reader *in, int64_t now_ms)
 {
     struct link *link = &client->link;
@@ -208,19 +236,61 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     session->id = reply.session_id;
     session->timeout_ms = reply.timeout_ms;
     memcpy(session->password, reply.password.data, WIRE_PASSWORD_BYTES);
-    link->phase = LINK_UP;
     link->read_only = reply.read_only;
-    link->useful = false;
-    link->sent_at_ms = link->greeted_at_ms;
-    link->ping_replies_due = 0;
-    link->answered_at_ms = now_ms;
-    if (!reply.read_only) { /* Computed anew, since this server may have granted a shorter timeout. */
+    if (!reply.read_only) { /* Afresh, since this server may have granted a shorter timeout. */
         session->alive_until_ms = link->greeted_at_ms + reply.timeout_ms;
     }
-    resend_credentials(client);
-    client_watch_restore_all(client);
-    pdk_state state = client->state == PDK_STATE_CONNECTING ? PDK_STATE_CONNECTED : PDK_STATE_RECONNECTED;
-    enter(client, reply.read_only ? PDK_STATE_READ_ONLY : state);
+    if (client->settings.login) {
+        link->phase = LINK_LOGGING_IN;
+        link->sasl_turn = SASL_OUR_TURN;
+    } else {
+        come_up(client, now_ms);
+    }
+}
+
+/* SASL. Nothing else is sent until it is done, so no request is judged without the identity. */
+
+static void fail_login(struct client *client, const char *why, int64_t now_ms)
+{
+    client->link.login_failed = true;
+    enter(client, PDK_STATE_AUTH_FAILED);
+    client_session_drop(client, why, now_ms);
+}
+
+void client_session_login_stepped(struct client *client, struct login_step step, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    if (link->phase != LINK_LOGGING_IN) {
+        return;
+    }
+    if (step.outcome == LOGIN_SEND) {
+        size_t start = wire_begin_request(&link->output, client_session_next_xid(link), WIRE_SASL);
+        buf_put_sized(&link->output, step.token);
+        buf_end_sized(&link->output, start);
+        link->sasl_turn = SASL_TOKEN_SENT;
+    } else if (step.outcome == LOGIN_DONE) {
+        come_up(client, now_ms);
+    } else {
+        fail_login(client, step.why, now_ms);
+    }
+}
+
+static void take_sasl_reply(struct client *client, struct reader *in, int64_t now_ms)
+{
+    struct link *link = &client->link;
+    struct wire_reply_header header = wire_read_reply_header(in);
+    struct slice token = header.error == WIRE_OK ? reader_sized(in) : SLICE_NULL;
+    if (in->failed || header.xid != link->xid || link->sasl_turn != SASL_TOKEN_SENT) {
+        client_session_drop(client, not_zookeeper, now_ms);
+    } else if (header.error == WIRE_AUTH_FAILED || header.error == WIRE_SESSION_CLOSED_REQUIRE_AUTH) {
+        fail_login(client, "it refused the SASL login, and its log says why", now_ms);
+    } else if (header.error != WIRE_OK) {
+        client_session_drop(client, client_status_explain(header.error), now_ms);
+    } else {
+        buf_free(&link->sasl_token);
+        buf_put_slice(&link->sasl_token, token);
+        link->sasl_turn = SASL_TOKEN_RECEIVED;
+    }
 }
 
 /* Replies. Those that take one return false if it breaks the protocol. */
@@ -337,14 +407,16 @@ static bool refuse_large_frame(struct client *client, struct slice input, size_t
 static struct slice take_frames(struct client *client, struct slice input, int64_t now_ms)
 {
     struct link *link = &client->link;
-    while (link->phase == LINK_GREETING || link->phase == LINK_UP) {
+    while (link->phase == LINK_GREETING || link->phase == LINK_LOGGING_IN || link->phase == LINK_UP) {
         size_t skipped = MIN(link->skip_bytes, input.len);
         link->skip_bytes -= skipped;
         input = slice_from(input, skipped);
         bool greeting = link->phase == LINK_GREETING;
+        size_t bytes_max = greeting                 ? HANDSHAKE_BYTES_MAX
+                           : link->phase == LINK_UP ? client->settings.reply_bytes_max
+                                                    : LOGIN_TOKEN_BYTES_MAX;
         struct slice payload;
-        enum wire_framing framing = wire_take_frame(
-            &input, greeting ? HANDSHAKE_BYTES_MAX : client->settings.reply_bytes_max, &payload);
+        enum wire_framing framing = wire_take_frame(&input, bytes_max, &payload);
         if (framing != WIRE_FRAME_WHOLE) {
             if (framing == WIRE_FRAME_PARTIAL || !refuse_large_frame(client, input, payload.len, now_ms)) {
                 break;
@@ -354,6 +426,8 @@ static struct slice take_frames(struct client *client, struct slice input, int64
         struct reader in = reader_of(payload);
         if (greeting) {
             take_handshake(client, &in, now_ms);
+        } else if (link->phase == LINK_LOGGING_IN) {
+            take_sasl_reply(client, &in, now_ms);
         } else if (!take_reply(client, &in, now_ms)) {
             client_session_drop(client, not_zookeeper, now_ms);
         }
@@ -386,14 +460,25 @@ static int64_t give_up_at_ms(const struct client *client)
     if (link->phase == LINK_UP) { /* Events do not count: they do not show that the server hears us. */
         return link->answered_at_ms + 2 * third_ms;
     }
+    if (link->phase == LINK_LOGGING_IN) { /* The KDC may be slower than a server. */
+        return link->greeted_at_ms + 2 * third_ms;
+    }
     return client_session_wants_stream(link)
                ? link->dial_at_ms + MIN(MAX(third_ms, CONNECT_MS_MIN), CONNECT_MS_MAX)
                : INT64_MAX;
 }
 
+static const char *awaited_in_vain(const struct link *link)
+{
+    if (link->phase == LINK_LOGGING_IN && link->sasl_turn == SASL_OUR_TURN) {
+        return "no answer in time from the KDC or DNS, for the login";
+    }
+    return link->phase == LINK_DIALING ? "no connection in time" : "no answer in time";
+}
+
 static int64_t lost_at_ms(const struct client *client)
 {
-    bool suspended = client->session.id != 0 && client->link.phase != LINK_UP && !client->close_by_ms;
+    bool suspended = client->session.announced && client->link.phase != LINK_UP && !client->close_by_ms;
     return suspended ? client->session.suspended_at_ms + client->session.timeout_ms : INT64_MAX;
 }
 
@@ -444,8 +529,7 @@ int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t
 {
     struct link *link = &client->link;
     if (now_ms >= give_up_at_ms(client)) {
-        client_session_drop(
-            client, link->phase == LINK_DIALING ? "no connection in time" : "no answer in time", now_ms);
+        client_session_drop(client, awaited_in_vain(link), now_ms);
     }
     if (now_ms >= lost_at_ms(client)) {
         lose_session(client, "no answer within the session's timeout", now_ms);
@@ -465,7 +549,8 @@ int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t
     } else if (link->phase == LINK_UP) {
         send_due(client, room_bytes, now_ms);
     }
-    if (link->output.failed) {
+    if (link->output.failed || link->sasl_token.failed) {
+        buf_free(&link->sasl_token);
         client_session_drop(client, "out of memory", now_ms);
     }
     return link->phase == LINK_FINISHED ? INT64_MAX : next_due_ms(client);

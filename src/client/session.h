@@ -4,11 +4,18 @@
 #pragma once
 
 #include "client/core.h"
+#include "login/login.h"
 
 /* What the stream did. */
 void client_session_opened(struct client *client, int64_t now_ms);
 void client_session_received(struct client *client, struct slice bytes, int64_t now_ms);
 void client_session_drop(struct client *client, const char *why, int64_t now_ms);
+
+/* While the link is LINK_LOGGING_IN, the network thread runs the login. It reports each step here, and takes
+ * the link's `sasl_token` when that has been received. */
+void client_session_login_stepped(struct client *client, struct login_step step, int64_t now_ms);
+/* Whether every server has been tried since the link was last up, and a login has failed. */
+bool client_session_is_shut_out(const struct client *client);
 
 /* Does what is due, and fills the output with requests to about `room_bytes`. Returns when it is next due. */
 int64_t client_session_advance(struct client *client, size_t room_bytes, int64_t now_ms);

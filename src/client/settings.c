@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "client/encode.h"
+#include "login/login.h"
 #include "net/tls.h"
 #include "wire/protocol.h"
 
@@ -131,11 +132,59 @@ static pdk_status read_tls(struct settings *settings, const pdk_options *options
                          : client_fail(err.code == ENOMEM ? PDK_NO_MEMORY : PDK_INVALID, "%s", err.text);
 }
 
-pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
+static int make_login(const pdk_options *options, struct login **login, struct error *err)
 {
-    if (client_check_size(options, sizeof *options, "pdk_options") != PDK_OK) {
+    bool with_password = options->sasl_user || options->sasl_password;
+    bool with_file = options->jaas_file || options->jaas_section;
+    bool with_kerberos = options->kerberos || options->kerberos_principal || options->kerberos_keytab;
+    if (with_password + with_file + with_kerberos > 1) {
+        return error_invalid(err, "a SASL login is by password, by a JAAS file or by Kerberos: choose one");
+    }
+    if (with_password) {
+        return login_with_password(options->sasl_user, options->sasl_password, login, err);
+    }
+    if (with_kerberos) {
+        struct kerberos_identity identity = {.principal = options->kerberos_principal,
+                                             .keytab = options->kerberos_keytab,
+                                             .use_keytab = options->kerberos_keytab != NULL,
+                                             .use_ticket_cache = options->kerberos_keytab == NULL};
+        return login_with_kerberos(&identity, login, err);
+    }
+    if (options->jaas_file == NULL) {
+        return with_file || options->server_principal
+                   ? error_invalid(err, "a JAAS section or a server's principal needs a login to go with it")
+                   : 0;
+    }
+    struct jaas_source source = {options->jaas_file, options->jaas_section ? options->jaas_section : "Client",
+                                 SLICE_NULL};
+    int rc = login_from_jaas(&source, login, err);
+    return rc || *login ? rc : jaas_lacks_section(&source, err);
+}
+
+static pdk_status read_login(struct settings *settings, const pdk_options *options)
+{
+    struct error err;
+    int rc = make_login(options, &settings->login, &err);
+    if (rc == 0 && options->server_principal) {
+        rc = login_set_server(settings->login, options->server_principal, false, &err);
+    }
+    return rc == 0 ? PDK_OK : client_fail(rc == ENOMEM ? PDK_NO_MEMORY : PDK_INVALID, "%s", err.text);
+}
+
+pdk_status client_settings_widen(const pdk_options *given, pdk_options *options)
+{
+    const size_t first_release_bytes = offsetof(pdk_options, sasl_user);
+    size_t known_bytes = given && given->size == first_release_bytes ? first_release_bytes : sizeof *options;
+    *options = (pdk_options){0};
+    if (client_check_size(given, known_bytes, "pdk_options") != PDK_OK || given == NULL) {
         return PDK_INVALID;
     }
+    memcpy(options, given, known_bytes);
+    return PDK_OK;
+}
+
+pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random)
+{
     if (options->session_timeout_ms < 0) {
         return client_fail(PDK_INVALID, "the session timeout is negative");
     }
@@ -162,12 +211,16 @@ pdk_status client_settings_read(struct settings *settings, const pdk_options *op
     if (status == PDK_OK) {
         status = parse_connect_string(settings, options->servers ? options->servers : "", random);
     }
+    if (status == PDK_OK) {
+        status = read_login(settings, options);
+    }
     return status == PDK_OK ? read_tls(settings, options) : status;
 }
 
 void client_settings_free(struct settings *settings)
 {
     net_tls_free(settings->tls);
+    login_free(settings->login);
     buf_free(&settings->acl);
     free(settings->chroot);
     free(settings->servers);

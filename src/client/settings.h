@@ -22,11 +22,14 @@ struct settings {
     char *chroot;   /* "" for none */
     struct buf acl; /* the default, encoded */
     struct net_tls *tls;
+    struct login *login; /* NULL without SASL */
     int32_t session_timeout_ms;
     bool read_only, has_certificate;
     size_t request_bytes_max, reply_bytes_max;
 };
 
+/* Copies the caller's options, which may be from an earlier or a later release, into ours. */
+pdk_status client_settings_widen(const pdk_options *given, pdk_options *options);
 /* Sets pdk_error() on failure. Either way, the caller frees `settings`, which starts zeroed. */
 pdk_status client_settings_read(struct settings *settings, const pdk_options *options, uint64_t *random);
 void client_settings_free(struct settings *settings);

@@ -1,1 +1,1 @@
-paddock_library(cmdline paddock_client PkgConfig::jansson)
+paddock_library(cmdline paddock_client paddock_config PkgConfig::jansson)

@@ -1,6 +1,8 @@
 #include "cmdline/connect.h"
 
+#include "client/extend.h"
 #include "cmdline/output.h"
+#include "cmdline/sasl_login.h"
 #include "cmdline/system.h"
 #include "cmdline/text.h"
 #include "net/secret_file.h"
@@ -54,8 +56,12 @@ static pdk_client *open_client(const struct connect_options *options, const char
 {
     pdk_options wanted = connect_library_options(options);
     wanted.digest = digest;
+    struct login *login;
+    if (!sasl_login_choose(options, &login)) {
+        return NULL;
+    }
     pdk_client *client;
-    if (pdk_open(&wanted, &client) != PDK_OK ||
+    if (client_open_as(&wanted, login, &client) != PDK_OK ||
         pdk_wait_connected(client, pdk_after_ms(connect_timeout_ms(options))) != PDK_OK) {
         output_complain("%s", pdk_error());
         pdk_close(client);

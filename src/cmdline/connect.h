@@ -12,7 +12,12 @@
     "  --max-request-bytes N     the servers' jute.maxbuffer; default 1048575\n"                             \
     "  --read-only               accept a read-only server\n"                                                \
     "  --auth USER:PASSWORD      digest credentials; or PADDOCK_AUTH\n"                                      \
-    "  --auth-file FILE          the same, from the first line of FILE\n" CONNECT_TLS_HELP
+    "  --auth-file FILE          the same, from the first line of FILE\n" CONNECT_SASL_HELP CONNECT_TLS_HELP
+#define CONNECT_SASL_HELP                                                                                    \
+    "  --jaas FILE               log in with SASL, by its Client section; or PADDOCK_JAAS, or Java's "       \
+    "flags\n"                                                                                                \
+    "  --kerberos                log in with the ticket that kinit got\n"                                    \
+    "  --server-principal NAME   the servers' Kerberos principal; default zookeeper/_HOST\n"
 #define CONNECT_TLS_HELP                                                                                     \
     "  --tls                     use TLS and trust the system's authorities\n"                               \
     "  --tls-ca FILE             use TLS and trust these, PEM, PKCS12 or JKS (PADDOCK_TLS_CA_PASSWORD)\n"    \
@@ -21,9 +26,9 @@
 
 /* A zeroed one is ready. The texts point into argv. */
 struct connect_options {
-    const char *server, *auth, *auth_file, *tls_ca, *tls_cert, *tls_key;
+    const char *server, *auth, *auth_file, *jaas, *server_principal, *tls_ca, *tls_cert, *tls_key;
     int32_t session_timeout_ms, connect_timeout_ms, request_bytes_max;
-    bool read_only, tls;
+    bool read_only, kerberos, tls;
 };
 
 /* The option, or else the environment, or else the default. */

@@ -155,6 +155,37 @@ static int settle_auth(struct config *config, struct error *err)
     return check_required_schemes(config, err);
 }
 
+/* Each of the three steps needs the one before it, as in ZooKeeper. */
+static int check_quorum_sasl(const struct config *config, struct error *err)
+{
+    const bool *steps[] = {&config->quorum_sasl.enabled, &config->quorum_sasl.learner_required,
+                           &config->quorum_sasl.server_required};
+    for (size_t i = 1; i < ARRAY_COUNT(steps); i++) {
+        if (*steps[i] && !*steps[i - 1]) {
+            return CONFIG_REJECT(config, steps[i], err, "it needs %s=true",
+                                 setting_key_of(config, steps[i - 1]));
+        }
+    }
+    if (config->quorum_sasl.enabled && !config->standalone && !config->auth.jaas_file) {
+        return CONFIG_REJECT(config, steps[0], err,
+                             "it needs a JAAS file, in java.security.auth.login.config");
+    }
+    return 0;
+}
+
+/* Each makes one identity of several principals. */
+static int check_principal_parts(const struct config *config, struct error *err)
+{
+    const bool *removals[] = {&config->kerberos.remove_host, &config->kerberos.remove_realm};
+    for (size_t i = 0; i < ARRAY_COUNT(removals); i++) {
+        if (*removals[i] && strcmp(config_origin_of(config, removals[i])->value, "true") != 0) {
+            return CONFIG_REJECT(config, removals[i], err,
+                                 "ZooKeeper takes this for false; write exactly true or false");
+        }
+    }
+    return 0;
+}
+
 static int check_command_url(const struct config *config, struct error *err)
 {
     const char *url = config->admin.command_url;
@@ -193,7 +224,8 @@ int config_settle(struct config *config, struct error *err)
     settle_limits(config);
     settle_metrics_ports(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
-        config_settle_tls(config, err) || settle_auth(config, err) || check_command_url(config, err) ||
+        config_settle_tls(config, err) || settle_auth(config, err) || check_quorum_sasl(config, err) ||
+        check_principal_parts(config, err) || check_command_url(config, err) ||
         check_console_key(config, err) || check_audit_file(config, err)) {
         return err->code;
     }

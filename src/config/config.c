@@ -25,6 +25,10 @@ static const struct config defaults = {
     .container = {.check_interval_ms = 60000, .per_minute_max = 10000},
     .sync_warning_ms = 1000,
     .auth = {.jaas_section = "Server"},
+    .kerberos = {.auth_to_local = "DEFAULT"},
+    .quorum_sasl = {.learner_section = "QuorumLearner",
+                    .server_section = "QuorumServer",
+                    .service_principal = "zkquorum/localhost"},
     .tls = {.client_auth = "need", .verify_host = true},
     .quorum_tls = {.client_auth = "need", .verify_host = true, .verify_client_host = true},
     .metrics_tls = {.reloads = true},
@@ -123,9 +127,9 @@ struct config *config_build(const struct config_inputs *inputs, struct error *er
 {
     struct config *config = config_new(inputs->path);
     struct properties *written = &config->record->written;
-    if (flags_read(inputs, written, err) || apply_written(config, inputs, NULL, err) ||
-        flags_check_none_lost(inputs, written, err) || ensemble_resolve(config, inputs, err) ||
-        config_settle(config, err)) {
+    if (flags_read(inputs, written, &config->record->java_properties, err) ||
+        apply_written(config, inputs, NULL, err) || flags_check_none_lost(inputs, written, err) ||
+        ensemble_resolve(config, inputs, err) || config_settle(config, err)) {
         config_free(config);
         return NULL;
     }
@@ -169,7 +173,7 @@ char *config_load_data_dir(const struct scripts *scripts, const char *path, stru
 {
     struct config_inputs inputs = real_inputs(scripts, path);
     struct config *config = config_new(path);
-    (void)flags_read(&inputs, &config->record->written, err);
+    (void)flags_read(&inputs, &config->record->written, &config->record->java_properties, err);
     char *data_dir = apply_written(config, &inputs, "dataDir", err) ? NULL : must_strdup(config->data_dir);
     config_free(config);
     return data_dir;
@@ -181,8 +185,26 @@ void config_free(struct config *config)
         properties_free(&config->record->written);
         properties_free(&config->record->dynamic);
         buf_free(&config->record->meaningless);
+        buf_free(&config->record->java_properties);
+        buf_free(&config->record->sasl_super_users);
         free(config->record->path);
         free(config->record);
         free(config);
     }
+}
+
+struct slice config_java_properties(const struct config *config)
+{
+    return buf_slice(&config->record->java_properties);
+}
+
+bool config_is_sasl_super_user(const struct config *config, const char *id)
+{
+    const struct buf *others = &config->record->sasl_super_users;
+    for (size_t at = 0; at < others->len; at += strlen((char *)others->data + at) + 1) {
+        if (strcmp((char *)others->data + at, id) == 0) {
+            return true;
+        }
+    }
+    return config->auth.sasl_super_user && strcmp(config->auth.sasl_super_user, id) == 0;
 }

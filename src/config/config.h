@@ -64,7 +64,9 @@ struct config {
         bool sasl_scheme, x509_scheme; /* whether ACLs may name them */
         const char *super_digest;      /* secret */
         const char *sasl_super_user, *x509_super_user;
+        const char *sasl_super_password; /* secret */
         const char *jaas_file, *jaas_section;
+        bool allow_failed_sasl;
         /* NULL, or a list for config_list_has: a connection needs an identity of one of these schemes.
          * It sums up enforce.auth.* and sessionRequireClientSASLAuth. */
         const char *required_schemes;
@@ -73,6 +75,14 @@ struct config {
         const char *wished_scheme; /* requireClientAuthScheme, which requires nothing */
         bool audit;
     } auth;
+    struct {
+        const char *config_file, *auth_to_local;
+        bool remove_host, remove_realm, canonicalize_hosts;
+    } kerberos;
+    struct {
+        bool enabled, learner_required, server_required;
+        const char *learner_section, *server_section, *service_principal;
+    } quorum_sasl;
     struct config_tls tls, quorum_tls, metrics_tls;
     bool quorum_uses_tls;
     bool client_unified, quorum_unified; /* those ports take both TLS and plain text */
@@ -130,6 +140,11 @@ void config_format_line(const char *key, const char *text, struct buf *out);
 bool config_uses_tls(const struct config *config, enum tls_use use);
 /* As in ZooKeeper, the admin port has the ssl.quorum.* stores. */
 const struct config_tls *config_tls_keys(const struct config *config, enum tls_use use);
+
+/* Every -D flag, as "name=value" with a NUL after each. They may hold secrets. */
+struct slice config_java_properties(const struct config *config);
+/* Whether superUser or a superUser.NAME names this SASL identity. */
+bool config_is_sasl_super_user(const struct config *config, const char *id);
 
 bool config_list_has(const char *comma_list, struct slice item);
 /* Whether to answer a four-letter word: `srvr` always, `isro` with read-only mode, else the whitelist. */

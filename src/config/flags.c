@@ -2,13 +2,13 @@
  * and from the files that those name. Each is split into words by the rules of whoever reads it there. */
 #include "config/record.h"
 
+#include "config/java_properties.h"
 #include "config/scripts.h"
 #include "config/spelling.h"
 
 #include <libgen.h>
 #include <stdlib.h>
 
-#define JAAS_KEY "java.security.auth.login.config"
 #define OPTIONS_FILE "-XX:VMOptionsFile="
 
 enum syntax {
@@ -44,6 +44,14 @@ static const struct source {
     {"JVMFLAGS",                   SHELL, true,  "zkServer.sh", NULL},
     {"_JAVA_OPTIONS",              JVM,   false, NULL, NULL},
 };
+
+static const struct source client_sources[] = {
+    {"JAVA_TOOL_OPTIONS", JVM,   false, NULL, NULL},
+    {"JDK_JAVA_OPTIONS",  JVM,   true,  NULL, NULL},
+    {"CLIENT_JVMFLAGS",   SHELL, true,  NULL, NULL},
+    {"JVMFLAGS",          SHELL, true,  NULL, NULL},
+    {"_JAVA_OPTIONS",     JVM,   false, NULL, NULL},
+};
 /* clang-format on */
 
 /* A variable or a file, while it is read. */
@@ -56,7 +64,8 @@ struct text {
 
 struct reading {
     const struct config_inputs *inputs;
-    struct properties *flags;
+    struct properties *flags; /* NULL for a client, whose flags are not the server's to doubt */
+    struct buf *java_properties;
     const char *read_by;
     bool overwritten;
     size_t file_count;
@@ -134,8 +143,8 @@ static const char *after(const char *text, const char *prefix)
 /* The name that a flag has in zoo.cfg, or NULL if it is meant for the JVM or for a library. */
 static const char *key_of_flag(const char *name)
 {
-    static const char unprefixed[] =
-        "jute.maxbuffer,readonlymode.enabled,com.sun.net.ssl.checkRevocation," JAAS_KEY;
+    static const char unprefixed[] = "jute.maxbuffer,readonlymode.enabled,java.security.krb5.conf,"
+                                     "com.sun.net.ssl.checkRevocation," JAVA_JAAS_KEY;
     if (config_list_has(unprefixed, slice_of_text(name)) || after(name, "znode.container.")) {
         return name;
     }
@@ -159,11 +168,17 @@ static int add_flag(const struct reading *reading, const char *where, char *name
         *equals = '\0';
         value = equals + 1;
     }
+    value = strcmp(name, JAVA_JAAS_KEY) == 0 ? jaas_path_of(value) : value;
+    if (!reading->overwritten) {
+        buf_printf(reading->java_properties, "%s=%s%c", name, value, '\0');
+    }
+    if (reading->flags == NULL) {
+        return 0;
+    }
     const char *key = key_of_flag(name);
     if (key == NULL) {
         return doubt_foreign_flag(where, name, value, reading->err);
     }
-    value = strcmp(key, JAAS_KEY) == 0 ? jaas_path_of(value) : value;
     if (properties_add_flag(reading->flags, where, key, value, reading->err)) {
         return reading->err->code;
     }
@@ -214,7 +229,7 @@ static int use_word(struct reading *reading, const struct text *text, char *word
     if (word[0] == '@' || after(word, OPTIONS_FILE)) {
         return error_invalid(reading->err, "%s: Java does not take %.200s here", text->where, word);
     }
-    return doubt_stray_text(text->where, slice_of_text(word), reading->err);
+    return reading->flags ? doubt_stray_text(text->where, slice_of_text(word), reading->err) : 0;
 }
 
 static int read_words(struct reading *reading, struct text text)
@@ -248,9 +263,14 @@ static bool is_overwritten(const struct config_inputs *inputs, const char *varia
     return before && !(now && strstr(now, before));
 }
 
-int flags_read(const struct config_inputs *inputs, struct properties *flags, struct error *err)
+int flags_read(const struct config_inputs *inputs, struct properties *flags, struct buf *java_properties,
+               struct error *err)
 {
-    struct reading reading = {.inputs = inputs, .flags = flags, .overwritten = true, .err = err};
+    struct reading reading = {.inputs = inputs,
+                              .flags = flags,
+                              .java_properties = java_properties,
+                              .overwritten = true,
+                              .err = err};
     for (size_t i = 0; i < ARRAY_COUNT(sources); i++) {
         if (is_overwritten(inputs, sources[i].variable) &&
             read_variable(&reading, &sources[i], inputs->variables_before_scripts)) {
@@ -264,6 +284,17 @@ int flags_read(const struct config_inputs *inputs, struct properties *flags, str
         }
     }
     return 0;
+}
+
+int java_properties_of_client(char *const *variables, struct buf *properties, struct error *err)
+{
+    struct config_inputs inputs = {.variables = variables, .read = config_read_file};
+    struct reading reading = {.inputs = &inputs, .java_properties = properties, .err = err};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < ARRAY_COUNT(client_sources); i++) {
+        rc = read_variable(&reading, &client_sources[i], variables);
+    }
+    return rc;
 }
 
 /* The variable that `name` looks like a slip for, or NULL. */

@@ -31,7 +31,7 @@ static const char *const meaningless[] = {
     "cnxTimeout", "quorumCnxnTimeoutMs", "quorum.cnxn.threads.size", "electionPortBindRetry", "fastleader.*",
     "leader.*", "learner.*", "follower.*", "observer.*", "observerMaster*", "connectToLearnerMasterLimit",
     "leaderConnectDelayDuringRetryMs", "forward_learner_requests_to_commit_processor_disabled", "syncEnabled",
-    "multiAddress.*", "quorum.auth.*.saslLoginContext", "quorum.auth.kerberos.servicePrincipal",
+    "multiAddress.*",
     /* Java, Jetty and logging */
     "jvm.pause.*", "jmx.*", "log.*", "root.logger", "console.threshold", "tracelog.*", "audit.impl.class",
     "jaasLoginRenew", "fips-mode", "admin.httpVersion",
@@ -39,6 +39,8 @@ static const char *const meaningless[] = {
     "metricsProvider.maxQueueSize", "metricsProvider.workerShutdownTimeoutMs", "metricsProvider.httpVersion",
     "IPAuthenticationProvider.usexforwardedfor",
     "ssl*.protocol", "ssl*.sslProvider", "ssl*.handshakeDetectionTimeoutMillis", "ssl*.allowReverseDnsLookup",
+    /* Its Kerberos login, which runs ahead of need */
+    "kerberos.minReLoginTimeMs", "requireKerberosConfig",
     /* The Java client, which shares JVMFLAGS with the server */
     "clientCnxnSocket", "client.secure", "sasl.client*", "request.timeout", "disableAutoWatchReset",
     "server.principal", "server.realm",
@@ -54,6 +56,7 @@ static const struct rule {
     const char *why;
 } rules[] = {
     {"forceSync",                "yes",   WARN, "Paddock syncs every write before it acknowledges it"},
+    {"kinit",                    NULL,    WARN, "Paddock gets tickets with a keytab, and renews no ticket cache"},
     {"leaderServes",             "yes",   WARN, "Paddock's leader always serves clients"},
     {"db.autocreate",            "true",  WARN, "empty servers found an ensemble; see datadir.autocreate"},
     {"oraclePath",               "",      WARN, "Paddock needs a majority, so of two voters both must be up"},
@@ -63,21 +66,12 @@ static const struct rule {
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},
     {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
     {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
-    {"quorum.auth.enableSasl",     "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
-    {"quorum.auth.*RequireSasl",   "false", GUARD,  "SASL between servers; sslQuorum authenticates them"},
-    {"kerberos.*",                 "false", GUARD,  "Kerberos"},
-    {"requireKerberosConfig",      "false", GUARD,  "Kerberos"},
-    {"security.auth_to_local",     NULL,    GUARD,  "Kerberos"},
-    {"kinit",                      NULL,    GUARD,  "Kerberos"},
-    {"allowSaslFailedClients",     "false", GUARD,  "serving a client whose SASL login failed"},
     {"letAnySaslUserDoX",          NULL,    GUARD,  "rights for every SASL user"},
     {"ensembleAuthName",           NULL,    GUARD,  "the ensemble auth scheme"},
-    {"superUser.*",                NULL,    GUARD,  "more than one SASL super user"},
     {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
     {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
     {"DigestAuthenticationProvider.enabled",      "true",  GUARD,  "switching the digest scheme off"},
     {"DigestAuthenticationProvider.digestAlg",    "SHA1",  GUARD,  "other digests than SHA1"},
-    {"SASLAuthenticationProvider.superPassword",  NULL,    GUARD,  "this password; name a JAAS user as superUser"},
 };
 /* clang-format on */
 
@@ -116,12 +110,16 @@ static bool is_harmless(const struct rule *rule, const char *value)
 
 bool foreign_key_is_known(const char *key)
 {
-    return matches("authProvider.*", key) || matches("metricsProvider.className", key) ||
-           foreign_key_is_meaningless(key) || rule_for(key);
+    return matches("authProvider.*", key) || matches("superUser.*", key) ||
+           matches("metricsProvider.className", key) || foreign_key_is_meaningless(key) || rule_for(key);
 }
 
 bool foreign_key_is_harmless(const char *key, const char *value)
 {
+    static const char *const off_by_default[] = {"allowSaslFailedClients", "kerberos.*", "quorum.auth.*Sasl"};
+    if (strcasecmp(value, "false") == 0 && matches_any(off_by_default, ARRAY_COUNT(off_by_default), key)) {
+        return true;
+    }
     const struct rule *rule = rule_for(key);
     return foreign_key_is_meaningless(key) || (rule && is_harmless(rule, value));
 }
@@ -182,8 +180,28 @@ static void apply_metrics_provider(const struct property *property, struct confi
     }
 }
 
+/* Our forgiving reading must not make a super user of anyone whom ZooKeeper would not. */
+static int apply_super_user(const struct property *property, struct config *config, struct error *err)
+{
+    if (strncmp(property->key, "superUser.", strlen("superUser.")) != 0 || property->loosely_read ||
+        property->hash) {
+        return property_reject(
+            property, err,
+            "ZooKeeper reads this otherwise; write superUser.NAME=user, with no comment or "
+            "invisible character");
+    }
+    if (property->value[0] != '\0') {
+        buf_put(&config->record->sasl_super_users, property->value, strlen(property->value) + 1);
+        config_format_line(property->key, property->value, &config->record->meaningless);
+    }
+    return 0;
+}
+
 int foreign_key_apply(struct property *property, struct config *config, struct error *err)
 {
+    if (matches("superUser.*", property->key)) {
+        return apply_super_user(property, config, err);
+    }
     property_cut_comment(property);
     if (matches("authProvider.*", property->key)) {
         return apply_auth_provider(property, config, err);

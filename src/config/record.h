@@ -6,7 +6,7 @@
 
 #define CONFIG_FLAG_PREFIX "zookeeper."
 
-enum { CONFIG_ORIGINS_MAX = 192 };
+enum { CONFIG_ORIGINS_MAX = 160 };
 
 struct config_inputs {
     const char *path;                      /* NULL for no file */
@@ -22,12 +22,13 @@ struct config_record {
     char *path;
     struct properties written; /* the flags, then zoo.cfg */
     struct properties dynamic;
+    struct buf java_properties, sasl_super_users;
     struct config_origin {
         const void *field;
         const struct property *property;
     } origins[CONFIG_ORIGINS_MAX];
     size_t origin_count;
-    struct buf meaningless;    /* config_format's closing comments */
+    struct buf meaningless;    /* config_format's closing lines */
     struct member sole_member; /* a standalone server may take its client address from one */
 };
 
@@ -57,8 +58,10 @@ struct known_key {
     bool about_access;
 };
 
-/* flags.c: appends the -D flags, in rising precedence and under the names that they have in zoo.cfg. */
-int flags_read(const struct config_inputs *inputs, struct properties *flags, struct error *err);
+/* flags.c: appends the -D flags, in rising precedence and under the names that they have in zoo.cfg.
+ * `java_properties` gets them all as Java names them, ZooKeeper's or not. */
+int flags_read(const struct config_inputs *inputs, struct properties *flags, struct buf *java_properties,
+               struct error *err);
 /* Fails on a flag about access in a misspelt variable or a start script, unless `written` has its key. */
 int flags_check_none_lost(const struct config_inputs *inputs, const struct properties *written,
                           struct error *err);

@@ -1,1 +1,1 @@
-paddock_library(peer paddock_cluster paddock_config paddock_net)
+paddock_library(peer paddock_auth paddock_cluster paddock_config paddock_net)

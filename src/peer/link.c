@@ -1,6 +1,6 @@
 #include "peer/link.h"
 
-enum { GREETING_MAGIC = 0x5044434b /* "PDCK" */, GREETING_BYTES_MAX = 256 };
+enum { GREETING_MAGIC = 0x5044434b /* "PDCK" */ };
 
 /* Memory follows what arrives, not what is announced. */
 #define MESSAGE_BYTES_MAX (LOG_ENTRY_BYTES_MAX + MIB)
@@ -11,6 +11,7 @@ void link_close(struct link *link)
     if (link->stream) {
         net_close(link->stream);
     }
+    link_sasl_free(link->sasl);
     queue_free(&link->input);
     buf_free(&link->output);
 }
@@ -33,7 +34,7 @@ void link_send(struct link *link, struct slice message)
 
 void link_flush(struct link *link)
 {
-    if (link->output.len == 0 || link->dead) {
+    if (link->output.len == 0 || link->dead || link_sasl_is_logging_in(link->sasl)) {
         return;
     }
     net_write(link->stream, buf_slice(&link->output));
@@ -66,6 +67,12 @@ static void take_greeting(struct link *link, struct slice bytes)
         fail(link, "it is not a Paddock server");
         return;
     }
+    const char *fault =
+        link_sasl_check(link->sasl, (struct link_route){greeting.from, greeting.to, greeting.channel});
+    if (fault) {
+        fail(link, fault);
+        return;
+    }
     link->greeted = true;
     link->dead = !link->handlers->greeted(link, greeting);
 }
@@ -77,7 +84,7 @@ static size_t take_messages(struct link *link, struct slice input)
     while (!link->dead) {
         struct slice message;
         enum wire_framing framing =
-            wire_take_frame(&rest, link->greeted ? MESSAGE_BYTES_MAX : GREETING_BYTES_MAX, &message);
+            wire_take_frame(&rest, link->greeted ? MESSAGE_BYTES_MAX : LINK_SASL_MESSAGE_BYTES_MAX, &message);
         if (framing == WIRE_FRAME_PARTIAL) {
             break;
         }
@@ -85,7 +92,9 @@ static size_t take_messages(struct link *link, struct slice input)
             fail(link,
                  link->greeted ? "it announced a message past the limit" : "it is not a Paddock server");
         } else if (!link->greeted) {
-            take_greeting(link, message);
+            if (!link_sasl_take(link->sasl, message)) {
+                take_greeting(link, message);
+            }
         } else if (message.len > 0) {
             link->dead = !link->handlers->received(link, message);
         }
@@ -113,13 +122,38 @@ static void on_received(void *arg, struct slice bytes)
 
 static void on_opened(void *arg)
 {
-    ((struct link *)arg)->connected = true;
+    struct link *link = arg;
+    link->connected = true;
+    if (!link->dead) {
+        link_sasl_opened(link->sasl);
+    }
 }
 
 static void on_ended(void *arg, const char *why)
 {
-    fail(arg, why ? why : "it closed the connection");
+    struct link *link = arg;
+    fail(link, why                                   ? why
+               : link_sasl_is_logging_in(link->sasl) ? "it closed the connection during our SASL login"
+                                                     : "it closed the connection");
 }
+
+static void on_sasl_message(void *arg, struct slice message)
+{
+    struct link *link = arg;
+    if (!link->dead) {
+        struct buf frame = {0};
+        buf_put_sized(&frame, message);
+        net_write(link->stream, buf_slice(&frame));
+        buf_free(&frame);
+    }
+}
+
+static void on_sasl_failed(void *arg, const char *why)
+{
+    fail(arg, why);
+}
+
+const struct link_sasl_handlers link_sasl_handlers = {on_sasl_message, on_sasl_failed};
 
 const struct net_handlers link_stream_handlers = {
     .opened = on_opened, .received = on_received, .ended = on_ended};

@@ -1,10 +1,11 @@
-/* One connection between two servers: a greeting each way, then length-prefixed messages.
- * An empty message only shows that the sender is alive. */
+/* One connection between two servers: perhaps a SASL login, a greeting each way, then length-prefixed
+ * messages. An empty message only shows that the sender is alive. */
 #pragma once
 
 #include "base/queue.h"
 #include "cluster/message.h"
 #include "net/net.h"
+#include "peer/link_sasl.h"
 
 struct greeting {
     enum peer_channel channel;
@@ -21,11 +22,13 @@ struct link_handlers {
     void (*failed)(struct link *link, const char *why);
 };
 
-/* Part of its owner's struct. The owner sets `stream`, may set `dead`, and otherwise only reads it. */
+/* Part of its owner's struct. The owner sets `stream` and `sasl`, may set `dead`, and otherwise only reads
+ * it. */
 struct link {
     const struct link_handlers *handlers;
     uv_loop_t *loop;
     struct net_stream *stream; /* with link_stream_handlers, and the link as their argument */
+    struct link_sasl *sasl;    /* with link_sasl_handlers, and the same */
     bool connected, greeted, dead;
     uint64_t heard_ms, spoke_ms;
     struct queue input;
@@ -33,6 +36,7 @@ struct link {
 };
 
 extern const struct net_handlers link_stream_handlers;
+extern const struct link_sasl_handlers link_sasl_handlers;
 
 static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *handlers)
 {
@@ -42,7 +46,7 @@ static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *h
 /* Not from inside one of its handlers. */
 void link_close(struct link *link);
 
-/* These only gather. link_flush writes. */
+/* These only gather. link_flush writes, once any login is done. */
 void link_greet(struct link *link, struct greeting greeting);
 void link_send(struct link *link, struct slice message);
 void link_flush(struct link *link);

@@ -48,6 +48,7 @@ struct mesh {
     struct net *net;
     const struct config *config;
     struct net_tls *tls;
+    struct link_sasl_options sasl;
     struct cluster *cluster;
     struct port ports[CHANNELS];
 
@@ -145,7 +146,8 @@ static bool wins_place(struct mesh *mesh, const struct peer_link *link)
         struct peer_link *dial = link_at(place);
         if (dial->dialed && !dial->io.dead && dial->peer_id == link->peer_id &&
             dial->channel == link->channel) {
-            if (we_outrank && dial->io.connected) {
+            /* One that still logs in has not greeted, and may be waiting for the KDC. */
+            if (we_outrank && dial->io.connected && !link_sasl_is_logging_in(dial->io.sasl)) {
                 return false;
             }
             take_down(dial);
@@ -247,6 +249,7 @@ static void on_accepted(void *arg, struct net_stream *stream)
     }
     struct peer_link *link = add_link(port->mesh, port->channel);
     link->io.stream = stream;
+    link->io.sasl = link_sasl_for_caller(port->mesh->loop, &port->mesh->sasl, &link_sasl_handlers, &link->io);
     net_adopt(stream, &link_stream_handlers, &link->io);
     limit_ungreeted(port->mesh);
 }
@@ -259,6 +262,8 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
     struct peer_link *link = add_link(mesh, channel);
     link->dialed = true;
     link->peer_id = member->id;
+    link->io.sasl = link_sasl_for_dial(mesh->loop, &mesh->sasl, &link_sasl_handlers, &link->io, member->host,
+                                       (struct link_route){mesh->config->myid, member->id, channel});
     link->io.stream = net_connect(
         mesh->net, member->host, channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
         mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
@@ -270,10 +275,15 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_chann
 }
 
 struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
-                      struct cluster *cluster)
+                      const struct sasl_credentials *sasl, struct cluster *cluster)
 {
     struct mesh *mesh = must_zalloc(sizeof *mesh);
     *mesh = (struct mesh){.loop = loop, .net = net, .config = config, .tls = tls, .cluster = cluster};
+    mesh->sasl = (struct link_sasl_options){.realm = sasl->peers,
+                                            .login = sasl->learner,
+                                            .required = config->quorum_sasl.server_required,
+                                            .members = {&mesh->members, &config->members},
+                                            .canonicalize = config->kerberos.canonicalize_hosts};
     mesh->members_stale = true;
     mesh->ports[CHANNEL_CONTROL] = (struct port){mesh, CHANNEL_CONTROL, NULL};
     mesh->ports[CHANNEL_DATA] = (struct port){mesh, CHANNEL_DATA, NULL};
@@ -355,7 +365,9 @@ static void check_links(struct mesh *mesh)
     LIST_EACH (place, &mesh->pending) {
         struct peer_link *link = link_at(place);
         if (!link->io.dead && now_ms - link->io.heard_ms > GREETING_WAIT_MS) {
+            const char *delay = link_sasl_delay(link->io.sasl);
             on_failed(&link->io, net_awaits_name(link->io.stream) ? "looking its name up takes too long"
+                                 : delay                          ? delay
                                                                   : "it does not answer");
         }
     }

@@ -1,6 +1,7 @@
 /* Keeps a link on each of the two ports to every other server, and sends the cluster's messages on them. */
 #pragma once
 
+#include "auth/sasl_credentials.h"
 #include "cluster/cluster.h"
 #include "config/config.h"
 #include "net/net.h"
@@ -9,7 +10,7 @@ struct mesh;
 
 /* `tls` may be NULL. All arguments must outlive it. */
 struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
-                      struct cluster *cluster);
+                      const struct sasl_credentials *sasl, struct cluster *cluster);
 /* As a port_plan's `listen`, for the configuration's `quorum` or `election`. */
 int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 void mesh_free(struct mesh *mesh);

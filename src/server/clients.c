@@ -11,7 +11,7 @@ struct clients {
     struct net *net;
     const struct config *config;
     struct net_tls *tls;
-    const struct sasl_realm *realm;
+    const struct sasl_credentials *sasl;
     struct service *service;
     struct net_listener *plain, *secure;
     struct log_limit log_limit;
@@ -30,10 +30,10 @@ static bool may_log(struct clients *clients)
     return log_limit_allows(&clients->log_limit, uv_hrtime() / 1000000);
 }
 
-static void add_identity(struct client *client, enum auth_scheme scheme, const char *id, const char *super_id)
+static void add_identity(struct client *client, enum auth_scheme scheme, const char *id, bool is_super)
 {
     (void)connection_add_identity(client->connection, scheme, slice_of_text(id));
-    if (super_id && strcmp(id, super_id) == 0) {
+    if (is_super) {
         (void)connection_add_identity(client->connection, SCHEME_SUPER, SLICE_LITERAL(""));
     }
 }
@@ -47,7 +47,8 @@ static void on_opened(void *arg)
         connection_set_secure(client->connection);
     }
     if (subject) {
-        add_identity(client, SCHEME_X509, subject, client->clients->config->auth.x509_super_user);
+        const char *super = client->clients->config->auth.x509_super_user;
+        add_identity(client, SCHEME_X509, subject, super && strcmp(subject, super) == 0);
     }
 }
 
@@ -91,10 +92,18 @@ static void close_client(void *handle, bool orderly)
     free(client);
 }
 
+static bool serves_failed_logins(const struct config *config)
+{
+    return config->auth.allow_failed_sasl &&
+           !config_list_has(config->auth.required_schemes, SLICE_LITERAL("sasl"));
+}
+
 static bool step_sasl(void *handle, struct slice token, struct slice *reply)
 {
     struct client *client = handle;
-    if (client->clients->realm == NULL) {
+    const struct config *config = client->clients->config;
+    const struct sasl_credentials *sasl = client->clients->sasl;
+    if (sasl->clients == NULL) {
         /* ZooKeeper answers with success and no token, on which kazoo waits for ever. */
         if (may_log(client->clients)) {
             log_warn("SASL with %s failed: this server has no users in java.security.auth.login.config",
@@ -102,15 +111,17 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
         }
         return false;
     }
-    client->sasl = client->sasl ? client->sasl : sasl_exchange_begin(client->clients->realm);
+    client->sasl = client->sasl ? client->sasl : sasl_exchange_begin(sasl->clients);
     struct sasl_step step = sasl_exchange_step(client->sasl, token);
     if (step.outcome == SASL_OUTCOME_DONE) {
-        add_identity(client, SCHEME_SASL, step.user, client->clients->config->auth.sasl_super_user);
+        char *id = sasl_credentials_identify(sasl, step.user);
+        add_identity(client, SCHEME_SASL, id, config_is_sasl_super_user(config, id));
+        free(id);
     } else if (step.outcome == SASL_OUTCOME_FAILED && may_log(client->clients)) {
         log_warn("SASL with %s failed: %s", net_remote_address(client->stream), step.why);
     }
     *reply = step.token;
-    return step.outcome != SASL_OUTCOME_FAILED;
+    return step.outcome != SASL_OUTCOME_FAILED || serves_failed_logins(config);
 }
 
 static void on_accepted(void *arg, struct net_stream *stream)
@@ -137,10 +148,10 @@ static void on_starved(void *arg)
 }
 
 struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
-                            const struct sasl_realm *realm, struct service *service)
+                            const struct sasl_credentials *sasl, struct service *service)
 {
     struct clients *clients = must_alloc(sizeof *clients);
-    *clients = (struct clients){.net = net, .config = config, .tls = tls, .realm = realm, .service = service};
+    *clients = (struct clients){.net = net, .config = config, .tls = tls, .sasl = sasl, .service = service};
     return clients;
 }
 

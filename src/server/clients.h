@@ -1,16 +1,16 @@
 /* The client ports: streams on one side, the service's connections on the other. */
 #pragma once
 
-#include "auth/sasl.h"
+#include "auth/sasl_credentials.h"
 #include "config/config.h"
 #include "net/net.h"
 #include "service/service.h"
 
 struct clients;
 
-/* `tls` and `realm` may be NULL. All arguments must outlive it. */
+/* `tls` may be NULL. All arguments must outlive it. */
 struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
-                            const struct sasl_realm *realm, struct service *service);
+                            const struct sasl_credentials *sasl, struct service *service);
 /* As a port_plan's `listen`, for the configuration's `client` or `secure_client`. */
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Whether either port is open. */

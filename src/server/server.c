@@ -264,10 +264,11 @@ static void plan_ports(struct server *server)
     const struct credentials *credentials = &server->credentials;
     server->clients =
         clients_new(server->net, config, certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
-                    credentials->realm, server->service);
+                    &credentials->sasl, server->service);
     if (!config->standalone) {
         server->mesh = mesh_new(&server->loop, server->net, config,
-                                certificates_for(credentials->certificates, TLS_FOR_PEERS), server->cluster);
+                                certificates_for(credentials->certificates, TLS_FOR_PEERS),
+                                &credentials->sasl, server->cluster);
     }
     struct monitor monitor = {config, server->cluster, server->service, .disk = &server->disk_metrics};
     server->admin = admin_new(&server->loop, server->net, credentials->certificates, monitor);

@@ -156,7 +156,7 @@ int main(int argc, char **argv)
     proxied = argv[2];
     direct = argv[3];
     const struct scenario *const groups[] = {operation_scenarios, watch_scenarios, fault_scenarios,
-                                             thread_scenarios, NULL};
+                                             thread_scenarios,    login_scenarios, NULL};
     for (size_t i = 0; groups[i]; i++) {
         for (const struct scenario *scenario = groups[i]; scenario->name; scenario++) {
             if (strcmp(scenario->name, argv[1]) == 0) {

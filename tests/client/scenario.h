@@ -12,7 +12,8 @@ struct scenario {
 };
 
 /* Each ends with an empty one. */
-extern const struct scenario operation_scenarios[], watch_scenarios[], fault_scenarios[], thread_scenarios[];
+extern const struct scenario operation_scenarios[], watch_scenarios[], fault_scenarios[], thread_scenarios[],
+    login_scenarios[];
 
 #define CHECK(condition) ((condition) ? (void)0 : fail_at(__FILE__, __LINE__, #condition))
 #define GIVES(status, call) CHECK((call) == (status))

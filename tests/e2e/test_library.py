@@ -1,8 +1,5 @@
-"""libpaddock on real servers. The scenarios are in tests/client; each may ask for faults and facts from here."""
+"""libpaddock on real servers. The scenarios are in tests/client."""
 
-import os
-import subprocess
-import threading
 from contextlib import ExitStack
 
 import pytest
@@ -10,9 +7,8 @@ import pytest
 from harness import HOST, free_port, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.proxy import Proxy
-from harness.wire import OPEN, Client, Mode, Op
 
-pytest_plugins = ["brisk"]
+pytest_plugins = ["brisk", "scenarios"]
 pytestmark = pytest.mark.asan
 
 SCENARIOS = [
@@ -27,32 +23,6 @@ THREADED = [
     "shutdown_frees_blocked_calls", "watchers_block_and_are_freed", "callback_closes_its_client",
     "cancelled_thread_finishes_its_calls",
 ]
-
-
-@pytest.fixture
-def play(binary, unique_path, tmp_path):
-    def run(name, server, direct=None, environment=None, **helpers):
-        with Client(server.port) as client:
-            client.call(Op.create, unique_path, b"", OPEN, Mode.persistent)
-        errors = tmp_path / f"{name}.stderr"
-        with ExitStack() as stack:
-            proxy = stack.enter_context(Proxy(server.port))
-            names = {"proxy": proxy, "Op": Op, "wait_until": wait_until,
-                     "sent": lambda op: [each for each, _ in proxy.requests].count(op)}
-            process = stack.enter_context(subprocess.Popen(
-                [binary("client-scenarios"), name, proxy.address + unique_path,
-                 (direct or server.address) + unique_path],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stack.enter_context(errors.open("w")),
-                text=True, bufsize=1, env={**os.environ, **(environment or {})}))
-            watchdog = threading.Timer(90, process.kill)
-            watchdog.start()
-            stack.callback(watchdog.cancel)
-            stack.callback(process.kill)
-            for expression in process.stdout:
-                assert eval(expression, {**names, **helpers}) is not False, expression
-                process.stdin.write("\n")
-            assert process.wait() == 0, errors.read_text()[-2000:]
-    return run
 
 
 @pytest.mark.parametrize("name", SCENARIOS + [pytest.param(name, marks=pytest.mark.tsan) for name in THREADED])

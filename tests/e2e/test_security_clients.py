@@ -287,9 +287,6 @@ def test_sighup_reloads_certificates_and_drops_nobody(make_ensemble, tmp_path):
 
 
 @pytest.mark.parametrize("settings, contents, said", [
-    ({"quorum.auth.enableSasl": "true"}, "", "SASL between servers"),
-    ({"kerberos.removeHostFromPrincipal": "true"}, "", "Kerberos"),
-    ({JAAS_KEY: ...}, "Server { com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true; };", "Kerberos"),
     ({JAAS_KEY: ..., "sessionRequireClientSASLAuth": "true"}, f"Client {{ {LOGIN_MODULE} required; }};", "no section"),
     ({"ssl.keyStore.location": ..., "ssl.keyStore.type": None}, "\xce\xce\xce\xce\0\0\0\2", "keytool -importkeystore"),
 ])

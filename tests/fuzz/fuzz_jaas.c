@@ -1,4 +1,4 @@
-#include "auth/jaas.h"
+#include "login/jaas.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -6,7 +6,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct jaas jaas;
     struct error err;
-    if (jaas_parse(slice_of(data, size), "Server", &jaas, &err) != 0) {
+    struct jaas_source source = {.section = "Server", .properties = SLICE_LITERAL("a=b\0")};
+    if (jaas_parse(slice_of(data, size), &source, &jaas, &err) != 0) {
         ASSERT(jaas.user_count == 0 && err.text[0] != '\0');
     }
     for (size_t i = 0; i < jaas.user_count; i++) {

@@ -1,5 +1,5 @@
-#include "auth/jaas.h"
 #include "base/buf.h"
+#include "login/jaas.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -9,6 +9,11 @@
 #define MODULE "org.apache.zookeeper.server.auth.DigestLoginModule required "
 #define SERVER(options) "Server {\n" MODULE "\n" options "\n};\n"
 #define KERBEROS "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab=\"${home}/k\";"
+
+#define PROPERTIES "pw=old\0pw=s3\0pwd=other\0"
+
+static const struct jaas_source source = {
+    "/absent/jaas.conf", "Server", {(const uint8_t *)PROPERTIES, sizeof PROPERTIES - 1}};
 
 static void files_as_people_write_them_give_their_users(void **state)
 {
@@ -26,6 +31,7 @@ static void files_as_people_write_them_give_their_users(void **state)
         {SERVER("username=\"u\" password=\"p\" user_a=x;"), "a=x "},
         {SERVER("user_a=x; a.PlainLoginModule OPTIONAL user_b=y;"), "a=x b=y "},
         {"Client {" KERBEROS "}; QuorumServer {" MODULE "user_q=z;};" SERVER("user_a=x;"), "a=x "},
+        {SERVER("user_a=\"${pw}${/}x${pw}\" user_b=\"${pw\";"), "a=s3/xs3 b=${pw "},
         {SERVER(";"), ""},
         {"Client {" MODULE "username=a password=x;};", "no section"},
         {"", "no section"},
@@ -33,7 +39,7 @@ static void files_as_people_write_them_give_their_users(void **state)
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct jaas jaas;
         struct error err = {0};
-        jaas_parse(slice_of_text(cases[i].text), "Server", &jaas, &err);
+        jaas_parse(slice_of_text(cases[i].text), &source, &jaas, &err);
         assert_string_equal(err.text, "");
         struct buf users = {0};
         buf_printf(&users, "%s", jaas.has_section ? "" : "no section");
@@ -52,7 +58,7 @@ static void mistakes_give_the_line_and_no_password(void **state)
     static const struct {
         const char *text, *complaint;
     } cases[] = {
-        {"\r\n\r\nServer {\r\n" KERBEROS "};", "line 4: Kerberos"},
+        {"\r\n\r\nServer {\r\n" KERBEROS "};", "line 4: ${...} names a property"},
         {SERVER("user_a=\"hunter2;"), "line 3: a quote is not closed"},
         {"Server {" MODULE "user_a=\"hunter2\\", "line 1: a quote is not closed"},
         {SERVER("user_a=x hunter2;"), "line 3: expected = after"},
@@ -75,7 +81,7 @@ static void mistakes_give_the_line_and_no_password(void **state)
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct jaas jaas;
         struct error err = {0};
-        int code = jaas_parse(slice_of_text(cases[i].text), "Server", &jaas, &err);
+        int code = jaas_parse(slice_of_text(cases[i].text), &source, &jaas, &err);
         if (code == 0 || strstr(err.text, cases[i].complaint) != err.text || strstr(err.text, "hunter2")) {
             fail_msg("expected \"%s\", got \"%s\"", cases[i].complaint, err.text);
         }
@@ -83,14 +89,38 @@ static void mistakes_give_the_line_and_no_password(void **state)
     }
 }
 
+static void a_login_is_a_password_or_the_first_kerberos_module(void **state)
+{
+    (void)state;
+    struct jaas jaas;
+    struct error err;
+    assert_int_equal(
+        jaas_parse(SLICE_LITERAL(SERVER("username=a password=\"${pw}\";")), &source, &jaas, &err), 0);
+    assert_false(jaas.uses_kerberos);
+    assert_string_equal(jaas.username, "a");
+    assert_string_equal(jaas.password, "s3");
+    jaas_free(&jaas);
+
+    const char *text =
+        SERVER(";\nKrb5LoginModule required useKeyTab=\"TRUE\" useTicketCache=no keyTab=\"/${pw}\"\n"
+               "principal=\"zk/h@R\" user_a=x; Krb5LoginModule optional principal=other;");
+    assert_int_equal(jaas_parse(slice_of_text(text), &source, &jaas, &err), 0);
+    assert_true(jaas.uses_kerberos && jaas.kerberos.use_keytab && !jaas.kerberos.use_ticket_cache);
+    assert_string_equal(jaas.kerberos.keytab, "/s3");
+    assert_string_equal(jaas.kerberos.principal, "zk/h@R");
+    assert_int_equal(jaas.line, 4);
+    assert_int_equal(jaas.user_count, 0);
+    jaas_free(&jaas);
+}
+
 static void unreadable_files_are_named(void **state)
 {
     (void)state;
     struct jaas jaas;
     struct error err;
-    assert_int_not_equal(jaas_read("/absent/jaas.conf", "Server", &jaas, &err), 0);
+    assert_int_not_equal(jaas_read(&source, &jaas, &err), 0);
     assert_string_equal(err.text, "JAAS file /absent/jaas.conf: open: No such file or directory");
-    assert_int_not_equal(jaas_parse(SLICE_LITERAL("\xff\xfeS\0"), "Server", &jaas, &err), 0);
+    assert_int_not_equal(jaas_parse(SLICE_LITERAL("\xff\xfeS\0"), &source, &jaas, &err), 0);
     assert_non_null(strstr(err.text, "UTF-16"));
 }
 
@@ -99,6 +129,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_as_people_write_them_give_their_users),
         cmocka_unit_test(mistakes_give_the_line_and_no_password),
+        cmocka_unit_test(a_login_is_a_password_or_the_first_kerberos_module),
         cmocka_unit_test(unreadable_files_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

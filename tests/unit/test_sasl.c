@@ -139,17 +139,19 @@ static void malformed_tokens_fail(void **state)
 
 static void a_file_without_the_section_means_no_sasl(void **state)
 {
+    struct jaas_source source = {.path = JAAS_PATH, .section = "Other"};
     struct sasl_realm *realm = *state;
     struct error err;
-    assert_int_equal(sasl_realm_open(JAAS_PATH, "Other", &realm, &err), 0);
+    assert_int_equal(sasl_realm_open(&source, LOGIN_FOR_CLIENTS, &realm, &err), 0);
     assert_null(realm);
 }
 
 static int open_realm(void **state)
 {
+    struct jaas_source source = {.path = JAAS_PATH, .section = "Server"};
     struct sasl_realm *realm = NULL;
     struct error err;
-    if (sasl_realm_open(JAAS_PATH, "Server", &realm, &err) != 0) {
+    if (sasl_realm_open(&source, LOGIN_FOR_CLIENTS, &realm, &err) != 0) {
         fail_msg("%s", err.text);
     }
     *state = realm;

@@ -1,6 +1,7 @@
 #include "bench/report.h"
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
+#include "cmdline/sasl_login.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -67,7 +68,7 @@ static int check_connect_options(const struct connect_options *given)
     if (given->auth || given->auth_file || given->read_only || given->request_bytes_max) {
         return arguments_refuse(
             &command_bench,
-            "of the connection options it takes only --server, the timeouts and those for TLS");
+            "of the connection options it takes only --server, the timeouts and those for SASL and TLS");
     }
     return ARGUMENTS_READY;
 }
@@ -197,12 +198,14 @@ static int run(int argc, char **argv)
     struct bench bench = {.load = {&settings, .patience_ms = (uint64_t)connect_timeout_ms(&plan.connect)},
                           .folder_count = plan.flat ? 1 : BENCH_FOLDERS,
                           .value_bytes = plan.value_bytes};
-    if (client_settings_read(&settings, &options, &bench.random) == PDK_OK) {
+    if (client_settings_read(&settings, &options, &bench.random) != PDK_OK) {
+        status = arguments_refuse(&command_bench, "%s", pdk_error());
+    } else if (sasl_login_choose(&plan.connect, &settings.login)) {
         bench_open(&bench);
         status = run_plan(&bench, &plan);
         bench_close(&bench);
     } else {
-        status = arguments_refuse(&command_bench, "%s", pdk_error());
+        status = EXIT_FAILURE;
     }
     client_settings_free(&settings);
     return status;
@@ -244,7 +247,8 @@ const struct command command_bench = {
         "  --json                    print one object a workload, with latencies in microseconds\n"
         "  --server HOSTS            host:port,...[/chroot]; or PADDOCK_SERVER; default localhost:2181\n"
         "  --session-timeout MS      the session timeout to ask for; default 30000, and 4000 for expire\n"
-        "  --connect-timeout MS      how long to wait for any answer; default 10000\n" CONNECT_TLS_HELP "\n"
+        "  --connect-timeout MS      how long to wait for any answer; default 10000\n" CONNECT_SASL_HELP
+            CONNECT_TLS_HELP "\n"
         "Example: paddock bench --server zk1,zk2,zk3 --count 1000000 fill read-pipelined\n",
     .run = run,
 };

@@ -3,16 +3,21 @@
  *
  * This takes a little more than Java does: # comments, single quotes, and a section that leaves out its
  * last two semicolons. */
-#include "auth/jaas.h"
+#include "login/jaas.h"
 
 #include "base/buf.h"
 #include "net/secret_file.h"
 
+#include <errno.h>
+#include <pwd.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define USER_PREFIX SLICE_LITERAL("user_")
 #define BLANKS " \t\r\n\f\v"
 #define MARKS "{};="
+
+enum { VALUE_BYTES_MAX = 65536 };
 
 /* A token's kind is one of these, or one of MARKS. */
 enum { TOKEN_END = 0, TOKEN_WORD = 'w', TOKEN_QUOTED = '"' };
@@ -27,6 +32,7 @@ struct parser {
     struct slice rest;
     unsigned line;
     struct token token;
+    const struct jaas_source *source;
     struct jaas *jaas;
     size_t user_room;
     struct error *err;
@@ -157,10 +163,19 @@ static void unescape(struct slice text, size_t *at, struct buf *out)
     buf_put_u8(out, (uint8_t)value);
 }
 
-/* The caller frees it. A NUL inside makes it empty, which no user's name or password may be. */
+static void free_secret(const char *text)
+{
+    if (text) {
+        explicit_bzero((void *)text, strlen(text));
+        free((void *)text);
+    }
+}
+
+/* The caller frees it. NULL for want of memory. A NUL inside makes it empty, which no name or password may
+ * be. */
 static char *text_of(struct token token)
 {
-    struct buf out = {0};
+    struct buf out = {.fallible = true};
     buf_grow(&out, token.text.len + 1);
     for (size_t at = 0; at < token.text.len;) {
         uint8_t byte = token.text.data[at++];
@@ -170,11 +185,76 @@ static char *text_of(struct token token)
             buf_put_u8(&out, byte);
         }
     }
-    if (memchr(out.data, '\0', out.len)) {
+    if (slice_holds(buf_slice(&out), '\0')) {
         out.len = 0;
     }
     buf_put_u8(&out, '\0');
+    if (out.failed) {
+        buf_free(&out);
+    }
     return (char *)out.data;
+}
+
+const char *jaas_property(struct slice properties, struct slice name)
+{
+    const char *value = NULL;
+    while (properties.len > 0) {
+        const char *entry = (const char *)properties.data;
+        if (slice_equal(slice_of(entry, strcspn(entry, "=")), name) && entry[name.len] == '=') {
+            value = entry + name.len + 1;
+        }
+        properties = slice_from(properties, strlen(entry) + 1);
+    }
+    return value;
+}
+
+/* False if there is no such property. */
+static bool put_property(const struct parser *parser, struct slice name, struct buf *out)
+{
+    const char *value = slice_is(name, "/") ? "/" : jaas_property(parser->source->properties, name);
+    struct passwd entry, *user = NULL;
+    char room[4096];
+    if (value == NULL && (slice_is(name, "user.home") || slice_is(name, "user.name")) &&
+        getpwuid_r(getuid(), &entry, room, sizeof room, &user) == 0 && user) {
+        value = slice_is(name, "user.home") ? user->pw_dir : user->pw_name;
+    }
+    buf_put_slice(out, slice_of_text(value));
+    return value != NULL;
+}
+
+/* Replaces `*text` with the value, in which each ${name} is a property. Taken literally, a password with an
+ * unknown one would be easy to guess. */
+static int take_value(const struct parser *parser, struct token token, const char **text)
+{
+    char *written = text_of(token);
+    if (written == NULL) {
+        return error_set(parser->err, ENOMEM, "line %u", token.line);
+    }
+    struct buf out = {.fallible = true};
+    buf_grow(&out, strlen(written) + 1);
+    const char *rest = written;
+    bool known = true;
+    for (const char *open, *close;
+         known && out.len <= VALUE_BYTES_MAX && (open = strstr(rest, "${")) && (close = strchr(open, '}'));
+         rest = close + 1) {
+        buf_put(&out, rest, (size_t)(open - rest));
+        known = put_property(parser, slice_of(open + 2, (size_t)(close - open - 2)), &out);
+    }
+    buf_put(&out, rest, strlen(rest) + 1);
+    free_secret(written);
+    if (out.failed) {
+        buf_free(&out);
+        return error_set(parser->err, ENOMEM, "line %u", token.line);
+    }
+    free_secret(*text);
+    *text = (char *)out.data;
+    if (!known) {
+        return error_invalid(parser->err, "line %u: ${...} names a property that no -D flag sets",
+                             token.line);
+    }
+    return out.len > VALUE_BYTES_MAX ? error_invalid(parser->err, "line %u: a value has more than %d bytes",
+                                                     token.line, VALUE_BYTES_MAX)
+                                     : 0;
 }
 
 static int add_user(struct parser *parser, struct token key, struct token value)
@@ -182,21 +262,59 @@ static int add_user(struct parser *parser, struct token key, struct token value)
     struct jaas *jaas = parser->jaas;
     if (jaas->user_count == parser->user_room) {
         parser->user_room = 2 * parser->user_room + 1;
-        jaas->users = must_realloc(jaas->users, parser->user_room * sizeof *jaas->users);
+        struct jaas_user *users = reallocarray(jaas->users, parser->user_room, sizeof *users);
+        if (users == NULL) {
+            return error_set(parser->err, ENOMEM, "line %u", key.line);
+        }
+        jaas->users = users;
     }
     key.text = slice_from(key.text, USER_PREFIX.len);
-    struct jaas_user user = {.name = text_of(key), .password = text_of(value)};
+    const char *password = NULL;
+    int code = take_value(parser, value, &password);
+    struct jaas_user user = {.name = text_of(key), .password = (char *)password};
     jaas->users[jaas->user_count++] = user;
-
-    /* Java would put a system property there. Taken literally, it would be a password anyone can guess. */
-    const char *property = strstr(user.password, "${");
-    if (property && strchr(property, '}')) {
-        return error_invalid(parser->err, "line %u: ${...} in a password is not supported", value.line);
+    if (code != 0 || user.name == NULL || password == NULL) {
+        return code ? code : error_set(parser->err, ENOMEM, "line %u", key.line);
     }
-    if (*user.name == '\0' || *user.password == '\0') {
+    if (*user.name == '\0' || *password == '\0') {
         return error_invalid(parser->err, "line %u: a user needs a name and a password", value.line);
     }
     return 0;
+}
+
+static int take_password_option(struct parser *parser, struct token key, struct token value)
+{
+    if (slice_starts_with(key.text, USER_PREFIX)) {
+        return add_user(parser, key, value);
+    }
+    if (slice_is(key.text, "username")) {
+        return take_value(parser, value, &parser->jaas->username);
+    }
+    return slice_is(key.text, "password") ? take_value(parser, value, &parser->jaas->password) : 0;
+}
+
+/* Java takes all but "true" for false. */
+static int take_boolean(const struct parser *parser, struct token value, bool *flag)
+{
+    const char *text = NULL;
+    int code = take_value(parser, value, &text);
+    *flag = text && strcasecmp(text, "true") == 0;
+    free_secret(text);
+    return code;
+}
+
+/* The module's other options are about prompts, debugging, and what Java keeps in memory. */
+static int take_kerberos_option(struct parser *parser, struct token key, struct token value)
+{
+    struct kerberos_identity *identity = &parser->jaas->kerberos;
+    const char **text = slice_is(key.text, "principal")     ? &identity->principal
+                        : slice_is(key.text, "keyTab")      ? &identity->keytab
+                        : slice_is(key.text, "ticketCache") ? &identity->ticket_cache
+                                                            : NULL;
+    bool *flag = slice_is(key.text, "useKeyTab")        ? &identity->use_keytab
+                 : slice_is(key.text, "useTicketCache") ? &identity->use_ticket_cache
+                                                        : NULL;
+    return text ? take_value(parser, value, text) : flag ? take_boolean(parser, value, flag) : 0;
 }
 
 static bool is_flag(struct slice word)
@@ -214,8 +332,11 @@ static bool is_flag(struct slice word)
 static int parse_module(struct parser *parser, bool wanted)
 {
     struct token class = parser->token;
-    if (wanted && memmem(class.text.data, class.text.len, "Krb5LoginModule", strlen("Krb5LoginModule"))) {
-        return refuse(parser, "Kerberos (Krb5LoginModule) is not supported: use DigestLoginModule");
+    bool kerberos = memmem(class.text.data, class.text.len, "Krb5LoginModule", strlen("Krb5LoginModule"));
+    if (wanted && kerberos) {
+        wanted = !parser->jaas->uses_kerberos; /* ZooKeeper goes by the first principal. */
+        parser->jaas->line = wanted ? class.line : parser->jaas->line;
+        parser->jaas->uses_kerberos = true;
     }
     if (expect_text(parser, &class, "expected the class of a login module, or }") != 0) {
         return parser->err->code;
@@ -236,21 +357,23 @@ static int parse_module(struct parser *parser, bool wanted)
             expect_text(parser, &value, "expected a value after =") != 0) {
             return parser->err->code;
         }
-        if (wanted && slice_starts_with(key.text, USER_PREFIX)) {
-            code = add_user(parser, key, value);
+        if (wanted) {
+            code = (kerberos ? take_kerberos_option : take_password_option)(parser, key, value);
         }
     }
     return code == 0 && parser->token.kind == ';' ? advance(parser) : code;
 }
 
-static int parse_section(struct parser *parser, const char *wanted_name)
+static int parse_section(struct parser *parser)
 {
+    const char *wanted_name = parser->source->section;
     struct token name = parser->token;
     bool wanted = slice_is(name.text, wanted_name);
     if (wanted && parser->jaas->has_section) {
         return error_invalid(parser->err, "line %u: a second %s section", name.line, wanted_name);
     }
     parser->jaas->has_section |= wanted;
+    parser->jaas->line = wanted ? name.line : parser->jaas->line;
     int code = expect_text(parser, &name, "expected the name of a section");
     if (code == 0) {
         code = expect(parser, '{', "expected { after the name of a section");
@@ -264,7 +387,7 @@ static int parse_section(struct parser *parser, const char *wanted_name)
     return code == 0 && parser->token.kind == ';' ? advance(parser) : code;
 }
 
-int jaas_parse(struct slice text, const char *section, struct jaas *jaas, struct error *err)
+int jaas_parse(struct slice text, const struct jaas_source *source, struct jaas *jaas, struct error *err)
 {
     *jaas = (struct jaas){0};
     if (text.len == 0) {
@@ -273,13 +396,13 @@ int jaas_parse(struct slice text, const char *section, struct jaas *jaas, struct
     if (memchr(text.data, '\0', text.len)) {
         return error_invalid(err, "it is not UTF-8 text; if it is UTF-16, save it again as UTF-8");
     }
-    struct parser parser = {.rest = text, .line = 1, .jaas = jaas, .err = err};
+    struct parser parser = {.rest = text, .line = 1, .source = source, .jaas = jaas, .err = err};
     if (looking_at(&parser, "\ufeff")) {
         skip(&parser, strlen("\ufeff"));
     }
     int code = advance(&parser);
     while (code == 0 && parser.token.kind != TOKEN_END) {
-        code = parse_section(&parser, section);
+        code = parse_section(&parser);
     }
     if (code != 0) {
         jaas_free(jaas);
@@ -287,26 +410,40 @@ int jaas_parse(struct slice text, const char *section, struct jaas *jaas, struct
     return code;
 }
 
-int jaas_read(const char *path, const char *section, struct jaas *jaas, struct error *err)
+int jaas_read(const struct jaas_source *source, struct jaas *jaas, struct error *err)
 {
     *jaas = (struct jaas){0};
     struct slice text;
-    int code = secret_file_read(path, &text, err);
+    int code = secret_file_read(source->path, &text, err);
     if (code == 0) {
-        code = jaas_parse(text, section, jaas, err);
+        code = jaas_parse(text, source, jaas, err);
         secret_file_free(text);
     }
-    return code ? error_wrap(err, "JAAS file %s", path) : 0;
+    return code ? error_wrap(err, "JAAS file %s", source->path) : 0;
+}
+
+int jaas_lacks_section(const struct jaas_source *source, struct error *err)
+{
+    return error_invalid(err, "JAAS file %s: it has no section \"%s\"", source->path, source->section);
+}
+
+int jaas_blame(const struct jaas_source *source, const struct jaas *jaas, struct error *err)
+{
+    return error_wrap(err, "JAAS file %s: line %u", source->path, jaas->line);
 }
 
 void jaas_free(struct jaas *jaas)
 {
     for (size_t i = 0; i < jaas->user_count; i++) {
-        explicit_bzero(jaas->users[i].password, strlen(jaas->users[i].password));
-        free(jaas->users[i].password);
+        free_secret(jaas->users[i].password);
         free(jaas->users[i].name);
     }
     free(jaas->users);
+    const char *texts[] = {jaas->username, jaas->password, jaas->kerberos.principal, jaas->kerberos.keytab,
+                           jaas->kerberos.ticket_cache};
+    for (size_t i = 0; i < ARRAY_COUNT(texts); i++) {
+        free_secret(texts[i]);
+    }
     *jaas = (struct jaas){0};
 }
 

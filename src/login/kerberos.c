@@ -1,0 +1,247 @@
+#include "login/kerberos.h"
+
+#include <errno.h>
+#include <gssapi/gssapi_ext.h>
+#include <gssapi/gssapi_krb5.h>
+#include <krb5.h>
+#include <limits.h>
+#include <netdb.h>
+#include <profile.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CONFIG_VARIABLE "KRB5_CONFIG"
+
+enum { FILE_NAME_BYTES = PATH_MAX + sizeof "file2:" };
+
+static const char *config_path(void)
+{
+    const char *path = secure_getenv(CONFIG_VARIABLE);
+    return path ? path : "/etc/krb5.conf";
+}
+
+void kerberos_use_config(const char *path)
+{
+    if (strcmp(path, config_path()) != 0) {
+        (void)setenv(CONFIG_VARIABLE, path, 1);
+    }
+}
+
+/* krb5_get_default_realm may ask DNS. */
+void kerberos_default_realm(char realm[KERBEROS_NAME_BYTES])
+{
+    krb5_context context = NULL;
+    profile_t profile = NULL;
+    char *value = NULL;
+    if (krb5_init_context(&context) == 0 && krb5_get_profile(context, &profile) == 0) {
+        (void)profile_get_string(profile, "libdefaults", "default_realm", NULL, NULL, &value);
+    }
+    (void)snprintf(realm, KERBEROS_NAME_BYTES, "%s", value ? value : "");
+    profile_release_string(value);
+    profile_release(profile);
+    krb5_free_context(context);
+}
+
+/* `context` may be NULL. */
+static int fail_with_code(krb5_context context, krb5_error_code code, const char *what, struct error *err)
+{
+    const char *message = krb5_get_error_message(context, code);
+    (void)error_invalid(err, "%s: %s", what, message);
+    krb5_free_error_message(context, message);
+    return err->code;
+}
+
+static int fail_with_status(OM_uint32 major, OM_uint32 minor, struct error *err)
+{
+    OM_uint32 ignored, more = 0;
+    gss_buffer_desc text = GSS_C_EMPTY_BUFFER;
+    (void)gss_display_status(&ignored, minor ? minor : major, minor ? GSS_C_MECH_CODE : GSS_C_GSS_CODE,
+                             GSS_C_NO_OID, &more, &text);
+    (void)error_invalid(err, "%.*s", (int)text.length, text.value ? (const char *)text.value : "");
+    (void)gss_release_buffer(&ignored, &text);
+    return err->code;
+}
+
+/* Java takes a path or a URL. Without a type before it, Kerberos would read one into a path with a colon. */
+static int name_keytab(const struct kerberos_identity *identity, char name[FILE_NAME_BYTES],
+                       struct error *err)
+{
+    const char *path = identity->keytab;
+    if (path) {
+        path += strncasecmp(path, "file:", strlen("file:")) == 0 ? strlen("file:") : 0;
+        (void)snprintf(name, FILE_NAME_BYTES, "FILE:%s", path);
+        return 0;
+    }
+    krb5_context context = NULL;
+    krb5_error_code code = krb5_init_context(&context);
+    code = code ? code : krb5_kt_default_name(context, name, FILE_NAME_BYTES);
+    int rc = code ? fail_with_code(context, code, config_path(), err) : 0;
+    krb5_free_context(context);
+    return rc;
+}
+
+static int check_keytab(krb5_context context, const struct kerberos_identity *identity, struct error *err)
+{
+    char name[FILE_NAME_BYTES];
+    if (name_keytab(identity, name, err)) {
+        return err->code;
+    }
+    krb5_principal principal = NULL;
+    krb5_error_code code =
+        identity->principal ? krb5_parse_name(context, identity->principal, &principal) : 0;
+    if (code) {
+        return fail_with_code(context, code, identity->principal, err);
+    }
+    krb5_keytab keytab = NULL;
+    krb5_keytab_entry entry = {0};
+    code = krb5_kt_resolve(context, name, &keytab);
+    if (code == 0) {
+        code = principal ? krb5_kt_get_entry(context, keytab, principal, 0, 0, &entry)
+                         : krb5_kt_have_content(context, keytab);
+    }
+    int rc = code ? fail_with_code(context, code, name + (identity->keytab ? strlen("FILE:") : 0), err) : 0;
+    if (code == 0 && principal) {
+        (void)krb5_free_keytab_entry_contents(context, &entry);
+    }
+    if (keytab) {
+        (void)krb5_kt_close(context, keytab);
+    }
+    krb5_free_principal(context, principal);
+    return rc;
+}
+
+int kerberos_check(const struct kerberos_identity *identity, struct error *err)
+{
+    /* Kerberos would take a file that it cannot open for an empty one. The variable may also hold a list. */
+    const char *named = secure_getenv(CONFIG_VARIABLE);
+    if (named && !strchr(named, ':') && access(named, R_OK) != 0) {
+        return error_set(err, errno, "Kerberos's configuration %s", named);
+    }
+    krb5_context context;
+    krb5_error_code code = krb5_init_context(&context);
+    if (code) {
+        return fail_with_code(NULL, code, config_path(), err);
+    }
+    int rc = identity->use_ticket_cache ? 0 : check_keytab(context, identity, err);
+    krb5_free_context(context);
+    return rc;
+}
+
+/* Only for Kerberos proper: with IAKERB, a client could make the server call the KDC. */
+static int acquire(const char *principal, gss_cred_usage_t usage, gss_key_value_set_desc store,
+                   gss_cred_id_t *credentials, struct error *err)
+{
+    OM_uint32 major = GSS_S_COMPLETE, minor = 0, ignored, seconds_left = 0;
+    gss_name_t name = GSS_C_NO_NAME;
+    *credentials = GSS_C_NO_CREDENTIAL;
+    if (principal) {
+        gss_buffer_desc text = {strlen(principal), (void *)principal};
+        major = gss_import_name(&minor, &text, GSS_KRB5_NT_PRINCIPAL_NAME, &name);
+    }
+    if (major == GSS_S_COMPLETE) {
+        gss_OID_set_desc mechanisms = {1, gss_mech_krb5};
+        major = gss_acquire_cred_from(&minor, name, GSS_C_INDEFINITE, &mechanisms, usage,
+                                      store.count ? &store : GSS_C_NO_CRED_STORE, credentials, NULL,
+                                      &seconds_left);
+    }
+    (void)gss_release_name(&ignored, &name);
+    if (major != GSS_S_COMPLETE) {
+        return fail_with_status(major, minor, err);
+    }
+    if (seconds_left == 0) {
+        (void)gss_release_cred(&ignored, credentials);
+        return error_invalid(err, "the ticket has expired, and no new one was to be had");
+    }
+    return 0;
+}
+
+int kerberos_accept_as(const struct kerberos_identity *identity, const char *replay_cache,
+                       gss_cred_id_t *credentials, struct error *err)
+{
+    if (!identity->use_keytab || identity->principal == NULL) {
+        return error_invalid(err, "a server's Krb5LoginModule needs useKeyTab=true and a principal");
+    }
+    struct kerberos_identity keyed = *identity;
+    keyed.use_ticket_cache = false;
+    char realm[KERBEROS_NAME_BYTES], keytab[FILE_NAME_BYTES], replays[FILE_NAME_BYTES];
+    if (kerberos_check(&keyed, err) || name_keytab(identity, keytab, err)) {
+        return err->code;
+    }
+    kerberos_default_realm(realm);
+    if (realm[0] == '\0') { /* Cyrus compares each client's realm with it. */
+        return error_invalid(err, "%s names no default_realm", config_path());
+    }
+    (void)snprintf(replays, sizeof replays, "file2:%s", replay_cache);
+    gss_key_value_element_desc store[] = {{"keytab", keytab}, {"rcache", replays}};
+    return acquire(identity->principal, GSS_C_ACCEPT, (gss_key_value_set_desc){ARRAY_COUNT(store), store},
+                   credentials, err);
+}
+
+int kerberos_log_in(const struct kerberos_identity *identity, const char *own_cache,
+                    gss_cred_id_t *credentials, struct error *err)
+{
+    if (identity->use_ticket_cache) {
+        gss_key_value_element_desc cache = {"ccache", identity->ticket_cache};
+        int rc = acquire(identity->principal, GSS_C_INITIATE,
+                         (gss_key_value_set_desc){identity->ticket_cache != NULL, &cache}, credentials, err);
+        if (rc == 0 || !identity->use_keytab) {
+            return rc;
+        }
+    }
+    char keytab[FILE_NAME_BYTES];
+    if (name_keytab(identity, keytab, err)) {
+        return err->code;
+    }
+    gss_key_value_element_desc store[] = {{"client_keytab", keytab}, {"ccache", own_cache}};
+    return acquire(identity->principal, GSS_C_INITIATE, (gss_key_value_set_desc){ARRAY_COUNT(store), store},
+                   credentials, err);
+}
+
+void kerberos_release(gss_cred_id_t credentials)
+{
+    OM_uint32 ignored;
+    if (credentials != GSS_C_NO_CREDENTIAL) {
+        (void)gss_release_cred(&ignored, &credentials);
+    }
+}
+
+void kerberos_destroy_cache(const char *name)
+{
+    krb5_context context = NULL;
+    krb5_ccache cache;
+    if (krb5_init_context(&context) == 0 && krb5_cc_resolve(context, name, &cache) == 0) {
+        (void)krb5_cc_destroy(context, cache);
+    }
+    krb5_free_context(context);
+}
+
+static struct addrinfo *addresses_of(const char *host)
+{
+    struct addrinfo *addresses;
+    return getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses) ? NULL
+                                                                                               : addresses;
+}
+
+void kerberos_canonical_host(const char *host, char name[KERBEROS_NAME_BYTES])
+{
+    struct addrinfo *first = addresses_of(host);
+    bool named = first && getnameinfo(first->ai_addr, first->ai_addrlen, name, KERBEROS_NAME_BYTES, NULL, 0,
+                                      NI_NAMEREQD) == 0;
+    struct addrinfo *back = named ? addresses_of(name) : NULL;
+    const struct addrinfo *same = back;
+    while (same && (same->ai_addrlen != first->ai_addrlen ||
+                    memcmp(same->ai_addr, first->ai_addr, first->ai_addrlen) != 0)) {
+        same = same->ai_next;
+    }
+    if (same == NULL) {
+        (void)snprintf(name, KERBEROS_NAME_BYTES, "%s", host);
+    }
+    if (back) {
+        freeaddrinfo(back);
+    }
+    if (first) {
+        freeaddrinfo(first);
+    }
+}

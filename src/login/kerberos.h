@@ -1,0 +1,38 @@
+/* Credentials from MIT Kerberos, for Cyrus SASL's GSSAPI plug-in. Any thread may call these. */
+#pragma once
+
+#include "base/error.h"
+
+#include <gssapi/gssapi.h>
+
+enum { KERBEROS_NAME_BYTES = 256 };
+
+/* The options of Java's Krb5LoginModule. Each text may be NULL, for Kerberos's default. */
+struct kerberos_identity {
+    const char *principal, *keytab, *ticket_cache;
+    bool use_keytab, use_ticket_cache; /* with both, the cache comes first */
+};
+
+/* These read files, and never the network. */
+
+/* Makes `path` the process's krb5.conf. Call it before any thread uses Kerberos. */
+void kerberos_use_config(const char *path);
+/* As krb5.conf names it now, or "". */
+void kerberos_default_realm(char realm[KERBEROS_NAME_BYTES]);
+/* Whether krb5.conf can be read, and the keytab, if that is the only source, has the principal's key. */
+int kerberos_check(const struct kerberos_identity *identity, struct error *err);
+/* For a server. The keytab is read again at each login. `replay_cache` is a file's path. */
+int kerberos_accept_as(const struct kerberos_identity *identity, const char *replay_cache,
+                       gss_cred_id_t *credentials, struct error *err);
+/* Takes GSS_C_NO_CREDENTIAL. */
+void kerberos_release(gss_cred_id_t credentials);
+void kerberos_destroy_cache(const char *name);
+
+/* These may wait for the KDC or a name server. */
+
+/* For a client. Tickets that a keytab gives are kept in `own_cache`, which is a "MEMORY:" name, and replaced
+ * once half their life is over. */
+int kerberos_log_in(const struct kerberos_identity *identity, const char *own_cache,
+                    gss_cred_id_t *credentials, struct error *err);
+/* As Java's getCanonicalHostName: the name of the host's address, if that leads back to it; else `host`. */
+void kerberos_canonical_host(const char *host, char name[KERBEROS_NAME_BYTES]);

@@ -1,0 +1,54 @@
+/* SASL between servers, on one link and before its greetings. The side that dialled is ZooKeeper's learner,
+ * whichever of the two leads. Each side proves itself to the other. */
+#pragma once
+
+#include "auth/sasl.h"
+#include "wire/members.h"
+
+/* The quorum.auth settings. All of it must outlive the links. */
+struct link_sasl_options {
+    const struct sasl_realm *realm; /* NULL unless enableSasl */
+    struct login *login;            /* NULL unless learnerRequireSasl */
+    bool required;                  /* serverRequireSasl */
+    /* A Kerberos principal must name a host in one of these, or with `canonicalize` the name of its address.
+     */
+    const struct members *members[2];
+    bool canonicalize;
+};
+
+/* Neither may free the link_sasl. */
+struct link_sasl_handlers {
+    void (*send)(void *arg, struct slice message); /* at once */
+    void (*failed)(void *arg, const char *why);
+};
+
+/* Who dials whom, and on which port. A login holds for that alone, so that whoever answers at a dead server's
+ * address cannot pass it on to a live one. */
+struct link_route {
+    uint64_t from, to;
+    unsigned channel;
+};
+
+#define LINK_SASL_MESSAGE_BYTES_MAX (LOGIN_TOKEN_BYTES_MAX + 16)
+
+struct link_sasl;
+
+struct link_sasl *link_sasl_for_caller(uv_loop_t *loop, const struct link_sasl_options *options,
+                                       const struct link_sasl_handlers *handlers, void *arg);
+/* `host` is copied. */
+struct link_sasl *link_sasl_for_dial(uv_loop_t *loop, const struct link_sasl_options *options,
+                                     const struct link_sasl_handlers *handlers, void *arg, const char *host,
+                                     struct link_route route);
+/* At any point. Takes NULL. */
+void link_sasl_free(struct link_sasl *sasl);
+
+void link_sasl_opened(struct link_sasl *sasl);
+/* Whether a dial must still hold its greeting back. */
+bool link_sasl_is_logging_in(const struct link_sasl *sasl);
+/* For the log, what a login that has begun is waiting for; else NULL. */
+const char *link_sasl_delay(const struct link_sasl *sasl);
+
+/* Offered each message until the greeting. False leaves this one to be taken for that. */
+bool link_sasl_take(struct link_sasl *sasl, struct slice message);
+/* Why to refuse a greeting that names this route, or NULL. */
+const char *link_sasl_check(const struct link_sasl *sasl, struct link_route route);
