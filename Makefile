@@ -2,6 +2,8 @@
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
+SUITE ?= trixie
+URL ?= $(CURDIR)
 # Debian's Python packages belong to Debian's interpreter, which need not be the first on the PATH.
 PYTHON ?= /usr/bin/python3
 
@@ -9,7 +11,8 @@ CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --te
 # End-to-end tests spend most of their time waiting, so two share a core.
 PYTEST = $(PYTHON) -m pytest -q -n $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
 
-.PHONY: all server run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb clean
+.PHONY: all server run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb dist image
+.PHONY: test-debian test-arm64 test-systemd clean
 .NOTPARALLEL:
 
 all: setup-sale configure-release
@@ -62,6 +65,21 @@ install: setup-package all
 
 deb: setup-package all
 	packaging/make-deb build build
+
+dist: setup-package server
+	packaging/make-archive build build
+
+image: setup-image dist
+	packaging/make-image build/paddock-*-$$(uname -m).tar.gz build
+
+test-debian: setup-chroot
+	tests/platforms/debian '$(SUITE)' 'build/$(SUITE)' '$(URL)'
+
+test-arm64: setup-arm64 configure-arm64
+	PYTHON=$(PYTHON) JOBS=$(JOBS) tests/platforms/arm64
+
+test-systemd: setup-systemd all
+	tests/platforms/systemd build
 
 clean:
 	rm -rf build

@@ -1,6 +1,7 @@
 #include "bench/nodes.h"
 
 #include "base/random.h"
+#include "cmdline/system.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@ enum { FOLDER_DIGITS = 3, NODE_DIGITS = 10, REMOVING_SESSIONS = 8 };
 void bench_open(struct bench *bench)
 {
     load_open(&bench->load);
-    bench->root = must_format("%s/bench-%08x", bench->load.settings->chroot, arc4random());
+    bench->root = must_format("%s/bench-%08x", bench->load.settings->chroot, system_random());
     for (uint64_t i = 0; i < bench->value_bytes; i++) {
         buf_put_u8(&bench->value, (uint8_t)random_next(&bench->random));
     }

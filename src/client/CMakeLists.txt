@@ -42,16 +42,19 @@ set_target_properties(libpaddock_static PROPERTIES EXPORT_NAME static)
 # Programs in this tree take the static one, so that they run from wherever they are put.
 add_library(paddock::paddock ALIAS libpaddock_static)
 
-install(TARGETS libpaddock libpaddock_static EXPORT paddock)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/paddock TYPE INCLUDE)
+install(TARGETS libpaddock libpaddock_static EXPORT paddock
+        LIBRARY COMPONENT library NAMELINK_COMPONENT development ARCHIVE COMPONENT development)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/paddock TYPE INCLUDE COMPONENT development)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/paddock)
-install(EXPORT paddock NAMESPACE paddock:: FILE paddock-config.cmake DESTINATION ${package_dir})
+install(EXPORT paddock NAMESPACE paddock:: FILE paddock-config.cmake DESTINATION ${package_dir} COMPONENT development)
 write_basic_package_version_file(paddock-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/paddock-config-version.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/paddock-config-version.cmake DESTINATION ${package_dir}
+        COMPONENT development)
 
 # Relative to the file itself, since `cmake --install --prefix` picks the prefix late.
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(paddock.pc.in paddock.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/paddock.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/paddock.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT development)

@@ -20,6 +20,13 @@ bool folder_has(const char *folder, const char *name)
     return found;
 }
 
+uint32_t system_random(void)
+{
+    uint32_t number;
+    ASSERT(getentropy(&number, sizeof number) == 0);
+    return number;
+}
+
 bool signal_is_ignored(int number)
 {
     struct sigaction action;

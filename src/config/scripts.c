@@ -3,6 +3,8 @@
  * and a failed command that holds a -D flag. Others are not, such as a call to a Java that is gone. */
 #include "config/scripts.h"
 
+#include "base/archive.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -145,7 +147,7 @@ static int run_driver(char *folder, int output_fd)
     (void)posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     char *arguments[] = {"bash", "--norc", "-c", driver, "paddock", folder, NULL};
     pid_t pid = 0;
-    int code = posix_spawnp(&pid, arguments[0], &files, &attributes, arguments, environ);
+    int code = posix_spawnp(&pid, arguments[0], &files, &attributes, arguments, archive_users_environment());
     (void)posix_spawn_file_actions_destroy(&files);
     (void)posix_spawnattr_destroy(&attributes);
     while (code == 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR) {

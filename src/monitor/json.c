@@ -69,13 +69,20 @@ json_t *to_json_base64(struct slice bytes)
 
 void to_json_append_under(json_t *object, json_t *key, json_t *value)
 {
-    json_t *array = json_object_getn(object, json_string_value(key), json_string_length(key));
+    struct buf name = {0};
+    for (size_t i = 0; i < json_string_length(key); i++) {
+        char byte = json_string_value(key)[i];
+        buf_put_slice(&name, byte ? slice_of(&byte, 1) : SLICE_LITERAL("\\x00"));
+    }
+    buf_put_u8(&name, '\0');
+    json_t *array = json_object_get(object, (const char *)name.data);
     if (array == NULL) {
         array = json_array();
-        json_object_setn_new(object, json_string_value(key), json_string_length(key), array);
+        json_object_set_new(object, (const char *)name.data, array);
     }
     json_array_append_new(array, value);
     json_decref(key);
+    buf_free(&name);
 }
 
 struct slice from_json_text(const json_t *object, const char *name)

@@ -308,11 +308,10 @@ static void wchp(struct asking *asking)
     json_t *report = report_watches_by_path(asking->monitor, asking->paths);
     json_t *paths = json_object_get(report, "path_to_session_ids");
     const char *path;
-    size_t path_len;
     json_t *ids;
-    json_object_keylen_foreach(paths, path, path_len, ids)
+    json_object_foreach(paths, path, ids)
     {
-        put_text(asking->out, path, path_len);
+        put_text(asking->out, path, strlen(path));
         buf_printf(asking->out, "\n");
         put_indented(asking->out, ids);
     }

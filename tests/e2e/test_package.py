@@ -1,32 +1,30 @@
-"""The Debian package, unpacked outside the checkout, and `cmake --install`."""
+"""The Debian packages, unpacked outside the checkout, and `cmake --install`."""
 
+import glob
 import gzip
 import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
 from harness import Ensemble
-
-
-def output(*command, cwd=None, **environment):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300, cwd=cwd,
-                            env={**os.environ, **{key: str(value) for key, value in environment.items()}})
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from programs import output
 
 
 @pytest.fixture(scope="module")
-def deb(source_dir, build_dir, tmp_path_factory):
-    return output(source_dir / "packaging/make-deb", build_dir, tmp_path_factory.mktemp("deb")).strip()
+def debs(source_dir, build_dir, tmp_path_factory):
+    paths = output(source_dir / "packaging/make-deb", build_dir, tmp_path_factory.mktemp("deb")).split()
+    return {os.path.basename(path).partition("_")[0]: path for path in paths}
 
 
 @pytest.fixture(scope="module")
-def root(deb, tmp_path_factory):
+def root(debs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("root")
-    output("dpkg", "-x", deb, folder)
+    for deb in debs.values():
+        output("dpkg", "-x", deb, folder)
     return folder
 
 
@@ -92,13 +90,58 @@ def test_the_library_exports_only_its_own_names(root, library, option):
     assert len(names) > 20 and [name for name in names if not name.startswith("pdk_")] == []
 
 
-def test_it_shares_no_file_with_debians_zookeeper(root, deb):
+def test_it_shares_no_file_with_debians_zookeeper(root):
     ours = {f"/{path.relative_to(root)}" for path in root.rglob("*") if path.is_symlink() or not path.is_dir()}
     assert {"/etc/paddock/zoo.cfg", "/usr/bin/paddock-sale", "/usr/lib/systemd/system/paddock.service"} < ours
     assert [path for path in ours if "paddock" not in path] == []
     assert not ours & set(output("dpkg", "--listfiles", "zookeeper", "libzookeeper-java").splitlines())
-    depends = output("dpkg-deb", "--field", deb, "Depends")
-    assert "libuv1" in depends and "libsasl2-modules" in depends and "raft" not in depends
+
+
+def test_each_package_holds_and_needs_only_its_own(root, debs):
+    files = {name: re.findall(r"(?m)^[^d].*? \.(/\S+)", output("dpkg", "-c", deb)) for name, deb in debs.items()}
+    assert len(sum(files.values(), [])) == len(set(sum(files.values(), [])))
+    assert [path for path in files["paddock"] if "paddock-sale" in path or "libpaddock" in path] == []
+    assert [path for path in files["libpaddock0"] if "libpaddock.so.0" not in path] == []
+    depends = {name: output("dpkg-deb", "--field", deb, "Depends") for name, deb in debs.items()}
+    assert "libuv1" in depends["paddock"] and "libsasl2-modules" in depends["paddock"]
+    assert not re.search("raft|sqlite|mariadb|hiredis|curl|-dev", depends["paddock"] + depends["libpaddock0"])
+    assert "libmariadb" in depends["paddock-sale"]
+    # pkg-config fails unless it finds even the private requirements.
+    for module in output("pkg-config", "--print-requires-private", root / "usr/lib/pkgconfig/paddock.pc").split():
+        owner = output("dpkg", "--search", f"*/pkgconfig/{module}.pc").partition(":")[0]
+        assert owner in depends["libpaddock-dev"].replace(",", " ").split()
+
+
+def test_the_installed_examples_build_and_the_library_tells_its_version(source_dir, root, tmp_path):
+    flags = shlex.split(output("pkg-config", "--cflags", "--libs", root / "usr/lib/pkgconfig/paddock.pc"))
+    examples = list((root / "usr/share/doc/paddock/examples").glob("*.c"))
+    assert {path.name for path in examples} == {path.name for path in source_dir.glob("examples/*.c")}
+    for example in examples:
+        output("cc", example, *flags, cwd=tmp_path)
+    (tmp_path / "version.c").write_text("""
+        #include <paddock/paddock.h>
+        #include <stdio.h>
+        #if PDK_VERSION < PDK_VERSION_OF(0, 1, 0)
+        #error
+        #endif
+        int main(void) { puts(pdk_version_text()); return pdk_version() != PDK_VERSION; }
+    """)
+    output("cc", "version.c", *flags, cwd=tmp_path)
+    version = output(tmp_path / "a.out", LD_LIBRARY_PATH=root / "usr/lib").strip()
+    assert output(root / "usr/bin/paddock", "--version").split()[1] == version
+
+
+def test_nothing_calls_for_more_than_glibc_2_34_or_jansson_2_13(root):
+    """RHEL 9 has the one, and Ubuntu 22.04 the other. A name with two underscores is the compiler's choice."""
+    def symbols(option, *files):
+        return re.findall(r"(?m) (\w+)(?:@+(?:GLIBC_2\.(\d+))?\S*)?$", output("nm", "--dynamic", option, *files))
+
+    glibc = [output("cc", f"-print-file-name={name}").strip() for name in ("libc.so.6", "libm.so.6")]
+    old_enough = {name for name, minor in symbols("--defined-only", *glibc) if minor and int(minor) <= 34}
+    called = symbols("--undefined-only", *root.glob("usr/bin/*"), root / "usr/lib/libpaddock.so.0")
+    assert {name for name, minor in called if minor and not name.startswith("__")} - old_enough == set()
+    assert [name for name, _ in called if re.match(r"json_object_(getn|setn|deln|iter_key_len)", name)] == []
+    assert {"malloc", "json_object_get"} < {name for name, _ in called}
 
 
 def test_the_man_pages_are_clean_and_hold_every_option(root, tmp_path):
@@ -138,3 +181,15 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(build_dir, tmp_path):
     verified = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert verified.returncode == 0 and "paddock.service" not in verified.stderr
     output("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+
+def test_the_server_needs_neither_the_sales_libraries_nor_cmocka(source_dir, tmp_path):
+    modules = tmp_path / "modules"
+    modules.mkdir()
+    for folder in output("pkg-config", "--variable=pc_path", "pkg-config").strip().split(":"):
+        for path in glob.glob(f"{folder}/*.pc"):
+            if not re.search("sqlite|mariadb|hiredis|curl|uuid|cmocka", path):
+                shutil.copy(path, modules)
+    output("cmake", "-G", "Ninja", "-S", source_dir, "-B", tmp_path / "build", PKG_CONFIG_LIBDIR=modules)
+    commands = output("ninja", "-C", tmp_path / "build", "-t", "commands", "all")
+    assert " -o paddock " in commands and not re.search("apps/sale|tests/unit/test_|cmocka", commands)

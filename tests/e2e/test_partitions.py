@@ -1,22 +1,16 @@
 """Partitions between real processes, each in a network namespace that the test makes."""
 
-import ctypes
-import os
 import subprocess
-import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from harness import wait_until
 from harness.wire import OPEN, Client, Err, Mode, Op
+from namespaces import bridged_namespaces, inside, needs_root
 from serving import children, create
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make network namespaces")
-
-
-def ip(namespace, command):
-    subprocess.run(["ip", "-n", namespace, *command.split()], check=True)
+pytestmark = needs_root
 
 
 class Host:
@@ -27,13 +21,8 @@ class Host:
 
     @contextmanager
     def entered(self):
-        setns = ctypes.CDLL(None).setns
-        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{self.namespace}") as away:
-            assert setns(away.fileno(), 0) == 0
-            try:
-                yield self.server
-            finally:
-                assert setns(home.fileno(), 0) == 0
+        with inside(self.namespace):
+            yield self.server
 
     def mode(self):
         with self.entered() as server:
@@ -54,20 +43,11 @@ class Host:
 @pytest.fixture
 def hosts(make_ensemble):
     """Three serving hosts on a bridge that leads nowhere else, the leader first."""
-    ensemble, prefix = make_ensemble(3, {"syncLimit": 1}, start=False), f"paddock-{uuid.uuid4().hex[:8]}"
-    made = [Host(server, f"{prefix}-{server.myid}") for server in ensemble.servers]
-    with ExitStack() as stack:
-        for namespace in [prefix, *(host.namespace for host in made)]:
-            subprocess.run(["ip", "netns", "add", namespace], check=True)
-            stack.callback(subprocess.run, ["ip", "netns", "delete", namespace])
-        ip(prefix, "link add hub up type bridge")
+    ensemble = make_ensemble(3, {"syncLimit": 1}, start=False)
+    with bridged_namespaces(3) as namespaces:
+        made = list(map(Host, ensemble.servers, namespaces))
         for host in made:
-            number = host.server.myid
-            ip(prefix, f"link add port{number} up master hub type veth peer name eth0 netns {host.namespace}")
-            for command in ("link set lo up", f"address add 192.0.2.{number}/24 dev eth0", "link set eth0 up"):
-                ip(host.namespace, command)
             host.server.configure({f"server.{n}": f"192.0.2.{n}:2888:3888" for n in (1, 2, 3)})
-        for host in made:
             with host.entered() as server:
                 server.start()
         wait_until(lambda: sorted(host.mode() for host in made) == ["follower", "follower", "leader"])

@@ -2,6 +2,7 @@
  * rules out the client and stdio's streams. glibc keeps malloc() usable. */
 #include "cli/child/guard.h"
 
+#include "base/archive.h"
 #include "base/base.h"
 #include "cli/child/descendants.h"
 #include "cmdline/title.h"
@@ -40,7 +41,7 @@ static _Noreturn void become_program(const struct guard_program *program, int er
     sigset_t none;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
-    (void)execvp(program->argv[0], program->argv);
+    (void)execvpe(program->argv[0], program->argv, archive_users_environment());
     int error = errno;
     _exit(write(error_fd, &error, sizeof error) < 0);
 }

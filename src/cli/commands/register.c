@@ -2,6 +2,7 @@
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
 #include "cmdline/session.h"
+#include "cmdline/system.h"
 
 #include <limits.h>
 #include <paddock/registry.h>
@@ -19,7 +20,7 @@ static char *instance_path(const char *given)
     /* Host and process id would not do: containers often share both. */
     char host[HOST_NAME_MAX + 1] = "";
     (void)gethostname(host, sizeof host - 1);
-    return must_format("%s%s-%08x", given, host, arc4random());
+    return must_format("%s%s-%08x", given, host, system_random());
 }
 
 static int run_program(struct session *session, char **program)

@@ -1,5 +1,6 @@
 #include "cli/control/invocation.h"
 
+#include "base/archive.h"
 #include "base/log.h"
 #include "cmdline/command.h"
 #include "cmdline/output.h"
@@ -19,6 +20,9 @@ int report_failure(const struct error *err, int status)
 
 char *own_program(void)
 {
+    if (archive_launcher()) {
+        return must_strdup(archive_launcher());
+    }
     char path[PATH_MAX];
     size_t size = sizeof path;
     return must_strdup(uv_exepath(path, &size) == 0 ? path : program_invocation_name);

@@ -11,14 +11,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LOG_TAIL_BYTES = 8192 };
+enum { LOG_TAIL_BYTES = 8192, LOOK_EVERY_MS = 20 };
 
 char *process_describe_end(int wait_status)
 {
@@ -100,14 +99,28 @@ int launch_start(struct launch *launch, struct error *err)
     return rc;
 }
 
-/* False once it has exited. A server that says that it is stopping is given as long as that takes. */
-static bool comes_up(const struct launch *launch, int process_fd)
+static bool has_exited(pid_t pid)
 {
-    struct pollfd events[] = {{.fd = launch->ready_fd, .events = POLLIN},
-                              {.fd = process_fd, .events = POLLIN}};
-    for (int wait_ms = -1; poll(events, ARRAY_COUNT(events), wait_ms) != 0;) {
-        if (events[1].revents) {
+    siginfo_t end = {0};
+    return waitid(P_PID, (id_t)pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid != 0;
+}
+
+/* False once it has exited. A server that says that it is stopping is given as long as that takes. */
+static bool comes_up(const struct launch *launch)
+{
+    struct pollfd report = {.fd = launch->ready_fd, .events = POLLIN};
+    for (int wait_ms = -1;;) {
+        int step_ms = wait_ms < 0 ? LOOK_EVERY_MS : MIN(wait_ms, LOOK_EVERY_MS);
+        bool silent = poll(&report, 1, step_ms) == 0;
+        if (has_exited(launch->pid)) {
             return false;
+        }
+        if (silent && wait_ms == step_ms) {
+            return true;
+        }
+        if (silent) {
+            wait_ms -= wait_ms < 0 ? 0 : step_ms;
+            continue;
         }
         char message[256] = "";
         (void)recv(launch->ready_fd, message, sizeof message - 1, MSG_DONTWAIT);
@@ -119,10 +132,9 @@ static bool comes_up(const struct launch *launch, int process_fd)
             wait_ms = 0;
         } else if (strcmp(message, PROCESS_STOPPING) == 0) {
             wait_ms = -1;
-            events[0].fd = -1;
+            report.fd = -1;
         }
     }
-    return true;
 }
 
 void launch_show_log(const struct launch *launch)
@@ -140,11 +152,7 @@ void launch_show_log(const struct launch *launch)
 int launch_await(struct launch *launch, struct error *err)
 {
     int rc = 0;
-    int process_fd = pidfd_open(launch->pid, 0);
-    if (process_fd < 0) {
-        rc = error_set(err, errno, "watch process %d", launch->pid);
-        (void)kill(launch->pid, SIGTERM);
-    } else if (!comes_up(launch, process_fd)) {
+    if (!comes_up(launch)) {
         int wait_status = 0;
         (void)waitpid(launch->pid, &wait_status, 0);
         char *end = process_describe_end(wait_status);
@@ -152,7 +160,6 @@ int launch_await(struct launch *launch, struct error *err)
         free(end);
         launch->pid = 0;
     }
-    (void)close(process_fd);
     (void)close(launch->ready_fd);
     return rc;
 }

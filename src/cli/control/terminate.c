@@ -1,56 +1,54 @@
+/* The process is not our child, and kernels before 5.3 have no way to wait for such a one. So we look. */
 #include "cli/control/terminate.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 
-enum { EXIT_WAIT_S = 120, LOOK_EVERY_MS = 50 };
+enum { EXIT_WAIT_S = 120, LOOK_EVERY_MS = 10 };
 
-/* By a signal, and not by a tracer. */
-static bool is_paused(pid_t pid)
+/* `field` is as in "State:\tT". False if the process is gone. */
+static bool status_has(pid_t pid, const char *field)
 {
-    char *path = must_format("/proc/%d/stat", pid);
+    char *path = must_format("/proc/%d/status", pid);
     FILE *file = fopen(path, "re");
     free(path);
     if (file == NULL) {
         return false;
     }
-    char line[128]; /* "PID (NAME) STATE ..." */
-    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    char line[128];
+    bool found = false;
+    while (!found && fgets(line, sizeof line, file)) {
+        found = strncmp(line, field, strlen(field)) == 0;
+    }
     (void)fclose(file);
-    return name_end && strncmp(name_end, ") T", 3) == 0;
+    return found;
 }
 
-/* SIGCONT goes only to a process that needs it. It also cancels the stop that a tracer is waiting for, such
- * as a leak checker at exit, which then waits for ever. */
-static int await_exit(pid_t pid, int process_fd, struct error *err)
+/* It stays a zombie until its parent asks. Its files are open until its last thread has ended. */
+static bool has_ended(pid_t pid)
 {
-    struct pollfd exit = {.fd = process_fd, .events = POLLIN};
+    return kill(pid, 0) != 0 || (status_has(pid, "State:\tZ") && status_has(pid, "Threads:\t1\n"));
+}
+
+/* SIGCONT goes only to a process that a signal has paused. It also cancels the stop that a tracer is waiting
+ * for, such as a leak checker at exit, which then waits for ever. */
+int terminate_process(pid_t pid, struct error *err)
+{
+    if (kill(pid, SIGTERM) != 0) {
+        return errno == ESRCH ? 0 : error_set(err, errno, "signal process %d", pid);
+    }
     for (int waited_ms = 0; waited_ms < EXIT_WAIT_S * 1000; waited_ms += LOOK_EVERY_MS) {
-        if (poll(&exit, 1, LOOK_EVERY_MS) == 1) {
+        (void)usleep(LOOK_EVERY_MS * 1000);
+        if (has_ended(pid)) {
             return 0;
         }
-        if (is_paused(pid)) {
+        if (status_has(pid, "State:\tT")) {
             (void)kill(pid, SIGCONT);
         }
     }
     return error_invalid(err, "process %d still runs %d s after SIGTERM", pid, EXIT_WAIT_S);
-}
-
-int terminate_process(pid_t pid, struct error *err)
-{
-    int process_fd = pidfd_open(pid, 0);
-    int rc = 0;
-    if (process_fd >= 0 && kill(pid, SIGTERM) == 0) {
-        rc = await_exit(pid, process_fd, err);
-    } else if (errno != ESRCH) {
-        rc = error_set(err, errno, "signal process %d", pid);
-    }
-    (void)close(process_fd);
-    return rc;
 }
