@@ -15,6 +15,7 @@
 #include "peer/mesh.h"
 #include "server/admin.h"
 #include "server/clients.h"
+#include "server/cpu_quota.h"
 #include "server/disk_threads.h"
 #include "server/logs.h"
 #include "server/pace.h"
@@ -358,11 +359,21 @@ static int load(struct server *server, struct error *err)
     return 0;
 }
 
+/* Under a quota no time is spare: what polling spends is later taken from serving, in one long pause. */
+static uint32_t choose_poll_us(const struct config *config)
+{
+    if (config_is_set(config, &config->commit_poll_us) || !cpu_quota_applies("")) {
+        return config->commit_poll_us;
+    }
+    log_info("not polling for commits, since a CPU quota applies");
+    return 0;
+}
+
 static int run_once(const struct config *config, bool *starts_over)
 {
     struct server server = {.config = config,
                             .audit = audit_new(config->auth.audit),
-                            .pace = {.poll_us_max = config->commit_poll_us}};
+                            .pace = {.poll_us_max = choose_poll_us(config)}};
     struct error err;
     server.status = load(&server, &err);
     if (server.status == 0) {

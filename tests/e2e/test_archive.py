@@ -112,7 +112,8 @@ def test_a_colon_in_its_path_is_named(home, tmp_path):
     assert result.returncode == 126 and "colon" in result.stderr
 
 
-def test_it_has_the_licences(home):
+def test_it_has_the_licences_and_the_files_for_monitoring(home):
+    assert (home / "share/paddock/monitoring/dashboard.json").is_file()
     names = {path.name for path in (home / "licenses").iterdir()}
     assert {"libc6", "libjansson4", "libsasl2-2", "libsasl2-modules", "libraft", "chart.js"} < names
     assert (home / "licenses/common-licenses/LGPL-2.1").is_file()

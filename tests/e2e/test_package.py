@@ -92,7 +92,9 @@ def test_the_library_exports_only_its_own_names(root, library, option):
 
 def test_it_shares_no_file_with_debians_zookeeper(root):
     ours = {f"/{path.relative_to(root)}" for path in root.rglob("*") if path.is_symlink() or not path.is_dir()}
-    assert {"/etc/paddock/zoo.cfg", "/usr/bin/paddock-sale", "/usr/lib/systemd/system/paddock.service"} < ours
+    assert {"/etc/paddock/zoo.cfg", "/usr/bin/paddock-sale", "/usr/lib/systemd/system/paddock.service",
+            "/usr/lib/systemd/system/paddock-backup.service", "/usr/lib/systemd/system/paddock-backup.timer",
+            "/etc/logrotate.d/paddock", "/usr/share/paddock/monitoring/alerts.yml"} < ours
     assert [path for path in ours if "paddock" not in path] == []
     assert not ours & set(output("dpkg", "--listfiles", "zookeeper", "libzookeeper-java").splitlines())
 
