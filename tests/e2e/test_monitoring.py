@@ -121,7 +121,7 @@ def test_a_watched_path_cannot_forge_a_line(server):
         client.call(Op.exists, "/a\n0x1\udcff", True)
         assert four_letter(server.port, "wchc") == f"0x{client.handshake.session_id:x}\n\t/a\\x0a0x1\\xff\n\n"
         assert list(command(server, "wchp")["path_to_session_ids"]) == ["/a\n0x1\\xff"]
-        client.call(Op.exists, "/a\0b", True)
+        client.call(Op.addWatch, "/a\0b", 0)
         assert "/a\\x00b" in command(server, "wchp")["path_to_session_ids"]
         assert "/a\\x00b\n" in four_letter(server.port, "wchp")
     assert command(server, "%ff")["error"] == "Unknown command: \\xff"
