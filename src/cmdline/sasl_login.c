@@ -21,12 +21,22 @@ static bool is_on(struct slice properties, const char *name)
     return value == NULL || strcasecmp(value, "true") == 0;
 }
 
+/* The commands that we run inherit it, so it is not set where no login is tried. */
+static void use_kerberos_config(struct slice properties)
+{
+    const char *path = property(properties, "java.security.krb5.conf");
+    if (path) {
+        kerberos_use_config(path);
+    }
+}
+
 static int from_options(const struct connect_options *options, const char *jaas_path, struct slice properties,
                         struct login **login, struct error *err)
 {
     if (options->kerberos && options->jaas) {
         return error_invalid(err, "give --jaas or --kerberos, not both");
     }
+    use_kerberos_config(properties);
     struct jaas_source source = {jaas_path, "Client", properties};
     if (options->kerberos
             ? login_with_kerberos(&(struct kerberos_identity){.use_ticket_cache = true}, login, err)
@@ -55,6 +65,7 @@ static int from_flags(const struct connect_options *options, struct slice proper
         output_complain("%s", err->text);
         return 0;
     }
+    use_kerberos_config(properties);
     if (login_from_jaas(&source, login, err)) {
         return err->code;
     }
@@ -79,10 +90,6 @@ bool sasl_login_choose(const struct connect_options *options, struct login **log
     if (java_properties_of_client(environ, &properties, &err)) {
         output_complain("passing over Java's flags: %s", err.text);
         properties.len = 0;
-    }
-    const char *kerberos_config = property(buf_slice(&properties), "java.security.krb5.conf");
-    if (kerberos_config) {
-        kerberos_use_config(kerberos_config);
     }
     const char *jaas_path = options->jaas ? options->jaas : environment_value("PADDOCK_JAAS");
     int rc = jaas_path || options->kerberos

@@ -190,6 +190,9 @@ static int apply_super_user(const struct property *property, struct config *conf
             "ZooKeeper reads this otherwise; write superUser.NAME=user, with no comment or "
             "invisible character");
     }
+    if (property->overwritten) {
+        return property_reject(property, err, "a script overwrites that variable, and so drops this flag");
+    }
     if (property->value[0] != '\0') {
         buf_put(&config->record->sasl_super_users, property->value, strlen(property->value) + 1);
         config_format_line(property->key, property->value, &config->record->meaningless);

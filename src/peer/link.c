@@ -132,9 +132,7 @@ static void on_opened(void *arg)
 static void on_ended(void *arg, const char *why)
 {
     struct link *link = arg;
-    fail(link, why                                   ? why
-               : link_sasl_is_logging_in(link->sasl) ? "it closed the connection during our SASL login"
-                                                     : "it closed the connection");
+    fail(link, why ? why : link_sasl_explain_close(link->sasl));
 }
 
 static void on_sasl_message(void *arg, struct slice message)

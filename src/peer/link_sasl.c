@@ -191,6 +191,11 @@ static void check_host(struct link_sasl *sasl, const char *principal)
     list_hosts(sasl, true, &sasl->check->hosts);
     list_hosts(sasl, false, &sasl->check->hosts);
     sasl->phase = PHASE_WORKING;
+    if (!sasl->options->canonicalize) { /* It needs no DNS then. */
+        run_check(sasl->check);
+        on_checked(sasl);
+        return;
+    }
     sasl->checking = background_start(sasl->loop, run_check, sasl->check, on_checked, sasl);
     if (sasl->checking == NULL) {
         refuse(sasl, LOGIN_NO_THREAD);
@@ -270,6 +275,16 @@ const char *link_sasl_delay(const struct link_sasl *sasl)
     return sasl->phase == PHASE_WORKING     ? "the SASL login waits too long for the KDC or DNS"
            : sasl->phase == PHASE_LISTENING ? "it does not finish the SASL login"
                                             : NULL;
+}
+
+const char *link_sasl_explain_close(const struct link_sasl *sasl)
+{
+    if (!link_sasl_is_logging_in(sasl)) {
+        return "it closed the connection";
+    }
+    return sasl->phase == PHASE_WORKING
+               ? "it closed the connection while our SASL login waited for the KDC or DNS"
+               : "it closed the connection at our SASL login";
 }
 
 bool link_sasl_take(struct link_sasl *sasl, struct slice message)

@@ -47,6 +47,8 @@ void link_sasl_opened(struct link_sasl *sasl);
 bool link_sasl_is_logging_in(const struct link_sasl *sasl);
 /* For the log, what a login that has begun is waiting for; else NULL. */
 const char *link_sasl_delay(const struct link_sasl *sasl);
+/* For the log, when the other side has closed the connection. */
+const char *link_sasl_explain_close(const struct link_sasl *sasl);
 
 /* Offered each message until the greeting. False leaves this one to be taken for that. */
 bool link_sasl_take(struct link_sasl *sasl, struct slice message);

@@ -17,6 +17,11 @@ def password_section(section, **options):
     return f"{section} {{\n  {LOGIN_MODULE} required{lines};\n}};\n"
 
 
+def peer_sections(password="peer-secret", accepted="peer-secret"):
+    return (password_section("QuorumServer", user_peer=accepted) +
+            password_section("QuorumLearner", username="peer", password=password))
+
+
 def give_jaas(server, text):
     (server.home / "jaas.conf").write_text(text)
     server.configure({JAAS_KEY: server.home / "jaas.conf"})

@@ -169,10 +169,10 @@ def give_quorum_jaas(kdc, server, learner=None):
     give_jaas(server, kdc.section("QuorumServer", own) + kdc.section("QuorumLearner", learner or own))
 
 
-def trio(make_ensemble, kdc, settings):
+def members(make_ensemble, kdc, settings, count=3):
     """Each has an address of its own, and the principal that goes with it."""
-    made = make_ensemble(3, {CONFIG_KEY: kdc.config, "quorum.auth.kerberos.servicePrincipal": "zkquorum/_HOST",
-                             **settings}, start=False)
+    made = make_ensemble(count, {CONFIG_KEY: kdc.config, "quorum.auth.kerberos.servicePrincipal": "zkquorum/_HOST",
+                                 **settings}, start=False)
     lines = {f"server.{each.myid}": f"127.0.0.{each.myid}:{each.quorum_port}:{each.election_port}"
              for each in made.servers}
     for server in made.servers:
@@ -182,12 +182,12 @@ def trio(make_ensemble, kdc, settings):
 
 
 def test_three_steps_switch_it_on_between_servers(make_ensemble, kdc):
-    switch_on_under_load(trio(make_ensemble, kdc, {}))
+    switch_on_under_load(members(make_ensemble, kdc, {}))
 
 
 def test_a_peer_needs_the_principal_of_a_members_host(make_ensemble, kdc):
     """The third has no key that the others can log in to, so only its own dials count."""
-    ensemble = trio(make_ensemble, kdc, REQUIRED)
+    ensemble = members(make_ensemble, kdc, REQUIRED)
     first, second, third = ensemble.servers
     first.start()
     second.start()
@@ -213,25 +213,22 @@ def test_a_server_renews_its_tickets(make_ensemble, kdc):
     """The second does not log in, so the two are linked only when the first does."""
     brief = "brief/127.0.0.1"
     kdc.add(brief, life_seconds=3)
-    ensemble = trio(make_ensemble, kdc, REQUIRED)
-    first, second, _ = ensemble.servers
+    ensemble = members(make_ensemble, kdc, REQUIRED, 2)
+    first, second = ensemble.servers
     give_quorum_jaas(kdc, first, brief)
     second.configure(dict.fromkeys(STEPS[1:]))
-    first.start()
-    second.start()
-    ensemble.wait_serving()
+    ensemble.start()
     later_ticket = kdc.kinit(brief)
     wait_until(lambda: run("klist", "-s", later_ticket, **kdc.environment).returncode != 0, "the tickets to expire")
     logins = kdc.logins(brief)
     second.stop()
-    second.start()
-    ensemble.wait_serving()
+    ensemble.start()
     assert kdc.logins(brief) > logins
 
 
 def test_a_kdc_that_hangs_holds_nothing_else_up(make_ensemble, paddock, kdc, server, environment):
-    ensemble = trio(make_ensemble, kdc, REQUIRED)
-    first, second, third = ensemble.servers
+    ensemble = members(make_ensemble, kdc, REQUIRED)
+    third = ensemble.servers[2]
     third.configure(dict.fromkeys(STEPS[1:]))  # So the others dial it, and have tickets for it.
     ensemble.start()
     third.stop()
@@ -247,10 +244,11 @@ def test_a_kdc_that_hangs_holds_nothing_else_up(make_ensemble, paddock, kdc, ser
                                                            "--connect-timeout", 1000)
         for each in ensemble.servers:
             each.stop()
-        for each in ensemble.servers:
+        for each in ensemble.servers:  # None has a ticket now.
             each.start()
-        logged(first, "the SASL login waits too long for the KDC")
+            wait_until(lambda: four_letter(each.port, "ruok"), "its ports to open")
+        logged(third, "for the KDC or DNS")
         assert [four_letter(each.port, "ruok", 60) for each in ensemble.servers] == ["imok"] * 3
-        second.kill(signal.SIGTERM)
-        assert second.process.returncode == 0
+        third.kill(signal.SIGTERM)
+        assert third.process.returncode == 0
     ensemble.start()

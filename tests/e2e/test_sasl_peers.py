@@ -8,21 +8,16 @@ import pytest
 
 from harness import HOST, wait_until
 from harness.wire import frame
-from logins import REQUIRED, STEPS, give_jaas, password_section, switch_on_under_load
+from logins import REQUIRED, STEPS, give_jaas, password_section, peer_sections, switch_on_under_load
 from serving import children, fill, logged, refusal
 
 pytestmark = pytest.mark.asan
 
 
-def sections(password="peer-secret", accepted="peer-secret"):
-    return (password_section("QuorumServer", user_peer=accepted) +
-            password_section("QuorumLearner", username="peer", password=password))
-
-
 def trio(make_ensemble, settings=None):
     made = make_ensemble(3, settings, start=False)
     for server in made.servers:
-        give_jaas(server, sections())
+        give_jaas(server, peer_sections())
     return made
 
 
@@ -34,8 +29,8 @@ def test_three_steps_switch_it_on_under_load(make_ensemble):
 def ensemble(make_module_ensemble):
     """Two run and require SASL. The third is each test's."""
     made = trio(make_module_ensemble, REQUIRED)
-    for server in made.servers[:2]:
-        server.start()
+    made.start()
+    made.servers[2].stop()
     fill(made.wait_serving(), "/private", 1)
     return made
 
@@ -46,13 +41,15 @@ def third(ensemble):
     yield server
     server.stop()
     server.configure(REQUIRED)
-    give_jaas(server, sections())
+    give_jaas(server, peer_sections())
 
 
 @pytest.mark.parametrize("settings, jaas, ours, its", [
-    (dict.fromkeys(STEPS), sections(), "it did not log in with SASL", "this server does not have quorum.auth.enable"),
-    ({}, sections("wrong-secret", "wrong-secret"), "its SASL login failed: wrong password", "refused our SASL login"),
-])
+    (dict.fromkeys(STEPS), peer_sections(), "it did not log in with SASL",
+     "this server does not have quorum.auth.enable"),
+    ({}, peer_sections("wrong-secret", "wrong-secret"), "its SASL login failed: wrong password",
+     "refused our SASL login"),
+], ids=["off", "wrong password"])
 def test_a_server_without_the_password_gets_no_link(ensemble, third, settings, jaas, ours, its):
     before = [server.output().count(ours) for server in ensemble.servers[:2]]
     start = len(third.output())
@@ -67,7 +64,7 @@ def test_a_server_without_the_password_gets_no_link(ensemble, third, settings, j
 
 
 def test_a_server_whose_own_login_fails_is_linked_by_the_others(ensemble, third):
-    give_jaas(third, sections("wrong-secret"))
+    give_jaas(third, peer_sections("wrong-secret"))
     ensemble.start()
     assert children(third, "/private") == {"0"}
 
@@ -136,7 +133,7 @@ def test_a_login_is_good_for_the_server_that_was_dialled_alone(ensemble):
     (password_section("QuorumLearner", username="a", password="b"), 'jaas.conf: it has no section "QuorumServer"'),
     (password_section("QuorumServer", user_a="b") + password_section("QuorumLearner", username="a"),
      "jaas.conf: line 5: a login with DIGEST-MD5 needs a username and a password"),
-])
+], ids=["no learner", "no server", "no password"])
 def test_a_bad_file_stops_the_start(third, jaas, said):
     give_jaas(third, jaas)
     status, output = refusal(third)

@@ -9,6 +9,7 @@ import pytest
 
 from folders import contents, files, fill_past_snapshots
 from harness import wait_until
+from logins import give_jaas, peer_sections
 from moving import run
 from serving import Load, children, fill, metric, refusal
 
@@ -54,6 +55,36 @@ def test_three_servers_go_up_and_back_one_at_a_time_under_load(make_ensemble, pa
                 wait_until(lambda: server.output().count("took a snapshot") > snapshots, "a snapshot")
                 assert load.drops(others) == drops
     assert not any("ERROR" in server.output() for server in ensemble.servers)
+
+
+def test_the_release_links_with_a_server_that_offers_sasl(make_ensemble, release):
+    ensemble = make_ensemble(2, start=False)
+    older, newer = ensemble.servers
+    older.program = str(release)
+    newer.configure({"quorum.auth.enableSasl": "true"})
+    give_jaas(newer, peer_sections())
+    for server in ensemble.servers:  # The one that starts again is the first to dial.
+        ensemble.start()
+        fill(server, f"/{server.myid}", 1)
+        server.stop()
+    ensemble.start()
+    assert children(newer, "/1") == children(older, "/2") == {"0"}
+
+
+def test_a_program_built_with_the_releases_header_runs_on_this_library(release, binary, paddock_server, tmp_path):
+    """Its pdk_options is shorter, and what follows it in memory is not zero."""
+    (tmp_path / "old.c").write_text("""
+        #include <paddock/paddock.h>
+        int main(int argc, char **argv) {
+            struct { pdk_options options; char beyond[256]; } memory = {pdk_options_of(argv[argc - 1])};
+            memset(memory.beyond, 0xff, sizeof memory.beyond);
+            pdk_client *client;
+            return pdk_open(&memory.options, &client) || pdk_exists(client, "/", 0, pdk_after_ms(60000), 0);
+        }""")
+    library = binary("libpaddock.so")
+    subprocess.run(["cc", "-I", release.parents[1] / "include", "old.c", library, f"-Wl,-rpath,{library.parent}"],
+                   cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out", paddock_server.address], check=True)
 
 
 @pytest.mark.parametrize("older_leads", [False, True])
