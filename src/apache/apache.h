@@ -51,8 +51,8 @@ struct apache_history {
 };
 
 /* Reads the newest valid snapshot and the logs after it. The caller owns the state, in which sessions have
- * the passwords that Apache gave them and /zookeeper/config is still Apache's: see state_refound. NULL after
- * a gap or damage, with the file and offset in `err`. `listener` may be NULL. */
+ * the passwords that Apache gave them and /zookeeper/config is still Apache's: see state_bootstrap. NULL
+ * after a gap or damage, with the file and offset in `err`. `listener` may be NULL. */
 struct state *apache_read(const struct apache_folder *folder, const struct apache_listener *listener,
                           struct apache_history *history, struct error *err);
 

@@ -26,5 +26,8 @@ void panic_redirect(panic_reporter report);
 void *must_alloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *must_zalloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *must_realloc(void *memory, size_t size) __attribute__((returns_nonnull));
+/* A new struct on the heap, from initializers. */
+#define MUST_NEW(type, ...)                                                                                  \
+    ((type *)__builtin_memcpy(must_alloc(sizeof(type)), &(type){__VA_ARGS__}, sizeof(type)))
 char *must_strdup(const char *text) __attribute__((malloc, returns_nonnull));
 char *must_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((malloc, returns_nonnull));

@@ -1,6 +1,6 @@
 #include "cli/backup_folder.h"
 
-#include "store/image.h"
+#include "store/snapshot_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -22,7 +22,7 @@ static int is_backup(const struct dirent *entry)
 
 static int is_unfinished(const struct dirent *entry)
 {
-    return fnmatch(NAME_PATTERN ".*" IMAGE_TEMPORARY_SUFFIX, entry->d_name, 0) == 0;
+    return fnmatch(NAME_PATTERN ".*" SNAPSHOT_FILE_TEMPORARY_SUFFIX, entry->d_name, 0) == 0;
 }
 
 struct listing {

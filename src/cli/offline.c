@@ -5,7 +5,7 @@
 #include "datadir/migration.h"
 #include "server/process.h"
 #include "state/import.h"
-#include "store/image.h"
+#include "store/snapshot_file.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -36,7 +36,7 @@ int offline_run(const struct command *command, const char *config_path, offline_
 
 bool offline_is_backup(const char *path)
 {
-    return strcmp(path, "-") == 0 || image_is_one(fs_posix(), path);
+    return strcmp(path, "-") == 0 || snapshot_file_is_one(fs_posix(), path);
 }
 
 struct state *offline_read_backup(const char *path, struct seed_header *header, struct error *err)

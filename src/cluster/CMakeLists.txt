@@ -1,1 +1,1 @@
-paddock_library(cluster paddock_state paddock_store PkgConfig::libxxhash PRIVATE raft::raft)
+paddock_library(cluster paddock_bootstrap)

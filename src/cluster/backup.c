@@ -1,13 +1,22 @@
 #include "cluster/backup.h"
 
-#include "cluster/internal.h"
-
 #include <stdlib.h>
 
 /* A chunk can be as large as a node, and a reply should stay below a connection's output bound. */
 #define PIECE_BYTES_MAX (512 * KIB)
 
+struct backups {
+    const struct raft_context *context;
+    const struct raft_log *log;
+    const struct machine *machine;
+    struct snapshotter *snapshotter;
+    struct list all;
+    size_t count;
+    uint64_t last_serial;
+};
+
 struct backup {
+    struct backups *backups;
     struct list_link link;
     uint64_t serial;
     uint64_t wanted_index;
@@ -20,79 +29,80 @@ struct backup {
     struct error failure; /* its code is 0 if there is none */
 };
 
-struct backup *backup_begin(struct cluster *cluster)
+struct backups *backups_new(const struct raft_context *context, const struct raft_log *log,
+                            const struct machine *machine, struct snapshotter *snapshotter)
 {
-    if (cluster->backup_count == BACKUPS_MAX) {
+    return MUST_NEW(struct backups, context, log, machine, .snapshotter = snapshotter);
+}
+
+struct backup *backup_begin(struct backups *backups)
+{
+    if (backups->count == BACKUPS_MAX) {
         return NULL;
     }
-    struct backup *backup = must_zalloc(sizeof *backup);
-    backup->serial = ++cluster->last_serial;
-    backup->wanted_index = cluster->machine->applied;
-    list_append(&cluster->backups, &backup->link);
-    cluster->backup_count++;
+    struct backup *backup = MUST_NEW(struct backup, backups, .serial = ++backups->last_serial,
+                                     .wanted_index = backups->machine->applied);
+    list_append(&backups->all, &backup->link);
+    backups->count++;
     return backup;
 }
 
-void backup_end(struct cluster *cluster, struct backup *backup)
+void backup_end(struct backup *backup)
 {
-    list_remove(&cluster->backups, &backup->link);
-    cluster->backup_count--;
+    list_remove(&backup->backups->all, &backup->link);
+    backup->backups->count--;
     buf_free(&backup->chunk);
     free(backup);
 }
 
-static void read_chunk(struct cluster *cluster, struct backup *backup)
+/* Its backup may have ended meanwhile. */
+static void chunk_read(void *arg, struct store_job *job)
 {
-    struct store_job *job = store_job_new(STORE_READ_CHUNK);
-    job->index = backup->index;
-    job->offset = backup->offset;
-    job->tag2 = backup->serial;
-    backup->reading = true;
-    disk_submit(cluster, job);
+    LIST_EACH (link, &((struct backups *)arg)->all) {
+        struct backup *backup = CONTAINER_OF(link, struct backup, link);
+        if (backup->serial == job->attempt) {
+            backup->failure = job->error ? *job->error : backup->failure;
+            backup->reading = false;
+            backup->offset = job->read_chunk.offset;
+            backup->last = job->read_chunk.last;
+            backup->chunk.len = backup->given_bytes = 0;
+            buf_put_slice(&backup->chunk, buf_slice(&job->read_chunk.bytes));
+        }
+    }
 }
 
-bool backup_chunk_read(struct cluster *cluster, const struct store_job *job)
+static void read_chunk(struct backup *backup)
 {
-    LIST_EACH (link, &cluster->backups) {
-        struct backup *backup = CONTAINER_OF(link, struct backup, link);
-        if (backup->serial != job->tag2) {
-            continue;
-        }
-        if (job->error) {
-            backup->failure = *job->error;
-        }
-        backup->reading = false;
-        backup->offset = job->offset;
-        backup->last = job->last;
-        backup->chunk.len = backup->given_bytes = 0;
-        buf_put_slice(&backup->chunk, buf_slice(&job->bytes));
-        return true;
-    }
-    return false;
+    backup->reading = true;
+    raft_submit(backup->backups->context,
+                (struct store_job){STORE_READ_CHUNK, .read_chunk = {backup->index, backup->offset},
+                                   .done = chunk_read, backup->backups, backup->serial});
 }
 
 /* A reader that has stalled must not fill the disk with snapshots. */
-uint64_t backup_oldest_needed(const struct cluster *cluster)
+uint64_t backups_oldest_needed(const struct backups *backups)
 {
     uint64_t oldest = UINT64_MAX;
-    LIST_EACH (link, &cluster->backups) {
+    LIST_EACH (link, &backups->all) {
         const struct backup *backup = CONTAINER_OF(link, struct backup, link);
-        if (backup->index != 0 && cluster->now_ms - backup->asked_ms < cluster->options.catch_up_timeout_ms) {
+        if (backup->index != 0 &&
+            backups->context->now_ms - backup->asked_ms < backups->context->catch_up_timeout_ms) {
             oldest = MIN(oldest, backup->index);
         }
     }
     return oldest;
 }
 
-static void await_snapshot(struct cluster *cluster, struct backup *backup)
+static void await_snapshot(struct backup *backup)
 {
-    if (cluster->journal.snapshot_index >= backup->wanted_index) {
-        backup->index = cluster->journal.snapshot_index;
-        read_chunk(cluster, backup);
-    } else if (cluster->now_ms < cluster->snapshotter.retry_ms) {
+    struct backups *backups = backup->backups;
+    if (backups->log->snapshot_index >= backup->wanted_index) {
+        backup->index = backups->log->snapshot_index;
+        read_chunk(backup);
+    } else if (snapshotter_has_just_failed(backups->snapshotter)) {
         (void)error_invalid(&backup->failure, "the server could not write a snapshot; its log says why");
-    } else if (cluster->snapshotter.index == 0) {
-        cluster_request_snapshot(cluster);
+    } else if (!snapshotter_is_busy(backups->snapshotter)) {
+        snapshotter_request(backups->snapshotter);
     }
 }
 
@@ -103,11 +113,11 @@ static enum backup_step give(struct buf *out, enum backup_step step, struct slic
     return step;
 }
 
-enum backup_step backup_next(struct cluster *cluster, struct backup *backup, struct buf *out)
+enum backup_step backup_next(struct backup *backup, struct buf *out)
 {
-    backup->asked_ms = cluster->now_ms;
+    backup->asked_ms = backup->backups->context->now_ms;
     if (backup->index == 0) {
-        await_snapshot(cluster, backup);
+        await_snapshot(backup);
     }
     if (backup->failure.code != 0) {
         return give(out, BACKUP_FAILED, slice_of_text(backup->failure.text));
@@ -121,7 +131,7 @@ enum backup_step backup_next(struct cluster *cluster, struct backup *backup, str
         return give(out, BACKUP_PART, slice_of(rest.data, PIECE_BYTES_MAX));
     }
     if (!backup->last) {
-        read_chunk(cluster, backup);
+        read_chunk(backup);
     }
     return give(out, backup->last ? BACKUP_END : BACKUP_CHUNK, rest);
 }

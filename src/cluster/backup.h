@@ -2,7 +2,7 @@
  * so nothing ever waits for it, and at most one chunk is in memory. */
 #pragma once
 
-#include "cluster/cluster.h"
+#include "cluster/snapshotter.h"
 
 enum { BACKUPS_MAX = 4 };
 
@@ -18,11 +18,15 @@ enum backup_step {
 /* A WIRE_BACKUP request has one of these as its version. The first may bring the server's backup key. */
 enum backup_request { BACKUP_BEGIN, BACKUP_NEXT };
 
-struct backup;
+/* The caller frees it, once each backup has been ended. */
+struct backups *backups_new(const struct raft_context *context, const struct raft_log *log,
+                            const struct machine *machine, struct snapshotter *snapshotter);
+/* The oldest snapshot that one is reading, or UINT64_MAX. */
+uint64_t backups_oldest_needed(const struct backups *backups);
 
 /* It will hold all that this server has applied by now. NULL if BACKUPS_MAX are under way. */
-struct backup *backup_begin(struct cluster *cluster);
+struct backup *backup_begin(struct backups *backups);
 /* Appends the step's byte and its content. After BACKUP_END or BACKUP_FAILED, only backup_end may follow. */
-enum backup_step backup_next(struct cluster *cluster, struct backup *backup, struct buf *out);
-/* Frees it. Each must be ended before cluster_free. */
-void backup_end(struct cluster *cluster, struct backup *backup);
+enum backup_step backup_next(struct backup *backup, struct buf *out);
+/* Frees it. */
+void backup_end(struct backup *backup);

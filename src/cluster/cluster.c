@@ -1,11 +1,51 @@
-/* The cluster's life, its turn, and the routing of what the host brings. */
-#include "cluster/internal.h"
+/* Makes the parts, routes to them what the host brings, and runs them in order. None of them calls back here
+ * but through a listener. */
+#include "cluster/cluster.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "base/log.h"
+#include "cluster/addresses.h"
+#include "cluster/applier.h"
+#include "cluster/heartbeat.h"
+#include "cluster/upgrade.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 
-enum { HEARTBEAT_MS_MAX = 100, STOP_WAIT_MS = 1000 };
+#define UNAPPLIED_BYTES_MAX (4 * MIB)
+
+enum { HEARTBEAT_MS_MAX = 100 };
+
+struct cluster {
+    struct cluster_options options;
+    struct cluster_host host;
+    struct cluster_listener listener;
+    monitoring_receiver receive_monitoring;
+    void *monitoring_arg;
+
+    /* These are lent to the parts. */
+    struct raft_context context;
+    struct meta meta;
+    struct machine *machine;
+    struct statuses statuses;
+    struct cluster_metrics metrics;
+
+    struct consensus *consensus;
+    const struct raft_parts *raft;
+    struct seeding *seeding;
+    struct bootstrap *bootstrap;
+    struct proposer *proposer;
+    struct forwarder *forwarder;
+    struct reconfig *reconfig;
+    struct divergence *divergence;
+    struct snapshotter *snapshotter;
+    struct backups *backups;
+    struct retention *retention;
+    struct heartbeat *heartbeat;
+    struct applier *applier;
+
+    bool started;
+    uint64_t leader_changed_ms, upgrade_reminder_ms;
+};
 
 struct cluster_options cluster_default_options(void)
 {
@@ -17,358 +57,471 @@ struct cluster_options cluster_default_options(void)
                                     .snapshot_chunk_bytes = 256 * KIB};
 }
 
-static void read_clock(struct cluster *cluster)
+static void start_over(struct cluster *cluster, const char *why)
 {
-    cluster->now_ms = MAX(cluster->now_ms, cluster->host.monotonic_us(cluster->host.arg) / 1000);
+    if (!cluster->context.failed) {
+        cluster->context.failed = true;
+        cluster->host.start_over(cluster->host.arg, why);
+    }
 }
 
-uint64_t cluster_random_id(struct cluster *cluster)
+static void on_leader_changed(void *arg, uint64_t former)
 {
-    uint64_t id;
-    cluster->host.random(cluster->host.arg, &id, sizeof id);
-    return id ? id : 1;
+    struct cluster *cluster = arg;
+    uint64_t leader = election_leader(cluster->raft->election);
+    uint64_t term = cluster->raft->hard_state->term;
+    applier_set_leading(cluster->applier, false);
+    reconfig_restart(cluster->reconfig);
+    seeding_end(cluster->seeding);
+    proposer_leader_changed(cluster->proposer);
+    cluster->listener.read_indexes_lost(cluster->listener.machine.arg);
+    forwarder_resend(cluster->forwarder);
+    if (former == cluster->context.id || leader == cluster->context.id) {
+        heartbeat_hurry(cluster->heartbeat); /* Tell everyone at once. */
+    }
+    if (leader == NO_SERVER) {
+        cluster->metrics.elections++;
+        log_warn("server %" PRIu64 " no longer leads; looking for a leader", former);
+    } else {
+        histogram_add(&cluster->metrics.election_ms, cluster->context.now_ms - cluster->leader_changed_ms, 1);
+    }
+    if (leader != NO_SERVER && leader != cluster->context.id) {
+        log_info("following server %" PRIu64 ", elected in term %" PRIu64, leader, term);
+    } else if (leader != NO_SERVER && !cluster->options.standalone) {
+        log_info("elected leader in term %" PRIu64, term);
+    }
+    cluster->leader_changed_ms = cluster->context.now_ms;
+}
+
+static bool on_seeding_propose(void *arg, struct entry entry)
+{
+    return cluster_propose_as_leader(arg, entry);
+}
+
+static bool on_seeding_use_version(void *arg, enum version version)
+{
+    return cluster_use_version(arg, version);
+}
+
+static void make_parts(struct cluster *cluster, const struct identity *identity,
+                       const struct recovered *recovered)
+{
+    struct raft_context *context = &cluster->context;
+    const struct machine *machine = cluster->machine;
+    const struct statuses *statuses = &cluster->statuses;
+    struct storage *storage =
+        storage_new(context, recovered->log, recovered->log_end, recovered->meta.hard_state,
+                    (struct hard_state_encoder){&cluster->meta, meta_encode});
+    cluster->consensus = consensus_new(context, storage, machine->applied, host_random_id(&cluster->host),
+                                       (struct consensus_listener){cluster, on_leader_changed});
+    const struct raft_parts *raft = cluster->raft = consensus_parts(cluster->consensus);
+    cluster->statuses.peers = raft->peers;
+    cluster->seeding =
+        seeding_new(raft, machine, statuses, &cluster->meta, recovered->seed, host_random_id(&cluster->host),
+                    (struct seeding_listener){cluster, on_seeding_propose, on_seeding_use_version});
+    cluster->bootstrap = bootstrap_new(raft, machine, statuses, seeding_seed(cluster->seeding), identity,
+                                       &cluster->meta, recovered);
+    cluster->proposer =
+        proposer_new(raft->proposals, machine, &cluster->host, cluster->options.rules, &cluster->metrics);
+    cluster->forwarder =
+        forwarder_new(context, raft->peers, machine, cluster->proposer, host_random_id(&cluster->host));
+    cluster->reconfig = reconfig_new(raft, statuses, cluster->proposer);
+    cluster->divergence = divergence_new(raft, machine, statuses, &cluster->metrics);
+    cluster->snapshotter =
+        snapshotter_new(raft, machine, statuses, &cluster->options, &cluster->host, &cluster->metrics);
+    cluster->backups = backups_new(context, raft->log, machine, cluster->snapshotter);
+    cluster->retention =
+        retention_new(context, storage, raft->sender, cluster->backups, cluster->options.snapshots_kept);
+    cluster->heartbeat = heartbeat_new((struct heartbeat_sources){
+        cluster->consensus, machine, &cluster->meta, seeding_seed(cluster->seeding), cluster->snapshotter,
+        cluster->divergence, &cluster->statuses});
+    cluster->applier = applier_new((struct applier_parts){
+        raft, cluster->machine, &cluster->options, &cluster->host, &cluster->listener, &cluster->metrics,
+        cluster->bootstrap, cluster->seeding, cluster->proposer, cluster->forwarder, cluster->reconfig,
+        cluster->divergence, cluster->snapshotter, cluster->retention});
+}
+
+struct identity cluster_identity(const struct cluster_options *options)
+{
+    return (struct identity){options->server_id, options->standalone,
+                             configuration_of_members(&options->members)};
 }
 
 struct cluster *cluster_new(const struct cluster_options *options, const struct cluster_host *host,
                             struct recovered *recovered)
 {
-    ASSERT(options->snapshots_kept >= 2 && !recovered->half_reseeded);
-    if (recovered->loss.code != 0) {
-        log_error("%s. This server will not vote or serve until it has copied the data from the others",
-                  recovered->loss.text);
-        recovery_forget_history(recovered);
-    }
-    struct cluster *cluster = must_zalloc(sizeof *cluster);
-    cluster->options = *options;
-    cluster->host = *host;
-    cluster->leader = NO_SERVER;
-    cluster->meta = recovered->meta;
-    cluster->machine = recovered->machine;
-    cluster->journal = recovered->journal;
-    cluster->committed = cluster->machine->applied;
-    cluster->log_is_stale = recovered->log_is_stale;
-    cluster->founding = (struct founding){.seed = recovered->seed, .quorum_since_ms = NEVER};
-    cluster->lost_entries = recovered->loss.code != 0;
-    cluster->marker =
-        (struct marker){recovered->log_end, .behind_since_ms = recovered->log_end.segment ? 0 : NEVER};
-    cluster->retention.kept = must_alloc(options->snapshots_kept * sizeof(uint64_t));
-    snapshot_start_from(cluster, recovered->snapshot_bytes);
-    retention_start_from(cluster, recovered->older_snapshots, recovered->older_snapshot_count);
+    struct identity identity = cluster_identity(options);
+    identity_adopt(&identity, recovered);
+    uint32_t heartbeat_ms = MIN(HEARTBEAT_MS_MAX, MAX(options->election_timeout_ms / 5, 1));
+    struct raft_context context = {options->server_id,
+                                   0,
+                                   options->election_timeout_ms,
+                                   heartbeat_ms,
+                                   options->catch_up_timeout_ms,
+                                   false,
+                                   host->arg,
+                                   host->send,
+                                   host->submit,
+                                   host->fail};
+    struct cluster *cluster =
+        MUST_NEW(struct cluster, *options, *host, .context = context, recovered->meta, recovered->machine,
+                 {.own_version = options->version}, {.elections = 1});
+    make_parts(cluster, &identity, recovered);
+    snapshotter_start_from(cluster->snapshotter, recovered->snapshot_bytes, recovered->replayed_bytes);
+    retention_start_from(cluster->retention, recovered->older_snapshots, recovered->older_snapshot_count);
     free(recovered->older_snapshots);
-    cluster->snapshotter.log_bytes = recovered->replayed_bytes;
-    cluster->random = cluster_random_id(cluster);
-    cluster->forwarder.nonce = cluster_random_id(cluster);
-    identity_adopt(cluster);
     *recovered = (struct recovered){0};
     return cluster;
 }
 
 void cluster_free(struct cluster *cluster)
 {
-    engine_free(cluster);
-    forward_free(cluster);
-    barrier_free(cluster);
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        disk_close_window(&cluster->peers[i].feed.window);
-    }
-    disk_free(cluster);
-    checkpoint_free(&cluster->receiver.checkpoint);
+    applier_free(cluster->applier);
+    free(cluster->heartbeat);
+    free(cluster->retention);
+    free(cluster->backups);
+    free(cluster->snapshotter);
+    free(cluster->divergence);
+    free(cluster->reconfig);
+    forwarder_free(cluster->forwarder);
+    proposer_free(cluster->proposer);
+    free(cluster->bootstrap);
+    free(cluster->seeding);
+    consensus_free(cluster->consensus);
     machine_free(cluster->machine);
-    journal_free(&cluster->journal);
-    buf_free(&cluster->proposals.entries);
-    buf_free(&cluster->held);
-    buf_free(&cluster->scratch);
-    buf_free(&cluster->outgoing);
-    free(cluster->retention.kept);
     free(cluster);
 }
 
-void cluster_listen(struct cluster *cluster, const struct cluster_listener *listener)
+/* Each call from the host begins with this. False once the server has failed. */
+static bool enter(struct cluster *cluster)
 {
-    cluster->listener = *listener;
+    cluster->context.now_ms =
+        MAX(cluster->context.now_ms, cluster->host.monotonic_us(cluster->host.arg) / 1000);
+    if (!cluster->started) {
+        cluster->started = true;
+        cluster->leader_changed_ms = cluster->context.now_ms;
+        bootstrap_start(cluster->bootstrap);
+        applier_start(cluster->applier);
+    }
+    return !cluster->context.failed;
 }
 
-void cluster_fail(struct cluster *cluster, const char *format, ...)
+static bool registration_is_durable(const struct cluster *cluster)
 {
-    char why[sizeof(struct error)];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(why, sizeof why, format, arguments);
-    va_end(arguments);
-    if (!cluster->failed) {
-        cluster->failed = true;
-        cluster->host.fail(cluster->host.arg, why);
-    }
+    uint64_t index = forwarder_incarnation(cluster->forwarder);
+    return index != 0 && cluster->raft->log->durable >= index;
 }
 
-void cluster_start_over(struct cluster *cluster, const char *why)
+static void run_bootstrap(struct cluster *cluster)
 {
-    if (!cluster->failed) {
-        cluster->failed = true;
-        cluster->host.start_over(cluster->host.arg, why);
-    }
-}
-
-void cluster_set_leader(struct cluster *cluster, uint64_t leader)
-{
-    uint64_t former = cluster->leader;
-    if (leader == former) {
-        return;
-    }
-    cluster->leader = leader;
-    if (cluster->leading) {
-        cluster->leading = false;
-        cluster->listener.leading_changed(cluster->listener.machine.arg, false);
-    }
-    cluster->reconfig = (struct reconfig_driver){0};
-    cluster->founding.seeding = SEEDING_IDLE;
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        feed_restart(cluster, &cluster->peers[i]);
-    }
-    election_leader_changed(cluster, former);
-    proposals_leader_changed(cluster);
-    barrier_leader_changed(cluster);
-    cluster->listener.barriers_lost(cluster->listener.machine.arg);
-    forward_resend(cluster);
-    if (former == own_id(cluster) || is_leader(cluster)) {
-        cluster->heartbeat_ms = 0; /* Tell everyone in this turn. */
-    }
-    if (leader == NO_SERVER) {
-        log_warn("server %" PRIu64 " no longer leads; looking for a leader", former);
-    } else if (!is_leader(cluster)) {
-        log_info("following server %" PRIu64 ", elected in term %" PRIu64, leader, cluster->meta.term);
-    } else if (!cluster->options.standalone) {
-        log_info("elected leader in term %" PRIu64, cluster->meta.term);
+    enum bootstrap_news news = bootstrap_run(cluster->bootstrap, registration_is_durable(cluster));
+    if (news == BOOTSTRAP_JOINED) {
+        cluster->host.members_changed(cluster->host.arg);
+    } else if (news == BOOTSTRAP_START_OVER) {
+        start_over(cluster, "it has lost entries, and the others have a leader");
     }
 }
 
-static void start(struct cluster *cluster)
+void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_port port, bool up)
 {
-    read_clock(cluster);
-    if (cluster->started) {
-        return;
+    bool is_new = peers_find(cluster->raft->peers, peer_id) == NULL;
+    (void)enter(cluster);
+    const struct peer *peer = consensus_link_changed(cluster->consensus, peer_id, port, up);
+    if (peer && is_new) {
+        cluster->statuses.by_slot[peer->slot] = (struct peer_status){0};
     }
-    cluster->started = true;
-    cluster->last_turn_ms = cluster->now_ms;
-    cluster->founding.remind_ms = cluster->now_ms + 4 * (uint64_t)cluster->options.election_timeout_ms;
-    election_init(cluster);
-    bool takes_part = cluster->meta.phase != PHASE_EMPTY && !cluster->lost_entries;
-    if (takes_part) {
-        disk_save_meta(cluster);
-    }
-    if (cluster->log_is_stale) {
-        disk_submit_simple(cluster, STORE_RESET_LOG, cluster->journal.last + 1);
-    }
-    apply_ensemble_changed(cluster);
-    if (takes_part) {
-        engine_start(cluster);
+    if (peer && port == PEER_PORT_ELECTION) {
+        divergence_forget(cluster->divergence, peer);
+        heartbeat_send_status(cluster->heartbeat);
+    } else if (up && peer_id == election_leader(cluster->raft->election)) {
+        forwarder_resend(cluster->forwarder);
     }
 }
 
-void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_channel channel, bool up)
+static int hear_status(struct cluster *cluster, const struct peer *peer, struct slice bytes,
+                       struct error *err)
 {
-    ASSERT(peer_id != own_id(cluster) && peer_id <= INT64_MAX);
-    start(cluster);
-    struct peer *peer = peer_find(cluster, peer_id);
-    peer = peer ? peer : peer_add(cluster, peer_id);
-    if (peer == NULL || cluster->failed) {
-        return;
-    }
-    if (!up && peer_answers(cluster, peer_id)) {
-        log_warn("lost the link to server %" PRIu64, peer_id);
-    }
-    peer->linked[channel] = up;
-    if (channel == CHANNEL_DATA) {
-        feed_restart(cluster, peer);
-    } else {
-        peer->heard = false;
-        peer->history = (struct peer_history){0};
-        peers_send_status(cluster);
-    }
-    if (peer_id == cluster->leader && !up) {
-        election_lost_leader(cluster);
-    } else if (peer_id == cluster->leader && channel == CHANNEL_DATA) {
-        forward_resend(cluster);
-    }
-}
-
-/* False if the message is malformed. */
-static bool route(struct cluster *cluster, struct peer *peer, const struct message *message)
-{
-    switch (message->type) {
-    case MESSAGE_APPEND:
-        founding_adopt_ensemble(cluster, message);
-        return engine_receive(cluster, peer->id, message);
-    case MESSAGE_APPEND_RESULT:
-        feed_hear_result(cluster, peer, message);
-        return engine_receive(cluster, peer->id, message);
-    case MESSAGE_COMMIT:
-        feed_hear_commit(cluster, message);
-        return true;
-    case MESSAGE_FORWARD:
-        feed_hear_forward(cluster, peer);
-        proposals_accept(cluster, &peer->queued, (enum entry_kind)(uint8_t)message->number, message->body);
-        return true;
-    case MESSAGE_CHUNK:
-        install_hear_chunk(cluster, peer, message);
-        return true;
-    case MESSAGE_CHUNK_RESULT:
-        transfer_hear_result(cluster, peer, message);
-        return true;
-    case MESSAGE_BARRIER:
-    case MESSAGE_BARRIER_PASSED:
-    case MESSAGE_ROUND:
-    case MESSAGE_ROUND_RESULT:
-        barrier_receive(cluster, peer, message);
-        return true;
-    default:
-        return engine_receive(cluster, peer->id, message);
-    }
-}
-
-int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice bytes, struct error *err)
-{
-    start(cluster);
-    struct peer *peer = peer_find(cluster, peer_id);
-    struct message message;
     struct peer_status status;
-    if (peer == NULL) {
-        return error_invalid(err, "more than %d servers are linked", PEERS_MAX);
+    if (!peer_status_decode(bytes, &status)) {
+        return error_invalid(err, "its status is malformed");
     }
-    if (message_decode(bytes, &message, err) || peers_check_ensemble(cluster, &message, err)) {
-        return err->code;
-    }
-    if (cluster->failed) {
-        return 0;
-    }
-    if (message.type == MESSAGE_STATUS) {
-        if (!peer_status_decode(message.body, &status)) {
-            return error_invalid(err, "its status is malformed");
-        }
-        peers_hear_status(cluster, peer, &status);
-        founding_run(cluster); /* The leader's first append may be right behind. */
-    } else if (message.type == MESSAGE_MONITORING) {
-        if (cluster->receive_monitoring) {
-            cluster->receive_monitoring(cluster->monitoring_arg, peer_id, message.body);
-        }
-    } else if (cluster->engine && !peer->history.differs && !route(cluster, peer, &message)) {
-        return error_invalid(err, "its entries are malformed, or contradict what is committed");
+    if (heartbeat_hear_status(cluster->heartbeat, peer, status)) {
+        start_over(cluster,
+                   "its history differs from the majority's, as when other members were put back from "
+                   "copies of their disks");
+    } else {
+        run_bootstrap(cluster); /* The leader's first append may be right behind. */
     }
     return 0;
 }
 
-static void route_bulk_job(struct cluster *cluster, const struct store_job *job)
+static int hear_forward(struct cluster *cluster, const struct peer *peer, struct forwarded_entry forward,
+                        struct error *err)
 {
-    if (job->kind == STORE_READ_CHUNK) {
-        if (!backup_chunk_read(cluster, job) && !retention_chunk_read(cluster, job)) {
-            (job->index == STORE_SEED ? seeding_chunk_read : transfer_chunk_read)(cluster, job);
-        }
-    } else if (job->kind == STORE_SAVE_MARK) {
-        disk_mark_saved(cluster, job);
-    } else if (job->kind == STORE_WRITE_CHUNK || job->kind == STORE_COMMIT_DRAFT ||
-               job->kind == STORE_DROP_DRAFT) {
-        (job->draft == STORE_DRAFT_OWN ? snapshot_job_done : install_job_done)(cluster, job);
-    } else if (job->error) {
-        log_warn("%s", job->error->text);
+    struct entry entry = {.kind = forward.kind == ENTRY_REGISTER ? ENTRY_REGISTER : ENTRY_BATCH};
+    if (forward.kind != entry.kind || entry_decode_body(forward.body, &entry, err)) {
+        return error_invalid(err, "what it forwards is malformed");
     }
+    replication_hurry(cluster->raft->replication, peer);
+    if (election_leads(cluster->raft->election)) {
+        proposer_accept(cluster->proposer, peer, entry);
+    }
+    return 0;
+}
+
+int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice bytes, struct error *err)
+{
+    const struct peer *peer = peers_find(cluster->raft->peers, peer_id);
+    struct message message;
+    if (peer == NULL) {
+        return error_invalid(err, "more than %d servers are linked", PEERS_MAX);
+    }
+    if (message_decode(bytes, &message, err) || bootstrap_check_peer(cluster->bootstrap, message.ensemble_id,
+                                                                     message.first_configuration_hash, err)) {
+        return err->code;
+    }
+    if (!enter(cluster)) {
+        return 0;
+    }
+    if (message.type == MESSAGE_STATUS) {
+        return hear_status(cluster, peer, message.status, err);
+    }
+    if (message.type == MESSAGE_MONITORING && cluster->receive_monitoring) {
+        cluster->receive_monitoring(cluster->monitoring_arg, peer_id, message.monitoring);
+    }
+    if (message.type == MESSAGE_MONITORING || !engine_is_started(cluster->raft->engine) || peer->diverged) {
+        return 0;
+    }
+    if (message.type == MESSAGE_FORWARD) {
+        return hear_forward(cluster, peer, message.forward, err);
+    }
+    if (message.type == MESSAGE_APPEND) {
+        bootstrap_learn_ensemble(cluster->bootstrap, message.ensemble_id, message.first_configuration_hash);
+    }
+    bool sound = consensus_receive(cluster->consensus, peer, &message);
+    return sound ? 0 : error_invalid(err, "its entries are malformed, or contradict what is committed");
 }
 
 void cluster_job_done(struct cluster *cluster, struct store_job *job)
 {
-    read_clock(cluster);
-    if (!cluster->failed && store_job_lane(job) == STORE_LANE_LOG) {
-        disk_job_done(cluster, job);
-        return;
+    enum phase phase = storage_durable_phase(cluster->raft->storage);
+    if (enter(cluster)) {
+        consensus_job_done(cluster->consensus, job);
     }
-    if (!cluster->failed) {
-        engine_persisted(cluster);
-        route_bulk_job(cluster, job);
+    if (phase != storage_durable_phase(cluster->raft->storage)) {
+        heartbeat_send_status(cluster->heartbeat);
     }
     store_job_free(job);
 }
 
-uint32_t cluster_heartbeat_ms(const struct cluster *cluster)
-{
-    return MIN(HEARTBEAT_MS_MAX, MAX(cluster->options.election_timeout_ms / 5, 1));
-}
-
 bool cluster_advance(struct cluster *cluster)
 {
-    start(cluster);
-    if (cluster->failed) {
+    if (!enter(cluster)) {
         return false;
     }
-    if (cluster->now_ms - cluster->last_turn_ms > 3 * (uint64_t)cluster_heartbeat_ms(cluster)) {
-        election_stalled(cluster); /* The silence was our own. */
-    }
-    cluster->last_turn_ms = cluster->now_ms;
-    engine_persisted(cluster); /* Once for all the appends that shared a sync. */
-    if (cluster->now_ms >= cluster->heartbeat_ms) {
-        cluster->heartbeat_ms = cluster->now_ms + cluster_heartbeat_ms(cluster);
-        if (is_leader(cluster)) {
-            engine_check_quorum(cluster);
-            feed_heartbeat(cluster);
-        }
-        peers_send_status(cluster);
-    }
+    heartbeat_advance(cluster->heartbeat);
     return cluster_resume(cluster);
 }
 
 bool cluster_resume(struct cluster *cluster)
 {
-    if (apply_committed(cluster)) {
-        return true;
+    bool paused = applier_run(cluster->applier);
+    if (!paused && !cluster->context.failed) {
+        applier_set_leading(cluster->applier,
+                            consensus_leads_with_all_applied(cluster->consensus, cluster->machine->applied));
+        run_bootstrap(cluster);
+        consensus_applied(cluster->consensus, cluster->machine->applied);
     }
-    founding_run(cluster);
-    barrier_run(cluster);
-    return false;
+    return paused;
 }
 
 uint64_t cluster_flush(struct cluster *cluster)
 {
-    if (cluster->failed) {
+    const struct pending_reconfig *change = cluster->machine->reconfig;
+    if (cluster->context.failed) {
         return NEVER;
     }
-    install_run(cluster);
-    seeding_run(cluster);
-    upgrade_run(cluster);
-    reconfig_run(cluster);
-    forward_run(cluster);
-    proposals_run(cluster);
-    barrier_run(cluster);
-    uint64_t feed_due_ms = feed_run(cluster);
-    election_run(cluster);
-    bool busy = snapshot_run(cluster) || apply_has_work(cluster);
-    uint64_t disk_due_ms = disk_run(cluster);
+    bool leading = applier_is_leading(cluster->applier);
+    seeding_run(cluster->seeding, registration_is_durable(cluster), leading);
+    struct configuration leaving;
+    if (change) {
+        leaving = configuration_of_members(&change->before);
+    }
+    if (leading && change) {
+        reconfig_run(cluster->reconfig, change);
+    } else if (leading && cluster_has_history(cluster)) {
+        upgrade_run(cluster->raft, &cluster->statuses, cluster->proposer, &cluster->upgrade_reminder_ms);
+    }
+    forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
     uint64_t due_ms =
-        MIN(MIN(cluster->heartbeat_ms, cluster->election.campaign_ms), MIN(feed_due_ms, disk_due_ms));
-    return busy || due_ms <= cluster->now_ms ? 0 : due_ms - cluster->now_ms;
-}
-
-bool cluster_awaits_commit(const struct cluster *cluster)
-{
-    bool awaited = is_leader(cluster) ? cluster->committed < cluster->journal.last
-                                      : cluster->log_jobs > 0 && list_empty(&cluster->unhurried);
-    return awaited || !list_empty(&cluster->forwarder.batches);
+        consensus_flush(cluster->consensus, cluster->machine->applied, change ? &leaving : NULL);
+    bool was_snapshotting = snapshotter_is_busy(cluster->snapshotter);
+    bool busy = snapshotter_run(cluster->snapshotter, retention_run(cluster->retention)) ||
+                applier_has_work(cluster->applier);
+    if (!was_snapshotting && snapshotter_is_busy(cluster->snapshotter)) {
+        heartbeat_send_status(cluster->heartbeat); /* So that the others wait their turn. */
+    }
+    cluster->metrics.snapshots_sent = snapshot_sender_totals(cluster->raft->sender).begun;
+    due_ms = MIN(due_ms, heartbeat_due_ms(cluster->heartbeat));
+    return busy || due_ms <= cluster->context.now_ms ? 0 : due_ms - cluster->context.now_ms;
 }
 
 void cluster_stop(struct cluster *cluster)
 {
-    start(cluster);
-    if (cluster->stop_by_ms == 0) {
-        cluster->stop_by_ms = cluster->now_ms + STOP_WAIT_MS;
-        cluster->stop_index = cluster->journal.last;
+    if (enter(cluster)) {
+        consensus_stop(cluster->consensus);
     }
-    cluster->has_no_successor = is_leader(cluster) && !election_hand_over(cluster, current_roster(cluster),
-                                                                          "this server is stopping");
 }
 
 bool cluster_stopped(const struct cluster *cluster)
 {
-    /* The successor may need our vote, which leaves once it is durable. */
-    bool handed_over = (!is_leader(cluster) || cluster->has_no_successor) && cluster->meta_writes == 0;
-    /* Tools that read a stopped server's folder should find all that it had received. */
-    bool stored = cluster->journal.durable >= MIN(cluster->stop_index, cluster->journal.last);
-    return cluster->failed ||
-           (cluster->stop_by_ms != 0 && ((handed_over && stored) || cluster->now_ms >= cluster->stop_by_ms));
+    return cluster->context.failed || consensus_has_stopped(cluster->consensus);
+}
+
+void cluster_listen(struct cluster *cluster, const struct cluster_listener *listener)
+{
+    cluster->listener = *listener;
+    read_index_listen(cluster->raft->read_index,
+                      (struct read_index_listener){listener->machine.arg, listener->read_index_reached_leader,
+                                                   listener->read_index_done});
+}
+
+void cluster_propose(struct cluster *cluster, const struct client_command *command)
+{
+    forwarder_add(cluster->forwarder, command);
+}
+
+bool cluster_propose_as_leader(struct cluster *cluster, struct entry entry)
+{
+    ASSERT(applier_is_leading(cluster->applier));
+    return proposer_propose(cluster->proposer, entry);
+}
+
+void cluster_request_read_index(struct cluster *cluster, struct read_index_id id, struct slice payload)
+{
+    read_index_request(cluster->raft->read_index, election_leader(cluster->raft->election),
+                       cluster->machine->applied, id, payload);
+}
+
+bool cluster_use_version(struct cluster *cluster, enum version version)
+{
+    heartbeat_want_version(cluster->heartbeat, version);
+    return cluster->machine->version >= version;
+}
+
+void cluster_listen_to_monitoring(struct cluster *cluster, monitoring_receiver receive, void *arg)
+{
+    cluster->receive_monitoring = receive;
+    cluster->monitoring_arg = arg;
+}
+
+bool cluster_send_monitoring(struct cluster *cluster, uint64_t peer_id, struct slice bytes)
+{
+    ASSERT(bytes.len <= MONITORING_BYTES_MAX && peer_id != cluster->context.id);
+    bool understands = statuses_say_known(&cluster->statuses, peer_id, VERSION_2);
+    if (understands) {
+        peers_send(cluster->raft->peers, peer_id, (struct message){MESSAGE_MONITORING, .monitoring = bytes});
+    }
+    return understands;
+}
+
+void cluster_view(const struct cluster *cluster, struct cluster_view *view)
+{
+    struct peer_status own = heartbeat_own_status(cluster->heartbeat);
+    struct configuration configured = configuration_of_members(&cluster->options.members);
+    view_fill(cluster->raft, &cluster->statuses, &own, &configured, view);
+    view->leader_since_ms = cluster->leader_changed_ms;
+}
+
+void cluster_members(const struct cluster *cluster, struct members *members)
+{
+    addresses_to_link(&cluster->options.members, cluster->machine,
+                      cluster->raft->hard_state->phase != PHASE_MEMBER, members);
+}
+
+bool cluster_registered(const struct cluster *cluster)
+{
+    return forwarder_incarnation(cluster->forwarder) != 0 &&
+           cluster->raft->hard_state->phase == PHASE_MEMBER && !cluster->context.failed &&
+           !seeding_is_awaited(cluster->seeding);
+}
+
+bool cluster_awaits_commit(const struct cluster *cluster)
+{
+    return consensus_awaits_commit(cluster->consensus) || forwarder_unapplied_bytes(cluster->forwarder) > 0;
+}
+
+bool cluster_congested(const struct cluster *cluster)
+{
+    return forwarder_unapplied_bytes(cluster->forwarder) >= UNAPPLIED_BYTES_MAX;
+}
+
+bool cluster_has_history(const struct cluster *cluster)
+{
+    return cluster->machine->ensemble_id != 0;
+}
+
+uint64_t cluster_ensemble_id(const struct cluster *cluster)
+{
+    return cluster->raft->hard_state->ensemble_id;
+}
+
+int cluster_check_peer_ensemble(const struct cluster *cluster, uint64_t ensemble_id, struct error *err)
+{
+    return bootstrap_check_peer(cluster->bootstrap, ensemble_id, 0, err);
+}
+
+void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving)
+{
+    heartbeat_set_clients(cluster->heartbeat, clients, serving);
+}
+
+const struct cluster_host *cluster_host(const struct cluster *cluster)
+{
+    return &cluster->host;
+}
+
+const struct cluster_options *cluster_options(const struct cluster *cluster)
+{
+    return &cluster->options;
+}
+
+struct state *cluster_state(const struct cluster *cluster)
+{
+    return cluster->machine->state;
+}
+
+enum version cluster_version(const struct cluster *cluster)
+{
+    return cluster->machine->version;
+}
+
+uint32_t cluster_heartbeat_ms(const struct cluster *cluster)
+{
+    return cluster->context.heartbeat_ms;
+}
+
+enum cluster_role cluster_role(const struct cluster *cluster)
+{
+    return view_role(cluster->raft);
+}
+
+const struct cluster_metrics *cluster_metrics(const struct cluster *cluster)
+{
+    return &cluster->metrics;
+}
+
+bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest)
+{
+    return machine_digest_at(cluster->machine, index, digest);
+}
+
+struct backups *cluster_backups(const struct cluster *cluster)
+{
+    return cluster->backups;
+}
+
+const struct raft_parts *cluster_raft(const struct cluster *cluster)
+{
+    return cluster->raft;
 }

@@ -1,6 +1,4 @@
-/* Finding a member whose history has parted from the majority's.
- *
- * Raft assumes that a disk never goes back in time. When a majority is put back from copies, it can commit
+/* Raft assumes that a disk never goes back in time. When a majority is put back from copies, it can commit
  * other entries under indexes, and even terms, that a third server has already applied. Log matching cannot
  * see that, so each status names the last entry that its sender applied, with the state's digest there.
  *
@@ -13,108 +11,129 @@
  * A server starts over once a peer tells it that a majority shares a state that differs from its own. It also
  * does once a majority differs from it or lacks its entry, and one of them has led. Until one has, nothing
  * new is committed, and our log may yet win the election and lose nothing. */
-#include "cluster/internal.h"
+#include "cluster/divergence.h"
 
-static void note_comparison(struct cluster *cluster, struct peer *peer, uint64_t index, bool differs)
+#include "base/log.h"
+
+#include <inttypes.h>
+
+/* How a peer's history compares with ours, on the present link. */
+struct comparison {
+    uint64_t index; /* at which the two were last found to agree, or to differ */
+    bool has_led;
+    struct applied_digest ahead; /* to compare once we have applied that entry */
+    uint64_t disputed;           /* for our status to it */
+};
+
+struct divergence {
+    const struct raft_parts *raft;
+    const struct machine *machine;
+    const struct statuses *statuses;
+    struct cluster_metrics *metrics;
+    struct comparison by_slot[PEERS_MAX];
+};
+
+struct divergence *divergence_new(const struct raft_parts *raft, const struct machine *machine,
+                                  const struct statuses *statuses, struct cluster_metrics *metrics)
 {
-    if (differs && !peer->history.differs) {
-        cluster->metrics.digest_mismatches++;
+    return MUST_NEW(struct divergence, raft, machine, statuses, .metrics = metrics);
+}
+
+void divergence_forget(struct divergence *divergence, const struct peer *peer)
+{
+    divergence->by_slot[peer->slot] = (struct comparison){0};
+    peers_set_diverged(divergence->raft->peers, peer, false);
+}
+
+static void note_comparison(struct divergence *divergence, const struct peer *peer, uint64_t index,
+                            bool differs)
+{
+    const struct raft_parts *raft = divergence->raft;
+    if (differs && !peer->diverged) {
+        divergence->metrics->digest_mismatches++;
         log_error("after entry %" PRIu64 " the state of server %" PRIu64 " differs from this server's. The "
                   "two ignore each other, and one that differs from the majority will set its data aside",
                   index, peer->id);
     }
-    peer->history.differs = differs;
-    peer->history.compared = index;
-    if (differs && peer->id == cluster->leader) {
-        election_lost_leader(cluster);
+    peers_set_diverged(raft->peers, peer, differs);
+    divergence->by_slot[peer->slot].index = index;
+    if (differs && peer->id == election_leader(raft->election)) {
+        election_lost_leader(raft->election);
     }
 }
 
-static void compare(struct cluster *cluster, struct peer *peer, struct applied_digest theirs)
+static void compare(struct divergence *divergence, const struct peer *peer, struct applied_digest theirs)
 {
     uint64_t ours;
-    if (machine_digest_at(cluster->machine, theirs.index, &ours)) {
-        note_comparison(cluster, peer, theirs.index, ours != theirs.digest);
+    if (machine_digest_at(divergence->machine, theirs.index, &ours)) {
+        note_comparison(divergence, peer, theirs.index, ours != theirs.digest);
     }
 }
 
-void divergence_entry_applied(struct cluster *cluster)
+void divergence_entry_applied(struct divergence *divergence)
 {
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        struct peer *peer = &cluster->peers[i];
-        if (peer->history.ahead.index == cluster->machine->applied) {
-            compare(cluster, peer, peer->history.ahead);
+    PEERS_EACH (peer, divergence->raft->peers) {
+        if (divergence->by_slot[peer->slot].ahead.index == divergence->machine->applied) {
+            compare(divergence, peer, divergence->by_slot[peer->slot].ahead);
         }
     }
 }
 
-static bool has_other_term_at(const struct cluster *cluster, const struct peer_status *status)
+void divergence_tell(const struct divergence *divergence, const struct peer *peer, struct peer_status *status)
 {
-    uint64_t ours = journal_term(&cluster->journal, status->applied);
-    return ours != 0 && status->applied_term != 0 && ours != status->applied_term;
+    const struct raft_parts *raft = divergence->raft;
+    const struct configuration *configuration = raft_log_configuration(raft->log);
+    size_t sharing = configuration_votes(configuration, raft->context->id);
+    PEERS_EACH (other, raft->peers) {
+        sharing += configuration_votes(configuration, other->id) && !other->diverged &&
+                   divergence->by_slot[other->slot].index >= divergence->by_slot[peer->slot].index;
+    }
+    status->outvoted = peer->diverged && sharing >= configuration_majority(configuration);
+    status->disputed = divergence->by_slot[peer->slot].disputed;
 }
 
-bool divergence_outvotes(const struct cluster *cluster, const struct peer *peer)
+static bool majority_is_against_us(const struct divergence *divergence)
 {
-    if (!peer->history.differs) {
-        return false;
-    }
-    const struct roster *roster = current_roster(cluster);
-    size_t sharing = roster_votes(roster, own_id(cluster));
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        const struct peer *other = &cluster->peers[i];
-        sharing += roster_votes(roster, other->id) && !other->history.differs &&
-                   other->history.compared >= peer->history.compared;
-    }
-    return sharing >= roster_majority(roster);
-}
-
-static void judge_ourselves(struct cluster *cluster)
-{
-    const struct roster *roster = current_roster(cluster);
+    const struct configuration *configuration = raft_log_configuration(divergence->raft->log);
     size_t against = 0;
     bool led = false;
-    bool outvoted = false;
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        const struct peer *peer = &cluster->peers[i];
-        outvoted |= peer->heard && peer->status.outvoted;
-        if (peer->heard && peer->status.phase == PHASE_MEMBER && roster_votes(roster, peer->id) &&
-            (peer->history.differs || peer->status.disputed == cluster->machine->applied)) {
+    PEERS_EACH (peer, divergence->raft->peers) {
+        const struct peer_status *status = &divergence->statuses->by_slot[peer->slot];
+        if (peer->heard && status->outvoted) {
+            return true;
+        }
+        if (peer->heard && status->phase == PHASE_MEMBER && configuration_votes(configuration, peer->id) &&
+            (peer->diverged || status->disputed == divergence->machine->applied)) {
             against++;
-            led |= peer->history.has_led;
+            led |= divergence->by_slot[peer->slot].has_led;
         }
     }
-    if (outvoted || (led && against >= roster_majority(roster))) {
-        cluster_start_over(cluster, "its history differs from the majority's, as when other members were put "
-                                    "back from copies of their disks");
-    }
+    return led && against >= configuration_majority(configuration);
 }
 
-void divergence_hear_status(struct cluster *cluster, struct peer *peer)
+bool divergence_hear_status(struct divergence *divergence, const struct peer *peer)
 {
-    const struct peer_status *status = &peer->status;
+    const struct raft_parts *raft = divergence->raft;
+    const struct peer_status *status = &divergence->statuses->by_slot[peer->slot];
+    struct comparison *comparison = &divergence->by_slot[peer->slot];
     struct applied_digest theirs = {status->applied, status->digest};
-    if (!cluster_has_history(cluster) || !status->founded || status->applied == 0) {
-        peer->history = (struct peer_history){0};
-        return;
+    uint64_t applied = divergence->machine->applied;
+    if (divergence->machine->ensemble_id == 0 || !status->knows_ensemble_id || theirs.index == 0) {
+        divergence_forget(divergence, peer);
+        return false;
     }
-    if (theirs.index <= cluster->committed && has_other_term_at(cluster, status)) {
-        note_comparison(cluster, peer, theirs.index, true);
-    } else if (theirs.index <= cluster->machine->applied) {
-        compare(cluster, peer, theirs);
-    } else if (peer->history.ahead.index <= cluster->machine->applied) {
-        peer->history.ahead = theirs; /* Kept until we get there, or a busy peer would always be ahead. */
+    uint64_t our_term = raft_log_term(raft->log, theirs.index);
+    bool other_term = our_term != 0 && status->applied_term != 0 && our_term != status->applied_term;
+    if (other_term && theirs.index <= engine_commit_index(raft->engine)) {
+        note_comparison(divergence, peer, theirs.index, true);
+    } else if (theirs.index <= applied) {
+        compare(divergence, peer, theirs);
+    } else if (comparison->ahead.index <= applied) {
+        comparison->ahead = theirs; /* Kept until we get there, or a busy peer would always be ahead. */
     }
-    peer->history.has_led |= status->leads; /* A later term of ours may depose it at once. */
-    /* A joiner may have lost the entry. */
-    bool lacks = cluster->meta.phase == PHASE_MEMBER &&
-                 (theirs.index > cluster->journal.last || has_other_term_at(cluster, status));
-    peer->history.disputed = lacks || peer->history.differs ? theirs.index : 0;
-    judge_ourselves(cluster);
-}
-
-bool divergence_from(const struct cluster *cluster, uint64_t id)
-{
-    const struct peer *peer = peer_find(cluster, id);
-    return peer && peer->history.differs;
+    comparison->has_led |= status->leads; /* A later term of ours may depose it at once. */
+    /* If we are joining, we may have lost the entry. */
+    bool lacks = raft->hard_state->phase == PHASE_MEMBER && (theirs.index > raft->log->last || other_term);
+    comparison->disputed = lacks || peer->diverged ? theirs.index : 0;
+    return majority_is_against_us(divergence);
 }

@@ -1,90 +1,124 @@
-/* The leader's part in a reconfig: going from the roster to the target one server at a time, as libraft
- * needs. The target is in the machine, so a new leader carries on where the last one stopped.
+/* The target is in the state machine, so a new leader carries on where the last one stopped.
  *
- * New servers come in as standbys and vote only once they have caught up. A voter is never demoted, since one
- * that holds its own uncommitted demotion blocks elections: it is removed and added again. For the same
- * reason a leader hands over before it is removed. */
-#include "cluster/internal.h"
+ * New servers come in as observers and vote only once they have caught up. A voter is never demoted, since
+ * one that holds its own uncommitted demotion blocks elections: it is removed and added again. For the same
+ * reason a leader transfers leadership before it is removed. */
+#include "cluster/reconfig.h"
+
+#include "base/log.h"
 
 /* How long the new servers have to link up before the reconfig is refused. */
 enum { LINK_WAIT_MS = 2000 };
 
-static void change_roster(struct cluster *cluster, struct seat seat, bool remove)
+struct reconfig {
+    const struct raft_parts *raft;
+    const struct statuses *statuses;
+    struct proposer *proposer;
+    uint64_t deadline_ms; /* 0 until this leader takes it up */
+    uint64_t progress;
+    bool begun, failed, ended;
+};
+
+struct reconfig *reconfig_new(const struct raft_parts *raft, const struct statuses *statuses,
+                              struct proposer *proposer)
 {
-    struct roster next = *current_roster(cluster);
+    return MUST_NEW(struct reconfig, raft, statuses, .proposer = proposer);
+}
+
+void reconfig_restart(struct reconfig *reconfig)
+{
+    *reconfig = (struct reconfig){reconfig->raft, reconfig->statuses, .proposer = reconfig->proposer};
+}
+
+static const struct configuration *present(const struct reconfig *reconfig)
+{
+    return raft_log_configuration(reconfig->raft->log);
+}
+
+static void note_progress(struct reconfig *reconfig)
+{
+    reconfig->deadline_ms = reconfig->raft->context->now_ms + reconfig->raft->context->catch_up_timeout_ms;
+}
+
+static void change_configuration(struct reconfig *reconfig, struct configuration_member member, bool remove)
+{
+    struct configuration next = *present(reconfig);
     if (remove) {
-        roster_remove(&next, seat.id);
+        configuration_remove(&next, member.id);
     } else {
-        roster_put(&next, seat);
+        configuration_put(&next, member);
     }
-    if (proposals_submit_roster(cluster, &next)) {
-        cluster->reconfig.deadline_ms = cluster->now_ms + cluster->options.catch_up_timeout_ms;
+    if (proposals_change_configuration(reconfig->raft->proposals, &next)) {
+        note_progress(reconfig);
     }
 }
 
 /* A voter that is still joining needs a majority without it to finish. */
-static bool can_be_counted_on(const struct cluster *cluster, uint64_t id)
+static bool can_be_counted_on(const struct reconfig *reconfig, uint64_t id)
 {
-    return id == own_id(cluster) ||
-           (peer_answers(cluster, id) && peer_find(cluster, id)->status.phase == PHASE_MEMBER);
+    return id == reconfig->raft->context->id ||
+           (peers_answers(reconfig->raft->peers, id) &&
+            peers_find(reconfig->raft->peers, id)->status.phase == PHASE_MEMBER);
 }
 
-static bool has_majority_without(const struct cluster *cluster, uint64_t id)
+static bool has_majority_without(const struct reconfig *reconfig, uint64_t id)
 {
-    struct roster rest = *current_roster(cluster);
+    struct configuration rest = *present(reconfig);
     size_t counted = 0;
-    roster_remove(&rest, id);
-    for (size_t i = 0; i < rest.count; i++) {
-        counted += rest.seats[i].votes && can_be_counted_on(cluster, rest.seats[i].id);
+    configuration_remove(&rest, id);
+    CONFIGURATION_EACH (member, &rest) {
+        counted += member->votes && can_be_counted_on(reconfig, member->id);
     }
-    return counted >= roster_majority(&rest);
+    return counted >= configuration_majority(&rest);
 }
 
 /* Every new voter must answer, and a majority of the target must. None may be too old for the log. */
-static bool is_reachable(const struct cluster *cluster, const struct roster *target)
+static bool is_reachable(const struct reconfig *reconfig, const struct configuration *target)
 {
     size_t answering = 0;
-    for (size_t i = 0; i < target->count; i++) {
-        const struct seat *seat = &target->seats[i];
-        bool answers = peer_answers(cluster, seat->id);
-        if (answers ? !upgrade_is_known_to(cluster, seat->id, proposals_version(cluster))
-                    : seat->votes && !roster_votes(current_roster(cluster), seat->id)) {
+    CONFIGURATION_EACH (member, target) {
+        bool answers = peers_answers(reconfig->raft->peers, member->id);
+        if (answers
+                ? !statuses_say_known(reconfig->statuses, member->id, proposer_version(reconfig->proposer))
+                : member->votes && !configuration_votes(present(reconfig), member->id)) {
             return false;
         }
-        answering += seat->votes && answers;
+        answering += member->votes && answers;
     }
-    return answering >= roster_majority(target);
+    return answering >= configuration_majority(target);
 }
 
-static bool is_fit_to_vote(struct cluster *cluster, uint64_t id)
+static bool is_fit_to_vote(struct reconfig *reconfig, uint64_t id)
 {
-    const struct peer *peer = peer_find(cluster, id);
-    if (!peer_answers(cluster, id)) {
+    const struct raft_parts *raft = reconfig->raft;
+    const struct peer *peer = peers_find(raft->peers, id);
+    if (!peers_answers(raft->peers, id)) {
         return false;
     }
-    uint64_t progress = peer->feed.stored + peer->feed.transfer.chunks_stored;
-    if (peer->feed.stored < cluster->committed && progress != cluster->reconfig.progress) {
-        cluster->reconfig.progress = progress;
-        cluster->reconfig.deadline_ms = cluster->now_ms + cluster->options.catch_up_timeout_ms;
+    uint64_t match_index = replication_match_index(raft->replication, peer);
+    uint64_t progress = match_index + snapshot_sender_progress(raft->sender, peer);
+    if (match_index < engine_commit_index(raft->engine) && progress != reconfig->progress) {
+        reconfig->progress = progress;
+        note_progress(reconfig);
     }
     return peer->status.phase == PHASE_MEMBER &&
-           peer->feed.stored >= journal_roster(&cluster->journal)->index;
+           match_index >= raft_log_in_force(raft->log, UINT64_MAX)->index;
 }
 
 /* Each of these returns whether there is more to do of its kind. */
-static bool add_and_promote(struct cluster *cluster, const struct roster *target)
+static bool add_and_promote(struct reconfig *reconfig, const struct configuration *target)
 {
-    const struct roster *roster = current_roster(cluster);
-    for (size_t i = 0; i < target->count; i++) {
-        if (roster_find(roster, target->seats[i].id) == NULL) {
-            change_roster(cluster, (struct seat){target->seats[i].id, false}, false);
+    const struct configuration *configuration = present(reconfig);
+    CONFIGURATION_EACH (member, target) {
+        if (configuration_find(configuration, member->id) == NULL) {
+            change_configuration(reconfig, (struct configuration_member){member->id, false}, false);
             return true;
         }
     }
-    for (size_t i = 0; i < target->count; i++) {
-        if (target->seats[i].votes && !roster_votes(roster, target->seats[i].id)) {
-            if (is_fit_to_vote(cluster, target->seats[i].id)) {
-                change_roster(cluster, target->seats[i], false);
+    CONFIGURATION_EACH (member, target) {
+        if (member->votes && !configuration_votes(configuration, member->id)) {
+            if (is_fit_to_vote(reconfig, member->id)) {
+                change_configuration(reconfig, *member, false);
             }
             return true;
         }
@@ -92,88 +126,90 @@ static bool add_and_promote(struct cluster *cluster, const struct roster *target
     return false;
 }
 
-/* Those that cannot be counted on go first, so that every roster on the way has a live majority. */
-static bool remove_surplus(struct cluster *cluster, const struct roster *target)
+/* Those that cannot be counted on go first, so that every configuration on the way has a live majority. */
+static bool remove_surplus(struct reconfig *reconfig, const struct configuration *target)
 {
-    const struct roster *roster = current_roster(cluster);
-    const struct seat *chosen = NULL;
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct seat *seat = &roster->seats[i];
-        bool surplus = seat->votes ? !roster_votes(target, seat->id) : roster_find(target, seat->id) == NULL;
-        if (surplus &&
-            (chosen == NULL || chosen->id == own_id(cluster) || !can_be_counted_on(cluster, seat->id))) {
-            chosen = seat;
+    const struct configuration *configuration = present(reconfig);
+    const struct configuration_member *chosen = NULL;
+    CONFIGURATION_EACH (member, configuration) {
+        bool surplus = member->votes ? !configuration_votes(target, member->id)
+                                     : configuration_find(target, member->id) == NULL;
+        if (surplus && (chosen == NULL || chosen->id == reconfig->raft->context->id ||
+                        !can_be_counted_on(reconfig, member->id))) {
+            chosen = member;
         }
     }
-    if (chosen && !has_majority_without(cluster, chosen->id)) {
+    if (chosen && !has_majority_without(reconfig, chosen->id)) {
         return true;
     }
-    if (chosen && chosen->id == own_id(cluster)) {
-        (void)election_hand_over(cluster, target, "this server is leaving the voters");
+    if (chosen && chosen->id == reconfig->raft->context->id) {
+        (void)leadership_transfer_begin(reconfig->raft->transfer, target, false,
+                                        "this server is leaving the voters");
     } else if (chosen) {
-        change_roster(cluster, *chosen, true);
+        change_configuration(reconfig, *chosen, true);
     }
     return chosen != NULL;
 }
 
-static void end(struct cluster *cluster, enum wire_error error, const struct members *members)
+static void end(struct reconfig *reconfig, enum wire_error error, const struct members *members)
 {
-    cluster->scratch.len = 0;
-    buf_put_i32(&cluster->scratch, error);
+    struct buf lines = {0};
     if (members) {
-        members_format(members, &cluster->scratch);
+        members_format(members, &lines);
     }
-    cluster->reconfig.ended = cluster_decree(cluster, ENTRY_RECONFIG_END, buf_slice(&cluster->scratch));
+    reconfig->ended = proposer_propose(
+        reconfig->proposer, (struct entry){ENTRY_RECONFIG_END, .reconfig_end = {error, buf_slice(&lines)}});
+    buf_free(&lines);
 }
 
-/* Takes out the standbys that it brought in. Steps among the voters stay, and show in /zookeeper/config. */
-static void back_out(struct cluster *cluster, const struct pending_reconfig *change)
+/* Takes out the observers that it brought in. Steps among the voters stay, and show in /zookeeper/config. */
+static void back_out(struct reconfig *reconfig, const struct pending_reconfig *change)
 {
-    const struct roster *roster = current_roster(cluster);
+    const struct configuration *configuration = present(reconfig);
     struct members reached = {0};
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct seat *seat = &roster->seats[i];
-        const struct member *member = members_find(&change->before, seat->id);
-        if (member == NULL && !seat->votes) {
-            change_roster(cluster, *seat, true);
+    CONFIGURATION_EACH (member, configuration) {
+        const struct member *line = members_find(&change->before, member->id);
+        if (line == NULL && !member->votes) {
+            change_configuration(reconfig, *member, true);
             return;
         }
-        member = member ? member : members_find(&change->target, seat->id);
-        if (member && reached.count < MEMBERS_MAX) {
-            reached.all[reached.count] = *member;
-            reached.all[reached.count++].observer = !seat->votes;
+        line = line ? line : members_find(&change->target, member->id);
+        if (line && reached.count < MEMBERS_MAX) {
+            reached.all[reached.count] = *line;
+            reached.all[reached.count++].observer = !member->votes;
         }
     }
-    struct roster before = roster_of_members(&change->before);
-    end(cluster, WIRE_NEW_CONFIG_NO_QUORUM, roster_hash(&before) == roster_hash(roster) ? NULL : &reached);
+    struct configuration before = configuration_of_members(&change->before);
+    end(reconfig, WIRE_NEW_CONFIG_NO_QUORUM,
+        configuration_hash(&before) == configuration_hash(configuration) ? NULL : &reached);
 }
 
-void reconfig_run(struct cluster *cluster)
+void reconfig_run(struct reconfig *reconfig, const struct pending_reconfig *change)
 {
-    const struct pending_reconfig *change = cluster->machine->reconfig;
-    struct reconfig_driver *driver = &cluster->reconfig;
-    if (change == NULL || !cluster->leading || driver->ended || cluster->election.successor != NO_SERVER ||
-        journal_roster(&cluster->journal)->index > cluster->committed) {
+    const struct raft_parts *raft = reconfig->raft;
+    if (reconfig->ended || leadership_transfer_is_under_way(raft->transfer) ||
+        raft_log_in_force(raft->log, UINT64_MAX)->index > engine_commit_index(raft->engine)) {
         return;
     }
-    struct roster target = roster_of_members(&change->target);
-    if (driver->deadline_ms == 0) {
-        driver->deadline_ms = cluster->now_ms + LINK_WAIT_MS;
+    struct configuration target = configuration_of_members(&change->target);
+    if (reconfig->deadline_ms == 0) {
+        reconfig->deadline_ms = raft->context->now_ms + LINK_WAIT_MS;
     }
-    if (!driver->begun && is_reachable(cluster, &target)) {
-        driver->begun = true;
-        driver->deadline_ms = cluster->now_ms + cluster->options.catch_up_timeout_ms;
+    if (!reconfig->begun && is_reachable(reconfig, &target)) {
+        reconfig->begun = true;
+        note_progress(reconfig);
     }
-    if (!driver->failed && cluster->now_ms >= driver->deadline_ms) {
-        driver->failed = true;
-        log_warn("giving up the reconfig to %s: %s", roster_describe(&target).text,
-                 driver->begun ? "it made no progress for initLimit ticks"
-                               : "every new voter, and a majority of all, must be running and reachable, and "
-                                 "no member may run a Paddock older than the active version");
+    if (!reconfig->failed && raft->context->now_ms >= reconfig->deadline_ms) {
+        reconfig->failed = true;
+        log_warn("giving up the reconfig to %s: %s", configuration_describe(&target).text,
+                 reconfig->begun
+                     ? "it made no progress for initLimit ticks"
+                     : "every new voter, and a majority of all, must be running and reachable, and "
+                       "no member may run a Paddock older than the active version");
     }
-    if (driver->failed) {
-        back_out(cluster, change);
-    } else if (driver->begun && !add_and_promote(cluster, &target) && !remove_surplus(cluster, &target)) {
-        end(cluster, WIRE_OK, &change->target);
+    if (reconfig->failed) {
+        back_out(reconfig, change);
+    } else if (reconfig->begun && !add_and_promote(reconfig, &target) && !remove_surplus(reconfig, &target)) {
+        end(reconfig, WIRE_OK, &change->target);
     }
 }

@@ -1,60 +1,31 @@
-/* Raising the active version, which cluster/version.h describes. A server that needs a version says so in
- * its status, and the leader appends an ENTRY_VERSION once every member is up and knows that version. */
-#include "cluster/internal.h"
+#include "cluster/upgrade.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
 
 enum { REMINDER_MS = 10000 };
 
-enum version cluster_version(const struct cluster *cluster)
+void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses, struct proposer *proposer,
+                 uint64_t *remind_ms)
 {
-    return cluster->machine->version;
-}
-
-bool cluster_use_version(struct cluster *cluster, enum version version)
-{
-    if (version > cluster->upgrade.wanted && version <= cluster->options.version) {
-        cluster->upgrade.wanted = version;
-        cluster->heartbeat_ms = 0; /* Tell the leader in this turn. */
+    enum version wanted = statuses->own_wanted_version;
+    PEERS_EACH (peer, raft->peers) {
+        wanted = peer->heard ? MAX(wanted, statuses->by_slot[peer->slot].wanted_version) : wanted;
     }
-    return cluster->machine->version >= version;
-}
-
-bool upgrade_is_known_to(const struct cluster *cluster, uint64_t id, enum version version)
-{
-    if (id == own_id(cluster)) {
-        return cluster->options.version >= version;
-    }
-    return peer_answers(cluster, id) && peer_find(cluster, id)->status.version >= version;
-}
-
-static enum version most_wanted(const struct cluster *cluster)
-{
-    enum version wanted = cluster->upgrade.wanted;
-    for (size_t i = 0; i < cluster->peer_count; i++) {
-        const struct peer *peer = &cluster->peers[i];
-        wanted = peer->heard ? MAX(wanted, peer->status.wanted_version) : wanted;
-    }
-    return wanted;
-}
-
-void upgrade_run(struct cluster *cluster)
-{
-    enum version wanted = most_wanted(cluster);
-    /* During a reconfig it is not yet known who the members will be. */
-    if (!cluster->leading || !cluster_has_history(cluster) || cluster->machine->reconfig ||
-        wanted <= proposals_version(cluster)) {
+    if (wanted <= proposer_version(proposer)) {
         return;
     }
-    const struct roster *roster = current_roster(cluster);
-    for (size_t i = 0; i < roster->count; i++) {
-        if (upgrade_is_known_to(cluster, roster->seats[i].id, wanted)) {
+    CONFIGURATION_EACH (member, raft_log_configuration(raft->log)) {
+        if (statuses_say_known(statuses, member->id, wanted)) {
             continue;
         }
-        if (cluster->now_ms >= cluster->upgrade.remind_ms) {
-            cluster->upgrade.remind_ms = cluster->now_ms + REMINDER_MS;
+        if (raft->context->now_ms >= *remind_ms) {
+            *remind_ms = raft->context->now_ms + REMINDER_MS;
             log_warn("a feature waits for version %u: server %" PRIu64 " is down, or runs an older Paddock",
-                     wanted, roster->seats[i].id);
+                     wanted, member->id);
         }
         return;
     }
-    proposals_raise_version(cluster, wanted);
+    (void)proposer_propose(proposer, (struct entry){ENTRY_VERSION, .version = wanted});
 }

@@ -1,118 +1,43 @@
-/* What the cluster shows of itself to the service and to monitoring. */
-#include "cluster/internal.h"
+#include "cluster/view.h"
 
-const struct cluster_host *cluster_host(const struct cluster *cluster)
+enum cluster_role view_role(const struct raft_parts *raft)
 {
-    return &cluster->host;
-}
-
-const struct cluster_options *cluster_options(const struct cluster *cluster)
-{
-    return &cluster->options;
-}
-
-struct state *cluster_state(const struct cluster *cluster)
-{
-    return cluster->machine->state;
-}
-
-const struct cluster_metrics *cluster_metrics(const struct cluster *cluster)
-{
-    return &cluster->metrics;
-}
-
-bool cluster_has_history(const struct cluster *cluster)
-{
-    return cluster->machine->ensemble_id != 0;
-}
-
-void cluster_set_client_count(struct cluster *cluster, uint32_t clients)
-{
-    cluster->clients = clients;
-}
-
-void cluster_set_serving(struct cluster *cluster, bool serving)
-{
-    cluster->serving = serving;
-}
-
-/* A member's own line often says 0.0.0.0, which tells the others nothing. */
-static void overlay(struct members *members, const struct members *newer)
-{
-    for (size_t i = 0; i < newer->count; i++) {
-        struct error full;
-        if (!member_host_is_wildcard(newer->all[i].host) || members_find(members, newer->all[i].id) == NULL) {
-            (void)members_put(members, &newer->all[i], &full);
-        }
-    }
-}
-
-void cluster_members(const struct cluster *cluster, struct members *members)
-{
-    struct slice text = state_stored_config(cluster->machine->state);
-    struct members stored = {0};
-    struct error malformed;
-    *members = cluster->options.members;
-    /* A joiner that replays old reconfigs must keep the links on which the later ones come. */
-    if (text.data && cluster->meta.phase == PHASE_MEMBER && members_parse(text, &stored, &malformed) == 0) {
-        for (size_t i = 0; i < cluster->options.members.count; i++) {
-            if (members_find(&stored, cluster->options.members.all[i].id) == NULL) {
-                members_remove(members, cluster->options.members.all[i].id);
-            }
-        }
-        overlay(members, &stored);
-    }
-    if (cluster->machine->reconfig) {
-        overlay(members, &cluster->machine->reconfig->target);
-    }
-}
-
-enum cluster_role cluster_role(const struct cluster *cluster)
-{
-    if (cluster->leader == NO_SERVER || (!is_leader(cluster) && cluster->election.leader_lost)) {
+    if (election_leader(raft->election) == NO_SERVER || election_has_lost_leader(raft->election)) {
         return ROLE_LOOKING;
     }
-    if (is_leader(cluster)) {
+    if (election_leads(raft->election)) {
         return ROLE_LEADER;
     }
-    return roster_votes(current_roster(cluster), own_id(cluster)) ? ROLE_FOLLOWER : ROLE_OBSERVER;
+    return configuration_votes(raft_log_configuration(raft->log), raft->context->id) ? ROLE_FOLLOWER
+                                                                                     : ROLE_OBSERVER;
 }
 
-static struct peer_view view_of(const struct cluster *cluster, struct seat seat)
+void view_fill(const struct raft_parts *raft, const struct statuses *statuses, const struct peer_status *own,
+               const struct configuration *configured, struct cluster_view *view)
 {
-    const struct peer *peer = peer_find(cluster, seat.id);
-    struct peer_view view = {.seat = seat, .linked = peer_answers(cluster, seat.id)};
-    if (seat.id == own_id(cluster)) {
-        view.status = own_status(cluster);
-        view.heard_ms = cluster->now_ms;
-        view.synced = is_leader(cluster);
-    } else if (peer) {
-        view.status = peer->status;
-        view.heard_ms = peer->heard_ms;
-        view.synced = is_leader(cluster) && view.linked && peer->status.phase == PHASE_MEMBER &&
-                      peer->feed.transfer.index == 0 && peer->feed.stored >= cluster->proposals.first_index;
-    }
-    return view;
-}
-
-void cluster_view(const struct cluster *cluster, struct cluster_view *view)
-{
-    struct roster roster = *current_roster(cluster);
-    if (roster.count == 0) {
-        roster = roster_of_members(&cluster->options.members);
-    }
-    *view = (struct cluster_view){.role = cluster_role(cluster),
-                                  .phase = cluster->meta.phase,
-                                  .ensemble_id = cluster->meta.ensemble_id,
-                                  .term = cluster->meta.term,
-                                  .leader_id = cluster->leader,
-                                  .leader_since_ms = cluster->election.leader_since_ms,
-                                  .last_index = cluster->journal.last,
-                                  .durable_index = cluster->journal.durable,
-                                  .committed_index = cluster->committed,
-                                  .applied_index = cluster->machine->applied,
-                                  .peer_count = roster.count};
-    for (size_t i = 0; i < roster.count; i++) {
-        view->peers[i] = view_of(cluster, roster.seats[i]);
+    const struct configuration *stored = raft_log_configuration(raft->log);
+    *view = (struct cluster_view){.role = own->role,
+                                  .phase = raft->hard_state->phase,
+                                  .ensemble_id = raft->hard_state->ensemble_id,
+                                  .term = own->term,
+                                  .leader_id = own->leader_id,
+                                  .last_index = raft->log->last,
+                                  .durable_index = raft->log->durable,
+                                  .committed_index = engine_commit_index(raft->engine),
+                                  .applied_index = own->applied};
+    CONFIGURATION_EACH (member, stored->count > 0 ? stored : configured) {
+        const struct peer *peer = peers_find(raft->peers, member->id);
+        struct peer_view *shown = &view->peers[view->peer_count++];
+        *shown = (struct peer_view){*member, .linked = peers_answers(raft->peers, member->id)};
+        if (member->id == raft->context->id) {
+            *shown = (struct peer_view){*member, true, own->leads, raft->context->now_ms, *own};
+        } else if (peer) {
+            shown->status = statuses->by_slot[peer->slot];
+            shown->heard_ms = peer->heard_ms;
+            shown->synced =
+                own->leads && shown->linked && peer->status.phase == PHASE_MEMBER &&
+                snapshot_sender_progress(raft->sender, peer) == 0 &&
+                replication_match_index(raft->replication, peer) >= proposals_first_index(raft->proposals);
+        }
     }
 }

@@ -30,7 +30,7 @@ struct events {
     uint64_t leader_id, term; /* as last logged */
 
     uint64_t members_due_ms;
-    struct member_record members[ROSTER_MAX];
+    struct member_record members[CONFIGURATION_MAX];
     size_t member_count;
 };
 
@@ -160,9 +160,9 @@ static void follow_members(struct events *events)
 {
     struct cluster_view view;
     cluster_view(events->monitor->cluster, &view);
-    struct member_record records[ROSTER_MAX];
+    struct member_record records[CONFIGURATION_MAX];
     for (size_t i = 0; i < view.peer_count; i++) {
-        records[i] = take_record(events, view.peers[i].seat.id);
+        records[i] = take_record(events, view.peers[i].member.id);
         if (records[i].id != cluster_options(events->monitor->cluster)->server_id) {
             records[i] = follow_member(events, records[i], &view.peers[i]);
         }

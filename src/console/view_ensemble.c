@@ -49,11 +49,11 @@ static json_t *list_members(const struct monitor *monitor, const struct cluster_
     json_t *list = json_array();
     for (const struct peer_view *peer = view->peers; peer < view->peers + view->peer_count; peer++) {
         const struct member *member =
-            monitor->config->standalone ? NULL : members_find(&members, peer->seat.id);
+            monitor->config->standalone ? NULL : members_find(&members, peer->member.id);
         json_t *address = member ? to_json_address(member->host, member->quorum_port) : NULL;
         /* clang-format off */
         json_array_append_new(list, to_json("{so so? ss so? sb so so}",
-                                            "id", to_json_server_id(peer->seat.id),
+                                            "id", to_json_server_id(peer->member.id),
                                             "address", address,
                                             "role", role_of(monitor, view, peer),
                                             "silentMs", peer->heard_ms ? to_json_count(status_now_ms(monitor) - peer->heard_ms) : NULL,

@@ -92,7 +92,7 @@ int data_reopen(const struct config *config, struct data *data, struct error *er
 
 bool data_is_empty(const struct data *data)
 {
-    return data->recovered.meta.phase == PHASE_EMPTY && !data->recovered.seed.rank.present;
+    return data->recovered.meta.hard_state.phase == PHASE_EMPTY && !data->recovered.seed.rank.present;
 }
 
 bool data_has_state(const struct data *data)

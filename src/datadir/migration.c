@@ -17,7 +17,7 @@
 #include "base/reader.h"
 #include "datadir/settings.h"
 #include "state/import.h"
-#include "store/cell.h"
+#include "store/two_copy_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -56,10 +56,10 @@ struct situation {
 
 static int load_record(const struct config *config, struct record *record, struct error *err)
 {
-    struct cell cell;
+    struct two_copy_file cell;
     struct buf bytes = {0};
-    cell_init(&cell, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
-    int rc = cell_load(&cell, true, &bytes, err);
+    two_copy_init(&cell, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
+    int rc = two_copy_load(&cell, true, &bytes, err);
     if (rc == 0) {
         struct reader in = reader_of(buf_slice(&bytes));
         record->stage = reader_u8(&in);
@@ -70,28 +70,28 @@ static int load_record(const struct config *config, struct record *record, struc
             rc = error_invalid(err, "%s is malformed", cell.path);
         }
     }
-    cell_free(&cell);
+    two_copy_free(&cell);
     buf_free(&bytes);
     return rc == ENOENT ? 0 : rc;
 }
 
 static int save_record(struct situation *now, enum stage stage, struct error *err)
 {
-    struct cell cell;
+    struct two_copy_file cell;
     struct buf bytes = {0};
     now->record.stage = stage;
-    cell_init(&cell, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
+    two_copy_init(&cell, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
     /* Loading makes the cell write in place. */
-    int rc = cell_load(&cell, false, &bytes, err);
+    int rc = two_copy_load(&cell, false, &bytes, err);
     if (rc == 0 || rc == ENOENT) {
         bytes.len = 0;
         buf_put_u8(&bytes, (uint8_t)stage);
         buf_put_i64(&bytes, now->record.fingerprint);
         buf_put_i64(&bytes, now->record.zxid_floor);
         buf_put_u64(&bytes, now->record.seed_digest);
-        rc = cell_save(&cell, buf_slice(&bytes), err);
+        rc = two_copy_save(&cell, buf_slice(&bytes), err);
     }
-    cell_free(&cell);
+    two_copy_free(&cell);
     buf_free(&bytes);
     return rc;
 }
@@ -155,12 +155,12 @@ static void name_apaches_members(const struct config *config, const struct state
                                  struct seed_header *header)
 {
     struct cluster_options options = settings_for_cluster(config);
-    struct roster ours = roster_of_members(&options.members);
+    struct configuration ours = configuration_of_members(&options.members);
     struct members members = {0};
     struct error ignored;
     if (members_parse(state_imported_config(state), &members, &ignored) == 0) {
-        struct roster theirs = roster_of_members(&members);
-        if (roster_voters(&theirs) > 1 && roster_hash(&theirs) != roster_hash(&ours)) {
+        struct configuration theirs = configuration_of_members(&members);
+        if (configuration_voters(&theirs) > 1 && configuration_hash(&theirs) != configuration_hash(&ours)) {
             header->former_members = theirs;
             header->voter = options.server_id;
         }
@@ -231,7 +231,7 @@ static int take_over(struct situation *now, struct data *data, bool chosen, stru
  * while Apache still ran, and found the ports taken. */
 static bool holds_only_apaches(const struct situation *now, const struct recovered *recovered)
 {
-    return recovered->meta.phase == PHASE_EMPTY && recovered->seed.rank.present &&
+    return recovered->meta.hard_state.phase == PHASE_EMPTY && recovered->seed.rank.present &&
            recovered->seed.former_ensemble == 0 && recovered->seed.digest == now->record.seed_digest;
 }
 
@@ -239,14 +239,14 @@ static int stay_off_old_data(const struct situation *now, struct recovered *reco
 {
     const struct config *config = now->config;
     struct cluster_options options = settings_for_cluster(config);
-    struct roster roster = roster_of_members(&options.members);
+    struct configuration configuration = configuration_of_members(&options.members);
     (void)error_invalid(
         err,
         "Paddock's data is gone from %s, and what version-2 holds is older. To go on from a "
         "backup, run `paddock restore BACKUP %s`; from version-2, `paddock choose apache %s`; "
         "from nothing, move version-2 away",
         config->data_dir, config_name(config), config_name(config));
-    if (roster_voters(&roster) == 1 && roster_votes(&roster, options.server_id)) {
+    if (configuration_voters(&configuration) == 1 && configuration_votes(&configuration, options.server_id)) {
         return err->code;
     }
     log_warn("this server will copy the ensemble's data. If no member has any: %s", err->text);

@@ -43,10 +43,10 @@ static struct membership count_members(const struct monitor *monitor, const stru
     struct membership counts = {0};
     for (size_t i = 0; i < view->peer_count; i++) {
         const struct peer_view *peer = &view->peers[i];
-        counts.voters += peer->seat.votes;
-        if (peer->seat.id != cluster_options(monitor->cluster)->server_id && peer->linked) {
+        counts.voters += peer->member.votes;
+        if (peer->member.id != cluster_options(monitor->cluster)->server_id && peer->linked) {
             counts.learners++;
-            *(peer->seat.votes ? &counts.synced_followers : &counts.synced_observers) += peer->synced;
+            *(peer->member.votes ? &counts.synced_followers : &counts.synced_observers) += peer->synced;
             counts.lag_entries =
                 MAX(counts.lag_entries + view->applied_index, peer->status.applied) - view->applied_index;
         }

@@ -181,8 +181,8 @@ json_t *report_observers(const struct monitor *monitor)
     json_t *observers = json_array();
     for (size_t i = 0; i < view.peer_count; i++) {
         const struct peer_view *peer = &view.peers[i];
-        if (peer->synced && !peer->seat.votes) {
-            json_array_append_new(observers, to_json("{so so}", "sid", to_json_count(peer->seat.id),
+        if (peer->synced && !peer->member.votes) {
+            json_array_append_new(observers, to_json("{so so}", "sid", to_json_count(peer->member.id),
                                                      "last_zxid", json_integer(peer->status.zxid)));
         }
     }
@@ -239,7 +239,7 @@ json_t *report_zabstate(const struct monitor *monitor)
     cluster_view(monitor->cluster, &view);
     bool voting = false;
     for (size_t i = 0; i < view.peer_count; i++) {
-        voting |= view.peers[i].seat.id == self->id && view.peers[i].seat.votes;
+        voting |= view.peers[i].member.id == self->id && view.peers[i].member.votes;
     }
     /* clang-format off */
     return to_json("{so sb so so so sb so ss}",

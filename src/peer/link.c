@@ -1,5 +1,7 @@
 #include "peer/link.h"
 
+#include "wire/records.h"
+
 enum { GREETING_MAGIC = 0x5044434b /* "PDCK" */ };
 
 /* Memory follows what arrives, not what is announced. */
@@ -20,16 +22,18 @@ void link_greet(struct link *link, struct greeting greeting)
 {
     size_t start = buf_begin_sized(&link->output);
     buf_put_u32(&link->output, GREETING_MAGIC);
-    buf_put_u8(&link->output, (uint8_t)greeting.channel);
+    buf_put_u8(&link->output, (uint8_t)greeting.peer_port);
     buf_put_u64(&link->output, greeting.from);
     buf_put_u64(&link->output, greeting.to);
     buf_put_u64(&link->output, greeting.ensemble_id);
     buf_end_sized(&link->output, start);
 }
 
-void link_send(struct link *link, struct slice message)
+void link_send(struct link *link, struct slice head, struct slice body)
 {
-    buf_put_sized(&link->output, message);
+    buf_put_u32(&link->output, (uint32_t)(head.len + body.len));
+    buf_put_slice(&link->output, head);
+    buf_put_slice(&link->output, body);
 }
 
 void link_flush(struct link *link)
@@ -59,7 +63,7 @@ static void take_greeting(struct link *link, struct slice bytes)
     struct reader in = reader_of(bytes);
     bool ours = reader_u32(&in) == GREETING_MAGIC;
     struct greeting greeting;
-    greeting.channel = reader_u8(&in);
+    greeting.peer_port = reader_u8(&in);
     greeting.from = reader_u64(&in);
     greeting.to = reader_u64(&in);
     greeting.ensemble_id = reader_u64(&in);
@@ -68,7 +72,7 @@ static void take_greeting(struct link *link, struct slice bytes)
         return;
     }
     const char *fault =
-        link_sasl_check(link->sasl, (struct link_route){greeting.from, greeting.to, greeting.channel});
+        link_sasl_check(link->sasl, (struct link_route){greeting.from, greeting.to, greeting.peer_port});
     if (fault) {
         fail(link, fault);
         return;

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/queue.h"
-#include "cluster/message.h"
 #include "net/net.h"
 #include "peer/link_sasl.h"
+#include "raft/message.h"
 
 struct greeting {
-    enum peer_channel channel;
+    enum peer_port peer_port;
     uint64_t from, to;
     uint64_t ensemble_id; /* the sender's; 0 if it knows of none yet */
 };
@@ -48,5 +48,5 @@ void link_close(struct link *link);
 
 /* These only gather. link_flush writes, once any login is done. */
 void link_greet(struct link *link, struct greeting greeting);
-void link_send(struct link *link, struct slice message);
+void link_send(struct link *link, struct slice head, struct slice body);
 void link_flush(struct link *link);

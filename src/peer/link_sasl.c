@@ -47,7 +47,7 @@ struct link_sasl {
 
 static void format_route(struct link_route route, char text[ROUTE_BYTES])
 {
-    (void)snprintf(text, ROUTE_BYTES, "%" PRIu64 "-%" PRIu64 "-%u", route.from, route.to, route.channel);
+    (void)snprintf(text, ROUTE_BYTES, "%" PRIu64 "-%" PRIu64 "-%u", route.from, route.to, route.peer_port);
 }
 
 static void say(const struct link_sasl *sasl, enum kind kind, struct slice token)

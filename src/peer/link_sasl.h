@@ -26,7 +26,7 @@ struct link_sasl_handlers {
  * address cannot pass it on to a live one. */
 struct link_route {
     uint64_t from, to;
-    unsigned channel;
+    unsigned peer_port;
 };
 
 #define LINK_SASL_MESSAGE_BYTES_MAX (LOGIN_TOKEN_BYTES_MAX + 16)

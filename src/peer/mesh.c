@@ -30,7 +30,7 @@ enum {
 
 struct port {
     struct mesh *mesh;
-    enum peer_channel channel;
+    enum peer_port peer_port;
     struct net_listener *listener;
 };
 
@@ -38,7 +38,7 @@ struct peer_link {
     struct link io;
     struct mesh *mesh;
     uint64_t peer_id;
-    enum peer_channel channel;
+    enum peer_port peer_port;
     bool dialed, up;
     struct list_link place;
 };
@@ -50,7 +50,7 @@ struct mesh {
     struct net_tls *tls;
     struct link_sasl_options sasl;
     struct cluster *cluster;
-    struct port ports[CHANNELS];
+    struct port ports[PEER_PORTS];
 
     struct list up, pending; /* links that the cluster knows of, and those that it does not */
     size_t link_count;
@@ -66,11 +66,11 @@ static struct peer_link *link_at(struct list_link *place)
     return CONTAINER_OF(place, struct peer_link, place);
 }
 
-static struct peer_link *find_link(const struct list *links, uint64_t peer_id, enum peer_channel channel)
+static struct peer_link *find_link(const struct list *links, uint64_t peer_id, enum peer_port peer_port)
 {
     LIST_EACH (place, links) {
         struct peer_link *link = link_at(place);
-        if (link->peer_id == peer_id && link->channel == channel && !link->io.dead) {
+        if (link->peer_id == peer_id && link->peer_port == peer_port && !link->io.dead) {
             return link;
         }
     }
@@ -90,7 +90,7 @@ static void complain(struct peer_link *link, const char *why)
     *due_ms = uv_now(mesh->loop) + (member ? COMPLAINT_INTERVAL_MS : KEEPALIVE_MS_MAX);
     if (member) {
         log_warn("no link to server %" PRIu64 " at %s:%u: %s", member->id, member->host,
-                 link->channel == CHANNEL_DATA ? member->quorum_port : member->election_port, why);
+                 link->peer_port == PEER_PORT_QUORUM ? member->quorum_port : member->election_port, why);
     } else {
         log_warn("dropped a connection from %s to a peer port: %s", net_remote_address(link->io.stream), why);
     }
@@ -103,7 +103,7 @@ static void take_down(struct peer_link *link)
     link->io.dead = mesh->links_failed = true;
     if (link->up) {
         link->up = false;
-        cluster_link_changed(mesh->cluster, link->peer_id, link->channel, false);
+        cluster_link_changed(mesh->cluster, link->peer_id, link->peer_port, false);
     }
 }
 
@@ -112,7 +112,7 @@ static void on_failed(struct link *io, const char *why)
     struct peer_link *link = CONTAINER_OF(io, struct peer_link, io);
     struct mesh *mesh = link->mesh;
     /* The cluster reports a link that was up, and a dial that crossed another is no failure. */
-    if (!link->up && find_link(&mesh->up, link->peer_id, link->channel) == NULL) {
+    if (!link->up && find_link(&mesh->up, link->peer_id, link->peer_port) == NULL) {
         complain(link, why);
     }
     take_down(link);
@@ -145,7 +145,7 @@ static bool wins_place(struct mesh *mesh, const struct peer_link *link)
     LIST_EACH (place, &mesh->pending) {
         struct peer_link *dial = link_at(place);
         if (dial->dialed && !dial->io.dead && dial->peer_id == link->peer_id &&
-            dial->channel == link->channel) {
+            dial->peer_port == link->peer_port) {
             /* One that still logs in has not greeted, and may be waiting for the KDC. */
             if (we_outrank && dial->io.connected && !link_sasl_is_logging_in(dial->io.sasl)) {
                 return false;
@@ -155,13 +155,13 @@ static bool wins_place(struct mesh *mesh, const struct peer_link *link)
     }
     /* If the peer dialed the present link too, that one is stale. If we did, a reset will show whether it is.
      */
-    const struct peer_link *present = find_link(&mesh->up, link->peer_id, link->channel);
+    const struct peer_link *present = find_link(&mesh->up, link->peer_id, link->peer_port);
     return present == NULL || !(we_outrank && present->dialed);
 }
 
 static void greet(const struct mesh *mesh, struct peer_link *link)
 {
-    link_greet(&link->io, (struct greeting){link->channel, mesh->config->myid, link->peer_id,
+    link_greet(&link->io, (struct greeting){link->peer_port, mesh->config->myid, link->peer_id,
                                             cluster_ensemble_id(mesh->cluster)});
 }
 
@@ -172,7 +172,7 @@ static bool on_greeted(struct link *io, struct greeting greeting)
     uint64_t expected = link->dialed ? link->peer_id : greeting.from;
     link->peer_id = greeting.from;
     if (greeting.to != mesh->config->myid || greeting.from != expected || greeting.from == greeting.to ||
-        greeting.channel != link->channel) {
+        greeting.peer_port != link->peer_port) {
         return refuse(link, "its server lines or its myid give this address to another server or port");
     }
     if (!is_certified(mesh, link)) {
@@ -191,7 +191,7 @@ static bool on_greeted(struct link *io, struct greeting greeting)
         take_down(link);
         return false;
     }
-    struct peer_link *replaced = find_link(&mesh->up, link->peer_id, link->channel);
+    struct peer_link *replaced = find_link(&mesh->up, link->peer_id, link->peer_port);
     if (replaced) {
         take_down(replaced);
     }
@@ -201,7 +201,7 @@ static bool on_greeted(struct link *io, struct greeting greeting)
     list_remove(&mesh->pending, &link->place);
     list_append(&mesh->up, &link->place);
     link->up = true;
-    cluster_link_changed(mesh->cluster, link->peer_id, link->channel, true);
+    cluster_link_changed(mesh->cluster, link->peer_id, link->peer_port, true);
     return true;
 }
 
@@ -219,10 +219,10 @@ static bool on_received(struct link *io, struct slice message)
 
 static const struct link_handlers handlers = {on_greeted, on_received, on_failed};
 
-static struct peer_link *add_link(struct mesh *mesh, enum peer_channel channel)
+static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
 {
     struct peer_link *link = must_alloc(sizeof *link);
-    *link = (struct peer_link){link_of(mesh->loop, &handlers), mesh, NO_SERVER, .channel = channel};
+    *link = (struct peer_link){link_of(mesh->loop, &handlers), mesh, NO_SERVER, .peer_port = peer_port};
     list_append(&mesh->pending, &link->place);
     mesh->link_count++;
     return link;
@@ -247,25 +247,25 @@ static void on_accepted(void *arg, struct net_stream *stream)
         net_close(stream);
         return;
     }
-    struct peer_link *link = add_link(port->mesh, port->channel);
+    struct peer_link *link = add_link(port->mesh, port->peer_port);
     link->io.stream = stream;
     link->io.sasl = link_sasl_for_caller(port->mesh->loop, &port->mesh->sasl, &link_sasl_handlers, &link->io);
     net_adopt(stream, &link_stream_handlers, &link->io);
     limit_ungreeted(port->mesh);
 }
 
-static void dial(struct mesh *mesh, const struct member *member, enum peer_channel channel)
+static void dial(struct mesh *mesh, const struct member *member, enum peer_port peer_port)
 {
-    if (find_link(&mesh->up, member->id, channel) || find_link(&mesh->pending, member->id, channel)) {
+    if (find_link(&mesh->up, member->id, peer_port) || find_link(&mesh->pending, member->id, peer_port)) {
         return;
     }
-    struct peer_link *link = add_link(mesh, channel);
+    struct peer_link *link = add_link(mesh, peer_port);
     link->dialed = true;
     link->peer_id = member->id;
     link->io.sasl = link_sasl_for_dial(mesh->loop, &mesh->sasl, &link_sasl_handlers, &link->io, member->host,
-                                       (struct link_route){mesh->config->myid, member->id, channel});
+                                       (struct link_route){mesh->config->myid, member->id, peer_port});
     link->io.stream = net_connect(
-        mesh->net, member->host, channel == CHANNEL_DATA ? member->quorum_port : member->election_port,
+        mesh->net, member->host, peer_port == PEER_PORT_QUORUM ? member->quorum_port : member->election_port,
         mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
     if (link->io.stream == NULL) {
         take_down(link);
@@ -285,15 +285,16 @@ struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *con
                                             .members = {&mesh->members, &config->members},
                                             .canonicalize = config->kerberos.canonicalize_hosts};
     mesh->members_stale = true;
-    mesh->ports[CHANNEL_CONTROL] = (struct port){mesh, CHANNEL_CONTROL, NULL};
-    mesh->ports[CHANNEL_DATA] = (struct port){mesh, CHANNEL_DATA, NULL};
+    mesh->ports[PEER_PORT_ELECTION] = (struct port){mesh, PEER_PORT_ELECTION, NULL};
+    mesh->ports[PEER_PORT_QUORUM] = (struct port){mesh, PEER_PORT_QUORUM, NULL};
     return mesh;
 }
 
 int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
 {
     struct mesh *mesh = arg;
-    struct port *port = &mesh->ports[setting == &mesh->config->quorum ? CHANNEL_DATA : CHANNEL_CONTROL];
+    struct port *port =
+        &mesh->ports[setting == &mesh->config->quorum ? PEER_PORT_QUORUM : PEER_PORT_ELECTION];
     port->listener = net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
     if (port->listener && mesh->config->quorum_unified) {
         net_listener_allow_plain(port->listener);
@@ -315,7 +316,7 @@ static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
 
 void mesh_free(struct mesh *mesh)
 {
-    for (struct port *port = mesh->ports; port < mesh->ports + CHANNELS; port++) {
+    for (struct port *port = mesh->ports; port < mesh->ports + PEER_PORTS; port++) {
         if (port->listener) {
             net_listener_close(port->listener);
         }
@@ -325,11 +326,12 @@ void mesh_free(struct mesh *mesh)
     free(mesh);
 }
 
-void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_channel channel, struct slice message)
+void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_port peer_port, struct slice head,
+               struct slice body)
 {
-    struct peer_link *link = find_link(&mesh->up, peer_id, channel);
+    struct peer_link *link = find_link(&mesh->up, peer_id, peer_port);
     if (link) {
-        link_send(&link->io, message);
+        link_send(&link->io, head, body);
     }
 }
 
@@ -342,7 +344,7 @@ static void give_up(struct peer_link *link, const char *why)
 {
     if (!link->io.dead) {
         log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
-                 link->channel == CHANNEL_DATA ? "quorum" : "election", link->peer_id, why);
+                 link->peer_port == PEER_PORT_QUORUM ? "quorum" : "election", link->peer_id, why);
         take_down(link);
     }
 }
@@ -359,7 +361,7 @@ static void check_links(struct mesh *mesh)
                    BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
             give_up(link, "it leaves too much unread");
         } else if (now_ms - link->io.spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
-            link_send(&link->io, SLICE_LITERAL(""));
+            link_send(&link->io, SLICE_NULL, SLICE_NULL);
         }
     }
     LIST_EACH (place, &mesh->pending) {
@@ -377,8 +379,8 @@ static void dial_members(struct mesh *mesh)
 {
     for (size_t i = 0; i < mesh->members.count; i++) {
         if (mesh->members.all[i].id != mesh->config->myid && uv_now(mesh->loop) >= mesh->dial_ms[i]) {
-            dial(mesh, &mesh->members.all[i], CHANNEL_CONTROL);
-            dial(mesh, &mesh->members.all[i], CHANNEL_DATA);
+            dial(mesh, &mesh->members.all[i], PEER_PORT_ELECTION);
+            dial(mesh, &mesh->members.all[i], PEER_PORT_QUORUM);
         }
     }
 }

@@ -16,7 +16,8 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
 void mesh_free(struct mesh *mesh);
 
 /* These two are the cluster host's. */
-void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_channel channel, struct slice message);
+void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_port port, struct slice head,
+               struct slice body);
 void mesh_members_changed(struct mesh *mesh);
 
 /* Before the cluster's turn: drops links that have failed or fallen silent, and dials. */

@@ -15,7 +15,7 @@ enum { FULL_DISK_PAUSE_MS = 100, STOP_WAIT_MS = 5000, TIMINGS_MAX = 16 };
 
 struct disk_thread {
     struct disk_threads *disk;
-    enum store_lane id;
+    enum store_queue id;
     pthread_t handle;
     struct list gathered; /* the loop's own */
 
@@ -31,7 +31,7 @@ struct disk_threads {
     struct disk_threads_options options;
     uv_async_t finished;
     struct log_limit log_limit;
-    struct disk_thread all[STORE_LANES];
+    struct disk_thread all[STORE_QUEUES];
 };
 
 static void move_all(struct list *from, struct list *to)
@@ -119,7 +119,7 @@ static void note_sync(struct disk_threads *disk, uint64_t took_us)
 static void on_finished(uv_async_t *handle)
 {
     struct disk_threads *disk = handle->data;
-    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         uint64_t timings_us[TIMINGS_MAX];
         (void)pthread_mutex_lock(&thread->mutex);
         struct list done = thread->outbox;
@@ -139,7 +139,7 @@ static void on_finished(uv_async_t *handle)
 
 struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threads_options *options)
 {
-    static const char *const names[STORE_LANES] = {"paddock-log", "paddock-bulk"};
+    static const char *const names[STORE_QUEUES] = {"paddock-log", "paddock-bulk"};
     struct disk_threads *disk = must_zalloc(sizeof *disk);
     disk->options = *options;
     int rc = uv_async_init(loop, &disk->finished, on_finished);
@@ -150,7 +150,7 @@ struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threa
     sigset_t before;
     (void)sigfillset(&all);
     (void)pthread_sigmask(SIG_BLOCK, &all, &before);
-    for (enum store_lane id = 0; id < STORE_LANES; id++) {
+    for (enum store_queue id = 0; id < STORE_QUEUES; id++) {
         struct disk_thread *thread = &disk->all[id];
         *thread = (struct disk_thread){disk, id, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                        .wake = PTHREAD_COND_INITIALIZER};
@@ -165,12 +165,12 @@ struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threa
 
 void disk_threads_submit(struct disk_threads *disk, struct store_job *job)
 {
-    list_append(&disk->all[store_job_lane(job)].gathered, &job->link);
+    list_append(&disk->all[store_job_queue(job)].gathered, &job->link);
 }
 
 void disk_threads_kick(struct disk_threads *disk)
 {
-    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         if (!list_empty(&thread->gathered)) {
             (void)pthread_mutex_lock(&thread->mutex);
             move_all(&thread->gathered, &thread->inbox);
@@ -188,7 +188,7 @@ static void on_closed(uv_handle_t *handle)
 bool disk_threads_stop(struct disk_threads *disk)
 {
     struct timespec until = in_ms(CLOCK_REALTIME, STOP_WAIT_MS);
-    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_LANES; thread++) {
+    for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         (void)pthread_mutex_lock(&thread->mutex);
         thread->stopping = true;
         (void)pthread_mutex_unlock(&thread->mutex);

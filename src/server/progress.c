@@ -21,9 +21,9 @@ void progress_report(struct progress *progress, const struct cluster *cluster, c
     size_t answering = 0;
     bool peers_serve = true;
     for (const struct peer_view *peer = view.peers; peer < view.peers + view.peer_count; peer++) {
-        voters += peer->seat.votes;
-        answering += peer->seat.votes && peer->linked;
-        if (peer->linked && peer->seat.id != cluster_options(cluster)->server_id) {
+        voters += peer->member.votes;
+        answering += peer->member.votes && peer->linked;
+        if (peer->linked && peer->member.id != cluster_options(cluster)->server_id) {
             peers_serve &= peer->status.serving;
         }
     }

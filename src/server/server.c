@@ -56,9 +56,9 @@ struct server {
     struct ports *ports;
 };
 
-static void host_send(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message)
+static void host_send(void *arg, uint64_t peer_id, enum peer_port port, struct slice head, struct slice body)
 {
-    mesh_send(((struct server *)arg)->mesh, peer_id, channel, message);
+    mesh_send(((struct server *)arg)->mesh, peer_id, port, head, body);
 }
 
 static void host_submit(void *arg, struct store_job *job)

@@ -12,7 +12,7 @@ static const char *begin(struct endpoint *endpoint, const struct auth *auth, str
 {
     struct slice ours = endpoint->context->options.backup_key;
     bool has_key = ours.len > 0 && key.len == ours.len && CRYPTO_memcmp(key.data, ours.data, key.len) == 0;
-    backups_end(endpoint->context->cluster, backup);
+    backups_end(backup);
     if (!has_key && !auth_has(auth, SCHEME_SUPER)) {
         auth_note_failure(auth, "it asked for a backup, and is not the super user");
         return "a backup needs the super user's credentials, or --config on the server's own machine";
@@ -20,7 +20,7 @@ static const char *begin(struct endpoint *endpoint, const struct auth *auth, str
     if (endpoint->read_only) {
         return "the server is cut off from its ensemble, so it may lack acknowledged writes";
     }
-    *backup = backup_begin(endpoint->context->cluster);
+    *backup = backup_begin(cluster_backups(endpoint->context->cluster));
     if (*backup == NULL) {
         return "the server is sending too many backups already";
     }
@@ -37,21 +37,21 @@ void backups_answer(struct endpoint *endpoint, const struct auth *auth, const st
     size_t start = buf_begin_sized(out);
     enum backup_step step = BACKUP_FAILED;
     if (*backup) {
-        step = backup_next(endpoint->context->cluster, *backup, out);
+        step = backup_next(*backup, out);
     } else {
         buf_put_u8(out, BACKUP_FAILED);
         buf_put_slice(out, slice_of_text(refusal ? refusal : "the connection was lost half-way"));
     }
     buf_end_sized(out, start);
     if (step == BACKUP_END || step == BACKUP_FAILED) {
-        backups_end(endpoint->context->cluster, backup);
+        backups_end(backup);
     }
 }
 
-void backups_end(struct cluster *cluster, struct backup **backup)
+void backups_end(struct backup **backup)
 {
     if (*backup) {
-        backup_end(cluster, *backup);
+        backup_end(*backup);
         *backup = NULL;
     }
 }

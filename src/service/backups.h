@@ -8,4 +8,4 @@
  */
 void backups_answer(struct endpoint *endpoint, const struct auth *auth, const struct wire_request *fields,
                     struct backup **backup);
-void backups_end(struct cluster *cluster, struct backup **backup);
+void backups_end(struct backup **backup);

@@ -18,9 +18,6 @@ struct service_context {
     struct log_limit log_limit;
 };
 
-/* A new object of that type, from the rest as its initialisers. */
-#define MUST_NEW(type, ...) ((type *)memcpy(must_alloc(sizeof(type)), &(type){__VA_ARGS__}, sizeof(type)))
-
 /* For a line that clients can provoke, and could otherwise flood the log with. */
 #define log_limited(context, ...)                                                                            \
     (log_limit_allows(&(context)->log_limit, (context)->now_ms) ? log_write(__VA_ARGS__) : (void)0)

@@ -114,10 +114,11 @@ static void propose_expiry(struct expiry *expiry, struct session_timer **due, si
 {
     struct buf body = {0};
     for (size_t i = 0; i < count; i++) {
-        buf_put_i64(&body, due[i]->session.id);
-        buf_put_u32(&body, due[i]->session.resume_count);
+        expired_session_encode((struct expired_session){due[i]->session.id, due[i]->session.resume_count},
+                               &body);
     }
-    bool proposed = cluster_decree(expiry->context->cluster, ENTRY_EXPIRE, buf_slice(&body));
+    bool proposed = cluster_propose_as_leader(expiry->context->cluster,
+                                              (struct entry){ENTRY_EXPIRE, .expiries = buf_slice(&body)});
     buf_free(&body);
     for (size_t i = 0; i < count; i++) {
         if (proposed) {

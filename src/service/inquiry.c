@@ -22,7 +22,7 @@ struct inquiry {
     struct list_link link;
     struct inquiries *owner;
     uint64_t serial, deadline_ms;
-    uint64_t awaited[ROSTER_MAX];
+    uint64_t awaited[CONFIGURATION_MAX];
     size_t awaited_count;
     struct buf findings;
     inquiry_callback done;
@@ -38,7 +38,7 @@ static uint64_t now_ms(const struct cluster *cluster)
 bool member_is_heard(const struct cluster *cluster, const struct peer_view *peer)
 {
     const struct cluster_options *options = cluster_options(cluster);
-    return peer->seat.id == options->server_id ||
+    return peer->member.id == options->server_id ||
            (peer->linked && now_ms(cluster) - peer->heard_ms < MIN(options->election_timeout_ms, WAIT_MS));
 }
 
@@ -124,14 +124,14 @@ static void ask_peers(struct inquiry *inquiry, const struct question *question)
     struct cluster_view view;
     cluster_view(inquiries->cluster, &view);
     for (const struct peer_view *peer = view.peers; peer < view.peers + view.peer_count; peer++) {
-        if (peer->seat.id == cluster_options(inquiries->cluster)->server_id) {
+        if (peer->member.id == cluster_options(inquiries->cluster)->server_id) {
             continue;
         }
         if (inquiries->open_count <= OPEN_MAX && member_is_heard(inquiries->cluster, peer) &&
-            cluster_send_monitoring(inquiries->cluster, peer->seat.id, buf_slice(&message))) {
-            inquiry->awaited[inquiry->awaited_count++] = peer->seat.id;
+            cluster_send_monitoring(inquiries->cluster, peer->member.id, buf_slice(&message))) {
+            inquiry->awaited[inquiry->awaited_count++] = peer->member.id;
         } else {
-            member_facts_put(&inquiry->findings, &(struct member_facts){.server_id = peer->seat.id});
+            member_facts_put(&inquiry->findings, &(struct member_facts){.server_id = peer->member.id});
         }
     }
     buf_free(&message);

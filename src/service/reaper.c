@@ -20,7 +20,8 @@ struct reaper *reaper_new(const struct service_context *context)
 /* If the log has no room, the next sweep finds them again. */
 static void propose_paths(struct reaper *reaper)
 {
-    (void)cluster_decree(reaper->context->cluster, ENTRY_REAP, buf_slice(&reaper->paths));
+    (void)cluster_propose_as_leader(reaper->context->cluster,
+                                    (struct entry){ENTRY_REAP, .reaped = buf_slice(&reaper->paths)});
     buf_free(&reaper->paths);
 }
 

@@ -24,7 +24,7 @@ struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, st
 
 void responder_free(struct responder *responder)
 {
-    backups_end(responder->endpoint->context->cluster, &responder->backup);
+    backups_end(&responder->backup);
     if (responder->inquiry) {
         inquiry_cancel(responder->inquiry);
     }

@@ -136,7 +136,7 @@ static void on_touches(void *arg, struct slice touches, struct buf *refused)
     expiry_touch(((struct service *)arg)->expiry, touches, refused);
 }
 
-static void on_read_index(void *arg, struct barrier read_index, struct slice refused)
+static void on_read_index(void *arg, struct read_index_id read_index, struct slice refused)
 {
     struct service *service = arg;
     if (tracker_confirm(service->tracker, read_index, refused)) {
@@ -202,9 +202,9 @@ struct service *service_new(const struct service_options *options, const struct 
                                                           .reconfig_ended = on_reconfig_ended},
                                               .reset = on_reset,
                                               .leading_changed = on_leading_changed,
-                                              .judge_report = on_touches,
-                                              .barrier_passed = on_read_index,
-                                              .barriers_lost = on_read_index_lost});
+                                              .read_index_reached_leader = on_touches,
+                                              .read_index_done = on_read_index,
+                                              .read_indexes_lost = on_read_index_lost});
     return service;
 }
 
@@ -249,8 +249,8 @@ void service_advance(struct service *service)
 {
     struct cluster *cluster = service->context.cluster;
     context_read_clock(&service->context);
-    cluster_set_client_count(cluster, (uint32_t)tracker_session_count(service->tracker));
-    cluster_set_serving(cluster, service_mode(service) == SERVICE_SERVING);
+    cluster_set_clients(cluster, (uint32_t)tracker_session_count(service->tracker),
+                        service_mode(service) == SERVICE_SERVING);
     /* Applying pauses after each write that has reads waiting behind it; see order.c. */
     for (bool paused = cluster_advance(cluster); paused; paused = cluster_resume(cluster)) {
         connection_answer_reads(service->proposer->connection);

@@ -194,13 +194,14 @@ void tracker_send(struct tracker *tracker)
             buf_put_u32(&tracker->touches, caller.resume_count);
         }
     }
-    cluster_send_barrier(context->cluster, (struct barrier){++tracker->progress.sent, context->now_ms},
-                         buf_slice(&tracker->touches));
+    cluster_request_read_index(context->cluster,
+                               (struct read_index_id){++tracker->progress.sent, context->now_ms},
+                               buf_slice(&tracker->touches));
     /* A little early, so that it shares the turn that the next heartbeat brings anyway. */
     tracker->progress.due_ms = context->now_ms + cluster_heartbeat_ms(context->cluster) * 3 / 4;
 }
 
-bool tracker_confirm(struct tracker *tracker, struct barrier read_index, struct slice refused)
+bool tracker_confirm(struct tracker *tracker, struct read_index_id read_index, struct slice refused)
 {
     for (struct reader in = reader_of(refused); in.left > 0;) {
         struct endpoint *endpoint = tracker_find(tracker, reader_i64(&in));

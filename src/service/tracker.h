@@ -24,7 +24,7 @@ uint64_t tracker_request_read_index(struct tracker *tracker);
 void tracker_send(struct tracker *tracker);
 /* `refused` names the sessions whose touches the leader did not accept. False if this ReadIndex is no news.
  */
-bool tracker_confirm(struct tracker *tracker, struct barrier read_index, struct slice refused);
+bool tracker_confirm(struct tracker *tracker, struct read_index_id read_index, struct slice refused);
 /* Closes the connections for which confirmations have stopped for too long. */
 void tracker_sweep(struct tracker *tracker);
 

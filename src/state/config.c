@@ -68,7 +68,7 @@ struct slice state_imported_config(const struct state *state)
     return node_data(state->config);
 }
 
-void state_refound(struct state *state, int64_t zxid)
+void state_bootstrap(struct state *state, int64_t zxid)
 {
     buf_free(&state->stored_config);
     struct node_content content = node_content(state->config);

@@ -1,4 +1,4 @@
-#include "store/store.h"
+#include "store/job.h"
 
 #include <stdlib.h>
 
@@ -32,28 +32,43 @@ void log_entry_release(struct log_entry *entry)
     }
 }
 
-struct store_job *store_job_new(enum store_job_kind kind)
+void store_entries_add(struct store_entries *entries, struct log_entry *entry)
 {
-    struct store_job *job = must_zalloc(sizeof *job);
-    job->kind = kind;
-    return job;
+    /* It doubles at each power of two, so it needs no capacity. */
+    if ((entries->count & (entries->count - 1)) == 0) {
+        entries->all = must_realloc(entries->all, MAX(2 * entries->count, 1) * sizeof(struct log_entry *));
+    }
+    entries->all[entries->count++] = entry;
+}
+
+void store_entries_free(struct store_entries *entries)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        log_entry_release(entries->all[i]);
+    }
+    free(entries->all);
+    *entries = (struct store_entries){0};
+}
+
+struct store_job *store_job_new(struct store_job job)
+{
+    return memcpy(must_alloc(sizeof job), &job, sizeof job);
 }
 
 void store_job_free(struct store_job *job)
 {
-    if (!job) {
-        return;
+    if (job->kind == STORE_SAVE_META) {
+        buf_free(&job->save_meta);
+    } else if (job->kind == STORE_APPEND || job->kind == STORE_READ_ENTRIES) {
+        store_entries_free(job->kind == STORE_APPEND ? &job->append.entries : &job->read_entries.entries);
+    } else if (job->kind == STORE_WRITE_CHUNK || job->kind == STORE_READ_CHUNK) {
+        buf_free(job->kind == STORE_WRITE_CHUNK ? &job->write_chunk.bytes : &job->read_chunk.bytes);
     }
-    for (size_t i = 0; i < job->entry_count; i++) {
-        log_entry_release(job->entries[i]);
-    }
-    free(job->entries);
-    buf_free(&job->bytes);
     free(job->error);
     free(job);
 }
 
-enum store_lane store_job_lane(const struct store_job *job)
+enum store_queue store_job_queue(const struct store_job *job)
 {
-    return job->kind < STORE_WRITE_CHUNK ? STORE_LANE_LOG : STORE_LANE_BULK;
+    return job->kind < STORE_WRITE_CHUNK ? STORE_QUEUE_LOG : STORE_QUEUE_BULK;
 }

@@ -2,12 +2,12 @@
  * crash tore from records that were synced and are gone, so this is kept apart, in the data folder. */
 #pragma once
 
-#include "store/cell.h"
 #include "store/store.h"
+#include "store/two_copy_file.h"
 
 #define MARK_NAME "synced"
 
-void mark_init(struct cell *cell, struct fs *fs, const char *dir);
+void mark_init(struct two_copy_file *cell, struct fs *fs, const char *dir);
 /* Gives a zeroed mark if there is none, or if it is damaged: it is only evidence about the log. */
-int mark_load(struct cell *cell, bool read_only, struct log_mark *mark, struct error *err);
-int mark_save(struct cell *cell, struct log_mark mark, struct error *err);
+int mark_load(struct two_copy_file *cell, bool read_only, struct log_mark *mark, struct error *err);
+int mark_save(struct two_copy_file *cell, struct log_mark mark, struct error *err);

@@ -5,9 +5,9 @@
 
 #define SEED_NAME "seed"
 
-static const char *const draft_names[STORE_DRAFTS] = {
-    [STORE_DRAFT_OWN] = "snapshot-own",
-    [STORE_DRAFT_RECEIVED] = "snapshot-received",
+static const char *const temporary_names[STORE_TEMPORARIES] = {
+    [STORE_SNAPSHOT_OWN] = "snapshot-own",
+    [STORE_SNAPSHOT_RECEIVED] = "snapshot-received",
 };
 
 void snapshots_init(struct snapshots *snapshots, struct fs *fs, const char *dir)
@@ -17,8 +17,8 @@ void snapshots_init(struct snapshots *snapshots, struct fs *fs, const char *dir)
 
 void snapshots_free(struct snapshots *snapshots)
 {
-    for (size_t i = 0; i < STORE_DRAFTS; i++) {
-        image_writer_abandon(snapshots->drafts[i].writer);
+    for (size_t i = 0; i < STORE_TEMPORARIES; i++) {
+        snapshot_file_writer_abandon(snapshots->temporaries[i].writer);
     }
     trash_clear(&snapshots->trash);
     free(snapshots->seed_path);
@@ -33,7 +33,7 @@ char *snapshots_path(const struct snapshots *snapshots, uint64_t index)
 
 static int trash_unfinished(struct snapshots *snapshots, const char *name, struct error *err)
 {
-    char *path = must_format("%s/%s" IMAGE_TEMPORARY_SUFFIX, snapshots->dir, name);
+    char *path = must_format("%s/%s" SNAPSHOT_FILE_TEMPORARY_SUFFIX, snapshots->dir, name);
     int rc = trash_add(&snapshots->trash, snapshots->fs, path, err);
     free(path);
     return rc;
@@ -50,72 +50,73 @@ int snapshots_survey(struct snapshots *snapshots, bool read_only, struct store_c
         return rc;
     }
     rc = trash_unfinished(snapshots, SEED_NAME, err);
-    for (size_t i = 0; i < STORE_DRAFTS && rc == 0; i++) {
-        rc = trash_unfinished(snapshots, draft_names[i], err);
+    for (size_t i = 0; i < STORE_TEMPORARIES && rc == 0; i++) {
+        rc = trash_unfinished(snapshots, temporary_names[i], err);
     }
     trash_clear(&snapshots->trash);
     return rc;
 }
 
-static void drop_draft(struct snapshots *snapshots, enum store_draft which)
+static void drop_temporary(struct snapshots *snapshots, enum store_temporary which)
 {
-    struct draft *draft = &snapshots->drafts[which];
-    if (draft->writer) {
-        struct error ignored; /* The next draft replaces the file. */
-        (void)trash_unfinished(snapshots, draft_names[which], &ignored);
-        image_writer_abandon(draft->writer);
+    struct temporary *temporary = &snapshots->temporaries[which];
+    if (temporary->writer) {
+        struct error ignored; /* The next attempt replaces the file. */
+        (void)trash_unfinished(snapshots, temporary_names[which], &ignored);
+        snapshot_file_writer_abandon(temporary->writer);
     }
-    *draft = (struct draft){0};
+    *temporary = (struct temporary){0};
 }
 
-static int check_under_way(const struct snapshots *snapshots, const struct draft *draft, struct error *err)
+static int check_under_way(const struct snapshots *snapshots, const struct temporary *temporary,
+                           struct error *err)
 {
-    if (draft->failure.code != 0) {
-        *err = draft->failure;
+    if (temporary->failure.code != 0) {
+        *err = temporary->failure;
         return err->code;
     }
-    return draft->writer ? 0 : error_invalid(err, "no snapshot is being written in %s", snapshots->dir);
+    return temporary->writer ? 0 : error_invalid(err, "no snapshot is being written in %s", snapshots->dir);
 }
 
-static int write_chunk(struct snapshots *snapshots, const struct store_job *job, struct error *err)
+static int write_chunk(struct snapshots *snapshots, const struct store_write_chunk *job, struct error *err)
 {
-    struct draft *draft = &snapshots->drafts[job->draft];
+    struct temporary *temporary = &snapshots->temporaries[job->file];
     if (job->first) {
-        drop_draft(snapshots, job->draft);
-        char *path = must_format("%s/%s", snapshots->dir, draft_names[job->draft]);
-        draft->writer = image_writer_create(snapshots->fs, path, err);
-        draft->failure = draft->writer ? (struct error){0} : *err;
+        drop_temporary(snapshots, job->file);
+        char *path = must_format("%s/%s", snapshots->dir, temporary_names[job->file]);
+        temporary->writer = snapshot_file_writer_create(snapshots->fs, path, err);
+        temporary->failure = temporary->writer ? (struct error){0} : *err;
         free(path);
     }
-    int rc = check_under_way(snapshots, draft, err);
-    rc = rc != 0 ? rc : image_writer_add(draft->writer, buf_slice(&job->bytes), err);
+    int rc = check_under_way(snapshots, temporary, err);
+    rc = rc != 0 ? rc : snapshot_file_writer_add(temporary->writer, buf_slice(&job->bytes), err);
     if (rc != 0) {
-        drop_draft(snapshots, job->draft); /* The log may need the room. */
-        draft->failure = *err;
+        drop_temporary(snapshots, job->file); /* The log may need the room. */
+        temporary->failure = *err;
     }
     return rc;
 }
 
-static int commit_draft(struct snapshots *snapshots, struct store_job *job, struct error *err)
+static int finish_snapshot(struct snapshots *snapshots, struct store_finish_snapshot *job, struct error *err)
 {
-    struct draft *draft = &snapshots->drafts[job->draft];
-    int rc = check_under_way(snapshots, draft, err);
+    struct temporary *temporary = &snapshots->temporaries[job->file];
+    int rc = check_under_way(snapshots, temporary, err);
     if (rc != 0) {
         return rc;
     }
     char *path = snapshots_path(snapshots, job->index);
-    image_writer_redirect(draft->writer, path);
+    snapshot_file_writer_redirect(temporary->writer, path);
     free(path);
-    rc = image_writer_commit(draft->writer, &job->size, err);
-    draft->writer = NULL;
+    rc = snapshot_file_writer_commit(temporary->writer, &job->size, err);
+    temporary->writer = NULL;
     return rc;
 }
 
-static int read_chunk(const struct snapshots *snapshots, struct store_job *job, struct error *err)
+static int read_chunk(const struct snapshots *snapshots, struct store_read_chunk *job, struct error *err)
 {
     char *path = snapshots_path(snapshots, job->index);
     job->bytes.len = 0;
-    int rc = image_read_chunk(snapshots->fs, path, &job->offset, &job->bytes, &job->last, err);
+    int rc = snapshot_file_read_chunk(snapshots->fs, path, &job->offset, &job->bytes, &job->last, err);
     free(path);
     return rc;
 }
@@ -167,23 +168,22 @@ static int retire_seed(struct snapshots *snapshots, bool keep, struct error *err
 
 int snapshots_run(struct snapshots *snapshots, struct store_job *job, struct error *err)
 {
-    ASSERT(job->draft < STORE_DRAFTS);
     switch (job->kind) {
     case STORE_WRITE_CHUNK:
-        return write_chunk(snapshots, job, err);
-    case STORE_COMMIT_DRAFT:
-        return commit_draft(snapshots, job, err);
-    case STORE_DROP_DRAFT:
-        drop_draft(snapshots, job->draft);
+        return write_chunk(snapshots, &job->write_chunk, err);
+    case STORE_FINISH_SNAPSHOT:
+        return finish_snapshot(snapshots, &job->finish_snapshot, err);
+    case STORE_DROP_SNAPSHOT:
+        drop_temporary(snapshots, job->drop_snapshot);
         return 0;
     case STORE_READ_CHUNK:
-        return read_chunk(snapshots, job, err);
+        return read_chunk(snapshots, &job->read_chunk, err);
     case STORE_PRUNE:
-        return snapshots_prune(snapshots, job->index, err);
+        return snapshots_prune(snapshots, job->prune_before, err);
     case STORE_REMOVE_SNAPSHOT:
-        return remove_snapshot(snapshots, job->index, err);
+        return remove_snapshot(snapshots, job->remove_snapshot, err);
     default:
         ASSERT(job->kind == STORE_RETIRE_SEED);
-        return retire_seed(snapshots, job->keep, err);
+        return retire_seed(snapshots, job->keep_seed, err);
     }
 }

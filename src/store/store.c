@@ -21,7 +21,7 @@ struct store {
     bool read_only;
 
     /* The log lane's. */
-    struct cell meta;
+    struct two_copy_file meta;
     struct buf meta_at_start;
     struct wal wal;
     bool recovered;
@@ -31,7 +31,7 @@ struct store {
 
     /* The bulk lane's. */
     struct snapshots snapshots;
-    struct cell mark;
+    struct two_copy_file mark;
 };
 
 /* The two locks have different names, so the two folders may be one, by whatever path. */
@@ -56,7 +56,7 @@ static int claim_dir(struct fs *fs, const char *dir, const char *lock_name, stru
 
 static int survey(struct store *store, struct store_contents *contents, struct error *err)
 {
-    int rc = cell_load(&store->meta, store->read_only, &store->meta_at_start, err);
+    int rc = two_copy_load(&store->meta, store->read_only, &store->meta_at_start, err);
     if (rc == 0) {
         contents->meta = buf_slice(&store->meta_at_start);
     } else if (rc != ENOENT) {
@@ -80,7 +80,7 @@ struct store *store_open(struct fs *fs, const struct store_options *options, str
     store->read_only = options->read_only;
     store->data_dir = must_format("%s/paddock", options->data_dir);
     store->log_dir = must_format("%s/paddock", options->log_dir ? options->log_dir : options->data_dir);
-    cell_init(&store->meta, fs, store->data_dir, META_NAME, &meta_format);
+    two_copy_init(&store->meta, fs, store->data_dir, META_NAME, &meta_format);
     wal_init(&store->wal, fs, store->log_dir,
              options->segment_bytes ? options->segment_bytes : SEGMENT_BYTES_DEFAULT);
     snapshots_init(&store->snapshots, fs, store->data_dir);
@@ -110,8 +110,8 @@ void store_close(struct store *store)
     }
     snapshots_free(&store->snapshots);
     wal_free(&store->wal);
-    cell_free(&store->mark);
-    cell_free(&store->meta);
+    two_copy_free(&store->mark);
+    two_copy_free(&store->meta);
     buf_free(&store->meta_at_start);
     fs_close(store->log_lock);
     fs_close(store->data_lock);
@@ -124,7 +124,7 @@ int store_read_snapshot(struct store *store, uint64_t index, store_chunk_visitor
                         uint64_t *size, struct error *err)
 {
     char *path = snapshots_path(&store->snapshots, index);
-    int rc = image_read(store->fs, path, visit, arg, size, err);
+    int rc = snapshot_file_read(store->fs, path, visit, arg, size, err);
     free(path);
     return rc;
 }
@@ -155,12 +155,12 @@ const char *store_seed_path(const struct store *store)
 int store_erase(struct store *store, struct error *err)
 {
     ASSERT(!store->read_only);
-    int rc = cell_remove(&store->mark, err);
+    int rc = two_copy_remove(&store->mark, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     rc = rc != 0 ? rc : wal_erase(&store->wal, err);
     rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);
     trash_clear(&store->snapshots.trash);
-    rc = rc != 0 ? rc : cell_remove(&store->meta, err);
+    rc = rc != 0 ? rc : two_copy_remove(&store->meta, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     store->recovered = rc == 0;
     return rc;
@@ -193,21 +193,21 @@ int store_set_aside(struct store *store, struct error *err)
     int rc = choose_aside_number(store, &number, err);
     char *data_to = aside_path(store->data_dir, number);
     char *log_to = aside_path(store->log_dir, number);
-    struct cell meta;
-    cell_init(&meta, fs, data_to, META_NAME, &meta_format);
+    struct two_copy_file meta;
+    two_copy_init(&meta, fs, data_to, META_NAME, &meta_format);
     rc = rc != 0 ? rc : fs_make_dirs(fs, data_to, err);
     rc = rc != 0 ? rc : fs_make_dirs(fs, log_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->log_dir, MANIFEST_NAME, log_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->data_dir, SNAPSHOT_PREFIX, data_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->data_dir, MARK_NAME, data_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->log_dir, SEGMENT_PREFIX, log_to, err);
-    rc = rc != 0 ? rc : cell_save(&meta, buf_slice(&store->meta_at_start), err);
+    rc = rc != 0 ? rc : two_copy_save(&meta, buf_slice(&store->meta_at_start), err);
     if (rc == 0) {
         log_warn("this server's log and snapshots are now in the folder paddock-aside-%u under dataDir and "
                  "dataLogDir. Remove it once you have no more use for it",
                  number);
     }
-    cell_free(&meta);
+    two_copy_free(&meta);
     free(log_to);
     free(data_to);
     return rc;
@@ -219,15 +219,11 @@ int store_mark_log(struct store *store, uint64_t ensemble_id, struct error *err)
     return sound ? mark_save(&store->mark, (struct log_mark){ensemble_id, store->wal.end}, err) : 0;
 }
 
-static struct store_job *job_at(struct list_link *link)
+static struct store_job *front_job(const struct store *store, enum store_queue which,
+                                   const struct list *queue)
 {
-    return CONTAINER_OF(link, struct store_job, link);
-}
-
-static struct store_job *front_job(const struct store *store, enum store_lane lane, const struct list *queue)
-{
-    struct store_job *job = job_at(queue->first);
-    ASSERT(store_job_lane(job) == lane);
+    struct store_job *job = STORE_JOB_OF(queue->first);
+    ASSERT(store_job_queue(job) == which);
     ASSERT(!store->read_only || job->kind == STORE_READ_ENTRIES || job->kind == STORE_READ_CHUNK);
     return job;
 }
@@ -235,7 +231,7 @@ static struct store_job *front_job(const struct store *store, enum store_lane la
 static void finish(struct list *queue, struct list *done, size_t count, const struct error *failure)
 {
     for (size_t i = 0; i < count; i++) {
-        struct store_job *job = job_at(list_pop(queue));
+        struct store_job *job = store_job_pop(queue);
         if (failure) {
             job->error = must_alloc(sizeof *job->error);
             *job->error = *failure;
@@ -246,21 +242,21 @@ static void finish(struct list *queue, struct list *done, size_t count, const st
 
 static int run_log_jobs(struct store *store, const struct list *queue, size_t *count, struct error *err)
 {
-    struct store_job *job = front_job(store, STORE_LANE_LOG, queue);
+    struct store_job *job = front_job(store, STORE_QUEUE_LOG, queue);
     ASSERT(store->recovered || job->kind == STORE_SAVE_META);
     switch (job->kind) {
     case STORE_SAVE_META:
-        ASSERT(job->bytes.len <= STORE_META_BYTES_MAX);
-        return cell_save(&store->meta, buf_slice(&job->bytes), err);
+        ASSERT(job->save_meta.len <= STORE_META_BYTES_MAX);
+        return two_copy_save(&store->meta, buf_slice(&job->save_meta), err);
     case STORE_APPEND:
         ASSERT(!store->read_only_log);
         return wal_append(&store->wal, queue, count, err);
     case STORE_READ_ENTRIES:
-        return wal_read(&store->wal, job, err);
+        return wal_read(&store->wal, &job->read_entries, err);
     case STORE_COMPACT:
-        return wal_compact(&store->wal, job->index, err);
+        return wal_compact(&store->wal, job->compact_through, err);
     default:
-        return wal_reset(&store->wal, job->index, err);
+        return wal_reset(&store->wal, job->reset_next_index, err);
     }
 }
 
@@ -271,13 +267,13 @@ static int compact_early(struct store *store, const struct list *queue, struct e
     uint64_t needed = UINT64_MAX;
     uint64_t index = 0;
     for (struct list_link *link = queue->first; link; link = link->next) {
-        const struct store_job *job = job_at(link);
-        if (job->kind == STORE_APPEND && job->entry_count > 0) {
-            needed = MIN(needed, job->entries[0]->index);
+        const struct store_job *job = STORE_JOB_OF(link);
+        if (job->kind == STORE_APPEND && job->append.entries.count > 0) {
+            needed = MIN(needed, job->append.entries.all[0]->index);
         } else if (job->kind == STORE_READ_ENTRIES) {
-            needed = MIN(needed, MAX(job->index, 1));
+            needed = MIN(needed, MAX(job->read_entries.first_index, 1));
         } else if (job->kind == STORE_COMPACT) {
-            index = MAX(index, MIN(job->index, needed - 1));
+            index = MAX(index, MIN(job->compact_through, needed - 1));
         }
     }
     return index > 0 ? wal_compact(&store->wal, index, err) : 0;
@@ -306,7 +302,7 @@ static bool step_log_queue(struct store *store, struct list *queue, struct list 
         log_info("there is room in %s again", store->log_dir);
         store->short_of_room = false;
     }
-    if (rc != 0 && (rc != ENOENT || job_at(queue->first)->kind != STORE_READ_ENTRIES)) {
+    if (rc != 0 && (rc != ENOENT || STORE_JOB_OF(queue->first)->kind != STORE_READ_ENTRIES)) {
         store->failure = err;
     }
     finish(queue, done, count, rc == 0 ? NULL : &err);
@@ -337,16 +333,16 @@ static enum store_progress run_bulk_lane(struct store *store, struct list *queue
     trash_step(&snapshots->trash);
     if (!list_empty(queue)) {
         struct error err;
-        struct store_job *job = front_job(store, STORE_LANE_BULK, queue);
-        int rc = job->kind == STORE_SAVE_MARK ? mark_save(&store->mark, job->mark, &err)
+        struct store_job *job = front_job(store, STORE_QUEUE_BULK, queue);
+        int rc = job->kind == STORE_SAVE_MARK ? mark_save(&store->mark, job->save_mark, &err)
                                               : snapshots_run(snapshots, job, &err);
         finish(queue, done, 1, rc == 0 ? NULL : &err);
     }
     return list_empty(queue) && trash_empty(&snapshots->trash) ? STORE_IDLE : STORE_MORE;
 }
 
-enum store_progress store_run(struct store *store, enum store_lane lane, struct list *queue,
+enum store_progress store_run(struct store *store, enum store_queue which, struct list *queue,
                               struct list *done)
 {
-    return lane == STORE_LANE_LOG ? run_log_lane(store, queue, done) : run_bulk_lane(store, queue, done);
+    return which == STORE_QUEUE_LOG ? run_log_lane(store, queue, done) : run_bulk_lane(store, queue, done);
 }

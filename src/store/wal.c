@@ -27,7 +27,7 @@ void wal_init(struct wal *wal, struct fs *fs, const char *dir, size_t segment_by
                         .next_number = 1,
                         .garbage_number = 1,
                         .next_index = 1};
-    cell_init(&wal->manifest, fs, dir, MANIFEST_NAME, &manifest_format);
+    two_copy_init(&wal->manifest, fs, dir, MANIFEST_NAME, &manifest_format);
 }
 
 static void forget_oldest_segments(struct wal *wal, size_t count)
@@ -53,7 +53,7 @@ void wal_free(struct wal *wal)
     free(wal->segments);
     buf_free(&wal->out.pending);
     trash_clear(&wal->trash);
-    cell_free(&wal->manifest);
+    two_copy_free(&wal->manifest);
 }
 
 int wal_exists(const struct wal *wal, bool *exists, struct error *err)
@@ -122,7 +122,7 @@ static int save_manifest(struct wal *wal, struct error *err)
     buf_put_u64(&value, wal->next_number);
     buf_put_u64(&value, wal_first_index(wal));
     buf_put_u64(&value, wal->committed);
-    int rc = cell_save(&wal->manifest, buf_slice(&value), err);
+    int rc = two_copy_save(&wal->manifest, buf_slice(&value), err);
     buf_free(&value);
     wal->manifest_stale = rc != 0;
     return rc;
@@ -131,7 +131,7 @@ static int save_manifest(struct wal *wal, struct error *err)
 int wal_load_manifest(struct wal *wal, bool read_only, uint64_t *end_number, struct error *err)
 {
     struct buf value = {0};
-    int rc = cell_load(&wal->manifest, read_only, &value, err);
+    int rc = two_copy_load(&wal->manifest, read_only, &value, err);
     if (rc == ENOENT) {
         rc = error_invalid(err, "%s is missing, though there are log segments beside it", wal->manifest.path);
     }
@@ -223,26 +223,22 @@ struct batch {
     uint64_t bytes;
 };
 
-static const struct store_job *job_at(const struct list_link *link)
-{
-    return CONTAINER_OF(link, const struct store_job, link);
-}
-
 static struct batch gather(const struct wal *wal, const struct list *queue)
 {
-    const struct store_job *front = job_at(queue->first);
-    uint64_t first = front->entry_count > 0 ? front->entries[0]->index : wal->next_index;
+    const struct store_entries *front = &STORE_JOB_OF(queue->first)->append.entries;
+    uint64_t first = front->count > 0 ? front->all[0]->index : wal->next_index;
     ASSERT(first >= wal_first_index(wal) && first <= wal->next_index);
     struct batch batch = {.front = queue->first, .end = queue->first, .first = first, .next = first};
     for (; batch.end && batch.bytes < BATCH_BYTES_MAX; batch.end = batch.end->next) {
-        const struct store_job *job = job_at(batch.end);
-        if (job->kind != STORE_APPEND || (job->entry_count > 0 && job->entries[0]->index != batch.next)) {
+        const struct store_job *job = STORE_JOB_OF(batch.end);
+        const struct store_entries *entries = &job->append.entries;
+        if (job->kind != STORE_APPEND || (entries->count > 0 && entries->all[0]->index != batch.next)) {
             break;
         }
-        for (size_t i = 0; i < job->entry_count; i++) {
-            ASSERT(job->entries[i]->index == batch.next);
+        for (size_t i = 0; i < entries->count; i++) {
+            ASSERT(entries->all[i]->index == batch.next);
             batch.next++;
-            batch.bytes += RECORD_HEADER_BYTES + (uint64_t)job->entries[i]->size;
+            batch.bytes += RECORD_HEADER_BYTES + (uint64_t)entries->all[i]->size;
         }
         batch.job_count++;
     }
@@ -257,10 +253,10 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
     wal->out.written = wal->synced;
     int rc = 0;
     for (const struct list_link *link = batch->front; link != batch->end; link = link->next) {
-        const struct store_job *job = job_at(link);
-        record.committed = MAX(record.committed, job->index);
-        for (size_t i = 0; i < job->entry_count && rc == 0; i++) {
-            const struct log_entry *entry = job->entries[i];
+        const struct store_append *job = &STORE_JOB_OF(link)->append;
+        record.committed = MAX(record.committed, job->commit_index);
+        for (size_t i = 0; i < job->entries.count && rc == 0; i++) {
+            const struct log_entry *entry = job->entries.all[i];
             record.entry =
                 (struct store_record){entry->index, entry->term, entry->type, {entry->payload, entry->size}};
             rc = segment_put_record(segment, &wal->out, &record, err);
@@ -272,14 +268,15 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
 static void note_synced(struct wal *wal, const struct batch *batch)
 {
     for (struct list_link *link = batch->front; link != batch->end; link = link->next) {
-        struct store_job *job = CONTAINER_OF(link, struct store_job, link);
-        wal->committed = MAX(wal->committed, job->index);
-        for (size_t i = 0; i < job->entry_count; i++) {
-            segment_mark(&wal->segments[wal->segment_count - 1], job->entries[i]->index, wal->synced);
-            wal->synced += RECORD_HEADER_BYTES + (uint64_t)job->entries[i]->size;
-            wal->end = (struct log_position){wal->next_number - 1, wal->synced, job->entries[i]->index + 1};
+        struct store_append *job = &STORE_JOB_OF(link)->append;
+        wal->committed = MAX(wal->committed, job->commit_index);
+        for (size_t i = 0; i < job->entries.count; i++) {
+            segment_mark(&wal->segments[wal->segment_count - 1], job->entries.all[i]->index, wal->synced);
+            wal->synced += RECORD_HEADER_BYTES + (uint64_t)job->entries.all[i]->size;
+            wal->end =
+                (struct log_position){wal->next_number - 1, wal->synced, job->entries.all[i]->index + 1};
         }
-        job->mark.synced = wal->end;
+        job->synced = wal->end;
     }
     wal->next_index = batch->next;
     wal->unswept_bytes = wal_has_garbage(wal) ? wal->unswept_bytes + batch->bytes : 0;
@@ -319,14 +316,13 @@ int wal_append(struct wal *wal, const struct list *queue, size_t *job_count, str
 }
 
 static int read_entries(const struct segment *segment, uint64_t limit, struct fs_file *file,
-                        struct store_job *job, struct error *err)
+                        struct store_read_entries *job, struct error *err)
 {
-    struct segment_mark mark = segment_seek(segment, job->index);
+    struct segment_mark mark = segment_seek(segment, job->first_index);
     struct cursor cursor = {.file = file, .offset = mark.offset, .read_ahead = READ_AHEAD_BYTES};
-    size_t capacity = 0;
     uint64_t bytes = 0;
     int rc = 0;
-    for (uint64_t index = mark.index; rc == 0 && index < limit && (bytes == 0 || bytes < job->size);
+    for (uint64_t index = mark.index; rc == 0 && index < limit && (bytes == 0 || bytes < job->bytes);
          index++) {
         struct record record;
         rc = segment_next_record(segment, &cursor, index, &record, err);
@@ -334,13 +330,9 @@ static int read_entries(const struct segment *segment, uint64_t limit, struct fs
         if (rc == 0 && !entry->payload.data) {
             rc = wal_unreadable_entry(file, cursor.offset, index, err);
         }
-        if (rc == 0 && index >= job->index) {
-            if (job->entry_count == capacity) {
-                capacity = MAX(2 * capacity, 16);
-                job->entries = must_realloc(job->entries, capacity * sizeof(struct log_entry *));
-            }
-            job->entries[job->entry_count++] =
-                log_entry_new(index, entry->term, entry->type, entry->payload, SLICE_NULL);
+        if (rc == 0 && index >= job->first_index) {
+            store_entries_add(&job->entries,
+                              log_entry_new(index, entry->term, entry->type, entry->payload, SLICE_NULL));
             bytes += RECORD_HEADER_BYTES + entry->payload.len;
         }
     }
@@ -348,14 +340,15 @@ static int read_entries(const struct segment *segment, uint64_t limit, struct fs
     return rc;
 }
 
-int wal_read(struct wal *wal, struct store_job *job, struct error *err)
+int wal_read(struct wal *wal, struct store_read_entries *job, struct error *err)
 {
-    ASSERT(job->entry_count == 0);
-    if (job->index < wal_first_index(wal) || job->index >= wal->next_index) {
-        return error_set(err, ENOENT, "read entry %" PRIu64 " from the log in %s", job->index, wal->dir);
+    ASSERT(job->entries.count == 0);
+    if (job->first_index < wal_first_index(wal) || job->first_index >= wal->next_index) {
+        return error_set(err, ENOENT, "read entry %" PRIu64 " from the log in %s", job->first_index,
+                         wal->dir);
     }
     size_t position = wal->segment_count - 1;
-    while (wal->segments[position].first > job->index) {
+    while (wal->segments[position].first > job->first_index) {
         position--;
     }
     const struct segment *segment = &wal->segments[position];
@@ -414,7 +407,7 @@ int wal_erase(struct wal *wal, struct error *err)
     rc = wal_reset(wal, 1, err);
     rc = rc != 0 ? rc : wal_remove_strays(wal, err);
     rc = rc != 0 ? rc : fs_sync_dir(wal->fs, wal->dir, err);
-    rc = rc != 0 ? rc : cell_remove(&wal->manifest, err);
+    rc = rc != 0 ? rc : two_copy_remove(&wal->manifest, err);
     wal->garbage_number = wal->next_number = 1;
     wal->end = (struct log_position){0};
     return rc != 0 ? rc : fs_sync_dir(wal->fs, wal->dir, err);

@@ -7,9 +7,9 @@
  * An operation that fails with a shortage (fs_is_shortage) can be tried again. */
 #pragma once
 
-#include "store/cell.h"
 #include "store/segment.h"
 #include "store/trash.h"
+#include "store/two_copy_file.h"
 
 #define MANIFEST_NAME "log-manifest"
 
@@ -18,7 +18,7 @@ struct wal {
     const char *dir; /* lent */
     size_t segment_bytes;
 
-    struct cell manifest;
+    struct two_copy_file manifest;
     bool manifest_stale; /* memory is ahead of the disk */
 
     struct segment *segments;
@@ -49,7 +49,7 @@ int wal_erase(struct wal *wal, struct error *err);
 uint64_t wal_first_index(const struct wal *wal);
 /* Stores with one sync the append at the front of `queue` and those that continue it. Says how many. */
 int wal_append(struct wal *wal, const struct list *queue, size_t *job_count, struct error *err);
-int wal_read(struct wal *wal, struct store_job *job, struct error *err);
+int wal_read(struct wal *wal, struct store_read_entries *job, struct error *err);
 int wal_compact(struct wal *wal, uint64_t index, struct error *err);
 int wal_reset(struct wal *wal, uint64_t next_index, struct error *err);
 

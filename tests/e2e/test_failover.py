@@ -28,7 +28,7 @@ def test_clients_of_other_servers_keep_connections_watches_and_order(make_ensemb
         if number == signal.SIGSTOP:
             leader.send_signal(signal.SIGCONT)
         elif leader.process.wait(60) == 0:
-            assert "handing leadership to server" in leader.output()
+            assert "transferring leadership to server" in leader.output()
         else:
             assert number == signal.SIGKILL
             logged(others[0], f"lost the link to server {leader.myid}")

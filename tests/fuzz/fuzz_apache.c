@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     whole_folder_remove(scratch);
     if (state) {
         ASSERT(history.next_epoch_zxid > state_zxid(state));
-        state_refound(state, history.next_epoch_zxid);
+        state_bootstrap(state, history.next_epoch_zxid);
         ASSERT(state_check(state, &err) == 0);
         state_assert_reloads(state);
         state_free(state);

@@ -1,5 +1,5 @@
 /* Any bytes as a snapshot: reading it whole and reading it a chunk at a time must agree. */
-#include "store/image.h"
+#include "store/snapshot_file.h"
 #include "support/memory_fs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -19,13 +19,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error err;
     struct buf whole = {0};
     uint64_t image_size = 0;
-    int whole_rc = image_read(fs, "/image", collect, &whole, &image_size, &err);
+    int whole_rc = snapshot_file_read(fs, "/image", collect, &whole, &image_size, &err);
 
     struct buf pieces = {0};
     uint64_t offset = 0;
     int rc = 0;
     for (bool last = false; !last && rc == 0;) {
-        rc = image_read_chunk(fs, "/image", &offset, &pieces, &last, &err);
+        rc = snapshot_file_read_chunk(fs, "/image", &offset, &pieces, &last, &err);
     }
     ASSERT(rc == whole_rc);
     ASSERT(rc != 0 || (image_size == size && slice_equal(buf_slice(&whole), buf_slice(&pieces))));

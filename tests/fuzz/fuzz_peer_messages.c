@@ -34,11 +34,23 @@ static void adapt(const struct cluster *target, struct slice bytes, struct buf *
     struct cluster_view view;
     cluster_view(target, &view);
     message.ensemble_id = view.ensemble_id;
-    message.founders_hash = 0;
+    message.first_configuration_hash = 0;
     message.term = near(message.term, view.term);
-    message.index_term = near(message.index_term, view.term);
-    message.index = near(message.index, view.last_index);
-    message_encode(&message, out);
+    struct entry_id *const ids[MESSAGE_TYPES] = {[MESSAGE_VOTE] = &message.vote.last,
+                                                 [MESSAGE_TIMEOUT_NOW] = &message.timeout_now,
+                                                 [MESSAGE_APPEND] = &message.append.previous,
+                                                 [MESSAGE_COMMIT] = &message.commit};
+    uint64_t *const indexes[MESSAGE_TYPES] = {[MESSAGE_READ_INDEX] = &message.read_index.index,
+                                              [MESSAGE_READ_INDEX_RESULT] = &message.read_index.index,
+                                              [MESSAGE_APPEND_RESULT] = &message.append_result.index,
+                                              [MESSAGE_SNAPSHOT] = &message.snapshot.index};
+    struct entry_id *id = ids[message.type];
+    if (id) {
+        *id = (struct entry_id){near(id->index, view.last_index), near(id->term, view.term)};
+    } else if (indexes[message.type]) {
+        *indexes[message.type] = near(*indexes[message.type], view.last_index);
+    }
+    buf_put_slice(out, message_encode(&message, out));
 }
 
 static void send_write(struct rig_client *client)

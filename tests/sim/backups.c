@@ -2,7 +2,7 @@
  * the witness had, and hold all that was acknowledged before the client connected or that it has seen. */
 #include "client.h"
 #include "cluster/backup.h"
-#include "cluster/checkpoint.h"
+#include "fsm/snapshot.h"
 #include "plan.h"
 #include "socket.h"
 #include "witness.h"
@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 struct download {
-    struct checkpoint loaded;
+    struct snapshot_loader loaded;
     struct buf chunk;
     int64_t zxid_min;
     uint64_t ask_us;
@@ -20,7 +20,7 @@ struct download {
 void backups_abandon(struct client *client)
 {
     if (client->download) {
-        checkpoint_free(&client->download->loaded);
+        snapshot_loader_free(&client->download->loaded);
         buf_free(&client->download->chunk);
         free(client->download);
         client->download = NULL;
@@ -30,10 +30,10 @@ void backups_abandon(struct client *client)
 static void check_whole(struct client *client)
 {
     struct world *world = client->world;
-    struct checkpoint *loaded = &client->download->loaded;
+    struct snapshot_loader *loaded = &client->download->loaded;
     uint64_t index = loaded->machine->applied;
     struct error err;
-    CHECK(world, checkpoint_finish(loaded, index, &err) == 0, "sound backup", "%s", err.text);
+    CHECK(world, snapshot_loader_finish(loaded, index, &err) == 0, "sound backup", "%s", err.text);
     const struct state *state = loaded->machine->state;
     CHECK(world, state_zxid(state) >= client->download->zxid_min, "sound backup",
           "client %zu's ends at zxid 0x%" PRIx64 ", before 0x%" PRIx64, client->end.id, state_zxid(state),
@@ -88,7 +88,7 @@ static void answered(struct client *client, const struct call *call, struct repl
     buf_put_slice(&download->chunk, bytes);
     if (step == BACKUP_CHUNK || step == BACKUP_END) {
         struct error err;
-        CHECK(world, checkpoint_feed(&download->loaded, buf_slice(&download->chunk), &err) == 0,
+        CHECK(world, snapshot_loader_feed(&download->loaded, buf_slice(&download->chunk), &err) == 0,
               "sound backup", "%s", err.text);
         download->chunk.len = 0;
     }

@@ -23,12 +23,12 @@ static void note_done(struct server *server, const struct store_job *job)
     if (job->error) {
         return;
     }
-    if (job->kind == STORE_SAVE_META && meta_decode(buf_slice(&job->bytes), &meta, &err) == 0) {
+    if (job->kind == STORE_SAVE_META && meta_decode(buf_slice(&job->save_meta), &meta, &err) == 0) {
         server->has_meta = true;
-        server->whole = meta.phase == PHASE_MEMBER && meta.ensemble_id != 0;
-    } else if (job->kind == STORE_COMMIT_DRAFT) {
-        counters[job->draft == STORE_DRAFT_OWN ? COUNT_SNAPSHOTS : COUNT_INSTALLS]++;
-        if (job->draft == STORE_DRAFT_OWN && server->disk.snapshots_to_rot > 0) {
+        server->whole = meta.hard_state.phase == PHASE_MEMBER && meta.hard_state.ensemble_id != 0;
+    } else if (job->kind == STORE_FINISH_SNAPSHOT) {
+        counters[job->finish_snapshot.file == STORE_SNAPSHOT_OWN ? COUNT_SNAPSHOTS : COUNT_INSTALLS]++;
+        if (job->finish_snapshot.file == STORE_SNAPSHOT_OWN && server->disk.snapshots_to_rot > 0) {
             server->disk.snapshots_to_rot--;
             disk_damage_newest_snapshot(server);
         }
@@ -49,7 +49,7 @@ static void report(struct world *world, const struct event *event)
 
 static void run_lane(struct world *world, const struct event *event);
 
-static void plan_run(struct server *server, enum store_lane lane, uint64_t wait_us)
+static void plan_run(struct server *server, enum store_queue lane, uint64_t wait_us)
 {
     struct world *world = server->world;
     uint64_t limit_us = world->now_us < server->disk.slow_until_us ? 400 * MS : world->plan->sync_us;
@@ -62,7 +62,7 @@ static void run_lane(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
     struct disk *disk = &server->disk;
-    enum store_lane which = (enum store_lane)event->number;
+    enum store_queue which = (enum store_queue)event->number;
     struct lane *lane = &disk->lanes[which];
     if (world->now_us < disk->hung_until_us) {
         world_at(world, disk->hung_until_us, *event);
@@ -92,16 +92,16 @@ void disk_take_job(void *arg, struct store_job *job)
 {
     struct server *server = arg;
     struct disk *disk = &server->disk;
-    enum store_lane lane = store_job_lane(job);
+    enum store_queue lane = store_job_queue(job);
     bool is_milestone =
         job->kind == STORE_SAVE_META || job->kind == STORE_RESET_LOG || job->kind == STORE_RETIRE_SEED;
     if (job->kind == STORE_APPEND) {
-        bool truncates = job->entries[0]->index <= disk->last_appended;
-        is_milestone = truncates || job->entries[0]->type == ENTRY_ROSTER;
+        bool truncates = job->append.entries.all[0]->index <= disk->last_appended;
+        is_milestone = truncates || job->append.entries.all[0]->type == ENTRY_CONFIGURATION;
         server->world->counters[COUNT_TRUNCATIONS] += truncates;
-        disk->last_appended = job->entries[job->entry_count - 1]->index;
-    } else if (job->kind == STORE_COMMIT_DRAFT && job->draft == STORE_DRAFT_RECEIVED) {
-        disk->received_index = MAX(disk->received_index, job->index);
+        disk->last_appended = job->append.entries.all[job->append.entries.count - 1]->index;
+    } else if (job->kind == STORE_FINISH_SNAPSHOT && job->finish_snapshot.file == STORE_SNAPSHOT_RECEIVED) {
+        disk->received_index = MAX(disk->received_index, job->finish_snapshot.index);
         is_milestone = true;
     }
     if (is_milestone) {
@@ -115,7 +115,7 @@ void disk_take_job(void *arg, struct store_job *job)
 
 void disk_drop_jobs(struct disk *disk)
 {
-    for (struct lane *lane = disk->lanes; lane < disk->lanes + STORE_LANES; lane++) {
+    for (struct lane *lane = disk->lanes; lane < disk->lanes + STORE_QUEUES; lane++) {
         for (struct list_link *link; (link = list_pop(&lane->queue)) || (link = list_pop(&lane->done));) {
             store_job_free(job_of(link));
         }
@@ -252,10 +252,10 @@ static void spoil_from(struct server *server, const char *path, uint64_t offset)
 void disk_lose_tail(struct server *server, bool stopped_cleanly)
 {
     struct world *world = server->world;
-    struct roster roster;
+    struct configuration configuration;
     struct log_position mark;
     bool is_alone = server->options.standalone;
-    if (!server->whole || !(is_alone || operator_may_harm(server, &roster))) {
+    if (!server->whole || !(is_alone || operator_may_harm(server, &configuration))) {
         return;
     }
     struct log_position end = server_find_log_end(server, &mark);

@@ -77,8 +77,8 @@ static void strike(struct world *world, const struct event *event)
 {
     (void)event;
     struct plan *plan = world->plan;
-    struct roster roster = roster_of_members(&plan->options.members);
-    bool alone = roster_voters(&roster) == 1;
+    struct configuration configuration = configuration_of_members(&plan->options.members);
+    bool alone = configuration_voters(&configuration) == 1;
     const struct drill *drill = &drills[world_between(world, 0, alone ? 1 : ARRAY_COUNT(drills) - 1)];
     struct server *leader = plan_leader(world);
     TRACE(world, "DRILL: %s of server %" PRIu64, drill->name, leader->id);

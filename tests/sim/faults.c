@@ -131,9 +131,9 @@ static void lose_tail(struct server *server)
 
 static void sever(struct server *server, uint64_t peer_id, uint64_t until_us, bool loses)
 {
-    for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
-        network_block(server, peer_id, channel, until_us, loses);
-        network_block(server->world->servers[peer_id], server->id, channel, until_us, loses);
+    for (enum peer_port port = 0; port < PEER_PORTS; port++) {
+        network_block(server, peer_id, port, until_us, loses);
+        network_block(server->world->servers[peer_id], server->id, port, until_us, loses);
     }
 }
 
@@ -151,7 +151,7 @@ static void isolate(struct server *server)
     faults_isolate(server, until_us, world_one_in(server->world, 2));
 }
 
-/* Between two sides that need not cover all servers, one way or both, on one channel or both. */
+/* Between two sides that need not cover all servers, one way or both, on one port or both. */
 static void partition(struct server *server)
 {
     struct world *world = server->world;
@@ -159,20 +159,20 @@ static void partition(struct server *server)
     near |= 1U << server->id;
     uint64_t far = ~near & (world_one_in(world, 3) ? world_between(world, 0, 127) : 127);
     uint64_t directions = world_between(world, 1, 3);
-    uint64_t channels = world_one_in(world, 2) ? 3 : world_between(world, 1, 2);
+    uint64_t ports = world_one_in(world, 2) ? 3 : world_between(world, 1, 2);
     uint64_t until_us = some_time_from_now(world);
     bool loses = world_one_in(world, 2);
     TRACE(world,
-          "sides 0x%" PRIx64 " and 0x%" PRIx64 ", directions %" PRIu64 ", channels %" PRIu64 ", for %" PRIu64
+          "sides 0x%" PRIx64 " and 0x%" PRIx64 ", directions %" PRIu64 ", ports %" PRIu64 ", for %" PRIu64
           " ms",
-          near, far, directions, channels, (until_us - world->now_us) / MS);
+          near, far, directions, ports, (until_us - world->now_us) / MS);
     for (size_t from = 0; from < SERVERS_MAX; from++) {
         for (size_t to = 0; to < SERVERS_MAX; to++) {
             bool cut = ((directions & 1) && (near >> from & far >> to & 1)) ||
                        ((directions & 2) && (far >> from & near >> to & 1));
-            for (enum peer_channel channel = 0; cut && channel < CHANNELS; channel++) {
-                if (channels >> channel & 1) {
-                    network_block(world->servers[from], to, channel, until_us, loses);
+            for (enum peer_port port = 0; cut && port < PEER_PORTS; port++) {
+                if (ports >> port & 1) {
+                    network_block(world->servers[from], to, port, until_us, loses);
                 }
             }
         }
@@ -229,9 +229,9 @@ static void wake_among_amnesiacs(struct server *forgetful)
 static void reset_links(struct server *server)
 {
     for (size_t id = 0; id < SERVERS_MAX; id++) {
-        for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
+        for (enum peer_port port = 0; port < PEER_PORTS; port++) {
             if (world_one_in(server->world, 2)) {
-                network_reset(server, id, channel);
+                network_reset(server, id, port);
             }
         }
     }

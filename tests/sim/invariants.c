@@ -13,8 +13,8 @@
 static bool votes(const struct server *server, const struct cluster_view *view)
 {
     for (size_t i = 0; i < view->peer_count; i++) {
-        if (view->peers[i].seat.id == server->id) {
-            return view->peers[i].seat.votes;
+        if (view->peers[i].member.id == server->id) {
+            return view->peers[i].member.votes;
         }
     }
     return false;
@@ -30,6 +30,28 @@ static void check_leader(const struct server *server, const struct cluster_view 
     INVARIANT(!stays || now->last_index >= before->last_index);
 }
 
+/* What Raft's parts must agree on among themselves. */
+static void check_raft(const struct server *server, const struct cluster_view *now)
+{
+    const struct raft_parts *raft = cluster_raft(server->cluster);
+    const struct raft_log *log = raft->log;
+    bool leads = election_leads(raft->election);
+    INVARIANT(log->first <= log->snapshot_index + 1);
+    INVARIANT(log->snapshot_index <= now->applied_index && log->snapshot_index <= log->durable);
+    INVARIANT(raft_log_term(log, log->last) <= now->term);
+    INVARIANT(log->durable == log->last || raft_log_cached(log, log->durable + 1));
+    INVARIANT(log->last == 0 || raft_log_in_force(log, log->snapshot_index)->index <= log->snapshot_index);
+    INVARIANT(storage_is_saving(raft->storage) || storage_durable_phase(raft->storage) == now->phase);
+    INVARIANT(!leads ||
+              (engine_leader(raft->engine) == server->id && raft->hard_state->voted_for == server->id));
+    INVARIANT(leads || (proposals_queued_bytes(raft->proposals) == 0 &&
+                        !leadership_transfer_is_under_way(raft->transfer)));
+    PEERS_EACH (peer, raft->peers) {
+        INVARIANT(replication_match_index(raft->replication, peer) <= (leads ? log->last : 0));
+        INVARIANT(leads || snapshot_sender_progress(raft->sender, peer) == 0);
+    }
+}
+
 void invariants_check(struct server *server)
 {
     const struct standing *before = &server->standing;
@@ -43,6 +65,7 @@ void invariants_check(struct server *server)
     INVARIANT(now->committed_index >= before->committed_index);
     INVARIANT(now->applied_index >= before->applied_index);
     INVARIANT(before->ensemble_id == 0 || now->ensemble_id == before->ensemble_id);
+    check_raft(server, now);
     bool leads = now->role == ROLE_LEADER;
     INVARIANT(leads == (now->leader_id == server->id));
     if (leads) {

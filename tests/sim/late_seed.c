@@ -6,13 +6,15 @@
 void late_seed_choose(struct world *world)
 {
     struct plan *plan = world->plan;
-    struct roster roster = roster_of_members(&plan->options.members);
-    if (plan->is_drill || plan->focus || roster_voters(&roster) < 3 || !world_one_in(world, 12)) {
+    struct configuration configuration = configuration_of_members(&plan->options.members);
+    if (plan->is_drill || plan->focus || configuration_voters(&configuration) < 3 ||
+        !world_one_in(world, 12)) {
         return;
     }
     do {
-        plan->late_seed.holder = world->servers[roster.seats[world_between(world, 0, roster.count - 1)].id];
-    } while (!roster_votes(&roster, plan->late_seed.holder->id));
+        plan->late_seed.holder =
+            world->servers[configuration.members[world_between(world, 0, configuration.count - 1)].id];
+    } while (!configuration_votes(&configuration, plan->late_seed.holder->id));
     plan->late_seed.start_us = world_between(world, 4 * SECOND, 10 * SECOND);
     plan->late_seed.clients_wait = world_one_in(world, 2);
     plan->faults_until_us += plan->late_seed.start_us;

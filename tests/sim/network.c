@@ -8,7 +8,7 @@
 struct end {
     struct server *server;
     struct end *other;
-    enum peer_channel channel;
+    enum peer_port port;
     uint64_t connection; /* 0 while it is down */
     uint64_t heard_us;
     uint64_t last_arrival_us, blocked_until_us;
@@ -16,14 +16,14 @@ struct end {
 };
 
 struct network {
-    struct end ends[SERVERS_MAX][SERVERS_MAX][CHANNELS];
+    struct end ends[SERVERS_MAX][SERVERS_MAX][PEER_PORTS];
     uint64_t last_connection;
     uint64_t storm_until_us, storm_one_in;
 };
 
-static struct end *end_of(const struct server *server, uint64_t peer_id, enum peer_channel channel)
+static struct end *end_of(const struct server *server, uint64_t peer_id, enum peer_port port)
 {
-    return &server->world->network->ends[server->id][peer_id][channel];
+    return &server->world->network->ends[server->id][peer_id][port];
 }
 
 static bool is_blocked(const struct end *from)
@@ -35,13 +35,13 @@ static void set_connection(struct end *end, uint64_t connection)
 {
     struct server *server = end->server;
     TRACE(server->world, "server %" PRIu64 "'s %s link to %" PRIu64 " is %s", server->id,
-          end->channel == CHANNEL_DATA ? "data" : "control", end->other->server->id,
+          end->port == PEER_PORT_QUORUM ? "data" : "control", end->other->server->id,
           connection ? "up" : "down");
     end->connection = connection;
     end->heard_us = server->world->now_us;
     end->last_arrival_us = 0;
     server->world->speaker = server;
-    cluster_link_changed(server->cluster, end->other->server->id, end->channel, connection != 0);
+    cluster_link_changed(server->cluster, end->other->server->id, end->port, connection != 0);
     server_wake(server);
 }
 
@@ -52,27 +52,34 @@ static void trace_message(const struct end *to, struct slice bytes)
                                                      "vote",
                                                      "vote-result",
                                                      "timeout-now",
-                                                     "barrier",
-                                                     "barrier-passed",
+                                                     "read-index",
+                                                     "read-index-result",
                                                      "round",
                                                      "round-result",
                                                      "append",
                                                      "append-result",
                                                      "commit",
                                                      "forward",
-                                                     "chunk",
-                                                     "chunk-result",
+                                                     "snapshot",
+                                                     "snapshot-result",
                                                      "monitoring"};
     struct message message;
     struct error err;
     if (message_decode(bytes, &message, &err) == 0) {
+        /* The fields of its type, in the order of the wire. */
+        struct buf fields = {0};
+        struct reader in = reader_of(slice_from(bytes, 4));
+        for (unsigned bit = 0; bit < 8; bit++) {
+            uint64_t number = bytes.data[3] >> bit & 1 ? reader_u64(&in) : 0;
+            if (bit > 2) {
+                buf_printf(&fields, " %" PRIu64, number);
+            }
+        }
         world_trace(to->server->world,
-                    "    %" PRIu64 " > %" PRIu64 " %s%s%s term=%" PRIu64 " index=%" PRIu64 "/%" PRIu64
-                    " serial=%" PRIu64 " number=%" PRIu64 " bytes=%zu",
-                    to->other->server->id, to->server->id, names[message.type],
-                    message.flags & FLAG_PRE_VOTE ? " pre" : "",
-                    message.flags & FLAG_REFUSED ? " refused" : "", message.term, message.index,
-                    message.index_term, message.serial, message.number, message.body.len);
+                    "    %" PRIu64 " > %" PRIu64 " %s term=%" PRIu64 " flags=%x%s bytes=%zu",
+                    to->other->server->id, to->server->id, names[message.type], message.term, bytes.data[2],
+                    fields.data, in.left);
+        buf_free(&fields);
     }
 }
 
@@ -138,20 +145,24 @@ static void close_end(struct end *end)
     }
 }
 
-void network_send(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message)
+void network_send(void *arg, uint64_t peer_id, enum peer_port port, struct slice head, struct slice body)
 {
     struct server *server = arg;
-    struct end *end = end_of(server, peer_id, channel);
+    struct end *end = end_of(server, peer_id, port);
     CHECK(server->world, end->connection != 0, "the host's contract",
           "server %" PRIu64 " sends on a link that is down", server->id);
-    transmit(end, message);
+    struct buf message = {0};
+    buf_put_slice(&message, head);
+    buf_put_slice(&message, body);
+    transmit(end, buf_slice(&message));
+    buf_free(&message);
 }
 
 void network_orphan(struct server *server, bool peers_are_told)
 {
     for (uint64_t id = 0; id < SERVERS_MAX; id++) {
-        for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
-            struct end *end = end_of(server, id, channel);
+        for (enum peer_port port = 0; port < PEER_PORTS; port++) {
+            struct end *end = end_of(server, id, port);
             if (end->connection != 0 && peers_are_told) {
                 transmit(end, SLICE_NULL);
             }
@@ -160,14 +171,14 @@ void network_orphan(struct server *server, bool peers_are_told)
     }
 }
 
-void network_reset(struct server *server, uint64_t peer_id, enum peer_channel channel)
+void network_reset(struct server *server, uint64_t peer_id, enum peer_port port)
 {
-    close_end(end_of(server, peer_id, channel));
+    close_end(end_of(server, peer_id, port));
 }
 
-void network_block(struct server *from, uint64_t to, enum peer_channel channel, uint64_t until_us, bool loses)
+void network_block(struct server *from, uint64_t to, enum peer_port port, uint64_t until_us, bool loses)
 {
-    struct end *end = end_of(from, to, channel);
+    struct end *end = end_of(from, to, port);
     end->blocked_until_us = MAX(end->blocked_until_us, until_us);
     end->block_loses = loses;
 }
@@ -183,8 +194,8 @@ void network_heal(struct world *world)
     world->network->storm_until_us = 0;
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         for (size_t peer_id = 0; peer_id < SERVERS_MAX; peer_id++) {
-            for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
-                world->network->ends[id][peer_id][channel].blocked_until_us = 0;
+            for (enum peer_port port = 0; port < PEER_PORTS; port++) {
+                world->network->ends[id][peer_id][port].blocked_until_us = 0;
             }
         }
     }
@@ -230,8 +241,8 @@ static void keep_up(struct world *world, const struct event *event)
 {
     for (uint64_t id = 0; id < SERVERS_MAX; id++) {
         for (uint64_t peer_id = 0; peer_id < SERVERS_MAX && server_is_awake(world->servers[id]); peer_id++) {
-            for (enum peer_channel channel = 0; channel < CHANNELS && peer_id != id; channel++) {
-                keep_up_end(world, &world->network->ends[id][peer_id][channel]);
+            for (enum peer_port port = 0; port < PEER_PORTS && peer_id != id; port++) {
+                keep_up_end(world, &world->network->ends[id][peer_id][port]);
             }
         }
     }
@@ -243,11 +254,9 @@ struct network *network_new(struct world *world)
     struct network *network = must_zalloc(sizeof *network);
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         for (size_t peer_id = 0; peer_id < SERVERS_MAX; peer_id++) {
-            for (enum peer_channel channel = 0; channel < CHANNELS; channel++) {
-                network->ends[id][peer_id][channel] =
-                    (struct end){.server = world->servers[id],
-                                 .other = &network->ends[peer_id][id][channel],
-                                 .channel = channel};
+            for (enum peer_port port = 0; port < PEER_PORTS; port++) {
+                network->ends[id][peer_id][port] = (struct end){
+                    .server = world->servers[id], .other = &network->ends[peer_id][id][port], .port = port};
             }
         }
     }

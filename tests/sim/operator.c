@@ -39,10 +39,10 @@ bool operator_is_changing(const struct world *world)
     return world->plan->reconfig_session != 0 || witness_machine(world)->reconfig;
 }
 
-static bool are_whole(const struct world *world, const struct roster *roster)
+static bool are_whole(const struct world *world, const struct configuration *configuration)
 {
-    for (size_t i = 0; i < roster->count; i++) {
-        if (!world->servers[roster->seats[i].id]->whole) {
+    for (size_t i = 0; i < configuration->count; i++) {
+        if (!world->servers[configuration->members[i].id]->whole) {
             return false;
         }
     }
@@ -51,9 +51,9 @@ static bool are_whole(const struct world *world, const struct roster *roster)
 
 /* A wiped server needs a majority without it to rejoin. And with a second one that is empty, or has never
  * heard of the founding, it would look like a new ensemble. */
-static bool can_spare_one(const struct world *world, const struct roster *roster)
+static bool can_spare_one(const struct world *world, const struct configuration *configuration)
 {
-    return roster_voters(roster) >= 3 && are_whole(world, roster);
+    return configuration_voters(configuration) >= 3 && are_whole(world, configuration);
 }
 
 /* One thing at a time. */
@@ -63,31 +63,37 @@ static bool is_busy(const struct world *world)
     return plan->rollback.majority != 0 || (plan->late_seed.holder && !plan->late_seed.settled);
 }
 
-bool operator_can_spare_one(const struct world *world, struct roster *roster)
+bool operator_can_spare_one(const struct world *world, struct configuration *configuration)
 {
     struct members members;
     operator_members(world, &members);
-    *roster = roster_of_members(&members);
-    return !is_busy(world) && can_spare_one(world, roster) &&
+    *configuration = configuration_of_members(&members);
+    return !is_busy(world) && can_spare_one(world, configuration) &&
            (!operator_is_changing(world) || can_spare_one(world, &world->plan->reconfig_target));
 }
 
-/* It takes a line for another voter, or the server would think itself alone. */
-bool operator_may_harm(const struct server *server, struct roster *roster)
+static bool has_other_voters(const struct server *server)
 {
-    return operator_can_spare_one(server->world, roster) && roster_find(roster, server->id) &&
-           cluster_has_other_voters(&server->options);
+    struct identity identity = cluster_identity(&server->options);
+    return identity_has_other_voters(&identity);
+}
+
+/* It takes a line for another voter, or the server would think itself alone. */
+bool operator_may_harm(const struct server *server, struct configuration *configuration)
+{
+    return operator_can_spare_one(server->world, configuration) &&
+           configuration_find(configuration, server->id) && has_other_voters(server);
 }
 
 void operator_wipe(struct server *server)
 {
     struct world *world = server->world;
-    struct roster roster;
-    if (!operator_can_spare_one(world, &roster) || !roster_find(&roster, server->id)) {
+    struct configuration configuration;
+    if (!operator_can_spare_one(world, &configuration) || !configuration_find(&configuration, server->id)) {
         return;
     }
     server_crash(server, MEMORY_FS_KILL);
-    uint64_t how = cluster_has_other_voters(&server->options) ? world_between(world, 0, 4) : 4;
+    uint64_t how = has_other_voters(server) ? world_between(world, 0, 4) : 4;
     if (how == 0) {
         disk_damage_log(server);
         return;
@@ -144,15 +150,15 @@ void operator_reconfigure(struct server *server)
         change_one(world_one_in(world, 3) ? server : world->servers[world_between(world, 0, SERVERS_MAX - 1)],
                    &before, &target);
     }
-    struct roster from = roster_of_members(&before);
-    struct roster to = roster_of_members(&target);
-    if (roster_voters(&to) == 0 || (roster_voters(&to) < 3 && !are_whole(world, &from))) {
+    struct configuration from = configuration_of_members(&before);
+    struct configuration to = configuration_of_members(&target);
+    if (configuration_voters(&to) == 0 || (configuration_voters(&to) < 3 && !are_whole(world, &from))) {
         return; /* As for a wipe. */
     }
     for (size_t i = 0; i < target.count; i++) {
         bring_in(world->servers[target.all[i].id], &before, target.all[i].observer);
     }
-    TRACE(world, "asking for the members %s", roster_describe(&to).text);
+    TRACE(world, "asking for the members %s", configuration_describe(&to).text);
     world->plan->reconfig_session = client->session_id;
     world->plan->reconfig_target = to;
     workload_reconfigure(client, &target);
@@ -191,13 +197,13 @@ static void stop_all(struct world *world)
 static void start_anew(struct world *world, size_t empty_voters, int64_t zxid_kept)
 {
     struct plan *plan = world->plan;
-    struct roster roster = roster_of_members(&plan->options.members);
+    struct configuration configuration = configuration_of_members(&plan->options.members);
     plan->options.standalone = false;
     plan->refounded = true;
-    plan->founders_need_calm = empty_voters >= roster_majority(&roster);
+    plan->founders_need_calm = empty_voters >= configuration_majority(&configuration);
     witness_refound(world, zxid_kept);
-    for (size_t i = 0; i < roster.count; i++) {
-        struct server *server = world->servers[roster.seats[i].id];
+    for (size_t i = 0; i < configuration.count; i++) {
+        struct server *server = world->servers[configuration.members[i].id];
         operator_provide(server, &plan->options.members);
         server_start_after(server, server->down_us);
     }
@@ -227,16 +233,18 @@ static void grow_from_standalone(struct server *original)
 }
 
 /* Down to three voters, in the worst way: the two with the oldest data stay, and the third starts late. */
-static void shrink(struct world *world, const struct roster *roster, const struct seed_rank *ranks)
+static void shrink(struct world *world, const struct configuration *configuration,
+                   const struct seed_rank *ranks)
 {
     struct members *members = &world->plan->options.members;
     members->count = 0;
     while (members->count < 3) {
-        const struct seat *oldest = NULL;
-        for (const struct seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-            if (seat->votes && !members_find(members, seat->id) &&
-                (oldest == NULL || seed_rank_compare(ranks[seat->id], ranks[oldest->id]) < 0)) {
-                oldest = seat;
+        const struct configuration_member *oldest = NULL;
+        for (const struct configuration_member *member = configuration->members;
+             member < configuration->members + configuration->count; member++) {
+            if (member->votes && !members_find(members, member->id) &&
+                (oldest == NULL || seed_rank_compare(ranks[member->id], ranks[oldest->id]) < 0)) {
+                oldest = member;
             }
         }
         operator_put_member(members, oldest->id, false);
@@ -245,23 +253,23 @@ static void shrink(struct world *world, const struct roster *roster, const struc
     world->counters[COUNT_SHRUNK]++;
 }
 
-static void reseed_all(struct world *world, const struct roster *roster)
+static void reseed_all(struct world *world, const struct configuration *configuration)
 {
     int64_t zxid = state_zxid(witness_machine(world)->state);
     struct seed_rank ranks[SERVERS_MAX];
     size_t empty = 0;
     bool all_know_voters = true;
     stop_all(world);
-    for (size_t i = 0; i < roster->count; i++) {
-        struct server *server = world->servers[roster->seats[i].id];
+    for (size_t i = 0; i < configuration->count; i++) {
+        struct server *server = world->servers[configuration->members[i].id];
         ranks[server->id] = server_reseed(server).rank;
-        empty += !ranks[server->id].present && roster->seats[i].votes;
+        empty += !ranks[server->id].present && configuration->members[i].votes;
         all_know_voters &= server->version >= VERSION_2;
     }
     /* Any three of five are a majority of them, so nothing may be lost. */
-    if (roster_voters(roster) == 5 && empty == 0 && all_know_voters &&
+    if (configuration_voters(configuration) == 5 && empty == 0 && all_know_voters &&
         (world->plan->focus || world_one_in(world, 2))) {
-        shrink(world, roster, ranks);
+        shrink(world, configuration, ranks);
     }
     start_anew(world, empty, zxid);
 }
@@ -269,7 +277,7 @@ static void reseed_all(struct world *world, const struct roster *roster)
 static void return_as_stranger(struct world *world, const struct event *event)
 {
     struct server *server = event->subject;
-    struct roster founders = roster_of_members(&world->plan->options.members);
+    struct configuration founders = configuration_of_members(&world->plan->options.members);
     if (!are_whole(world, &founders)) {
         world_after(world, 200 * MS, *event);
     } else if (server->has_former_log) {
@@ -281,21 +289,21 @@ static void return_as_stranger(struct world *world, const struct event *event)
 
 /* What only the others had is lost, so clients that may have seen it start afresh. At most one other comes
  * back: a majority of them would carry on the old ensemble, which an empty server might join. */
-static void force_from_survivor(struct server *survivor, const struct roster *roster)
+static void force_from_survivor(struct server *survivor, const struct configuration *configuration)
 {
     struct world *world = survivor->world;
     int64_t zxid = state_zxid(cluster_state(survivor->cluster));
     bool one_returns = false;
     size_t empty = 0;
     stop_all(world);
-    for (size_t i = 0; i < roster->count; i++) {
-        struct server *lost = world->servers[roster->seats[i].id];
+    for (size_t i = 0; i < configuration->count; i++) {
+        struct server *lost = world->servers[configuration->members[i].id];
         if (lost != survivor && !one_returns && world_one_in(world, 3)) {
             one_returns = true;
             members_remove(&world->plan->options.members, lost->id);
             world_after(world, 0, (struct event){return_as_stranger, .subject = lost});
         } else if (lost != survivor) {
-            empty += roster->seats[i].votes;
+            empty += configuration->members[i].votes;
             disk_wipe(lost);
         }
     }
@@ -312,19 +320,21 @@ void operator_refound(struct server *server)
     struct cluster_view view;
     operator_members(world, &members);
     cluster_view(server->cluster, &view);
-    struct roster roster = roster_of_members(&members);
-    if (plan->refounded || is_busy(world) || operator_is_changing(world) || !are_whole(world, &roster) ||
-        !cluster_has_history(server->cluster) || world->now_us < plan->faults_until_us / 3) {
+    struct configuration configuration = configuration_of_members(&members);
+    if (plan->refounded || is_busy(world) || operator_is_changing(world) ||
+        !are_whole(world, &configuration) || !cluster_has_history(server->cluster) ||
+        world->now_us < plan->faults_until_us / 3) {
         return;
     }
-    bool may_survive = roster_votes(&roster, server->id) && view.durable_index >= view.applied_index;
+    bool may_survive =
+        configuration_votes(&configuration, server->id) && view.durable_index >= view.applied_index;
     plan->options.members = members;
     if (plan->options.standalone) {
         grow_from_standalone(server);
     } else if (may_survive && !plan->focus && world_one_in(world, 2)) {
-        force_from_survivor(server, &roster);
+        force_from_survivor(server, &configuration);
     } else {
-        reseed_all(world, &roster);
+        reseed_all(world, &configuration);
     }
 }
 

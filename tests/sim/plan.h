@@ -57,7 +57,7 @@ struct plan {
 
     /* operator.c */
     int64_t reconfig_session; /* has asked for one that may yet be accepted; 0 if none has */
-    struct roster reconfig_target;
+    struct configuration reconfig_target;
     bool refounded, founders_need_calm;
 
     struct rollback rollback;
@@ -115,8 +115,8 @@ void operator_members(const struct world *world, struct members *members);
 /* Whether a reconfig has been asked for and has not ended. */
 bool operator_is_changing(const struct world *world);
 /* Whether the members, which it gives, would mend one more that loses its data. */
-bool operator_can_spare_one(const struct world *world, struct roster *roster);
-bool operator_may_harm(const struct server *server, struct roster *roster);
+bool operator_can_spare_one(const struct world *world, struct configuration *configuration);
+bool operator_may_harm(const struct server *server, struct configuration *configuration);
 void operator_wipe(struct server *server);
 void operator_reconfigure(struct server *server);
 /* Once it is resumed or ended, what it asked before is refused. */

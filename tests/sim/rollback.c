@@ -91,23 +91,23 @@ void rollback_begin(struct server *server)
 {
     struct world *world = server->world;
     struct rollback *rollback = &world->plan->rollback;
-    struct roster roster;
+    struct configuration configuration;
     /* A read-only session may be shown anything that its server once had. */
-    if (!operator_can_spare_one(world, &roster) || operator_is_changing(world) ||
+    if (!operator_can_spare_one(world, &configuration) || operator_is_changing(world) ||
         world->plan->service_options.read_only_mode || world->plan->refounded ||
         world->plan->version_is_wanted) {
         return;
     }
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         if (world->servers[id]->version != VERSION_NEWEST ||
-            (world->servers[id]->in_use && !roster_find(&roster, id))) {
+            (world->servers[id]->in_use && !configuration_find(&configuration, id))) {
             return;
         }
     }
-    for (size_t copies = 0, at = world_between(world, 0, roster.count - 1); copies < roster_majority(&roster);
-         at = (at + 1) % roster.count) {
-        uint64_t id = roster.seats[at].id;
-        if (roster.seats[at].votes) {
+    for (size_t copies = 0, at = world_between(world, 0, configuration.count - 1);
+         copies < configuration_majority(&configuration); at = (at + 1) % configuration.count) {
+        uint64_t id = configuration.members[at].id;
+        if (configuration.members[at].votes) {
             rollback->majority |= 1U << id;
             rollback->copies[id] = disk_copy(world->servers[id]);
             copies++;

@@ -325,8 +325,8 @@ struct log_position server_find_log_end(struct server *server, struct log_positi
     struct error err;
     open_store(server, &contents);
     check_start(server, recovery_load(server->store, &contents, &recovered, &err) == 0, &err);
-    *mark = contents.mark.ensemble_id == recovered.meta.ensemble_id ? contents.mark.synced
-                                                                    : (struct log_position){0};
+    *mark = contents.mark.ensemble_id == recovered.meta.hard_state.ensemble_id ? contents.mark.synced
+                                                                               : (struct log_position){0};
     recovery_free(&recovered);
     store_close(server->store);
     return recovered.log_end;
@@ -399,13 +399,14 @@ void server_start(struct server *server)
     }
     server->has_former_log = server->is_stranger;
     struct error err;
-    check_start(server, cluster_check(&server->options, &recovered, &err) == 0, &err);
+    struct identity identity = cluster_identity(&server->options);
+    check_start(server, identity_check(&identity, &recovered, &err) == 0, &err);
 
     struct cluster_host host = {server,         monotonic_us,  wall_clock_ms,        fill_randomly,
                                 network_send,   disk_take_job, note_members_changed, note_failure,
                                 note_start_over};
     server->uptime_offset_us = world_one_in(world, 2) ? 0 : world_between(world, 0, 1000000 * SECOND);
-    server->disk.last_appended = recovered.journal.last;
+    server->disk.last_appended = recovered.log.last;
     server->cluster = cluster_new(&server->options, &host, &recovered);
     server->service = service_new(&world->plan->service_options, &(struct service_host){0}, server->cluster);
     server->turn_planned = server->leads = false;

@@ -16,7 +16,7 @@ struct lane {
 
 struct disk {
     struct memory_fs *fs;
-    struct lane lanes[STORE_LANES];
+    struct lane lanes[STORE_QUEUES];
     uint64_t slow_until_us, hung_until_us, full_until_us;
     uint64_t last_appended;
     uint64_t received_index;            /* of the newest snapshot that came from a leader */

@@ -250,7 +250,7 @@ static bool open_timelines(void *witness, const struct state_node *node)
 
 static void note_founding(struct world *world)
 {
-    world->counters[COUNT_SEEDED] += world->witness->machine->founded_from.present;
+    world->counters[COUNT_SEEDED] += world->witness->machine->seeded_from.present;
     (void)state_each_node(world->witness->machine->state, SLICE_LITERAL("/"), open_timelines, world->witness);
     TABLE_EACH (link, &world->witness->timelines) {
         struct timeline *timeline = CONTAINER_OF(link, struct timeline, link);
@@ -287,8 +287,8 @@ static void learn(struct world *world, const struct log_entry *entry)
     if (machine->version > version) {
         versions_check_raise(world, machine->version);
     }
-    if (context.founding_ended && context.ensemble_changed) {
-        if (machine->founded_from.present) {
+    if (context.bootstrap_ended && context.ensemble_changed) {
+        if (machine->seeded_from.present) {
             late_seed_note_founding(world, was_founded);
         }
         note_founding(world);

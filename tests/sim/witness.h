@@ -5,7 +5,7 @@
  * every server must apply the same entry there, to the same effect. */
 #pragma once
 
-#include "cluster/machine.h"
+#include "fsm/machine.h"
 #include "world.h"
 
 /* The data of a node starts with the id of the write that put it there; 0 is none. */

@@ -281,13 +281,14 @@ static void reconfig_answered(struct client *client, const struct call *call, st
     struct world *world = client->world;
     struct members members;
     operator_members(world, &members);
-    struct roster roster = roster_of_members(&members);
+    struct configuration configuration = configuration_of_members(&members);
     bool done = reply->header.error == WIRE_OK;
-    bool right = done ? roster_hash(&roster) == roster_hash(&world->plan->reconfig_target)
-                      : reply->header.error == WIRE_NEW_CONFIG_NO_QUORUM;
+    bool right = done
+                     ? configuration_hash(&configuration) == configuration_hash(&world->plan->reconfig_target)
+                     : reply->header.error == WIRE_NEW_CONFIG_NO_QUORUM;
     CHECK(world, right || world->plan->reconfig_session != client->session_id, "reconfig",
           "it gives %s, and the members are %s", wire_error_name(reply->header.error),
-          roster_describe(&roster).text);
+          configuration_describe(&configuration).text);
     world->counters[done ? COUNT_RECONFIGS : COUNT_RECONFIGS_REFUSED]++;
     operator_note_session(world, client->session_id);
 }

@@ -1,5 +1,5 @@
 /* What the machine does with entries that it does not know, and with a seed that comes late. */
-#include "cluster/checkpoint.h"
+#include "fsm/snapshot.h"
 #include "state/inspect.h"
 #include "support/expect.h"
 
@@ -7,76 +7,67 @@
 
 enum { SERVER = 1, INCARNATION = 2 };
 
-static int apply(struct machine *machine, struct entry_header header, struct buf *body, struct error *err)
+/* `extra` follows the entry's own bytes, and is freed. */
+static int apply(struct machine *machine, struct entry entry, struct buf *extra, struct error *err)
 {
     struct buf head = {0};
-    entry_header_encode(header, &head);
-    struct log_entry *entry =
-        log_entry_new(machine->applied + 1, 1, ENTRY_COMMAND, buf_slice(&head), buf_slice(body));
-    int rc = machine_apply(machine, entry, &(struct apply_context){0}, err);
-    log_entry_release(entry);
+    buf_put_slice(&head, entry_encode(&entry, &head));
+    struct log_entry *logged =
+        log_entry_new(machine->applied + 1, 1, ENTRY_COMMAND, buf_slice(&head), buf_slice(extra));
+    int rc = machine_apply(machine, logged, &(struct apply_context){0}, err);
+    log_entry_release(logged);
     buf_free(&head);
-    buf_free(body);
+    buf_free(extra);
     return rc;
 }
 
-static void must_apply(struct machine *machine, enum version version, enum entry_kind kind, struct buf body)
+static void must_apply(struct machine *machine, enum version version, struct entry entry)
 {
     struct error err;
-    assert_int_equal(apply(machine, (struct entry_header){version, .kind = kind}, &body, &err), 0);
+    entry.version = version;
+    assert_int_equal(apply(machine, entry, &(struct buf){0}, &err), 0);
 }
 
-static struct buf founding(struct seed_rank rank, uint64_t digest)
+static struct entry bootstrap(struct seed_rank rank, uint64_t digest)
 {
-    struct buf body = {0};
-    buf_put_u64(&body, 0xe1 + rank.present);
-    buf_put_i64(&body, seed_next_epoch(0));
-    seed_rank_encode(rank, &body);
-    buf_put_u64(&body, digest);
-    return body;
+    return (struct entry){ENTRY_BOOTSTRAP,
+                          .bootstrap = {0xe1 + rank.present, seed_next_epoch(0), rank, digest}};
 }
 
-static struct machine *founded_machine(void)
+static struct machine *bootstrapped_machine(void)
 {
     struct machine *machine = machine_new();
-    struct buf registration = {0};
-    buf_put_u64(&registration, SERVER);
-    buf_put_u64(&registration, 77);
-    must_apply(machine, VERSION_1, ENTRY_FOUND, founding((struct seed_rank){0}, 0));
-    must_apply(machine, VERSION_1, ENTRY_REGISTER, registration);
+    must_apply(machine, VERSION_1, bootstrap((struct seed_rank){0}, 0));
+    must_apply(machine, VERSION_1, (struct entry){ENTRY_REGISTER, .registration = {SERVER, 77}});
     return machine;
-}
-
-static struct buf batch_of(const struct machine *machine, struct client_command command)
-{
-    struct buf body = {0};
-    uint64_t sequence = machine_origin(machine, SERVER)->sequence + 1;
-    batch_header_encode((struct batch_header){SERVER, INCARNATION, sequence, 0}, &body);
-    command_encode(&command, &body);
-    return body;
 }
 
 static void whatever_is_unknown_stops_it_by_name(void **unused)
 {
     (void)unused;
     static const struct {
-        struct entry_header header;
+        struct entry entry;
         struct client_command command;
         const char *named;
     } cases[] = {
-        {{VERSION_1, .kind = ENTRY_BATCH}, {COMMAND_WRITE, .opcode = 77}, "unknown opcode 77"},
-        {{VERSION_1, .kind = ENTRY_BATCH}, {COMMAND_WRITE, .opcode = WIRE_GET_DATA}, "unknown opcode 4"},
-        {{VERSION_1, .kind = ENTRY_BATCH}, {.kind = 9}, "command of the unknown kind 9"},
-        {{VERSION_1, .kind = 99}, {.kind = COMMAND_WRITE}, "unknown kind 99"},
-        {{VERSION_1, ENTRY_BATCH, .rules = 1 << 20}, {.kind = COMMAND_WRITE}, "rule bits 0x100000"},
-        {{VERSION_NEWEST + 1, .kind = ENTRY_BATCH}, {.kind = COMMAND_WRITE}, "it has version"},
-        {{VERSION_1, .kind = ENTRY_REGISTER}, {.kind = COMMAND_WRITE}, "unknown fields"},
+        {{ENTRY_BATCH, .version = VERSION_1}, {COMMAND_WRITE, .opcode = 77}, "unknown opcode 77"},
+        {{ENTRY_BATCH, .version = VERSION_1}, {COMMAND_WRITE, .opcode = WIRE_GET_DATA}, "unknown opcode 4"},
+        {{ENTRY_BATCH, .version = VERSION_1}, {.kind = 9}, "command of the unknown kind 9"},
+        {{99, .version = VERSION_1}, {.kind = COMMAND_WRITE}, "unknown kind 99"},
+        {{ENTRY_BATCH, .version = VERSION_1, .rules = 1 << 20},
+         {.kind = COMMAND_WRITE},
+         "rule bits 0x100000"},
+        {{ENTRY_BATCH, .version = VERSION_NEWEST + 1}, {.kind = COMMAND_WRITE}, "it has version"},
+        {{ENTRY_REGISTER, .version = VERSION_1}, {.kind = COMMAND_WRITE}, "unknown fields"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
-        struct machine *machine = founded_machine();
-        struct buf body = batch_of(machine, cases[i].command);
+        struct machine *machine = bootstrapped_machine();
+        struct entry entry = cases[i].entry;
+        struct buf body = {0};
+        entry.batch = (struct batch){SERVER, INCARNATION, .sequence = 1};
+        command_encode(&cases[i].command, &body);
         struct error err;
-        assert_int_equal(apply(machine, cases[i].header, &body, &err), ENOTSUP);
+        assert_int_equal(apply(machine, entry, &body, &err), ENOTSUP);
         assert_non_null(strstr(err.text, "log entry 3 needs a newer Paddock"));
         assert_non_null(strstr(err.text, cases[i].named));
         machine_free(machine);
@@ -85,27 +76,27 @@ static void whatever_is_unknown_stops_it_by_name(void **unused)
 
 static int version_in_snapshot(const struct machine *machine)
 {
-    struct journal journal = {0};
+    struct raft_log log = {0};
     struct buf head = {0};
-    struct checkpoint checkpoint = {0};
+    struct snapshot_loader loader = {0};
     struct error err;
-    journal_reset(&journal, machine->applied, 1, &(struct roster_entry){1, {1, {{SERVER, true}}}});
-    checkpoint_encode_head(machine, &journal, &head);
+    raft_log_reset(&log, &(struct snapshot_metadata){machine->applied, 1, {1, {1, {{SERVER, true}}}}});
+    snapshot_encode_header(machine, &log, &head);
     int version =
-        checkpoint_feed(&checkpoint, buf_slice(&head), &err) ? -err.code : (int)checkpoint.machine->version;
-    checkpoint_free(&checkpoint);
+        snapshot_loader_feed(&loader, buf_slice(&head), &err) ? -err.code : (int)loader.machine->version;
+    snapshot_loader_free(&loader);
     buf_free(&head);
-    journal_free(&journal);
+    raft_log_free(&log);
     return version;
 }
 
 static void the_active_version_only_rises_and_is_in_the_snapshot(void **unused)
 {
     (void)unused;
-    struct machine *machine = founded_machine();
+    struct machine *machine = bootstrapped_machine();
     assert_int_equal(version_in_snapshot(machine), VERSION_1);
-    must_apply(machine, VERSION_2, ENTRY_VERSION, (struct buf){0});
-    must_apply(machine, VERSION_1, ENTRY_EXPIRE, (struct buf){0});
+    must_apply(machine, VERSION_2, (struct entry){.kind = ENTRY_VERSION});
+    must_apply(machine, VERSION_1, (struct entry){.kind = ENTRY_EXPIRE});
     assert_int_equal(version_in_snapshot(machine), VERSION_2);
     machine->version = VERSION_NEWEST + 1;
     assert_int_equal(version_in_snapshot(machine), -ENOTSUP);
@@ -146,20 +137,21 @@ static void a_late_seed_replaces_only_an_unused_tree_and_only_from_version_2(voi
         {VERSION_2, {WIRE_SET_ACL, SLICE_LITERAL("/"), .acl = STATE_OPEN_ACL, .version = -1}, false},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
-        struct machine *machine = founded_machine();
+        struct machine *machine = bootstrapped_machine();
         struct state *seed = state_new();
-        must_apply(machine, cases[i].version, ENTRY_SEED_BEGIN, (struct buf){0});
+        must_apply(machine, cases[i].version, (struct entry){.kind = ENTRY_SEED_BEGIN});
         state_snapshot_begin(seed);
         for (bool more = true; more;) {
             struct buf chunk = {0};
             more = state_snapshot_next(seed, KIB, &chunk);
-            must_apply(machine, cases[i].version, ENTRY_SEED_CHUNK, chunk);
+            must_apply(machine, cases[i].version,
+                       (struct entry){ENTRY_SEED_CHUNK, .seed_chunk = buf_slice(&chunk)});
+            buf_free(&chunk);
         }
         write_as_client(machine, &cases[i].meanwhile);
         int64_t shown = state_zxid(machine->state);
-        must_apply(machine, cases[i].version, ENTRY_FOUND,
-                   founding((struct seed_rank){true, 0, 1}, state_digest(seed)));
-        assert_int_equal(machine->founded_from.present, cases[i].replaces);
+        must_apply(machine, cases[i].version, bootstrap((struct seed_rank){true, 0, 1}, state_digest(seed)));
+        assert_int_equal(machine->seeded_from.present, cases[i].replaces);
         assert_int_equal(state_totals(machine->state).sessions, !cases[i].replaces);
         assert_int_equal(state_zxid(machine->state) > shown, cases[i].replaces);
         assert_int_equal(machine->ensemble_id, 0xe1);
@@ -168,20 +160,12 @@ static void a_late_seed_replaces_only_an_unused_tree_and_only_from_version_2(voi
     }
 }
 
-static void a_roster_hashes_as_in_stored_records(void **unused)
-{
-    (void)unused;
-    assert_int_equal(roster_hash(&(struct roster){3, {{1, true}, {2, true}, {3, false}}}),
-                     UINT64_C(0x2ca1fb9fff2126d9));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whatever_is_unknown_stops_it_by_name),
         cmocka_unit_test(the_active_version_only_rises_and_is_in_the_snapshot),
         cmocka_unit_test(a_late_seed_replaces_only_an_unused_tree_and_only_from_version_2),
-        cmocka_unit_test(a_roster_hashes_as_in_stored_records),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

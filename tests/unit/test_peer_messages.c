@@ -1,6 +1,7 @@
 /* Version 1 of the messages between servers, as a server of another release would send and read them. */
-#include "cluster/entry.h"
-#include "cluster/message.h"
+#include "bootstrap/status.h"
+#include "fsm/entry.h"
+#include "raft/message.h"
 #include "support/expect.h"
 #include "support/whole_file.h"
 
@@ -9,19 +10,19 @@
 
 static const struct message expected[] = {
     {.type = MESSAGE_STATUS},
-    {MESSAGE_VOTE, FLAG_PRE_VOTE | FLAG_DISRUPT, .term = 9, .index = 8, .index_term = 7},
-    {MESSAGE_VOTE_RESULT, FLAG_PRE_VOTE | FLAG_REFUSED, .term = 8},
-    {MESSAGE_TIMEOUT_NOW, .term = 8, .index = 8, .index_term = 7},
-    {MESSAGE_BARRIER, .term = 8, .index = 7, .serial = 1, .number = 2, .nonce = 3},
-    {MESSAGE_BARRIER_PASSED, .term = 8, .index = 8, .serial = 1, .number = 2, .nonce = 3},
-    {MESSAGE_ROUND, .term = 8, .serial = 4},
-    {MESSAGE_ROUND_RESULT, .term = 8, .serial = 4},
-    {MESSAGE_APPEND, .term = 8, .index = 8, .index_term = 7, .serial = 5, .number = 6},
-    {MESSAGE_APPEND_RESULT, FLAG_REFUSED, .term = 8, .index = 7, .serial = 5},
-    {MESSAGE_COMMIT, .term = 8, .index = 8, .index_term = 7},
-    {MESSAGE_FORWARD, .term = 8, .number = ENTRY_REGISTER},
-    {MESSAGE_CHUNK, FLAG_LAST, .term = 8, .index = 100, .serial = 6, .number = 1},
-    {MESSAGE_CHUNK_RESULT, .term = 8, .serial = 6, .number = 2},
+    {MESSAGE_VOTE, 9, .vote = {{8, 7}, .pre_vote = true, .forced = true}},
+    {MESSAGE_VOTE_RESULT, 8, .vote_result = {.pre_vote = true, .refused = true}},
+    {MESSAGE_TIMEOUT_NOW, 8, .timeout_now = {8, 7}},
+    {MESSAGE_READ_INDEX, 8, .read_index = {.index = 7, .serial = 1, .sent_ms = 2, .nonce = 3}},
+    {MESSAGE_READ_INDEX_RESULT, 8, .read_index = {.index = 8, .serial = 1, .sent_ms = 2, .nonce = 3}},
+    {MESSAGE_HEARTBEAT_ROUND, 8, .heartbeat_round = 4},
+    {MESSAGE_HEARTBEAT_ROUND_RESULT, 8, .heartbeat_round = 4},
+    {MESSAGE_APPEND, 8, .append = {{8, 7}, .commit_index = 6, .stream = 5}},
+    {MESSAGE_APPEND_RESULT, 8, .append_result = {.refused = true, .index = 7, .stream = 5}},
+    {MESSAGE_COMMIT, 8, .commit = {8, 7}},
+    {MESSAGE_FORWARD, 8, .forward = {.kind = ENTRY_REGISTER}},
+    {MESSAGE_SNAPSHOT, 8, .snapshot = {.index = 100, .transfer = 6, .number = 1, .last = true}},
+    {MESSAGE_SNAPSHOT_RESULT, 8, .snapshot_result = {.transfer = 6, .chunks_stored = 2}},
 };
 
 /* Frees `encoded`. */
@@ -34,7 +35,7 @@ static void expect_bytes(struct buf *encoded, struct slice sample)
 
 static void check_status(struct slice body)
 {
-    struct peer_status status = {PHASE_MEMBER,       .leads = true,           .founded = true,
+    struct peer_status status = {PHASE_MEMBER,       .leads = true,           .knows_ensemble_id = true,
                                  .term = 2,          .configured_hash = 0x11, .seed = {true, 0x12, 0x13},
                                  .zxid_floor = 0x14, .applied = 0x15,         .digest = 0x16,
                                  .zxid = 0x17,       .clients = 0x18,         .snapshotting = true};
@@ -65,15 +66,17 @@ static void check_status(struct slice body)
 static void check_entries(struct slice body)
 {
     struct reader in = reader_of(body);
-    struct store_record record;
-    struct roster roster;
+    struct configuration configuration = {0};
     struct buf encoded = {0};
-    for (enum entry_type type = ENTRY_BARRIER; type <= ENTRY_ROSTER; type++) {
-        message_read_entry(&in, &record, &roster);
-        message_put_entry(&encoded, 2, (uint8_t)type, record.payload, SLICE_NULL);
+    for (enum entry_type type = ENTRY_NO_OP; type <= ENTRY_CONFIGURATION; type++) {
+        struct log_entry *entry = message_read_entry(&in);
+        assert_true(entry->type == type && entry->term == 2);
+        (void)configuration_of_entry(log_entry_payload(entry), &configuration);
+        message_put_entry(&encoded, entry);
+        log_entry_release(entry);
     }
     assert_true(reader_done(&in));
-    assert_string_equal(roster_describe(&roster).text, "1, 2, 3");
+    assert_string_equal(configuration_describe(&configuration).text, "1, 2, 3");
     expect_bytes(&encoded, body);
 }
 
@@ -89,17 +92,18 @@ static void each_type_reads_and_writes_as_in_the_sample(void **unused)
         struct error err;
         struct buf encoded = {0};
         assert_int_equal(message_decode(bytes, &decoded, &err), 0);
-        message_encode(&decoded, &encoded);
+        struct slice body = message_encode(&decoded, &encoded);
+        buf_put_slice(&encoded, body);
         expect_bytes(&encoded, bytes);
         written.ensemble_id = 0xe1;
-        written.founders_hash = 0xf0;
-        written.body = decoded.body;
-        message_encode(&written, &encoded);
+        written.first_configuration_hash = 0xf0;
+        (void)message_encode(&written, &encoded);
+        buf_put_slice(&encoded, body);
         expect_bytes(&encoded, bytes);
         if (decoded.type == MESSAGE_STATUS) {
-            check_status(decoded.body);
+            check_status(body);
         } else if (decoded.type == MESSAGE_APPEND) {
-            check_entries(decoded.body);
+            check_entries(body);
         }
     }
     assert_true(reader_done(&in));
@@ -116,11 +120,11 @@ static void another_version_is_refused_by_number(void **unused)
 }
 
 /* It is stored and sent, so it is part of both formats. */
-static void a_rosters_hash_never_changes(void **unused)
+static void a_configurations_hash_never_changes(void **unused)
 {
     (void)unused;
-    struct roster roster = {2, {{.id = 1, .votes = true}, {.id = 2}}};
-    assert_int_equal(roster_hash(&roster), 0x59f7010360405943U);
+    struct configuration configuration = {2, {{.id = 1, .votes = true}, {.id = 2}}};
+    assert_int_equal(configuration_hash(&configuration), 0x59f7010360405943U);
 }
 
 int main(void)
@@ -128,7 +132,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_type_reads_and_writes_as_in_the_sample),
         cmocka_unit_test(another_version_is_refused_by_number),
-        cmocka_unit_test(a_rosters_hash_never_changes),
+        cmocka_unit_test(a_configurations_hash_never_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@ static uint64_t snapshots_of(const struct server_rig *rig, size_t position)
 
 static bool is_writing_one(const struct server_rig *rig, size_t position)
 {
-    LIST_EACH (link, &rig->servers[position].jobs[STORE_LANE_BULK]) {
+    LIST_EACH (link, &rig->servers[position].jobs[STORE_QUEUE_BULK]) {
         if (CONTAINER_OF(link, struct store_job, link)->kind == STORE_WRITE_CHUNK) {
             return true;
         }

@@ -265,14 +265,14 @@ static void the_config_node_is_local_until_a_reconfig(void **unused)
     assert_int_equal(state_may_reconfig(rig->state, 0, &rig->caller), WIRE_NO_AUTH);
     state_rig_add_identity(rig, "super", "");
     assert_int_equal(state_may_reconfig(rig->state, 0, &rig->caller), WIRE_OK);
-    state_refound(rig->state, 0x1f);
+    state_bootstrap(rig->state, 0x1f);
     state_set_config(rig->state, &rig->context, TEXT("server.1=x\n"));
     assert_string_equal(rig->events.data, "~/zookeeper/config ");
     expect_config(rig, "server.1=x\nversion=20");
     call(rig, WIRE_SET_DATA, "/zookeeper/config", "scribbled");
     expect_slice(state_stored_config(rig->state), "server.1=x\nversion=20");
 
-    state_refound(rig->state, 1);
+    state_bootstrap(rig->state, 1);
     assert_int_equal(state_zxid(rig->state), 0x21);
     assert_null(state_stored_config(rig->state).data);
     expect_config(rig, "local");

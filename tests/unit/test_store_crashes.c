@@ -61,7 +61,7 @@ static void queue_appends(struct trial *trial, uint64_t first)
         /* Few sizes, so that new records often line up with stale ones. */
         struct store_job *job =
             rig_queue_entries(trial->rig, model->next, count, trial->term, 350 * roll(trial, 3));
-        job->index = model->committed = MAX(model->committed, model->first - 1);
+        job->append.commit_index = model->committed = MAX(model->committed, model->first - 1);
         while (count-- > 0) {
             model->terms[model->next++] = trial->term;
         }

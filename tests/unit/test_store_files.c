@@ -1,5 +1,5 @@
 /* The store on the real file system, and the files of released versions. */
-#include "store/image.h"
+#include "store/snapshot_file.h"
 #include "support/store_rig.h"
 
 #include <errno.h>
@@ -122,7 +122,7 @@ static void pruning_leaves_a_hard_link_whole(void **state)
     assert_int_equal(rig_do(rig, STORE_PRUNE, 2), 0);
     assert_int_equal(access(SNAPSHOT_1, F_OK), -1);
     size_t count = 0;
-    assert_int_equal(image_read(rig->fs, "kept", rig_count_chunk, &count, NULL, &rig->err), 0);
+    assert_int_equal(snapshot_file_read(rig->fs, "kept", rig_count_chunk, &count, NULL, &rig->err), 0);
     assert_int_equal(count, 2);
 }
 
@@ -131,16 +131,16 @@ static void an_image_goes_through_a_pipe(void **state)
     struct rig *rig = *state;
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    struct image_writer *writer = image_writer_to_stream(ends[1], "the pipe");
+    struct snapshot_file_writer *writer = snapshot_file_writer_to_stream(ends[1], "the pipe");
     struct buf chunk = rig_pattern(0, 0, 1000);
-    assert_int_equal(image_writer_add(writer, buf_slice(&chunk), &rig->err), 0);
+    assert_int_equal(snapshot_file_writer_add(writer, buf_slice(&chunk), &rig->err), 0);
     buf_free(&chunk);
     uint64_t sent = 0, received = 0;
-    assert_int_equal(image_writer_commit(writer, &sent, &rig->err), 0);
+    assert_int_equal(snapshot_file_writer_commit(writer, &sent, &rig->err), 0);
     assert_int_equal(close(ends[1]), 0);
     size_t count = 0;
-    assert_int_equal(image_read_stream(ends[0], "the pipe", rig_count_chunk, &count, &received, &rig->err),
-                     0);
+    assert_int_equal(
+        snapshot_file_read_stream(ends[0], "the pipe", rig_count_chunk, &count, &received, &rig->err), 0);
     assert_true(count == 1 && sent == received);
     assert_int_equal(close(ends[0]), 0);
 }

@@ -77,9 +77,9 @@ static void appends_at_the_front_share_one_write_and_one_sync(void **state)
     append_singly(rig, 1, 1);
     uint64_t operations = memory_fs_operation_count(rig->disk);
     uint64_t syncs = memory_fs_sync_count(rig->disk);
-    rig_queue_entries(rig, 2, 2, 1, 10)->index = 2;
+    rig_queue_entries(rig, 2, 2, 1, 10)->append.commit_index = 2;
     rig_queue_entries(rig, 4, 0, 1, 0);
-    rig_queue_entries(rig, 4, 3, 1, 0)->index = 1;
+    rig_queue_entries(rig, 4, 3, 1, 0)->append.commit_index = 1;
     assert_int_equal(rig_run(rig), 0);
     assert_int_equal(memory_fs_operation_count(rig->disk), operations + 2);
     assert_int_equal(memory_fs_sync_count(rig->disk), syncs + 1);
@@ -99,11 +99,11 @@ static void any_entry_can_be_read_before_and_after_a_restart(void **state)
     assert_int_equal(rig_append(rig, 120, 30, 2, 4000), 0);
     for (int pass = 0; pass < 2; pass++) {
         for (uint64_t index = 1; index < 150; index++) {
-            rig_queue(rig, STORE_READ_ENTRIES, index)->size = 10000;
+            rig_queue(rig, STORE_READ_ENTRIES, index)->read_entries.bytes = 10000;
             struct store_job *job = rig_take(rig);
-            assert_in_range(job->entry_count, 1, 3);
-            for (size_t i = 0; i < job->entry_count; i++) {
-                const struct log_entry *entry = job->entries[i];
+            assert_in_range(job->read_entries.entries.count, 1, 3);
+            for (size_t i = 0; i < job->read_entries.entries.count; i++) {
+                const struct log_entry *entry = job->read_entries.entries.all[i];
                 assert_int_equal(entry->index, index + i);
                 assert_int_equal(entry->term, index + i < 120 ? 1 : 2);
                 assert_int_equal(entry->size, 4000);
@@ -160,7 +160,7 @@ static void a_log_that_is_never_idle_still_frees_its_space(void **state)
         rig_queue_entries(rig, index, 20, 1, PAYLOAD_BYTES);
         rig_queue(rig, STORE_COMPACT, index);
         while (!list_empty(&rig->queue)) {
-            store_run(rig->store, STORE_LANE_LOG, &rig->queue, &done);
+            store_run(rig->store, STORE_QUEUE_LOG, &rig->queue, &done);
         }
         assert_in_range(memory_fs_used_bytes(rig->disk), 0, 20 * KIB);
     }
@@ -273,8 +273,8 @@ static void a_payload_cannot_pass_for_a_later_record(void **state)
                             .synced = forged.written};
     assert_int_equal(segment_put_record(&(struct segment){.salt = 0}, &forged, &record, &rig->err), 0);
     struct store_job *job = rig_queue_entries(rig, 2, 1, 1, 0);
-    log_entry_release(job->entries[0]);
-    job->entries[0] = log_entry_new(2, 1, 2, buf_slice(&forged.pending), SLICE_NULL);
+    log_entry_release(job->append.entries.all[0]);
+    job->append.entries.all[0] = log_entry_new(2, 1, 2, buf_slice(&forged.pending), SLICE_NULL);
     buf_free(&forged.pending);
     assert_int_equal(rig_run(rig), 0);
     memory_fs_flip(rig->disk, SEGMENT(1), record_offset(1));

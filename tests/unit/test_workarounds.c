@@ -1,6 +1,6 @@
 /* Each test stages one fault of libraft twice: bare, to show that it is real, and through its workaround.
  * If a bare half ever fails, the library has changed and the workaround needs another look. */
-#include "cluster/workarounds.h"
+#include "raft/workarounds.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -8,7 +8,7 @@
 #include "cmdline/output.h"
 #include "datadir/backup_key.h"
 #include "datadir/migration.h"
-#include "store/image.h"
+#include "store/snapshot_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,7 +35,7 @@ struct download {
     enum backup_request request;
     enum backup_step step;
     struct buf chunk;
-    struct checkpoint checkpoint;
+    struct snapshot_loader loader;
 };
 
 static int take_piece(struct download *download, struct slice reply, struct error *err)
@@ -43,7 +43,7 @@ static int take_piece(struct download *download, struct slice reply, struct erro
     struct reader in = reader_of(reply);
     download->step = reader_u8(&in);
     struct slice bytes = reader_rest(&in);
-    if (in.failed || download->step > BACKUP_FAILED || download->chunk.len > IMAGE_CHUNK_BYTES_MAX) {
+    if (in.failed || download->step > BACKUP_FAILED || download->chunk.len > SNAPSHOT_FILE_CHUNK_BYTES_MAX) {
         return error_invalid(err, "the server's reply is malformed");
     }
     if (download->step == BACKUP_FAILED) {
@@ -53,7 +53,7 @@ static int take_piece(struct download *download, struct slice reply, struct erro
     if (download->step == BACKUP_WAIT || download->step == BACKUP_PART) {
         return 0;
     }
-    int rc = checkpoint_feed(&download->checkpoint, buf_slice(&download->chunk), err);
+    int rc = snapshot_loader_feed(&download->loader, buf_slice(&download->chunk), err);
     download->chunk.len = 0;
     return rc;
 }
@@ -91,27 +91,27 @@ static int fetch(struct download *download, struct error *err)
         }
         pause_us = download->step == BACKUP_WAIT ? MIN(2 * pause_us, PAUSE_US_MAX) : PAUSE_US_MIN;
     }
-    return checkpoint_finish(&download->checkpoint, download->checkpoint.machine->applied, err);
+    return snapshot_loader_finish(&download->loader, download->loader.machine->applied, err);
 }
 
 /* The shell that opened a file for us gave it the umask's mode. */
-static struct image_writer *write_to_stdout(void)
+static struct snapshot_file_writer *write_to_stdout(void)
 {
     struct stat facts;
     if (fstat(STDOUT_FILENO, &facts) == 0 && S_ISREG(facts.st_mode)) {
         (void)fchmod(STDOUT_FILENO, S_IRUSR | S_IWUSR);
     }
-    return image_writer_to_stream(STDOUT_FILENO, "stdout");
+    return snapshot_file_writer_to_stream(STDOUT_FILENO, "stdout");
 }
 
 /* Through a name of this process's own, so that two backups at once do not write into one file. */
-static struct image_writer *write_to_file(const char *path, struct error *err)
+static struct snapshot_file_writer *write_to_file(const char *path, struct error *err)
 {
     char *own_path = must_format("%s.%d", path, getpid());
-    struct image_writer *writer = image_writer_create(fs_posix(), own_path, err);
+    struct snapshot_file_writer *writer = snapshot_file_writer_create(fs_posix(), own_path, err);
     free(own_path);
     if (writer) {
-        image_writer_redirect(writer, path);
+        snapshot_file_writer_redirect(writer, path);
     }
     return writer;
 }
@@ -125,7 +125,8 @@ static int save(const struct order *order, struct seed_header header, struct sta
                              order->older_path, (uint64_t)order->replaced_zxid, (uint64_t)state_zxid(state),
                              order->older_path == order->path ? "file" : "folder");
     }
-    struct image_writer *writer = order->to_stdout ? write_to_stdout() : write_to_file(order->path, err);
+    struct snapshot_file_writer *writer =
+        order->to_stdout ? write_to_stdout() : write_to_file(order->path, err);
     int rc = writer ? seed_write_image(writer, header, state, err) : err->code;
     if (rc == 0) {
         output_printf(order->to_stdout ? stderr : stdout, "Saved %zu nodes as of zxid 0x%" PRIx64 ".\n",
@@ -144,13 +145,13 @@ static int back_up_running(const struct order *order, struct slice key)
     int rc = fetch(&download, &err);
     pdk_close(download.client);
     if (rc == 0) {
-        const struct machine *machine = download.checkpoint.machine;
-        struct seed_header header = {.rank = {true, download.checkpoint.term, machine->applied},
+        const struct machine *machine = download.loader.machine;
+        struct seed_header header = {.rank = {true, download.loader.metadata.term, machine->applied},
                                      .zxid_floor = seed_next_epoch(state_zxid(machine->state)),
                                      .former_ensemble = machine->ensemble_id};
         rc = save(order, header, machine->state, &err);
     }
-    checkpoint_free(&download.checkpoint);
+    snapshot_loader_free(&download.loader);
     buf_free(&download.chunk);
     return rc == 0 ? EXIT_SUCCESS : offline_fail(&command_backup, &err, EXIT_FAILURE);
 }
@@ -182,7 +183,7 @@ static int back_up_stopped(const struct config *config, struct data *data, const
         return err->code;
     }
     const struct meta *meta = &data->recovered.meta;
-    bool is_alone = config->standalone && (meta->standalone || meta->phase == PHASE_EMPTY);
+    bool is_alone = config->standalone && (meta->standalone || meta->hard_state.phase == PHASE_EMPTY);
     if (!is_alone && !order->allow_stale) {
         return error_invalid(err,
                              "this member is stopped, so it may lack acknowledged writes. Back up one that "

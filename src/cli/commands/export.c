@@ -55,7 +55,7 @@ static void export_members(struct state *state, int64_t zxid)
                       "A reconfig has changed the members. Apache's configuration must have these:\n%.*s\n",
                       SLICE_ARGS(lines));
     }
-    state_refound(state, zxid);
+    state_bootstrap(state, zxid);
 }
 
 static int set_aside(const char *folder, int64_t zxid, struct error *err)

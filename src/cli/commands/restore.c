@@ -46,7 +46,7 @@ static int restore(const struct config *config, void *arg, struct error *err)
     int rc = data_open(config, &data, err);
     if (rc == EINVAL) {
         (void)error_wrap(err, "move the damaged folder paddock away from dataDir and from dataLogDir first");
-    } else if (rc == 0 && (data_has_state(&data) || data.recovered.journal.last > 1)) {
+    } else if (rc == 0 && (data_has_state(&data) || data.recovered.log.last > 1)) {
         rc = error_invalid(err,
                            "%s already holds data, and a restore overwrites nothing. Move the folder paddock "
                            "away from dataDir and from dataLogDir first",

@@ -1,7 +1,7 @@
 /* Verifying stored data, and printing what is found on stdout. All of this blocks and changes nothing. */
 #pragma once
 
-#include "cluster/seed.h"
+#include "bootstrap/seed.h"
 
 struct findings {
     bool lists_nodes;

@@ -1,39 +1,37 @@
+#include "bootstrap/recovery.h"
 #include "cli/inspect/findings.h"
-#include "cluster/recovery.h"
 #include "cmdline/output.h"
 #include "store/fs.h"
 
 #include <inttypes.h>
 
 /* A command counts under its kind, and the other types after the last of those. */
-enum { TALLY_BARRIER = ENTRY_KINDS, TALLY_ROSTER, TALLIES };
+enum { TALLY_NO_OP = ENTRY_KINDS, TALLY_CONFIGURATION, TALLIES };
 
 static void add_snapshot(struct findings *findings, struct store *store, uint64_t index)
 {
-    struct checkpoint checkpoint = {0};
+    struct snapshot_loader loader = {0};
     struct error err;
     uint64_t bytes;
-    if (store_read_snapshot(store, index, checkpoint_feed, &checkpoint, &bytes, &err) ||
-        checkpoint_finish(&checkpoint, index, &err)) {
+    if (store_read_snapshot(store, index, snapshot_loader_feed, &loader, &bytes, &err) ||
+        snapshot_loader_finish(&loader, index, &err)) {
         findings_add_damage(findings, err.text);
     } else {
-        const struct state *state = checkpoint.machine->state;
+        const struct state *state = loader.machine->state;
         output_printf(stdout, "  snapshot %" PRIu64 ": zxid 0x%" PRIx64 ", %zu nodes, %" PRIu64 " bytes\n",
                       index, (uint64_t)state_zxid(state), state_totals(state).nodes, bytes);
     }
-    checkpoint_free(&checkpoint);
+    snapshot_loader_free(&loader);
 }
 
 static int tally_record(void *arg, const struct store_record *record, struct error *err)
 {
-    (void)err;
     uint64_t *tallies = arg;
-    struct reader in = reader_of(record->payload);
+    struct entry entry;
     if (record->type != ENTRY_COMMAND) {
-        tallies[record->type == ENTRY_ROSTER ? TALLY_ROSTER : TALLY_BARRIER]++;
+        tallies[record->type == ENTRY_CONFIGURATION ? TALLY_CONFIGURATION : TALLY_NO_OP]++;
     } else {
-        unsigned kind = entry_header_decode(&in).kind;
-        tallies[kind < TALLY_BARRIER ? kind : 0]++;
+        tallies[entry_decode(record->payload, &entry, err) ? 0 : entry.kind]++;
     }
     return 0;
 }
@@ -47,11 +45,11 @@ static bool add_log(struct findings *findings, struct store *store)
                                                [ENTRY_REAP] = "reap",
                                                [ENTRY_SEED_BEGIN] = "seed-begin",
                                                [ENTRY_SEED_CHUNK] = "seed-chunk",
-                                               [ENTRY_FOUND] = "found",
+                                               [ENTRY_BOOTSTRAP] = "found",
                                                [ENTRY_RECONFIG_END] = "reconfig",
                                                [ENTRY_VERSION] = "version",
-                                               [TALLY_BARRIER] = "barrier",
-                                               [TALLY_ROSTER] = "roster"};
+                                               [TALLY_NO_OP] = "barrier",
+                                               [TALLY_CONFIGURATION] = "roster"};
     uint64_t tallies[TALLIES] = {0};
     struct store_log_range range;
     struct error err;
@@ -73,16 +71,17 @@ static bool add_log(struct findings *findings, struct store *store)
 static void add_identity(const struct recovered *recovered)
 {
     const struct meta *meta = &recovered->meta;
-    if (meta->phase == PHASE_EMPTY) {
+    if (meta->hard_state.phase == PHASE_EMPTY) {
         output_printf(stdout, "  in no ensemble yet\n");
     } else if (meta->standalone) {
         output_printf(stdout, "  standalone, as ensemble %016" PRIx64 ", in term %" PRIu64 "\n",
-                      meta->ensemble_id, meta->term);
+                      meta->hard_state.ensemble_id, meta->hard_state.term);
     } else {
         output_printf(stdout, "  server %" PRIu64 ", %s ensemble %016" PRIx64 " (%s), in term %" PRIu64 "\n",
-                      meta->server_id, meta->phase == PHASE_JOINING ? "joining" : "a member of",
-                      meta->ensemble_id, roster_describe(&journal_roster(&recovered->journal)->roster).text,
-                      meta->term);
+                      meta->server_id, meta->hard_state.phase == PHASE_JOINING ? "joining" : "a member of",
+                      meta->hard_state.ensemble_id,
+                      configuration_describe(&*raft_log_configuration(&recovered->log)).text,
+                      meta->hard_state.term);
     }
 }
 

@@ -25,18 +25,21 @@ static void fill_randomly(void *arg, void *bytes, size_t count)
     }
 }
 
-static void send_message(void *arg, uint64_t peer_id, enum peer_channel channel, struct slice message)
+static void send_message(void *arg, uint64_t peer_id, enum peer_port port, struct slice head,
+                         struct slice body)
 {
-    (void)channel;
+    (void)port;
     struct rig_server *server = arg;
     struct buf *inbox = &server->rig->servers[peer_id - 1].inbox;
     buf_put_u64(inbox, server->id);
-    buf_put_sized(inbox, message);
+    buf_put_u32(inbox, (uint32_t)(head.len + body.len));
+    buf_put_slice(inbox, head);
+    buf_put_slice(inbox, body);
 }
 
 static void take_job(void *arg, struct store_job *job)
 {
-    list_append(&((struct rig_server *)arg)->jobs[store_job_lane(job)], &job->link);
+    list_append(&((struct rig_server *)arg)->jobs[store_job_queue(job)], &job->link);
 }
 
 static void ignore_members(void *arg)
@@ -97,8 +100,8 @@ static void start_server(struct rig_server *server)
     server->service = service_new(&service, &(struct service_host){.audit = audit_hooks(&server->rig->audit)},
                                   server->cluster);
     for (uint64_t peer = 1; peer <= server->rig->count; peer++) {
-        for (enum peer_channel channel = 0; peer != server->id && channel < CHANNELS; channel++) {
-            cluster_link_changed(server->cluster, peer, channel, true);
+        for (enum peer_port port = 0; peer != server->id && port < PEER_PORTS; port++) {
+            cluster_link_changed(server->cluster, peer, port, true);
         }
     }
 }
@@ -135,7 +138,7 @@ void server_rig_free(struct server_rig *rig)
     for (struct rig_server *server = rig->servers; server < rig->servers + rig->count; server++) {
         service_free(server->service);
         cluster_free(server->cluster);
-        for (enum store_lane lane = 0; lane < STORE_LANES; lane++) {
+        for (enum store_queue lane = 0; lane < STORE_QUEUES; lane++) {
             for (struct list_link *link; (link = list_pop(&server->jobs[lane]));) {
                 store_job_free(CONTAINER_OF(link, struct store_job, link));
             }
@@ -151,7 +154,7 @@ void server_rig_free(struct server_rig *rig)
     free(rig);
 }
 
-static void run_jobs(struct rig_server *server, enum store_lane lane)
+static void run_jobs(struct rig_server *server, enum store_queue lane)
 {
     struct list done = {0};
     while (store_run(server->store, lane, &server->jobs[lane], &done) == STORE_MORE) {
@@ -163,9 +166,9 @@ static void run_jobs(struct rig_server *server, enum store_lane lane)
 
 static void take_turn(struct rig_server *server)
 {
-    run_jobs(server, STORE_LANE_LOG);
+    run_jobs(server, STORE_QUEUE_LOG);
     if (!server->bulk_lane_hangs) {
-        run_jobs(server, STORE_LANE_BULK);
+        run_jobs(server, STORE_QUEUE_BULK);
     }
     for (struct reader in = reader_of(buf_slice(&server->inbox)); in.left > 0;) {
         struct error ignored;

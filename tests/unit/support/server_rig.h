@@ -11,7 +11,7 @@ struct rig_server {
     uint64_t id;
     struct memory_fs *disk;
     struct store *store;
-    struct list jobs[STORE_LANES];
+    struct list jobs[STORE_QUEUES];
     struct buf inbox; /* pairs of a sender and a sized message */
     struct cluster *cluster;
     struct service *service;

@@ -117,8 +117,18 @@ int rig_restart(struct rig *rig, enum memory_fs_crash kind)
 
 struct store_job *rig_queue(struct rig *rig, enum store_job_kind kind, uint64_t index)
 {
-    struct store_job *job = store_job_new(kind);
-    job->index = index;
+    struct store_job *job = store_job_new((struct store_job){.kind = kind});
+    uint64_t *const index_of[STORE_RETIRE_SEED + 1] = {[STORE_APPEND] = &job->append.commit_index,
+                                                       [STORE_READ_ENTRIES] = &job->read_entries.first_index,
+                                                       [STORE_COMPACT] = &job->compact_through,
+                                                       [STORE_RESET_LOG] = &job->reset_next_index,
+                                                       [STORE_FINISH_SNAPSHOT] = &job->finish_snapshot.index,
+                                                       [STORE_READ_CHUNK] = &job->read_chunk.index,
+                                                       [STORE_PRUNE] = &job->prune_before,
+                                                       [STORE_REMOVE_SNAPSHOT] = &job->remove_snapshot};
+    if (index_of[kind]) {
+        *index_of[kind] = index;
+    }
     list_append(&rig->queue, &job->link);
     return job;
 }
@@ -126,12 +136,12 @@ struct store_job *rig_queue(struct rig *rig, enum store_job_kind kind, uint64_t 
 struct store_job *rig_queue_entries(struct rig *rig, uint64_t first, size_t count, uint64_t term, size_t size)
 {
     struct store_job *job = rig_queue(rig, STORE_APPEND, 0);
-    job->entries = must_alloc(count * sizeof(struct log_entry *));
     for (uint64_t index = first; index < first + count; index++) {
         struct buf bytes = rig_pattern(index, term, size);
         struct slice all = buf_slice(&bytes);
-        job->entries[job->entry_count++] = log_entry_new(
-            index, term, (uint8_t)index, slice_of(all.data, size / 3), slice_from(all, size / 3));
+        store_entries_add(&job->append.entries,
+                          log_entry_new(index, term, (uint8_t)index, slice_of(all.data, size / 3),
+                                        slice_from(all, size / 3)));
         buf_free(&bytes);
     }
     return job;
@@ -140,22 +150,22 @@ struct store_job *rig_queue_entries(struct rig *rig, uint64_t first, size_t coun
 struct store_job *rig_queue_meta(struct rig *rig, const char *text)
 {
     struct store_job *job = rig_queue(rig, STORE_SAVE_META, 0);
-    buf_put_slice(&job->bytes, slice_of_text(text));
+    buf_put_slice(&job->save_meta, slice_of_text(text));
     return job;
 }
 
-struct store_job *rig_queue_chunk(struct rig *rig, enum store_draft draft, uint64_t number, size_t size)
+struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary draft, uint64_t number, size_t size)
 {
     struct store_job *job = rig_queue(rig, STORE_WRITE_CHUNK, 0);
-    job->draft = draft;
-    job->first = number == 0;
-    job->bytes = rig_pattern(number, 0, size);
+    job->write_chunk.file = draft;
+    job->write_chunk.first = number == 0;
+    job->write_chunk.bytes = rig_pattern(number, 0, size);
     return job;
 }
 
 static enum store_progress drain(struct rig *rig, struct list *done)
 {
-    enum store_lane lane = store_job_lane(CONTAINER_OF(rig->queue.first, struct store_job, link));
+    enum store_queue lane = store_job_queue(CONTAINER_OF(rig->queue.first, struct store_job, link));
     enum store_progress progress = STORE_MORE;
     while (progress == STORE_MORE) {
         progress = store_run(rig->store, lane, &rig->queue, done);
@@ -203,9 +213,9 @@ int rig_do(struct rig *rig, enum store_job_kind kind, uint64_t index)
 int rig_write_snapshot(struct rig *rig, uint64_t index, size_t chunk_count, size_t chunk_size)
 {
     for (size_t i = 0; i < chunk_count; i++) {
-        rig_queue_chunk(rig, STORE_DRAFT_OWN, i, chunk_size);
+        rig_queue_chunk(rig, STORE_SNAPSHOT_OWN, i, chunk_size);
     }
-    return rig_do(rig, STORE_COMMIT_DRAFT, index);
+    return rig_do(rig, STORE_FINISH_SNAPSHOT, index);
 }
 
 int rig_count_chunk(void *arg, struct slice chunk, struct error *err)

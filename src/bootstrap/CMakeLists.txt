@@ -1,0 +1,1 @@
+paddock_library(bootstrap paddock_fsm)

@@ -1,0 +1,124 @@
+#include "bootstrap/seed.h"
+
+/* The second version adds the former members, and is written only if there are any. */
+enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION_PLAIN = 1, SEED_VERSION_MEMBERS };
+#define CHUNK_BYTES (256 * KIB)
+
+void seed_header_encode(const struct seed_header *header, struct buf *out)
+{
+    buf_put_u32(out, SEED_MAGIC);
+    buf_put_u8(out, header->former_members.count > 0 ? SEED_VERSION_MEMBERS : SEED_VERSION_PLAIN);
+    seed_rank_encode(header->rank, out);
+    buf_put_i64(out, header->zxid_floor);
+    buf_put_u64(out, header->digest);
+    buf_put_u64(out, header->former_ensemble);
+    if (header->former_members.count > 0) {
+        configuration_encode(&header->former_members, out);
+        buf_put_u64(out, header->voter);
+    }
+}
+
+int seed_header_decode(struct slice chunk, struct seed_header *header, struct error *err)
+{
+    struct reader in = reader_of(chunk);
+    if (reader_u32(&in) != SEED_MAGIC) {
+        return error_invalid(err, "it is neither a seed nor a backup");
+    }
+    unsigned version = reader_u8(&in);
+    if (version > SEED_VERSION_MEMBERS) {
+        return error_too_new(err, "it has version %u, which needs a newer Paddock", version);
+    }
+    *header = (struct seed_header){.rank = seed_rank_decode(&in), .voter = NO_SERVER};
+    header->zxid_floor = reader_i64(&in);
+    header->digest = reader_u64(&in);
+    header->former_ensemble = reader_u64(&in);
+    if (version == SEED_VERSION_MEMBERS) {
+        configuration_decode(&in, &header->former_members);
+        header->voter = reader_u64(&in);
+    }
+    bool sound =
+        reader_done(&in) && version >= SEED_VERSION_PLAIN && header->rank.present && header->zxid_floor >= 0;
+    return sound ? 0 : error_invalid(err, "its first chunk is malformed");
+}
+
+static int add_state(struct snapshot_file_writer *writer, struct state *state, struct buf *chunk,
+                     struct error *err)
+{
+    state_snapshot_begin(state);
+    for (bool more = true; more;) {
+        chunk->len = 0;
+        more = state_snapshot_next(state, CHUNK_BYTES, chunk);
+        if (snapshot_file_writer_add(writer, buf_slice(chunk), err)) {
+            if (more) {
+                state_snapshot_abandon(state);
+            }
+            return err->code;
+        }
+    }
+    return 0;
+}
+
+int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
+               struct error *err)
+{
+    struct snapshot_file_writer *writer = snapshot_file_writer_create(fs, path, err);
+    return writer ? seed_write_image(writer, header, state, err) : err->code;
+}
+
+int seed_write_image(struct snapshot_file_writer *writer, struct seed_header header, struct state *state,
+                     struct error *err)
+{
+    struct buf chunk = {0};
+    header.digest = state_digest(state);
+    seed_header_encode(&header, &chunk);
+    bool failed =
+        snapshot_file_writer_add(writer, buf_slice(&chunk), err) || add_state(writer, state, &chunk, err);
+    buf_free(&chunk);
+    if (failed) {
+        snapshot_file_writer_abandon(writer);
+        return err->code;
+    }
+    return snapshot_file_writer_commit(writer, NULL, err);
+}
+
+struct reading {
+    struct seed_header *header;
+    struct state_loader *loader;
+    bool has_header;
+};
+
+static int read_chunk(void *arg, struct slice chunk, struct error *err)
+{
+    struct reading *reading = arg;
+    if (reading->has_header) {
+        return state_loader_feed(reading->loader, chunk, err);
+    }
+    reading->has_header = true;
+    return seed_header_decode(chunk, reading->header, err);
+}
+
+static struct state *finish_reading(struct reading *reading, bool failed, const char *name, struct error *err)
+{
+    if (failed) {
+        state_loader_free(reading->loader);
+        return NULL;
+    }
+    struct state *state = state_loader_finish(reading->loader, err);
+    if (state == NULL) {
+        (void)error_wrap(err, "%s", name);
+    }
+    return state;
+}
+
+struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err)
+{
+    struct reading reading = {header, state_loader_new(), false};
+    return finish_reading(&reading, snapshot_file_read(fs, path, read_chunk, &reading, NULL, err), path, err);
+}
+
+struct state *seed_read_stream(int fd, const char *name, struct seed_header *header, struct error *err)
+{
+    struct reading reading = {header, state_loader_new(), false};
+    return finish_reading(&reading, snapshot_file_read_stream(fd, name, read_chunk, &reading, NULL, err),
+                          name, err);
+}

@@ -1,0 +1,197 @@
+/* If any member has a seed, leadership goes to the one with the most advanced, which copies it into the log.
+ * So a seed spreads by ordinary replication, and a crash half-way is harmless. Nobody serves clients before
+ * the bootstrap entry that follows it.
+ *
+ * Empty servers cannot tell a voter that is away with data from one that has none, and may go on without it.
+ * When it comes, its seed goes into the log in the same way and replaces the tree, unless a client has stored
+ * something there by then. The state machine decides that, so no acknowledged write can slip between. */
+#include "bootstrap/seeding.h"
+
+#include "base/log.h"
+
+enum { UNCOMMITTED_CHUNKS_MAX = 8 };
+
+struct seeding {
+    const struct raft_parts *raft;
+    const struct machine *machine;
+    const struct statuses *statuses;
+    const struct meta *meta;
+    struct seed_header seed;
+    uint64_t ensemble_id;
+    struct seeding_listener listener;
+    enum { IDLE, COPYING, PROPOSED } stage;
+    uint64_t attempt, offset;
+    bool reading;
+};
+
+struct seeding *seeding_new(const struct raft_parts *raft, const struct machine *machine,
+                            const struct statuses *statuses, const struct meta *meta, struct seed_header seed,
+                            uint64_t ensemble_id, struct seeding_listener listener)
+{
+    return MUST_NEW(struct seeding, raft, machine, statuses, meta, seed, ensemble_id, .listener = listener);
+}
+
+const struct seed_header *seeding_seed(const struct seeding *seeding)
+{
+    return &seeding->seed;
+}
+
+void seeding_end(struct seeding *seeding)
+{
+    seeding->stage = IDLE;
+}
+
+static bool propose(struct seeding *seeding, struct entry entry)
+{
+    return seeding->listener.propose(seeding->listener.arg, entry);
+}
+
+static void propose_bootstrap(struct seeding *seeding)
+{
+    /* A server whose data loses may have shown clients a later epoch. */
+    int64_t zxid_floor = MAX(CONFIG_VERSION_FIRST, MAX(seeding->meta->zxid_floor, seeding->seed.zxid_floor));
+    PEERS_EACH (peer, seeding->raft->peers) {
+        zxid_floor = MAX(zxid_floor, seeding->statuses->by_slot[peer->slot].zxid_floor);
+    }
+    struct bootstrap_entry entry = {seeding->ensemble_id, zxid_floor, seeding->seed.rank,
+                                    seeding->seed.digest};
+    seeding->stage = propose(seeding, (struct entry){ENTRY_BOOTSTRAP, .bootstrap = entry}) ? PROPOSED : IDLE;
+}
+
+static const struct peer *find_better_seed(const struct seeding *seeding)
+{
+    const struct peer *holder = NULL;
+    struct seed_rank best = seeding->seed.rank;
+    PEERS_EACH (peer, seeding->raft->peers) {
+        struct seed_rank rank = seeding->statuses->by_slot[peer->slot].seed;
+        if (peers_answers(seeding->raft->peers, peer->id) && peer->status.phase == PHASE_MEMBER &&
+            seed_rank_compare(rank, best) > 0) {
+            holder = peer;
+            best = rank;
+        }
+    }
+    return holder;
+}
+
+static void decide(struct seeding *seeding)
+{
+    const struct peer *better = find_better_seed(seeding);
+    if (better) {
+        struct configuration only = {1, {{better->id, true}}};
+        (void)leadership_transfer_begin(seeding->raft->transfer, &only, false,
+                                        "it has the most advanced data");
+    } else if (seed_rank_compare(seeding->seed.rank, seeding->meta->seed_required) < 0) {
+        return; /* The server that has it is away. */
+    } else if (!seeding->seed.rank.present) {
+        if (seeding->machine->ensemble_id == 0) {
+            propose_bootstrap(seeding);
+        }
+    } else if (propose(seeding, (struct entry){.kind = ENTRY_SEED_BEGIN})) {
+        log_info("founding the ensemble on this server's data");
+        seeding->stage = COPYING;
+        seeding->attempt++;
+        seeding->offset = 0;
+        seeding->reading = false;
+    }
+}
+
+static void chunk_read(void *arg, struct store_job *job)
+{
+    struct seeding *seeding = arg;
+    const struct store_read_chunk *read = &job->read_chunk;
+    if (seeding->stage != COPYING || job->attempt != seeding->attempt) {
+        return;
+    }
+    bool is_header = seeding->offset == 0;
+    seeding->reading = false;
+    seeding->offset = read->offset;
+    if (job->error) {
+        raft_fail(seeding->raft->context, "%s", job->error->text);
+    } else if (!is_header &&
+               !propose(seeding, (struct entry){ENTRY_SEED_CHUNK, .seed_chunk = buf_slice(&read->bytes)})) {
+        seeding->stage = IDLE;
+    } else if (read->last) {
+        propose_bootstrap(seeding);
+    }
+}
+
+static void read_next_chunk(struct seeding *seeding)
+{
+    const struct raft_parts *raft = seeding->raft;
+    if (!seeding->reading && proposals_queued_bytes(raft->proposals) < MIB &&
+        raft->log->last - engine_commit_index(raft->engine) < UNCOMMITTED_CHUNKS_MAX) {
+        seeding->reading = true;
+        raft_submit(raft->context,
+                    (struct store_job){STORE_READ_CHUNK, .read_chunk = {STORE_SEED, seeding->offset},
+                                       .done = chunk_read, seeding, seeding->attempt});
+    }
+}
+
+static bool has_older_member(const struct seeding *seeding)
+{
+    CONFIGURATION_EACH (member, raft_log_configuration(seeding->raft->log)) {
+        if (peers_answers(seeding->raft->peers, member->id) &&
+            !statuses_say_known(seeding->statuses, member->id, VERSION_2)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The ensemble exists, and this server still has a seed. */
+static void settle_own_seed(struct seeding *seeding)
+{
+    const struct raft_parts *raft = seeding->raft;
+    struct seed_rank winner = seeding->machine->seeded_from;
+    bool unused = machine_is_unused(seeding->machine);
+    if (winner.present) {
+        bool keep = seed_rank_compare(seeding->seed.rank, winner) > 0;
+        if (keep) {
+            log_warn("the ensemble was founded on older data than this server's seed, which is set aside and "
+                     "kept");
+        }
+        seeding->seed = (struct seed_header){0};
+        raft_submit(raft->context, (struct store_job){STORE_RETIRE_SEED, .keep_seed = keep});
+    } else if (!unused || has_older_member(seeding) ||
+               !configuration_votes(raft_log_configuration(raft->log), raft->context->id)) {
+        raft_fail(raft->context,
+                  "the other servers founded an ensemble without this server's data, and %s. To go on from "
+                  "this server's, back theirs up, stop them, empty their data folders, run `paddock reseed` "
+                  "here, and start all together",
+                  unused ? "only a voter among servers that know version 2 can bring it in later"
+                         : "clients have written to it");
+    }
+}
+
+bool seeding_is_awaited(const struct seeding *seeding)
+{
+    if (seeding->machine->seeded_from.present) {
+        return false;
+    }
+    if (seeding->seed.rank.present) {
+        return true;
+    }
+    PEERS_EACH (peer, seeding->raft->peers) {
+        if (peer->heard && seeding->statuses->by_slot[peer->slot].seed.present &&
+            configuration_votes(raft_log_configuration(seeding->raft->log), peer->id)) {
+            return machine_is_unused(seeding->machine);
+        }
+    }
+    return false;
+}
+
+void seeding_run(struct seeding *seeding, bool registered, bool leading)
+{
+    if (registered && seeding->seed.rank.present) {
+        settle_own_seed(seeding);
+    }
+    if (leading && seeding->stage == IDLE &&
+        (seeding->machine->ensemble_id == 0 ||
+         (seeding_is_awaited(seeding) && machine_is_unused(seeding->machine) &&
+          seeding->listener.use_version(seeding->listener.arg, VERSION_2)))) {
+        decide(seeding);
+    }
+    if (seeding->stage == COPYING) {
+        read_next_chunk(seeding);
+    }
+}

@@ -1,0 +1,69 @@
+#include "bootstrap/status.h"
+
+void peer_status_encode(const struct peer_status *status, struct buf *out)
+{
+    buf_put_u8(out, (uint8_t)status->phase);
+    buf_put_u8(out, status->leads);
+    buf_put_u8(out, status->disk_stalled);
+    buf_put_u8(out, status->knows_ensemble_id);
+    buf_put_u64(out, status->term);
+    buf_put_u64(out, status->configured_hash);
+    seed_rank_encode(status->seed, out);
+    buf_put_i64(out, status->zxid_floor);
+    buf_put_u64(out, status->applied);
+    buf_put_u64(out, status->digest);
+    buf_put_i64(out, status->zxid);
+    buf_put_u32(out, status->clients);
+    buf_put_u8(out, status->snapshotting);
+    if (status->version < VERSION_2) {
+        return;
+    }
+    buf_put_u8(out, (uint8_t)status->version);
+    buf_put_u8(out, (uint8_t)status->wanted_version);
+    buf_put_u8(out, (uint8_t)status->role);
+    buf_put_u8(out, status->serving);
+    buf_put_u8(out, status->outvoted);
+    buf_put_u64(out, status->leader_id);
+    buf_put_u64(out, status->applied_term);
+    buf_put_u64(out, status->disputed);
+    buf_put_u64(out, status->seed_voter);
+}
+
+/* What follows the known fields is left for later versions. */
+bool peer_status_decode(struct slice bytes, struct peer_status *status)
+{
+    struct reader in = reader_of(bytes);
+    *status = (struct peer_status){.version = VERSION_1, .leader_id = NO_SERVER, .seed_voter = NO_SERVER};
+    status->phase = reader_u8(&in);
+    status->leads = reader_bool(&in);
+    status->disk_stalled = reader_bool(&in);
+    status->knows_ensemble_id = reader_bool(&in);
+    status->term = reader_u64(&in);
+    status->configured_hash = reader_u64(&in);
+    status->seed = seed_rank_decode(&in);
+    status->zxid_floor = reader_i64(&in);
+    status->applied = reader_u64(&in);
+    status->digest = reader_u64(&in);
+    status->zxid = reader_i64(&in);
+    status->clients = reader_u32(&in);
+    status->snapshotting = reader_bool(&in);
+    if (in.left > 0) {
+        status->version = reader_u8(&in);
+        status->wanted_version = reader_u8(&in);
+        status->role = reader_u8(&in);
+        status->serving = reader_bool(&in);
+        status->outvoted = reader_bool(&in);
+        status->leader_id = reader_u64(&in);
+        status->applied_term = reader_u64(&in);
+        status->disputed = reader_u64(&in);
+        status->seed_voter = reader_u64(&in);
+    }
+    return !in.failed && status->phase <= PHASE_MEMBER && status->role <= ROLE_LEADER;
+}
+
+bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum version version)
+{
+    const struct peer *peer = peers_find(statuses->peers, id);
+    return peers_answers(statuses->peers, id) &&
+           (peer ? statuses->by_slot[peer->slot].version : statuses->own_version) >= version;
+}

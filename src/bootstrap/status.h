@@ -1,0 +1,44 @@
+/* What each server tells every other at each heartbeat. An empty server has nothing else to go on. */
+#pragma once
+
+#include "fsm/seed_rank.h"
+#include "fsm/version.h"
+#include "raft/peers.h"
+
+enum cluster_role { ROLE_LOOKING, ROLE_FOLLOWER, ROLE_OBSERVER, ROLE_LEADER };
+
+struct peer_status {
+    enum phase phase;
+    bool leads, disk_stalled, snapshotting;
+    bool knows_ensemble_id;
+    uint64_t term;
+    uint64_t configured_hash;
+    struct seed_rank seed;
+    int64_t zxid_floor; /* of that seed */
+    uint64_t applied, digest;
+    int64_t zxid;
+    uint32_t clients;
+
+    /* A server of VERSION_1 sends none of the rest, which is then zero but for `version` and the ids. */
+    enum version version, wanted_version; /* the newest that it knows, and the one that a feature waits for */
+    enum cluster_role role;
+    bool serving;
+    bool outvoted;         /* the receiver's state differs from one that a majority of the voters shares */
+    uint64_t leader_id;    /* NO_SERVER if it knows of none */
+    uint64_t applied_term; /* of the entry at `applied` */
+    uint64_t disputed;     /* the receiver's `applied` as last heard, if the sender lacked that entry; or 0 */
+    uint64_t seed_voter;   /* as in its seed_header */
+};
+
+void peer_status_encode(const struct peer_status *status, struct buf *out);
+bool peer_status_decode(struct slice bytes, struct peer_status *status);
+
+/* The last status of each peer. Whoever receives them keeps it up to date. */
+struct statuses {
+    const struct peers *peers;
+    enum version own_version, own_wanted_version;
+    struct peer_status by_slot[PEERS_MAX];
+};
+
+/* Whether that server answers, and knows the version. */
+bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum version version);

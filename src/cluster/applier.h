@@ -1,0 +1,40 @@
+/* Keeps the state machine in step with what is committed, by applying entries or installing the leader's
+ * snapshot, and tells the other parts what follows from that for them. */
+#pragma once
+
+#include "bootstrap/bootstrap.h"
+#include "bootstrap/seeding.h"
+#include "cluster/divergence.h"
+#include "cluster/forwarder.h"
+#include "cluster/reconfig.h"
+#include "cluster/retention.h"
+
+/* All is lent. */
+struct applier_parts {
+    const struct raft_parts *raft;
+    struct machine *machine;
+    const struct cluster_options *options;
+    const struct cluster_host *host;
+    const struct cluster_listener *listener;
+    struct cluster_metrics *metrics;
+    struct bootstrap *bootstrap;
+    struct seeding *seeding;
+    struct proposer *proposer;
+    struct forwarder *forwarder;
+    struct reconfig *reconfig;
+    struct divergence *divergence;
+    struct snapshotter *snapshotter;
+    struct retention *retention;
+};
+
+struct applier *applier_new(struct applier_parts parts);
+void applier_free(struct applier *applier);
+/* Acts on the members that were recovered. */
+void applier_start(struct applier *applier);
+
+/* Applies a bounded amount. True if the listener has paused it, and then the next call goes on from there. */
+bool applier_run(struct applier *applier);
+bool applier_has_work(const struct applier *applier);
+/* Whether this server leads with all earlier entries applied. The listener is told of each change. */
+void applier_set_leading(struct applier *applier, bool leading);
+bool applier_is_leading(const struct applier *applier);

@@ -1,0 +1,105 @@
+#include "cluster/heartbeat.h"
+
+struct heartbeat {
+    struct heartbeat_sources from;
+    const struct raft_parts *raft;
+    uint64_t due_ms;
+    uint32_t clients;
+    bool serving;
+};
+
+struct heartbeat *heartbeat_new(struct heartbeat_sources sources)
+{
+    return MUST_NEW(struct heartbeat, sources, .raft = consensus_parts(sources.consensus));
+}
+
+void heartbeat_set_clients(struct heartbeat *heartbeat, uint32_t clients, bool serving)
+{
+    heartbeat->clients = clients;
+    heartbeat->serving = serving;
+}
+
+uint64_t heartbeat_due_ms(const struct heartbeat *heartbeat)
+{
+    return heartbeat->due_ms;
+}
+
+void heartbeat_hurry(struct heartbeat *heartbeat)
+{
+    heartbeat->due_ms = 0;
+}
+
+void heartbeat_want_version(struct heartbeat *heartbeat, enum version version)
+{
+    struct statuses *statuses = heartbeat->from.statuses;
+    if (version > statuses->own_wanted_version && version <= statuses->own_version) {
+        statuses->own_wanted_version = version;
+        heartbeat_hurry(heartbeat);
+    }
+}
+
+struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
+{
+    const struct raft_parts *raft = heartbeat->raft;
+    const struct heartbeat_sources *from = &heartbeat->from;
+    return (struct peer_status){.phase = storage_durable_phase(raft->storage),
+                                .leads = election_leads(raft->election),
+                                .disk_stalled = storage_is_stalled(raft->storage),
+                                .snapshotting = snapshotter_is_busy(from->snapshotter),
+                                .knows_ensemble_id = raft->hard_state->ensemble_id != 0,
+                                .term = raft->hard_state->term,
+                                .configured_hash = from->meta->configured_hash,
+                                .seed = from->seed->rank,
+                                .zxid_floor = from->seed->zxid_floor,
+                                .applied = from->machine->applied,
+                                .digest = state_digest(from->machine->state),
+                                .zxid = state_zxid(from->machine->state),
+                                .clients = heartbeat->clients,
+                                .version = from->statuses->own_version,
+                                .wanted_version = from->statuses->own_wanted_version,
+                                .role = view_role(raft),
+                                .serving = heartbeat->serving,
+                                .leader_id = election_leader(raft->election),
+                                .applied_term = raft_log_term(raft->log, from->machine->applied),
+                                .seed_voter = from->seed->voter};
+}
+
+void heartbeat_send_status(struct heartbeat *heartbeat)
+{
+    struct peer_status status = heartbeat_own_status(heartbeat);
+    struct buf bytes = {0};
+    PEERS_EACH (peer, heartbeat->raft->peers) {
+        divergence_tell(heartbeat->from.divergence, peer, &status);
+        bytes.len = 0;
+        peer_status_encode(&status, &bytes);
+        peers_send(heartbeat->raft->peers, peer->id,
+                   (struct message){MESSAGE_STATUS, .status = buf_slice(&bytes)});
+    }
+    buf_free(&bytes);
+}
+
+void heartbeat_advance(struct heartbeat *heartbeat)
+{
+    const struct raft_context *context = heartbeat->raft->context;
+    bool is_due = context->now_ms >= heartbeat->due_ms;
+    consensus_advance(heartbeat->from.consensus, is_due);
+    if (is_due) {
+        heartbeat->due_ms = context->now_ms + context->heartbeat_ms;
+        heartbeat_send_status(heartbeat);
+    }
+}
+
+bool heartbeat_hear_status(struct heartbeat *heartbeat, const struct peer *peer, struct peer_status status)
+{
+    bool is_first = !peer->heard;
+    struct raft_status for_raft = {status.phase, status.term, status.leads, status.disk_stalled,
+                                   status.clients > 0};
+    heartbeat->from.statuses->by_slot[peer->slot] = status;
+    consensus_hear_status(heartbeat->from.consensus, peer, for_raft);
+    bool we_differ = divergence_hear_status(heartbeat->from.divergence, peer);
+    divergence_tell(heartbeat->from.divergence, peer, &status);
+    if (is_first && status.disputed != 0) {
+        heartbeat_hurry(heartbeat); /* It should hear of that before it can campaign. */
+    }
+    return we_differ;
+}

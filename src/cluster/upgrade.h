@@ -1,0 +1,9 @@
+/* Raising the active version, which fsm/version.h describes. A server that needs a version says so in its
+ * status, and the leader proposes it once every member is up and knows it. */
+#pragma once
+
+#include "cluster/proposer.h"
+
+/* On the leader, and not during a reconfig. `remind_ms` paces a warning. */
+void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses, struct proposer *proposer,
+                 uint64_t *remind_ms);

@@ -1,0 +1,1 @@
+paddock_library(fsm paddock_state paddock_raft)

@@ -1,0 +1,92 @@
+/* The state machine that the log drives: the state, and beside it what the ensemble has agreed about itself.
+ * Every server applies the same entries to the same effect. */
+#pragma once
+
+#include "fsm/reconfig_request.h"
+#include "raft/raft_log.h"
+
+/* Where one server's forwarding stands. */
+struct origin {
+    uint64_t server_id, nonce, incarnation;
+    uint64_t sequence; /* of its last applied batch */
+};
+
+struct applied_digest {
+    uint64_t index, digest;
+};
+
+enum { DIGESTS_KEPT = 1024 };
+
+/* Anyone may read it. Only machine.c and snapshot.c change it. */
+struct machine {
+    struct state *state;
+    uint64_t applied;
+    enum version version; /* the active one */
+    uint64_t ensemble_id; /* 0 until it is founded */
+    struct seed_rank seeded_from;
+    struct state_loader *seed_loader; /* between ENTRY_SEED_BEGIN and ENTRY_BOOTSTRAP */
+    struct pending_reconfig *reconfig;
+    size_t origin_count;
+    struct origin origins[CONFIGURATION_MAX];
+    struct buf reply;
+    /* Zero unless entry `applied` is a batch that has paused part-way. */
+    size_t paused_after_commands, paused_bytes_left;
+    struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
+};
+
+/* What became of a command that this server proposed. All is lent. */
+struct outcome {
+    const struct client_command *command;
+    enum wire_error error;
+    struct slice reply;
+    const struct state_session *session; /* opened or resumed; NULL if it was refused */
+    bool deferred;                       /* an accepted reconfig: `reconfig_ended` follows */
+    const char *refusal;                 /* why a reconfig was refused; otherwise NULL */
+};
+
+/* None of these may apply an entry. */
+struct machine_listener {
+    void *arg;
+    void (*node_changed)(void *arg, const struct state_change *change);
+    void (*over_soft_quota)(void *arg, struct slice path);
+    void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
+    /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
+    void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
+    /* Once for each of our own commands, in the order in which they were proposed. True pauses the batch
+     * after this command, so that the caller can read the state as the command left it. */
+    bool (*command_applied)(void *arg, const struct outcome *outcome);
+    void (*reconfig_ended)(void *arg, enum wire_error error);
+};
+
+struct apply_context {
+    const struct machine_listener *listener; /* NULL while the log is replayed */
+    uint64_t server_id, incarnation;         /* ours */
+    struct slice next_batch;                 /* the commands of our oldest batch that is not applied */
+    /* Results */
+    bool skipped_ours; /* a batch of ours came before its turn */
+    uint32_t skipped_attempt;
+    bool ensemble_changed; /* it was founded, or a reconfig began or ended */
+    bool bootstrap_ended;  /* the entry was an ENTRY_BOOTSTRAP, whether or not it took effect */
+};
+
+struct machine *machine_new(void);
+void machine_free(struct machine *machine);
+
+/* Applies the next entry. It fails on one that this Paddock does not know in every part, since skipping a
+ * part would leave this server's state unlike the others'. The machine can then only be freed.
+ * If the listener has paused it, call it again with the same entry, and until then only read the state. */
+int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
+                  struct error *err);
+static inline bool machine_is_paused(const struct machine *machine)
+{
+    return machine->paused_after_commands > 0;
+}
+
+const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
+/* Whether the ensemble was founded without data, and a seed could still replace its tree at no loss. */
+bool machine_is_unused(const struct machine *machine);
+
+/* Records the state's digest under `applied`. machine_apply does so by itself. */
+void machine_note_digest(struct machine *machine);
+/* The state's digest after that entry, if it is among the last few that were applied. */
+bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest);

@@ -1,0 +1,1 @@
+paddock_library(raft paddock_store PkgConfig::libxxhash PRIVATE raft::raft)

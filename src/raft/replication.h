@@ -1,0 +1,25 @@
+/* The leader's stream of entries to each follower. */
+#pragma once
+
+#include "raft/snapshot_sender.h"
+
+struct replication *replication_new(const struct raft_context *context, struct storage *storage,
+                                    struct peers *peers, struct snapshot_sender *sender);
+void replication_free(struct replication *replication);
+
+/* Forgets how far that follower has got. */
+void replication_restart(struct replication *replication, const struct peer *peer);
+/* The last entry that it is known to have stored. */
+uint64_t replication_match_index(const struct replication *replication, const struct peer *peer);
+/* Whether it is a member, or was until a moment ago. */
+bool replication_serves(const struct replication *replication, const struct peer *peer);
+void replication_hear_result(struct replication *replication, const struct peer *peer,
+                             const struct append_result *result);
+/* It has sent a write, so a client there waits for the next entries. */
+void replication_hurry(struct replication *replication, const struct peer *peer);
+/* The next run sends every follower something. */
+void replication_heartbeat(struct replication *replication);
+/* The servers in `leaving` are sent entries even once they are removed. While `urgent`, none is kept waiting.
+ * Returns when it is next due. */
+uint64_t replication_run(struct replication *replication, uint64_t commit_index,
+                         const struct configuration *leaving, bool urgent);
