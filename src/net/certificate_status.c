@@ -92,6 +92,11 @@ static X509_CRL *download_list(const char *url, struct error *err)
         BIO_free(pem);
         if (list == NULL) {
             (void)error_invalid(err, "it is no revocation list in DER or PEM");
+        } else if (X509_CRL_get_ext_by_NID(list, NID_delta_crl, -1) >= 0) {
+            /* OpenSSL would take it for the whole list, and so forget all earlier revocations. */
+            (void)error_invalid(err, "it is a delta list, and not the whole");
+            X509_CRL_free(list);
+            list = NULL;
         }
     }
     buf_free(&reply);

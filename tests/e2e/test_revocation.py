@@ -6,6 +6,7 @@ import struct
 
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509 import ExtendedKeyUsageOID
 
 from harness import four_letter, wait_until
 from harness.certificates import Authority
@@ -84,6 +85,7 @@ def test_a_list_that_vouches_for_nothing_admits_nobody(by_list, authority, impos
         ("missing", None, "404"), ("page", b"<html>", "it is no revocation list"),
         ("old", authority.revocation_list(days_left=-1), "CRL has expired"),
         ("forged", impostor.revocation_list(), "CRL signature failure"),
+        ("delta", authority.revocation_list(delta=True), "it is a delta list"),
         ("foreign", Authority(folder, "other").revocation_list(), "the list is another authority's"),
     ]:
         expect(by_list, authority, authority.issue("ann", crl_urls=[site.put(name, contents)]), cause)
@@ -121,12 +123,14 @@ def test_a_slow_list_holds_up_only_those_who_need_it(by_list, authority):
 
 
 def test_ocsp_decides_and_the_list_is_its_fallback(by_ocsp, authority, impostor, site):
-    bob = authority.issue("bob")
+    bob, responder = authority.issue("bob"), authority.issue("responder", uses=[ExtendedKeyUsageOID.OCSP_SIGNING])
     for name, answer, refusal in [
         ("good", authority.ocsp_answer, None),
         ("revoked", lambda ann: authority.ocsp_answer(ann, revoked=True), "/CN=ann is revoked\n"),
         ("stale", lambda ann: authority.ocsp_answer(ann, days_left=-1), "its answer is out of date"),
         ("unsigned", lambda ann: authority.ocsp_answer(ann, signer=impostor), "that the authority has signed"),
+        ("delegated", lambda ann: authority.ocsp_answer(ann, signer=responder), None),
+        ("self-made", lambda ann: authority.ocsp_answer(ann, signer=ann), "that the authority has signed"),
         ("bobs", lambda ann: authority.ocsp_answer(bob), "it does not know the certificate"),
     ]:
         lists = [site.put("clean", authority.revocation_list())] if name == "revoked" else []

@@ -121,23 +121,27 @@ class Authority:
         keytool("-importcert", "-file", self.pem, "-keystore", path, "-storetype", store_type, "-storepass", PASSWORD)
         return path
 
-    def revocation_list(self, *revoked, days_left=1, encoding=serialization.Encoding.DER):
+    def revocation_list(self, *revoked, days_left=1, encoding=serialization.Encoding.DER, delta=False):
         """The bytes of a CRL that names the first certificate of each of these PEM files."""
         now, day = datetime.datetime.utcnow(), datetime.timedelta(days=1)
         entries = [x509.RevokedCertificateBuilder(_certificate(path).serial_number, now - 3 * day).build()
                    for path in revoked]
         builder = x509.CertificateRevocationListBuilder(self._name, now - 3 * day, now + days_left * day, [], entries)
+        if delta:
+            builder = builder.add_extension(x509.DeltaCRLIndicator(1), True).add_extension(x509.CRLNumber(2), False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(encoding)
 
     def ocsp_answer(self, identity, revoked=False, signer=None, days_left=1):
-        """The bytes of an OCSP response, signed by this authority or by another."""
+        """The bytes of an OCSP response, signed by this authority, by another, or by an identity."""
         now, day, signer = datetime.datetime.utcnow(), datetime.timedelta(days=1), signer or self
         builder = ocsp.OCSPResponseBuilder().add_response(
             _certificate(identity.certificate), _certificate(self.pem), hashes.SHA1(),
             ocsp.OCSPCertStatus.REVOKED if revoked else ocsp.OCSPCertStatus.GOOD,
             now - 3 * day, now + days_left * day, now - 3 * day if revoked else None, None)
         builder = builder.responder_id(ocsp.OCSPResponderEncoding.HASH, _certificate(signer.pem))
-        answer = builder.certificates([_certificate(signer.pem)]).sign(signer._key, hashes.SHA256())
+        key = signer._key if isinstance(signer, Authority) else serialization.load_pem_private_key(
+            Path(signer.key).read_bytes(), None)
+        answer = builder.certificates([_certificate(signer.pem)]).sign(key, hashes.SHA256())
         return answer.public_bytes(serialization.Encoding.DER)
 
     def settings(self, identity, prefix="ssl", store_type="PEM"):
