@@ -20,6 +20,7 @@ set -euf
 
 secure=false
 tls=(--tls)
+declare -A password_files=()
 for flag in ${CLIENT_JVMFLAGS:-} ${JVMFLAGS:-}; do
     case $flag in
     -Dzookeeper.client.secure=*) secure=${flag#*=} ;;
@@ -27,9 +28,18 @@ for flag in ${CLIENT_JVMFLAGS:-} ${JVMFLAGS:-}; do
     -Dzookeeper.ssl.keyStore.location=*) tls+=(--tls-cert "${flag#*=}") ;;
     -Dzookeeper.ssl.trustStore.password=*) export PADDOCK_TLS_CA_PASSWORD=${flag#*=} ;;
     -Dzookeeper.ssl.keyStore.password=*) export PADDOCK_TLS_PASSWORD=${flag#*=} ;;
+    -Dzookeeper.ssl.trustStore.passwordPath=*) password_files[PADDOCK_TLS_CA_PASSWORD]=${flag#*=} ;;
+    -Dzookeeper.ssl.keyStore.passwordPath=*) password_files[PADDOCK_TLS_PASSWORD]=${flag#*=} ;;
     esac
 done
 if [ "${secure,,}" = true ]; then
+    # As in ZooKeeper, a password file wins over a password.
+    for variable in "${!password_files[@]}"; do
+        if [ -n "${password_files[$variable]}" ]; then
+            password=$(LC_ALL=C sed 's/^\xef\xbb\xbf//; s/\r$//; q' -- "${password_files[$variable]}")
+            export "$variable=$password"
+        fi
+    done
     set -- "${tls[@]}" "$@"
 fi
 export CLIENT_JVMFLAGS JVMFLAGS

@@ -17,9 +17,9 @@ typedef struct pdk_options {
     int32_t session_timeout_ms; /* to ask for; 30,000 */
     bool read_only;             /* accept a read-only server while there is no other */
     bool tls;                   /* implied by any tls_ field */
-    const char *tls_ca;         /* whom to trust, PEM or PKCS12; the system's authorities */
+    const char *tls_ca;         /* whom to trust: PEM, PKCS12 or JKS; the system's authorities */
     const char *tls_ca_password;
-    const char *tls_cert; /* the client's certificate, PEM or PKCS12 */
+    const char *tls_cert; /* the client's certificate: PEM, PKCS12 or JKS */
     const char *tls_key;  /* its PEM key; the one in `tls_cert` */
     const char *tls_password;
     const char *digest; /* "user:password" */

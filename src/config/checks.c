@@ -4,6 +4,8 @@
 #include "base/log.h"
 
 #include <inttypes.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
 #include <strings.h>
 
 enum { SESSION_TICKS_MIN = 2, SESSION_TICKS_MAX = 20, SNAPSHOTS_RETAINED_MIN = 3 };
@@ -140,11 +142,35 @@ static int check_nothing_seems_required(const struct config *config, struct erro
     return 0;
 }
 
+static int settle_digest(struct config *config, struct error *err)
+{
+    config->auth.digest_scheme |= config->auth.digest_provider;
+    if (!config->auth.digest_scheme && config->auth.enforce &&
+        config_list_has(config->auth.enforced_schemes, SLICE_LITERAL("digest"))) {
+        return CONFIG_REJECT(config, &config->auth.digest_scheme, err,
+                             "enforce.auth.schemes names that scheme");
+    }
+    if (config_is_set(config, &config->auth.digest_algorithm) &&
+        !EVP_Q_digest(NULL, config->auth.digest_algorithm, NULL, "", 0, (uint8_t[EVP_MAX_MD_SIZE]){0},
+                      NULL)) {
+        ERR_clear_error();
+        return CONFIG_REJECT(config, &config->auth.digest_algorithm, err,
+                             "\"%.100s\" is no hash that OpenSSL has, such as SHA1, SHA-256 or SHA3-256",
+                             config->auth.digest_algorithm);
+    }
+    return 0;
+}
+
 static int settle_auth(struct config *config, struct error *err)
 {
     const char *digest = config->auth.super_digest;
     if (digest && !strchr(digest, ':')) {
         return CONFIG_REJECT(config, &config->auth.super_digest, err, "it must have the form user:hash");
+    }
+    if (config->auth.ensemble_names && !config->auth.ensemble_scheme) {
+        log_warn(
+            "%s: ensembleAuthName has no effect unless an authProvider names EnsembleAuthenticationProvider",
+            config_origin_of(config, &config->auth.ensemble_names)->where);
     }
     config->auth.sasl_scheme |= config->auth.jaas_file != NULL;
     config->auth.x509_scheme |= config_uses_tls(config, TLS_FOR_CLIENTS);
@@ -224,9 +250,9 @@ int config_settle(struct config *config, struct error *err)
     settle_limits(config);
     settle_metrics_ports(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
-        config_settle_tls(config, err) || settle_auth(config, err) || check_quorum_sasl(config, err) ||
-        check_principal_parts(config, err) || check_command_url(config, err) ||
-        check_console_key(config, err) || check_audit_file(config, err)) {
+        config_settle_tls(config, err) || settle_digest(config, err) || settle_auth(config, err) ||
+        check_quorum_sasl(config, err) || check_principal_parts(config, err) ||
+        check_command_url(config, err) || check_console_key(config, err) || check_audit_file(config, err)) {
         return err->code;
     }
     return 0;

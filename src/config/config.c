@@ -24,7 +24,7 @@ static const struct config defaults = {
     .standalone_enabled = true,
     .container = {.check_interval_ms = 60000, .per_minute_max = 10000},
     .sync_warning_ms = 1000,
-    .auth = {.jaas_section = "Server"},
+    .auth = {.digest_scheme = true, .digest_algorithm = "SHA1", .jaas_section = "Server"},
     .kerberos = {.auth_to_local = "DEFAULT"},
     .quorum_sasl = {.learner_section = "QuorumLearner",
                     .server_section = "QuorumServer",

@@ -62,7 +62,12 @@ struct config {
     struct {
         bool skip_acl;
         bool sasl_scheme, x509_scheme; /* whether ACLs may name them */
-        const char *super_digest;      /* secret */
+        bool ensemble_scheme;          /* whether clients may say which ensemble they mean to reach */
+        const char *ensemble_names;    /* a comma list */
+        bool digest_scheme,
+            digest_provider; /* The second is an authProvider line, which switches the first on. */
+        const char *digest_algorithm;
+        const char *super_digest; /* secret */
         const char *sasl_super_user, *x509_super_user;
         const char *sasl_super_password; /* secret */
         const char *jaas_file, *jaas_section;

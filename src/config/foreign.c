@@ -67,11 +67,8 @@ static const struct rule {
     {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
     {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
     {"letAnySaslUserDoX",          NULL,    GUARD,  "rights for every SASL user"},
-    {"ensembleAuthName",           NULL,    GUARD,  "the ensemble auth scheme"},
     {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
     {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
-    {"DigestAuthenticationProvider.enabled",      "true",  GUARD,  "switching the digest scheme off"},
-    {"DigestAuthenticationProvider.digestAlg",    "SHA1",  GUARD,  "other digests than SHA1"},
 };
 /* clang-format on */
 
@@ -157,14 +154,16 @@ static int apply_rule(const struct rule *rule, const struct property *property, 
 
 static int apply_auth_provider(const struct property *property, struct config *config, struct error *err)
 {
-    static const char always_on[] =
-        AUTH_PACKAGE "DigestAuthenticationProvider," AUTH_PACKAGE "IPAuthenticationProvider";
     struct slice class = slice_of_text(property->value);
     if (slice_is(class, AUTH_PACKAGE "SASLAuthenticationProvider")) {
         config->auth.sasl_scheme = true;
     } else if (slice_is(class, AUTH_PACKAGE "X509AuthenticationProvider")) {
         config->auth.x509_scheme = true;
-    } else if (class.len > 0 && !config_list_has(always_on, class)) {
+    } else if (slice_is(class, AUTH_PACKAGE "EnsembleAuthenticationProvider")) {
+        config->auth.ensemble_scheme = true;
+    } else if (slice_is(class, AUTH_PACKAGE "DigestAuthenticationProvider")) {
+        config->auth.digest_provider = true;
+    } else if (class.len > 0 && !slice_is(class, AUTH_PACKAGE "IPAuthenticationProvider")) {
         return property_reject(property, err, "Paddock does not implement the auth provider %.200s",
                                property->value);
     }

@@ -93,6 +93,11 @@ static int settle_admin(struct config *config, struct error *err)
 
 static int settle_metrics(struct config *config, struct error *err)
 {
+    const char *const *key_store = &config->metrics_tls.key_store.location;
+    if (*key_store && !config_uses_tls(config, TLS_FOR_METRICS)) {
+        log_warn("%s: %s has no effect without metricsProvider.httpsPort",
+                 config_origin_of(config, key_store)->where, setting_key_of(config, key_store));
+    }
     bool needs = config->metrics_needs_certificate;
     config->metrics_tls.client_auth = needs ? "need" : config->metrics_wants_certificate ? "want" : "none";
     return config_uses_tls(config, TLS_FOR_METRICS)

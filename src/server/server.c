@@ -221,6 +221,10 @@ static struct service_options settings_for_service(const struct config *config)
                                       .reconfig_voters_min = config->standalone_enabled ? 2 : 1,
                                       .reap_interval_ms = config->container.check_interval_ms,
                                       .reaps_per_minute_max = config->container.per_minute_max,
+                                      .refuses_digest = !config->auth.digest_scheme,
+                                      .digest_algorithm = config->auth.digest_algorithm,
+                                      .ensemble_scheme = config->auth.ensemble_scheme,
+                                      .ensemble_names = config->auth.ensemble_names,
                                       .super_digest = config->auth.super_digest};
     for (enum auth_scheme scheme = 0; config->auth.required_schemes && scheme < SCHEMES; scheme++) {
         if (config_list_has(config->auth.required_schemes, slice_of_text(auth_scheme_name(scheme)))) {

@@ -2,7 +2,6 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <openssl/sha.h>
 
 #define IDENTITY_BYTES_MAX (8 * KIB)
 
@@ -80,19 +79,23 @@ struct slice auth_user_name(struct slice scheme, struct slice id)
     return slice_is(scheme, "digest") ? user_of(id) : id;
 }
 
-/* ZooKeeper's digest: the user, a colon, and the SHA-1 of the whole of "user:password" in Base64. */
+/* ZooKeeper's digest: the user, a colon, and the hash of the whole of "user:password" in Base64. */
 static bool add_digest(struct auth *auth, struct slice credentials)
 {
-    uint8_t hash[SHA_DIGEST_LENGTH];
-    uint8_t base64[4 * (SHA_DIGEST_LENGTH + 2) / 3 + 1];
-    if (credentials.data == NULL || SHA1(credentials.data, credentials.len, hash) == NULL) {
+    const struct service_options *options = &auth->endpoint->context->options;
+    const char *algorithm = options->digest_algorithm ? options->digest_algorithm : "SHA1";
+    uint8_t hash[EVP_MAX_MD_SIZE];
+    size_t hash_bytes = 0;
+    uint8_t base64[4 * (EVP_MAX_MD_SIZE + 2) / 3 + 1];
+    if (options->refuses_digest || credentials.data == NULL ||
+        !EVP_Q_digest(NULL, algorithm, NULL, credentials.data, credentials.len, hash, &hash_bytes)) {
         return false;
     }
     struct buf id = {0};
     buf_put_slice(&id, user_of(credentials));
     buf_put_u8(&id, ':');
-    buf_put(&id, base64, (size_t)EVP_EncodeBlock(base64, hash, sizeof hash));
-    struct slice super = slice_of_text(auth->endpoint->context->options.super_digest);
+    buf_put(&id, base64, (size_t)EVP_EncodeBlock(base64, hash, (int)hash_bytes));
+    struct slice super = slice_of_text(options->super_digest);
     bool is_super = super.len == id.len && CRYPTO_memcmp(super.data, id.data, id.len) == 0;
     bool added = auth_add_identity(auth, SCHEME_DIGEST, buf_slice(&id)) &&
                  (!is_super || auth_add_identity(auth, SCHEME_SUPER, SLICE_LITERAL("")));
@@ -100,12 +103,33 @@ static bool add_digest(struct auth *auth, struct slice credentials)
     return added;
 }
 
+static bool is_our_ensemble(const struct service_options *options, struct slice name)
+{
+    const char *rest = options->ensemble_names;
+    bool ours = rest == NULL || name.len == 0;
+    while (!ours && *rest) {
+        size_t length = strcspn(rest, ",");
+        ours = slice_equal(slice_trim(slice_of(rest, length)), name);
+        rest += length + (rest[length] == ',');
+    }
+    return ours;
+}
+
 void auth_answer(struct auth *auth, const struct request *request, const struct wire_request *fields)
 {
+    const struct service_options *options = &auth->endpoint->context->options;
+    bool names_ensemble = options->ensemble_scheme && slice_is(fields->scheme, "ensemble");
+    if (names_ensemble && !is_our_ensemble(options, fields->data)) {
+        /* With no reply, as in ZooKeeper, so that the client goes on to its next server. */
+        auth_note_failure(auth, "it asks for another ensemble than ensembleAuthName names");
+        endpoint_finish(auth->endpoint);
+        return;
+    }
     /* The address and the certificate are identities from the start, and asking for them changes nothing. */
     bool is_held =
         slice_is(fields->scheme, "ip") || (slice_is(fields->scheme, "x509") && auth_has(auth, SCHEME_X509));
-    bool accepted = slice_is(fields->scheme, "digest") ? add_digest(auth, fields->data) : is_held;
+    bool accepted =
+        slice_is(fields->scheme, "digest") ? add_digest(auth, fields->data) : is_held || names_ensemble;
     size_t start = endpoint_begin_reply(auth->endpoint, request, 0);
     endpoint_end_reply(auth->endpoint, start, accepted ? WIRE_OK : WIRE_AUTH_FAILED);
     if (!accepted) {

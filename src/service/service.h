@@ -23,8 +23,12 @@ struct service_options {
     uint8_t reconfig_voters_min;
     uint32_t reap_interval_ms, reaps_per_minute_max;
     unsigned required_schemes; /* bits by auth_scheme; if any are set, a connection needs one of them */
-    const char *super_digest;  /* may be NULL; must outlive the service */
-    struct slice backup_key;   /* what lets any client take a backup; may be null, and must outlive it too */
+    bool refuses_digest;
+    const char *digest_algorithm; /* as OpenSSL names it, or NULL for SHA-1; must outlive the service */
+    bool ensemble_scheme;
+    const char *ensemble_names; /* a comma list, or NULL for any; must outlive the service */
+    const char *super_digest;   /* may be NULL; must outlive the service */
+    struct slice backup_key;    /* what lets any client take a backup; may be null, and must outlive it too */
 };
 
 struct service_options service_default_options(void);

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import APACHE, HOST, four_letter, free_port, free_ports, wait_until
-from harness.certificates import Authority
+from harness.certificates import PASSWORD, Authority
 from harness.wire import OPEN, Client, Mode, Op
 from programs import run
 
@@ -217,7 +217,11 @@ def test_zkcli_takes_the_java_clients_tls_flags(paddock, source_dir, make_ensemb
     authority, port = Authority(tmp_path), free_port()
     make_ensemble(1, {"secureClientPort": port, "secureClientPortAddress": HOST,
                       **authority.settings(authority.issue("server"))})
-    flags = {"zookeeper.client.secure": "true", **authority.settings(authority.issue("ann"), "zookeeper.ssl")}
+    ann = authority.issue("ann")
+    (tmp_path / "password").write_text(f"\ufeff{PASSWORD}\r\n", encoding="utf-8")
+    flags = {"zookeeper.client.secure": "true", **authority.settings(ann, "zookeeper.ssl"),
+             "zookeeper.ssl.keyStore.location": ann.encrypted_pem,
+             "zookeeper.ssl.keyStore.passwordPath": tmp_path / "password", "zookeeper.ssl.keyStore.password": "old"}
     words = " ".join(f"-D{key}={value}" for key, value in flags.items())
     (tmp_path / "java.env").write_text(f'CLIENT_JVMFLAGS="$CLIENT_JVMFLAGS {words}"\n')
     for options, environment in ([], {"CLIENT_JVMFLAGS": words}), (["--config", tmp_path], {}):
