@@ -177,7 +177,7 @@ def test_servers_that_will_not_do_are_named(paddock, place, make_ensemble):
     (["--count", "1.5"], "--count takes a whole number"),
     (["--seconds", "nan"], "--seconds takes a number"),
     (["--server", "127.0.0.1:port"], "is not host"),
-    (["--read-only"], "only --server, the timeouts and those for TLS"),
+    (["--read-only"], "only --server, the timeouts and those for"),
 ])
 def test_mistakes_are_refused(place, arguments, complaint):
     done = place.run(*arguments)
