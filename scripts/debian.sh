@@ -15,9 +15,9 @@ debian_mirror() {
 }
 
 # usage: debian_unpack SUITE ARCHITECTURE alone|with-dependencies FOLDER PACKAGE...
-# apt verifies them against DEBIAN_KEYRING. FOLDER appears whole or not at all.
+# apt verifies them against DEBIAN_KEYRING, unless that is empty. FOLDER appears whole or not at all.
 debian_unpack() (
-    local suite=$1 architecture=$2 extent=$3 folder=$4 mirror work options deb
+    local suite=$1 architecture=$2 extent=$3 folder=$4 mirror trust work options deb
     shift 4
     mirror=$(debian_mirror)
     if [ -z "$mirror" ]; then
@@ -28,7 +28,8 @@ debian_unpack() (
     work=$(realpath "$(mktemp -d "$folder.XXXXXX")")
     trap 'rm -rf "$work"' EXIT
     mkdir -p "$work"/{lists/partial,archives/partial,none,root}
-    echo "deb [signed-by=$DEBIAN_KEYRING] $mirror $suite main" >"$work/sources.list"
+    trust=${DEBIAN_KEYRING:+signed-by=$DEBIAN_KEYRING}
+    echo "deb [${trust:-trusted=yes}] $mirror $suite main" >"$work/sources.list"
     options=(-qq -o "Dir::Etc::sourcelist=$work/sources.list" -o "Dir::Etc::sourceparts=$work/none"
         -o "Dir::Etc::preferencesparts=$work/none" -o "Dir::State=$work" -o Dir::State::status=/dev/null
         -o "Dir::Cache=$work" -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)" -o APT::Default-Release=

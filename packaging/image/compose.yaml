@@ -1,5 +1,7 @@
 # An ensemble of three on one machine: docker compose up -d
 # Clients connect to localhost:2181,localhost:2182,localhost:2183.
+name: paddock
+
 x-server: &server
   image: paddock
   pull_policy: never

@@ -1,3 +1,6 @@
+# Tests compare buffers of bytes with strings, which cmocka casts for them only up to version 1.1.5.
+add_compile_options(-Wno-pointer-sign)
+
 # Each header in support/, with the C file of its name, is a library for the tests and fuzzers that include it.
 file(GLOB headers CONFIGURE_DEPENDS support/*.h)
 foreach(header ${headers})
