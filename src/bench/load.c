@@ -74,7 +74,7 @@ void load_pause(struct load *load)
 static void show_progress(const struct load *load)
 {
     const struct load_step *step = load->step;
-    double elapsed_ms = (double)(load->now_ns - MIN(load->started_ns, load->now_ns)) / NS_PER_MS;
+    double elapsed_ms = (double)(load->now_ns - MIN(load->started_ns, load->now_ns)) / (double)NS_PER_MS;
     double share = step->duration_ms ? elapsed_ms / (double)step->duration_ms
                                      : (double)load->ended / (double)MAX(step->count, 1);
     (void)fprintf(stderr, ERASE_LINE "%s: %s, %.0f%%, %.0f a second", load->title, step->label,

@@ -55,7 +55,7 @@ static bool read_books(struct store *store, int64_t id, struct books *books, str
 
 static double latency_ms(const struct attempt *attempt)
 {
-    return (double)(attempt->ended_ns - attempt->sent_ns) / NS_PER_MS;
+    return (double)(attempt->ended_ns - attempt->sent_ns) / (double)NS_PER_MS;
 }
 
 static int compare_latency(const void *left, const void *right)
