@@ -122,8 +122,9 @@ PDK_API int64_t pdk_session_id(pdk_client *client);
 /* As the server granted it; before that, as asked for. */
 PDK_API int32_t pdk_session_timeout_ms(pdk_client *client);
 /* The server will not expire the session before this moment: when the last answered request was sent, plus
- * the timeout. Apache ZooKeeper may do so sooner if the follower in use fails. It is 0 if `session_id` is not
- * the current session. */
+ * two thirds of the timeout and a sixth more (1.5 s at most). A sync or a handshake gives the whole timeout.
+ * Apache ZooKeeper may do so sooner if the follower in use fails. It is 0 if `session_id` is not the current
+ * session. */
 PDK_API pdk_deadline pdk_session_alive_until(pdk_client *client, int64_t session_id);
 PDK_API int64_t pdk_last_zxid(pdk_client *client);
 /* The "host:port" in use, lent until pdk_close, or NULL while there is no connection. */

@@ -268,7 +268,7 @@ void pdk_close(pdk_client *handle)
 
 struct standing {
     pdk_state state;
-    int64_t session_id, last_zxid, alive_until_ms;
+    int64_t session_id, last_zxid, heard_at_ms, alive_until_ms;
     int32_t timeout_ms;
     const char *server;
 };
@@ -284,6 +284,7 @@ static struct standing standing_of(pdk_client *handle)
         .state = client->state,
         .session_id = client->session.id,
         .last_zxid = client->session.last_zxid,
+        .heard_at_ms = client->close_by_ms ? 0 : client->session.heard_at_ms,
         .alive_until_ms = client->close_by_ms ? 0 : client->session.alive_until_ms,
         .timeout_ms = client->session.timeout_ms,
         .server = client->link.phase == LINK_UP ? client->settings.servers[client->link.server].name : NULL,
@@ -311,6 +312,13 @@ pdk_deadline pdk_session_alive_until(pdk_client *client, int64_t session_id)
 {
     struct standing standing = standing_of(client);
     return standing.session_id == session_id ? standing.alive_until_ms : 0;
+}
+
+pdk_deadline client_sure_until(pdk_client *client, int64_t session_id)
+{
+    struct standing standing = standing_of(client);
+    bool heard = standing.session_id == session_id && standing.heard_at_ms != 0;
+    return heard ? standing.heard_at_ms + standing.timeout_ms - standing.timeout_ms / 3 : 0;
 }
 
 int64_t pdk_last_zxid(pdk_client *client)

@@ -65,6 +65,7 @@ struct session {
     uint8_t password[WIRE_PASSWORD_BYTES];
     int32_t timeout_ms;
     int64_t last_zxid;
+    int64_t heard_at_ms; /* when the last answered request was sent */
     int64_t alive_until_ms, suspended_at_ms;
 };
 

@@ -37,6 +37,10 @@ pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_c
 /* The chroot and namespaces of a handle, lent while that lasts. */
 struct slice client_prefix(const pdk_client *client);
 
+/* Two thirds of the timeout after the last answered request was sent, which is at least half the server's
+ * grace before pdk_session_alive_until. It is 0 where that is. */
+pdk_deadline client_sure_until(pdk_client *client, int64_t session_id);
+
 /* Takes a part out of a blocking multi's result. */
 void client_result_drop_part(pdk_result *result, size_t index);
 

@@ -2,8 +2,9 @@
  * failed, and resumes the session by its id and password. After each handshake it sends the credentials
  * and the watches again.
  *
- * The server renews a session whenever it hears from us. So its expiry is counted from when the last
- * answered request was sent, which is the latest time that we know the server to have heard us. */
+ * The leader renews a session when our server tells it that it has heard from us. So its expiry is counted
+ * from when an answered request was sent, which is the latest time that we know the server to have heard us.
+ */
 #include "client/session.h"
 
 #include "base/random.h"
@@ -11,6 +12,7 @@
 #include "client/status.h"
 #include "client/watch.h"
 #include "client/watcher.h"
+#include "wire/grace.h"
 #include "wire/path.h"
 #include "wire/records.h"
 
@@ -183,13 +185,22 @@ void client_session_opened(struct client *client, int64_t now_ms)
     link->greeted_at_ms = now_ms;
 }
 
-/* The server answered something that was sent at `sent_at_ms`, so it renewed the session no earlier. */
-static void note_answer(struct client *client, int64_t sent_at_ms, int64_t now_ms)
+/* How long a session surely lasts after an answered request was sent. A sync is answered once the leader has
+ * heard of it. Other answers may come T/3 + L/2 after the last touch that the leader got, and it expires the
+ * session T + L after that touch; see service/tracker.c. */
+static int64_t lease_ms(int32_t timeout_ms, bool synced)
+{
+    return synced ? timeout_ms : timeout_ms - timeout_ms / 3 + (int64_t)grace_ms(timeout_ms) / 2;
+}
+
+static void note_answer(struct client *client, int64_t sent_at_ms, bool synced, int64_t now_ms)
 {
     struct session *session = &client->session;
     client->link.answered_at_ms = now_ms;
     if (!client->link.read_only) { /* A ping's time is a lower bound, and may be before a request's. */
-        session->alive_until_ms = MAX(session->alive_until_ms, sent_at_ms + session->timeout_ms);
+        int64_t until_ms = sent_at_ms + lease_ms(session->timeout_ms, synced);
+        session->alive_until_ms = MAX(session->alive_until_ms, until_ms);
+        session->heard_at_ms = MAX(session->heard_at_ms, sent_at_ms);
     }
 }
 
@@ -238,7 +249,8 @@ static void take_handshake(struct client *client, struct reader *in, int64_t now
     memcpy(session->password, reply.password.data, WIRE_PASSWORD_BYTES);
     link->read_only = reply.read_only;
     if (!reply.read_only) { /* Afresh, since this server may have granted a shorter timeout. */
-        session->alive_until_ms = link->greeted_at_ms + reply.timeout_ms;
+        session->alive_until_ms = link->greeted_at_ms + reply.timeout_ms; /* It went through the leader. */
+        session->heard_at_ms = link->greeted_at_ms;
     }
     if (client->settings.login) {
         link->phase = LINK_LOGGING_IN;
@@ -370,7 +382,8 @@ static bool take_reply(struct client *client, struct reader *in, int64_t now_ms)
         return false;
     }
     client->session.last_zxid = MAX(client->session.last_zxid, header.zxid);
-    note_answer(client, request ? request->sent_at_ms : link->ping_sent_at_ms, now_ms);
+    bool synced = request && request->kind == PDK_OP_SYNC && header.error == WIRE_OK;
+    note_answer(client, request ? request->sent_at_ms : link->ping_sent_at_ms, synced, now_ms);
     if (request == NULL) {
         link->ping_replies_due--;
         link->ping_sent_at_ms += client->session.timeout_ms / 3;

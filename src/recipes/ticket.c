@@ -82,10 +82,10 @@ void ticket_retry_or_finish(struct ticket *ticket, const pdk_result *result)
 }
 
 /* Late answers keep the connection up, yet do not show that the server still hears us. So a holder also goes
- * by the clock, and has a third of the session's timeout left when it starts to doubt. */
+ * by the clock, and starts to doubt before its session can end. */
 static pdk_deadline sure_until(const struct ticket *ticket)
 {
-    return ticket_safe_until(ticket) - pdk_session_timeout_ms(ticket->agent->client) / 3;
+    return ticket_holds(ticket) ? client_sure_until(ticket->agent->client, ticket->session_id) : 0;
 }
 
 static void judge_contact(struct ticket *ticket)

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "service/endpoint.h"
-
-enum { GRACE_MS_MAX = 3000 };
-
-/* How long a server may go without a confirmation, and so how long after its timeout a session expires. */
-static inline uint64_t grace_ms(int32_t timeout_ms)
-{
-    return MIN((uint64_t)timeout_ms / 3, GRACE_MS_MAX);
-}
+#include "wire/grace.h"
 
 struct tracker *tracker_new(struct service_context *context);
 /* It must track nothing. */

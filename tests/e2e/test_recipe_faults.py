@@ -168,7 +168,7 @@ def test_a_holder_that_was_frozen_for_two_thirds_of_the_timeout_does_not_wake_up
     try:
         for actor, _ in holders:
             actor.process.send_signal(signal.SIGSTOP)
-        wait_until(lambda: time.monotonic() * 1000 > safe_until_ms - SHORT_SESSION_MS / 3 + 1)
+        wait_until(lambda: time.monotonic() * 1000 > safe_until_ms - SHORT_SESSION_MS / 6 + 1)
         first_looks = [grant.actor.start("hold", grant.handle) for grant in grants]
     finally:
         for actor, _ in holders:

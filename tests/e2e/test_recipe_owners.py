@@ -20,7 +20,7 @@ def claims(observer, actor):
     session = int(actor.one("session"))
     paths = (f"/zookeeper/{folder}/{name}" for folder in observer.get_children("/zookeeper")
              if folder.startswith("claim-") for name in observer.get_children(f"/zookeeper/{folder}"))
-    return [path for path in paths if observer.exists(path).ephemeralOwner == session]
+    return [path for path in paths if (stat := observer.exists(path)) and stat.ephemeralOwner == session]
 
 
 @pytest.fixture

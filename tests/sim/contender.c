@@ -24,9 +24,7 @@ struct contender {
     size_t calls;
     int64_t session_id, last_zxid; /* of the last answer */
     bool closing;
-    /* A follower answers before it reports to the leader. If it is cut off in between, the session can end up
-     * to a third of its timeout before pdk_session_alive_until, though not while a holder is sure. */
-    int64_t unreported_ms;
+    uint64_t quiet_until_us;
 
     /* What a pdk_grant has. pdk_lock_acquire itself would block. */
     struct agent agent;
@@ -95,7 +93,7 @@ static void choose(struct contender *contender)
 /* By pdk_grant_safe_until, which promises more than PDK_HOLD_SURE does. */
 static bool is_safe(const struct contender *contender)
 {
-    return pdk_after_ms(contender->unreported_ms) < ticket_safe_until(&contender->ticket);
+    return pdk_after_ms(0) < ticket_safe_until(&contender->ticket);
 }
 
 static void check_lock(const struct contender *contender)
@@ -121,7 +119,7 @@ static void check_lock(const struct contender *contender)
 
 static bool counts_on(const struct contender *contender, int64_t session_id)
 {
-    return pdk_after_ms(contender->unreported_ms) < pdk_session_alive_until(contender->library, session_id);
+    return pdk_after_ms(0) < pdk_session_alive_until(contender->library, session_id);
 }
 
 void contender_note_session_end(struct contender *contender, int64_t session_id)
@@ -208,12 +206,7 @@ static void take_turn(struct contender *contender)
 static void receive(struct endpoint *end, struct slice bytes)
 {
     struct contender *contender = CONTAINER_OF(end, struct contender, end);
-    pdk_client *library = contender->library;
-    pdk_deadline before = pdk_session_alive_until(library, pdk_session_id(library));
-    library_receive(library, bytes);
-    if (pdk_session_alive_until(library, pdk_session_id(library)) != before) {
-        contender->unreported_ms = end->socket->server->leads ? 0 : pdk_session_timeout_ms(library) / 3;
-    }
+    library_receive(contender->library, bytes);
     take_turn(contender);
 }
 
@@ -293,8 +286,12 @@ static void ask(struct contender *contender, bool writes)
 
 void contender_act(struct contender *contender)
 {
-    if (!contender->closing) {
+    if (!contender->closing && contender->world->now_us >= contender->quiet_until_us) {
         ask(contender, world_one_in(contender->world, 2));
+        if (world_one_in(contender->world, 8)) { /* Its answer promises more than any other. */
+            pdk_op sync = pdk_op_of(PDK_OP_SYNC, "/");
+            (void)client_urgent_submit(contender->library, &sync, pdk_after_ms(1000), NULL, NULL);
+        }
         choose(contender);
         take_turn(contender);
     }
@@ -312,6 +309,35 @@ void contender_hear_late(struct contender *contender)
         take_turn(contender);
         socket->pipes[TO_SERVER].muted = true;
     }
+}
+
+static void cut_off_its_server(struct world *world, const struct event *event)
+{
+    struct contender *contender = event->subject;
+    if (world->plan->stage == STAGE_FAULTS && contender->end.socket) {
+        faults_isolate(contender->end.socket->server, contender->end.offline_until_us, true);
+    }
+}
+
+static void ask_once(struct world *world, const struct event *event)
+{
+    if (world->plan->stage == STAGE_FAULTS) {
+        ask(event->subject, false);
+        take_turn(event->subject);
+    }
+}
+
+void contender_go_unreported(struct contender *contender)
+{
+    struct world *world = contender->world;
+    uint64_t percent_us = (uint64_t)contender->timeout_ms * MS / 100;
+    ask(contender, false);
+    take_turn(contender);
+    contender->quiet_until_us = world->now_us + 60 * percent_us;
+    /* Just before its ping, and then around the last moment at which the server may answer. */
+    world_after(world, 30 * percent_us, (struct event){cut_off_its_server, .subject = contender});
+    world_after(world, world_between(world, 40, 55) * percent_us,
+                (struct event){ask_once, .subject = contender});
 }
 
 static void think(struct world *world, const struct event *event)

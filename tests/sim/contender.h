@@ -11,6 +11,8 @@ void contender_free(struct contender *contender);
 void contender_act(struct contender *contender);
 /* Asks for something whose answer comes late, and is not heard from again on that connection. */
 void contender_hear_late(struct contender *contender);
+/* Falls silent, and asks again once its server is cut off, so that the leader never hears of that. */
+void contender_go_unreported(struct contender *contender);
 void contender_note_session_end(struct contender *contender, int64_t session_id);
 
 struct endpoint *contender_endpoint(struct contender *contender);

@@ -314,6 +314,16 @@ static void delay_last_answer(struct server *server)
     last_until(world, client->offline_until_us);
 }
 
+static void answer_unreported(struct server *server)
+{
+    struct world *world = server->world;
+    struct contender *contender = some_contender(world);
+    struct endpoint *client = contender_endpoint(contender);
+    client->offline_until_us = world->now_us + world_between(world, 4 * SECOND, 9 * SECOND);
+    contender_go_unreported(contender);
+    last_until(world, client->offline_until_us);
+}
+
 static void move_client(struct server *server)
 {
     struct endpoint *client = some_client(server->world);
@@ -406,6 +416,7 @@ static const struct fault {
     {THEME_SESSIONS, "muted client", mute_client, FOCUS_NONE},
     {THEME_SESSIONS, "stranded client", strand_client, FOCUS_NONE},
     {THEME_SESSIONS, "late answer", delay_last_answer, FOCUS_NONE},
+    {THEME_SESSIONS, "unreported answer", answer_unreported, FOCUS_NONE},
     {THEME_SESSIONS, "moved client", move_client, FOCUS_NONE},
     {THEME_SESSIONS, "restarted client", restart_client, FOCUS_NONE},
     {THEME_SESSIONS, "clock jump", jump_clock, FOCUS_NONE},

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-enum { SESSION = 7, TIMEOUT_MS = 9000 };
+enum { SESSION = 7, TIMEOUT_MS = 9000, LEASE_MS = 7500 };
 
 static struct client_rig rig;
 static struct buf heard;
@@ -98,8 +98,24 @@ static void pings_at_a_third_and_dates_proof_from_the_ping(void **state)
     int64_t pinged_ms = rig.now_ms;
     client_rig_turn(&rig, 500);
     answer(expect_sent(WIRE_PING), WIRE_OK);
-    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), pinged_ms + TIMEOUT_MS);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), pinged_ms + LEASE_MS);
     assert_int_equal(pdk_last_zxid(rig.handle), 42);
+}
+
+static void only_a_sync_promises_the_whole_timeout(void **state)
+{
+    (void)state;
+    connect_to("a");
+    client_rig_drop(&rig);
+    client_rig_greet(&rig, SESSION, 30000);
+    client_rig_turn(&rig, 9000);
+    submit(pdk_op_of(PDK_OP_EXISTS, "/a"));
+    answer(expect_sent(WIRE_EXISTS), WIRE_NO_NODE);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + 21500);
+    submit(pdk_op_of(PDK_OP_SYNC, "/"));
+    answer(expect_sent(WIRE_SYNC), WIRE_OK);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + 30000);
+    assert_int_equal(client_sure_until(rig.handle, SESSION), rig.now_ms + 20000);
 }
 
 static void pings_go_on_behind_slow_replies(void **state)
@@ -111,9 +127,9 @@ static void pings_go_on_behind_slow_replies(void **state)
     answer(expect_sent(WIRE_SYNC), WIRE_OK);
     client_rig_turn(&rig, TIMEOUT_MS / 3);
     answer(expect_sent(WIRE_PING), WIRE_OK);
-    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms - TIMEOUT_MS / 3 + TIMEOUT_MS);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms - TIMEOUT_MS / 3 + LEASE_MS);
     answer(expect_sent(WIRE_PING), WIRE_OK);
-    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + TIMEOUT_MS);
+    assert_int_equal(pdk_session_alive_until(rig.handle, SESSION), rig.now_ms + LEASE_MS);
     expect_heard("Ok;");
 }
 
@@ -404,6 +420,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(pings_at_a_third_and_dates_proof_from_the_ping, close_rig),
+        cmocka_unit_test_teardown(only_a_sync_promises_the_whole_timeout, close_rig),
         cmocka_unit_test_teardown(pings_go_on_behind_slow_replies, close_rig),
         cmocka_unit_test_teardown(proof_moves_back_only_with_a_shorter_timeout, close_rig),
         cmocka_unit_test_teardown(silence_suspends_and_then_loses_the_session, close_rig),
