@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define REPLAY_READ_BYTES MIB
 
@@ -34,6 +35,7 @@ static int replay(struct store *store, struct recovered *recovered, uint64_t thr
         rc = run_job(store, job, err);
         for (size_t i = 0; rc == 0 && i < entries->count && machine->applied < through; i++) {
             rc = machine_apply(machine, entries->all[i], &(struct apply_context){0}, err);
+            recovered->replayed_entries++;
             recovered->replayed_bytes += entries->all[i]->size;
         }
         store_job_free(job);
@@ -104,15 +106,24 @@ static int note_record(void *arg, const struct store_record *record, struct erro
     return sound ? 0 : error_invalid(err, "log entry %" PRIu64 " is malformed", record->index);
 }
 
+static uint64_t monotonic_ms(void)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
 static int load_history(struct store *store, const struct store_contents *contents, struct scan *scan,
                         struct error *err)
 {
     struct recovered *recovered = scan->recovered;
     struct raft_log *log = &recovered->log;
     struct snapshot_loader *loader = &scan->loader;
+    uint64_t start_ms = monotonic_ms();
     if (load_snapshot(store, contents, scan, err)) {
         return err->code;
     }
+    recovered->snapshot_load_ms = monotonic_ms() - start_ms;
     recovered->machine = loader->machine ? loader->machine : machine_new();
     uint64_t base = recovered->machine->applied;
     raft_log_reset(log, &loader->metadata);
@@ -204,7 +215,9 @@ static int load_or_free(struct store *store, const struct store_contents *conten
                         struct recovered *recovered, struct error *err)
 {
     *recovered = (struct recovered){.meta.hard_state.voted_for = NO_SERVER};
+    uint64_t start_ms = monotonic_ms();
     int rc = load(store, contents, has_peers, recovered, err);
+    recovered->log_load_ms = monotonic_ms() - start_ms - recovered->snapshot_load_ms;
     if (rc != 0) {
         recovery_free(recovered);
     }

@@ -12,9 +12,10 @@ struct recovered {
     uint64_t snapshot_bytes;
     uint64_t *older_snapshots; /* the indexes of those before the one that was loaded, newest first */
     size_t older_snapshot_count;
-    uint64_t replayed_bytes;
-    struct seed_header seed; /* its rank is absent if there is none */
-    bool log_is_stale;       /* a snapshot overtook the log on disk, which must be reset */
+    uint64_t replayed_bytes, replayed_entries;
+    uint64_t snapshot_load_ms, log_load_ms; /* only for monitoring */
+    struct seed_header seed;                /* its rank is absent if there is none */
+    bool log_is_stale;                      /* a snapshot overtook the log on disk, which must be reset */
     struct log_position log_end;
     struct error loss;  /* if its code is set, entries are gone that this server may have acknowledged */
     bool half_reseeded; /* recovery_reseed was cut short and must run again; nothing else was loaded */

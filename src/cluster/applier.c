@@ -126,6 +126,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     }
     applier->turn_bytes += sizeof *entry + entry->size;
     parts->metrics->commits++;
+    parts->metrics->commits_as_learner += !election_leads(parts->raft->election);
     snapshotter_note_entry(parts->snapshotter, entry);
     divergence_entry_applied(parts->divergence);
     if (entry->type == ENTRY_CONFIGURATION && entry->index > 1) {

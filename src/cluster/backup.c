@@ -21,7 +21,7 @@ struct backup {
     uint64_t serial;
     uint64_t wanted_index;
     uint64_t index; /* of its snapshot; 0 until there is one */
-    uint64_t offset;
+    uint64_t offset, bytes;
     uint64_t asked_ms;
     bool reading, last;
     struct buf chunk;
@@ -45,6 +45,11 @@ struct backup *backup_begin(struct backups *backups)
     list_append(&backups->all, &backup->link);
     backups->count++;
     return backup;
+}
+
+uint64_t backup_snapshot_bytes(const struct backup *backup)
+{
+    return backup->bytes;
 }
 
 void backup_end(struct backup *backup)
@@ -98,6 +103,7 @@ static void await_snapshot(struct backup *backup)
     struct backups *backups = backup->backups;
     if (backups->log->snapshot_index >= backup->wanted_index) {
         backup->index = backups->log->snapshot_index;
+        backup->bytes = snapshotter_newest_bytes(backups->snapshotter);
         read_chunk(backup);
     } else if (snapshotter_has_just_failed(backups->snapshotter)) {
         (void)error_invalid(&backup->failure, "the server could not write a snapshot; its log says why");

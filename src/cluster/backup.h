@@ -15,8 +15,9 @@ enum backup_step {
     BACKUP_FAILED, /* the cause, as text */
 };
 
-/* A WIRE_BACKUP request has one of these as its version. The first may bring the server's backup key. */
-enum backup_request { BACKUP_BEGIN, BACKUP_NEXT };
+/* A WIRE_BACKUP request has one of these as its version. The first may bring the server's backup key.
+ * The last is for monitoring, and a server of the first release answers it with BACKUP_FAILED. */
+enum backup_request { BACKUP_BEGIN, BACKUP_NEXT, BACKUP_SAVED };
 
 /* The caller frees it, once each backup has been ended. */
 struct backups *backups_new(const struct raft_context *context, const struct raft_log *log,
@@ -28,5 +29,7 @@ uint64_t backups_oldest_needed(const struct backups *backups);
 struct backup *backup_begin(struct backups *backups);
 /* Appends the step's byte and its content. After BACKUP_END or BACKUP_FAILED, only backup_end may follow. */
 enum backup_step backup_next(struct backup *backup, struct buf *out);
+/* The size of its snapshot's file, once it has given bytes. */
+uint64_t backup_snapshot_bytes(const struct backup *backup);
 /* Frees it. */
 void backup_end(struct backup *backup);

@@ -298,7 +298,11 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
     if (message.type == MESSAGE_APPEND) {
         bootstrap_learn_ensemble(cluster->bootstrap, message.ensemble_id, message.first_configuration_hash);
     }
+    uint64_t last = cluster->raft->log->last;
     bool sound = consensus_receive(cluster->consensus, peer, &message);
+    if (message.type == MESSAGE_APPEND && cluster->raft->log->last > last) {
+        cluster->metrics.entries_received += cluster->raft->log->last - last;
+    }
     return sound ? 0 : error_invalid(err, "its entries are malformed, or contradict what is committed");
 }
 
@@ -362,6 +366,8 @@ uint64_t cluster_flush(struct cluster *cluster)
         heartbeat_send_status(cluster->heartbeat); /* So that the others wait their turn. */
     }
     cluster->metrics.snapshots_sent = snapshot_sender_totals(cluster->raft->sender).begun;
+    cluster->metrics.catch_ups_from_log = replication_catch_ups_from_log(cluster->raft->replication);
+    cluster->metrics.read_indexes_pending = read_index_pending(cluster->raft->read_index);
     due_ms = MIN(due_ms, heartbeat_due_ms(cluster->heartbeat));
     return busy || due_ms <= cluster->context.now_ms ? 0 : due_ms - cluster->context.now_ms;
 }

@@ -55,6 +55,11 @@ void snapshotter_request(struct snapshotter *snapshotter)
     snapshotter->requested = true;
 }
 
+uint64_t snapshotter_newest_bytes(const struct snapshotter *snapshotter)
+{
+    return snapshotter->snapshot_bytes;
+}
+
 bool snapshotter_is_busy(const struct snapshotter *snapshotter)
 {
     return snapshotter->stage != IDLE;

@@ -20,6 +20,8 @@ void snapshotter_request(struct snapshotter *snapshotter);
 /* Call before the state is replaced. */
 void snapshotter_abandon(struct snapshotter *snapshotter);
 
+/* The size of the newest snapshot's file. */
+uint64_t snapshotter_newest_bytes(const struct snapshotter *snapshotter);
 bool snapshotter_is_busy(const struct snapshotter *snapshotter);
 bool snapshotter_has_just_failed(const struct snapshotter *snapshotter);
 /* Returns whether it has more to do at once. */

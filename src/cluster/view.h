@@ -8,7 +8,9 @@
 struct cluster_metrics {
     uint64_t proposals, commits; /* log entries */
     uint64_t elections;          /* how often this server has lost its leader, or started without one */
-    uint64_t snapshots_sent, digest_mismatches;
+    uint64_t snapshots_sent, catch_ups_from_log, digest_mismatches;
+    uint64_t entries_received, commits_as_learner;
+    size_t read_indexes_pending; /* on the leader */
     struct histogram election_ms, snapshot_ms;
     struct histogram proposal_bytes;
     uint64_t last_proposal_bytes;

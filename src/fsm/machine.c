@@ -350,7 +350,7 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
         machine, context, context->listener, {.time_ms = entry.time_ms, .rules = entry.rules}};
     if (apply.listener) {
         apply.state.observer = apply.listener->node_changed;
-        apply.state.over_soft_quota = apply.listener->over_soft_quota;
+        apply.state.over_quota = apply.listener->over_quota;
         apply.state.counter_running_out = apply.listener->counter_running_out;
         apply.state.observer_arg = apply.listener->arg;
     }

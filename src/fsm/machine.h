@@ -48,7 +48,7 @@ struct outcome {
 struct machine_listener {
     void *arg;
     void (*node_changed)(void *arg, const struct state_change *change);
-    void (*over_soft_quota)(void *arg, struct slice path);
+    void (*over_quota)(void *arg, const struct quota_excess *excess);
     void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
     /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
     void (*session_changed)(void *arg, int64_t id, const struct state_session *session);

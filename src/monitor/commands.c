@@ -1,5 +1,6 @@
 #include "monitor/commands.h"
 
+#include "monitor/command_reply.h"
 #include "monitor/json.h"
 #include "monitor/metrics.h"
 #include "monitor/origin.h"
@@ -133,11 +134,16 @@ void commands_answer(struct monitor *monitor, struct http_request *request, cons
     if (*name == '\0') {
         list_commands(monitor, request);
     } else if (admit(command, request)) {
-        json_t *reply = run(monitor, request, command, name);
-        json_object_update_missing_new(
-            reply, to_json("{so sn}", "command", to_json_text(slice_of_text(command ? command->name : name)),
-                           "error"));
         /* ZooKeeper's status is 200 for errors too. */
-        http_reply_json(request, MHD_HTTP_OK, reply, JSON_INDENT(2));
+        command_reply(request, MHD_HTTP_OK, command ? command->name : name,
+                      run(monitor, request, command, name));
     }
+}
+
+void commands_refuse_restore(struct http_request *request)
+{
+    command_refuse(
+        request, MHD_HTTP_NOT_IMPLEMENTED, "restore",
+        "Replacing one running server's tree would leave the members with different data. Stop them "
+        "all, and run `paddock restore` on each");
 }

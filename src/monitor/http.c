@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CONNECTIONS_MAX = 128, HEADER_BYTES_MAX = 32 * 1024 };
+enum { CONNECTIONS_MAX = 128, HEADER_BYTES_MAX = 32 * 1024, STREAM_BLOCK_BYTES = 256 * 1024 };
 
 struct http_server {
     struct http_options options;
@@ -27,6 +27,7 @@ struct exchange {
     bool suspended;
     unsigned status; /* 0 until the reply */
     struct MHD_Response *response;
+    struct http_body stream; /* zeroed unless the reply is one */
 };
 
 /* On every reply, so that nothing from here can be framed, embedded, sniffed or made to run foreign code. */
@@ -81,21 +82,65 @@ const char *http_query(const struct http_request *request, const char *name)
     return MHD_lookup_connection_value(connection_of(request), MHD_GET_ARGUMENT_KIND, name);
 }
 
-void http_reply(struct http_request *request, unsigned status, const char *content_type, struct slice body)
+const char *http_client_subject(const struct http_request *request)
+{
+    const struct tls_relay *relay = CONTAINER_OF(request, struct exchange, request)->server->relay;
+    return relay ? tls_relay_subject(relay, request->address, request->port) : NULL;
+}
+
+void http_add_header(struct http_request *request, const char *name, const char *value)
+{
+    (void)MHD_add_response_header(CONTAINER_OF(request, struct exchange, request)->response, name, value);
+}
+
+void http_resume(struct http_request *request)
 {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
-    ASSERT(exchange->status == 0);
-    exchange->status = status;
-    exchange->response = MHD_create_response_from_buffer(body.len, (void *)body.data, MHD_RESPMEM_MUST_COPY);
-    ASSERT(exchange->response != NULL);
-    (void)MHD_add_response_header(exchange->response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
-    for (size_t i = 0; i < ARRAY_COUNT(guard_headers); i++) {
-        (void)MHD_add_response_header(exchange->response, guard_headers[i][0], guard_headers[i][1]);
-    }
     if (exchange->suspended) {
+        exchange->suspended = false;
         MHD_resume_connection(exchange->connection);
         uv_timer_start(&exchange->server->timer, on_timer, 0, 0);
     }
+}
+
+static void respond(struct http_request *request, unsigned status, const char *content_type,
+                    struct MHD_Response *response)
+{
+    struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    ASSERT(exchange->status == 0 && response != NULL);
+    exchange->status = status;
+    exchange->response = response;
+    http_add_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    for (size_t i = 0; i < ARRAY_COUNT(guard_headers); i++) {
+        http_add_header(request, guard_headers[i][0], guard_headers[i][1]);
+    }
+    http_resume(request);
+}
+
+void http_reply(struct http_request *request, unsigned status, const char *content_type, struct slice body)
+{
+    respond(request, status, content_type,
+            MHD_create_response_from_buffer(body.len, (void *)body.data, MHD_RESPMEM_MUST_COPY));
+}
+
+static ssize_t read_stream(void *arg, uint64_t position, char *into, size_t capacity)
+{
+    (void)position;
+    struct exchange *exchange = arg;
+    ssize_t count = exchange->stream.read(exchange->stream.arg, into, capacity);
+    if (count == 0) {
+        exchange->suspended = true;
+        MHD_suspend_connection(exchange->connection);
+    }
+    return count < 0 ? MHD_CONTENT_READER_END_WITH_ERROR : count;
+}
+
+void http_reply_stream(struct http_request *request, struct http_body body)
+{
+    struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
+    exchange->stream = body;
+    respond(request, MHD_HTTP_OK, "application/octet-stream",
+            MHD_create_response_from_callback(body.bytes, STREAM_BLOCK_BYTES, read_stream, exchange, NULL));
 }
 
 void http_reply_line(struct http_request *request, unsigned status, const char *line)
@@ -124,8 +169,11 @@ static struct exchange *begin(struct http_server *server, struct MHD_Connection 
     request->port = net_format_address(
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
         request->address);
+    if (server->options.screen) {
+        server->options.screen(server->options.arg, request);
+    }
     const char *length = http_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    if (length && strtoull(length, NULL, 10) > server->options.body_bytes_max) {
+    if (exchange->status == 0 && length && strtoull(length, NULL, 10) > server->options.body_bytes_max) {
         char *why = must_format("The body is over the limit of %zu bytes.", server->options.body_bytes_max);
         http_reply_line(request, MHD_HTTP_CONTENT_TOO_LARGE, why);
         free(why);
@@ -162,9 +210,12 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
 static void on_completed(void *arg, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode why)
 {
-    (void)arg, (void)connection, (void)why;
+    (void)arg, (void)connection;
     struct exchange *exchange = *state;
     if (exchange) {
+        if (exchange->stream.ended) {
+            exchange->stream.ended(exchange->stream.arg, why == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+        }
         MHD_destroy_response(exchange->response);
         buf_free(&exchange->body);
         free(exchange);
@@ -241,6 +292,7 @@ static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct ne
                                       .port = options->listener.port,
                                       .tls = options->tls,
                                       .also_plain = options->also_plain,
+                                      .plain_count = options->plain_count,
                                       .connections_max = CONNECTIONS_MAX,
                                       .stall_ms_max = options->idle_timeout_ms,
                                       .connected = on_relayed,

@@ -13,7 +13,7 @@
 
 struct http_server;
 
-/* Lent until it is replied to. */
+/* Lent until it is replied to, or until a streamed body has ended. */
 struct http_request {
     const char *method, *path;
     struct slice body;
@@ -29,6 +29,9 @@ struct http_options {
     bool also_plain;          /* beside that */
     uint32_t idle_timeout_ms; /* 0 for none */
     size_t body_bytes_max;
+    uint64_t *plain_count; /* may be NULL; counts the connections that `also_plain` lets in */
+    /* May be NULL. Gets each request before its body, and may reply to it at once. */
+    void (*screen)(void *arg, struct http_request *request);
     /* Gets each whole request, and must reply once: now, or later but before http_close. */
     void (*handle)(void *arg, struct http_request *request);
     void *arg;
@@ -42,6 +45,8 @@ void http_close(struct http_server *server);
 /* NULL if the request has none. */
 const char *http_header(const struct http_request *request, const char *name);
 const char *http_query(const struct http_request *request, const char *name);
+/* Of the verified certificate that the client showed. */
+const char *http_client_subject(const struct http_request *request);
 
 /* `body` is copied. */
 void http_reply(struct http_request *request, unsigned status, const char *content_type, struct slice body);
@@ -49,3 +54,19 @@ void http_reply(struct http_request *request, unsigned status, const char *conte
 void http_reply_line(struct http_request *request, unsigned status, const char *line);
 /* Releases `value`. `flags` are Jansson's. */
 void http_reply_json(struct http_request *request, unsigned status, json_t *value, size_t flags);
+/* Right after a reply, before the loop runs again. */
+void http_add_header(struct http_request *request, const char *name, const char *value);
+
+/* A body of binary data that is made as the client takes it. */
+struct http_body {
+    uint64_t bytes;
+    /* Returns how many bytes it gave, or -1 to break off. After 0 it is not called until http_resume, which
+     * must come before http_close. */
+    ssize_t (*read)(void *arg, char *into, size_t capacity);
+    /* Exactly once, at the latest inside http_close. */
+    void (*ended)(void *arg, bool whole);
+    void *arg;
+};
+
+void http_reply_stream(struct http_request *request, struct http_body body);
+void http_resume(struct http_request *request);

@@ -1,4 +1,4 @@
-/* The one table of metrics, in the three forms that monitoring asks for. */
+/* The metrics, in the three forms that monitoring asks for. */
 #pragma once
 
 #include "monitor/status.h"

@@ -111,17 +111,22 @@ bool origin_admit_probe(struct http_request *request)
     return admit_page(request, true);
 }
 
-/* A proxy on this machine speaks for others. So does a service mesh, from another address of 127.0.0.0/8. */
-static bool is_local(const struct http_request *request)
+bool origin_is_proxied(const struct http_request *request)
 {
     static const char *const proxy_headers[] = {"Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"};
     for (size_t i = 0; i < ARRAY_COUNT(proxy_headers); i++) {
         if (http_header(request, proxy_headers[i])) {
-            return false;
+            return true;
         }
     }
     /* A bare proxy_pass in nginx adds no such header. But it speaks HTTP/1.0, which no browser does. */
-    return !request->is_http_1_0 &&
+    return request->is_http_1_0;
+}
+
+/* A proxy on this machine speaks for others. So does a service mesh, from another address of 127.0.0.0/8. */
+static bool is_local(const struct http_request *request)
+{
+    return !origin_is_proxied(request) &&
            (strcmp(request->address, "127.0.0.1") == 0 || strcmp(request->address, "::1") == 0);
 }
 

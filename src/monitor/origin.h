@@ -13,6 +13,8 @@ bool origin_admit_site(struct http_request *request);
 /* The same, but only if the request shows that it is from another site: some probes pass for browsers. */
 bool origin_admit_probe(struct http_request *request);
 
+/* Whether it shows signs of having come through a proxy. */
+bool origin_is_proxied(const struct http_request *request);
 /* The console reaches the tree only for a caller on 127.0.0.1 or ::1, or one who shows admin.consoleKey.
  * For any other, this replies and returns false. */
 bool origin_admit_to_tree(const struct config *config, struct http_request *request, struct slice key);

@@ -13,12 +13,20 @@ static int64_t zxid_of(const struct monitor *monitor)
     return state_zxid(cluster_state(monitor->cluster));
 }
 
+static json_t *sizes_of(struct buffer_sizes sizes)
+{
+    return to_json("{so so so}", "last_buffer_size", json_integer(sizes.last), "min_buffer_size",
+                   json_integer(sizes.min), "max_buffer_size", json_integer(sizes.max));
+}
+
 static json_t *server_figures(const struct monitor *monitor)
 {
     const struct service_metrics *metrics = service_metrics(monitor->service);
     struct latency latency = status_latency(&metrics->traffic);
+    struct host_metrics host;
+    monitor->host.measure(monitor->host.arg, &host);
     /* clang-format off */
-    return to_json("{so so so ss so so sf so so so so so so so}",
+    return to_json("{so so so ss so so sf so so so so so so so so so so}",
                    "packets_sent", to_json_count(metrics->traffic.packets_sent),
                    "packets_received", to_json_count(metrics->traffic.packets_received),
                    "fsync_threshold_exceed_count", to_json_count(monitor->disk->slow_syncs),
@@ -32,20 +40,19 @@ static json_t *server_figures(const struct monitor *monitor)
                    "last_processed_zxid", json_integer(zxid_of(monitor)),
                    "num_alive_client_connections", to_json_count(metrics->connections),
                    "uptime", to_json_count(status_now_ms(monitor) - monitor->started_ms),
-                   "auth_failed_count", to_json_count(metrics->auth_failures));
+                   "auth_failed_count", to_json_count(metrics->auth_failures),
+                   "client_response_stats", sizes_of(status_reply_sizes(monitor)),
+                   "non_mtlslocal_conn_count", to_json_count(host.clients.plain_local),
+                   "non_mtlsremote_conn_count", to_json_count(host.clients.plain_remote));
     /* clang-format on */
 }
 
 json_t *report_server_stats(const struct monitor *monitor)
 {
-    struct proposal_sizes sizes = status_proposal_sizes(monitor);
-    json_t *proposals = NULL;
-    if (status_leads(monitor)) {
-        proposals = to_json("{so so so}", "last_buffer_size", json_integer(sizes.last), "min_buffer_size",
-                            json_integer(sizes.min), "max_buffer_size", json_integer(sizes.max));
-    }
-    return to_json("{ss sb so so* so}", "version", STATUS_VERSION, "read_only", status_read_only(monitor),
-                   "server_stats", server_figures(monitor), "proposal_stats", proposals, "node_count",
+    json_t *proposals = status_leads(monitor) ? sizes_of(status_proposal_sizes(monitor)) : NULL;
+    return to_json("{ss sb so so so* so}", "version", STATUS_VERSION, "read_only", status_read_only(monitor),
+                   "server_stats", server_figures(monitor), "client_response",
+                   sizes_of(status_reply_sizes(monitor)), "proposal_stats", proposals, "node_count",
                    to_json_count(status_node_count(monitor)));
 }
 

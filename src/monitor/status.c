@@ -71,15 +71,24 @@ struct latency status_latency(const struct traffic *traffic)
                             (double)tenths_of_us / 10000};
 }
 
-struct proposal_sizes status_proposal_sizes(const struct monitor *monitor)
+struct buffer_sizes status_proposal_sizes(const struct monitor *monitor)
 {
     const struct cluster_metrics *metrics = cluster_metrics(monitor->cluster);
     if (metrics->proposal_bytes.count == 0) {
-        return (struct proposal_sizes){-1, -1, -1};
+        return (struct buffer_sizes){-1, -1, -1};
     }
-    return (struct proposal_sizes){(int64_t)metrics->last_proposal_bytes,
-                                   (int64_t)metrics->proposal_bytes.min,
-                                   (int64_t)metrics->proposal_bytes.max};
+    return (struct buffer_sizes){(int64_t)metrics->last_proposal_bytes, (int64_t)metrics->proposal_bytes.min,
+                                 (int64_t)metrics->proposal_bytes.max};
+}
+
+struct buffer_sizes status_reply_sizes(const struct monitor *monitor)
+{
+    const struct service_metrics *metrics = service_metrics(monitor->service);
+    if (metrics->reply_bytes.count == 0) {
+        return (struct buffer_sizes){-1, -1, -1};
+    }
+    return (struct buffer_sizes){(int64_t)metrics->last_reply_bytes, (int64_t)metrics->reply_bytes.min,
+                                 (int64_t)metrics->reply_bytes.max};
 }
 
 char *status_folder_path(const struct monitor *monitor, enum status_folder folder)
@@ -92,8 +101,14 @@ char *status_folder_path(const struct monitor *monitor, enum status_folder folde
 uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder)
 {
     char *path = status_folder_path(monitor, folder);
-    DIR *dir = opendir(path);
+    uint64_t bytes = status_bytes_in(path);
     free(path);
+    return bytes;
+}
+
+uint64_t status_bytes_in(const char *path)
+{
+    DIR *dir = opendir(path);
     if (dir == NULL) {
         return 0;
     }

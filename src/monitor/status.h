@@ -12,7 +12,36 @@
 struct disk_metrics {
     struct histogram sync_us;
     uint64_t slow_syncs;
-    uint64_t load_ms; /* how long the start took to read the data */
+    uint64_t load_ms;                                         /* how long the start took to read the data */
+    uint64_t snapshot_load_ms, log_load_ms, replayed_entries; /* of that */
+};
+
+/* The folders that hold the server's files. */
+enum status_folder { FOLDER_DATA, FOLDER_LOG, FOLDERS };
+
+/* All zero if it cannot be told. */
+struct disk_use {
+    uint64_t used_bytes, free_bytes, capacity_bytes;
+};
+
+struct clients_metrics {
+    uint64_t tls_handshakes, failed_tls_handshakes;
+    uint64_t plain_local, plain_remote;
+};
+
+/* Times are in seconds since 1970, or 0 for none. */
+struct host_metrics {
+    struct clients_metrics clients;
+    struct disk_use disks[FOLDERS];
+    int64_t certificate_expiry_s[TLS_USES];
+    int64_t last_backup_s;
+    uint64_t log_lines_dropped;
+};
+
+struct monitor_host {
+    void *arg;
+    void (*measure)(void *arg, struct host_metrics *metrics);
+    void (*backup_saved)(void *arg);
 };
 
 /* The server as monitoring sees it. What it points to must outlive it. */
@@ -21,6 +50,8 @@ struct monitor {
     struct cluster *cluster;
     struct service *service;
     const struct disk_metrics *disk;
+    struct monitor_host host;
+    uint64_t plain_admin_connections, snapshot_errors, snapshots_rate_limited;
     uint64_t started_ms;
     int64_t trace_mask; /* only kept, for scripts that set it and read it back */
 };
@@ -50,14 +81,15 @@ struct latency {
 };
 struct latency status_latency(const struct traffic *traffic);
 
-/* Of log entries, in bytes; each is -1 before the first. */
-struct proposal_sizes {
+/* Of log entries, or of replies, in bytes; each is -1 before the first. */
+struct buffer_sizes {
     int64_t last, min, max;
 };
-struct proposal_sizes status_proposal_sizes(const struct monitor *monitor);
+struct buffer_sizes status_proposal_sizes(const struct monitor *monitor);
+struct buffer_sizes status_reply_sizes(const struct monitor *monitor);
 
-/* The folders that hold the server's files. */
-enum status_folder { FOLDER_DATA, FOLDER_LOG };
 /* For the caller to free. */
 char *status_folder_path(const struct monitor *monitor, enum status_folder folder);
 uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder);
+/* Of the files directly in that folder. Any thread may call. */
+uint64_t status_bytes_in(const char *path);

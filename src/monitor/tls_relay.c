@@ -110,7 +110,12 @@ static void on_request(void *arg, struct slice bytes)
 
 static void on_opened(void *arg)
 {
-    ((struct relayed *)arg)->opened = true;
+    struct relayed *relayed = arg;
+    uint64_t *plain_count = relayed->relay->options.plain_count;
+    relayed->opened = true;
+    if (plain_count && !net_uses_tls(relayed->client)) {
+        ++*plain_count;
+    }
 }
 
 static void on_ended(void *arg, const char *why)
@@ -178,6 +183,17 @@ struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struc
         net_listener_allow_plain(relay->listener);
     }
     return relay;
+}
+
+const char *tls_relay_subject(const struct tls_relay *relay, const char *address, uint16_t port)
+{
+    for (const struct list_link *link = relay->connections.first; link; link = link->next) {
+        const struct net_stream *client = CONTAINER_OF(link, struct relayed, link)->client;
+        if (net_remote_port(client) == port && strcmp(net_remote_address(client), address) == 0) {
+            return net_remote_subject(client);
+        }
+    }
+    return NULL;
 }
 
 void tls_relay_close(struct tls_relay *relay)

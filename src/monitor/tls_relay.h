@@ -11,6 +11,7 @@ struct tls_relay_options {
     uint16_t port;
     struct net_tls *tls;
     bool also_plain;
+    uint64_t *plain_count; /* may be NULL */
     size_t connections_max;
     uint32_t stall_ms_max; /* how long a client may leave a reply unread; 0 for no limit */
     /* Takes `fd`. It comes before the handshake, so the taker's idle timeout covers that too. */
@@ -20,5 +21,7 @@ struct tls_relay_options {
 
 struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struct tls_relay_options *options,
                                    struct error *err);
+/* Of the verified certificate of the client at that address and port. Lent; NULL if it showed none. */
+const char *tls_relay_subject(const struct tls_relay *relay, const char *address, uint16_t port);
 /* Drops its connections. Their memory goes once the loop has run dry. */
 void tls_relay_close(struct tls_relay *relay);

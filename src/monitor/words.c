@@ -135,7 +135,7 @@ static void put_server(const struct monitor *monitor, bool with_clients, struct 
                (uint64_t)state_zxid(cluster_state(monitor->cluster)), status_mode(monitor),
                status_node_count(monitor));
     if (status_leads(monitor)) {
-        struct proposal_sizes sizes = status_proposal_sizes(monitor);
+        struct buffer_sizes sizes = status_proposal_sizes(monitor);
         buf_printf(out, "Proposal sizes last/min/max: %" PRId64 "/%" PRId64 "/%" PRId64 "\n", sizes.last,
                    sizes.min, sizes.max);
     }

@@ -112,6 +112,24 @@ int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err
                                        : verify(tls->context, X509_PURPOSE_SSL_CLIENT, judge_for_peers, err);
 }
 
+static int64_t expiry_of(const X509 *certificate)
+{
+    struct tm parts = {0};
+    (void)ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &parts);
+    return timegm(&parts);
+}
+
+int64_t own_certificate_expiry_s(const struct net_tls *tls)
+{
+    STACK_OF(X509) *chain = NULL;
+    (void)SSL_CTX_get0_chain_certs(tls->context, &chain);
+    int64_t first = expiry_of(SSL_CTX_get0_certificate(tls->context));
+    for (int i = 0; i < sk_X509_num(chain); i++) {
+        first = MIN(first, expiry_of(sk_X509_value(chain, i)));
+    }
+    return first;
+}
+
 bool own_certificate_names(const struct net_tls *tls, const char *host)
 {
     return certificate_names_host(SSL_CTX_get0_certificate(tls->context), host);

@@ -13,6 +13,8 @@ int own_certificate_check_for_clients(const struct net_tls *tls, struct error *e
 /* Its whole chain, for accepting and for connecting, on the view that peers trust and ask as we do. */
 int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err);
 
+/* When the first certificate of its chain expires, in seconds since 1970. */
+int64_t own_certificate_expiry_s(const struct net_tls *tls);
 bool own_certificate_names(const struct net_tls *tls, const char *host);
 /* The hosts that it names, in words for a message. The caller frees them. */
 char *own_certificate_hosts(const struct net_tls *tls);

@@ -39,6 +39,11 @@ struct read_index *read_index_new(const struct raft_context *context, const stru
     return MUST_NEW(struct read_index, context, storage, peers, .nonce = nonce);
 }
 
+size_t read_index_pending(const struct read_index *reads)
+{
+    return reads->arrived.count + reads->confirming.count;
+}
+
 void read_index_listen(struct read_index *reads, struct read_index_listener listener)
 {
     reads->listener = listener;

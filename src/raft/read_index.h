@@ -30,6 +30,8 @@ void read_index_request(struct read_index *reads, uint64_t leader, uint64_t appl
 void read_index_forget(struct read_index *reads);
 /* A request, on the leader; or a result, a heartbeat round, or its result. */
 void read_index_receive(struct read_index *reads, const struct peer *peer, const struct message *message);
+/* The requests that this server holds as the leader, its own among them. */
+size_t read_index_pending(const struct read_index *reads);
 void read_index_link_changed(struct read_index *reads, const struct peer *peer);
 void read_index_leader_changed(struct read_index *reads);
 /* `commit_index` is 0 unless this server leads and has applied its no-op. */

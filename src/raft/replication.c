@@ -24,6 +24,7 @@ struct follower {
     uint64_t commit_sent;
     uint64_t sent_ms, hurry_until_ms, served_until_ms;
     bool heartbeat_due;
+    bool needed_snapshot; /* since its last match */
     struct log_reader reader;
 };
 
@@ -33,7 +34,7 @@ struct replication {
     const struct raft_log *log;
     struct peers *peers;
     struct snapshot_sender *sender;
-    uint64_t last_serial;
+    uint64_t last_serial, catch_ups_from_log;
     uint64_t commit_index; /* this and `urgent` are as of the last run */
     bool urgent;
     struct buf entries; /* of the append being sent */
@@ -77,6 +78,11 @@ uint64_t replication_match_index(const struct replication *replication, const st
     return replication->followers[peer->slot].match_index;
 }
 
+uint64_t replication_catch_ups_from_log(const struct replication *replication)
+{
+    return replication->catch_ups_from_log;
+}
+
 bool replication_serves(const struct replication *replication, const struct peer *peer)
 {
     return replication->context->now_ms < replication->followers[peer->slot].served_until_ms;
@@ -89,6 +95,8 @@ void replication_hear_result(struct replication *replication, const struct peer 
     uint64_t index = MIN(result->index, replication->log->last);
     if (!result->refused) {
         if (index > follower->match_index) {
+            replication->catch_ups_from_log += follower->match_index == 0 && !follower->needed_snapshot;
+            follower->needed_snapshot = false;
             follower->match_index = index;
             follower->matched_serial = ++replication->last_serial;
         }
@@ -209,6 +217,7 @@ static bool replicate_to(struct replication *replication, const struct peer *pee
         if (follower->heartbeat_due) {
             send_append(replication, peer, 0, SLICE_NULL); /* This matches any log. */
         }
+        follower->needed_snapshot = true;
         snapshot_sender_run(replication->sender, peer);
         return false;
     }

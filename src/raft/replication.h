@@ -11,6 +11,8 @@ void replication_free(struct replication *replication);
 void replication_restart(struct replication *replication, const struct peer *peer);
 /* The last entry that it is known to have stored. */
 uint64_t replication_match_index(const struct replication *replication, const struct peer *peer);
+/* How often a follower's place in the log was found, and it needed no snapshot. */
+uint64_t replication_catch_ups_from_log(const struct replication *replication);
 /* Whether it is a member, or was until a moment ago. */
 bool replication_serves(const struct replication *replication, const struct peer *peer);
 void replication_hear_result(struct replication *replication, const struct peer *peer,

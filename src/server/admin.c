@@ -5,6 +5,7 @@
 #include "monitor/commands.h"
 #include "monitor/metrics.h"
 #include "monitor/origin.h"
+#include "monitor/snapshots.h"
 #include "monitor/words.h"
 
 #include <stdlib.h>
@@ -15,6 +16,7 @@ struct admin {
     const struct certificates *certificates;
     struct monitor monitor;
     struct console *console;
+    struct snapshots *snapshots;
     struct http_server *admin_port, *metrics_port, *secure_metrics_port;
 };
 
@@ -60,6 +62,20 @@ static const char *below(const char *path, const char *folder)
     return path + len + (path[len] == '/');
 }
 
+static bool is_command(const struct admin *admin, const struct http_request *request, const char *names)
+{
+    const char *command = below(request->path, admin->monitor.config->admin.command_url);
+    return command && config_list_has(names, slice_of_text(command));
+}
+
+/* Its body would be a whole snapshot, which is far over the limit. */
+static void screen_admin(void *admin, struct http_request *request)
+{
+    if (is_command(admin, request, "restore,rest")) {
+        commands_refuse_restore(request);
+    }
+}
+
 static void serve_admin(void *arg, struct http_request *request)
 {
     struct admin *admin = arg;
@@ -67,7 +83,11 @@ static void serve_admin(void *arg, struct http_request *request)
     const char *command = below(request->path, config->admin.command_url);
     const char *call = below(request->path, "/console/api");
     const char *asset = strcmp(request->path, "/") == 0 ? "index.html" : below(request->path, "/console");
-    if (command && is_get(request)) {
+    if (is_command(admin, request, "snapshot,snap") && is_get(request)) {
+        if (origin_admit_monitor(config, request) && origin_admit_site(request)) {
+            snapshots_answer(admin->snapshots, request);
+        }
+    } else if (command && is_get(request)) {
         if (origin_admit_monitor(config, request)) {
             commands_answer(&admin->monitor, request, command);
         }
@@ -110,6 +130,8 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
                                    .also_plain = config->admin.unified,
                                    .idle_timeout_ms = config->admin.idle_timeout_ms,
                                    .body_bytes_max = console_body_bytes_max(config),
+                                   .plain_count = &admin->monitor.plain_admin_connections,
+                                   .screen = screen_admin,
                                    .handle = serve_admin,
                                    .arg = admin};
     admin->admin_port = http_listen(admin->loop, admin->net, &options, err);
@@ -139,6 +161,7 @@ struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certifica
     *admin = (struct admin){.loop = loop, .net = net, .certificates = certificates, .monitor = monitor};
     status_start(&admin->monitor);
     admin->console = console_new(loop, &admin->monitor);
+    admin->snapshots = snapshots_new(loop, &admin->monitor);
     return admin;
 }
 
@@ -153,6 +176,7 @@ int admin_listen(void *arg, const struct config_listener *setting, const char *a
 void admin_close(struct admin *admin)
 {
     console_close(admin->console);
+    snapshots_close(admin->snapshots);
     if (admin->admin_port) {
         http_close(admin->admin_port);
     }

@@ -15,6 +15,7 @@ struct clients {
     struct service *service;
     struct net_listener *plain, *secure;
     struct log_limit log_limit;
+    struct clients_metrics metrics;
 };
 
 struct client {
@@ -22,7 +23,7 @@ struct client {
     struct net_stream *stream;
     struct connection *connection;
     struct sasl_exchange *sasl;
-    bool opened;
+    bool opened, in_tls_handshake;
 };
 
 static bool may_log(struct clients *clients)
@@ -38,13 +39,31 @@ static void add_identity(struct client *client, enum auth_scheme scheme, const c
     }
 }
 
+static void end_tls_handshake(struct client *client, bool failed)
+{
+    if (client->in_tls_handshake) {
+        client->in_tls_handshake = false;
+        client->clients->metrics.tls_handshakes--;
+        client->clients->metrics.failed_tls_handshakes += failed;
+    }
+}
+
+static void count_plain(struct clients_metrics *metrics, const char *address)
+{
+    bool is_local = strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
+    ++*(is_local ? &metrics->plain_local : &metrics->plain_remote);
+}
+
 static void on_opened(void *arg)
 {
     struct client *client = arg;
     const char *subject = net_remote_subject(client->stream);
     client->opened = true;
+    end_tls_handshake(client, false);
     if (net_uses_tls(client->stream)) {
         connection_set_secure(client->connection);
+    } else {
+        count_plain(&client->clients->metrics, net_remote_address(client->stream));
     }
     if (subject) {
         const char *super = client->clients->config->auth.x509_super_user;
@@ -87,6 +106,7 @@ static void set_reading(void *handle, bool reading)
 static void close_client(void *handle, bool orderly)
 {
     struct client *client = handle;
+    end_tls_handshake(client, true);
     (orderly ? net_finish : net_close)(client->stream);
     sasl_exchange_end(client->sasl);
     free(client);
@@ -137,6 +157,8 @@ static void on_accepted(void *arg, struct net_stream *stream)
         close_client(client, false);
         return;
     }
+    client->in_tls_handshake = net_uses_tls(stream);
+    clients->metrics.tls_handshakes += client->in_tls_handshake;
     net_adopt(stream, &handlers, client);
 }
 
@@ -176,6 +198,11 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
              : unified ? ", with TLS or without"
                        : "");
     return 0;
+}
+
+struct clients_metrics clients_metrics(const struct clients *clients)
+{
+    return clients->metrics;
 }
 
 bool clients_listening(const struct clients *clients)

@@ -3,6 +3,7 @@
 
 #include "auth/sasl_credentials.h"
 #include "config/config.h"
+#include "monitor/status.h"
 #include "net/net.h"
 #include "service/service.h"
 
@@ -17,3 +18,5 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
 bool clients_listening(const struct clients *clients);
 /* After the service has been freed, which closes the connections. */
 void clients_free(struct clients *clients);
+
+struct clients_metrics clients_metrics(const struct clients *clients);

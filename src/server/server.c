@@ -17,6 +17,7 @@
 #include "server/clients.h"
 #include "server/cpu_quota.h"
 #include "server/disk_threads.h"
+#include "server/gauges.h"
 #include "server/logs.h"
 #include "server/pace.h"
 #include "server/ports.h"
@@ -36,6 +37,7 @@ struct server {
     struct data data;
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
+    struct gauges gauges;
     int status;
     bool core_runs, ready, stopping, starts_over;
     struct progress progress;
@@ -90,6 +92,11 @@ static void host_start_over(void *arg, const char *why)
 static bool host_answer_word(void *arg, struct slice input, struct buf *reply)
 {
     return admin_answer_word(((struct server *)arg)->admin, input, reply);
+}
+
+static void host_backup_saved(void *arg)
+{
+    gauges_note_backup(&((struct server *)arg)->gauges);
 }
 
 static void on_job_done(void *arg, struct store_job *job)
@@ -255,8 +262,10 @@ static void start_core(struct server *server)
 
     struct service_options service = settings_for_service(server->config);
     service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
-    struct service_host service_host = {
-        .arg = server, .answer_word = host_answer_word, .audit = audit_hooks(&server->audit)};
+    struct service_host service_host = {.arg = server,
+                                        .answer_word = host_answer_word,
+                                        .audit = audit_hooks(&server->audit),
+                                        .backup_saved = host_backup_saved};
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
@@ -275,7 +284,9 @@ static void plan_ports(struct server *server)
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS),
                                 &credentials->sasl, server->cluster);
     }
-    struct monitor monitor = {config, server->cluster, server->service, .disk = &server->disk_metrics};
+    struct monitor monitor = {
+        config, server->cluster, server->service, .disk = &server->disk_metrics,
+        .host = gauges_start(&server->gauges, config, credentials->certificates, server->clients)};
     server->admin = admin_new(&server->loop, server->net, credentials->certificates, monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
     const struct port_plan plans[] = {
@@ -299,6 +310,7 @@ static void shut_down(struct server *server)
     }
     certificates_stop_watching(server->credentials.certificates);
     admin_close(server->admin);
+    gauges_stop(&server->gauges);
     service_free(server->service);
     clients_free(server->clients);
     if (!disk_threads_stop(server->disk)) {
@@ -352,6 +364,9 @@ static int load(struct server *server, struct error *err)
     }
     const struct state *state = server->data.recovered.machine->state;
     server->disk_metrics.load_ms = (process_monotonic_us(NULL) - start_us) / 1000;
+    server->disk_metrics.snapshot_load_ms = server->data.recovered.snapshot_load_ms;
+    server->disk_metrics.log_load_ms = server->data.recovered.log_load_ms;
+    server->disk_metrics.replayed_entries = server->data.recovered.replayed_entries;
     if (server->data.recovered.machine->ensemble_id == 0 && server->data.recovered.seed.rank.present) {
         log_info("Paddock " PADDOCK_VERSION " read %s in %" PRIu64 " ms: the seed of a new ensemble",
                  server->config->data_dir, server->disk_metrics.load_ms);

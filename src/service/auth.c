@@ -80,9 +80,8 @@ struct slice auth_user_name(struct slice scheme, struct slice id)
 }
 
 /* ZooKeeper's digest: the user, a colon, and the hash of the whole of "user:password" in Base64. */
-static bool add_digest(struct auth *auth, struct slice credentials)
+bool auth_put_digest_id(const struct service_options *options, struct slice credentials, struct buf *id)
 {
-    const struct service_options *options = &auth->endpoint->context->options;
     const char *algorithm = options->digest_algorithm ? options->digest_algorithm : "SHA1";
     uint8_t hash[EVP_MAX_MD_SIZE];
     size_t hash_bytes = 0;
@@ -91,10 +90,19 @@ static bool add_digest(struct auth *auth, struct slice credentials)
         !EVP_Q_digest(NULL, algorithm, NULL, credentials.data, credentials.len, hash, &hash_bytes)) {
         return false;
     }
+    buf_put_slice(id, user_of(credentials));
+    buf_put_u8(id, ':');
+    buf_put(id, base64, (size_t)EVP_EncodeBlock(base64, hash, (int)hash_bytes));
+    return true;
+}
+
+static bool add_digest(struct auth *auth, struct slice credentials)
+{
+    const struct service_options *options = &auth->endpoint->context->options;
     struct buf id = {0};
-    buf_put_slice(&id, user_of(credentials));
-    buf_put_u8(&id, ':');
-    buf_put(&id, base64, (size_t)EVP_EncodeBlock(base64, hash, (int)hash_bytes));
+    if (!auth_put_digest_id(options, credentials, &id)) {
+        return false;
+    }
     struct slice super = slice_of_text(options->super_digest);
     bool is_super = super.len == id.len && CRYPTO_memcmp(super.data, id.data, id.len) == 0;
     bool added = auth_add_identity(auth, SCHEME_DIGEST, buf_slice(&id)) &&
@@ -115,10 +123,21 @@ static bool is_our_ensemble(const struct service_options *options, struct slice 
     return ours;
 }
 
+static void count_ensemble_check(struct service_context *context, struct slice name)
+{
+    struct service_metrics *metrics = &context->metrics;
+    ++*(context->options.ensemble_names == NULL || name.len == 0 ? &metrics->ensemble_checks_skipped
+        : is_our_ensemble(&context->options, name)               ? &metrics->ensemble_checks_passed
+                                                                 : &metrics->ensemble_checks_failed);
+}
+
 void auth_answer(struct auth *auth, const struct request *request, const struct wire_request *fields)
 {
     const struct service_options *options = &auth->endpoint->context->options;
     bool names_ensemble = options->ensemble_scheme && slice_is(fields->scheme, "ensemble");
+    if (names_ensemble) {
+        count_ensemble_check(auth->endpoint->context, fields->data);
+    }
     if (names_ensemble && !is_our_ensemble(options, fields->data)) {
         /* With no reply, as in ZooKeeper, so that the client goes on to its next server. */
         auth_note_failure(auth, "it asks for another ensemble than ensembleAuthName names");

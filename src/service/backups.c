@@ -8,11 +8,11 @@
 
 /* Returns why not, or NULL. */
 static const char *begin(struct endpoint *endpoint, const struct auth *auth, struct slice key,
-                         struct backup **backup)
+                         struct backup_client *client)
 {
     struct slice ours = endpoint->context->options.backup_key;
     bool has_key = ours.len > 0 && key.len == ours.len && CRYPTO_memcmp(key.data, ours.data, key.len) == 0;
-    backups_end(backup);
+    backups_end(client);
     if (!has_key && !auth_has(auth, SCHEME_SUPER)) {
         auth_note_failure(auth, "it asked for a backup, and is not the super user");
         return "a backup needs the super user's credentials, or --config on the server's own machine";
@@ -20,38 +20,51 @@ static const char *begin(struct endpoint *endpoint, const struct auth *auth, str
     if (endpoint->read_only) {
         return "the server is cut off from its ensemble, so it may lack acknowledged writes";
     }
-    *backup = backup_begin(cluster_backups(endpoint->context->cluster));
-    if (*backup == NULL) {
+    client->running = backup_begin(cluster_backups(endpoint->context->cluster));
+    if (client->running == NULL) {
         return "the server is sending too many backups already";
     }
     log_info("sending a backup to %s:%u", endpoint->view.address, endpoint->view.port);
     return NULL;
 }
 
+static void note_saved(const struct endpoint *endpoint, struct backup_client *client)
+{
+    const struct service_host *host = endpoint->context->service_host;
+    client->sent = false;
+    if (host->backup_saved) {
+        host->backup_saved(host->arg);
+    }
+}
+
 void backups_answer(struct endpoint *endpoint, const struct auth *auth, const struct wire_request *fields,
-                    struct backup **backup)
+                    struct backup_client *client)
 {
     struct buf *out = &endpoint->output;
     const char *refusal =
-        fields->version == BACKUP_BEGIN ? begin(endpoint, auth, fields->data, backup) : NULL;
+        fields->version == BACKUP_BEGIN ? begin(endpoint, auth, fields->data, client) : NULL;
     size_t start = buf_begin_sized(out);
     enum backup_step step = BACKUP_FAILED;
-    if (*backup) {
-        step = backup_next(*backup, out);
+    if (client->running) {
+        step = backup_next(client->running, out);
+        client->sent = step == BACKUP_END;
+    } else if (client->sent && fields->version == BACKUP_SAVED) {
+        note_saved(endpoint, client);
+        buf_put_u8(out, BACKUP_END);
     } else {
         buf_put_u8(out, BACKUP_FAILED);
         buf_put_slice(out, slice_of_text(refusal ? refusal : "the connection was lost half-way"));
     }
     buf_end_sized(out, start);
     if (step == BACKUP_END || step == BACKUP_FAILED) {
-        backups_end(backup);
+        backups_end(client);
     }
 }
 
-void backups_end(struct backup **backup)
+void backups_end(struct backup_client *client)
 {
-    if (*backup) {
-        backup_end(*backup);
-        *backup = NULL;
+    if (client->running) {
+        backup_end(client->running);
+        client->running = NULL;
     }
 }

@@ -187,6 +187,8 @@ bool connection_command_applied(struct connection *connection, const struct outc
         endpoint_close(endpoint); /* The client finds out which at its next handshake. */
     } else if (endpoint->state == ENDPOINT_OPEN) {
         return order_write_applied(connection->order, outcome->error, outcome->reply);
+    } else {
+        endpoint->context->metrics.replies_stale++;
     }
     return false;
 }

@@ -12,8 +12,9 @@ struct service_context {
     struct service_options options;
     struct cluster *cluster;
     const struct cluster_host *host; /* the cluster's, for time and randomness */
-    unsigned rules;                  /* enum state_rule */
-    uint64_t now_us, now_ms;         /* monotonic, as of the last context_read_clock */
+    const struct service_host *service_host;
+    unsigned rules;          /* enum state_rule */
+    uint64_t now_us, now_ms; /* monotonic, as of the last context_read_clock */
     struct service_metrics metrics;
     struct log_limit log_limit;
 };

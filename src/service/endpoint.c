@@ -213,6 +213,9 @@ void endpoint_end_reply(struct endpoint *endpoint, size_t start, enum wire_error
         buf_put_i32(&endpoint->output, error);
     }
     buf_end_sized(&endpoint->output, start);
+    struct service_metrics *metrics = &endpoint->context->metrics;
+    metrics->last_reply_bytes = endpoint->output.len - start - WIRE_LENGTH_BYTES;
+    summary_add(&metrics->reply_bytes, metrics->last_reply_bytes);
 }
 
 void endpoint_reply(struct endpoint *endpoint, const struct request *request, enum wire_error error,
@@ -263,6 +266,7 @@ void endpoints_drop_late_handshakes(struct endpoints *all)
         if (all->context->now_ms - endpoint->opened_ms < HANDSHAKE_WAIT_MS) {
             return;
         }
+        all->context->metrics.handshakes_late += endpoint->state != ENDPOINT_CLOSED;
         endpoint_drop(endpoint, "its handshake was not done within %d ms", HANDSHAKE_WAIT_MS);
     }
 }

@@ -31,12 +31,16 @@ static void reply(const struct handshake *handshake, const struct state_session 
     endpoint->state = session ? ENDPOINT_OPEN : ENDPOINT_FINISHING;
     if (session) {
         tracked_attach(handshake->tracked, session);
+        log_debug("session 0x%" PRIx64 " was %s by %s:%u, with a timeout of %" PRId32 " ms",
+                  (uint64_t)session->id, session->resume_count > 0 ? "resumed" : "opened",
+                  endpoint->view.address, endpoint->view.port, session->timeout_ms);
     }
 }
 
 static void establish(struct handshake *handshake, const struct wire_handshake *hello)
 {
     handshake->has_read_only_flag = hello->has_read_only;
+    handshake->endpoint->context->metrics.resumes_requested += hello->session_id != 0;
     endpoint_establish(handshake->endpoint, hello->timeout_ms);
     tracked_begin(handshake->tracked);
 }
@@ -110,6 +114,7 @@ bool handshake_take(struct handshake *handshake, struct slice payload)
                hello.last_zxid <= zxid) {
         open_read_only(handshake, &hello);
     } else if (mode != SERVICE_SERVING || !tracker_is_fresh(handshake->tracker, grace_ms(hello.timeout_ms))) {
+        endpoint->context->metrics.connections_turned_away++;
         endpoint_close(endpoint); /* The client tries another server. */
     } else if (hello.last_zxid > zxid) {
         return take_from_ahead(handshake, &hello, zxid);

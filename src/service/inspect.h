@@ -1,7 +1,9 @@
 /* What monitoring sees of the service. All that these give is lent until the service is next called. */
 #pragma once
 
+#include "service/availability.h"
 #include "service/inquiry.h"
+#include "service/namespaces.h"
 #include "service/service.h"
 
 struct traffic {
@@ -14,7 +16,18 @@ struct service_metrics {
     uint64_t bytes_received, bytes_sent;
     uint64_t connections_requested, connections_rejected, connections_dropped;
     uint64_t sessions_expired, auth_failures;
-    uint64_t events_sent[WIRE_NODE_CHILDREN_CHANGED + 1]; /* by enum wire_event */
+    uint64_t connections_turned_away, handshakes_late, replies_stale;
+    uint64_t ensemble_checks_passed, ensemble_checks_failed, ensemble_checks_skipped;
+    uint64_t resumes_requested; /* here */
+    uint64_t resumes_of_peers;  /* applied while this server led */
+    struct summary reply_bytes; /* since the last reset, as is the next */
+    uint64_t last_reply_bytes;
+    uint64_t event_bytes;
+    struct summary watchers_told[WIRE_NODE_CHILDREN_CHANGED + 1]; /* of each event, by enum wire_event */
+    struct histogram propagation_ms; /* from the leader's time of a change to its being applied here */
+    struct histogram own_commit_ms, learnt_commit_ms; /* those as the leader, and the others */
+    struct namespaces namespaces;
+    struct availability availability;
     struct histogram read_latency_us, write_latency_us;
     size_t connections, outstanding_requests, watches, read_only_sessions;
 };
@@ -46,6 +59,7 @@ struct watch_summary {
     size_t connections, paths, watches;
 };
 
+const struct service_options *service_options(const struct service *service);
 const struct service_metrics *service_metrics(const struct service *service);
 void service_reset_traffic(struct service *service);
 void service_reset_connection_traffic(struct service *service);

@@ -11,7 +11,7 @@ struct responder {
     struct auth *auth;
     struct watcher *watcher;
     struct inquiries *inquiries;
-    struct backup *backup;   /* NULL unless the client is taking one */
+    struct backup_client backup;
     struct inquiry *inquiry; /* NULL unless its next request waits for the members' answers */
     struct buf findings;     /* those, until that request is answered */
 };
@@ -46,13 +46,19 @@ static enum wire_error read_state(const struct responder *responder, const struc
 
 static enum wire_error read_tree(struct responder *responder, const struct wire_request *fields)
 {
-    enum wire_error error = read_state(responder, fields, &responder->endpoint->output);
+    struct buf *out = &responder->endpoint->output;
+    size_t start = out->len;
+    enum wire_error error = read_state(responder, fields, out);
+    if (error == WIRE_OK) {
+        namespaces_count_read(&responder->endpoint->context->metrics.namespaces, fields,
+                              slice_from(buf_slice(out), start));
+    }
     if (fields->watch && (error == WIRE_OK || (error == WIRE_NO_NODE && fields->opcode == WIRE_EXISTS))) {
         bool of_data = fields->opcode == WIRE_EXISTS || fields->opcode == WIRE_GET_DATA;
         watcher_add(responder->watcher, fields->path, of_data ? WATCH_DATA : WATCH_CHILDREN);
     }
     if (responder->findings.len > 0) {
-        buf_put_slice(&responder->endpoint->output, buf_slice(&responder->findings));
+        buf_put_slice(out, buf_slice(&responder->findings));
         buf_free(&responder->findings);
     }
     return error;
@@ -186,7 +192,8 @@ void responder_answer(struct responder *responder, const struct request *request
     bool sets_watches = request->opcode == WIRE_SET_WATCHES || request->opcode == WIRE_SET_WATCHES2;
     /* The backup key stands in for any identity, but only for the backup and the pings that keep it going. */
     bool is_for_backup =
-        request->opcode == WIRE_BACKUP || (request->opcode == WIRE_PING && responder->backup);
+        request->opcode == WIRE_BACKUP ||
+        (request->opcode == WIRE_PING && (responder->backup.running || responder->backup.sent));
     if (request->opcode == WIRE_AUTH && !in.failed) {
         auth_answer(responder->auth, request, &fields);
     } else if (request->opcode == WIRE_SASL && !in.failed) {

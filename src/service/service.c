@@ -17,6 +17,7 @@ struct service {
     struct service_context context;
     struct service_host host;
     uint64_t turn_ms, sweep_ms, cluster_due_ms;
+    int64_t wall_ms; /* as of this turn's first change; 0 before that */
     struct endpoints *endpoints;
     struct tracker *tracker;
     struct watches *watches;
@@ -48,11 +49,27 @@ static void audit(const struct service *service, const struct endpoint *endpoint
     }
 }
 
+static void count_change(struct service *service, const struct state_change *change)
+{
+    struct service_context *context = &service->context;
+    namespaces_count_change(&context->metrics.namespaces, change);
+    if (service->wall_ms == 0) {
+        service->wall_ms = context->host->wall_clock_ms(context->host->arg);
+    }
+    if (service->wall_ms >= change->time_ms) { /* The leader's clock may be ahead of ours. */
+        struct service_metrics *metrics = &context->metrics;
+        uint64_t took_ms = (uint64_t)service->wall_ms - (uint64_t)change->time_ms;
+        histogram_add(&metrics->propagation_ms, took_ms, 1);
+        histogram_add(service->expiry ? &metrics->own_commit_ms : &metrics->learnt_commit_ms, took_ms, 1);
+    }
+}
+
 static void on_node_changed(void *arg, const struct state_change *change)
 {
     struct service *service = arg;
     watches_notify(service->watches, change);
     grants_note(&service->grants, change);
+    count_change(service, change);
     if (change->ended_session_id != 0 && service->host.audit.ephemeral_released) {
         service->host.audit.ephemeral_released(service->host.audit.arg, change->ended_session_id,
                                                change->path);
@@ -95,8 +112,14 @@ static void on_session_changed(void *arg, int64_t id, const struct state_session
 {
     struct service *service = arg;
     struct endpoint *endpoint = tracker_find(service->tracker, id);
-    if (endpoint && (session == NULL || session->resume_count != endpoint->caller.resume_count)) {
+    bool is_here = endpoint && session && session->resume_count == endpoint->caller.resume_count;
+    if (endpoint && !is_here) {
         endpoint_close(endpoint);
+    }
+    if (session == NULL) {
+        log_debug("session 0x%" PRIx64 " has ended", (uint64_t)id);
+    } else if (session->resume_count > 0 && !is_here && service->expiry) {
+        service->context.metrics.resumes_of_peers++;
     }
     expiry_session_changed(service->expiry, id, session);
 }
@@ -115,10 +138,17 @@ static void on_counter_running_out(void *arg, struct slice parent, int32_t count
     }
 }
 
-static void on_over_soft_quota(void *arg, struct slice path)
+/* The line is ZooKeeper's, for alerts that look for it. As there, only the leader counts a refusal. */
+static void on_over_quota(void *arg, const struct quota_excess *excess)
 {
-    struct service *service = arg;
-    log_limited(&service->context, LOG_LEVEL_WARN, "a write to %.*s is over its quota", SLICE_ARGS(path));
+    struct service_context *context = &((struct service *)arg)->context;
+    log_limited(context, LOG_LEVEL_WARN,
+                "Quota exceeded: %.*s [current %s=%" PRId64 ", %s%sLimit=%" PRId64 "]",
+                SLICE_ARGS(excess->path), excess->of_bytes ? "bytes" : "count", excess->total,
+                excess->hard ? "hard" : "soft", excess->of_bytes ? "Byte" : "Count", excess->limit);
+    if (excess->hard && cluster_role(context->cluster) == ROLE_LEADER) {
+        namespaces_get(&context->metrics.namespaces, namespace_of(excess->path))->quota_refusals++;
+    }
 }
 
 static void on_leading_changed(void *arg, bool leading)
@@ -157,6 +187,7 @@ static void on_reset(void *arg)
         endpoint_close(at);
     }
     grants_forget(&service->grants);
+    namespaces_clear(&service->context.metrics.namespaces); /* Their nodes may be gone. */
     for (struct endpoint *proposer; (proposer = endpoints_take_proposer(service->endpoints));) {
         endpoint_command_ended(proposer);
     }
@@ -186,8 +217,11 @@ struct service *service_new(const struct service_options *options, const struct 
     struct service_context *context = &service->context;
     *context = (struct service_context){*options, cluster, cluster_host(cluster),
                                         .rules = cluster_options(cluster)->rules};
+    context->service_host = &service->host;
     context_read_clock(context);
     service->turn_ms = context->now_ms;
+    context->metrics.availability =
+        (struct availability){.lost_ms = context->now_ms, .looking_ms = context->now_ms};
     service->endpoints = endpoints_new(context);
     service->tracker = tracker_new(context);
     service->watches = watches_new(context);
@@ -195,7 +229,7 @@ struct service *service_new(const struct service_options *options, const struct 
     cluster_listen(cluster,
                    &(struct cluster_listener){.machine = {.arg = service,
                                                           .node_changed = on_node_changed,
-                                                          .over_soft_quota = on_over_soft_quota,
+                                                          .over_quota = on_over_quota,
                                                           .counter_running_out = on_counter_running_out,
                                                           .session_changed = on_session_changed,
                                                           .command_applied = on_command_applied,
@@ -251,6 +285,7 @@ void service_advance(struct service *service)
     context_read_clock(&service->context);
     cluster_set_clients(cluster, (uint32_t)tracker_session_count(service->tracker),
                         service_mode(service) == SERVICE_SERVING);
+    service->wall_ms = 0;
     /* Applying pauses after each write that has reads waiting behind it; see order.c. */
     for (bool paused = cluster_advance(cluster); paused; paused = cluster_resume(cluster)) {
         connection_answer_reads(service->proposer->connection);
@@ -270,6 +305,8 @@ void service_advance(struct service *service)
         reaper_run(service->reaper);
     }
     tracker_send(service->tracker);
+    availability_note(&service->context.metrics.availability, cluster_role(cluster),
+                      service_mode(service) == SERVICE_SERVING, service->context.now_ms);
     service->turn_ms = service->context.now_ms;
     service->cluster_due_ms = cluster_flush(cluster);
 }
@@ -294,6 +331,11 @@ uint64_t service_flush(struct service *service)
 
 /* For monitoring; see inspect.h. */
 
+const struct service_options *service_options(const struct service *service)
+{
+    return &service->context.options;
+}
+
 const struct service_metrics *service_metrics(const struct service *service)
 {
     return &service->context.metrics;
@@ -302,6 +344,7 @@ const struct service_metrics *service_metrics(const struct service *service)
 void service_reset_traffic(struct service *service)
 {
     service->context.metrics.traffic = (struct traffic){0};
+    service->context.metrics.reply_bytes = (struct summary){0};
 }
 
 void service_reset_connection_traffic(struct service *service)

@@ -33,6 +33,9 @@ struct service_options {
 
 struct service_options service_default_options(void);
 
+/* Appends the id of a digest login, which is "user:password". False if the options give it none. */
+bool auth_put_digest_id(const struct service_options *options, struct slice credentials, struct buf *id);
+
 /* What carries a connection's bytes. `handle` is what was given to connection_open. */
 struct transport {
     /* Takes all the bytes, and returns how many it now holds unsent. If any, connection_drained follows. */
@@ -61,6 +64,8 @@ struct service_host {
     /* `input` starts with four letters in place of a handshake. False if it must wait for more. */
     bool (*answer_word)(void *arg, struct slice input, struct buf *reply);
     struct service_auditor audit;
+    /* A client has saved the backup that it took. */
+    void (*backup_saved)(void *arg);
 };
 
 /* The cluster must outlive it. */

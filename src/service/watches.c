@@ -16,6 +16,7 @@ struct watches {
     size_t recursive_count, recursive_path_bytes_max;
     struct watch_summary summary;
     uint64_t event; /* the number of the one being sent */
+    uint64_t told;  /* how many connections have got that one */
 };
 
 struct watcher {
@@ -200,9 +201,11 @@ void watcher_send_event(struct watcher *watcher, int64_t zxid, enum wire_event t
     if (endpoint->state == ENDPOINT_OPEN && unsent_bytes(endpoint) >= OUTPUT_BYTES_MAX) {
         endpoint_drop(endpoint, "it has left %zu bytes of events and replies unread", unsent_bytes(endpoint));
     } else if (endpoint->state == ENDPOINT_OPEN) {
+        size_t start = endpoint->output.len;
         wire_put_event(&endpoint->output, zxid, type, path);
         endpoint_count_packet_sent(endpoint);
-        endpoint->context->metrics.events_sent[type]++;
+        endpoint->context->metrics.event_bytes += endpoint->output.len - start;
+        watcher->all->told++;
         endpoint_mark(endpoint);
     }
 }
@@ -233,12 +236,25 @@ static void fire(struct watches *watches, struct slice watched_path, unsigned ki
     }
 }
 
+static void begin_event(struct watches *watches)
+{
+    watches->event++;
+    watches->told = 0;
+}
+
+static void end_event(struct watches *watches, enum wire_event type)
+{
+    if (watches->told > 0) {
+        summary_add(&watches->context->metrics.watchers_told[type], watches->told);
+    }
+}
+
 void watches_notify(struct watches *watches, const struct state_change *change)
 {
     if (watches->by_path.count == 0) {
         return;
     }
-    watches->event++;
+    begin_event(watches);
     fire(watches, change->path, DATA_WATCHES | (change->type == WIRE_NODE_DELETED ? WATCH_CHILDREN : 0),
          change);
     for (struct slice above = change->path; watches->recursive_count > 0 && above.len > 1;) {
@@ -247,11 +263,13 @@ void watches_notify(struct watches *watches, const struct state_change *change)
             fire(watches, above, WATCH_RECURSIVE, change);
         }
     }
+    end_event(watches, change->type);
     if (change->type != WIRE_NODE_DATA_CHANGED) {
         struct state_change event = {WIRE_NODE_CHILDREN_CHANGED, wire_path_parent(change->path),
                                      .acl = change->parent_acl};
-        watches->event++;
+        begin_event(watches);
         fire(watches, event.path, WATCH_CHILDREN | WATCH_PERSISTENT, &event);
+        end_event(watches, event.type);
     }
 }
 

@@ -42,6 +42,10 @@ bool state_each_node(const struct state *state, struct slice path, state_node_vi
 bool state_each_ephemeral(const struct state *state, int64_t session_id, state_node_visitor visit, void *arg);
 size_t state_ephemeral_count(const struct state *state, int64_t session_id);
 
+/* In no set order. It visits none if the quotas take more than `nodes_max` nodes. */
+typedef void (*state_quota_visitor)(void *arg, struct slice path, struct quota_figures figures);
+void state_each_quota(const struct state *state, size_t nodes_max, state_quota_visitor visit, void *arg);
+
 /* Whether these identities may list each node above `path` that exists. Any bytes may be given as the path.
  */
 bool state_may_list_above(const struct state *state, unsigned rules, struct slice identities,

@@ -1,6 +1,7 @@
 #include "state/quota.h"
 
 #include "state/undo.h"
+#include "wire/path.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum { UNSET = -1, NUMBER_BYTES_MAX = 20 };
 struct quota {
     const struct node *limits;
     struct node *usage;
+    struct slice path;
 };
 
 /* An ephemeral does not count. It could go in the middle of a session's close, whose deletes have no set
@@ -37,7 +39,8 @@ static struct quota nearest_quota(const struct state *state, struct slice path)
         }
         const struct node *limits = lasting_child(state, mirror, LIMITS_NAME);
         if (limits) {
-            quota = (struct quota){limits, lasting_child(state, mirror, USAGE_NAME)};
+            quota =
+                (struct quota){limits, lasting_child(state, mirror, USAGE_NAME), slice_of(path.data, end)};
         }
     }
     return quota;
@@ -65,10 +68,26 @@ static struct quota_usage usage_after(const struct node *usage, struct quota_usa
                                 (int64_t)((uint64_t)field(usage, "bytes=") + (uint64_t)change.bytes)};
 }
 
-static bool passes(const struct node *limits, const char *key, int64_t change, int64_t total)
+/* Tells of the first of the two limits that the change would pass, and returns whether there is one. */
+static bool goes_over(const struct state_context *context, struct quota quota, bool hard,
+                      struct quota_usage change)
 {
-    int64_t limit = change != 0 ? field(limits, key) : UNSET;
-    return limit > UNSET && total > limit;
+    struct quota_usage total = usage_after(quota.usage, change);
+    struct quota_excess excesses[] = {
+        {quota.path, hard, false, total.count,
+         change.count != 0 ? field(quota.limits, hard ? "countHardLimit=" : "count=") : UNSET},
+        {quota.path, hard, true, total.bytes,
+         change.bytes != 0 ? field(quota.limits, hard ? "byteHardLimit=" : "bytes=") : UNSET},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(excesses); i++) {
+        if (excesses[i].limit > UNSET && excesses[i].total > excesses[i].limit) {
+            if (context->over_quota) {
+                context->over_quota(context->observer_arg, &excesses[i]);
+            }
+            return true;
+        }
+    }
+    return false;
 }
 
 bool quota_admits(const struct state *state, const struct state_context *context, struct slice path,
@@ -81,16 +100,50 @@ bool quota_admits(const struct state *state, const struct state_context *context
     if (quota.usage == NULL) {
         return true;
     }
-    struct quota_usage total = usage_after(quota.usage, change);
-    if (passes(quota.limits, "countHardLimit=", change.count, total.count) ||
-        passes(quota.limits, "byteHardLimit=", change.bytes, total.bytes)) {
+    if (goes_over(context, quota, true, change)) {
         return false;
     }
-    if (context->over_soft_quota && (passes(quota.limits, "count=", change.count, total.count) ||
-                                     passes(quota.limits, "bytes=", change.bytes, total.bytes))) {
-        context->over_soft_quota(context->observer_arg, path);
+    (void)goes_over(context, quota, false, change);
+    return true;
+}
+
+struct quota_walk {
+    const struct state *state;
+    state_quota_visitor visit;
+    void *arg;
+};
+
+static int64_t limit_in_force(const struct node *limits, const char *hard_key, const char *soft_key)
+{
+    int64_t hard = field(limits, hard_key);
+    return hard > UNSET ? hard : MAX(field(limits, soft_key), UNSET);
+}
+
+static bool visit_if_quota(void *arg, const struct state_node *node)
+{
+    const struct quota_walk *walk = arg;
+    struct slice mirror = wire_path_parent(node->path);
+    if (!slice_equal(slice_from(node->path, mirror.len + 1), LIMITS_NAME)) {
+        return true;
+    }
+    struct slice path = slice_from(mirror, strlen(QUOTA_PATH));
+    struct quota quota = nearest_quota(walk->state, path);
+    if (quota.usage && quota.path.len == path.len) {
+        walk->visit(walk->arg, path,
+                    (struct quota_figures){field(quota.usage, "count="), field(quota.usage, "bytes="),
+                                           limit_in_force(quota.limits, "countHardLimit=", "count="),
+                                           limit_in_force(quota.limits, "byteHardLimit=", "bytes=")});
     }
     return true;
+}
+
+void state_each_quota(const struct state *state, size_t nodes_max, state_quota_visitor visit, void *arg)
+{
+    struct state_node top;
+    if (state_inspect(state, SLICE_LITERAL(QUOTA_PATH), &top) && top.descendants <= nodes_max) {
+        (void)state_each_node(state, SLICE_LITERAL(QUOTA_PATH), visit_if_quota,
+                              &(struct quota_walk){state, visit, arg});
+    }
 }
 
 static void store_usage(struct state *state, struct node *node, struct quota_usage usage)

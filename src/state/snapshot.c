@@ -33,6 +33,17 @@ static void put_header(const struct state *state, struct buf *out)
     buf_end_sized(out, record);
 }
 
+bool state_snapshot_peek(struct slice chunk, int64_t *zxid, uint64_t *digest)
+{
+    struct reader records = reader_of(chunk);
+    struct reader in = reader_of(reader_sized(&records));
+    bool is_header = reader_u8(&in) == SNAPSHOT_HEADER && reader_u32(&in) == SNAPSHOT_VERSION;
+    *zxid = reader_i64(&in);
+    (void)reader_take(&in, 3 * sizeof(uint64_t));
+    *digest = reader_u64(&in);
+    return is_header && !in.failed;
+}
+
 static void put_session(void *arg, const struct state_session *session)
 {
     struct buf *out = arg;

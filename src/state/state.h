@@ -33,7 +33,21 @@ struct state_change {
     const struct acl *acl, *parent_acl; /* as they were when this change was made */
     int64_t ended_session_id;           /* not 0 if the end of that session is what deleted it */
     int64_t time_ms;                    /* the leader's wall clock */
+    size_t data_bytes;                  /* of the node, once the whole write is done */
     bool ephemeral;
+};
+
+/* A write would take a quota past one of its limits. */
+struct quota_excess {
+    struct slice path; /* of the quota, at or above the write's */
+    bool hard;         /* so the write is refused */
+    bool of_bytes;     /* or else of the count of nodes */
+    int64_t total, limit;
+};
+
+/* A limit is the hard one if there is one, and -1 if there is none. */
+struct quota_figures {
+    int64_t count, bytes, count_limit, bytes_limit;
 };
 
 struct state_context {
@@ -43,8 +57,8 @@ struct state_context {
      * zxid. It must not write to the state. */
     void (*observer)(void *arg, const struct state_change *change);
     void *observer_arg;
-    /* May be NULL. Told, with `observer_arg`, the path of a write that passes a soft quota. */
-    void (*over_soft_quota)(void *arg, struct slice path);
+    /* May be NULL. Told, with `observer_arg`, of each write that goes over a quota. */
+    void (*over_quota)(void *arg, const struct quota_excess *excess);
     /* May be NULL. Told the same way of a parent whose sequence counter passes a mark on its way to the end,
      * or with INT32_MAX, of one that refuses a create. */
     void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
@@ -145,6 +159,9 @@ int state_loader_feed(struct state_loader *loader, struct slice chunk, struct er
 /* Frees the loader. The caller owns the state; NULL if it is incomplete or fails its recorded digest. */
 struct state *state_loader_finish(struct state_loader *loader, struct error *err);
 void state_loader_free(struct state_loader *loader);
+
+/* What a snapshot's first chunk says of the whole. False if it does not begin as one does. */
+bool state_snapshot_peek(struct slice chunk, int64_t *zxid, uint64_t *digest);
 
 struct state_totals {
     size_t nodes, ephemerals, sessions;

@@ -102,6 +102,7 @@ static void announce(struct state *state, const struct state_context *context, c
         .parent_acl = (above ? above->node : step->node)->acl,
         .ended_session_id = state->undo.ended_session_id,
         .time_ms = context->time_ms,
+        .data_bytes = step->node->data_bytes,
         .ephemeral = step->node->kind == STATE_EPHEMERAL,
     };
     context->observer(context->observer_arg, &change);

@@ -67,12 +67,27 @@ void snapshot_file_writer_redirect(struct snapshot_file_writer *writer, const ch
     writer->path = must_strdup(path);
 }
 
-static void put_chunk_header(struct appender *out, uint32_t size, struct slice chunk)
+static void put_chunk_header(struct buf *out, uint64_t offset, uint32_t size, struct slice chunk)
 {
-    uint64_t checksum = chunk_checksum(chunk, appender_offset(out));
-    buf_put_u32(&out->pending, size);
-    buf_put_u32(&out->pending, ~size);
-    buf_put_u64(&out->pending, checksum);
+    buf_put_u32(out, size);
+    buf_put_u32(out, ~size);
+    buf_put_u64(out, chunk_checksum(chunk, offset));
+}
+
+void snapshot_file_put_chunk(struct buf *out, uint64_t *offset, struct slice chunk)
+{
+    if (*offset == 0) {
+        format_put(out, &image_format);
+        *offset = FORMAT_BYTES;
+    }
+    put_chunk_header(out, *offset, (uint32_t)chunk.len, chunk);
+    buf_put_slice(out, chunk);
+    *offset += CHUNK_HEADER_BYTES + chunk.len;
+}
+
+void snapshot_file_put_end(struct buf *out, uint64_t offset)
+{
+    put_chunk_header(out, offset, END_MARK, SLICE_LITERAL(""));
 }
 
 int snapshot_file_writer_add(struct snapshot_file_writer *writer, struct slice chunk, struct error *err)
@@ -81,7 +96,7 @@ int snapshot_file_writer_add(struct snapshot_file_writer *writer, struct slice c
         return error_invalid(err, "write %s: a chunk of %zu bytes is over the limit of %zu",
                              writer->out.file->path, chunk.len, SNAPSHOT_FILE_CHUNK_BYTES_MAX);
     }
-    put_chunk_header(&writer->out, (uint32_t)chunk.len, chunk);
+    put_chunk_header(&writer->out.pending, appender_offset(&writer->out), (uint32_t)chunk.len, chunk);
     int rc = appender_put(&writer->out, chunk, err);
     if (rc == 0 && writer->path && writer->out.written - writer->synced >= UNSYNCED_BYTES_MAX) {
         writer->synced = writer->out.written;
@@ -93,7 +108,7 @@ int snapshot_file_writer_add(struct snapshot_file_writer *writer, struct slice c
 int snapshot_file_writer_commit(struct snapshot_file_writer *writer, uint64_t *size, struct error *err)
 {
     struct fs_file *file = writer->out.file;
-    put_chunk_header(&writer->out, END_MARK, SLICE_LITERAL(""));
+    snapshot_file_put_end(&writer->out.pending, appender_offset(&writer->out));
     int rc = appender_flush(&writer->out, err);
     if (rc == 0 && writer->path) {
         rc = fs_sync(file, err);

@@ -24,6 +24,10 @@ void snapshot_file_writer_redirect(struct snapshot_file_writer *writer, const ch
 /* Removes the temporary file and frees the writer. Takes NULL too. */
 void snapshot_file_writer_abandon(struct snapshot_file_writer *writer);
 
+/* Such a file in memory, a piece at a time. `*offset` is 0 at first, and counts the bytes so far. */
+void snapshot_file_put_chunk(struct buf *out, uint64_t *offset, struct slice chunk);
+void snapshot_file_put_end(struct buf *out, uint64_t offset);
+
 /* Whether the file can be read and begins as an image does, of whatever version. */
 bool snapshot_file_is_one(struct fs *fs, const char *path);
 

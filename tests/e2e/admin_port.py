@@ -25,6 +25,11 @@ def command(server, name):
     return json.loads(response.text)
 
 
+def samples(port):
+    lines = fetch(port, "/metrics").text.splitlines()
+    return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+
 def post(server, name, body, headers=None, source=HOST):
     return fetch(server.admin_port, f"/console/api/{name}", "POST", body,
                  {"Content-Type": "application/json", **(headers or {})}, source)

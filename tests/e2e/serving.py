@@ -25,6 +25,16 @@ def fill(server, parent, count, data=b""):
             assert {reply.err for reply in client.pipeline(requests)} == {Err.Ok}
 
 
+def set_quota(client, path, limits):
+    """`limits` is the text of ZooKeeper's node, such as "count=5,bytes=-1"."""
+    mirror = "/zookeeper/quota"
+    for name in path.split("/")[1:]:
+        mirror += f"/{name}"
+        client.call(Op.create, mirror, b"", OPEN, Mode.persistent)
+    create(client, f"{mirror}/zookeeper_limits", limits.encode())
+    create(client, f"{mirror}/zookeeper_stats", b"count=0,bytes=0")
+
+
 def children(server, path):
     """As of now, on that server. None if there is no such node."""
     with Client(server.port) as client:

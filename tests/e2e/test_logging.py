@@ -12,7 +12,7 @@ import pytest
 from harness import four_letter, wait_until
 from harness.wire import Client, Err, Op
 from programs import run
-from serving import create, fill, logged, refusal
+from serving import create, fill, logged, metric, refusal
 
 pytestmark = pytest.mark.asan
 
@@ -160,6 +160,7 @@ def test_an_unread_stderr_holds_up_nothing_and_loses_no_audit_line(unread):
         text += line
     dropped = len(paths) - len(created(text))
     assert f"stderr missed {dropped} lines; any audit lines among them are in {fallback}" in line
+    assert metric(server, "paddock_log_dropped_lines_total") == str(dropped)
     assert 0 < dropped and created(text) == paths[:-dropped]
     server.stop()
     assert created(fallback.read_text()) == paths

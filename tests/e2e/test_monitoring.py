@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from admin_port import ADMIN, command, fetch
+from admin_port import ADMIN, command, fetch, samples
 from command_line import CommandLine
 from harness import HOST, free_port, four_letter, wait_until
 from harness.certificates import Authority
@@ -25,11 +25,6 @@ def server(make_module_ensemble):
     settings = {**ADMIN, "metricsProvider.httpPort": free_port()}
     flag = f"-Dzookeeper.DigestAuthenticationProvider.superDigest={SECRET}"
     return make_module_ensemble(1, settings, jvm_flags=[flag]).servers[0]
-
-
-def samples(port):
-    lines = fetch(port, "/metrics").text.splitlines()
-    return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
 
 def test_the_whitelist(make_ensemble):

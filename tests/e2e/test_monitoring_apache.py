@@ -81,7 +81,7 @@ def test_words_have_the_same_lines(servers, left_out):
 def test_the_same_state_gives_the_same_figures(servers):
     apache, paddock = (command(server, "monitor") for server in servers)
     for name in ("server_state", "peer_state", "quorum_size", "znode_count", "watch_count", "ephemerals_count",
-                 "global_sessions", "learners", "synced_followers", "synced_observers"):
+                 "global_sessions", "learners", "synced_followers", "synced_observers", "synced_non_voting_followers"):
         assert paddock.get(name) == apache.get(name), name
     assert command(servers[1], "wchs") == command(servers[0], "wchs")
 
@@ -106,6 +106,7 @@ def test_mntr_has_apaches_names_and_types(servers, left_out, source_dir):
                             for line in four_letter(server.port, "mntr", 30).splitlines()) for server in servers)
     assert list(paddock)[:2] == list(apache)[:2]
     own = {name for name in paddock if name.startswith(("paddock_", "process_")) or name == "followers"}
+    own |= {"snapshot_error_count", "snapshot_rate_limited_count"}  # These came with 3.9.
     assert paddock.keys() - own <= apache.keys()
     for name in paddock.keys() - own:
         assert paddock[name].lstrip("-").isdigit() == apache[name].lstrip("-").isdigit(), name

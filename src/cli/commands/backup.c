@@ -18,7 +18,7 @@
 
 extern const struct command command_backup;
 
-enum { PAUSE_US_MIN = 200, PAUSE_US_MAX = 50000, REPLY_WAIT_MS = 60000 };
+enum { PAUSE_US_MIN = 200, PAUSE_US_MAX = 50000, REPLY_WAIT_MS = 60000, SAVED_WAIT_MS = 5000 };
 
 struct order {
     struct connect_options connect;
@@ -94,6 +94,16 @@ static int fetch(struct download *download, struct error *err)
     return snapshot_loader_finish(&download->loader, download->loader.machine->applied, err);
 }
 
+/* For the server's metric of the last backup. The backup is good whatever comes of this. */
+static void tell_saved(pdk_client *client)
+{
+    pdk_op op = pdk_op_of(CLIENT_OP_BACKUP, NULL);
+    op.version = BACKUP_SAVED;
+    pdk_result *result = NULL;
+    (void)pdk_call(client, &op, pdk_after_ms(SAVED_WAIT_MS), &result);
+    pdk_result_free(result);
+}
+
 /* The shell that opened a file for us gave it the umask's mode. */
 static struct snapshot_file_writer *write_to_stdout(void)
 {
@@ -143,7 +153,6 @@ static int back_up_running(const struct order *order, struct slice key)
     }
     struct error err;
     int rc = fetch(&download, &err);
-    pdk_close(download.client);
     if (rc == 0) {
         const struct machine *machine = download.loader.machine;
         struct seed_header header = {.rank = {true, download.loader.metadata.term, machine->applied},
@@ -152,6 +161,10 @@ static int back_up_running(const struct order *order, struct slice key)
         rc = save(order, header, machine->state, &err);
     }
     snapshot_loader_free(&download.loader);
+    if (rc == 0) {
+        tell_saved(download.client);
+    }
+    pdk_close(download.client);
     buf_free(&download.chunk);
     return rc == 0 ? EXIT_SUCCESS : offline_fail(&command_backup, &err, EXIT_FAILURE);
 }

@@ -11,10 +11,9 @@ static void record_event(void *arg, const struct state_change *change)
     buf_printf(&rig->events, "%c%.*s ", " +-~"[change->type], SLICE_ARGS(change->path));
 }
 
-static void count_warning(void *arg, struct slice path)
+static void count_warning(void *arg, const struct quota_excess *excess)
 {
-    (void)path;
-    ((struct state_rig *)arg)->soft_quota_warnings++;
+    ((struct state_rig *)arg)->soft_quota_warnings += !excess->hard;
 }
 
 struct state_rig *state_rig_new(void)
@@ -25,7 +24,7 @@ struct state_rig *state_rig_new(void)
                                           .rules = STATE_EXTENDED_TYPES | STATE_ENFORCE_QUOTA,
                                           .observer = record_event,
                                           .observer_arg = rig,
-                                          .over_soft_quota = count_warning};
+                                          .over_quota = count_warning};
     state_rig_open_session(rig);
     return rig;
 }

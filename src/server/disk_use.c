@@ -1,0 +1,77 @@
+#include "server/disk_use.h"
+
+#include "server/process.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { PERIOD_S = 5 };
+
+struct disk_use_watch {
+    char *paths[FOLDERS];
+    pthread_mutex_t lock; /* guards the rest */
+    struct disk_use uses[FOLDERS];
+    bool stopped;
+};
+
+static struct disk_use measure(const char *path)
+{
+    struct statvfs facts;
+    if (statvfs(path, &facts) != 0) {
+        return (struct disk_use){0};
+    }
+    return (struct disk_use){.used_bytes = status_bytes_in(path),
+                             .free_bytes = (uint64_t)facts.f_bavail * facts.f_frsize,
+                             .capacity_bytes = (uint64_t)facts.f_blocks * facts.f_frsize};
+}
+
+/* Returns whether to go on. */
+static bool look(struct disk_use_watch *watch)
+{
+    struct disk_use uses[FOLDERS] = {measure(watch->paths[FOLDER_DATA]), measure(watch->paths[FOLDER_LOG])};
+    (void)pthread_mutex_lock(&watch->lock);
+    memcpy(watch->uses, uses, sizeof uses);
+    bool goes_on = !watch->stopped;
+    (void)pthread_mutex_unlock(&watch->lock);
+    return goes_on;
+}
+
+static void *keep_looking(void *arg)
+{
+    struct disk_use_watch *watch = arg;
+    do {
+        (void)sleep(PERIOD_S);
+    } while (look(watch));
+    free(watch->paths[FOLDER_DATA]);
+    free(watch->paths[FOLDER_LOG]);
+    free(watch);
+    return NULL;
+}
+
+struct disk_use_watch *disk_use_start(const struct config *config)
+{
+    struct disk_use_watch *watch = must_alloc(sizeof *watch);
+    *watch = (struct disk_use_watch){
+        {must_format("%s/paddock", config->data_dir), must_format("%s/paddock", config->data_log_dir)},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    (void)look(watch);
+    process_start_thread(keep_looking, watch);
+    return watch;
+}
+
+void disk_use_stop(struct disk_use_watch *watch)
+{
+    (void)pthread_mutex_lock(&watch->lock);
+    watch->stopped = true;
+    (void)pthread_mutex_unlock(&watch->lock);
+}
+
+struct disk_use disk_use_of(struct disk_use_watch *watch, enum status_folder folder)
+{
+    (void)pthread_mutex_lock(&watch->lock);
+    struct disk_use use = watch->uses[folder];
+    (void)pthread_mutex_unlock(&watch->lock);
+    return use;
+}
