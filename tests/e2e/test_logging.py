@@ -67,6 +67,15 @@ def test_a_level_holds_back_neither_the_audit_nor_why_it_stops(make_ensemble):
     assert status == 1 and re.fullmatch(r"\S+ ERROR .*already in use\n", said, re.I)
 
 
+def test_debug_follows_each_session(make_ensemble, paddock_server):
+    [server] = make_ensemble(1, {"logLevel": "debug"}).servers
+    with Client(server.port) as client, Client(paddock_server.port):
+        session = f"DEBUG session 0x{client.handshake.session_id:x}"
+    logged(server, f"{session} was opened by 127.0.0.1:")
+    logged(server, f"{session} has ended")
+    assert " DEBUG " not in paddock_server.output()
+
+
 def test_every_line_is_json_and_a_clients_text_stays_text(make_ensemble):
     [server] = make_ensemble(1, {**AUDIT, "logFormat": "json", "forceSync": "no"}).servers
     with Client(server.port) as client:
