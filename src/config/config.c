@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "config/scripts.h"
-#include "net/secret_file.h"
 #include "wire/protocol.h"
 
 #include <stdlib.h>
@@ -52,18 +51,6 @@ static void set_defaults_without_file(struct config *config)
     config->tick_ms = 2000;
     config->extended_types = true;
     config->allowed_words = "*";
-}
-
-int config_read_file(void *unused, const char *path, struct buf *text, struct error *err)
-{
-    (void)unused;
-    struct slice contents;
-    if (secret_file_read(path, &contents, err)) {
-        return error_wrap(err, "%s", path);
-    }
-    buf_put_slice(text, contents);
-    secret_file_free(contents);
-    return 0;
 }
 
 static int apply(struct property *property, const struct config_inputs *inputs, struct config *config,

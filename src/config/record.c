@@ -1,5 +1,7 @@
 #include "config/record.h"
 
+#include "net/secret_file.h"
+
 int config_read_properties(const struct config_inputs *inputs, const char *path,
                            struct properties *properties, struct error *err)
 {
@@ -79,4 +81,16 @@ bool config_uses_tls(const struct config *config, enum tls_use use)
         [TLS_FOR_METRICS] = config->secure_metrics.port != 0,
     };
     return used[use];
+}
+
+int config_read_file(void *unused, const char *path, struct buf *text, struct error *err)
+{
+    (void)unused;
+    struct slice contents;
+    if (secret_file_read(path, &contents, err)) {
+        return error_wrap(err, "%s", path);
+    }
+    buf_put_slice(text, contents);
+    secret_file_free(contents);
+    return 0;
 }

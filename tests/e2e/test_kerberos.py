@@ -9,6 +9,7 @@ from kazoo.exceptions import NoAuthError
 from kazoo.security import make_acl
 
 from harness import HOST, QUICK_JVM, four_letter, wait_until
+from harness.certificates import Authority
 from harness.ensemble import APACHE_CLASSPATH
 from harness.kdc import REALM, Kdc
 from harness.proxy import Proxy
@@ -252,3 +253,23 @@ def test_a_kdc_that_hangs_holds_nothing_else_up(make_ensemble, paddock, kdc, ser
         third.kill(signal.SIGTERM)
         assert third.process.returncode == 0
     ensemble.start()
+
+
+def test_a_new_member_joins_over_tls(make_ensemble, paddock, kdc, tmp_path):
+    """The others have no line for it, so its host counts only once the reconfig names it."""
+    authority = Authority(tmp_path)
+    ensemble = members(make_ensemble, kdc, {**REQUIRED, "sslQuorum": "true", "reconfigEnabled": "true",
+                                            "skipACL": "yes", "ssl.quorum.hostnameVerification": "false",
+                                            "ssl.quorum.trustStore.location": authority.pem,
+                                            "ssl.quorum.keyStore.location": authority.issue("peer").pem})
+    first, second, third = ensemble.servers
+    for server in (first, second):
+        server.configure({"server.3": None})
+        server.start()
+    ensemble.wait_serving()
+    third.start()
+    logged(first, "does not name the host of a server line")
+    done = run(paddock, "shell", "--server", first.address, "reconfig", "-add",
+               f"server.3={third.settings['server.3']};{third.port}")
+    assert done.returncode == 0, done.stderr
+    ensemble.wait_serving()
