@@ -21,7 +21,8 @@ ZABBIX = """server_state uptime version approximate_data_size max_file_descripto
     min_latency avg_latency znode_count ephemerals_count watch_count packets_sent packets_received
     bytes_received_count avg_election_time cnt_election_time avg_fsynctime cnt_fsynctime avg_snapshottime
     cnt_snapshottime""".split()
-ZABBIX_LEADER = "pending_syncs quorum_size synced_followers synced_non_voting_followers synced_observers learners".split()
+ZABBIX_LEADER = """pending_syncs quorum_size synced_followers synced_non_voting_followers synced_observers
+    learners""".split()
 ZABBIX_CLIENT = """remote_socket_address max_latency min_latency avg_latency packets_sent packets_received
     outstanding_requests""".split()
 

@@ -28,6 +28,8 @@ STAGED = {
     "PaddockSequenceNumbersRunningOut": {"paddock_highest_sequence_number": "1600000000x20"},
     "PaddockLogDropsLines": {"paddock_log_dropped_lines_total": "0+1x20"},
 }
+# A busy or a full test machine raises these by itself.
+OF_THE_MACHINE = {"PaddockSlowDisk", "PaddockDiskFilling", "PaddockLeaderKeepsChanging"}
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +70,8 @@ class Prometheus:
         def alerts():
             found = self.get("alerts")["alerts"]
             assert not re.search("<no value>|<error", str(found))
-            return {alert["labels"]["alertname"].removeprefix("Paddock") for alert in found} - {"SlowDisk", "DiskFilling",
-                                                                                               "LeaderKeepsChanging"}
+            return {alert["labels"]["alertname"].removeprefix("Paddock") for alert in found
+                    if alert["labels"]["alertname"] not in OF_THE_MACHINE}
         wait_until(lambda: alerts() == names, f"the alerts {names}")
 
 
