@@ -1,5 +1,6 @@
 #include "state/acl.h"
 
+#include "base/cut.h"
 #include "state/hash.h"
 #include "state/scheme.h"
 
@@ -158,16 +159,14 @@ void acl_put_masked(const struct acl *acl, struct buf *out)
     buf_put_i32(out, reader_i32(&entries));
     while (entries.left > 0) {
         struct wire_acl entry = wire_read_acl(&entries);
-        bool secret = slice_is(entry.scheme, "digest") && entry.id.len > 0;
-        const uint8_t *colon = secret ? memchr(entry.id.data, ':', entry.id.len) : NULL;
-        if (colon == NULL) {
+        if (!slice_is(entry.scheme, "digest") || !slice_holds(entry.id, ':')) {
             wire_put_acl(out, &entry);
             continue;
         }
         buf_put_i32(out, entry.perms);
         buf_put_sized(out, entry.scheme);
         size_t id = buf_begin_sized(out);
-        buf_put(out, entry.id.data, (size_t)(colon - entry.id.data));
+        buf_put_slice(out, slice_cut(&entry.id, ':'));
         buf_put_slice(out, SLICE_LITERAL(":x"));
         buf_end_sized(out, id);
     }

@@ -71,8 +71,6 @@ static inline int32_t branch_counter(const struct branch *branch)
     return branch->children_created < 0 ? INT32_MAX : branch->children_created;
 }
 
-/* With no node at all. */
-struct state *state_new_bare(void);
 /* Finds the system nodes, once they are in the tree. False if one is missing or could be reaped. */
 bool state_find_system_nodes(struct state *state);
 bool state_is_system_node(const struct state *state, const struct node *node);

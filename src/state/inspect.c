@@ -1,5 +1,6 @@
 #include "state/inspect.h"
 
+#include "base/cut.h"
 #include "state/session.h"
 #include "state/tree.h"
 
@@ -75,13 +76,12 @@ bool state_may_list_above(const struct state *state, unsigned rules, struct slic
                           struct slice path)
 {
     const struct node *node = state->root->node;
-    for (size_t start = 1; node && start < path.len;) {
+    for (struct slice rest = slice_from(path, MIN(path.len, 1)); node && rest.len > 0;) {
         if (!acl_allows(node->acl, rules, identities, WIRE_PERM_READ)) {
             return false;
         }
-        const uint8_t *name = path.data + start, *slash = memchr(name, '/', path.len - start);
-        node = slash ? tree_child(state, node, slice_of(name, (size_t)(slash - name))) : NULL;
-        start += node ? node->name_bytes + 1 : 0;
+        struct slice name = slice_cut(&rest, '/');
+        node = rest.len > 0 ? tree_child(state, node, name) : NULL;
     }
     return true;
 }

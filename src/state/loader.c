@@ -183,9 +183,7 @@ static int load_record(struct state_loader *loader, struct slice record, struct 
 
 struct state_loader *state_loader_new(void)
 {
-    struct state_loader *loader = must_zalloc(sizeof *loader);
-    loader->state = state_new_bare();
-    return loader;
+    return MUST_NEW(struct state_loader, .state = must_zalloc(sizeof(struct state)));
 }
 
 /* Loading a large tree mostly waits for the table's memory, unless that is asked for many nodes at once. */

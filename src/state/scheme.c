@@ -1,5 +1,6 @@
 #include "state/scheme.h"
 
+#include "base/cut.h"
 #include "state/state.h"
 
 #include <arpa/inet.h>
@@ -12,25 +13,12 @@ struct network {
     uint64_t prefix_bits;
 };
 
-/* Takes all before the first `separator` from the front of `text`, which becomes null if there is none. */
-static struct slice cut(struct slice *text, char separator)
-{
-    struct slice head = *text;
-    const uint8_t *found = head.len ? memchr(head.data, separator, head.len) : NULL;
-    *text = SLICE_NULL;
-    if (found) {
-        *text = slice_from(head, (size_t)(found - head.data) + 1);
-        head.len = (size_t)(found - head.data);
-    }
-    return head;
-}
-
 /* Not inet_pton, which refuses the leading zeros that ZooKeeper allows. */
 static bool parse_ipv4(struct slice text, uint8_t *address)
 {
     for (size_t i = 0; i < IPV4_BYTES; i++) {
         uint64_t part;
-        if (!slice_parse_decimal(cut(&text, '.'), UINT8_MAX, &part)) {
+        if (!slice_parse_decimal(slice_cut(&text, '.'), UINT8_MAX, &part)) {
             return false;
         }
         address[i] = (uint8_t)part;
@@ -50,7 +38,7 @@ static bool parse_ipv6(struct slice text, uint8_t *address)
 
 static bool parse_network(struct slice text, struct network *network)
 {
-    struct slice address = cut(&text, '/');
+    struct slice address = slice_cut(&text, '/');
     bool ipv6 = slice_holds(address, ':');
     network->address_bytes = ipv6 ? IPV6_BYTES : IPV4_BYTES;
     network->prefix_bits = 8 * network->address_bytes;
@@ -77,22 +65,22 @@ static bool is_digest(struct slice id)
     while (id.len > 0 && id.data[id.len - 1] == ':') {
         id.len--;
     }
-    (void)cut(&id, ':');
+    (void)slice_cut(&id, ':');
     return id.data && !slice_holds(id, ':');
 }
 
 /* A plain name, or name[/host]@realm. */
 static bool is_principal(struct slice id)
 {
-    struct slice name = cut(&id, '@');
-    (void)cut(&name, '/');
+    struct slice name = slice_cut(&id, '@');
+    (void)slice_cut(&name, '/');
     return id.data == NULL || !(slice_holds(id, '@') || slice_holds(id, '/') || slice_holds(name, '/'));
 }
 
 /* Names are matched as text, so only the outline is checked: an attribute and its value. */
 static bool is_distinguished_name(struct slice id)
 {
-    return id.len == 0 || (cut(&id, '=').len > 0 && id.data);
+    return id.len == 0 || (slice_cut(&id, '=').len > 0 && id.data);
 }
 
 bool scheme_is_anyone(const struct wire_acl *entry)

@@ -5,11 +5,6 @@
 
 #include <stdlib.h>
 
-struct state *state_new_bare(void)
-{
-    return must_zalloc(sizeof(struct state));
-}
-
 static void add_system_node(struct state *state, const char *path, struct slice acl, int32_t aversion)
 {
     struct node_content content = {SLICE_LITERAL(""), acl_intern(&state->acls, acl), {.aversion = aversion}};
@@ -24,7 +19,7 @@ static void add_system_node(struct state *state, const char *path, struct slice 
 
 struct state *state_new(void)
 {
-    struct state *state = state_new_bare();
+    struct state *state = must_zalloc(sizeof *state);
     add_system_node(state, "/", STATE_OPEN_ACL, 0);
     add_system_node(state, SYSTEM_PATH, STATE_OPEN_ACL, 0);
     add_system_node(state, QUOTA_PATH, STATE_OPEN_ACL, 0);
