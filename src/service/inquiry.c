@@ -140,12 +140,9 @@ static void ask_peers(struct inquiry *inquiry, const struct question *question)
 struct inquiry *inquiry_start(struct inquiries *inquiries, const struct question *question,
                               inquiry_callback done, void *arg)
 {
-    struct inquiry *inquiry = must_alloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){.owner = inquiries,
-                                .serial = ++inquiries->serial,
-                                .deadline_ms = now_ms(inquiries->cluster) + WAIT_MS,
-                                .done = done,
-                                .arg = arg};
+    struct inquiry *inquiry =
+        MUST_NEW(struct inquiry, .owner = inquiries, .serial = ++inquiries->serial,
+                 .deadline_ms = now_ms(inquiries->cluster) + WAIT_MS, .done = done, .arg = arg);
     list_append(&inquiries->open, &inquiry->link);
     inquiries->open_count++;
 
@@ -187,8 +184,8 @@ void inquiries_end(struct inquiries *inquiries)
 
 struct inquiries *inquiries_new(struct cluster *cluster, inquiry_answerer answer, void *arg)
 {
-    struct inquiries *inquiries = must_alloc(sizeof *inquiries);
-    *inquiries = (struct inquiries){.cluster = cluster, .answer = answer, .arg = arg};
+    struct inquiries *inquiries =
+        MUST_NEW(struct inquiries, .cluster = cluster, .answer = answer, .arg = arg);
     /* So that an answer to this server's last run is not taken for one to this. */
     const struct cluster_host *host = cluster_host(cluster);
     inquiries->serial = (uint64_t)host->wall_clock_ms(host->arg) << 16;
