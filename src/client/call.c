@@ -28,9 +28,6 @@ static pdk_status start(pdk_client *handle, const pdk_op *op, pdk_deadline deadl
     if (status == PDK_OK) {
         client_lock(client);
         status = client_request_enqueue(client, request, outcome);
-        if (status != PDK_OK) {
-            client_request_free(client, request);
-        }
         client_unlock(client);
     }
     return status;

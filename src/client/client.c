@@ -1,10 +1,10 @@
 /* Opening and closing a client, and what can be asked of its session. */
 #include "client/encode.h"
 #include "client/network.h"
+#include "client/result.h"
 #include "client/session.h"
-#include "client/status.h"
 #include "client/task_queue.h"
-#include "client/watcher.h"
+#include "client/watch.h"
 #include "login/login.h"
 
 #include <signal.h>
@@ -67,7 +67,7 @@ struct client *client_new(const pdk_options *options, pdk_status *status)
 
 void client_free(struct client *client)
 {
-    client_watcher_free_all(client);
+    client_watch_free_watchers(client);
     LIST_EACH (link, &client->views) {
         free(CONTAINER_OF(link, pdk_client, link));
     }
@@ -170,21 +170,18 @@ pdk_status pdk_wait_connected(pdk_client *handle, pdk_deadline deadline)
         return client_fail(PDK_INVALID, "the client is NULL");
     }
     struct client *client = handle->client;
-    deadline = MAX(deadline, 0);
-    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
     pdk_status status = PDK_OK;
     client_lock(client);
-    int cancel_state = client_put_off_cancel();
-    for (int rc = 0; rc == 0 && client->link.phase != LINK_UP && !client->close_by_ms &&
-                     !client_session_is_shut_out(client);) {
-        rc = pthread_cond_clockwait(&client->changed, &client->mutex, CLOCK_MONOTONIC, &until);
+    while (client->link.phase != LINK_UP && !client->close_by_ms && !client_session_is_shut_out(client)) {
+        if (!client_wait(&client->changed, &client->mutex, deadline)) {
+            break;
+        }
     }
-    client_allow_cancel(cancel_state);
     if (client->close_by_ms) {
         status = client_fail(PDK_CLOSED, "the client is closed");
     } else if (client->link.phase != LINK_UP) {
         char text[CLIENT_ERROR_BYTES_MAX];
-        client_session_explain_unreachable(client, text, sizeof text);
+        client_result_explain_unreachable(client, text, sizeof text);
         status = client_fail(client->link.login_failed ? PDK_AUTH_FAILED : PDK_UNREACHABLE, "%s", text);
     }
     client_unlock(client);

@@ -94,11 +94,7 @@ static pdk_status send_step(struct job *job, struct step *step)
         return status;
     }
     request->prefix_len = path_len > job->request->prefix_len ? job->request->prefix_len : 0;
-    status = client_request_enqueue(job->client, request, &step->outcome);
-    if (status != PDK_OK) {
-        client_request_free(job->client, request);
-    }
-    return status;
+    return client_request_enqueue(job->client, request, &step->outcome);
 }
 
 static void finish(struct job *job)

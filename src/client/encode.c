@@ -8,6 +8,8 @@ enum {
     CREATE_FLAGS = PDK_EPHEMERAL | PDK_SEQUENTIAL | PDK_CONTAINER | PARENT_FLAGS | CLIENT_RECIPE,
 };
 
+enum { STRUCT_BYTES_MAX = 4096 };
+
 static const struct op_rules all_rules[] = {
     [PDK_OP_CREATE] = {"create", WIRE_CREATE2, .has_path = true, .writes = true, .flags = CREATE_FLAGS,
                        .part_of = PDK_OP_MULTI},
@@ -55,6 +57,20 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind)
         return &inspect;
     }
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
+}
+
+pdk_status client_check_size(const void *given, size_t known_bytes, const char *type)
+{
+    size_t size = given ? *(const size_t *)given : 0;
+    if (size < known_bytes || size > STRUCT_BYTES_MAX) {
+        return client_fail(PDK_INVALID, "the %s was not made by %s_of()", type, type);
+    }
+    for (size_t i = known_bytes; i < size; i++) {
+        if (((const uint8_t *)given)[i] != 0) {
+            return client_fail(PDK_INVALID, "the %s uses a field that needs a newer libpaddock", type);
+        }
+    }
+    return PDK_OK;
 }
 
 /* With `open_ended`, more is to follow the last name, which may thus be empty. */

@@ -29,6 +29,20 @@ enum {
 
 #define CLIENT_CLAIMS "/zookeeper/claim-"
 
+/* pdk_stat and struct wire_stat have the same fields. */
+#define STAT_AS(type, stat)                                                                                  \
+    ((type){.czxid = (stat).czxid,                                                                           \
+            .mzxid = (stat).mzxid,                                                                           \
+            .pzxid = (stat).pzxid,                                                                           \
+            .ctime_ms = (stat).ctime_ms,                                                                     \
+            .mtime_ms = (stat).mtime_ms,                                                                     \
+            .version = (stat).version,                                                                       \
+            .cversion = (stat).cversion,                                                                     \
+            .aversion = (stat).aversion,                                                                     \
+            .ephemeral_owner = (stat).ephemeral_owner,                                                       \
+            .data_length = (stat).data_length,                                                               \
+            .child_count = (stat).child_count})
+
 struct login;
 
 /* As pdk_open, with `login` in place of the options' SASL fields. It takes that over, even if it fails. */
@@ -54,9 +68,9 @@ pdk_status client_check_size(const void *given, size_t known_bytes, const char *
 /* The error starts with `what` and the path, which may be NULL, and says what is wrong with it. */
 pdk_status client_check_path(const char *what, const char *path);
 
-/* As pdk_watcher_new or pdk_listener_new, and as pdk_submit, with an urgent callback. */
-pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event_cb callback, void *arg,
-                                     pdk_watcher **watcher);
+/* As pdk_listener_new and pdk_submit, with an urgent callback. */
+pdk_status client_urgent_listener_new(pdk_client *client, pdk_event_cb callback, void *arg,
+                                      pdk_watcher **watcher);
 pdk_status client_urgent_submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline,
                                 pdk_result_cb callback, void *arg);
 
@@ -72,6 +86,16 @@ static inline int client_put_off_cancel(void)
 static inline void client_allow_cancel(int before)
 {
     (void)pthread_setcancelstate(before, NULL);
+}
+
+/* pthread_cond_wait with a deadline, and no cancellation point. False once the deadline has passed. */
+static inline bool client_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, pdk_deadline deadline)
+{
+    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+    int cancel_state = client_put_off_cancel();
+    int rc = pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
+    client_allow_cancel(cancel_state);
+    return rc == 0;
 }
 
 enum client_thread { CLIENT_NETWORK_THREAD, CLIENT_CALLBACK_THREAD };

@@ -272,6 +272,7 @@ pdk_status client_network_new(struct client *client)
     (void)uv_prepare_init(&network->loop, &network->before_wait);
     (void)uv_prepare_start(&network->before_wait, turn);
     client->network = network;
+    client->wake = &network->wake;
     return PDK_OK;
 
 close_loop:
@@ -297,11 +298,4 @@ void client_network_free(struct network *network)
     (void)uv_loop_close(&network->loop);
     buf_free(&network->writing);
     free(network);
-}
-
-void client_network_wake(struct network *network)
-{
-    int cancel_state = client_put_off_cancel(); /* uv_async_send calls write(), a cancellation point. */
-    (void)uv_async_send(&network->wake);
-    client_allow_cancel(cancel_state);
 }

@@ -8,6 +8,3 @@ pdk_status client_network_new(struct client *client);
 /* The thread's whole life. It returns once the client has stopped, leaving only client_network_free to do. */
 void client_network_run(struct network *network);
 void client_network_free(struct network *network);
-
-/* From any thread, until the client has stopped. */
-void client_network_wake(struct network *network);

@@ -71,7 +71,7 @@ static void tell(struct client *client, struct request *request, pdk_status stat
     request->outcome = NULL;
     outcome->status = status;
     outcome->result = result;
-    (void)client_queue_post(client, outcome->thread, &outcome->task);
+    client_queue_post(client, outcome->thread, &outcome->task);
 }
 
 static void tell_failure(struct client *client, struct request *request, pdk_status status, const char *cause)
@@ -113,7 +113,7 @@ static void deadline_passed(struct client *client, struct alarm *alarm)
         client_request_fail(client, request, PDK_TIMEOUT, "the deadline passed before it could be sent");
     } else {
         char cause[CLIENT_ERROR_BYTES_MAX];
-        client_session_explain_unreachable(client, cause, sizeof cause);
+        client_result_explain_unreachable(client, cause, sizeof cause);
         client_request_fail(client, request, PDK_UNREACHABLE, cause);
     }
 }
@@ -176,7 +176,8 @@ static pdk_status refuse(const struct request *request, pdk_status status, const
     return client_fail(status, "%s", text);
 }
 
-pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome)
+/* The request is still the caller's if this fails. */
+static pdk_status admit(struct client *client, struct request *request, struct outcome *outcome)
 {
     if (client->close_by_ms) {
         return refuse(request, PDK_CLOSED, "the client is closed");
@@ -203,6 +204,15 @@ pdk_status client_request_enqueue(struct client *client, struct request *request
     return PDK_OK;
 }
 
+pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome)
+{
+    pdk_status status = admit(client, request, outcome);
+    if (status != PDK_OK) {
+        client_request_free(client, request);
+    }
+    return status;
+}
+
 void client_request_set_aside(struct client *client, struct request *request)
 {
     move_to(client, request, NULL);
@@ -211,7 +221,7 @@ void client_request_set_aside(struct client *client, struct request *request)
 
 void client_request_enqueue_again(struct client *client, struct request *request)
 {
-    pdk_status status = client_request_enqueue(client, request, request->outcome);
+    pdk_status status = admit(client, request, request->outcome);
     if (status != PDK_OK) {
         client_request_fail(client, request, status, "it could not be queued again");
     }

@@ -36,7 +36,7 @@ struct request {
 /* Without the mutex. Sets pdk_error() on failure. */
 pdk_status client_request_new(struct client *client, struct slice prefix, const pdk_op *op,
                               pdk_deadline deadline, struct request **request);
-/* Takes the request, unless it fails with pdk_error() set. `outcome` may be NULL. */
+/* Takes the request, even if it fails with pdk_error() set. `outcome` may be NULL. */
 pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
 void client_request_free(struct client *client, struct request *request);
 

@@ -108,21 +108,6 @@ static void copy_acl(const struct fields *fields, pdk_acl *acl, char **space)
     }
 }
 
-static pdk_stat stat_of(const struct wire_stat *stat)
-{
-    return (pdk_stat){.czxid = stat->czxid,
-                      .mzxid = stat->mzxid,
-                      .pzxid = stat->pzxid,
-                      .ctime_ms = stat->ctime_ms,
-                      .mtime_ms = stat->mtime_ms,
-                      .ephemeral_owner = stat->ephemeral_owner,
-                      .version = stat->version,
-                      .cversion = stat->cversion,
-                      .aversion = stat->aversion,
-                      .data_length = stat->data_length,
-                      .child_count = stat->child_count};
-}
-
 static pdk_result *assemble(const struct fields *fields)
 {
     struct slice error = slice_of_text(fields->error);
@@ -141,7 +126,7 @@ static pdk_result *assemble(const struct fields *fields)
     char *space = (char *)(parts + fields->part_count);
     *result = (pdk_result){.status = fields->status,
                            .data_len = fields->data.len,
-                           .stat = stat_of(&fields->stat),
+                           .stat = STAT_AS(pdk_stat, fields->stat),
                            .names = fields->names.bytes.data ? names : NULL,
                            .acl = fields->acl.bytes.data ? acl : NULL,
                            .acl_count = fields->acl.count,
@@ -244,22 +229,14 @@ static void read_fields(struct reader *in, int32_t opcode, struct slice prefix, 
     }
 }
 
+/* Every other part that the encoder writes is some kind of create. */
 static pdk_op_kind kind_of_part(int32_t opcode)
 {
-    switch (opcode) {
-    case WIRE_DELETE:
-        return PDK_OP_DELETE;
-    case WIRE_SET_DATA:
-        return PDK_OP_SET;
-    case WIRE_CHECK:
-        return PDK_OP_CHECK;
-    case WIRE_GET_DATA:
-        return PDK_OP_GET;
-    case WIRE_GET_CHILDREN:
-        return PDK_OP_CHILDREN;
-    default:
-        return PDK_OP_CREATE;
-    }
+    static const pdk_op_kind kinds[] = {
+        [WIRE_DELETE] = PDK_OP_DELETE, [WIRE_SET_DATA] = PDK_OP_SET,          [WIRE_CHECK] = PDK_OP_CHECK,
+        [WIRE_GET_DATA] = PDK_OP_GET,  [WIRE_GET_CHILDREN] = PDK_OP_CHILDREN,
+    };
+    return (size_t)opcode < ARRAY_COUNT(kinds) && kinds[opcode] ? kinds[opcode] : PDK_OP_CREATE;
 }
 
 static pdk_result *read_part(struct reader *in, const struct wire_request *asked, size_t prefix_len)
@@ -355,4 +332,18 @@ pdk_result *client_result_of_failure(const struct request *request, pdk_status s
     char error[CLIENT_ERROR_BYTES_MAX];
     client_result_describe(request, cause, error);
     return assemble(&(struct fields){.status = status, .error = error});
+}
+
+void client_result_explain_unreachable(const struct client *client, char *text, size_t size)
+{
+    size_t length = (size_t)snprintf(text, size, "%s",
+                                     client->link.login_failed ? "could not log in" : "no server reachable");
+    for (size_t i = 0; i < client->settings.server_count && length < size; i++) {
+        const char *why = client->link.why_down[i];
+        const char *untried = i != client->link.server                ? "not tried yet"
+                              : client->link.phase == LINK_LOGGING_IN ? "the login has not ended yet"
+                                                                      : "no answer yet";
+        length += (size_t)snprintf(text + length, size - length, "%s %s: %s", i ? ";" : ":",
+                                   client->settings.servers[i].name, why[0] ? why : untried);
+    }
 }

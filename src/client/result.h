@@ -13,5 +13,7 @@ void client_result_stamp(pdk_result *result, int64_t session_id, int64_t zxid);
 /* "get /a: cause" */
 void client_result_describe(const struct request *request, const char *cause,
                             char text[CLIENT_ERROR_BYTES_MAX]);
+/* "no server reachable: a:2181: cause; ..." */
+void client_result_explain_unreachable(const struct client *client, char *text, size_t size);
 /* A path that starts with the prefix, as the caller spells it. */
 struct slice client_result_visible_path(struct slice path, size_t prefix_len);

@@ -39,20 +39,6 @@ static void enter(struct client *client, pdk_state state)
     }
 }
 
-void client_session_explain_unreachable(const struct client *client, char *text, size_t size)
-{
-    size_t length = (size_t)snprintf(text, size, "%s",
-                                     client->link.login_failed ? "could not log in" : "no server reachable");
-    for (size_t i = 0; i < client->settings.server_count && length < size; i++) {
-        const char *why = client->link.why_down[i];
-        const char *untried = i != client->link.server                ? "not tried yet"
-                              : client->link.phase == LINK_LOGGING_IN ? "the login has not ended yet"
-                                                                      : "no answer yet";
-        length += (size_t)snprintf(text + length, size - length, "%s %s: %s", i ? ";" : ":",
-                                   client->settings.servers[i].name, why[0] ? why : untried);
-    }
-}
-
 /* Ending */
 
 static void forget_session(struct client *client)

@@ -23,8 +23,6 @@ void client_session_shut_down(struct client *client, int64_t now_ms);
 /* Leaves a read-only server for this one. */
 void client_session_move(struct client *client, size_t server, int64_t now_ms);
 
-void client_session_explain_unreachable(const struct client *client, char *text, size_t size);
-
 static inline int32_t client_session_next_xid(struct link *link)
 {
     link->xid = link->xid == INT32_MAX ? 1 : link->xid + 1;

@@ -1,5 +1,6 @@
 #include "client/settings.h"
 
+#include "base/cut.h"
 #include "base/random.h"
 #include "client/encode.h"
 #include "login/login.h"
@@ -10,22 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PORT_DEFAULT = 2181, SESSION_TIMEOUT_MS_DEFAULT = 30000, STRUCT_BYTES_MAX = 4096 };
+enum { PORT_DEFAULT = 2181, SESSION_TIMEOUT_MS_DEFAULT = 30000 };
 #define REPLY_BYTES_DEFAULT_MAX (64 * MIB)
-
-pdk_status client_check_size(const void *given, size_t known_bytes, const char *type)
-{
-    size_t size = given ? *(const size_t *)given : 0;
-    if (size < known_bytes || size > STRUCT_BYTES_MAX) {
-        return client_fail(PDK_INVALID, "the %s was not made by %s_of()", type, type);
-    }
-    for (size_t i = known_bytes; i < size; i++) {
-        if (((const uint8_t *)given)[i] != 0) {
-            return client_fail(PDK_INVALID, "the %s uses a field that needs a newer libpaddock", type);
-        }
-    }
-    return PDK_OK;
-}
 
 /* From nothing, or ":2181". 0 if it is neither. */
 static uint16_t parse_port(const char *text)
@@ -59,20 +46,11 @@ static pdk_status parse_server(struct server *server, struct slice entry)
     return PDK_OK;
 }
 
-/* Takes the entry at the front of `*list`, which may be empty. */
-static struct slice take_entry(struct slice *list)
-{
-    const uint8_t *comma = memchr(list->data, ',', list->len);
-    struct slice entry = slice_of(list->data, comma ? (size_t)(comma - list->data) : list->len);
-    *list = slice_from(*list, entry.len + (comma != NULL));
-    return slice_trim(entry);
-}
-
 static pdk_status parse_servers(struct settings *settings, struct slice list, uint64_t *random)
 {
     size_t count = 0;
     for (struct slice rest = list; rest.len > 0;) {
-        count += take_entry(&rest).len > 0;
+        count += slice_trim(slice_cut(&rest, ',')).len > 0;
     }
     if (count == 0 || count > SERVERS_MAX) {
         return client_fail(PDK_INVALID, "the connect string must name from 1 to %d servers", SERVERS_MAX);
@@ -82,7 +60,7 @@ static pdk_status parse_servers(struct settings *settings, struct slice list, ui
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
     while (list.len > 0) {
-        struct slice entry = take_entry(&list);
+        struct slice entry = slice_trim(slice_cut(&list, ','));
         struct server server = {0};
         if (entry.len == 0) {
             continue;

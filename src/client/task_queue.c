@@ -1,6 +1,6 @@
 #include "client/task_queue.h"
 
-#include "client/network.h"
+#include <uv.h>
 
 bool client_queue_is_current(const struct client *client, enum client_thread thread)
 {
@@ -14,17 +14,19 @@ void client_queue_wake(struct client *client, enum client_thread thread)
     }
     client->queues[thread].awake = true;
     if (thread == CLIENT_NETWORK_THREAD) {
-        client_network_wake(client->network);
+        int cancel_state = client_put_off_cancel(); /* uv_async_send calls write(), a cancellation point. */
+        (void)uv_async_send(client->wake);
+        client_allow_cancel(cancel_state);
     } else {
         (void)pthread_cond_signal(&client->callbacks_due);
     }
 }
 
-bool client_queue_post(struct client *client, enum client_thread thread, struct client_task *task)
+void client_queue_post(struct client *client, enum client_thread thread, struct client_task *task)
 {
     struct task_queue *queue = &client->queues[thread];
     if (list_holds(&queue->tasks, &task->link)) {
-        return false;
+        return;
     }
     list_append(&queue->tasks, &task->link);
     queue->count++;
@@ -32,7 +34,6 @@ bool client_queue_post(struct client *client, enum client_thread thread, struct 
     if (!client_queue_is_current(client, CLIENT_NETWORK_THREAD)) {
         client_queue_wake(client, thread);
     }
-    return true;
 }
 
 bool client_queue_withdraw(struct client *client, enum client_thread thread, struct client_task *task)
@@ -78,7 +79,7 @@ void client_queue_serve_callbacks(struct client *client)
 void client_post(pdk_client *client, enum client_thread thread, struct client_task *task)
 {
     client_lock(client->client);
-    (void)client_queue_post(client->client, thread, task);
+    client_queue_post(client->client, thread, task);
     client_unlock(client->client);
 }
 

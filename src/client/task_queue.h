@@ -3,8 +3,8 @@
 
 #include "client/core.h"
 
-/* False if the task is already waiting. */
-bool client_queue_post(struct client *client, enum client_thread thread, struct client_task *task);
+/* Does nothing if the task is already waiting. */
+void client_queue_post(struct client *client, enum client_thread thread, struct client_task *task);
 /* False if the task is not waiting. */
 bool client_queue_withdraw(struct client *client, enum client_thread thread, struct client_task *task);
 void client_queue_wake(struct client *client, enum client_thread thread);

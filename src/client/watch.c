@@ -1,6 +1,7 @@
 #include "client/watch.h"
 
 #include "client/result.h"
+#include "client/task_queue.h"
 #include "client/watcher.h"
 #include "wire/path.h"
 #include "wire/records.h"
@@ -207,9 +208,8 @@ static void withdraw(struct client *client, struct watch *watch)
     struct request *request;
     /* If this fails, the server only sends events that nobody hears. */
     if (alone && client->link.phase == LINK_UP && !client->close_by_ms &&
-        client_request_new(client, SLICE_NULL, &op, PDK_FOREVER, &request) == PDK_OK &&
-        client_request_enqueue(client, request, NULL) != PDK_OK) {
-        client_request_free(client, request);
+        client_request_new(client, SLICE_NULL, &op, PDK_FOREVER, &request) == PDK_OK) {
+        (void)client_request_enqueue(client, request, NULL);
     }
     client_watch_discard(client, watch);
 }
@@ -335,9 +335,38 @@ void client_watch_remove_all(struct client *client)
     }
 }
 
-void client_watch_forget(struct client *client, pdk_watcher *watcher)
+/* Freeing a watcher, which drops its watches and tells it nothing */
+
+static void retire(struct client *client, pdk_watcher *watcher)
 {
+    watcher->freed = true;
+    list_remove(watcher->listens ? &client->listeners : &client->watchers, &watcher->link);
+    client_alarm_cancel(&client->alarms, &watcher->alarm);
     LIST_EACH (link, &watcher->watches) {
         withdraw(client, CONTAINER_OF(link, struct watch, by_watcher));
+    }
+    while (watcher->running && !client_queue_is_current(client, watcher->thread)) {
+        (void)client_wait(&client->changed, &client->mutex, PDK_FOREVER);
+    }
+    client_watcher_unref(watcher);
+}
+
+void pdk_watcher_free(pdk_watcher *watcher)
+{
+    if (watcher) {
+        struct client *client = watcher->client;
+        client_lock(client);
+        retire(client, watcher);
+        client_unlock(client);
+    }
+}
+
+void client_watch_free_watchers(struct client *client)
+{
+    LIST_EACH (link, &client->watchers) {
+        retire(client, CONTAINER_OF(link, pdk_watcher, link));
+    }
+    LIST_EACH (link, &client->listeners) {
+        retire(client, CONTAINER_OF(link, pdk_watcher, link));
     }
 }

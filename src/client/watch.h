@@ -21,8 +21,8 @@ void client_watch_fire(struct client *client, pdk_event_type type, struct slice 
 bool client_watch_remove(struct client *client, struct slice path, pdk_watch_kind kind,
                          bool removed_on_server);
 void client_watch_remove_all(struct client *client);
-/* Drops a watcher's watches and tells it nothing. */
-void client_watch_forget(struct client *client, pdk_watcher *watcher);
+/* Once the threads have ended. */
+void client_watch_free_watchers(struct client *client);
 
 /* Writes the frames that set every watch again to the link's output. */
 void client_watch_restore_all(struct client *client);

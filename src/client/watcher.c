@@ -1,7 +1,6 @@
 #include "client/watcher.h"
 
 #include "client/task_queue.h"
-#include "client/watch.h"
 
 #include <stdlib.h>
 
@@ -44,7 +43,7 @@ void client_watcher_deliver(struct client *client, struct delivery *delivery, pd
     delivery->event.state = client->state;
     delivery->event.session_id = client->session.id;
     client->event_bytes += delivery->bytes;
-    (void)client_queue_post(client, delivery->watcher->thread, &delivery->task);
+    client_queue_post(client, delivery->watcher->thread, &delivery->task);
 }
 
 bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct slice path)
@@ -117,12 +116,13 @@ void pdk_watcher_set_timer(pdk_watcher *watcher, pdk_deadline when)
     client_unlock(client);
 }
 
-static pdk_status add_watcher(pdk_client *handle, pdk_watcher wanted, pdk_watcher **made)
+static pdk_status add_watcher(pdk_client *handle, enum client_thread thread, bool listens,
+                              pdk_event_cb callback, void *arg, pdk_watcher **made)
 {
     if (made) {
         *made = NULL;
     }
-    if (handle == NULL || wanted.callback == NULL || made == NULL) {
+    if (handle == NULL || callback == NULL || made == NULL) {
         return client_fail(PDK_INVALID, "a watcher needs a client, a callback and a place to be put");
     }
     pdk_watcher *watcher = malloc(sizeof *watcher);
@@ -130,16 +130,19 @@ static pdk_status add_watcher(pdk_client *handle, pdk_watcher wanted, pdk_watche
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
     struct client *client = handle->client;
-    *watcher = wanted;
-    watcher->client = client;
-    watcher->references = 1;
-    watcher->alarm.ring = timer_due;
+    *watcher = (pdk_watcher){.client = client,
+                             .callback = callback,
+                             .arg = arg,
+                             .thread = thread,
+                             .listens = listens,
+                             .references = 1,
+                             .alarm.ring = timer_due};
     watcher->timer.watcher = watcher;
     watcher->spare.watcher = watcher;
     *made = watcher;
     client_lock(client);
-    list_append(wanted.listens ? &client->listeners : &client->watchers, &watcher->link);
-    if (wanted.listens && client->state != PDK_STATE_CONNECTING) {
+    list_append(listens ? &client->listeners : &client->watchers, &watcher->link);
+    if (listens && client->state != PDK_STATE_CONNECTING) {
         report_state(watcher);
     }
     client_unlock(client);
@@ -148,55 +151,16 @@ static pdk_status add_watcher(pdk_client *handle, pdk_watcher wanted, pdk_watche
 
 pdk_status pdk_watcher_new(pdk_client *client, pdk_event_cb callback, void *arg, pdk_watcher **watcher)
 {
-    return add_watcher(
-        client, (pdk_watcher){.callback = callback, .arg = arg, .thread = CLIENT_CALLBACK_THREAD}, watcher);
+    return add_watcher(client, CLIENT_CALLBACK_THREAD, false, callback, arg, watcher);
 }
 
 pdk_status pdk_listener_new(pdk_client *client, pdk_event_cb callback, void *arg, pdk_watcher **watcher)
 {
-    pdk_watcher wanted = {
-        .callback = callback, .arg = arg, .thread = CLIENT_CALLBACK_THREAD, .listens = true};
-    return add_watcher(client, wanted, watcher);
+    return add_watcher(client, CLIENT_CALLBACK_THREAD, true, callback, arg, watcher);
 }
 
-pdk_status client_urgent_watcher_new(pdk_client *client, bool listens, pdk_event_cb callback, void *arg,
-                                     pdk_watcher **watcher)
+pdk_status client_urgent_listener_new(pdk_client *client, pdk_event_cb callback, void *arg,
+                                      pdk_watcher **watcher)
 {
-    pdk_watcher wanted = {
-        .callback = callback, .arg = arg, .thread = CLIENT_NETWORK_THREAD, .listens = listens};
-    return add_watcher(client, wanted, watcher);
-}
-
-static void retire(struct client *client, pdk_watcher *watcher)
-{
-    watcher->freed = true;
-    list_remove(watcher->listens ? &client->listeners : &client->watchers, &watcher->link);
-    client_alarm_cancel(&client->alarms, &watcher->alarm);
-    client_watch_forget(client, watcher);
-    while (watcher->running && !client_queue_is_current(client, watcher->thread)) {
-        int cancel_state = client_put_off_cancel();
-        (void)pthread_cond_wait(&client->changed, &client->mutex);
-        client_allow_cancel(cancel_state);
-    }
-    client_watcher_unref(watcher);
-}
-
-void pdk_watcher_free(pdk_watcher *watcher)
-{
-    if (watcher) {
-        struct client *client = watcher->client;
-        client_lock(client);
-        retire(client, watcher);
-        client_unlock(client);
-    }
-}
-
-void client_watcher_free_all(struct client *client)
-{
-    LIST_EACH (link, &client->watchers) {
-        retire(client, CONTAINER_OF(link, pdk_watcher, link));
-    }
-    LIST_EACH (link, &client->listeners) {
-        retire(client, CONTAINER_OF(link, pdk_watcher, link));
-    }
+    return add_watcher(client, CLIENT_NETWORK_THREAD, true, callback, arg, watcher);
 }

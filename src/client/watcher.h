@@ -35,5 +35,3 @@ bool client_watcher_deliver_copy(pdk_watcher *watcher, pdk_event event, struct s
 
 /* Tells the listeners of the client's state. */
 void client_watcher_report_state(struct client *client);
-/* Once the threads have ended. */
-void client_watcher_free_all(struct client *client);

@@ -1,7 +1,6 @@
 #include "recipes/agent.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum { RETRY_MS_MIN = 20, RETRY_MS_MAX = 1000 };
 
@@ -79,7 +78,7 @@ static pdk_status listen_to_client(struct agent *agent)
     if (!agent->class->hear) {
         return PDK_OK;
     }
-    return client_urgent_watcher_new(agent->client, true, on_event, agent, &agent->watcher);
+    return client_urgent_listener_new(agent->client, on_event, agent, &agent->watcher);
 }
 
 pdk_status agent_start(struct agent *agent, const struct agent_class *class, pdk_client *client)
@@ -140,12 +139,9 @@ bool agent_wait(struct agent *agent, pdk_deadline deadline)
     if (pdk_after_ms(0) >= deadline) {
         return false;
     }
-    int cancel_state = client_put_off_cancel();
-    struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
     agent->users++;
-    pthread_cond_clockwait(&agent->changed, &agent->root->mutex, CLOCK_MONOTONIC, &until);
+    (void)client_wait(&agent->changed, &agent->root->mutex, deadline);
     agent->users--;
-    client_allow_cancel(cancel_state);
     return true;
 }
 

@@ -3,21 +3,15 @@
 #include <stdlib.h>
 
 struct pdk_cache {
-    struct agent agent;
     struct mirror mirror;
     pdk_cache_cb callback;
     pdk_unreadable_cb unreadable;
     void *arg;
 };
 
-static void cache_hear(struct agent *agent, const pdk_event *event)
-{
-    mirror_hear(&CONTAINER_OF(agent, pdk_cache, agent)->mirror, event);
-}
-
 static bool cache_step(struct agent *agent)
 {
-    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, mirror.agent);
     mirror_step(&cache->mirror);
     struct mirror_change change;
     while (!cache->callback && !cache->unreadable && mirror_peek(&cache->mirror, &change)) {
@@ -33,7 +27,7 @@ static bool cache_step(struct agent *agent)
 /* One change at a time, so that the client's other callbacks get their turns. */
 static void cache_tell(struct agent *agent)
 {
-    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, mirror.agent);
     struct mirror_change change;
     if (mirror_peek(&cache->mirror, &change)) {
         mirror_take(&cache->mirror);
@@ -50,12 +44,12 @@ static void cache_tell(struct agent *agent)
 
 static void cache_destroy(struct agent *agent)
 {
-    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, agent);
+    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, mirror.agent);
     mirror_free(&cache->mirror);
     free(cache);
 }
 
-static const struct agent_class cache_class = {cache_hear, cache_step, cache_tell, cache_destroy};
+static const struct agent_class cache_class = {mirror_hear, cache_step, cache_tell, cache_destroy};
 
 pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_cache_cb callback, void *arg,
                           pdk_deadline deadline, pdk_cache **cache_out)
@@ -86,11 +80,11 @@ pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int de
     cache->callback = callback;
     cache->unreadable = unreadable;
     cache->arg = arg;
-    pdk_status status = mirror_open(&cache->mirror, &cache->agent, &cache_class, client, path, depth,
-                                    unreadable != NULL, deadline);
+    pdk_status status =
+        mirror_open(&cache->mirror, &cache_class, client, path, depth, unreadable != NULL, deadline);
     if (status == PDK_OK) {
         *cache_out = cache;
-        agent_unlock(&cache->agent);
+        agent_unlock(&cache->mirror.agent);
     }
     return status;
 }
@@ -100,10 +94,10 @@ pdk_status pdk_cache_get(pdk_cache *cache, const char *path, pdk_node **node)
     if (!CLEAR(node) || !cache || !path) {
         return recipe_null_argument(__func__);
     }
-    agent_lock(&cache->agent);
+    agent_lock(&cache->mirror.agent);
     const pdk_node *found = mirror_find(&cache->mirror, path);
     *node = found ? block_copy(&mirror_node_shape, found) : NULL;
-    agent_unlock(&cache->agent);
+    agent_unlock(&cache->mirror.agent);
     if (!found) {
         return client_fail(PDK_NO_NODE, "cache %s: it holds no %s", cache->mirror.path, path);
     }
@@ -115,9 +109,9 @@ pdk_status pdk_cache_list(pdk_cache *cache, pdk_nodes **nodes)
     if (!CLEAR(nodes) || !cache) {
         return recipe_null_argument(__func__);
     }
-    agent_lock(&cache->agent);
+    agent_lock(&cache->mirror.agent);
     *nodes = mirror_copy(&cache->mirror);
-    agent_unlock(&cache->agent);
+    agent_unlock(&cache->mirror.agent);
     return *nodes ? PDK_OK : recipe_no_memory("cache", cache->mirror.path);
 }
 
@@ -126,17 +120,15 @@ bool pdk_cache_is_current(pdk_cache *cache)
     if (!cache) {
         return false;
     }
-    agent_lock(&cache->agent);
+    agent_lock(&cache->mirror.agent);
     bool current = mirror_is_current(&cache->mirror);
-    agent_unlock(&cache->agent);
+    agent_unlock(&cache->mirror.agent);
     return current;
 }
 
 void pdk_cache_close(pdk_cache *cache)
 {
     if (cache) {
-        agent_lock(&cache->agent);
-        agent_close(&cache->agent);
-        agent_unlock(&cache->agent);
+        mirror_close(&cache->mirror);
     }
 }

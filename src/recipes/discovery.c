@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 struct pdk_discovery {
-    struct agent agent;
     struct mirror mirror;
     pdk_discovery_cb callback;
     void *arg;
@@ -14,7 +13,6 @@ struct pdk_discovery {
     size_t count, capacity;
     size_t turn; /* where the next pick starts; it moves with the instance that it points to */
     bool untold;
-    bool short_of_memory; /* for the callback, until the timer */
 };
 
 /* Where the instance is, or would be. */
@@ -85,7 +83,7 @@ static bool apply(pdk_discovery *discovery, const struct mirror_change *change)
 
 static bool discovery_step(struct agent *agent)
 {
-    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, mirror.agent);
     mirror_step(&discovery->mirror);
     struct mirror_change change;
     while (mirror_peek(&discovery->mirror, &change)) {
@@ -98,17 +96,11 @@ static bool discovery_step(struct agent *agent)
         discovery->untold |= discovery->mirror.unreadable != unreadable;
         free(change.before);
     }
-    if (discovery->mirror.opened && discovery->callback && discovery->untold && !discovery->short_of_memory) {
+    if (discovery->mirror.opened && discovery->callback && discovery->untold &&
+        !discovery->mirror.short_of_memory) {
         agent_tell_soon(agent);
     }
     return false;
-}
-
-static void discovery_hear(struct agent *agent, const pdk_event *event)
-{
-    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
-    discovery->short_of_memory = false;
-    mirror_hear(&discovery->mirror, event);
 }
 
 static pdk_instances *copy_all(const pdk_discovery *discovery)
@@ -118,10 +110,10 @@ static pdk_instances *copy_all(const pdk_discovery *discovery)
 
 static void discovery_tell(struct agent *agent)
 {
-    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, mirror.agent);
     pdk_instances *instances = copy_all(discovery);
     if (!instances) {
-        discovery->short_of_memory = true;
+        discovery->mirror.short_of_memory = true;
         agent_retry_later(agent);
         return;
     }
@@ -134,7 +126,7 @@ static void discovery_tell(struct agent *agent)
 
 static void discovery_destroy(struct agent *agent)
 {
-    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, agent);
+    pdk_discovery *discovery = CONTAINER_OF(agent, pdk_discovery, mirror.agent);
     for (size_t i = 0; i < discovery->count; i++) {
         free(discovery->instances[i]);
     }
@@ -143,7 +135,7 @@ static void discovery_destroy(struct agent *agent)
     free(discovery);
 }
 
-static const struct agent_class discovery_class = {discovery_hear, discovery_step, discovery_tell,
+static const struct agent_class discovery_class = {mirror_hear, discovery_step, discovery_tell,
                                                    discovery_destroy};
 
 pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discovery_cb callback, void *arg,
@@ -162,15 +154,15 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
     discovery->callback = callback;
     discovery->arg = arg;
     discovery->untold = true;
-    pdk_status status = mirror_open(&discovery->mirror, &discovery->agent, &discovery_class, client, path,
-                                    PDK_DEPTH_CHILDREN, true, deadline);
+    pdk_status status =
+        mirror_open(&discovery->mirror, &discovery_class, client, path, PDK_DEPTH_CHILDREN, true, deadline);
     if (status == PDK_OK) {
         uint32_t start;
         if (discovery->count > 0 && getentropy(&start, sizeof start) == 0) {
             discovery->turn = start % discovery->count;
         }
         *discovery_out = discovery;
-        agent_unlock(&discovery->agent);
+        agent_unlock(&discovery->mirror.agent);
     }
     return status;
 }
@@ -180,9 +172,9 @@ pdk_status pdk_discovery_list(pdk_discovery *discovery, pdk_instances **instance
     if (!CLEAR(instances) || !discovery) {
         return recipe_null_argument(__func__);
     }
-    agent_lock(&discovery->agent);
+    agent_lock(&discovery->mirror.agent);
     *instances = copy_all(discovery);
-    agent_unlock(&discovery->agent);
+    agent_unlock(&discovery->mirror.agent);
     return *instances ? PDK_OK : recipe_no_memory("discover", discovery->mirror.path);
 }
 
@@ -208,10 +200,10 @@ pdk_status pdk_discovery_pick(pdk_discovery *discovery, pdk_pick how, pdk_instan
     if (how != PDK_PICK_ROUND_ROBIN && how != PDK_PICK_LEAST_LOAD) {
         return client_fail(PDK_INVALID, "discover %s: %d is no way to pick", path, (int)how);
     }
-    agent_lock(&discovery->agent);
+    agent_lock(&discovery->mirror.agent);
     bool any = discovery->count > 0;
     *instance = any ? block_copy(&instance_shape, pick(discovery, how)) : NULL;
-    agent_unlock(&discovery->agent);
+    agent_unlock(&discovery->mirror.agent);
     if (!any) {
         return client_fail(PDK_NO_NODE, "discover %s: it has no instance", path);
     }
@@ -223,17 +215,15 @@ size_t pdk_discovery_unreadable(pdk_discovery *discovery)
     if (!discovery) {
         return 0;
     }
-    agent_lock(&discovery->agent);
+    agent_lock(&discovery->mirror.agent);
     size_t count = discovery->mirror.unreadable;
-    agent_unlock(&discovery->agent);
+    agent_unlock(&discovery->mirror.agent);
     return count;
 }
 
 void pdk_discovery_close(pdk_discovery *discovery)
 {
     if (discovery) {
-        agent_lock(&discovery->agent);
-        agent_close(&discovery->agent);
-        agent_unlock(&discovery->agent);
+        mirror_close(&discovery->mirror);
     }
 }

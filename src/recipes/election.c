@@ -19,14 +19,9 @@ struct pdk_election {
     bool resting; /* after a failure, until the timer */
 };
 
-static int64_t token_if(const pdk_election *election, pdk_hold hold)
-{
-    return hold == PDK_HOLD_SURE ? election->ticket.token : 0;
-}
-
 static int64_t token_to_tell(const pdk_election *election)
 {
-    return token_if(election, ticket_hold(&election->ticket));
+    return ticket_hold(&election->ticket) == PDK_HOLD_SURE ? election->ticket.token : 0;
 }
 
 static void stand(pdk_election *election)
@@ -183,7 +178,7 @@ int64_t pdk_election_token(pdk_election *election)
         return 0;
     }
     agent_lock(&election->agent);
-    int64_t token = token_if(election, ticket_hold_now(&election->ticket));
+    int64_t token = leads(&election->ticket) ? election->ticket.token : 0;
     agent_unlock(&election->agent);
     return token;
 }

@@ -4,11 +4,6 @@
 
 #include <stdlib.h>
 
-void guard_init(struct guard *guard, const char *lock_path, int64_t token, int64_t session_id)
-{
-    *guard = (struct guard){.lock_path = lock_path, .token = token, .session_id = session_id};
-}
-
 void guard_add(struct guard *guard, const char *path, int32_t version, unsigned flags)
 {
     ASSERT(guard->check_count < ARRAY_COUNT(guard->checks));

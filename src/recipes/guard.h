@@ -10,7 +10,6 @@ struct guard {
     size_t check_count;
 };
 
-void guard_init(struct guard *guard, const char *lock_path, int64_t token, int64_t session_id);
 /* A node that must exist. A simple lock adds its node with the version, and then any claim. */
 void guard_add(struct guard *guard, const char *path, int32_t version, unsigned flags);
 

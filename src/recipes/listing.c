@@ -10,20 +10,6 @@
 /* Small enough that a reply fits even where contenders carry much data. */
 enum { READS_PER_REQUEST_MAX = 32 };
 
-/* pdk_stat and struct wire_stat have the same fields. */
-#define STAT_AS(type, stat)                                                                                  \
-    ((type){.czxid = (stat).czxid,                                                                           \
-            .mzxid = (stat).mzxid,                                                                           \
-            .pzxid = (stat).pzxid,                                                                           \
-            .ctime_ms = (stat).ctime_ms,                                                                     \
-            .mtime_ms = (stat).mtime_ms,                                                                     \
-            .version = (stat).version,                                                                       \
-            .cversion = (stat).cversion,                                                                     \
-            .aversion = (stat).aversion,                                                                     \
-            .ephemeral_owner = (stat).ephemeral_owner,                                                       \
-            .data_length = (stat).data_length,                                                               \
-            .child_count = (stat).child_count})
-
 static const struct block_shape contender_shape = {
     .size = sizeof(pdk_contender),
     .text_offsets = {offsetof(pdk_contender, path), offsetof(pdk_contender, label)},

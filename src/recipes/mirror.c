@@ -113,12 +113,12 @@ static int levels_below(const struct mirror *mirror, const char *path)
 static void start_over(struct mirror *mirror, pdk_status status, const char *text)
 {
     if (!agent_may_retry(status) && mirror->failure.status == PDK_OK) {
-        recipe_failure_set(&mirror->failure, status, "%s", text);
+        recipe_failure_set(&mirror->failure, status, text);
     }
     mirror->stale = true;
     if (!mirror->resting) {
         mirror->resting = true;
-        agent_retry_later(mirror->agent);
+        agent_retry_later(&mirror->agent);
     }
 }
 
@@ -157,10 +157,10 @@ static void request(struct entry *entry, pdk_op_kind kind, pdk_result_cb answere
 {
     pdk_op op = pdk_op_of(kind, entry->path);
     op.watcher =
-        kind == PDK_OP_CHILDREN && entry->mirror->seeks_unreadable ? entry->mirror->agent->watcher : NULL;
+        kind == PDK_OP_CHILDREN && entry->mirror->seeks_unreadable ? entry->mirror->agent.watcher : NULL;
     entry->requests++;
     entry->mirror->requests++;
-    agent_submit(entry->mirror->agent, &op, PDK_FOREVER, answered, entry);
+    agent_submit(&entry->mirror->agent, &op, PDK_FOREVER, answered, entry);
 }
 
 static void end_request(struct entry *entry, const pdk_result *result)
@@ -274,7 +274,7 @@ static void on_watching(void *arg, const pdk_result *result)
     if (result->status == PDK_OK) {
         /* A new session may have found a server that is behind what we have shown. */
         pdk_op sync = pdk_op_of(PDK_OP_SYNC, mirror->path);
-        agent_submit(mirror->agent, &sync, PDK_FOREVER, on_synced, mirror);
+        agent_submit(&mirror->agent, &sync, PDK_FOREVER, on_synced, mirror);
     } else {
         mirror->subscribing = false;
         start_over(mirror, result->status, result->error);
@@ -287,15 +287,15 @@ static void subscribe(struct mirror *mirror)
 {
     pdk_op op = pdk_op_of(PDK_OP_ADD_WATCH, mirror->path);
     op.watch = PDK_WATCH_RECURSIVE;
-    op.watcher = mirror->agent->watcher;
+    op.watcher = mirror->agent.watcher;
     mirror->stale = false;
     mirror->subscribing = true;
-    agent_submit(mirror->agent, &op, PDK_FOREVER, on_watching, mirror);
+    agent_submit(&mirror->agent, &op, PDK_FOREVER, on_watching, mirror);
 }
 
 static bool may_send(const struct mirror *mirror)
 {
-    return mirror->online && !mirror->agent->closed && !mirror->resting && !mirror->subscribing;
+    return mirror->online && !mirror->agent.closed && !mirror->resting && !mirror->subscribing;
 }
 
 void mirror_step(struct mirror *mirror)
@@ -307,10 +307,10 @@ void mirror_step(struct mirror *mirror)
         request(CONTAINER_OF(list_pop(&mirror->unread), struct entry, unread), PDK_OP_GET, on_data);
     }
     if (mirror_is_current(mirror)) {
-        agent_settle(mirror->agent);
+        agent_settle(&mirror->agent);
     }
     if (!mirror->opened && (mirror_is_current(mirror) || mirror->failure.status != PDK_OK)) {
-        agent_wake(mirror->agent);
+        agent_wake(&mirror->agent);
     }
 }
 
@@ -325,7 +325,7 @@ static void hear_change(struct mirror *mirror, const pdk_event *event)
     } else if (event->type == PDK_EVENT_CHILDREN_CHANGED) {
         if (entry && !list_holds(&mirror->outdated, &entry->outdated)) {
             list_append(&mirror->outdated, &entry->outdated);
-            agent_set_timer_by(mirror->agent, pdk_after_ms(RELIST_MS));
+            agent_set_timer_by(&mirror->agent, pdk_after_ms(RELIST_MS));
         }
     } else if (entry) {
         entry->relist |= event->type == PDK_EVENT_CREATED;
@@ -356,13 +356,15 @@ bool mirror_any_unreadable(const struct mirror *mirror, bool (*matches)(const ch
     return false;
 }
 
-void mirror_hear(struct mirror *mirror, const pdk_event *event)
+void mirror_hear(struct agent *agent, const pdk_event *event)
 {
+    struct mirror *mirror = CONTAINER_OF(agent, struct mirror, agent);
+    mirror->short_of_memory = false;
     if (event->type == PDK_EVENT_TIMER) {
         mirror->resting = false;
         mirror_relist(mirror);
     } else if (event->type == PDK_EVENT_STATE) {
-        mirror->online = mirror->agent->connected || event->state == PDK_STATE_READ_ONLY;
+        mirror->online = mirror->agent.connected || event->state == PDK_STATE_READ_ONLY;
         mirror->stale = true;
         if (event->state == PDK_STATE_CLOSED) {
             start_over(mirror, PDK_CLOSED, "the client is closed");
@@ -387,22 +389,19 @@ static pdk_status await_copy(struct mirror *mirror, pdk_deadline deadline)
         if (mirror->failure.status != PDK_OK) {
             return client_fail(mirror->failure.status, "follow %s: %s", mirror->path, mirror->failure.text);
         }
-        if (!agent_wait(mirror->agent, deadline)) {
-            return agent_timed_out(mirror->agent, "follow", mirror->path, "reading it");
+        if (!agent_wait(&mirror->agent, deadline)) {
+            return agent_timed_out(&mirror->agent, "follow", mirror->path, "reading it");
         }
     }
     return PDK_OK;
 }
 
-pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
-                       pdk_client *client, const char *path, int depth, bool seeks_unreadable,
-                       pdk_deadline deadline)
+pdk_status mirror_open(struct mirror *mirror, const struct agent_class *class, pdk_client *client,
+                       const char *path, int depth, bool seeks_unreadable, pdk_deadline deadline)
 {
-    *mirror = (struct mirror){.agent = agent,
-                              .path = strdup(path),
-                              .depth = depth,
-                              .seeks_unreadable = seeks_unreadable,
-                              .stale = true};
+    struct agent *agent = &mirror->agent;
+    *mirror = (struct mirror){
+        .path = strdup(path), .depth = depth, .seeks_unreadable = seeks_unreadable, .stale = true};
     if (!mirror->path) {
         class->destroy(agent);
         return recipe_no_memory("follow", path);
@@ -418,6 +417,13 @@ pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct 
         agent_unlock(agent);
     }
     return status;
+}
+
+void mirror_close(struct mirror *mirror)
+{
+    agent_lock(&mirror->agent);
+    agent_close(&mirror->agent);
+    agent_unlock(&mirror->agent);
 }
 
 void mirror_free(struct mirror *mirror)

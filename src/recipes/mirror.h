@@ -8,7 +8,7 @@
  * parent's children, and lists them again at most once a second.
  *
  * A node waits in the list of changes at most once, however often it changes, so a slow owner costs no more
- * than a second copy of the tree. A mirror is part of an agent and lives under its mutex. */
+ * than a second copy of the tree. A mirror is an agent and lives under its mutex. */
 #pragma once
 
 #include "base/table.h"
@@ -20,7 +20,7 @@
 extern const struct block_shape mirror_node_shape;
 
 struct mirror {
-    struct agent *agent;
+    struct agent agent;
     char *path;
     int depth;
     bool seeks_unreadable;
@@ -30,24 +30,26 @@ struct mirror {
     struct table forbidden; /* the entries that are unreadable now, by their parent's path */
     size_t requests;        /* for entries, in flight */
     size_t unwalked;        /* entries that must be read and listed before the copy is complete */
-    size_t unreadable; /* entries that are there but may not be read, as far as the owner has been told */
-    bool stale;        /* a new walk is needed */
-    bool subscribing;  /* the watch and the sync that start a walk are in flight */
-    bool resting;      /* after a failure, until the timer */
-    bool online;       /* there is a server to read from */
+    size_t unreadable;    /* entries that are there but may not be read, as far as the owner has been told */
+    bool stale;           /* a new walk is needed */
+    bool subscribing;     /* the watch and the sync that start a walk are in flight */
+    bool resting;         /* after a failure, until the timer */
+    bool online;          /* there is a server to read from */
+    bool short_of_memory; /* for the owner's callback, until the next event */
     bool opened;
     struct failure failure; /* the first that retrying will not mend */
 };
 
-/* Starts the agent, whose class must pass on `hear` and `step` and call mirror_free, and waits for the first
- * complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
-pdk_status mirror_open(struct mirror *mirror, struct agent *agent, const struct agent_class *class,
-                       pdk_client *client, const char *path, int depth, bool seeks_unreadable,
-                       pdk_deadline deadline);
-void mirror_hear(struct mirror *mirror, const pdk_event *event);
+/* Starts the agent, whose class must have mirror_hear and call mirror_step and mirror_free, and waits for the
+ * first complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
+pdk_status mirror_open(struct mirror *mirror, const struct agent_class *class, pdk_client *client,
+                       const char *path, int depth, bool seeks_unreadable, pdk_deadline deadline);
+void mirror_hear(struct agent *agent, const pdk_event *event);
 void mirror_step(struct mirror *mirror);
 /* Has the next step list the parents whose children have changed, without waiting for the timer. */
 void mirror_relist(struct mirror *mirror);
+/* Takes the mutex itself. */
+void mirror_close(struct mirror *mirror);
 void mirror_free(struct mirror *mirror);
 
 bool mirror_is_current(const struct mirror *mirror);

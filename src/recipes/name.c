@@ -19,24 +19,17 @@ bool name_draw_mark(struct mark *mark)
     return true;
 }
 
-const char *name_marker(pdk_role role)
-{
-    return lock_role_marker((enum lock_role)role);
-}
-
 /* A reader's twin too has kazoo's exclusive marker, since kazoo's Lock does not wait for the shared one. */
-const char *name_twin_marker(pdk_role role, size_t twin)
+const char *name_marker(pdk_role role, size_t node)
 {
-    return twin == 1 ? "twin-__lock__" : role == PDK_ROLE_MUTEX ? "twin-__WRIT__" : "twin-lock-";
+    const char *markers[1 + TWINS] = {lock_role_marker((enum lock_role)role),
+                                      role == PDK_ROLE_MUTEX ? "twin-__WRIT__" : "twin-lock-",
+                                      "twin-__lock__"};
+    return markers[node];
 }
 
 struct lock_name name_parse(const char *name)
 {
     const char *slash = strrchr(name, '/');
     return lock_name_parse(slice_of_text(slash ? slash + 1 : name));
-}
-
-const char *name_sequence(const char *name)
-{
-    return name_parse(name).numbered ? name + strlen(name) - LOCK_SEQUENCE_DIGITS : NULL;
 }

@@ -25,13 +25,8 @@ enum { MARK_LEN = LOCK_MARK_BYTES };
 /* False if the system has no random bytes to give. */
 bool name_draw_mark(struct mark *mark);
 
-/* What stands between our mark and the digits. */
-const char *name_marker(pdk_role role);
-
-/* The same for twin 0 or 1 of a mutex, a writer or a reader. */
-const char *name_twin_marker(pdk_role role, size_t twin);
+/* What stands between our mark and the digits. Node 0 is the contender, and the others are its twins. */
+const char *name_marker(pdk_role role, size_t node);
 
 /* Takes a path too. */
 struct lock_name name_parse(const char *name);
-/* The digits at the end of a name or path, or NULL. */
-const char *name_sequence(const char *name);

@@ -9,13 +9,11 @@
 enum { NOT_TOLD = -1 };
 
 struct pdk_observer {
-    struct agent agent;
     struct mirror mirror;
     pdk_observer_cb callback;
     void *arg;
-    int64_t told;         /* the token that the callback got last */
-    bool changed;         /* since the leader was last looked for */
-    bool short_of_memory; /* until the timer */
+    int64_t told; /* the token that the callback got last */
+    bool changed; /* since the leader was last looked for */
 };
 
 /* While reads are due, the first candidate may be among them. */
@@ -27,7 +25,7 @@ static bool is_settled(const struct mirror *mirror)
 
 static bool observer_step(struct agent *agent)
 {
-    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
+    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, mirror.agent);
     mirror_relist(&observer->mirror); /* Only a listing shows a leader that we may not read. */
     mirror_step(&observer->mirror);
     for (struct mirror_change change; mirror_peek(&observer->mirror, &change);) {
@@ -35,17 +33,10 @@ static bool observer_step(struct agent *agent)
         free(change.before);
         observer->changed = true;
     }
-    if (observer->changed && !observer->short_of_memory && is_settled(&observer->mirror)) {
+    if (observer->changed && !observer->mirror.short_of_memory && is_settled(&observer->mirror)) {
         agent_tell_soon(agent);
     }
     return false;
-}
-
-static void observer_hear(struct agent *agent, const pdk_event *event)
-{
-    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
-    observer->short_of_memory = false;
-    mirror_hear(&observer->mirror, event);
 }
 
 static const pdk_node *first_candidate(const pdk_nodes *nodes, const char *election_path)
@@ -74,13 +65,13 @@ static bool may_precede(const char *path, const void *candidate_path)
 
 static void observer_tell(struct agent *agent)
 {
-    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
+    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, mirror.agent);
     if (!is_settled(&observer->mirror)) {
         return;
     }
     pdk_nodes *nodes = mirror_copy(&observer->mirror);
     if (!nodes) {
-        observer->short_of_memory = true;
+        observer->mirror.short_of_memory = true;
         agent_retry_later(agent);
         return;
     }
@@ -101,12 +92,12 @@ static void observer_tell(struct agent *agent)
 
 static void observer_destroy(struct agent *agent)
 {
-    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, agent);
+    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, mirror.agent);
     mirror_free(&observer->mirror);
     free(observer);
 }
 
-static const struct agent_class observer_class = {observer_hear, observer_step, observer_tell,
+static const struct agent_class observer_class = {mirror_hear, observer_step, observer_tell,
                                                   observer_destroy};
 
 pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_cb callback, void *arg,
@@ -123,11 +114,11 @@ pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_
         return recipe_no_memory("observe", path);
     }
     *observer = (pdk_observer){.callback = callback, .arg = arg, .told = NOT_TOLD, .changed = true};
-    pdk_status status = mirror_open(&observer->mirror, &observer->agent, &observer_class, client, path,
-                                    PDK_DEPTH_CHILDREN, true, deadline);
+    pdk_status status =
+        mirror_open(&observer->mirror, &observer_class, client, path, PDK_DEPTH_CHILDREN, true, deadline);
     if (status == PDK_OK) {
         *observer_out = observer;
-        agent_unlock(&observer->agent);
+        agent_unlock(&observer->mirror.agent);
     }
     return status;
 }
@@ -135,8 +126,6 @@ pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_
 void pdk_observer_close(pdk_observer *observer)
 {
     if (observer) {
-        agent_lock(&observer->agent);
-        agent_close(&observer->agent);
-        agent_unlock(&observer->agent);
+        mirror_close(&observer->mirror);
     }
 }

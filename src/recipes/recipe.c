@@ -1,15 +1,11 @@
 #include "recipes/recipe.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
-void recipe_failure_set(struct failure *failure, pdk_status status, const char *format, ...)
+void recipe_failure_set(struct failure *failure, pdk_status status, const char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
     failure->status = status;
-    (void)vsnprintf(failure->text, sizeof failure->text, format, arguments);
-    va_end(arguments);
+    (void)snprintf(failure->text, sizeof failure->text, "%s", text);
 }
 
 const pdk_result *recipe_failed_part(const pdk_result *result, size_t *index)

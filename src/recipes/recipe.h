@@ -12,8 +12,7 @@ struct failure {
     char text[512];
 };
 
-void recipe_failure_set(struct failure *failure, pdk_status status, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+void recipe_failure_set(struct failure *failure, pdk_status status, const char *text);
 
 /* These set pdk_error, starting with `what`, and return the status. */
 pdk_status recipe_no_memory(const char *what, const char *path);

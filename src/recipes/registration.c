@@ -66,7 +66,7 @@ static const struct data *latest(const pdk_registration *registration)
 
 static void end(pdk_registration *registration, pdk_status status, const char *text)
 {
-    recipe_failure_set(&registration->failure, status, "%s", text);
+    recipe_failure_set(&registration->failure, status, text);
     registration->ended = true;
     claim_drop(&registration->claim);
 }
@@ -88,7 +88,7 @@ static void handle_error(pdk_registration *registration, const pdk_result *resul
 
 static void refuse_sent(pdk_registration *registration, const pdk_result *result)
 {
-    recipe_failure_set(&registration->failure, result->status, "%s", result->error);
+    recipe_failure_set(&registration->failure, result->status, result->error);
     registration->refused_serial = registration->sent->serial;
     if (registration->stored) {
         free(registration->sent);

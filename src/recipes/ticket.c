@@ -32,7 +32,7 @@ void ticket_finish(struct ticket *ticket)
 void ticket_fail(struct ticket *ticket, pdk_status status, const char *text)
 {
     if (!ticket->leaving) {
-        recipe_failure_set(&ticket->failure, status, "%s", text);
+        recipe_failure_set(&ticket->failure, status, text);
     }
 }
 
@@ -159,7 +159,7 @@ static void on_simple_deleted(void *arg, const pdk_result *result)
         ticket->phase = TICKET_SYNC;
         ticket_stall(ticket);
     } else {
-        recipe_failure_set(&ticket->failure, result->status, "%s", result->error);
+        recipe_failure_set(&ticket->failure, result->status, result->error);
         ticket_finish(ticket);
     }
 }
@@ -178,7 +178,7 @@ static void on_deleted(void *arg, const pdk_result *result)
     } else if (agent_may_retry(result->status)) {
         ticket_stall(ticket);
     } else {
-        recipe_failure_set(&ticket->failure, result->status, "%s", result->error);
+        recipe_failure_set(&ticket->failure, result->status, result->error);
         ticket_finish(ticket);
     }
 }
@@ -404,7 +404,8 @@ void ticket_free(struct ticket *ticket)
 
 void ticket_guard(const struct ticket *ticket, struct guard *guard)
 {
-    guard_init(guard, ticket->base, ticket->token, ticket->session_id);
+    *guard =
+        (struct guard){.lock_path = ticket->base, .token = ticket->token, .session_id = ticket->session_id};
     if (ticket_is_simple(ticket)) {
         guard_add(guard, ticket->path, ticket->version, 0);
     }

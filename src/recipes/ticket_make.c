@@ -120,7 +120,7 @@ static const char *chosen_number(const struct ticket *ticket)
     if (!ticket->heir_of) {
         return ticket->counter_ended ? SEQUENCE_LAST : "";
     }
-    const char *writers = name_sequence(ticket->heir_of);
+    const char *writers = ticket->heir_of + strlen(ticket->heir_of) - LOCK_SEQUENCE_DIGITS;
     return strcmp(writers, SEQUENCE_LAST) == 0 ? SEQUENCE_BEFORE_LAST : writers;
 }
 
@@ -133,8 +133,7 @@ void ticket_send_create(struct ticket *ticket)
     ticket_forget_nodes(ticket);
     for (size_t i = 0; i < nodes_wanted(ticket); i++) {
         char name[2 * MARK_LEN];
-        (void)snprintf(name, sizeof name, "%s%s%s", ticket->mark.text,
-                       i == 0 ? name_marker(ticket->role) : name_twin_marker(ticket->role, i - 1), number);
+        (void)snprintf(name, sizeof name, "%s%s%s", ticket->mark.text, name_marker(ticket->role, i), number);
         paths[i] = recipe_join_path(ticket->base, name);
         named = named && paths[i];
         parts[i] = pdk_op_of(PDK_OP_CREATE, paths[i]);
