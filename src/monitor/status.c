@@ -66,8 +66,8 @@ size_t status_node_count(const struct monitor *monitor)
 
 struct latency status_latency(const struct traffic *traffic)
 {
-    uint64_t tenths_of_us = traffic->latency_us_sum * 10 / MAX(traffic->answered, 1);
-    return (struct latency){traffic->latency_us_min / 1000, traffic->latency_us_max / 1000,
+    uint64_t tenths_of_us = traffic->latency_us.sum * 10 / MAX(traffic->latency_us.count, 1);
+    return (struct latency){traffic->latency_us.min / 1000, traffic->latency_us.max / 1000,
                             (double)tenths_of_us / 10000};
 }
 

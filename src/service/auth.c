@@ -1,5 +1,7 @@
 #include "service/auth.h"
 
+#include "base/cut.h"
+
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
@@ -68,15 +70,9 @@ void auth_note_failure(const struct auth *auth, const char *why)
                 endpoint->view.port, why);
 }
 
-static struct slice user_of(struct slice credentials)
-{
-    const uint8_t *colon = credentials.len ? memchr(credentials.data, ':', credentials.len) : NULL;
-    return colon ? slice_of(credentials.data, (size_t)(colon - credentials.data)) : credentials;
-}
-
 struct slice auth_user_name(struct slice scheme, struct slice id)
 {
-    return slice_is(scheme, "digest") ? user_of(id) : id;
+    return slice_is(scheme, "digest") ? slice_cut(&id, ':') : id;
 }
 
 /* ZooKeeper's digest: the user, a colon, and the hash of the whole of "user:password" in Base64. */
@@ -90,7 +86,7 @@ bool auth_put_digest_id(const struct service_options *options, struct slice cred
         !EVP_Q_digest(NULL, algorithm, NULL, credentials.data, credentials.len, hash, &hash_bytes)) {
         return false;
     }
-    buf_put_slice(id, user_of(credentials));
+    buf_put_slice(id, slice_cut(&credentials, ':'));
     buf_put_u8(id, ':');
     buf_put(id, base64, (size_t)EVP_EncodeBlock(base64, hash, (int)hash_bytes));
     return true;

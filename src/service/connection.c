@@ -15,7 +15,6 @@ enum { WORD_BYTES = 4 };
 
 struct connection {
     struct endpoint *endpoint;
-    const struct service_host *host;
     struct auth *auth;
     /* These are freed when the transport is closed. The two above stay for commands that are still in flight.
      */
@@ -27,11 +26,10 @@ struct connection {
     struct queue input; /* what could not be taken when it came */
 };
 
-struct connection *connection_new(struct endpoint *endpoint, const struct service_host *host,
-                                  struct tracker *tracker, struct watches *watches,
+struct connection *connection_new(struct endpoint *endpoint, struct tracker *tracker, struct watches *watches,
                                   struct inquiries *inquiries)
 {
-    struct connection *connection = MUST_NEW(struct connection, endpoint, host, .auth = auth_new(endpoint));
+    struct connection *connection = MUST_NEW(struct connection, endpoint, .auth = auth_new(endpoint));
     connection->tracked = tracked_new(tracker, endpoint);
     connection->watcher = watcher_new(watches, endpoint);
     connection->handshake = handshake_new(endpoint, tracker, connection->tracked);
@@ -68,8 +66,9 @@ static void count_received(struct endpoint *endpoint)
     endpoint->context->metrics.traffic.packets_received++;
 }
 
-static void take_word(struct endpoint *endpoint, const struct service_host *host, struct slice input)
+static void take_word(struct endpoint *endpoint, struct slice input)
 {
+    const struct service_host *host = endpoint->context->service_host;
     if (endpoint->view.traffic.packets_received == 0) {
         count_received(endpoint);
     }
@@ -88,7 +87,7 @@ static bool take_frame(struct connection *connection, struct slice *input)
     struct slice rest = *input, payload;
     enum wire_framing framing = wire_take_frame(&rest, limit, &payload);
     if (framing == WIRE_FRAME_TOO_LONG && is_new && is_word(*input)) {
-        take_word(endpoint, connection->host, *input);
+        take_word(endpoint, *input);
     } else if (framing == WIRE_FRAME_TOO_LONG) {
         endpoint_drop(endpoint, "it announced a %s of %" PRId32 " bytes, and the limit%s is %zu",
                       is_new ? "handshake" : "request", (int32_t)payload.len,

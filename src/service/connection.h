@@ -5,8 +5,7 @@
 #include "service/watches.h"
 
 /* It takes over the endpoint. The rest must outlive it. */
-struct connection *connection_new(struct endpoint *endpoint, const struct service_host *host,
-                                  struct tracker *tracker, struct watches *watches,
+struct connection *connection_new(struct endpoint *endpoint, struct tracker *tracker, struct watches *watches,
                                   struct inquiries *inquiries);
 /* Answers its oldest command. True if connection_answer_reads must run before the next command is applied. */
 bool connection_command_applied(struct connection *connection, const struct outcome *outcome);

@@ -8,7 +8,7 @@
 
 struct traffic {
     uint64_t packets_received, packets_sent;
-    uint64_t answered, latency_us_sum, latency_us_min, latency_us_max;
+    struct summary latency_us;
 };
 
 struct service_metrics {

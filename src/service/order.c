@@ -59,21 +59,14 @@ void order_free(struct order *order)
     free(order);
 }
 
-static void add_latency(struct traffic *traffic, uint64_t latency_us, uint64_t count)
-{
-    traffic->latency_us_min = traffic->answered ? MIN(traffic->latency_us_min, latency_us) : latency_us;
-    traffic->latency_us_max = MAX(traffic->latency_us_max, latency_us);
-    traffic->latency_us_sum += latency_us * count;
-    traffic->answered += count;
-}
-
 static void count_latency(struct endpoint *endpoint, bool of_writes, uint64_t since_us, uint64_t count)
 {
     struct service_metrics *metrics = &endpoint->context->metrics;
     uint64_t latency_us = endpoint->view.last_latency_us = endpoint->context->now_us - since_us;
     endpoint->view.last_response_ms = endpoint->context->now_ms;
-    add_latency(&endpoint->view.traffic, latency_us, count);
-    add_latency(&metrics->traffic, latency_us, count);
+    struct summary latencies = {count, latency_us * count, latency_us, latency_us};
+    summary_merge(&endpoint->view.traffic.latency_us, latencies);
+    summary_merge(&metrics->traffic.latency_us, latencies);
     histogram_add(of_writes ? &metrics->write_latency_us : &metrics->read_latency_us, latency_us, count);
 }
 

@@ -269,9 +269,7 @@ struct connection *connection_open(struct service *service, const struct transpo
 {
     context_read_clock(&service->context);
     struct endpoint *endpoint = endpoint_open(service->endpoints, transport, handle, address, port);
-    return endpoint ? connection_new(endpoint, &service->host, service->tracker, service->watches,
-                                     service->inquiries)
-                    : NULL;
+    return endpoint ? connection_new(endpoint, service->tracker, service->watches, service->inquiries) : NULL;
 }
 
 enum service_mode service_mode(const struct service *service)
