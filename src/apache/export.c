@@ -49,8 +49,8 @@ static int64_t key_of(struct writer *writer, struct slice encoded)
             return acl->key;
         }
     }
-    struct listed_acl *acl = must_alloc(sizeof *acl);
-    *acl = (struct listed_acl){.encoded = encoded, .key = (int64_t)writer->acls.count + 1};
+    struct listed_acl *acl =
+        MUST_NEW(struct listed_acl, .encoded = encoded, .key = (int64_t)writer->acls.count + 1);
     table_insert(&writer->acls, &acl->link, hash);
     return acl->key;
 }

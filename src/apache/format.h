@@ -16,12 +16,6 @@ enum {
 /* It ends a snapshot's nodes, where the root's path is empty, and follows each checksum. */
 #define APACHE_END_MARK SLICE_LITERAL("/")
 
-/* What Apache recorded as the digest of its tree after a transaction. */
-struct recorded_digest {
-    bool present;
-    uint64_t value;
-};
-
 /* A node's owner also says what kind it is. `state` tells a session's id from a TTL that looks the same. */
 struct state_stored_stat apache_read_stat(struct reader *in, const struct state *state);
 void apache_put_stat(struct buf *out, const struct state_stored_stat *stored);

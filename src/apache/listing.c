@@ -38,21 +38,7 @@ static int64_t zxid_in_name(const char *name, const char *prefix, bool may_be_co
     return zxid <= INT64_MAX && (*suffix == '\0' || (compressed && may_be_compressed)) ? (int64_t)zxid : -1;
 }
 
-static int add_file(struct apache_files *files, const char *dir, const char *name, int64_t zxid,
-                    struct error *err)
-{
-    files->all = must_realloc(files->all, (files->count + 1) * sizeof *files->all);
-    struct apache_file *file = &files->all[files->count++];
-    *file = (struct apache_file){.path = must_format("%s/%s", dir, name), .zxid = zxid};
-    struct stat status;
-    if (stat(file->path, &status) != 0) {
-        return error_set(err, errno, "read %s", file->path);
-    }
-    file->size_bytes = (uint64_t)status.st_size;
-    return S_ISREG(status.st_mode) ? 0 : error_invalid(err, "%s is not a regular file", file->path);
-}
-
-static int consider(struct listing *listing, const char *dir, const char *name, struct error *err)
+static int add_if_apaches(struct listing *listing, const char *dir, const char *name, struct error *err)
 {
     int64_t snapshot_zxid = zxid_in_name(name, "snapshot.", true),
             log_zxid = zxid_in_name(name, "log.", false);
@@ -64,8 +50,16 @@ static int consider(struct listing *listing, const char *dir, const char *name, 
     if (strcmp(dir, home) != 0) {
         return error_invalid(err, "%s/%s belongs in %s: check dataDir and dataLogDir", dir, name, home);
     }
-    return add_file(is_log ? &listing->logs : &listing->snapshots, dir, name, MAX(snapshot_zxid, log_zxid),
-                    err);
+    struct apache_files *files = is_log ? &listing->logs : &listing->snapshots;
+    files->all = must_realloc(files->all, (files->count + 1) * sizeof *files->all);
+    struct apache_file *file = &files->all[files->count++];
+    *file = (struct apache_file){must_format("%s/%s", dir, name), .zxid = MAX(snapshot_zxid, log_zxid)};
+    struct stat status;
+    if (stat(file->path, &status) != 0) {
+        return error_set(err, errno, "read %s", file->path);
+    }
+    file->size_bytes = (uint64_t)status.st_size;
+    return S_ISREG(status.st_mode) ? 0 : error_invalid(err, "%s is not a regular file", file->path);
 }
 
 static int scan(struct listing *listing, const char *dir, struct error *err)
@@ -77,7 +71,7 @@ static int scan(struct listing *listing, const char *dir, struct error *err)
     }
     int result = 0;
     for (int i = 0; i < count; i++) {
-        result = result ? result : consider(listing, dir, entries[i]->d_name, err);
+        result = result ? result : add_if_apaches(listing, dir, entries[i]->d_name, err);
         free(entries[i]);
     }
     free(entries);

@@ -222,9 +222,10 @@ int replay_apply(struct replay *replay, const struct transaction *transaction, s
     }
     if (only_digest_follows(in)) {
         (void)reader_i32(&in);
-        replay->digest = (struct recorded_digest){true, reader_u64(&in)};
+        replay->digest = reader_u64(&in);
         replay->digest_zxid = transaction->zxid;
-    } else if (transaction->type == WIRE_ERROR && replay->digest_zxid == transaction->zxid - 1) {
+    } else if (transaction->type == WIRE_ERROR && replay->digest_zxid != 0 &&
+               replay->digest_zxid == transaction->zxid - 1) {
         replay->digest_zxid = transaction->zxid; /* It carries no digest, and changes nothing. */
     }
     return 0;
@@ -271,8 +272,8 @@ enum apache_digest replay_finish(struct replay *replay, int64_t last_zxid,
                     "the snapshot shows writes up to zxid 0x%" PRIx64 " and the logs end at 0x%" PRIx64
                     ", so the writes between are there only in part",
                     (uint64_t)replay->highest_zxid, (uint64_t)last_zxid);
-    } else if (replay->digest.present && replay->digest_zxid == last_zxid) {
-        bool equal = apache_tree_digest(replay->state) == replay->digest.value;
+    } else if (replay->digest_zxid != 0 && replay->digest_zxid == last_zxid) {
+        bool equal = apache_tree_digest(replay->state) == replay->digest;
         digest = equal ? APACHE_DIGEST_EQUAL : APACHE_DIGEST_DIFFERENT;
     }
     if (digest == APACHE_DIGEST_DIFFERENT) {

@@ -15,10 +15,10 @@ struct transaction {
 
 struct replay {
     struct state *state;
-    bool from_nothing;             /* there was no snapshot, so a node that is missing means lost history */
-    int64_t highest_zxid;          /* in the snapshot, which can be ahead of its name */
-    int64_t digest_zxid;           /* the transaction after which `digest` holds */
-    struct recorded_digest digest; /* the latest */
+    bool from_nothing;    /* there was no snapshot, so a node that is missing means lost history */
+    int64_t highest_zxid; /* in the snapshot, which can be ahead of its name */
+    uint64_t digest;      /* of the tree, the latest that Apache recorded */
+    int64_t digest_zxid;  /* the transaction after which that holds; 0 if there is none */
     bool has_unknown_acls;
 };
 

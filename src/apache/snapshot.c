@@ -160,7 +160,7 @@ static int take_digest(struct reading *reading, struct error *err)
         return 0;
     }
     struct replay *replay = reading->replay;
-    replay->digest = (struct recorded_digest){zxid != 0, reader_u64(&in)};
+    replay->digest = reader_u64(&in);
     replay->digest_zxid = zxid;
     replay->highest_zxid = MAX(replay->highest_zxid, zxid);
     input_take(&reading->input, DIGEST_BYTES);
