@@ -175,11 +175,6 @@ static const struct fact *first_from(const struct findings *findings, enum fact_
     return findings->facts + low;
 }
 
-struct fact_range findings_of_kind(const struct findings *findings, enum fact_kind kind)
-{
-    return (struct fact_range){first_from(findings, kind, 0), first_from(findings, kind + 1, 0)};
-}
-
 struct fact_range findings_about(const struct findings *findings, enum fact_kind kind, uint64_t key)
 {
     return (struct fact_range){first_from(findings, kind, key), key == UINT64_MAX

@@ -102,7 +102,6 @@ struct fact_range {
     const struct fact *first, *end;
 };
 
-struct fact_range findings_of_kind(const struct findings *findings, enum fact_kind kind);
 struct fact_range findings_about(const struct findings *findings, enum fact_kind kind, uint64_t key);
 /* Of all members' counts. */
 uint64_t findings_sum(const struct findings *findings, enum fact_kind kind, uint64_t key);

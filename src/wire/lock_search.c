@@ -118,7 +118,6 @@ bool lock_search_try(struct lock_search *search, struct slice path, bool ephemer
 void lock_search_free(struct lock_search *search)
 {
     TABLE_EACH (link, &search->seen) {
-        table_remove(&search->seen, link);
         free(CONTAINER_OF(link, struct seen_path, link));
     }
     table_free(&search->seen);

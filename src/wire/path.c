@@ -24,8 +24,9 @@ static size_t allowed_character_bytes(struct slice text)
     return 0;
 }
 
-static enum wire_path_fault find_fault(struct slice path, size_t *at)
+enum wire_path_fault wire_path_check(struct slice path, size_t *at)
 {
+    *at = 0;
     if (path.len == 0 || path.data[0] != '/') {
         return WIRE_PATH_NOT_ABSOLUTE;
     }
@@ -52,16 +53,6 @@ static enum wire_path_fault find_fault(struct slice path, size_t *at)
         }
     }
     return WIRE_PATH_VALID;
-}
-
-enum wire_path_fault wire_path_check(struct slice path, size_t *offset)
-{
-    size_t at = 0;
-    enum wire_path_fault fault = find_fault(path, &at);
-    if (offset) {
-        *offset = at;
-    }
-    return fault;
 }
 
 static const uint8_t *last_slash(struct slice path)

@@ -12,12 +12,12 @@ enum wire_path_fault {
     WIRE_PATH_BAD_CHARACTER,
 };
 
-/* `offset` may be NULL. Otherwise it gets the position of the fault, in bytes. */
-enum wire_path_fault wire_path_check(struct slice path, size_t *offset);
+/* `*at` gets the position of the fault, in bytes. */
+enum wire_path_fault wire_path_check(struct slice path, size_t *at);
 
 static inline bool wire_path_valid(struct slice path)
 {
-    return wire_path_check(path, NULL) == WIRE_PATH_VALID;
+    return wire_path_check(path, &(size_t){0}) == WIRE_PATH_VALID;
 }
 
 /* All before the last slash, or "/" if that is empty; null without a slash. The root is its own parent. */

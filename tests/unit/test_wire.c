@@ -32,7 +32,8 @@ static void paths_follow_zookeepers_rules(void **unused)
         {"a character cut short", "/\xe6\x97", WIRE_PATH_BAD_CHARACTER},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
-        expect_in_case(cases[i].name, wire_path_check(slice_of_text(cases[i].path), NULL), cases[i].fault);
+        expect_in_case(cases[i].name, wire_path_check(slice_of_text(cases[i].path), &(size_t){0}),
+                       cases[i].fault);
     }
     size_t offset;
     assert_int_equal(wire_path_check(SLICE_LITERAL("/ab\0c"), &offset), WIRE_PATH_BAD_CHARACTER);
