@@ -52,10 +52,8 @@ struct call {
 
 struct console *console_new(uv_loop_t *loop, const struct monitor *monitor)
 {
-    struct console *console = must_alloc(sizeof *console);
-    *console =
-        (struct console){monitor, console_sessions_new(loop, monitor->service), events_new(loop, monitor)};
-    return console;
+    return MUST_NEW(struct console, monitor, console_sessions_new(loop, monitor->service),
+                    events_new(loop, monitor));
 }
 
 void console_close(struct console *console)
@@ -82,22 +80,17 @@ void console_send_asset(struct http_request *request, const char *name)
     http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such page. The console is at /.");
 }
 
-/* What the service refuses is an answer like any other, and has the status 200. */
-static void reply(struct http_request *request, json_t *answer)
-{
-    http_reply_json(request, MHD_HTTP_OK, answer, JSON_COMPACT);
-}
-
 static json_t *refusal(const char *name)
 {
     return to_json("{ss}", "error", name);
 }
 
-/* `answer` is NULL from a view that replies by itself. */
+/* `answer` is NULL if the reply is made elsewhere. What the service refuses is an answer like any other, and
+ * has the status 200. */
 static void finish(struct call *call, json_t *answer)
 {
     if (answer) {
-        reply(call->request, answer);
+        http_reply_json(call->request, MHD_HTTP_OK, answer, JSON_COMPACT);
     }
     writes_free(&call->write);
     json_decref(call->arguments);
@@ -172,30 +165,24 @@ static void on_served(void *arg, struct console_reply *result)
     }
 }
 
-static void ask(struct call call)
+static void ask(struct call *call)
 {
-    const struct route *route = call.route;
-    const char *fault = route->view ? NULL : writes_read(route->opcode, call.arguments, &call.write);
-    if (from_json_text(call.arguments, "text").len > SOUGHT_BYTES_MAX) {
+    const struct route *route = call->route;
+    const char *fault = route->view ? NULL : writes_read(route->opcode, call->arguments, &call->write);
+    if (from_json_text(call->arguments, "text").len > SOUGHT_BYTES_MAX) {
         fault = "The text to look for is over the limit of 256 bytes.";
     }
     if (fault) {
-        http_reply_line(call.request, MHD_HTTP_BAD_REQUEST, fault);
-        writes_free(&call.write);
-        return;
+        http_reply_line(call->request, MHD_HTTP_BAD_REQUEST, fault);
+        finish(call, NULL);
+    } else if (origin_needs_certificate(call->monitor->config)) {
+        finish(call, refusal("CertificateRequired"));
+    } else if (route->opcode == WIRE_CREATE) {
+        /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
+        send_request(call, &SYNC_REQUEST, on_served);
+    } else {
+        send_request(call, &(struct wire_request){.opcode = WIRE_WHO_AM_I}, on_served);
     }
-    struct call *waiting = must_alloc(sizeof *waiting);
-    *waiting = call;
-    json_incref(call.arguments);
-    if (origin_needs_certificate(call.monitor->config)) {
-        finish(waiting, refusal("CertificateRequired"));
-        return;
-    }
-    /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
-    send_request(waiting,
-                 route->opcode == WIRE_CREATE ? &SYNC_REQUEST
-                                              : &(struct wire_request){.opcode = WIRE_WHO_AM_I},
-                 on_served);
 }
 
 static const struct route *find_route(const char *name)
@@ -223,11 +210,11 @@ void console_answer(struct console *console, struct http_request *request, const
         http_reply_line(request, MHD_HTTP_BAD_REQUEST, "The body must be a JSON object.");
     } else if (route) {
         if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
-            ask((struct call){monitor, route, request, arguments, .sessions = console->sessions,
-                              .began_ms = status_now_ms(monitor)});
+            ask(MUST_NEW(struct call, monitor, route, request, json_incref(arguments),
+                         .sessions = console->sessions, .began_ms = status_now_ms(monitor)));
         }
     } else if (strcmp(name, "ensemble") == 0) {
-        reply(request, view_ensemble(monitor, console->events));
+        http_reply_json(request, MHD_HTTP_OK, view_ensemble(monitor, console->events), JSON_COMPACT);
     } else {
         http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such call.");
     }

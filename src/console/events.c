@@ -195,8 +195,8 @@ static void on_turn(uv_prepare_t *turn)
 
 struct events *events_new(uv_loop_t *loop, const struct monitor *monitor)
 {
-    struct events *events = must_alloc(sizeof *events);
-    *events = (struct events){.monitor = monitor, .log = json_array(), .turn_ms = status_now_ms(monitor)};
+    struct events *events =
+        MUST_NEW(struct events, .monitor = monitor, .log = json_array(), .turn_ms = status_now_ms(monitor));
     note(events, "started", events->turn_ms, json_object());
     uv_prepare_init(loop, &events->turn);
     events->turn.data = events;

@@ -216,8 +216,8 @@ static struct console_session *find_or_open(struct console_sessions *sessions,
     if (sessions->count == SESSIONS_MAX) {
         return NULL;
     }
-    struct console_session *session = must_alloc(sizeof *session);
-    *session = (struct console_session){.owner = sessions, .close_error = WIRE_CONNECTION_LOSS};
+    struct console_session *session =
+        MUST_NEW(struct console_session, .owner = sessions, .close_error = WIRE_CONNECTION_LOSS);
     memcpy(session->login_key, key, sizeof key);
     session->connection =
         connection_open(sessions->service, &transport, session, login->address, login->port);
@@ -246,8 +246,7 @@ void console_sessions_ask(struct console_sessions *sessions, const struct consol
 
 struct console_sessions *console_sessions_new(uv_loop_t *loop, struct service *service)
 {
-    struct console_sessions *sessions = must_zalloc(sizeof *sessions);
-    sessions->service = service;
+    struct console_sessions *sessions = MUST_NEW(struct console_sessions, .service = service);
     uv_timer_init(loop, &sessions->timer);
     sessions->timer.data = sessions;
     return sessions;

@@ -5,7 +5,6 @@
 #include "monitor/json.h"
 #include "state/inspect.h"
 #include "wire/lock_search.h"
-#include "wire/path.h"
 
 #include <inttypes.h>
 

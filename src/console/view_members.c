@@ -36,9 +36,8 @@ static void on_findings(void *arg, struct slice bytes)
 json_t *view_ask_members(const struct viewer *viewer, const struct question *question, json_t *view,
                          view_finisher finish)
 {
-    struct pending_view *pending = must_alloc(sizeof *pending);
-    *pending = (struct pending_view){viewer->monitor, viewer->caller->session_id, {0}, view, finish,
-                                     viewer->request};
+    struct pending_view *pending = MUST_NEW(struct pending_view, viewer->monitor, viewer->caller->session_id,
+                                            {0}, view, finish, viewer->request);
     buf_put_slice(&pending->identities, viewer->caller->identities);
     (void)inquiry_start(service_inquiries(viewer->monitor->service), question, on_findings, pending);
     return NULL;

@@ -74,14 +74,10 @@ int data_set_aside(const struct config *config, struct error *err)
 void data_close(struct data *data)
 {
     recovery_free(&data->recovered);
-    if (data->store) {
-        store_close(data->store);
-        data->store = NULL;
-    }
-    if (data->seed_state) {
-        state_free(data->seed_state);
-        data->seed_state = NULL;
-    }
+    store_close(data->store);
+    state_free(data->seed_state);
+    data->store = NULL;
+    data->seed_state = NULL;
 }
 
 int data_reopen(const struct config *config, struct data *data, struct error *err)
