@@ -18,16 +18,18 @@ static void fill_depth(struct load_session *session)
     struct load *load = session->load;
     load->now_ns = uv_hrtime();
     for (uint64_t i = 0; i < load->step->depth && load_may_begin(load); i++) {
-        load->step->begin(session, load->begun++);
+        session->number = load->begun++;
+        load->step->begin(session);
     }
 }
 
 static void fill_window(struct load *load)
 {
     while (load->begun - load->ended < load->step->window && load_may_begin(load)) {
-        uint64_t number = load->begun++;
+        struct load_session *session = &load->sessions[load->begun];
+        session->number = load->begun++;
         load->now_ns = uv_hrtime();
-        load->step->begin(&load->sessions[number], number);
+        load->step->begin(session);
     }
     load_flush(load);
 }
@@ -119,12 +121,6 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
-static void begin_connect(struct load_session *session, uint64_t number)
-{
-    (void)number;
-    load_dial(session);
-}
-
 static void make_room_for_descriptors(struct load *load, size_t count)
 {
     struct rlimit limit;
@@ -157,12 +153,11 @@ void load_connect(struct load *load, size_t count, uint64_t depth, int32_t timeo
     }
     /* The window is within the 50 connections that Apache's listener queues. */
     load_run(load, &(struct load_step){"connecting", count, .window = 32, .tidies = true, .result = result,
-                                       .begin = begin_connect});
+                                       .begin = load_dial});
 }
 
-static void begin_close(struct load_session *session, uint64_t number)
+static void begin_close(struct load_session *session)
 {
-    (void)number;
     if (session->stream) {
         load_send(session, &(struct wire_request){.opcode = WIRE_CLOSE_SESSION});
     } else {
@@ -186,7 +181,7 @@ void load_disconnect(struct load *load)
         /* After a failure: its ephemeral nodes should go, but nobody waits for that. */
         if (session->stream) {
             session->answered = session->sent;
-            begin_close(session, 0);
+            begin_close(session);
             load_hang_up(session);
         }
         login_attempt_end(session->login);

@@ -26,6 +26,7 @@ struct load_session {
     struct login_attempt *login; /* while it logs in with SASL */
     bool awaits_token;
     uint32_t sent, answered;
+    uint64_t number;    /* of the operation that began last, counted through the step */
     uint64_t active_ns; /* when it last sent something */
     uint64_t began_ns;  /* when its operation began, for one that is more than a request */
     int64_t ticket;     /* the number of its node in the lock's queue */
@@ -58,7 +59,7 @@ struct load_step {
     bool tidies;                /* it runs in full after a signal too */
     struct load_result *result; /* added to; may be NULL */
 
-    void (*begin)(struct load_session *session, uint64_t number);
+    void (*begin)(struct load_session *session);
     /* If NULL, a reply is recorded and ends its operation. */
     void (*answered)(struct load_session *session, struct load_reply *reply);
     void (*notified)(struct load_session *session, struct slice path); /* may be NULL */

@@ -3,7 +3,6 @@
 #include "base/random.h"
 #include "cmdline/system.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 enum { FOLDER_DIGITS = 3, NODE_DIGITS = 10, REMOVING_SESSIONS = 8 };
@@ -36,17 +35,12 @@ static struct slice add_digits(struct buf *path, uint64_t number, size_t count)
     return buf_slice(path);
 }
 
-static struct slice add_text(struct buf *path, const char *text)
-{
-    buf_put(path, text, strlen(text));
-    return buf_slice(path);
-}
-
 static struct slice under_root(struct bench *bench, const char *rest)
 {
     bench->path.len = 0;
-    (void)add_text(&bench->path, bench->root);
-    return add_text(&bench->path, rest);
+    buf_put_slice(&bench->path, slice_of_text(bench->root));
+    buf_put_slice(&bench->path, slice_of_text(rest));
+    return buf_slice(&bench->path);
 }
 
 static struct slice folder_path(struct bench *bench, uint64_t number)
@@ -58,7 +52,7 @@ static struct slice folder_path(struct bench *bench, uint64_t number)
 struct slice bench_node_path(struct bench *bench, uint64_t number)
 {
     (void)folder_path(bench, number % bench->folder_count);
-    (void)add_text(&bench->path, "/node-");
+    buf_put_slice(&bench->path, SLICE_LITERAL("/node-"));
     return add_digits(&bench->path, number, NODE_DIGITS);
 }
 
@@ -80,17 +74,10 @@ struct slice bench_live_path(struct bench *bench, uint64_t number)
 
 int64_t bench_number_of(struct slice name)
 {
-    if (name.len < NODE_DIGITS) {
-        return -1;
-    }
-    int64_t number = 0;
-    for (size_t i = name.len - NODE_DIGITS; i < name.len; i++) {
-        if (!isdigit(name.data[i])) {
-            return -1;
-        }
-        number = number * 10 + (name.data[i] - '0');
-    }
-    return number;
+    uint64_t number;
+    bool has_number = name.len >= NODE_DIGITS &&
+                      slice_parse_decimal(slice_from(name, name.len - NODE_DIGITS), INT64_MAX, &number);
+    return has_number ? (int64_t)number : -1;
 }
 
 static void send_create(struct load_session *session, struct slice path, struct slice data, int32_t mode)
@@ -120,10 +107,10 @@ void bench_send_read(struct load_session *session, enum wire_opcode opcode, stru
     load_send(session, &(struct wire_request){opcode, path, .watch = watch});
 }
 
-static void create_top(struct load_session *session, uint64_t number)
+static void create_top(struct load_session *session)
 {
     struct bench *bench = bench_of(session);
-    bench_send_create(session, number == 0 ? under_root(bench, "") : bench_live_folder(bench),
+    bench_send_create(session, session->number == 0 ? under_root(bench, "") : bench_live_folder(bench),
                       WIRE_PERSISTENT);
 }
 
@@ -148,9 +135,8 @@ void bench_make_root(struct bench *bench)
     load_disconnect(load);
 }
 
-static void create_folder(struct load_session *session, uint64_t number)
+static void create_folder(struct load_session *session)
 {
-    (void)number;
     struct bench *bench = bench_of(session);
     bench_send_create(session, folder_path(bench, bench->folders_made++), WIRE_PERSISTENT);
 }
@@ -161,9 +147,8 @@ void bench_make_folders(struct bench *bench)
                                                .depth = LOAD_SETUP_DEPTH, .begin = create_folder});
 }
 
-static void create_node(struct load_session *session, uint64_t number)
+static void create_node(struct load_session *session)
 {
-    (void)number;
     struct bench *bench = bench_of(session);
     send_create(session, bench_node_path(bench, bench->nodes_made++), buf_slice(&bench->value),
                 WIRE_PERSISTENT);
@@ -175,9 +160,8 @@ void bench_make_nodes(struct bench *bench, uint64_t count, uint64_t depth, struc
                                                .begin = create_node});
 }
 
-static void begin_sync(struct load_session *session, uint64_t number)
+static void begin_sync(struct load_session *session)
 {
-    (void)number;
     load_send(session, &(struct wire_request){WIRE_SYNC, .path = under_root(bench_of(session), "")});
 }
 
@@ -187,25 +171,24 @@ void bench_sync(struct bench *bench)
                                                .window = LOAD_SETUP_DEPTH, .begin = begin_sync});
 }
 
-static void delete_node(struct load_session *session, uint64_t number)
+static void delete_node(struct load_session *session)
 {
-    bench_send_delete(session, bench_node_path(bench_of(session), number));
+    bench_send_delete(session, bench_node_path(bench_of(session), session->number));
 }
 
-static void delete_folder(struct load_session *session, uint64_t number)
+static void delete_folder(struct load_session *session)
 {
     struct bench *bench = bench_of(session);
-    bench_send_delete(session,
-                      number < bench->folders_made ? folder_path(bench, number) : bench_live_folder(bench));
+    bench_send_delete(session, session->number < bench->folders_made ? folder_path(bench, session->number)
+                                                                     : bench_live_folder(bench));
 }
 
-static void delete_root(struct load_session *session, uint64_t number)
+static void delete_root(struct load_session *session)
 {
-    (void)number;
     bench_send_delete(session, under_root(bench_of(session), ""));
 }
 
-static void remove_level(struct load *load, uint64_t count, void (*begin)(struct load_session *, uint64_t))
+static void remove_level(struct load *load, uint64_t count, void (*begin)(struct load_session *))
 {
     load_run(load, &(struct load_step){"removing nodes", count, .depth = LOAD_SETUP_DEPTH,
                                        .tolerated_error = WIRE_NO_NODE, .tidies = true, .begin = begin});

@@ -8,15 +8,23 @@
 
 enum { BENCH_FOLDERS = 1000 };
 
+struct workload_size {
+    uint64_t connections, depth, count, duration_ms;
+    uint64_t write_percent; /* of the requests to random nodes; the rest read */
+};
+
 /* Set `load`'s fields and the next two, then call bench_open. */
 struct bench {
     struct load load;
     uint64_t folder_count, value_bytes;
 
+    /* Of the running workload. */
+    struct workload_size size;
+    struct load_result result;
+
     char *root;
     bool has_root;
     uint64_t folders_made, nodes_made; /* those that were asked for, so after a failure some may be missing */
-    uint64_t nodes_in_use;             /* how many the running workload picks from */
     int64_t last_ticket;
     uint64_t changed_ns, random;
     struct buf path, value;

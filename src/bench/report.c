@@ -50,8 +50,5 @@ void bench_print_json(const char *name, const struct workload_size *size, const 
         uint64_t micros = histogram_percentile(&result->latency_us, percentiles[i].share);
         (void)json_object_set_new(object, percentiles[i].key, json_integer((json_int_t)micros));
     }
-    struct buf line = {0};
-    output_put_json(&line, object);
-    output_write(stdout, buf_slice(&line));
-    buf_free(&line);
+    output_print_json(stdout, object);
 }

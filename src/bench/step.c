@@ -36,6 +36,7 @@ void load_end(struct load_session *session)
     load->ended++;
     load->progress_ns = load->now_ns;
     if (load->step->window == 0 && load_may_begin(load)) {
-        load->step->begin(session, load->begun++);
+        session->number = load->begun++;
+        load->step->begin(session);
     }
 }

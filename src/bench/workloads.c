@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 
-enum { KEYS = 1000, TIMED_MS = 3000, MIXED_WRITES_ONE_IN = 10, SHORT_SESSION_MS = 4000 };
+enum { KEYS = 1000, TIMED_MS = 3000, SHORT_SESSION_MS = 4000 };
 
 static struct load_session *extra_session(struct load *load)
 {
@@ -11,35 +11,23 @@ static struct load_session *extra_session(struct load *load)
 
 /* Reads and writes */
 
-static void prepare_keys(struct bench *bench, const struct workload_size *size)
+static void prepare_keys(struct bench *bench)
 {
     bench_make_folders(bench);
-    bench_make_nodes(bench, size->count - MIN(size->count, bench->nodes_made), LOAD_SETUP_DEPTH, NULL);
+    bench_make_nodes(bench, bench->size.count - MIN(bench->size.count, bench->nodes_made), LOAD_SETUP_DEPTH,
+                     NULL);
     bench_sync(bench);
-    bench->nodes_in_use = size->count;
 }
 
-static struct slice any_node(struct bench *bench)
+static void read_or_write(struct load_session *session)
 {
-    return bench_node_path(bench, random_below(&bench->random, bench->nodes_in_use));
-}
-
-static void begin_read(struct load_session *session, uint64_t number)
-{
-    (void)number;
-    bench_send_read(session, WIRE_GET_DATA, any_node(bench_of(session)), false);
-}
-
-static void begin_write(struct load_session *session, uint64_t number)
-{
-    (void)number;
-    bench_send_set(session, any_node(bench_of(session)));
-}
-
-static void begin_mixed(struct load_session *session, uint64_t number)
-{
-    bool writes = random_below(&bench_of(session)->random, MIXED_WRITES_ONE_IN) == 0;
-    (writes ? begin_write : begin_read)(session, number);
+    struct bench *bench = bench_of(session);
+    struct slice path = bench_node_path(bench, random_below(&bench->random, bench->size.count));
+    if (random_below(&bench->random, 100) < bench->size.write_percent) {
+        bench_send_set(session, path);
+    } else {
+        bench_send_read(session, WIRE_GET_DATA, path, false);
+    }
 }
 
 static void on_key_answered(struct load_session *session, struct load_reply *reply)
@@ -52,51 +40,22 @@ static void on_key_answered(struct load_session *session, struct load_reply *rep
     load_end(session);
 }
 
-static void run_keys(struct bench *bench, const struct workload_size *size, struct load_result *result,
-                     void (*begin)(struct load_session *, uint64_t))
+static void measure_keys(struct bench *bench)
 {
-    load_run(&bench->load,
-             &(struct load_step){"measuring", UINT64_MAX, size->duration_ms, .depth = size->depth,
-                                 .result = result, .begin = begin, .answered = on_key_answered});
+    load_run(&bench->load, &(struct load_step){"measuring", UINT64_MAX, bench->size.duration_ms,
+                                               .depth = bench->size.depth, .result = &bench->result,
+                                               .begin = read_or_write, .answered = on_key_answered});
 }
 
-static void measure_reads(struct bench *bench, const struct workload_size *size, struct load_result *result)
+static void measure_fill(struct bench *bench)
 {
-    run_keys(bench, size, result, begin_read);
-}
-
-static void measure_writes(struct bench *bench, const struct workload_size *size, struct load_result *result)
-{
-    run_keys(bench, size, result, begin_write);
-}
-
-static void measure_mixed(struct bench *bench, const struct workload_size *size, struct load_result *result)
-{
-    run_keys(bench, size, result, begin_mixed);
-}
-
-static void prepare_fill(struct bench *bench, const struct workload_size *size)
-{
-    (void)size;
-    bench_make_folders(bench);
-}
-
-static void measure_fill(struct bench *bench, const struct workload_size *size, struct load_result *result)
-{
-    bench_make_nodes(bench, size->count, size->depth, result);
+    bench_make_nodes(bench, bench->size.count, bench->size.depth, &bench->result);
 }
 
 /* A lock, taken step by step as Curator does it, and released at once */
 
-static void prepare_sync(struct bench *bench, const struct workload_size *size)
+static void join_queue(struct load_session *session)
 {
-    (void)size;
-    bench_sync(bench);
-}
-
-static void join_queue(struct load_session *session, uint64_t number)
-{
-    (void)number;
     session->began_ns = session->load->now_ns;
     bench_send_create(session, bench_live_prefix(bench_of(session)), WIRE_EPHEMERAL_SEQUENTIAL);
 }
@@ -146,54 +105,48 @@ static void on_lock_answered(struct load_session *session, struct load_reply *re
     }
 }
 
-static void measure_lock(struct bench *bench, const struct workload_size *size, struct load_result *result)
+static void measure_lock(struct bench *bench)
 {
     bench->last_ticket = -1;
     load_run(&bench->load,
-             &(struct load_step){"measuring", UINT64_MAX, size->duration_ms, .depth = 1,
-                                 .tolerated_error = WIRE_NO_NODE, .result = result, .begin = join_queue,
-                                 .answered = on_lock_answered, .notified = list_queue});
+             &(struct load_step){"measuring", UINT64_MAX, bench->size.duration_ms, .depth = 1,
+                                 .tolerated_error = WIRE_NO_NODE, .result = &bench->result,
+                                 .begin = join_queue, .answered = on_lock_answered, .notified = list_queue});
 }
 
 /* Watches and sessions */
 
-static void watch_live_node(struct load_session *session, uint64_t number)
+static void watch_live_node(struct load_session *session)
 {
-    bench_send_read(session, WIRE_EXISTS, bench_live_path(bench_of(session), number), true);
+    bench_send_read(session, WIRE_EXISTS, bench_live_path(bench_of(session), session->number), true);
 }
 
-static void measure_watches(struct bench *bench, const struct workload_size *size, struct load_result *result)
+static void measure_watches(struct bench *bench)
 {
-    load_run(&bench->load, &(struct load_step){"setting watches", size->count, .depth = size->depth,
-                                               .tolerated_error = WIRE_NO_NODE, .result = result,
-                                               .begin = watch_live_node});
+    load_run(&bench->load, &(struct load_step){"setting watches", bench->size.count,
+                                               .depth = bench->size.depth, .tolerated_error = WIRE_NO_NODE,
+                                               .result = &bench->result, .begin = watch_live_node});
 }
 
-static void measure_connects(struct bench *bench, const struct workload_size *size,
-                             struct load_result *result)
+static void measure_connects(struct bench *bench)
 {
-    load_connect(&bench->load, size->connections, 1, bench->load.settings->session_timeout_ms, result);
+    load_connect(&bench->load, bench->size.connections, 1, bench->load.settings->session_timeout_ms,
+                 &bench->result);
 }
 
-static void create_ephemeral(struct load_session *session, uint64_t number)
+static void create_ephemeral(struct load_session *session)
 {
-    bench_send_create(session, bench_live_path(bench_of(session), number), WIRE_EPHEMERAL);
+    bench_send_create(session, bench_live_path(bench_of(session), session->number), WIRE_EPHEMERAL);
 }
 
-static void prepare_expiry(struct bench *bench, const struct workload_size *size)
+static void prepare_expiry(struct bench *bench)
 {
     struct load *load = &bench->load;
-    load_run(load, &(struct load_step){"making ephemeral nodes", size->connections,
+    load_run(load, &(struct load_step){"making ephemeral nodes", bench->size.connections,
                                        .window = LOAD_SETUP_DEPTH, .begin = create_ephemeral});
     bench_sync(bench);
-    load_run(load, &(struct load_step){"setting watches", size->connections, .depth = LOAD_SETUP_DEPTH,
+    load_run(load, &(struct load_step){"setting watches", bench->size.connections, .depth = LOAD_SETUP_DEPTH,
                                        .only = extra_session(load), .begin = watch_live_node});
-}
-
-static void abandon(struct load_session *session, uint64_t number)
-{
-    (void)number;
-    load_abandon(session);
 }
 
 static void on_expired(struct load_session *watcher, struct slice path)
@@ -212,26 +165,25 @@ static void on_expired(struct load_session *watcher, struct slice path)
     }
 }
 
-static void measure_expiry(struct bench *bench, const struct workload_size *size, struct load_result *result)
+static void measure_expiry(struct bench *bench)
 {
     struct load *load = &bench->load;
     load_run(load,
-             &(struct load_step){"waiting for expiry", size->connections,
+             &(struct load_step){"waiting for expiry", bench->size.connections,
                                  .quiet_ms = (uint64_t)load->sessions[0].timeout_ms, .window = UINT64_MAX,
-                                 .result = result, .begin = abandon, .notified = on_expired});
+                                 .result = &bench->result, .begin = load_abandon, .notified = on_expired});
 }
 
-static void watch_folder(struct load_session *session, uint64_t number)
+static void watch_folder(struct load_session *session)
 {
-    (void)number;
     bench_send_read(session, WIRE_EXISTS, bench_live_folder(bench_of(session)), true);
 }
 
 /* An operation here is one watcher waiting to be woken. One change wakes them all. */
-static void await_change(struct load_session *session, uint64_t number)
+static void await_change(struct load_session *session)
 {
     struct bench *bench = bench_of(session);
-    if (number + 1 == bench->load.step->count) {
+    if (session->number + 1 == bench->load.step->count) {
         bench->changed_ns = bench->load.now_ns;
         bench_send_set(extra_session(&bench->load), bench_live_folder(bench));
     }
@@ -250,31 +202,37 @@ static void on_woken(struct load_session *session, struct slice path)
     load_end(session);
 }
 
-static void measure_waking(struct bench *bench, const struct workload_size *size, struct load_result *result)
+static void measure_waking(struct bench *bench)
 {
     struct load *load = &bench->load;
-    uint64_t until_ns = uv_hrtime() + size->duration_ms * NS_PER_MS;
+    uint64_t until_ns = uv_hrtime() + bench->size.duration_ms * NS_PER_MS;
     do {
-        load_run(load, &(struct load_step){"setting watches", size->connections, .window = LOAD_SETUP_DEPTH,
-                                           .begin = watch_folder});
-        load_run(load,
-                 &(struct load_step){"waking", size->connections, .window = UINT64_MAX, .result = result,
-                                     .begin = await_change, .answered = on_changed, .notified = on_woken});
+        load_run(load, &(struct load_step){"setting watches", bench->size.connections,
+                                           .window = LOAD_SETUP_DEPTH, .begin = watch_folder});
+        load_run(load, &(struct load_step){"waking", bench->size.connections, .window = UINT64_MAX,
+                                           .result = &bench->result, .begin = await_change,
+                                           .answered = on_changed, .notified = on_woken});
     } while (load->now_ns < until_ns && load->signal == 0 && load->error.code == 0);
 }
 
+/* Each size is connections, depth, count, duration and the percentage of writes. */
 const struct workload bench_workloads[] = {
-    {"read", {64, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_reads},
-    {"read-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_reads},
-    {"write-alone", {1, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
-    {"write", {64, 1, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
-    {"write-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_writes},
-    {"mixed-pipelined", {16, 64, KEYS, TIMED_MS}, .usual = true, .prepare = prepare_keys, measure_mixed},
-    {"lock", {100, 0, 0, TIMED_MS}, .usual = true, .prepare = prepare_sync, measure_lock},
-    {"fill", {16, 64, 100000, 0}, .prepare = prepare_fill, measure_fill},
-    {"watch", {16, 64, 100000, 0}, .prepare = prepare_sync, measure_watches},
-    {"connect", {1000, 0, 0, 0}, .measure = measure_connects},
-    {"expire", {1000, 0, 0, 0}, .has_extra_session = true, SHORT_SESSION_MS, prepare_expiry, measure_expiry},
-    {"wake", {1000, 0, 0, TIMED_MS}, .has_extra_session = true, .prepare = prepare_sync, measure_waking},
+    {"read", {64, 1, KEYS, TIMED_MS, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"read-pipelined", {16, 64, KEYS, TIMED_MS, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write-alone", {1, 1, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write", {64, 1, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write-pipelined", {16, 64, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"mixed-pipelined", {16, 64, KEYS, TIMED_MS, 10}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"lock", {100, 0, 0, TIMED_MS, 0}, .usual = true, .prepare = bench_sync, measure_lock},
+    {"fill", {16, 64, 100000, 0, 0}, .prepare = bench_make_folders, measure_fill},
+    {"watch", {16, 64, 100000, 0, 0}, .prepare = bench_sync, measure_watches},
+    {"connect", {1000, 0, 0, 0, 0}, .measure = measure_connects},
+    {"expire",
+     {1000, 0, 0, 0, 0},
+     .has_extra_session = true,
+     SHORT_SESSION_MS,
+     prepare_expiry,
+     measure_expiry},
+    {"wake", {1000, 0, 0, TIMED_MS, 0}, .has_extra_session = true, .prepare = bench_sync, measure_waking},
     {0},
 };

@@ -3,10 +3,6 @@
 
 #include "bench/nodes.h"
 
-struct workload_size {
-    uint64_t connections, depth, count, duration_ms;
-};
-
 struct workload {
     const char *name;
     /* The defaults. A field that is 0 has no meaning for it. No depth is one request at a time. */
@@ -15,8 +11,8 @@ struct workload {
     bool has_extra_session; /* the last, which watches the others or wakes them */
     int32_t session_timeout_ms;
     /* Runs on the open sessions, and is not measured. If NULL, no sessions are opened for the workload. */
-    void (*prepare)(struct bench *bench, const struct workload_size *size);
-    void (*measure)(struct bench *bench, const struct workload_size *size, struct load_result *result);
+    void (*prepare)(struct bench *bench);
+    void (*measure)(struct bench *bench);
 };
 
 /* Ends with a zeroed one. */

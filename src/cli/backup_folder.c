@@ -1,5 +1,6 @@
 #include "cli/backup_folder.h"
 
+#include "cmdline/text_list.h"
 #include "store/snapshot_file.h"
 
 #include <dirent.h>
@@ -15,51 +16,26 @@
 
 enum { ABANDONED_AFTER_S = 24 * 3600 };
 
-static int is_backup(const struct dirent *entry)
-{
-    return fnmatch(NAME_PATTERN, entry->d_name, 0) == 0;
-}
-
-static int is_unfinished(const struct dirent *entry)
-{
-    return fnmatch(NAME_PATTERN ".*" SNAPSHOT_FILE_TEMPORARY_SUFFIX, entry->d_name, 0) == 0;
-}
-
-struct listing {
-    char **paths; /* the oldest first */
-    size_t count;
-};
-
-static int list(const char *folder, int (*wanted)(const struct dirent *), struct listing *listing,
-                struct error *err)
+/* Adds the paths of the files whose names match, the oldest first. */
+static int list(const char *folder, const char *pattern, struct text_list *paths, struct error *err)
 {
     struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, wanted, versionsort);
-    *listing = (struct listing){0};
-    if (count < 0) {
-        return error_set(err, errno, "list %s", folder);
-    }
-    *listing = (struct listing){must_alloc((size_t)count * sizeof(char *)), (size_t)count};
-    for (size_t i = 0; i < listing->count; i++) {
-        listing->paths[i] = must_format("%s/%s", folder, entries[i]->d_name);
+    int count = scandir(folder, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        if (fnmatch(pattern, entries[i]->d_name, 0) == 0) {
+            text_list_add(paths, must_format("%s/%s", folder, entries[i]->d_name));
+        }
         free(entries[i]);
     }
+    int rc = count < 0 ? error_set(err, errno, "list %s", folder) : 0;
     free(entries);
-    return 0;
-}
-
-static void listing_free(struct listing *listing)
-{
-    for (size_t i = 0; i < listing->count; i++) {
-        free(listing->paths[i]);
-    }
-    free(listing->paths);
+    return rc;
 }
 
 int backup_folder_plan(const char *folder, char **next, char **newest, struct error *err)
 {
-    struct listing backups;
-    if (fs_make_dirs(fs_posix(), folder, err) || list(folder, is_backup, &backups, err)) {
+    struct text_list backups = {0};
+    if (fs_make_dirs(fs_posix(), folder, err) || list(folder, NAME_PATTERN, &backups, err)) {
         return err->code;
     }
     char name[sizeof "paddock-20000101T000000Z.backup"];
@@ -67,8 +43,8 @@ int backup_folder_plan(const char *folder, char **next, char **newest, struct er
     struct tm utc;
     (void)strftime(name, sizeof name, NAME_FORMAT, gmtime_r(&now, &utc));
     *next = must_format("%s/%s", folder, name);
-    *newest = backups.count > 0 ? must_strdup(backups.paths[backups.count - 1]) : NULL;
-    listing_free(&backups);
+    *newest = backups.count > 0 ? must_strdup(backups.all[backups.count - 1]) : NULL;
+    text_list_free(&backups);
     return 0;
 }
 
@@ -79,28 +55,28 @@ static int remove_file(const char *path, struct error *err)
 
 static int remove_abandoned(const char *folder, struct error *err)
 {
-    struct listing unfinished;
-    int rc = list(folder, is_unfinished, &unfinished, err);
+    struct text_list unfinished = {0};
+    int rc = list(folder, NAME_PATTERN ".*" SNAPSHOT_FILE_TEMPORARY_SUFFIX, &unfinished, err);
     for (size_t i = 0; rc == 0 && i < unfinished.count; i++) {
         struct stat facts;
-        if (stat(unfinished.paths[i], &facts) == 0 && facts.st_mtime < time(NULL) - ABANDONED_AFTER_S) {
-            rc = remove_file(unfinished.paths[i], err);
+        if (stat(unfinished.all[i], &facts) == 0 && facts.st_mtime < time(NULL) - ABANDONED_AFTER_S) {
+            rc = remove_file(unfinished.all[i], err);
         }
     }
-    listing_free(&unfinished);
+    text_list_free(&unfinished);
     return rc;
 }
 
 int backup_folder_prune(const char *folder, const char *saved, size_t keep, struct error *err)
 {
-    struct listing backups;
-    int rc = list(folder, is_backup, &backups, err);
+    struct text_list backups = {0};
+    int rc = list(folder, NAME_PATTERN, &backups, err);
     for (size_t i = 0, left = backups.count; rc == 0 && left > keep; i++) {
-        if (strcmp(backups.paths[i], saved) != 0) { /* It is the oldest by name if the clock went back. */
-            rc = remove_file(backups.paths[i], err);
+        if (strcmp(backups.all[i], saved) != 0) { /* It is the oldest by name if the clock went back. */
+            rc = remove_file(backups.all[i], err);
             left--;
         }
     }
-    listing_free(&backups);
+    text_list_free(&backups);
     return rc ? rc : remove_abandoned(folder, err);
 }

@@ -121,6 +121,14 @@ void output_put_json(struct buf *out, json_t *value)
     json_decref(value);
 }
 
+void output_print_json(FILE *out, json_t *value)
+{
+    struct buf line = {0};
+    output_put_json(&line, value);
+    output_write(out, buf_slice(&line));
+    buf_free(&line);
+}
+
 /* Frees `text`, which is valid UTF-8. */
 static json_t *json_of_written(struct buf *text)
 {

@@ -36,6 +36,8 @@ void output_put_base64(struct buf *out, struct slice bytes);
 
 /* Appends `value` as one line, and releases it. */
 void output_put_json(struct buf *out, json_t *value);
+/* The same, straight to `out`. */
+void output_print_json(FILE *out, json_t *value);
 /* A JSON string, in which any broken UTF-8 is escaped as on a terminal. */
 json_t *output_json_text(const char *text);
 /* An id as "0x1f", since many readers of JSON keep only 53 bits of a number. */

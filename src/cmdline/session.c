@@ -117,9 +117,10 @@ pdk_deadline session_deadline(const struct session *session)
     return pdk_after_ms(session->request_timeout_ms);
 }
 
-void session_complain(pdk_status status)
+bool session_check(pdk_status status)
 {
-    if (status != PDK_CLOSED) {
+    if (status != PDK_OK && status != PDK_CLOSED) {
         output_complain("%s", pdk_error());
     }
+    return status == PDK_OK;
 }

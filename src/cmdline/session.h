@@ -31,8 +31,9 @@ void session_close(struct session *session);
 
 /* For a request made now. */
 pdk_deadline session_deadline(const struct session *session);
-/* Says on stderr why this thread's last call failed, unless a signal cut it short. */
-void session_complain(pdk_status status);
+/* Whether this thread's last call, which gave `status`, succeeded. If not, it says why on stderr, unless a
+ * signal cut the call short. */
+bool session_check(pdk_status status);
 
 /* Between these two, the signals stay held and are the caller's to take. */
 void session_lend_signals(struct session *session);

@@ -1,8 +1,7 @@
 #include "cmdline/system.h"
 
-#include "base/base.h"
+#include "net/secret_file.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -31,4 +30,26 @@ bool signal_is_ignored(int number)
 {
     struct sigaction action;
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+void signal_mask(int how, int number)
+{
+    sigset_t one;
+    (void)sigemptyset(&one);
+    (void)sigaddset(&one, number);
+    (void)pthread_sigmask(how, &one, NULL);
+}
+
+bool process_file_has(pid_t pid, const char *name, const char *text)
+{
+    char *path = must_format("/proc/%d/%s", pid, name);
+    struct slice contents;
+    struct error ignored;
+    bool found = false;
+    if (secret_file_read(path, &contents, &ignored) == 0) {
+        found = memmem(contents.data, contents.len, text, strlen(text)) != NULL;
+        secret_file_free(contents);
+    }
+    free(path);
+    return found;
 }

@@ -30,9 +30,8 @@ static void take_signals(struct child *child)
         (void)sigaddset(&child->taken, other_signals[i]);
     }
     (void)signal(SIGCHLD, SIG_DFL); /* Were it ignored, there would be no status to collect. */
-    sigset_t held = child->taken;
-    (void)sigaddset(&held, SIGTTOU); /* We may write, and take the terminal back, from the background. */
-    (void)pthread_sigmask(SIG_BLOCK, &held, &child->mask_before);
+    (void)pthread_sigmask(SIG_BLOCK, &child->taken, &child->mask_before);
+    signal_mask(SIG_BLOCK, SIGTTOU); /* We may write, and take the terminal back, from the background. */
 }
 
 int child_start(struct child *child, const struct guard_program *program)
@@ -82,12 +81,9 @@ static void follow_stop(struct child *child, int number)
         return;
     }
     bool had_terminal = pass_terminal(child, child->guard.program_pid, getpgrp());
-    sigset_t stop;
-    (void)sigemptyset(&stop);
-    (void)sigaddset(&stop, SIGTSTP);
     (void)kill(had_terminal || wants_terminal ? 0 : getpid(), SIGTSTP);
-    (void)pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-    (void)pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
+    signal_mask(SIG_BLOCK, SIGTSTP);
     if (!wants_terminal) {
         /* With no shell to continue us, the kernel did not stop us, and no SIGCONT comes to pass on. */
         signal_group(child, SIGCONT);

@@ -274,21 +274,14 @@ static int back_up_into_folder(struct order order, const char *config_path, size
 static int run(int argc, char **argv)
 {
     const char *config_path = NULL;
-    const char *keep_text = NULL;
     int32_t keep = 0;
     bool allow_stale = false;
     const struct arguments_option options[] = {{"config", .value = &config_path},
-                                               {"keep", .value = &keep_text},
+                                               {"keep", .number = &keep, INT32_MAX},
                                                {"allow-stale", .is_set = &allow_stale},
                                                {0}};
     struct arguments arguments = {&command_backup, options, .operand_count = 1};
-    int status = arguments_parse(&arguments, argc, argv);
-    if (status == ARGUMENTS_READY && keep_text) {
-        status = arguments_take_number(&command_backup, "keep", keep_text, INT32_MAX, &keep);
-    }
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    arguments_parse_or_exit(&arguments, argc, argv);
     const char *path = arguments.operands[0];
     struct order order = {arguments.connect, path, strcmp(path, "-") == 0, .allow_stale = allow_stale};
     const char *chroot = chroot_of(&order.connect, config_path != NULL);

@@ -35,45 +35,34 @@ struct quantity {
     const char *text;
 };
 
-static int read_quantity(const struct quantity *quantity)
+static void read_quantity(const struct quantity *quantity)
 {
     char *end;
     double value = strtod(quantity->text, &end);
     bool whole = quantity->scale == 1;
     if (end == quantity->text || *end != '\0' || !(value >= quantity->least && value <= quantity->most) ||
         (whole && value != floor(value))) {
-        return arguments_refuse(&command_bench, "--%s takes a %snumber from %.9g to %.9g", quantity->name,
-                                whole ? "whole " : "", quantity->least, quantity->most);
+        exit(arguments_refuse(&command_bench, "--%s takes a %snumber from %.9g to %.9g", quantity->name,
+                              whole ? "whole " : "", quantity->least, quantity->most));
     }
     *quantity->target = (uint64_t)llround(value * quantity->scale);
-    return ARGUMENTS_READY;
 }
 
-static int add_workload(struct plan *plan, const char *name)
+static void add_workload(struct plan *plan, const char *name)
 {
     if (plan->workload_count == WORKLOADS_MAX) {
-        return arguments_refuse(&command_bench, "at most %d workloads can be named", WORKLOADS_MAX);
+        exit(arguments_refuse(&command_bench, "at most %d workloads can be named", WORKLOADS_MAX));
     }
     for (const struct workload *workload = bench_workloads; workload->name; workload++) {
         if (strcmp(name, workload->name) == 0) {
             plan->workloads[plan->workload_count++] = workload;
-            return ARGUMENTS_READY;
+            return;
         }
     }
-    return arguments_refuse(&command_bench, "there is no workload \"%s\"; --help lists them", name);
+    exit(arguments_refuse(&command_bench, "there is no workload \"%s\"; --help lists them", name));
 }
 
-static int check_connect_options(const struct connect_options *given)
-{
-    if (given->auth || given->auth_file || given->read_only || given->request_bytes_max) {
-        return arguments_refuse(
-            &command_bench,
-            "of the connection options it takes only --server, the timeouts and those for SASL and TLS");
-    }
-    return ARGUMENTS_READY;
-}
-
-static int read_plan(struct plan *plan, int argc, char **argv)
+static void read_plan(struct plan *plan, int argc, char **argv)
 {
     struct quantity quantities[] = {
         {"connections", &plan->size.connections, 1, CONNECTIONS_MAX, .scale = 1},
@@ -91,20 +80,23 @@ static int read_plan(struct plan *plan, int argc, char **argv)
         options[FLAGS + i] = (struct arguments_option){quantities[i].name, .value = &quantities[i].text};
     }
     struct arguments arguments = {.command = &command_bench, .options = options};
-    int status = ARGUMENTS_READY;
-    for (int at = 1; at < argc && status == ARGUMENTS_READY;) {
-        status = arguments_option_name(argv[at]) ? arguments_take_option(&arguments, argc, argv, &at)
-                                                 : add_workload(plan, argv[at++]);
+    for (int at = 1; at < argc;) {
+        if (arguments_option_name(argv[at])) {
+            arguments_take_option(&arguments, argc, argv, &at);
+        } else {
+            add_workload(plan, argv[at++]);
+        }
     }
-    for (size_t i = 0; i < ARRAY_COUNT(quantities) && status == ARGUMENTS_READY; i++) {
-        status = quantities[i].text ? read_quantity(&quantities[i]) : status;
+    for (size_t i = 0; i < ARRAY_COUNT(quantities); i++) {
+        if (quantities[i].text) {
+            read_quantity(&quantities[i]);
+        }
     }
     bool none_named = plan->workload_count == 0;
     for (const struct workload *workload = bench_workloads; none_named && workload->usual; workload++) {
         plan->workloads[plan->workload_count++] = workload;
     }
     plan->connect = arguments.connect;
-    return status == ARGUMENTS_READY ? check_connect_options(&plan->connect) : status;
 }
 
 static uint64_t choose(uint64_t given, uint64_t usual)
@@ -123,23 +115,23 @@ static void pause_if_asked(struct load *load, const struct plan *plan, const cha
 static void run_workload(struct bench *bench, const struct plan *plan, const struct workload *workload)
 {
     struct load *load = &bench->load;
-    struct workload_size size = {choose(plan->size.connections, workload->size.connections),
-                                 choose(plan->size.depth, workload->size.depth),
-                                 choose(plan->size.count, workload->size.count),
-                                 choose(plan->size.duration_ms, workload->size.duration_ms)};
+    bench->size = (struct workload_size){
+        choose(plan->size.connections, workload->size.connections),
+        choose(plan->size.depth, workload->size.depth), choose(plan->size.count, workload->size.count),
+        choose(plan->size.duration_ms, workload->size.duration_ms), workload->size.write_percent};
     load->title = workload->name;
     if (workload->prepare) {
         bool has_own_timeout = workload->session_timeout_ms != 0 && plan->connect.session_timeout_ms == 0;
-        load_connect(load, size.connections + workload->has_extra_session, size.depth,
+        load_connect(load, bench->size.connections + workload->has_extra_session, bench->size.depth,
                      has_own_timeout ? workload->session_timeout_ms : load->settings->session_timeout_ms,
                      NULL);
-        workload->prepare(bench, &size);
+        workload->prepare(bench);
     }
     pause_if_asked(load, plan, "before");
-    struct load_result result = {0};
-    workload->measure(bench, &size, &result);
-    if (load->error.code == 0 && (load->signal == 0 || result.latency_us.count > 0)) {
-        (plan->json ? bench_print_json : bench_print_row)(workload->name, &size, &result);
+    bench->result = (struct load_result){0};
+    workload->measure(bench);
+    if (load->error.code == 0 && (load->signal == 0 || bench->result.latency_us.count > 0)) {
+        (plan->json ? bench_print_json : bench_print_row)(workload->name, &bench->size, &bench->result);
         (void)fflush(stdout);
     }
     pause_if_asked(load, plan, "after");
@@ -185,9 +177,12 @@ static int run_plan(struct bench *bench, const struct plan *plan)
 static int run(int argc, char **argv)
 {
     struct plan plan = {.value_bytes = VALUE_BYTES_DEFAULT};
-    int status = read_plan(&plan, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
+    read_plan(&plan, argc, argv);
+    if (plan.connect.auth || plan.connect.auth_file || plan.connect.read_only ||
+        plan.connect.request_bytes_max) {
+        return arguments_refuse(
+            &command_bench,
+            "of the connection options it takes only --server, the timeouts and those for SASL and TLS");
     }
     (void)signal(SIGPIPE, SIG_IGN); /* A reader that leaves must not prevent the clean-up. */
     pdk_options options = connect_library_options(&plan.connect);
@@ -198,14 +193,13 @@ static int run(int argc, char **argv)
     struct bench bench = {.load = {&settings, .patience_ms = (uint64_t)connect_timeout_ms(&plan.connect)},
                           .folder_count = plan.flat ? 1 : BENCH_FOLDERS,
                           .value_bytes = plan.value_bytes};
+    int status = EXIT_FAILURE;
     if (client_settings_read(&settings, &options, &bench.random) != PDK_OK) {
         status = arguments_refuse(&command_bench, "%s", pdk_error());
     } else if (sasl_login_choose(&plan.connect, &settings.login)) {
         bench_open(&bench);
         status = run_plan(&bench, &plan);
         bench_close(&bench);
-    } else {
-        status = EXIT_FAILURE;
     }
     client_settings_free(&settings);
     return status;

@@ -33,30 +33,6 @@ struct cluster {
     } servers[SERVERS_MAX];
 };
 
-/* Gives ARGUMENTS_READY or an exit status. */
-static int take_arguments(struct cluster *cluster, int argc, char **argv)
-{
-    const char *servers = "3", *port = "2181", *folder = NULL;
-    const struct arguments_option options[] = {
-        {"servers", .value = &servers}, {"port", .value = &port}, {"dir", .value = &folder}, {0}};
-    int status = arguments_parse(&(struct arguments){&command_cluster, options, .offline = true}, argc, argv);
-    if (status == ARGUMENTS_READY) {
-        status = arguments_take_number(&command_cluster, "servers", servers, SERVERS_MAX, &cluster->size);
-    }
-    if (status == ARGUMENTS_READY) {
-        status =
-            arguments_take_number(&command_cluster, "port", port, UINT16_MAX - ALL_PORTS, &cluster->port);
-    }
-    if (status != ARGUMENTS_READY || !folder) {
-        return status;
-    }
-    if (*folder == '\0') {
-        return arguments_refuse(&command_cluster, "--dir needs a value");
-    }
-    cluster->folder = must_strdup(folder);
-    return ARGUMENTS_READY;
-}
-
 static int write_text(const char *path, const struct buf *text, struct error *err)
 {
     struct fs_file *file = NULL;
@@ -237,11 +213,14 @@ static void dismantle(struct cluster *cluster)
 static int run(int argc, char **argv)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGPIPE, SIGCHLD};
-    struct cluster cluster = {0};
-    int status = take_arguments(&cluster, argc, argv);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    struct cluster cluster = {.size = 3, .port = 2181};
+    const char *folder = NULL;
+    const struct arguments_option options[] = {{"servers", .number = &cluster.size, SERVERS_MAX},
+                                               {"port", .number = &cluster.port, UINT16_MAX - ALL_PORTS},
+                                               {"dir", .value = &folder},
+                                               {0}};
+    arguments_parse_or_exit(&(struct arguments){&command_cluster, options, .offline = true}, argc, argv);
+    cluster.folder = folder ? must_strdup(folder) : NULL;
     (void)sigemptyset(&cluster.signals);
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
         (void)sigaddset(&cluster.signals, signals[i]);
@@ -253,7 +232,7 @@ static int run(int argc, char **argv)
 
     struct error err;
     bool failed = start_servers(&cluster, &err) || supervise(&cluster, &err);
-    status = failed ? report_failure(&err, EXIT_FAILURE) : EXIT_SUCCESS;
+    int status = failed ? report_failure(&err, EXIT_FAILURE) : EXIT_SUCCESS;
     dismantle(&cluster);
     return status;
 }

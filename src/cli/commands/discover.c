@@ -97,15 +97,13 @@ static pdk_status describe_all(const struct search *search, struct buf *out)
 static bool show(const struct search *search, struct buf *shown)
 {
     struct buf text = {0};
-    pdk_status status = search->pick ? describe_one(search, &text) : describe_all(search, &text);
-    if (status != PDK_OK) {
-        session_complain(status);
-    } else if (!slice_equal(buf_slice(&text), buf_slice(shown))) {
+    bool ok = session_check(search->pick ? describe_one(search, &text) : describe_all(search, &text));
+    if (ok && !slice_equal(buf_slice(&text), buf_slice(shown))) {
         output_write(stdout, buf_slice(&text));
     }
     buf_free(shown);
     *shown = text;
-    return status == PDK_OK && output_flush();
+    return ok && output_flush();
 }
 
 static bool report(struct search *search)
@@ -131,8 +129,10 @@ static bool report(struct search *search)
 static int run(int argc, char **argv)
 {
     struct search search = {0};
-    const struct arguments_option options[] = {
-        {"watch", &search.watch, NULL}, {"pick", &search.pick, NULL}, {"json", &search.json, NULL}, {0}};
+    const struct arguments_option options[] = {{"watch", .is_set = &search.watch},
+                                               {"pick", .is_set = &search.pick},
+                                               {"json", .is_set = &search.json},
+                                               {0}};
     struct arguments arguments = {.command = &command_discover, .options = options, .operand_count = 1};
     arguments_parse_or_exit(&arguments, argc, argv);
     struct session session = {.reports_contact = search.watch};
@@ -143,10 +143,7 @@ static int run(int argc, char **argv)
     (void)sem_init(&search.changed, 0, 0);
     pdk_status status = pdk_discovery_open(session.client, search.path, on_change, &search,
                                            session_deadline(&session), &search.discovery);
-    if (status != PDK_OK) {
-        session_complain(status);
-    }
-    bool ok = status == PDK_OK && report(&search);
+    bool ok = session_check(status) && report(&search);
     pdk_discovery_close(search.discovery);
     session_close(&session);
     (void)sem_destroy(&search.changed);

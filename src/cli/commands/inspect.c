@@ -36,17 +36,6 @@ static char *above_store(const char *folder)
     return must_strdup(folder);
 }
 
-static int inspect_folder(struct findings *findings, const char *folder, const char *log_folder,
-                          struct error *err)
-{
-    char *data_dir = above_store(folder);
-    char *log_dir = above_store(log_folder ? log_folder : folder);
-    int rc = inspect_folders(findings, data_dir, log_dir, err);
-    free(data_dir);
-    free(log_dir);
-    return rc;
-}
-
 static int inspect(struct findings *findings, const char *path, const char *log_dir)
 {
     struct error err;
@@ -57,15 +46,19 @@ static int inspect(struct findings *findings, const char *path, const char *log_
         return offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER);
     }
     if (!from_stdin && S_ISDIR(status.st_mode)) {
-        return inspect_folder(findings, path, log_dir, &err)
-                   ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER)
-                   : EXIT_SUCCESS;
+        char *data_dir = above_store(path);
+        char *data_log_dir = above_store(log_dir ? log_dir : path);
+        int rc = inspect_folders(findings, data_dir, data_log_dir, &err);
+        free(data_dir);
+        free(data_log_dir);
+        return rc ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER) : EXIT_SUCCESS;
     }
     if (log_dir) {
         return arguments_refuse(&command_inspect, "--log-dir goes with a folder");
     }
     if (offline_is_backup(path)) {
-        findings_add_backup(findings, path);
+        output_printf(stdout, "Backup %s\n", path);
+        findings_add_seed(findings, path, true);
         return EXIT_SUCCESS;
     }
     return offline_run(&command_inspect, path, inspect_server, findings);

@@ -139,11 +139,7 @@ static int acquire(struct holder *holder, pdk_lock *lock, const char *path, bool
                         path);
         return EXIT_LOCK_TAKEN;
     }
-    if (status != PDK_OK) {
-        session_complain(status);
-        return EXIT_OWN_FAILURE;
-    }
-    return 0;
+    return session_check(status) ? 0 : EXIT_OWN_FAILURE;
 }
 
 static int run_locked(struct holder *holder, const struct arguments *arguments, bool shared, int64_t wait_ms)
@@ -152,9 +148,7 @@ static int run_locked(struct holder *holder, const struct arguments *arguments, 
     pdk_lock_options options = pdk_lock_options_of(shared ? PDK_LOCK_READ_WRITE : PDK_LOCK_MUTEX, path);
     options.callback = on_hold_changed;
     pdk_lock *lock;
-    pdk_status status = pdk_lock_open(holder->session.client, &options, &lock);
-    if (status != PDK_OK) {
-        session_complain(status);
+    if (!session_check(pdk_lock_open(holder->session.client, &options, &lock))) {
         return EXIT_OWN_FAILURE;
     }
     int exit_status = acquire(holder, lock, path, shared, wait_ms);
@@ -171,8 +165,9 @@ static int run(int argc, char **argv)
     const char *timeout = NULL;
     struct arguments arguments = {
         .command = &command_lock,
-        .options =
-            (const struct arguments_option[]){{"shared", &shared, NULL}, {"timeout", NULL, &timeout}, {0}},
+        .options = (const struct arguments_option[]){{"shared", .is_set = &shared},
+                                                     {"timeout", .value = &timeout},
+                                                     {0}},
         .operand_count = 1,
         .takes_program = ARGUMENTS_NEED_PROGRAM,
     };

@@ -53,16 +53,13 @@ static int run(int argc, char **argv)
     char *path = instance_path(arguments.operands[0]);
     const char *data = arguments.operands[1];
     pdk_registration *registration;
-    pdk_status status =
-        pdk_register(session.client, path, data, strlen(data), session_deadline(&session), &registration);
-    if (status == PDK_OK) {
+    if (session_check(pdk_register(session.client, path, data, strlen(data), session_deadline(&session),
+                                   &registration))) {
         if (!arguments.program) {
             stay_until_signal(path);
         }
         exit_status = run_program(&session, arguments.program);
         (void)pdk_unregister(registration, pdk_after_ms(0)); /* The close waits for the server. */
-    } else {
-        session_complain(status);
     }
     session_close(&session);
     free(path);

@@ -8,34 +8,30 @@
 
 extern const struct command command_shell;
 
-/* Takes the options before the command, and leaves `*at` there. Gives ARGUMENTS_READY or an exit status. */
-static int take_options(struct shell *shell, int argc, char **argv, int *at)
+/* Takes the options before the command, and gives its index. */
+static int take_options(struct shell *shell, int argc, char **argv)
 {
     bool always = false;
     const char *java_settings = NULL;
     struct arguments arguments = {.command = &command_shell};
     const struct arguments_option options[] = {
-        {"json", &shell->json, NULL},
-        {"r", &arguments.connect.read_only, NULL},
-        {"waitforconnection", &always, NULL},
-        {"client-configuration", NULL, &java_settings},
+        {"json", .is_set = &shell->json},
+        {"r", .is_set = &arguments.connect.read_only},
+        {"waitforconnection", .is_set = &always},
+        {"client-configuration", .value = &java_settings},
         {0},
     };
     arguments.options = options;
-    int status = ARGUMENTS_READY;
-    while (status == ARGUMENTS_READY && *at < argc && arguments_option_name(argv[*at])) {
-        if (strcmp(argv[*at], "--") == 0) {
-            ++*at;
-            break;
-        }
-        status = arguments_take_option(&arguments, argc, argv, at);
+    int at = 1;
+    while (at < argc && arguments_option_name(argv[at]) && strcmp(argv[at], "--") != 0) {
+        arguments_take_option(&arguments, argc, argv, &at);
     }
     shell->connect = arguments.connect;
     if (java_settings) {
-        return arguments_refuse(&command_shell,
-                                "a Java client's settings are not read; use --tls-ca and --tls-cert");
+        exit(arguments_refuse(&command_shell,
+                              "a Java client's settings are not read; use --tls-ca and --tls-cert"));
     }
-    return status;
+    return at < argc && strcmp(argv[at], "--") == 0 ? at + 1 : at;
 }
 
 static int run_one(struct shell *shell, int count, char **texts)
@@ -54,14 +50,11 @@ static int run_one(struct shell *shell, int count, char **texts)
 static int run(int argc, char **argv)
 {
     struct shell shell = {0};
-    int at = 1;
-    int status = take_options(&shell, argc, argv, &at);
-    if (status != ARGUMENTS_READY) {
-        return status;
-    }
+    int at = take_options(&shell, argc, argv);
     bool at_terminal = isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
     shell.mode = at < argc ? SHELL_ONE_COMMAND : at_terminal ? SHELL_TERMINAL : SHELL_SCRIPT;
     events_init(&shell.events, shell.json, shell.mode == SHELL_TERMINAL);
+    int status;
     if (shell.mode == SHELL_ONE_COMMAND) {
         status = run_one(&shell, argc - at, argv + at);
     } else {

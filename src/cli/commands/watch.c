@@ -32,12 +32,6 @@ struct watch {
     atomic_bool stopping;
 };
 
-static void wait_for(sem_t *semaphore)
-{
-    while (sem_wait(semaphore) != 0) {
-    }
-}
-
 static void on_change(void *arg, const pdk_node *before, const pdk_node *after)
 {
     struct watch *watch = arg;
@@ -53,7 +47,7 @@ static void on_change(void *arg, const pdk_node *before, const pdk_node *after)
         watch->change = (struct change){"deleted", before->path, SLICE_NULL};
     }
     (void)sem_post(&watch->offered);
-    wait_for(&watch->taken);
+    (void)TEMP_FAILURE_RETRY(sem_wait(&watch->taken));
 }
 
 static void on_unreadable(void *arg, const char *path)
@@ -133,13 +127,12 @@ static int follow(struct watch *watch, const char *path, int depth)
         status = pdk_cache_open_reporting(client, path, depth, on_change, on_unreadable, watch, PDK_FOREVER,
                                           &cache);
     }
-    if (status != PDK_OK) {
-        session_complain(status);
+    if (!session_check(status)) {
         return EXIT_FAILURE;
     }
     int exit_status = KEEP_WATCHING;
     while (exit_status == KEEP_WATCHING) {
-        wait_for(&watch->offered);
+        (void)TEMP_FAILURE_RETRY(sem_wait(&watch->offered));
         exit_status = watch->program ? run_for_change(watch) : print_change(&watch->change, watch->json);
         watch->stopping = exit_status != KEEP_WATCHING;
         (void)sem_post(&watch->taken);
@@ -154,8 +147,9 @@ static int run(int argc, char **argv)
     bool recursive = false;
     struct arguments arguments = {
         .command = &command_watch,
-        .options =
-            (const struct arguments_option[]){{"R", &recursive, NULL}, {"json", &watch.json, NULL}, {0}},
+        .options = (const struct arguments_option[]){{"R", .is_set = &recursive},
+                                                     {"json", .is_set = &watch.json},
+                                                     {0}},
         .operand_count = 1,
         .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM,
     };

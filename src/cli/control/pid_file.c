@@ -7,7 +7,7 @@
  * wait for that to pass. */
 #include "cli/control/pid_file.h"
 
-#include "net/secret_file.h"
+#include "cmdline/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,17 +30,7 @@ static bool is_held_by_another(int fd, struct flock lock)
 /* It writes the same pid file, and takes no lock. */
 static bool is_apache_zookeeper(pid_t pid)
 {
-    static const char main_class[] = "org.apache.zookeeper.server.";
-    char *path = must_format("/proc/%d/cmdline", pid);
-    struct slice command;
-    struct error err;
-    bool found = false;
-    if (secret_file_read(path, &command, &err) == 0) {
-        found = memmem(command.data, command.len, main_class, strlen(main_class)) != NULL;
-        secret_file_free(command);
-    }
-    free(path);
-    return found;
+    return process_file_has(pid, "cmdline", "org.apache.zookeeper.server.");
 }
 
 static pid_t running_pid(int fd)

@@ -113,8 +113,5 @@ void survey_print_json(const struct probe *probes, size_t count, bool ok)
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(servers, describe(&probes[i], find_leader(probes, count)));
     }
-    struct buf line = {0};
-    output_put_json(&line, json_pack("{sb so}", "ok", ok, "servers", servers));
-    output_write(stdout, buf_slice(&line));
-    buf_free(&line);
+    output_print_json(stdout, json_pack("{sb so}", "ok", ok, "servers", servers));
 }

@@ -1,37 +1,18 @@
 /* The process is not our child, and kernels before 5.3 have no way to wait for such a one. So we look. */
 #include "cli/control/terminate.h"
 
+#include "cmdline/system.h"
+
 #include <errno.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { EXIT_WAIT_S = 120, LOOK_EVERY_MS = 10 };
 
-/* `field` is as in "State:\tT". False if the process is gone. */
-static bool status_has(pid_t pid, const char *field)
-{
-    char *path = must_format("/proc/%d/status", pid);
-    FILE *file = fopen(path, "re");
-    free(path);
-    if (file == NULL) {
-        return false;
-    }
-    char line[128];
-    bool found = false;
-    while (!found && fgets(line, sizeof line, file)) {
-        found = strncmp(line, field, strlen(field)) == 0;
-    }
-    (void)fclose(file);
-    return found;
-}
-
 /* It stays a zombie until its parent asks. Its files are open until its last thread has ended. */
 static bool has_ended(pid_t pid)
 {
-    return kill(pid, 0) != 0 || (status_has(pid, "State:\tZ") && status_has(pid, "Threads:\t1\n"));
+    return kill(pid, 0) != 0 || (process_file_has(pid, "status", "\nState:\tZ") &&
+                                 process_file_has(pid, "status", "\nThreads:\t1\n"));
 }
 
 /* SIGCONT goes only to a process that a signal has paused. It also cancels the stop that a tracer is waiting
@@ -46,7 +27,7 @@ int terminate_process(pid_t pid, struct error *err)
         if (has_ended(pid)) {
             return 0;
         }
-        if (status_has(pid, "State:\tT")) {
+        if (process_file_has(pid, "status", "\nState:\tT")) {
             (void)kill(pid, SIGCONT);
         }
     }

@@ -2,10 +2,10 @@
 
 #include "cli/offline.h"
 #include "cmdline/output.h"
+#include "cmdline/text_list.h"
 #include "state/inspect.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 void findings_add_damage(struct findings *findings, const char *text)
 {
@@ -24,30 +24,21 @@ static bool note_line(void *lines, const struct state_node *node)
     buf_printf(&line, "\t%s\t%zu\t0x%" PRIx64 "\t0x%" PRIx64 "\t%" PRId32, kinds[node->stored.kind],
                node->data.len, (uint64_t)node->stored.czxid, (uint64_t)node->stored.mzxid,
                node->stored.version);
-    char *text = must_format("%.*s", SLICE_ARGS(buf_slice(&line)));
-    buf_put(lines, (const void *)&text, sizeof text);
+    text_list_add(lines, must_format("%.*s", SLICE_ARGS(buf_slice(&line))));
     buf_free(&line);
     return true;
-}
-
-static int compare_lines(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 /* Sorted, so that two listings can be compared. */
 static void list_nodes(const struct state *state)
 {
-    struct buf lines = {0};
+    struct text_list lines = {0};
     (void)state_each_node(state, SLICE_LITERAL("/"), note_line, &lines);
-    char **all = (char **)(void *)lines.data;
-    size_t count = lines.len / sizeof *all;
-    qsort((void *)all, count, sizeof *all, compare_lines);
-    for (size_t i = 0; i < count; i++) {
-        output_printf(stdout, "%s\n", all[i]);
-        free(all[i]);
+    text_list_sort(&lines);
+    for (size_t i = 0; i < lines.count; i++) {
+        output_printf(stdout, "%s\n", lines.all[i]);
     }
-    buf_free(&lines);
+    text_list_free(&lines);
 }
 
 void findings_add_state(struct findings *findings, const struct state *state, bool with_nodes)
@@ -81,10 +72,4 @@ void findings_add_seed(struct findings *findings, const char *path, bool with_no
     }
     findings_add_state(findings, state, with_nodes);
     state_free(state);
-}
-
-void findings_add_backup(struct findings *findings, const char *path)
-{
-    output_printf(stdout, "Backup %s\n", path);
-    findings_add_seed(findings, path, true);
 }

@@ -11,9 +11,7 @@ struct findings {
 /* These two return whether the folders hold any such data. */
 bool findings_add_paddock(struct findings *findings, const char *data_dir, const char *log_dir);
 bool findings_add_apache(struct findings *findings, const char *data_dir, const char *log_dir);
-void findings_add_backup(struct findings *findings, const char *path);
 
-/* For the three above. */
 void findings_add_damage(struct findings *findings, const char *text);
 /* Reads a backup or a seed. */
 void findings_add_seed(struct findings *findings, const char *path, bool with_nodes);
