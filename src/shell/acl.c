@@ -1,11 +1,7 @@
 /* Who may do what: ACLs and identities. */
-#include "shell/acl.h"
-
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "shell/walk.h"
-
-#include <stdlib.h>
 
 static const char PERM_LETTERS[] = "cdrwa";
 static const int32_t PERM_BITS[] = {PDK_PERM_CREATE, PDK_PERM_DELETE, PDK_PERM_READ, PDK_PERM_WRITE,
@@ -30,24 +26,19 @@ static bool parse_entry(struct call *call, char *text, pdk_acl *entry)
     return true;
 }
 
-bool acl_take(struct call *call, const char *text, struct acl_list *storage, pdk_op *op)
+bool acl_take(struct call *call, const char *text, pdk_op *op)
 {
-    storage->text = must_strdup(text);
-    storage->entries = must_alloc((strlen(text) / 2 + 1) * sizeof *storage->entries);
-    op->acl = storage->entries;
-    char *rest = storage->text;
+    char *rest = text_list_add(&call->kept, must_strdup(text));
     do {
-        if (!parse_entry(call, strsep(&rest, ","), &storage->entries[op->acl_count++])) {
+        pdk_acl entry;
+        if (!parse_entry(call, strsep(&rest, ","), &entry)) {
             return false;
         }
+        buf_put(&call->acl, &entry, sizeof entry);
+        op->acl_count++;
     } while (rest && *rest);
+    op->acl = (const void *)call->acl.data;
     return true;
-}
-
-void acl_free(struct acl_list *storage)
-{
-    free(storage->text);
-    free(storage->entries);
 }
 
 static void reply_entry(struct call *call, const pdk_acl *entry)
@@ -66,15 +57,13 @@ static void reply_entry(struct call *call, const pdk_acl *entry)
 
 bool verb_get_acl(struct call *call)
 {
-    pdk_op op = pdk_op_of(PDK_OP_GET_ACL, call->operands[0]);
-    pdk_result *result;
-    if (!call_do(call, &op, &result)) {
+    if (!call_plain(call, PDK_OP_GET_ACL, call->operands[0])) {
         return false;
     }
-    for (size_t i = 0; i < result->acl_count; i++) {
-        reply_entry(call, &result->acl[i]);
+    for (size_t i = 0; i < call->result->acl_count; i++) {
+        reply_entry(call, &call->result->acl[i]);
     }
-    return call_end(call, result);
+    return call_end(call);
 }
 
 /* A node's children were listed before this, so an ACL that shuts us out does not stop the walk. */
@@ -82,23 +71,19 @@ static enum walk_next set_acl_of_node(struct walk *walk, struct walk_node *node)
 {
     pdk_op op = *(const pdk_op *)walk->arg;
     op.path = node->path;
-    pdk_status status = call_try(walk->call, &op, NULL);
-    return status == PDK_OK || status == PDK_NO_NODE ? WALK_INTO : walk_fail(walk, status, node->path);
+    pdk_status status = call_try(walk->call, &op);
+    return status == PDK_OK || status == PDK_NO_NODE ? WALK_INTO
+                                                     : walk_fail(walk, status, node->path, pdk_error());
 }
 
 bool verb_set_acl(struct call *call)
 {
     pdk_op op = pdk_op_of(PDK_OP_SET_ACL, call->operands[0]);
-    struct acl_list acl = {0};
-    pdk_result *result;
-    bool ok = call_version(call, 2, &op.version) && acl_take(call, call->operands[1], &acl, &op);
-    if (ok && call_flag(call, "R")) {
-        ok = walk_run(&(struct walk){.call = call, .visit = set_acl_of_node, .arg = &op}, op.path);
-    } else {
-        ok = ok && call_do(call, &op, &result) && call_end(call, result);
+    if (!call_version(call, 2, &op.version) || !acl_take(call, call->operands[1], &op)) {
+        return false;
     }
-    acl_free(&acl);
-    return ok;
+    return call_flag(call, "R") ? walk_run(&(struct walk){call, set_acl_of_node, .arg = &op}, op.path)
+                                : call_do(call, &op) && call_end(call);
 }
 
 bool verb_add_auth(struct call *call)
@@ -108,24 +93,22 @@ bool verb_add_auth(struct call *call)
     op.scheme = call->operands[0];
     op.data = credentials.data;
     op.data_len = credentials.len;
-    return call_do(call, &op, NULL);
+    return call_do(call, &op);
 }
 
 bool verb_who_am_i(struct call *call)
 {
-    pdk_op op = pdk_op_of(PDK_OP_WHO_AM_I, NULL);
-    pdk_result *result;
-    if (!call_do(call, &op, &result)) {
+    if (!call_plain(call, PDK_OP_WHO_AM_I, NULL)) {
         return false;
     }
     reply_text(call, "Auth scheme: User\n");
     reply_item(call, "identities", NULL);
-    for (size_t i = 0; i < result->acl_count; i++) {
-        const pdk_acl *identity = &result->acl[i];
+    for (size_t i = 0; i < call->result->acl_count; i++) {
+        const pdk_acl *identity = &call->result->acl[i];
         reply_text(call, "%s: %s\n", identity->scheme, identity->id);
         reply_item(call, "identities",
                    json_pack("{s:o, s:o}", "scheme", output_json_text(identity->scheme), "id",
                              output_json_text(identity->id)));
     }
-    return call_end(call, result);
+    return true;
 }

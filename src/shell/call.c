@@ -160,29 +160,35 @@ bool call_version(struct call *call, size_t operand_index, int32_t *version)
     return ok;
 }
 
-pdk_status call_try(struct call *call, const pdk_op *op, pdk_result **result)
+pdk_status call_try(struct call *call, const pdk_op *op)
 {
-    return pdk_call(call->shell->session.client, op, session_deadline(&call->shell->session), result);
+    pdk_result_free(call->result);
+    return pdk_call(call->shell->session.client, op, session_deadline(&call->shell->session), &call->result);
 }
 
-bool call_do(struct call *call, const pdk_op *op, pdk_result **result)
+bool call_do(struct call *call, const pdk_op *op)
 {
-    pdk_status status = call_try(call, op, result);
+    pdk_status status = call_try(call, op);
     return status == PDK_OK || reply_fail(call, status, op->path);
 }
 
-bool call_if_there(struct call *call, pdk_op_kind kind, const char *path, pdk_result **result)
+bool call_plain(struct call *call, pdk_op_kind kind, const char *path)
 {
     pdk_op op = pdk_op_of(kind, path);
-    pdk_status status = call_try(call, &op, result);
+    return call_do(call, &op);
+}
+
+bool call_if_there(struct call *call, pdk_op_kind kind, const char *path)
+{
+    pdk_op op = pdk_op_of(kind, path);
+    pdk_status status = call_try(call, &op);
     return status == PDK_OK || status == PDK_NO_NODE || reply_fail(call, status, path);
 }
 
-bool call_end(struct call *call, pdk_result *result)
+bool call_end(struct call *call)
 {
     if (call_flag(call, "s")) {
-        reply_stat(call, &result->stat);
+        reply_stat(call, &call->result->stat);
     }
-    pdk_result_free(result);
     return true;
 }

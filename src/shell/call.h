@@ -1,6 +1,7 @@
 /* One use of a command: its words, checked against what the command takes, and its requests. */
 #pragma once
 
+#include "cmdline/text_list.h"
 #include "shell/shell.h"
 
 #include <jansson.h>
@@ -37,6 +38,11 @@ struct call {
     size_t flag_count;
     const char *operands[WORDS_MAX]; /* NULL past the last */
     size_t operand_count;
+
+    /* These are freed when the command ends. */
+    pdk_result *result;    /* of its last request; NULL if that failed */
+    struct buf data, acl;  /* what its request carries */
+    struct text_list kept; /* any other texts that it needs until then */
 };
 
 /* Flags may be joined (-es) and may follow operands, until "--". */
@@ -53,11 +59,13 @@ bool call_number(struct call *call, const char *what, const char *text, int64_t 
 /* From -v or, as in 3.4, from the operand at `operand_index`. Without either, any version. */
 bool call_version(struct call *call, size_t operand_index, int32_t *version);
 
-/* Runs `op`. `result` is as for pdk_call. */
-pdk_status call_try(struct call *call, const pdk_op *op, pdk_result **result);
+/* Runs `op`, and replaces the call's result. */
+pdk_status call_try(struct call *call, const pdk_op *op);
 /* The same, and reports a failure. */
-bool call_do(struct call *call, const pdk_op *op, pdk_result **result);
-/* A plain op to which a missing node is no failure: `*result` is then NULL. */
-bool call_if_there(struct call *call, pdk_op_kind kind, const char *path, pdk_result **result);
-/* The end of most commands: gives the Stat if there is a -s, frees `result`, and gives true. */
-bool call_end(struct call *call, pdk_result *result);
+bool call_do(struct call *call, const pdk_op *op);
+/* The same for an op that has only a path, which may be NULL. */
+bool call_plain(struct call *call, pdk_op_kind kind, const char *path);
+/* A plain op to which a missing node is no failure: the result is then NULL. */
+bool call_if_there(struct call *call, pdk_op_kind kind, const char *path);
+/* The end of many commands: gives the result's Stat if there is a -s, and gives true. */
+bool call_end(struct call *call);

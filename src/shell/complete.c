@@ -1,6 +1,5 @@
 #include "shell/complete.h"
 
-#include "shell/reply.h"
 #include "shell/verbs.h"
 #include "wire/path.h"
 
@@ -39,30 +38,28 @@ static size_t common_bytes(const char *a, const char *b)
 /* Appends to `out->word` as much as all names that start with `typed` share, and gives their number. */
 static size_t match(struct completion *out, const char *typed, const char *const *names, size_t count)
 {
-    const char **sorted = reply_sorted(names, count);
     size_t typed_bytes = strlen(typed);
-    size_t first = 0;
-    while (first < count && strncmp(sorted[first], typed, typed_bytes) != 0) {
-        first++;
-    }
-    size_t end = first;
-    while (end < count && strncmp(sorted[end], typed, typed_bytes) == 0) {
-        end++;
-    }
-    size_t shared_bytes = end > first ? common_bytes(sorted[first], sorted[end - 1]) : typed_bytes;
-    buf_printf(&out->word, "%.*s", (int)shared_bytes, end > first ? sorted[first] : typed);
-    if (end - first > 1 && shared_bytes == typed_bytes) {
-        size_t shown_end = MIN(end, first + CHOICES_SHOWN_MAX);
-        for (size_t i = first; i < shown_end; i++) {
-            buf_printf(&out->choices, "%s%s", i > first ? "  " : "", sorted[i]);
+    struct text_list found = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(names[i], typed, typed_bytes) == 0) {
+            text_list_add(&found, must_strdup(names[i]));
         }
-        if (shown_end < end) {
-            buf_printf(&out->choices, "  (and %zu more)", end - shown_end);
+    }
+    text_list_sort(&found);
+    size_t shared_bytes = found.count ? common_bytes(found.all[0], found.all[found.count - 1]) : typed_bytes;
+    buf_printf(&out->word, "%.*s", (int)shared_bytes, found.count ? found.all[0] : typed);
+    if (found.count > 1 && shared_bytes == typed_bytes) {
+        for (size_t i = 0; i < MIN(found.count, CHOICES_SHOWN_MAX); i++) {
+            buf_printf(&out->choices, "%s%s", i > 0 ? "  " : "", found.all[i]);
+        }
+        if (found.count > CHOICES_SHOWN_MAX) {
+            buf_printf(&out->choices, "  (and %zu more)", found.count - CHOICES_SHOWN_MAX);
         }
         buf_printf(&out->choices, "\n");
     }
-    free(sorted);
-    return end - first;
+    size_t found_count = found.count;
+    text_list_free(&found);
+    return found_count;
 }
 
 static void complete_verb(struct completion *out, const char *typed)

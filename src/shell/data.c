@@ -50,21 +50,21 @@ static bool decode_base64(struct call *call, struct buf *data)
     return ok || reply_refuse(call, "The data is not valid base64");
 }
 
-bool data_take(struct call *call, const char *operand, struct buf *storage, pdk_op *op)
+bool data_take(struct call *call, const char *operand, pdk_op *op)
 {
     const char *file = call_flag(call, "f");
     if (!file && !operand) {
         return true;
     }
     if (!file) {
-        buf_put_slice(storage, slice_of_text(operand));
+        buf_put_slice(&call->data, slice_of_text(operand));
     }
-    if ((file && !data_read_file(call, file, storage)) ||
-        (call_flag(call, "b") && !decode_base64(call, storage))) {
+    if ((file && !data_read_file(call, file, &call->data)) ||
+        (call_flag(call, "b") && !decode_base64(call, &call->data))) {
         return false;
     }
-    op->data = buf_slice(storage).data;
-    op->data_len = storage->len;
+    op->data = buf_slice(&call->data).data;
+    op->data_len = call->data.len;
     return true;
 }
 
@@ -94,9 +94,9 @@ static void put_hex_dump(struct buf *out, struct slice data)
     buf_printf(out, "%s", rule);
 }
 
-void data_print(struct call *call, const pdk_result *result)
+void data_print(struct call *call)
 {
-    struct slice data = slice_of(result->data, result->data_len);
+    struct slice data = slice_of(call->result->data, call->result->data_len);
     bool bare = call_flag(call, "n") != NULL;
     struct buf text = {0};
     if (!data.data) {

@@ -7,8 +7,8 @@
 bool data_read_file(struct call *call, const char *name, struct buf *data);
 
 /* Points `op` at the data that -f names, or else at `operand`, decoded if there is a -b. With neither it is
- * null. The caller frees `storage` after the op, whatever the outcome. */
-bool data_take(struct call *call, const char *operand, struct buf *storage, pdk_op *op);
+ * null. */
+bool data_take(struct call *call, const char *operand, pdk_op *op);
 
-/* Prints a result's data in the form that -b, -x or -n ask for. */
-void data_print(struct call *call, const pdk_result *result);
+/* Prints the result's data in the form that -b, -x or -n ask for. */
+void data_print(struct call *call);

@@ -8,8 +8,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static bool reply_client_addresses(struct call *call, const pdk_result *config)
+static bool reply_client_addresses(struct call *call)
 {
+    const pdk_result *config = call->result;
     struct members members = {0};
     struct error err;
     if (members_parse(slice_of(config->data, config->data_len), &members, &err) != 0) {
@@ -37,33 +38,36 @@ bool verb_config(struct call *call)
 {
     pdk_op op = pdk_op_of(PDK_OP_GET_CONFIG, NULL);
     op.watcher = call_flag(call, "w") ? call->shell->events.watcher : NULL;
-    pdk_result *result;
-    if (!call_do(call, &op, &result)) {
+    if (!call_do(call, &op)) {
         return false;
     }
     bool ok = true;
     if (call_flag(call, "c")) {
-        ok = reply_client_addresses(call, result);
+        ok = reply_client_addresses(call);
     } else {
-        data_print(call, result);
+        data_print(call);
     }
-    return call_end(call, result) && ok;
+    return call_end(call) && ok;
 }
 
-/* The values of a repeated flag with commas between, lent until `storage` is freed; or NULL. */
-static const char *join_values(const struct call *call, const char *name, struct buf *storage)
+/* The values of a repeated flag with commas between, or NULL. */
+static const char *join_values(struct call *call, const char *name)
 {
+    const char *joined = NULL;
     for (size_t i = 0; i < call->flag_count; i++) {
         if (slice_is(call->flags[i].name, name)) {
-            buf_printf(storage, "%s%s", storage->len ? "," : "", call->flags[i].value);
+            const char *value = call->flags[i].value;
+            joined =
+                joined && *joined ? text_list_add(&call->kept, must_format("%s,%s", joined, value)) : value;
         }
     }
-    return (const char *)storage->data;
+    return joined;
 }
 
 /* Makes the lines of a dynamic configuration file one list. */
-static bool read_members(struct call *call, const char *name, struct buf *list)
+static bool read_members(struct call *call, const char *name, pdk_op *op)
 {
+    struct buf *list = &call->data;
     struct buf file = {0};
     bool ok = data_read_file(call, name, &file);
     buf_put_u8(&file, '\0');
@@ -91,6 +95,7 @@ static bool read_members(struct call *call, const char *name, struct buf *list)
         *at = *at == '\n' ? ',' : *at;
     }
     list->data[list->len - 1] = '\0';
+    op->members = (const char *)list->data;
     return true;
 }
 
@@ -121,25 +126,15 @@ static bool check_reconfig(struct call *call, pdk_op *op)
 
 bool verb_reconfig(struct call *call)
 {
-    struct buf joining = {0}, leaving = {0}, members = {0};
+    const char *file = call_flag(call, "file");
     pdk_op op = pdk_op_of(PDK_OP_RECONFIG, NULL);
-    op.joining = join_values(call, "add", &joining);
-    op.leaving = join_values(call, "remove", &leaving);
+    op.joining = join_values(call, "add");
+    op.leaving = join_values(call, "remove");
     op.members = call_flag(call, "members");
-    bool ok = check_reconfig(call, &op);
-    if (ok && call_flag(call, "file")) {
-        ok = read_members(call, call_flag(call, "file"), &members);
-        op.members = (const char *)members.data;
+    if (!check_reconfig(call, &op) || (file && !read_members(call, file, &op)) || !call_do(call, &op)) {
+        return false;
     }
-    pdk_result *result;
-    ok = ok && call_do(call, &op, &result);
-    if (ok) {
-        reply_text(call, "Committed new configuration:\n");
-        data_print(call, result);
-        (void)call_end(call, result);
-    }
-    buf_free(&joining);
-    buf_free(&leaving);
-    buf_free(&members);
-    return ok;
+    reply_text(call, "Committed new configuration:\n");
+    data_print(call);
+    return call_end(call);
 }

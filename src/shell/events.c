@@ -7,43 +7,30 @@
 
 #define QUEUED_BYTES_MAX (16 * MIB)
 
-static const char *state_name(pdk_state state)
-{
-    switch (state) {
-    case PDK_STATE_CONNECTED:
-    case PDK_STATE_RECONNECTED:
-        return "SyncConnected";
-    case PDK_STATE_READ_ONLY:
-        return "ConnectedReadOnly";
-    case PDK_STATE_LOST:
-        return "Expired";
-    case PDK_STATE_AUTH_FAILED:
-        return "AuthFailed";
-    case PDK_STATE_CLOSED:
-        return "Closed";
-    default:
-        return "Disconnected";
-    }
-}
+static const char *const state_names[] = {
+    [PDK_STATE_CONNECTING] = "Disconnected",
+    [PDK_STATE_CONNECTED] = "SyncConnected",
+    [PDK_STATE_SUSPENDED] = "Disconnected",
+    [PDK_STATE_RECONNECTED] = "SyncConnected",
+    [PDK_STATE_LOST] = "Expired",
+    [PDK_STATE_READ_ONLY] = "ConnectedReadOnly",
+    [PDK_STATE_AUTH_FAILED] = "AuthFailed",
+    [PDK_STATE_CLOSED] = "Closed",
+};
 
 static const char *type_name(const pdk_event *event)
 {
-    switch (event->type) {
-    case PDK_EVENT_CREATED:
-        return "NodeCreated";
-    case PDK_EVENT_DELETED:
-        return "NodeDeleted";
-    case PDK_EVENT_DATA_CHANGED:
-        return "NodeDataChanged";
-    case PDK_EVENT_CHILDREN_CHANGED:
-        return "NodeChildrenChanged";
-    case PDK_EVENT_WATCH_REMOVED:
-        return event->watch == PDK_WATCH_DATA       ? "DataWatchRemoved"
-               : event->watch == PDK_WATCH_CHILDREN ? "ChildWatchRemoved"
-                                                    : "PersistentWatchRemoved";
-    default:
-        return "None";
-    }
+    static const char *const names[] = {
+        [PDK_EVENT_CREATED] = "NodeCreated",
+        [PDK_EVENT_DELETED] = "NodeDeleted",
+        [PDK_EVENT_DATA_CHANGED] = "NodeDataChanged",
+        [PDK_EVENT_CHILDREN_CHANGED] = "NodeChildrenChanged",
+        [PDK_EVENT_STATE] = "None",
+    };
+    return event->type != PDK_EVENT_WATCH_REMOVED ? names[event->type]
+           : event->watch == PDK_WATCH_DATA       ? "DataWatchRemoved"
+           : event->watch == PDK_WATCH_CHILDREN   ? "ChildWatchRemoved"
+                                                  : "PersistentWatchRemoved";
 }
 
 static bool is_shown(const struct events *events, const pdk_event *event)
@@ -59,7 +46,7 @@ static bool is_shown(const struct events *events, const pdk_event *event)
 
 static void enqueue(struct events *events, const pdk_event *event)
 {
-    const char *state = state_name(event->state);
+    const char *state = state_names[event->state];
     (void)pthread_mutex_lock(&events->mutex);
     if (events->queued.len >= QUEUED_BYTES_MAX) {
         events->dropped_count++;

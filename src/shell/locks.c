@@ -142,9 +142,10 @@ static bool report_watchers(const struct report *report, const char *role)
     return total <= named && report->findings->missing_count == 0;
 }
 
-/* NULL if the lock has gone meanwhile, or the call failed; the walk's next call will tell. */
-static pdk_result *ask_servers(struct call *call, const char *path, const struct contender *nodes,
-                               size_t count)
+/* Lent until the next request. Null if the lock has gone meanwhile, or the call failed; the walk's next call
+ * will tell. */
+static struct slice ask_servers(struct call *call, const char *path, const struct contender *nodes,
+                                size_t count)
 {
     struct buf question = {0};
     buf_put_u32(&question, QUESTION_MAGIC);
@@ -154,10 +155,9 @@ static pdk_result *ask_servers(struct call *call, const char *path, const struct
     pdk_op op = pdk_op_of(CLIENT_OP_INSPECT, path);
     op.data = question.data;
     op.data_len = question.len;
-    pdk_result *result;
-    (void)call_try(call, &op, &result);
+    (void)call_try(call, &op);
     buf_free(&question);
-    return result;
+    return call->result ? slice_of(call->result->data, call->result->data_len) : SLICE_NULL;
 }
 
 static void note_missing(struct survey *survey, const struct findings *findings)
@@ -177,12 +177,9 @@ static void report_lock(void *arg, const struct contention *lock)
     reply_text(report.call, "%s\n", lock->path);
     for (size_t first = 0; first < lock->count; first += QUESTION_NODES_MAX) {
         size_t count = MIN(lock->count - first, QUESTION_NODES_MAX);
-        pdk_result *result = ask_servers(report.call, lock->path, lock->all + first, count);
+        struct slice answer = ask_servers(report.call, lock->path, lock->all + first, count);
         struct findings findings;
-        bool found =
-            findings_decode(result ? slice_of(result->data, result->data_len) : SLICE_NULL, &findings) &&
-            result && result->data_len > 0;
-        report.findings = found ? &findings : NULL;
+        report.findings = findings_decode(answer, &findings) && answer.len > 0 ? &findings : NULL;
         for (size_t i = 0; i < count; i++) {
             report_contender(&report, &lock->all[first + i], i);
         }
@@ -191,7 +188,6 @@ static void report_lock(void *arg, const struct contention *lock)
         }
         note_missing(survey, &findings);
         findings_free(&findings);
-        pdk_result_free(result);
     }
     if (lock->mixed) {
         reply_note(report.call,
@@ -215,14 +211,14 @@ static enum walk_next inspect(struct walk *walk, struct walk_node *node)
     }
     pdk_status status = survey->listing.status != PDK_OK ? survey->listing.status : PDK_NO_MEMORY;
     /* The walk has reported a node that may not be listed. */
-    return status == node->status ? WALK_INTO : walk_fail(walk, status, node->path);
+    return status == node->status ? WALK_INTO : walk_fail(walk, status, node->path, pdk_error());
 }
 
 bool verb_locks(struct call *call)
 {
     const char *path = call->operands[0] ? call->operands[0] : "/";
     pdk_op exists = pdk_op_of(PDK_OP_EXISTS, path);
-    pdk_status status = call_try(call, &exists, NULL);
+    pdk_status status = call_try(call, &exists);
     if (status != PDK_OK && status != PDK_NO_NODE && status != PDK_NO_AUTH) {
         return reply_fail(call, status, path);
     }

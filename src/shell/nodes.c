@@ -1,5 +1,4 @@
 /* The commands that read or write one node. */
-#include "shell/acl.h"
 #include "shell/data.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
@@ -36,14 +35,11 @@ static bool take_create_mode(struct call *call, pdk_op *op)
 
 static bool create(struct call *call, const pdk_op *op)
 {
-    pdk_result *result;
-    pdk_status status = call_try(call, op, &result);
+    pdk_status status = call_try(call, op);
     if (status == PDK_NO_NODE) {
         char *parent = must_format("%.*s (the parent of %s; create -p makes it)",
                                    SLICE_ARGS(wire_path_parent(slice_of_text(op->path))), op->path);
-        (void)reply_fail(call, status, parent);
-        free(parent);
-        return false;
+        return reply_fail(call, status, text_list_add(&call->kept, parent));
     }
     if (status == PDK_BAD_ARGUMENTS && (op->flags & PDK_SEQUENTIAL)) {
         reply_note(call, "%s", pdk_error());
@@ -54,9 +50,8 @@ static bool create(struct call *call, const pdk_op *op)
     if (status != PDK_OK) {
         return reply_fail(call, status, op->path);
     }
-    reply_text(call, "Created %s\n", result->path);
-    reply_field(call, "path", output_json_text(result->path));
-    pdk_result_free(result);
+    reply_text(call, "Created %s\n", call->result->path);
+    reply_field(call, "path", output_json_text(call->result->path));
     return true;
 }
 
@@ -73,14 +68,9 @@ bool verb_create(struct call *call)
         return call_refuse_surplus(call);
     }
     pdk_op op = pdk_op_of(PDK_OP_CREATE, call->operands[0]);
-    struct acl_list acl = {0};
-    struct buf data = {0};
-    bool ok = take_create_mode(call, &op) && call_check_path(call, op.path, op.flags & PDK_SEQUENTIAL) &&
-              (!call->operands[acl_index] || acl_take(call, call->operands[acl_index], &acl, &op)) &&
-              data_take(call, call->operands[1], &data, &op) && create(call, &op);
-    acl_free(&acl);
-    buf_free(&data);
-    return ok;
+    return take_create_mode(call, &op) && call_check_path(call, op.path, op.flags & PDK_SEQUENTIAL) &&
+           (!call->operands[acl_index] || acl_take(call, call->operands[acl_index], &op)) &&
+           data_take(call, call->operands[1], &op) && create(call, &op);
 }
 
 bool verb_set(struct call *call)
@@ -93,19 +83,14 @@ bool verb_set(struct call *call)
         return call_refuse_surplus(call);
     }
     pdk_op op = pdk_op_of(PDK_OP_SET, call->operands[0]);
-    struct buf data = {0};
-    pdk_result *result;
-    bool ok = call_version(call, version_index, &op.version) &&
-              data_take(call, call->operands[1], &data, &op) && call_do(call, &op, &result) &&
-              call_end(call, result);
-    buf_free(&data);
-    return ok;
+    return call_version(call, version_index, &op.version) && data_take(call, call->operands[1], &op) &&
+           call_do(call, &op) && call_end(call);
 }
 
 bool verb_delete(struct call *call)
 {
     pdk_op op = pdk_op_of(PDK_OP_DELETE, call->operands[0]);
-    return call_version(call, 1, &op.version) && call_do(call, &op, NULL);
+    return call_version(call, 1, &op.version) && call_do(call, &op);
 }
 
 /* -w, or one of the words that people put after the path for 3.4, which took any word at all. */
@@ -119,10 +104,10 @@ static bool take_watch(struct call *call, pdk_watcher **watcher)
     return true;
 }
 
-static bool read_node(struct call *call, pdk_op_kind kind, pdk_result **result)
+static bool read_node(struct call *call, pdk_op_kind kind)
 {
     pdk_op op = pdk_op_of(kind, call->operands[0]);
-    return take_watch(call, &op.watcher) && call_do(call, &op, result);
+    return take_watch(call, &op.watcher) && call_do(call, &op);
 }
 
 bool verb_get(struct call *call)
@@ -130,22 +115,20 @@ bool verb_get(struct call *call)
     if (call_flag(call, "b") && call_flag(call, "x")) {
         return reply_usage(call);
     }
-    pdk_result *result;
-    if (!read_node(call, PDK_OP_GET, &result)) {
+    if (!read_node(call, PDK_OP_GET)) {
         return false;
     }
-    data_print(call, result);
-    return call_end(call, result);
+    data_print(call);
+    return call_end(call);
 }
 
 bool verb_stat(struct call *call)
 {
-    pdk_result *result;
-    if (!read_node(call, PDK_OP_EXISTS, &result)) {
+    if (!read_node(call, PDK_OP_EXISTS)) {
         return false;
     }
-    reply_stat(call, &result->stat);
-    return call_end(call, result);
+    reply_stat(call, &call->result->stat);
+    return true;
 }
 
 bool verb_ls(struct call *call)
@@ -154,12 +137,11 @@ bool verb_ls(struct call *call)
         pdk_watcher *watcher = NULL;
         return take_watch(call, &watcher) && verb_ls_recursive(call, watcher);
     }
-    pdk_result *result;
-    if (!read_node(call, PDK_OP_CHILDREN, &result)) {
+    if (!read_node(call, PDK_OP_CHILDREN)) {
         return false;
     }
-    reply_names(call, "children", result->names, result->name_count);
-    return call_end(call, result);
+    reply_names(call, "children", call->result->names, call->result->name_count);
+    return call_end(call);
 }
 
 bool verb_ls2(struct call *call)
@@ -170,8 +152,7 @@ bool verb_ls2(struct call *call)
 
 bool verb_sync(struct call *call)
 {
-    pdk_op op = pdk_op_of(PDK_OP_SYNC, call->operands[0]);
-    if (!call_do(call, &op, NULL)) {
+    if (!call_plain(call, PDK_OP_SYNC, call->operands[0])) {
         return false;
     }
     reply_text(call, "Sync is OK\n");
@@ -180,23 +161,19 @@ bool verb_sync(struct call *call)
 
 bool verb_get_ephemerals(struct call *call)
 {
-    pdk_op op = pdk_op_of(PDK_OP_EPHEMERALS, call->operands[0] ? call->operands[0] : "/");
-    pdk_result *result;
-    if (!call_do(call, &op, &result)) {
+    if (!call_plain(call, PDK_OP_EPHEMERALS, call->operands[0] ? call->operands[0] : "/")) {
         return false;
     }
-    reply_names(call, "paths", result->names, result->name_count);
-    return call_end(call, result);
+    reply_names(call, "paths", call->result->names, call->result->name_count);
+    return true;
 }
 
 bool verb_count_descendants(struct call *call)
 {
-    pdk_op op = pdk_op_of(PDK_OP_COUNT_DESCENDANTS, call->operands[0]);
-    pdk_result *result;
-    if (!call_do(call, &op, &result)) {
+    if (!call_plain(call, PDK_OP_COUNT_DESCENDANTS, call->operands[0])) {
         return false;
     }
-    reply_text(call, "%" PRId64 "\n", result->number);
-    reply_field(call, "count", json_integer(result->number));
-    return call_end(call, result);
+    reply_text(call, "%" PRId64 "\n", call->result->number);
+    reply_field(call, "count", json_integer(call->result->number));
+    return true;
 }

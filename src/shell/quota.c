@@ -32,27 +32,29 @@ struct quota {
     struct call *call;
     const char *path;
     char *folder, *limits_path, *usage_path;
-    pdk_result *limits; /* NULL if there is no quota */
+    const char *limits; /* NULL if there is no quota */
+    int32_t limits_version;
 };
 
-static struct numbers parse_numbers(const pdk_result *node)
+static struct numbers parse_numbers(const char *text)
 {
     struct numbers numbers;
     for (size_t i = 0; i < LIMIT_KINDS; i++) {
         char *key = must_format("%s=", kinds[i].key);
-        const char *found = node && node->data ? strstr(node->data, key) : NULL;
+        const char *found = text ? strstr(text, key) : NULL;
         numbers.of[i] = found ? strtoll(found + strlen(key), NULL, 10) : UNSET;
         free(key);
     }
     return numbers;
 }
 
-/* The stray "=" makes servers older than hard limits ignore the rest. The caller frees it. */
-static char *format_limits(const struct numbers *limits)
+/* `*text` lasts as long as the call. It is NULL if there is no such node. */
+static bool read_text(struct call *call, const char *path, const char **text)
 {
-    return must_format("count=%" PRId64 ",bytes=%" PRId64 "=;byteHardLimit=%" PRId64
-                       ";countHardLimit=%" PRId64,
-                       limits->of[COUNT], limits->of[BYTES], limits->of[BYTES_HARD], limits->of[COUNT_HARD]);
+    bool ok = call_if_there(call, PDK_OP_GET, path);
+    const pdk_result *node = call->result;
+    *text = node ? text_list_add(&call->kept, must_strdup(node->data ? node->data : "")) : NULL;
+    return ok;
 }
 
 static bool with_quota(struct call *call, bool (*act)(const struct quota *quota))
@@ -61,36 +63,32 @@ static bool with_quota(struct call *call, bool (*act)(const struct quota *quota)
         return reply_refuse(call, "Quotas are kept under " QUOTA_ROOT ", so connect without a chroot");
     }
     struct quota quota = {.call = call, .path = call->operands[0]};
-    quota.folder = must_format(QUOTA_ROOT "%s", strcmp(quota.path, "/") == 0 ? "" : quota.path);
-    quota.limits_path = walk_child_path(quota.folder, LIMITS_NAME);
-    quota.usage_path = walk_child_path(quota.folder, USAGE_NAME);
-    bool ok = call_if_there(call, PDK_OP_GET, quota.limits_path, &quota.limits) && act(&quota);
-    pdk_result_free(quota.limits);
-    free(quota.folder);
-    free(quota.limits_path);
-    free(quota.usage_path);
-    return ok;
+    quota.folder = text_list_add(
+        &call->kept, must_format(QUOTA_ROOT "%s", strcmp(quota.path, "/") == 0 ? "" : quota.path));
+    quota.limits_path = text_list_add(&call->kept, walk_child_path(quota.folder, LIMITS_NAME));
+    quota.usage_path = text_list_add(&call->kept, walk_child_path(quota.folder, USAGE_NAME));
+    bool ok = read_text(call, quota.limits_path, &quota.limits);
+    quota.limits_version = quota.limits ? call->result->stat.version : PDK_ANY_VERSION;
+    return ok && act(&quota);
 }
 
 static bool write_text(struct call *call, pdk_op op, const char *text)
 {
     op.data = text;
     op.data_len = strlen(text);
-    return call_do(call, &op, NULL);
+    return call_do(call, &op);
 }
 
 static bool write_limits(const struct quota *quota, const struct numbers *limits)
 {
     pdk_op op = pdk_op_of(quota->limits ? PDK_OP_SET : PDK_OP_CREATE, quota->limits_path);
-    if (quota->limits) {
-        op.version = quota->limits->stat.version;
-    } else {
-        op.flags = PDK_PARENTS;
-    }
-    char *text = format_limits(limits);
-    bool ok = write_text(quota->call, op, text);
-    free(text);
-    return ok;
+    op.version = quota->limits_version;
+    op.flags = quota->limits ? 0 : PDK_PARENTS;
+    /* The stray "=" makes servers older than hard limits ignore the rest. */
+    char *text =
+        must_format("count=%" PRId64 ",bytes=%" PRId64 "=;byteHardLimit=%" PRId64 ";countHardLimit=%" PRId64,
+                    limits->of[COUNT], limits->of[BYTES], limits->of[BYTES_HARD], limits->of[COUNT_HARD]);
+    return write_text(quota->call, op, text_list_add(&quota->call->kept, text));
 }
 
 /* Only the nearest quota above a node is charged for it, so quotas may not nest. */
@@ -102,8 +100,8 @@ static enum walk_next refuse_nesting(struct walk *walk, struct walk_node *node)
     if (strncmp(path, other, shorter) != 0 || !strchr("/", path[shorter]) || !strchr("/", other[shorter])) {
         return WALK_PAST;
     }
-    for (size_t i = 0; i < node->child_count; i++) {
-        if (strcmp(node->children[i], LIMITS_NAME) == 0 && strcmp(path, other) != 0) {
+    for (size_t i = 0; i < node->children.count; i++) {
+        if (strcmp(node->children.all[i], LIMITS_NAME) == 0 && strcmp(path, other) != 0) {
             (void)reply_refuse(walk->call, "%s has a %s %s which has a quota", path,
                                path[shorter] ? "parent" : "child", other);
             return WALK_STOP;
@@ -122,7 +120,7 @@ static bool may_have_quota(const struct quota *quota)
         return reply_refuse(call, "cannot set a quota under the path: " QUOTA_ROOT);
     }
     pdk_op exists = pdk_op_of(PDK_OP_EXISTS, quota->path);
-    pdk_status status = call_try(call, &exists, NULL);
+    pdk_status status = call_try(call, &exists);
     if (status != PDK_OK) {
         return status == PDK_NO_NODE ? reply_refuse(call, "%s does not exist.", quota->path)
                                      : reply_fail(call, status, quota->path);
@@ -151,17 +149,16 @@ static bool set_quota(const struct quota *quota)
             return false;
         }
     }
-    pdk_result *usage = NULL;
-    bool ok = may_have_quota(quota) && write_limits(quota, &limits) &&
-              call_if_there(call, PDK_OP_GET, quota->usage_path, &usage);
+    const char *usage = NULL;
+    bool ok =
+        may_have_quota(quota) && write_limits(quota, &limits) && read_text(call, quota->usage_path, &usage);
     if (ok && !usage) {
         /* The servers count the subtree when this node appears. */
         ok = write_text(call, pdk_op_of(PDK_OP_CREATE, quota->usage_path), "count=0,bytes=0") &&
-             call_if_there(call, PDK_OP_GET, quota->usage_path, &usage);
+             read_text(call, quota->usage_path, &usage);
     }
     struct numbers used = parse_numbers(usage);
     warn_if_exceeded(call, &limits, &used);
-    pdk_result_free(usage);
     return ok;
 }
 
@@ -170,9 +167,9 @@ bool verb_set_quota(struct call *call)
     return call->flag_count == 0 ? reply_usage(call) : with_quota(call, set_quota);
 }
 
-static json_t *json_of_numbers(const pdk_result *node, size_t count)
+static json_t *json_of_numbers(const char *text, size_t count)
 {
-    struct numbers numbers = parse_numbers(node);
+    struct numbers numbers = parse_numbers(text);
     json_t *object = json_object();
     for (size_t i = 0; i < count; i++) {
         json_object_set_new(object, kinds[i].key,
@@ -184,22 +181,20 @@ static json_t *json_of_numbers(const pdk_result *node, size_t count)
 static bool list_quota(const struct quota *quota)
 {
     struct call *call = quota->call;
-    pdk_result *usage;
-    if (!call_if_there(call, PDK_OP_GET, quota->usage_path, &usage)) {
+    const char *usage;
+    if (!read_text(call, quota->usage_path, &usage)) {
         return false;
     }
     bool found = quota->limits && usage;
     reply_note(call, "absolute path is %s", quota->limits_path);
     if (found) {
-        reply_text(call, "Output quota for %s %s\n", quota->path,
-                   quota->limits->data ? quota->limits->data : "");
-        reply_text(call, "Output stat for %s %s\n", quota->path, usage->data ? usage->data : "");
+        reply_text(call, "Output quota for %s %s\n", quota->path, quota->limits);
+        reply_text(call, "Output stat for %s %s\n", quota->path, usage);
     } else {
         reply_note(call, "quota for %s does not exist.", quota->path);
     }
     reply_field(call, "limits", found ? json_of_numbers(quota->limits, LIMIT_KINDS) : json_null());
     reply_field(call, "usage", found ? json_of_numbers(usage, BYTES + 1) : json_null());
-    pdk_result_free(usage);
     return true;
 }
 
@@ -213,7 +208,7 @@ static void delete_empty_folders(const struct quota *quota)
 {
     char *folder = must_strdup(quota->folder);
     pdk_op op = pdk_op_of(PDK_OP_DELETE, folder);
-    while (strcmp(folder, QUOTA_ROOT) != 0 && call_try(quota->call, &op, NULL) == PDK_OK) {
+    while (strcmp(folder, QUOTA_ROOT) != 0 && call_try(quota->call, &op) == PDK_OK) {
         *strrchr(folder, '/') = '\0';
     }
     free(folder);
@@ -233,8 +228,8 @@ static bool delete_quota(const struct quota *quota)
         }
         return write_limits(quota, &limits);
     }
-    if (!call_if_there(call, PDK_OP_DELETE, quota->usage_path, NULL) ||
-        !call_if_there(call, PDK_OP_DELETE, quota->limits_path, NULL)) {
+    if (!call_if_there(call, PDK_OP_DELETE, quota->usage_path) ||
+        !call_if_there(call, PDK_OP_DELETE, quota->limits_path)) {
         return false;
     }
     delete_empty_folders(quota);

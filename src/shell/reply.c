@@ -94,47 +94,24 @@ void reply_stat(struct call *call, const pdk_stat *stat)
     reply_field(call, "stat", object);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-const char **reply_sorted(const char *const *names, size_t count)
-{
-    const char **sorted = must_alloc((count + 1) * sizeof *sorted);
-    for (size_t i = 0; i < count; i++) {
-        sorted[i] = names[i];
-    }
-    qsort(sorted, count, sizeof *sorted, compare_names);
-    return sorted;
-}
-
 void reply_names(struct call *call, const char *key, const char *const *names, size_t count)
 {
-    const char **sorted = reply_sorted(names, count);
+    struct text_list sorted = text_list_sorted(names, count);
     struct buf line = {0};
     reply_item(call, key, NULL);
     for (size_t i = 0; i < count; i++) {
-        buf_printf(&line, "%s%s", i > 0 ? ", " : "", sorted[i]);
-        reply_item(call, key, output_json_text(sorted[i]));
+        buf_printf(&line, "%s%s", i > 0 ? ", " : "", sorted.all[i]);
+        reply_item(call, key, output_json_text(sorted.all[i]));
     }
     reply_text(call, "[%.*s]\n", SLICE_ARGS(buf_slice(&line)));
     buf_free(&line);
-    free(sorted);
-}
-
-static void print_json(FILE *out, json_t *value)
-{
-    struct buf line = {0};
-    output_put_json(&line, value);
-    output_write(out, buf_slice(&line));
-    buf_free(&line);
+    text_list_free(&sorted);
 }
 
 bool reply_finish(struct call *call)
 {
     if (call->object) {
-        print_json(stdout, call->object);
+        output_print_json(stdout, call->object);
         call->object = NULL;
     }
     return output_flush();
@@ -144,7 +121,8 @@ bool reply_finish(struct call *call)
 static void print_aside(const struct call *call, const char *error, char *message)
 {
     if (call->json) {
-        print_json(stderr, json_pack("{s:s*, s:o}", "error", error, "message", output_json_text(message)));
+        output_print_json(stderr,
+                          json_pack("{s:s*, s:o}", "error", error, "message", output_json_text(message)));
     } else {
         output_printf(stderr, "%s\n", message);
     }

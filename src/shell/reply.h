@@ -36,5 +36,3 @@ struct reply_time {
     char text[64];
 };
 struct reply_time reply_time(int64_t since_1970_ms);
-/* A sorted copy of the array alone, for the caller to free. */
-const char **reply_sorted(const char *const *names, size_t count);

@@ -23,8 +23,8 @@ static enum walk_next list_node(struct walk *walk, struct walk_node *node)
     if (!node->parent) {
         reply_path(walk->call, node->path);
     }
-    for (size_t i = 0; i < node->child_count; i++) {
-        char *path = walk_child_path(node->path, node->children[i]);
+    for (size_t i = 0; i < node->children.count; i++) {
+        char *path = walk_child_path(node->path, node->children.all[i]);
         reply_path(walk->call, path);
         free(path);
     }
@@ -35,7 +35,7 @@ bool verb_ls_recursive(struct call *call, pdk_watcher *watcher)
 {
     pdk_op watch_data = pdk_op_of(PDK_OP_GET, call->operands[0]);
     watch_data.watcher = watcher;
-    return (!watcher || call_do(call, &watch_data, NULL)) &&
+    return (!watcher || call_do(call, &watch_data)) &&
            walk_run(&(struct walk){.call = call, .visit = list_node, .watcher = watcher}, call->operands[0]);
 }
 
@@ -80,8 +80,8 @@ static enum walk_next draw_node(struct walk *walk, struct walk_node *node)
         buf_printf(&line, "%s", node->is_last ? "└── " : "├── ");
     }
     buf_printf(&line, "%s%s", name, ephemeral ? " (ephemeral)" : "");
-    if (deepest && node->child_count > 0) {
-        buf_printf(&line, " (+%zu)", node->child_count);
+    if (deepest && node->children.count > 0) {
+        buf_printf(&line, " (+%zu)", node->children.count);
     }
     buf_put_u8(&line, '\n');
     reply_bytes(call, buf_slice(&line));
@@ -99,8 +99,7 @@ bool verb_tree(struct call *call)
 
 static enum walk_next collect_path(struct walk *walk, struct walk_node *node)
 {
-    char *path = must_strdup(node->path);
-    buf_put(walk->arg, &path, sizeof path);
+    text_list_add(walk->arg, must_strdup(node->path));
     return WALK_INTO;
 }
 
@@ -108,7 +107,7 @@ static enum walk_next collect_path(struct walk *walk, struct walk_node *node)
 static bool delete_singly(struct call *call, const pdk_op *ops, size_t count)
 {
     for (const pdk_op *op = ops; op < ops + count; op++) {
-        if (!call_if_there(call, PDK_OP_DELETE, op->path, NULL)) {
+        if (!call_if_there(call, PDK_OP_DELETE, op->path)) {
             return false;
         }
     }
@@ -126,7 +125,7 @@ static bool delete_batch(struct call *call, char **paths, size_t *left, size_t c
         ops[multi.op_count++] = pdk_op_of(PDK_OP_DELETE, path);
         bytes += strlen(path) + DELETE_OVERHEAD_BYTES;
     }
-    bool ok = call_try(call, &multi, NULL) == PDK_OK || delete_singly(call, ops, multi.op_count);
+    bool ok = call_try(call, &multi) == PDK_OK || delete_singly(call, ops, multi.op_count);
     free(ops);
     return ok || reply_refuse(call, "Failed to delete some node(s) in the subtree!");
 }
@@ -150,18 +149,14 @@ bool verb_deleteall(struct call *call)
     if (is_system_node(call, path)) {
         return reply_fail(call, PDK_BAD_ARGUMENTS, path);
     }
-    struct buf found = {0};
+    struct text_list found = {0};
     bool ok = walk_run(
         &(struct walk){.call = call, .visit = collect_path, .arg = &found, .allows_forbidden = true}, path);
-    char **paths = (void *)found.data;
-    size_t count = found.len / sizeof *paths;
-    for (size_t left = count; ok && left > 0;) {
-        ok = shell_interrupted(call->shell) ? reply_refuse(call, "Interrupted")
-                                            : delete_batch(call, paths, &left, (size_t)MAX(batch_size, 1));
+    for (size_t left = found.count; ok && left > 0;) {
+        ok = shell_interrupted(call->shell)
+                 ? reply_refuse(call, "Interrupted")
+                 : delete_batch(call, found.all, &left, (size_t)MAX(batch_size, 1));
     }
-    for (size_t i = 0; i < count; i++) {
-        free(paths[i]);
-    }
-    buf_free(&found);
+    text_list_free(&found);
     return ok;
 }

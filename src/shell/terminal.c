@@ -8,7 +8,6 @@
 #include "shell/history.h"
 #include "shell/shell.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -34,31 +33,21 @@ static struct terminal *terminal_of(EditLine *editor)
     return terminal;
 }
 
-static const char *state_in_prompt(pdk_client *client)
-{
-    switch (client ? pdk_session_state(client) : PDK_STATE_CLOSED) {
-    case PDK_STATE_CONNECTED:
-    case PDK_STATE_RECONNECTED:
-        return "CONNECTED";
-    case PDK_STATE_READ_ONLY:
-        return "CONNECTEDREADONLY";
-    case PDK_STATE_AUTH_FAILED:
-        return "AUTH_FAILED";
-    case PDK_STATE_CLOSED:
-        return "CLOSED";
-    default:
-        return "CONNECTING";
-    }
-}
+static const char *const state_names[] = {
+    [PDK_STATE_CONNECTING] = "CONNECTING",   [PDK_STATE_CONNECTED] = "CONNECTED",
+    [PDK_STATE_SUSPENDED] = "CONNECTING",    [PDK_STATE_RECONNECTED] = "CONNECTED",
+    [PDK_STATE_LOST] = "CONNECTING",         [PDK_STATE_READ_ONLY] = "CONNECTEDREADONLY",
+    [PDK_STATE_AUTH_FAILED] = "AUTH_FAILED", [PDK_STATE_CLOSED] = "CLOSED",
+};
 
 static void update_prompt(struct terminal *terminal)
 {
     const struct shell *shell = terminal->shell;
+    pdk_state state = shell->session.client ? pdk_session_state(shell->session.client) : PDK_STATE_CLOSED;
     terminal->prompt.len = 0;
     buf_printf(&terminal->prompt, "[zk: ");
     output_put_column(&terminal->prompt, slice_of_text(connect_servers(&shell->connect)));
-    buf_printf(&terminal->prompt, "(%s) %" PRId64 "] ", state_in_prompt(shell->session.client),
-               shell->line_count);
+    buf_printf(&terminal->prompt, "(%s) %" PRId64 "] ", state_names[state], shell->line_count);
 }
 
 static char *give_prompt(EditLine *editor)
@@ -112,21 +101,13 @@ static void go_to_end(struct terminal *terminal)
     draw_line(terminal);
 }
 
-static void mask_signal(int how, int number)
-{
-    sigset_t one;
-    (void)sigemptyset(&one);
-    (void)sigaddset(&one, number);
-    (void)pthread_sigmask(how, &one, NULL);
-}
-
 static void suspend(struct terminal *terminal)
 {
     go_to_end(terminal);
     (void)el_set(terminal->editor, EL_PREP_TERM, 0);
     (void)raise(SIGTSTP);
-    mask_signal(SIG_UNBLOCK, SIGTSTP);
-    mask_signal(SIG_BLOCK, SIGTSTP);
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
+    signal_mask(SIG_BLOCK, SIGTSTP);
     (void)el_set(terminal->editor, EL_PREP_TERM, 1);
     draw_line(terminal);
 }
@@ -289,10 +270,10 @@ static const char *edit_line(struct terminal *terminal)
     const struct session *session = &terminal->shell->session;
     modes_to_restore = session->terminal;
     handle_fatal_signals(session->client ? SIG_DFL : restore_modes_and_die);
-    mask_signal(SIG_BLOCK, SIGTSTP);
+    signal_mask(SIG_BLOCK, SIGTSTP);
     int count = 0;
     const char *line = el_gets(terminal->editor, &count);
-    mask_signal(SIG_UNBLOCK, SIGTSTP);
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
     handle_fatal_signals(SIG_DFL);
     return line;
 }

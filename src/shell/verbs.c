@@ -164,6 +164,10 @@ int shell_run_words(struct shell *shell, const struct words *words)
         ok = false;
         shell->done = true;
     }
+    pdk_result_free(call.result);
+    buf_free(&call.data);
+    buf_free(&call.acl);
+    text_list_free(&call.kept);
     events_settle(&shell->events);
     events_show(&shell->events);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -34,6 +34,8 @@ bool verb_remove_watches(struct call *call);
 bool verb_print_watches(struct call *call);
 
 /* acl.c */
+/* Points `op` at an ACL as users write it: scheme:id:perms[,...]. An id may hold colons. */
+bool acl_take(struct call *call, const char *text, pdk_op *op);
 bool verb_get_acl(struct call *call);
 bool verb_set_acl(struct call *call);
 bool verb_add_auth(struct call *call);

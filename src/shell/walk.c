@@ -18,13 +18,7 @@ static void on_listed(void *arg, const pdk_result *result)
     node->status = result->status;
     node->error = must_strdup(result->error);
     node->stat = result->stat;
-    node->child_count = result->name_count;
-    const char **sorted = reply_sorted(result->names, result->name_count);
-    node->children = must_alloc((node->child_count + 1) * sizeof *node->children);
-    for (size_t i = 0; i < node->child_count; i++) {
-        node->children[i] = must_strdup(sorted[i]);
-    }
-    free(sorted);
+    node->children = text_list_sorted(result->names, result->name_count);
     (void)sem_post(node->listed);
 }
 
@@ -54,23 +48,15 @@ static void list_all(const struct walk *walk, struct walk_node *nodes, size_t co
 
 static void free_node(struct walk_node *node)
 {
-    for (size_t i = 0; i < node->child_count; i++) {
-        free(node->children[i]);
-    }
-    free(node->children);
+    text_list_free(&node->children);
     free(node->error);
     free(node->path);
 }
 
-static enum walk_next fail_with(struct walk *walk, pdk_status status, const char *path, const char *error)
+enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path, const char *error)
 {
     walk->failed = !reply_fail_with(walk->call, status, path, error);
     return status == PDK_NO_AUTH || status == PDK_BAD_VERSION ? WALK_INTO : WALK_STOP;
-}
-
-enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path)
-{
-    return fail_with(walk, status, path, pdk_error());
 }
 
 static enum walk_next visit(struct walk *walk, struct walk_node *node)
@@ -87,7 +73,7 @@ static enum walk_next visit(struct walk *walk, struct walk_node *node)
         return WALK_PAST;
     }
     bool fine = node->status == PDK_OK || (node->status == PDK_NO_AUTH && walk->allows_forbidden);
-    if (!fine && fail_with(walk, node->status, node->path, node->error) == WALK_STOP) {
+    if (!fine && walk_fail(walk, node->status, node->path, node->error) == WALK_STOP) {
         return WALK_STOP;
     }
     return walk->visit(walk, node);
@@ -113,16 +99,16 @@ static struct group *new_group(struct group *above, size_t first, size_t count)
 static struct group *descend(const struct walk *walk, struct group *above, size_t first)
 {
     const struct walk_node *parent = &above->nodes[above->visited - 1];
-    if (first == parent->child_count) {
+    if (first == parent->children.count) {
         return above;
     }
-    struct group *group = new_group(above, first, MIN(parent->child_count - first, LISTINGS_AT_ONCE));
+    struct group *group = new_group(above, first, MIN(parent->children.count - first, LISTINGS_AT_ONCE));
     for (size_t i = 0; i < group->count; i++) {
         group->nodes[i] = (struct walk_node){
             .parent = parent,
-            .path = walk_child_path(parent->path, parent->children[first + i]),
+            .path = walk_child_path(parent->path, parent->children.all[first + i]),
             .depth = parent->depth + 1,
-            .is_last = first + i + 1 == parent->child_count,
+            .is_last = first + i + 1 == parent->children.count,
         };
     }
     list_all(walk, group->nodes, group->count);

@@ -15,8 +15,7 @@ struct walk_node {
     pdk_status status;
     char *error;
     pdk_stat stat;
-    char **children;
-    size_t child_count;
+    struct text_list children;
     sem_t *listed;
 };
 
@@ -36,7 +35,7 @@ struct walk {
 bool walk_run(struct walk *walk, const char *path);
 
 /* Reports a visitor's failed call, and tells whether there is any point in going on. */
-enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path);
+enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path, const char *error);
 
 /* The caller frees it. */
 char *walk_child_path(const char *parent, const char *name);

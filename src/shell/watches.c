@@ -14,7 +14,7 @@ bool verb_add_watch(struct call *call)
     } else {
         return reply_refuse(call, "The mode is PERSISTENT or PERSISTENT_RECURSIVE, not \"%s\"", mode);
     }
-    return call_do(call, &op, NULL);
+    return call_do(call, &op);
 }
 
 bool verb_remove_watches(struct call *call)
@@ -33,7 +33,7 @@ bool verb_remove_watches(struct call *call)
             chosen_count++;
         }
     }
-    return chosen_count > 1 ? reply_usage(call) : call_do(call, &op, NULL);
+    return chosen_count > 1 ? reply_usage(call) : call_do(call, &op);
 }
 
 bool verb_print_watches(struct call *call)
