@@ -33,8 +33,7 @@ struct tally {
     struct seed_rank best;
     int64_t zxid_floor;
     bool better_seed_undecided;
-    bool seed_is_vouched_for;           /* one with a seed as good as ours has bootstrapped, having counted */
-    struct configuration former_voters; /* those whose seeds are here */
+    bool seed_is_vouched_for; /* one with a seed as good as ours has bootstrapped, having counted */
 };
 
 struct bootstrap *bootstrap_new(const struct raft_parts *raft, const struct machine *machine,
@@ -79,9 +78,6 @@ static void count_voter(const struct bootstrap *bootstrap, struct tally *tally,
     }
     tally->better_seed_undecided |= status->phase == PHASE_EMPTY && versus_ours > 0;
     tally->seed_is_vouched_for |= status->phase == PHASE_MEMBER && versus_ours >= 0;
-    if (status->seed.present && status->seed_voter != NO_SERVER) {
-        configuration_put(&tally->former_voters, (struct configuration_member){status->seed_voter, true});
-    }
 }
 
 /* A member that has seen no election has nothing to lose yet. Nor has one that may be waiting for our seed,
@@ -101,8 +97,7 @@ static struct tally count_voters(const struct bootstrap *bootstrap)
     count_voter(bootstrap, &tally,
                 &(struct peer_status){.configured_hash = bootstrap->meta->configured_hash,
                                       .seed = seed->rank,
-                                      .zxid_floor = seed->zxid_floor,
-                                      .seed_voter = seed->voter});
+                                      .zxid_floor = seed->zxid_floor});
     PEERS_EACH (peer, peers) {
         const struct peer_status *status = &bootstrap->statuses->by_slot[peer->slot];
         tally.history |= has_history(bootstrap, status);
@@ -138,19 +133,10 @@ static void write_first_entry(struct bootstrap *bootstrap, const struct tally *t
     engine_start(raft->engine);
 }
 
-/* Raft's rule for an election, applied to seeds: the best of a majority holds all that was committed. The
- * best seed has the newest members, and it bootstraps first, so the others need not count. */
+/* The best seed has the newest members, and it bootstraps first, so the others need not count. */
 static size_t former_voters_lacking(const struct bootstrap *bootstrap, const struct tally *tally)
 {
-    const struct configuration *former = &bootstrap->seed->former_members;
-    size_t present = 0;
-    if (former->count == 0 || tally->seed_is_vouched_for) {
-        return 0;
-    }
-    CONFIGURATION_EACH (voter, &tally->former_voters) {
-        present += configuration_votes(former, voter->id);
-    }
-    return configuration_majority(former) - MIN(present, configuration_majority(former));
+    return tally->seed_is_vouched_for ? 0 : statuses_lack_seeds(bootstrap->statuses, bootstrap->seed);
 }
 
 static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally)
@@ -199,7 +185,9 @@ static void ask_peers(struct bootstrap *bootstrap)
                  "server lines. It takes all of them, or a majority that is empty, or one that has data",
                  configuration_voters(&bootstrap->configured), tally.answering, tally.seeded,
                  tally.disagreeing);
-        if (former_voters_lacking(bootstrap, &tally) > 0) {
+        if (former_voters_lacking(bootstrap, &tally) == SIZE_MAX) {
+            log_warn("this data is a standalone server's, or a copy of it, so it takes all voters");
+        } else if (former_voters_lacking(bootstrap, &tally) > 0) {
             log_warn(
                 "unless all voters answer, it also takes data from %zu more of the former voters among %s, "
                 "since the last writes may be on those alone",

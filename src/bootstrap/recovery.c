@@ -30,7 +30,7 @@ static int replay(struct store *store, struct recovered *recovered, uint64_t thr
     int rc = 0;
     while (rc == 0 && machine->applied < through) {
         struct store_job *job = store_job_new((struct store_job){
-            STORE_READ_ENTRIES, .read_entries = {machine->applied + 1, REPLAY_READ_BYTES}});
+            STORE_READ_ENTRIES, .read_entries = {machine->applied + 1, .bytes = REPLAY_READ_BYTES}});
         const struct store_entries *entries = &job->read_entries.entries;
         rc = run_job(store, job, err);
         for (size_t i = 0; rc == 0 && i < entries->count && machine->applied < through; i++) {
@@ -45,7 +45,8 @@ static int replay(struct store *store, struct recovered *recovered, uint64_t thr
 
 static int load_seed_header(struct store *store, struct seed_header *header, struct error *err)
 {
-    struct store_job *job = store_job_new((struct store_job){STORE_READ_CHUNK, .read_chunk = {STORE_SEED}});
+    struct store_job *job =
+        store_job_new((struct store_job){STORE_READ_CHUNK, .read_chunk.index = STORE_SEED});
     int rc = run_job(store, job, err);
     if (rc == 0 && seed_header_decode(buf_slice(&job->read_chunk.bytes), header, err)) {
         rc = error_wrap(err, "%s", store_seed_path(store));
@@ -58,7 +59,6 @@ struct scan {
     struct recovered *recovered;
     struct snapshot_loader loader; /* with no machine if no snapshot could be read */
     struct error damage;           /* of the newest snapshot; its code is 0 if there is none */
-    bool started;
     uint64_t committed;
 };
 
@@ -101,8 +101,11 @@ static int note_record(void *arg, const struct store_record *record, struct erro
         return error_too_new(err, "log entry %" PRIu64 " needs a newer Paddock: it is of the unknown type %u",
                              record->index, record->type);
     }
-    bool sound = raft_log_recover(&scan->recovered->log, record, !scan->started);
-    scan->started = true;
+    struct raft_log *log = &scan->recovered->log;
+    if (record->index == log->snapshot_index + 1 && record->index != log->last + 1) {
+        raft_log_reset(log, &scan->loader.metadata); /* Damage has taken the snapshot's own entry. */
+    }
+    bool sound = raft_log_recover(log, record);
     return sound ? 0 : error_invalid(err, "log entry %" PRIu64 " is malformed", record->index);
 }
 
@@ -133,7 +136,7 @@ static int load_history(struct store *store, const struct store_contents *conten
         store_ignore_mark(store); /* A Paddock that kept no mark has reseeded this server since. */
     }
     struct store_log_range range;
-    int rc = store_recover_log(store, note_record, scan, &range, err);
+    int rc = store_recover_log(store, base, note_record, scan, &range, err);
     if (rc != 0 && (rc != EINVAL || recovered->meta.hard_state.phase == PHASE_EMPTY)) {
         return rc;
     }
@@ -311,6 +314,14 @@ int recovery_reseed(struct fs *fs, struct store *store, struct recovered *recove
 {
     if (recovery_apply_all(store, recovered, err)) {
         return err->code;
+    }
+    if (recovered->meta.standalone && recovered->loss.code != 0 && recovered->machine->ensemble_id == 0 &&
+        !recovered->seed.rank.present) {
+        return error_invalid(
+            err,
+            "%s, and nothing before that is left to keep. Run `paddock restore`; or to start "
+            "empty, move the folder paddock away from dataDir and dataLogDir",
+            recovered->loss.text);
     }
     if (recovered->machine->ensemble_id != 0 && !recovery_holds_only_a_seed(recovered)) {
         struct seed_header header = recovery_seed_header(recovered);

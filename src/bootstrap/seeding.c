@@ -9,7 +9,9 @@
 
 #include "base/log.h"
 
-enum { UNCOMMITTED_CHUNKS_MAX = 8 };
+#include <inttypes.h>
+
+enum { UNCOMMITTED_CHUNKS_MAX = 8, REMINDER_MS = 10000 };
 
 struct seeding {
     const struct raft_parts *raft;
@@ -20,7 +22,7 @@ struct seeding {
     uint64_t ensemble_id;
     struct seeding_listener listener;
     enum { IDLE, COPYING, PROPOSED } stage;
-    uint64_t attempt, offset;
+    uint64_t attempt, offset, remind_ms;
     bool reading;
 };
 
@@ -64,13 +66,37 @@ static const struct peer *find_better_seed(const struct seeding *seeding)
     struct seed_rank best = seeding->seed.rank;
     PEERS_EACH (peer, seeding->raft->peers) {
         struct seed_rank rank = seeding->statuses->by_slot[peer->slot].seed;
-        if (peers_answers(seeding->raft->peers, peer->id) && peer->status.phase == PHASE_MEMBER &&
-            seed_rank_compare(rank, best) > 0) {
+        /* Once the ensemble exists, one that is joining will soon be a member. */
+        bool is_late_voter = seeding->machine->ensemble_id != 0 &&
+                             configuration_votes(raft_log_configuration(seeding->raft->log), peer->id);
+        if (peers_answers(seeding->raft->peers, peer->id) &&
+            (peer->status.phase == PHASE_MEMBER || is_late_voter) && seed_rank_compare(rank, best) > 0) {
             holder = peer;
             best = rank;
         }
     }
     return holder;
+}
+
+/* The servers that made the ensemble were empty, so nobody has yet counted the seeds. */
+static bool late_seed_must_wait(struct seeding *seeding)
+{
+    const struct raft_context *context = seeding->raft->context;
+    if (seeding->machine->ensemble_id == 0 || statuses_lack_seeds(seeding->statuses, &seeding->seed) == 0) {
+        return false;
+    }
+    CONFIGURATION_EACH (member, raft_log_configuration(seeding->raft->log)) {
+        if (member->votes && !peers_answers(seeding->raft->peers, member->id)) {
+            if (context->now_ms >= seeding->remind_ms) {
+                seeding->remind_ms = context->now_ms + REMINDER_MS;
+                log_warn("nobody is served until server %" PRIu64
+                         " answers: it may have newer data than this server's seed",
+                         member->id);
+            }
+            return true;
+        }
+    }
+    return false;
 }
 
 static void decide(struct seeding *seeding)
@@ -80,8 +106,9 @@ static void decide(struct seeding *seeding)
         struct configuration only = {1, {{better->id, true}}};
         (void)leadership_transfer_begin(seeding->raft->transfer, &only, false,
                                         "it has the most advanced data");
-    } else if (seed_rank_compare(seeding->seed.rank, seeding->meta->seed_required) < 0) {
-        return; /* The server that has it is away. */
+    } else if (seed_rank_compare(seeding->seed.rank, seeding->meta->seed_required) < 0 ||
+               late_seed_must_wait(seeding)) {
+        return; /* A server that may have a better one is away. */
     } else if (!seeding->seed.rank.present) {
         if (seeding->machine->ensemble_id == 0) {
             propose_bootstrap(seeding);
@@ -121,9 +148,9 @@ static void read_next_chunk(struct seeding *seeding)
     if (!seeding->reading && proposals_queued_bytes(raft->proposals) < MIB &&
         raft->log->last - engine_commit_index(raft->engine) < UNCOMMITTED_CHUNKS_MAX) {
         seeding->reading = true;
-        raft_submit(raft->context,
-                    (struct store_job){STORE_READ_CHUNK, .read_chunk = {STORE_SEED, seeding->offset},
-                                       .done = chunk_read, seeding, seeding->attempt});
+        raft_submit(raft->context, (struct store_job){STORE_READ_CHUNK,
+                                                      .read_chunk = {STORE_SEED, .offset = seeding->offset},
+                                                      .done = chunk_read, seeding, seeding->attempt});
     }
 }
 

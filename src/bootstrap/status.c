@@ -27,6 +27,7 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u64(out, status->applied_term);
     buf_put_u64(out, status->disputed);
     buf_put_u64(out, status->seed_voter);
+    buf_put_sized(out, status->origins);
 }
 
 /* What follows the known fields is left for later versions. */
@@ -57,6 +58,7 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
         status->applied_term = reader_u64(&in);
         status->disputed = reader_u64(&in);
         status->seed_voter = reader_u64(&in);
+        status->origins = reader_sized(&in);
     }
     return !in.failed && status->phase <= PHASE_MEMBER && status->role <= ROLE_LEADER;
 }
@@ -66,4 +68,22 @@ bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum versi
     const struct peer *peer = peers_find(statuses->peers, id);
     return peers_answers(statuses->peers, id) &&
            (peer ? statuses->by_slot[peer->slot].version : statuses->own_version) >= version;
+}
+
+size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_header *own)
+{
+    if (own->former_members.count == 0) {
+        return own->rank.present && own->rank.epoch == 0 ? SIZE_MAX : 0;
+    }
+    struct configuration absent = own->former_members;
+    configuration_remove(&absent, own->voter);
+    PEERS_EACH (peer, statuses->peers) {
+        const struct peer_status *status = &statuses->by_slot[peer->slot];
+        if (peers_answers(statuses->peers, peer->id) && status->seed.present) {
+            configuration_remove(&absent, status->seed_voter);
+        }
+    }
+    size_t present = configuration_voters(&own->former_members) - configuration_voters(&absent);
+    size_t majority = configuration_majority(&own->former_members);
+    return majority - MIN(present, majority);
 }

@@ -1,7 +1,7 @@
 /* What each server tells every other at each heartbeat. An empty server has nothing else to go on. */
 #pragma once
 
-#include "fsm/seed_rank.h"
+#include "bootstrap/seed.h"
 #include "fsm/version.h"
 #include "raft/peers.h"
 
@@ -28,6 +28,7 @@ struct peer_status {
     uint64_t applied_term; /* of the entry at `applied` */
     uint64_t disputed;     /* the receiver's `applied` as last heard, if the sender lacked that entry; or 0 */
     uint64_t seed_voter;   /* as in its seed_header */
+    struct slice origins;  /* for cluster/divergence.c; lent, so not kept with the rest */
 };
 
 void peer_status_encode(const struct peer_status *status, struct buf *out);
@@ -42,3 +43,8 @@ struct statuses {
 
 /* Whether that server answers, and knows the version. */
 bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum version version);
+/* Raft's rule for an election, applied to seeds: the best of a majority holds all that was committed. So
+ * unless all voters answer, this server's seed can be chosen only beside seeds from a majority of its former
+ * voters. Returns how many more of those it takes. A standalone server's data cannot be told from a stale
+ * copy of it, so for that it takes all voters, and it returns SIZE_MAX. */
+size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_header *own);

@@ -80,7 +80,7 @@ static void read_chunk(struct backup *backup)
 {
     backup->reading = true;
     raft_submit(backup->backups->context,
-                (struct store_job){STORE_READ_CHUNK, .read_chunk = {backup->index, backup->offset},
+                (struct store_job){STORE_READ_CHUNK, .read_chunk = {backup->index, .offset = backup->offset},
                                    .done = chunk_read, backup->backups, backup->serial});
 }
 

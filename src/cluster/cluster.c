@@ -354,7 +354,9 @@ uint64_t cluster_flush(struct cluster *cluster)
     if (leading && change) {
         reconfig_run(cluster->reconfig, change);
     } else if (leading && cluster_has_history(cluster)) {
-        upgrade_run(cluster->raft, &cluster->statuses, cluster->proposer, &cluster->upgrade_reminder_ms);
+        upgrade_run(cluster->raft, &cluster->statuses, cluster->proposer,
+                    seeding_is_awaited(cluster->seeding) ? cluster->machine : NULL,
+                    &cluster->upgrade_reminder_ms);
     }
     forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
     uint64_t due_ms =

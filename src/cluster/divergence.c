@@ -4,9 +4,11 @@
  *
  * - A peer whose digest differs from ours at the same index is ignored, but for its status. It can then
  *   neither overwrite our log nor confirm a read of ours.
- * - Digests cannot be compared with a server that is far ahead. So each server also tells each peer whether
- *   its log holds the entry that the peer last applied. One follower may just lag, but a committed entry is
- *   on a majority. So if a majority lacks it, the majority has gone back.
+ * - Only recent digests are kept. But a restored server registers with a new nonce, and each server's last
+ *   registration stays in the state machine. So those are compared too, before any vote is asked for.
+ * - A server that is far ahead may have later registrations of all. So each server also tells each peer
+ * whether its log holds the entry that the peer last applied. One follower may just lag, but a committed
+ * entry is on a majority. So if a majority lacks it, the majority has gone back.
  *
  * A server starts over once a peer tells it that a majority shares a state that differs from its own. It also
  * does once a majority differs from it or lacks its entry, and one of them has led. Until one has, nothing
@@ -70,6 +72,31 @@ static void compare(struct divergence *divergence, const struct peer *peer, stru
     }
 }
 
+void divergence_put_origins(const struct divergence *divergence, struct buf *out)
+{
+    for (size_t i = 0; i < divergence->machine->origin_count; i++) {
+        const struct origin *origin = &divergence->machine->origins[i];
+        buf_put_u64(out, origin->server_id);
+        buf_put_u64(out, origin->nonce);
+        buf_put_u64(out, origin->incarnation);
+    }
+}
+
+/* Whether the two have applied different registrations among the entries up to `index`. */
+static bool origins_differ(const struct machine *machine, struct slice theirs, uint64_t index)
+{
+    for (struct reader in = reader_of(theirs); in.left > 0;) {
+        const struct origin *ours = machine_origin(machine, reader_u64(&in));
+        uint64_t nonce = reader_u64(&in);
+        uint64_t incarnation = reader_u64(&in);
+        if (ours && !in.failed && MAX(ours->incarnation, incarnation) <= index &&
+            (ours->incarnation != incarnation || ours->nonce != nonce)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void divergence_entry_applied(struct divergence *divergence)
 {
     PEERS_EACH (peer, divergence->raft->peers) {
@@ -83,9 +110,12 @@ void divergence_tell(const struct divergence *divergence, const struct peer *pee
 {
     const struct raft_parts *raft = divergence->raft;
     const struct configuration *configuration = raft_log_configuration(raft->log);
-    size_t sharing = configuration_votes(configuration, raft->context->id);
+    /* A joining server has copied its state, so it is no witness for it. */
+    size_t sharing =
+        configuration_votes(configuration, raft->context->id) && raft->hard_state->phase == PHASE_MEMBER;
     PEERS_EACH (other, raft->peers) {
-        sharing += configuration_votes(configuration, other->id) && !other->diverged &&
+        sharing += configuration_votes(configuration, other->id) && other->status.phase == PHASE_MEMBER &&
+                   !other->diverged &&
                    divergence->by_slot[other->slot].index >= divergence->by_slot[peer->slot].index;
     }
     status->outvoted = peer->diverged && sharing >= configuration_majority(configuration);
@@ -124,7 +154,9 @@ bool divergence_hear_status(struct divergence *divergence, const struct peer *pe
     }
     uint64_t our_term = raft_log_term(raft->log, theirs.index);
     bool other_term = our_term != 0 && status->applied_term != 0 && our_term != status->applied_term;
-    if (other_term && theirs.index <= engine_commit_index(raft->engine)) {
+    if (origins_differ(divergence->machine, status->origins, MIN(applied, theirs.index))) {
+        note_comparison(divergence, peer, MIN(applied, theirs.index), true);
+    } else if (other_term && theirs.index <= engine_commit_index(raft->engine)) {
         note_comparison(divergence, peer, theirs.index, true);
     } else if (theirs.index <= applied) {
         compare(divergence, peer, theirs);

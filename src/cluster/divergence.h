@@ -15,3 +15,5 @@ void divergence_entry_applied(struct divergence *divergence);
 /* Fills in what our status says to that peer about its history. */
 void divergence_tell(const struct divergence *divergence, const struct peer *peer,
                      struct peer_status *status);
+/* For the `origins` of our status. */
+void divergence_put_origins(const struct divergence *divergence, struct buf *out);

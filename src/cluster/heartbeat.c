@@ -67,7 +67,10 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
 void heartbeat_send_status(struct heartbeat *heartbeat)
 {
     struct peer_status status = heartbeat_own_status(heartbeat);
+    struct buf origins = {0};
     struct buf bytes = {0};
+    divergence_put_origins(heartbeat->from.divergence, &origins);
+    status.origins = buf_slice(&origins);
     PEERS_EACH (peer, heartbeat->raft->peers) {
         divergence_tell(heartbeat->from.divergence, peer, &status);
         bytes.len = 0;
@@ -76,6 +79,7 @@ void heartbeat_send_status(struct heartbeat *heartbeat)
                    (struct message){MESSAGE_STATUS, .status = buf_slice(&bytes)});
     }
     buf_free(&bytes);
+    buf_free(&origins);
 }
 
 void heartbeat_advance(struct heartbeat *heartbeat)
@@ -97,6 +101,7 @@ bool heartbeat_hear_status(struct heartbeat *heartbeat, const struct peer *peer,
     heartbeat->from.statuses->by_slot[peer->slot] = status;
     consensus_hear_status(heartbeat->from.consensus, peer, for_raft);
     bool we_differ = divergence_hear_status(heartbeat->from.divergence, peer);
+    heartbeat->from.statuses->by_slot[peer->slot].origins = SLICE_NULL;
     divergence_tell(heartbeat->from.divergence, peer, &status);
     if (is_first && status.disputed != 0) {
         heartbeat_hurry(heartbeat); /* It should hear of that before it can campaign. */

@@ -70,7 +70,7 @@ static void read_back(struct retention *retention, uint64_t offset)
 {
     retention->checking = true;
     raft_submit(retention->context,
-                (struct store_job){STORE_READ_CHUNK, .read_chunk = {*fall_back(retention), offset},
+                (struct store_job){STORE_READ_CHUNK, .read_chunk = {*fall_back(retention), .offset = offset},
                                    .done = chunk_read, retention, retention->attempt});
 }
 

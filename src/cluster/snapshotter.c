@@ -186,7 +186,7 @@ bool snapshotter_run(struct snapshotter *snapshotter, bool may_begin)
         submit(snapshotter, header);
     }
     if (snapshotter->stage == WALKING && snapshotter->jobs < JOBS_MAX) {
-        struct store_job chunk = {STORE_WRITE_CHUNK, .write_chunk = {STORE_SNAPSHOT_OWN}};
+        struct store_job chunk = {STORE_WRITE_CHUNK, .write_chunk.file = STORE_SNAPSHOT_OWN};
         bool more = state_snapshot_next(machine->state, snapshotter->options->snapshot_chunk_bytes,
                                         &chunk.write_chunk.bytes);
         snapshotter->stage = more ? WALKING : WALKED;
@@ -195,8 +195,9 @@ bool snapshotter_run(struct snapshotter *snapshotter, bool may_begin)
     /* Commits run ahead of our own disk, and a snapshot must not. */
     if (snapshotter->stage == WALKED && snapshotter->raft->log->durable >= snapshotter->index) {
         snapshotter->stage = FINISHING;
-        submit(snapshotter, (struct store_job){STORE_FINISH_SNAPSHOT,
-                                               .finish_snapshot = {STORE_SNAPSHOT_OWN, snapshotter->index}});
+        submit(snapshotter,
+               (struct store_job){STORE_FINISH_SNAPSHOT,
+                                  .finish_snapshot = {STORE_SNAPSHOT_OWN, .index = snapshotter->index}});
     }
     return snapshotter->stage == WALKING && snapshotter->jobs < JOBS_MAX;
 }

@@ -7,7 +7,7 @@
 enum { REMINDER_MS = 10000 };
 
 void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses, struct proposer *proposer,
-                 uint64_t *remind_ms)
+                 const struct machine *blocked, uint64_t *remind_ms)
 {
     enum version wanted = statuses->own_wanted_version;
     PEERS_EACH (peer, raft->peers) {
@@ -17,7 +17,9 @@ void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses,
         return;
     }
     CONFIGURATION_EACH (member, raft_log_configuration(raft->log)) {
-        if (statuses_say_known(statuses, member->id, wanted)) {
+        bool never_ran =
+            blocked && !peers_answers(raft->peers, member->id) && !machine_origin(blocked, member->id);
+        if (never_ran || statuses_say_known(statuses, member->id, wanted)) {
             continue;
         }
         if (raft->context->now_ms >= *remind_ms) {

@@ -4,6 +4,8 @@
 
 #include "cluster/proposer.h"
 
-/* On the leader, and not during a reconfig. `remind_ms` paces a warning. */
+/* On the leader, and not during a reconfig. `remind_ms` paces a warning. While nobody is
+ * served for want of the version, `blocked` is the machine; a member that has never run is then not waited
+ * for. */
 void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses, struct proposer *proposer,
-                 uint64_t *remind_ms);
+                 const struct machine *blocked, uint64_t *remind_ms);

@@ -78,9 +78,9 @@ static bool note_entry(struct raft_log *log, const struct store_record *record)
     return true;
 }
 
-bool raft_log_recover(struct raft_log *log, const struct store_record *record, bool is_first)
+bool raft_log_recover(struct raft_log *log, const struct store_record *record)
 {
-    if (is_first && record->index != log->first) {
+    if (record->index != log->last + 1) {
         log->first = record->index;
         log->last = record->index - 1;
         log->run_count = 0;

@@ -41,9 +41,9 @@ void raft_log_free(struct raft_log *log);
 /* Drops everything, and goes on after a snapshot. */
 void raft_log_reset(struct raft_log *log, const struct snapshot_metadata *snapshot);
 
-/* Records the next entry that was read from disk. The first may lie before the snapshot, or past a gap. False
- * if it is malformed. */
-bool raft_log_recover(struct raft_log *log, const struct store_record *record, bool is_first);
+/* Records the next entry that was read from disk. If it does not follow the last, the log begins with it.
+ * False if it is malformed. */
+bool raft_log_recover(struct raft_log *log, const struct store_record *record);
 /* Records and caches the next entry, holding a reference of its own. */
 void raft_log_append(struct raft_log *log, struct log_entry *entry);
 void raft_log_truncate(struct raft_log *log, uint64_t from_index);

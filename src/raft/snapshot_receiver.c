@@ -132,8 +132,9 @@ static int take_chunk(struct snapshot_receiver *receiver, const struct snapshot_
     buf_put_slice(&write.write_chunk.bytes, chunk->bytes);
     submit(receiver, write);
     if (chunk->last) {
-        submit(receiver, (struct store_job){STORE_FINISH_SNAPSHOT,
-                                            .finish_snapshot = {STORE_SNAPSHOT_RECEIVED, current->index}});
+        submit(receiver,
+               (struct store_job){STORE_FINISH_SNAPSHOT,
+                                  .finish_snapshot = {STORE_SNAPSHOT_RECEIVED, .index = current->index}});
     }
     current->complete = chunk->last;
     current->deadline_ms = receiver->context->now_ms + receiver->context->catch_up_timeout_ms;

@@ -84,9 +84,9 @@ void snapshot_sender_run(struct snapshot_sender *sender, const struct peer *peer
     } else if (!transfer->reading && !transfer->read_all &&
                transfer->chunks_sent < transfer->chunks_stored + CHUNKS_AHEAD_MAX) {
         transfer->reading = true;
-        raft_submit(context,
-                    (struct store_job){STORE_READ_CHUNK, .read_chunk = {transfer->index, transfer->offset},
-                                       .done = chunk_read, sender, transfer->serial});
+        raft_submit(context, (struct store_job){STORE_READ_CHUNK,
+                                                .read_chunk = {transfer->index, .offset = transfer->offset},
+                                                .done = chunk_read, sender, transfer->serial});
     }
 }
 

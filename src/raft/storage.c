@@ -104,7 +104,7 @@ void storage_append(struct storage *storage, struct store_entries entries, uint6
     for (size_t i = 0; i < entries.count; i++) {
         raft_log_append(&storage->log, entries.all[i]);
     }
-    struct store_job job = {STORE_APPEND, .append = {entries, commit_index},
+    struct store_job job = {STORE_APPEND, .append = {entries, .commit_index = commit_index},
                             .attempt = storage->log.generation};
     submit(storage, job, may_wait);
 }
@@ -142,7 +142,8 @@ const struct log_entry *storage_entry(struct storage *storage, struct log_reader
     if (entry == NULL && !reader->loading) {
         reader->loading = true;
         submit(storage,
-               (struct store_job){STORE_READ_ENTRIES, .read_entries = {index, READ_BYTES}, .arg = reader},
+               (struct store_job){STORE_READ_ENTRIES, .read_entries = {index, .bytes = READ_BYTES},
+                                  .arg = reader},
                false);
     }
     return entry;

@@ -17,6 +17,10 @@ int format_check(struct reader *reader, const struct format *format, const char 
     if (reader->failed || !slice_is(magic, format->magic)) {
         return error_invalid(err, "%s is damaged at offset 0, or is not a Paddock %s", path, format->noun);
     }
+    /* Versions stay below 256, so this is ours with other bytes harmed. */
+    if (version > UINT8_MAX && (uint8_t)version == format->version) {
+        return format_damage(err, path, MAGIC_BYTES, "its format version is garbled");
+    }
     if (version > format->version) {
         return error_too_new(err,
                              "%s needs a newer Paddock: it has format version %" PRIu32

@@ -43,6 +43,7 @@ void store_entries_free(struct store_entries *entries);
 struct log_position {
     uint64_t segment, offset; /* segment 0 is before the first */
     uint64_t next_index;
+    uint64_t salt, commit_index; /* these tell the log from another with the same numbers */
 };
 
 /* How far the log of that ensemble is known to be synced. */

@@ -20,6 +20,8 @@ int mark_load(struct two_copy_file *cell, bool read_only, struct log_mark *mark,
     mark->synced.segment = reader_u64(&in);
     mark->synced.offset = reader_u64(&in);
     mark->synced.next_index = reader_u64(&in);
+    mark->synced.salt = reader_u64(&in);
+    mark->synced.commit_index = reader_u64(&in);
     buf_free(&value);
     if (rc == EINVAL) {
         log_warn("%s, so the end of the log cannot be checked", err->text);
@@ -34,6 +36,8 @@ int mark_save(struct two_copy_file *cell, struct log_mark mark, struct error *er
     buf_put_u64(&value, mark.synced.segment);
     buf_put_u64(&value, mark.synced.offset);
     buf_put_u64(&value, mark.synced.next_index);
+    buf_put_u64(&value, mark.synced.salt);
+    buf_put_u64(&value, mark.synced.commit_index);
     int rc = two_copy_save(cell, buf_slice(&value), err);
     buf_free(&value);
     return rc;

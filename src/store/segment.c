@@ -146,12 +146,40 @@ int segment_judge_tail(const struct segment *segment, struct cursor *cursor, uin
     }
 }
 
+int segment_find_later_record(const struct segment *segment, struct fs_file *file, uint64_t through,
+                              struct segment_mark *place, struct error *err)
+{
+    struct cursor cursor = {file, place->offset, .read_ahead = MARK_SPACING_BYTES};
+    struct slice bytes;
+    int rc;
+    for (; (rc = cursor_peek(&cursor, RECORD_HEADER_BYTES, &bytes, err)) == 0 &&
+           bytes.len >= RECORD_HEADER_BYTES;
+         cursor_skip(&cursor, 1)) {
+        struct reader reader = reader_of(bytes);
+        uint64_t index = reader_u64(&reader);
+        struct record record;
+        uint64_t checksum;
+        if (index > place->index && index <= through &&
+            decode_header(segment, bytes, cursor.offset, &record, &checksum)) {
+            *place = (struct segment_mark){index, cursor.offset};
+            break;
+        }
+    }
+    buf_free(&cursor.window);
+    return rc;
+}
+
+void segment_pin(struct segment *segment, struct segment_mark place)
+{
+    segment->marks = must_realloc(segment->marks, (segment->mark_count + 1) * sizeof *segment->marks);
+    segment->marks[segment->mark_count++] = place;
+}
+
 void segment_mark(struct segment *segment, uint64_t index, uint64_t offset)
 {
     size_t count = segment->mark_count;
     if (offset >= (count > 0 ? segment->marks[count - 1].offset : 0) + MARK_SPACING_BYTES) {
-        segment->marks = must_realloc(segment->marks, (count + 1) * sizeof *segment->marks);
-        segment->marks[segment->mark_count++] = (struct segment_mark){index, offset};
+        segment_pin(segment, (struct segment_mark){index, offset});
     }
 }
 

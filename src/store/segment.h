@@ -48,6 +48,13 @@ enum segment_tail {
 int segment_judge_tail(const struct segment *segment, struct cursor *cursor, uint64_t index,
                        enum segment_tail *tail, struct error *err);
 
+/* Moves `place`, of a record that cannot be read, to the next sound header with an index up to `through`. It
+ * stays if there is none. */
+int segment_find_later_record(const struct segment *segment, struct fs_file *file, uint64_t through,
+                              struct segment_mark *place, struct error *err);
+
+/* Remembers that place for certain. */
+void segment_pin(struct segment *segment, struct segment_mark place);
 /* Call for each durable record in order. Only a few are remembered. */
 void segment_mark(struct segment *segment, uint64_t index, uint64_t offset);
 /* A record at or shortly before `index`. */

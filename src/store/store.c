@@ -134,13 +134,13 @@ void store_ignore_mark(struct store *store)
     store->wal.marked = (struct log_position){0};
 }
 
-int store_recover_log(struct store *store, store_record_visitor visit, void *arg,
+int store_recover_log(struct store *store, uint64_t snapshot_index, store_record_visitor visit, void *arg,
                       struct store_log_range *range, struct error *err)
 {
     struct wal *wal = &store->wal;
     ASSERT(wal->manifest.file == NULL);
     struct error loss = {0};
-    int rc = wal_recover(wal, store->read_only, visit, arg, &loss, err);
+    int rc = wal_recover(wal, store->read_only, snapshot_index, visit, arg, &loss, err);
     store->recovered = true;
     store->read_only_log = rc != 0 || loss.code != 0;
     *range = (struct store_log_range){wal_first_index(wal), wal->next_index, wal->committed, wal->end, loss};

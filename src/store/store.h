@@ -67,8 +67,10 @@ struct store_log_range {
 void store_ignore_mark(struct store *store);
 /* Checks the whole log and visits each live entry once, in order. Call it once, before any log job. Damage
  * within the last sync's records is cut off and logged, if it is past the mark. Earlier damage is an error
- * naming file and offset; the entries in `range` can still be read. */
-int store_recover_log(struct store *store, store_record_visitor visit, void *arg,
+ * naming file and offset; the entries in `range` can still be read. Damage up to `snapshot_index` loses
+ * nothing, and is skipped: the visits then go on at a later index, and the entries before it cannot be read.
+ */
+int store_recover_log(struct store *store, uint64_t snapshot_index, store_record_visitor visit, void *arg,
                       struct store_log_range *range, struct error *err);
 
 /* Where the seed lives, for store/image.h to write. Lent until store_close. */

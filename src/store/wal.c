@@ -271,10 +271,11 @@ static void note_synced(struct wal *wal, const struct batch *batch)
         struct store_append *job = &STORE_JOB_OF(link)->append;
         wal->committed = MAX(wal->committed, job->commit_index);
         for (size_t i = 0; i < job->entries.count; i++) {
-            segment_mark(&wal->segments[wal->segment_count - 1], job->entries.all[i]->index, wal->synced);
+            struct segment *segment = &wal->segments[wal->segment_count - 1];
+            segment_mark(segment, job->entries.all[i]->index, wal->synced);
             wal->synced += RECORD_HEADER_BYTES + (uint64_t)job->entries.all[i]->size;
-            wal->end =
-                (struct log_position){wal->next_number - 1, wal->synced, job->entries.all[i]->index + 1};
+            wal->end = (struct log_position){segment->number, wal->synced, job->entries.all[i]->index + 1,
+                                             segment->salt, wal->committed};
         }
         job->synced = wal->end;
     }

@@ -41,8 +41,8 @@ void wal_init(struct wal *wal, struct fs *fs, const char *dir, size_t segment_by
 void wal_free(struct wal *wal);
 int wal_exists(const struct wal *wal, bool *exists, struct error *err);
 /* If the log ends before `marked`, it fills in `loss` and changes no segment. */
-int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *loss,
-                struct error *err);
+int wal_recover(struct wal *wal, bool read_only, uint64_t snapshot_index, store_record_visitor visit,
+                void *arg, struct error *loss, struct error *err);
 /* Durably removes all of the log's files, readable or not. */
 int wal_erase(struct wal *wal, struct error *err);
 

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@
 struct recovery {
     struct wal *wal;
     bool read_only;
+    uint64_t snapshot_index;
     store_record_visitor visit;
     void *arg;
     struct error *loss;
@@ -33,25 +35,53 @@ static int load_header(struct wal *wal, struct error *err)
     return rc;
 }
 
+/* The record at the cursor cannot be read. If the snapshot holds all that is lost, moves past the damage. */
+static int skip_covered_damage(const struct recovery *recovery, struct segment *segment, uint64_t limit,
+                               struct cursor *cursor, struct error *err)
+{
+    struct wal *wal = recovery->wal;
+    struct segment_mark next = {wal->next_index, cursor->offset};
+    int rc = segment_find_later_record(segment, cursor->file, MIN(limit, recovery->snapshot_index + 1), &next,
+                                       err);
+    next.index = next.index == wal->next_index && limit <= recovery->snapshot_index + 1 ? limit : next.index;
+    if (rc == 0 && next.index > wal->next_index) {
+        log_warn("%s is damaged at offset %" PRIu64 ", but the snapshot holds those entries",
+                 cursor->file->path, cursor->offset);
+        wal->next_index = next.index;
+        cursor->offset = next.offset;
+        cursor->window.len = cursor->consumed = 0;
+        segment_pin(segment, next);
+    }
+    return rc;
+}
+
 /* Goes on until `limit` or a record that cannot be read. */
 static int visit_records(const struct recovery *recovery, struct segment *segment, uint64_t limit,
                          struct cursor *cursor, struct error *err)
 {
     struct wal *wal = recovery->wal;
-    for (; wal->next_index < limit; wal->next_index++) {
+    while (wal->next_index < limit) {
+        uint64_t index = wal->next_index;
         uint64_t offset = cursor->offset;
         struct record record;
-        int rc = segment_next_record(segment, cursor, wal->next_index, &record, err);
+        int rc = segment_next_record(segment, cursor, index, &record, err);
+        if (rc == 0 && !record.entry.payload.data && index <= recovery->snapshot_index) {
+            rc = skip_covered_damage(recovery, segment, limit, cursor, err);
+            if (wal->next_index > index) {
+                continue;
+            }
+        }
         if (rc != 0 || !record.entry.payload.data) {
             return rc;
         }
-        segment_mark(segment, wal->next_index, offset);
+        segment_mark(segment, index, offset);
         wal->committed = MAX(wal->committed, record.committed);
         rc = recovery->visit(recovery->arg, &record.entry, err);
         if (rc != 0) {
             error_wrap(err, "%s at offset %" PRIu64, cursor->file->path, offset);
             return rc;
         }
+        wal->next_index++;
     }
     return 0;
 }
@@ -62,7 +92,8 @@ static int settle_tail(const struct recovery *recovery, const struct segment *se
     struct wal *wal = recovery->wal;
     struct fs_file *file = cursor->file;
     wal->synced = wal->reserved = wal->zeroed = cursor->offset;
-    wal->end = (struct log_position){segment->number, wal->synced, wal->next_index};
+    wal->end =
+        (struct log_position){segment->number, wal->synced, wal->next_index, segment->salt, wal->committed};
     enum segment_tail tail = SEGMENT_TAIL_BLANK;
     int rc = segment_judge_tail(segment, cursor, wal->next_index, &tail, err);
     if (rc != 0) {
@@ -117,23 +148,44 @@ static int replay_segment(const struct recovery *recovery, size_t position, stru
     return rc;
 }
 
-int wal_recover(struct wal *wal, bool read_only, store_record_visitor visit, void *arg, struct error *loss,
-                struct error *err)
+/* Segment numbers begin again with each new log, so those alone cannot tell an old log from the marked one.
+ */
+static void check_is_marked_log(const struct recovery *recovery, uint64_t end_number, bool exists)
+{
+    const struct wal *wal = recovery->wal;
+    const struct log_position *marked = &wal->marked;
+    bool other = end_number <= marked->segment ||
+                 MAX(wal->next_index - 1, recovery->snapshot_index) < marked->commit_index;
+    for (size_t i = 0; i < wal->segment_count; i++) {
+        other |= wal->segments[i].number == marked->segment && wal->segments[i].salt != marked->salt;
+    }
+    if (other && recovery->loss->code == 0) {
+        (void)error_invalid(recovery->loss, "the log in %s is %s, but was synced up to entry %" PRIu64,
+                            wal->dir, exists ? "an older copy" : "gone", marked->next_index - 1);
+    }
+}
+
+int wal_recover(struct wal *wal, bool read_only, uint64_t snapshot_index, store_record_visitor visit,
+                void *arg, struct error *loss, struct error *err)
 {
     bool exists = false;
     uint64_t end_number = wal->next_number;
     int rc = wal_exists(wal, &exists, err);
     rc = rc != 0 || !exists ? rc : wal_load_manifest(wal, read_only, &end_number, err);
-    while (rc == 0 && wal->next_number < end_number) {
-        rc = load_header(wal, err);
+    /* The segments before one that cannot be opened are still read, for whoever wants to save what is left.
+     */
+    struct error bad_header = {0};
+    while (rc == 0 && bad_header.code == 0 && wal->next_number < end_number) {
+        (void)load_header(wal, &bad_header);
     }
-    if (end_number <= wal->marked.segment) {
-        (void)error_invalid(loss, "the log in %s is %s, but was synced up to entry %" PRIu64, wal->dir,
-                            exists ? "an older copy" : "gone", wal->marked.next_index - 1);
-    }
-    struct recovery recovery = {wal, read_only, visit, arg, loss};
+    struct recovery recovery = {wal, read_only || bad_header.code != 0, snapshot_index, visit, arg, loss};
     for (size_t i = 0; i < wal->segment_count && rc == 0; i++) {
         rc = replay_segment(&recovery, i, err);
     }
+    if (bad_header.code != 0 && (rc == 0 || bad_header.code == ENOTSUP)) {
+        *err = bad_header;
+        return err->code;
+    }
+    check_is_marked_log(&recovery, end_number, exists);
     return rc != 0 || read_only || !exists || loss->code != 0 ? rc : wal_remove_strays(wal, err);
 }

@@ -10,7 +10,8 @@ import pytest
 from folders import contents, damage, files, fill_past_snapshots, log_with
 from harness import wait_until
 from harness.wire import Client, Err, Op
-from serving import children, create, logged, refusal
+from moving import flip, run
+from serving import children, create, fill, logged, refusal
 
 pytestmark = pytest.mark.asan
 
@@ -241,3 +242,110 @@ def test_a_member_that_differs_from_the_majority_sets_its_data_aside(make_ensemb
     wait_for_pair(pair)
     assert [value_of(server) for server in pair] == [b"the majority's value"] * 2
     assert not any(kept_aside(server, b"") for server in pair)
+
+
+def test_one_restored_member_does_not_elect_the_member_that_was_not(make_ensemble):
+    """Their last entries have one term, and the third is further ahead than digests are kept."""
+    ensemble = make_ensemble(3)
+    first, second, third = ensemble.servers
+    fill(third, "/value", 0)
+    for server in ensemble.servers:
+        server.kill()
+    for server in (first, second):
+        shutil.copytree(server.data_dir / "paddock", server.home / "copy")
+    ensemble.start()
+    set_often(third, b"a forgotten value", 1500)
+    for server in (third, first, second):
+        server.kill()
+    for server in (first, second):
+        shutil.rmtree(server.data_dir / "paddock")
+        shutil.copytree(server.home / "copy", server.data_dir / "paddock")
+        server.start()
+    wait_for_pair([first, second])
+    set_often(first, b"the majority's value", 35)
+    second.kill()
+    third.start()
+    logged(third, "differs from this server's")
+    second.start()
+    wait_until(lambda: kept_aside(third, b"a forgotten value"), "the third to set its data aside")
+    ensemble.wait_serving()
+    assert [value_of(server) for server in ensemble.servers] == [b"the majority's value"] * 3
+    assert not kept_aside(first, b"") and not kept_aside(second, b"")
+
+
+def fill_a_segment(server):
+    with Client(server.port) as client:
+        create(client, "/large")
+        for data in [bytes(1_000_000)] * 18 + [b""]:
+            client.call(Op.setData, "/large", data, -1)
+
+
+@pytest.mark.parametrize("first_segment_is_gone", [False, True])
+def test_a_log_volume_that_comes_back_is_not_taken_for_the_new_log(make_ensemble, first_segment_is_gone):
+    ensemble = make_ensemble(3, {"snapCount": 100}, start=False)
+    for server in ensemble.servers:
+        server.configure({"dataLogDir": server.home / "log"})
+    ensemble.start()
+    leader, (remounted, stale) = ensemble.leader(), ensemble.followers()
+    if first_segment_is_gone:
+        fill_a_segment(leader)
+    fill_past_snapshots(remounted, 3)
+    remounted.stop()
+    (remounted.home / "log").rename(remounted.home / "volume")
+    ensemble.start()
+    stale.stop()
+    write_thirty(leader).drop()
+    remounted.stop()
+    leader.stop()
+    shutil.rmtree(remounted.home / "log")
+    (remounted.home / "volume").rename(remounted.home / "log")
+    stale.start()
+    remounted.start()
+    wait_until(lambda: remounted.mode() or "is an older copy" in remounted.output())
+    assert remounted.mode() == ""
+    ensemble.start()
+    assert [len(children(server, "/w")) for server in ensemble.servers] == [30] * 3
+
+
+def test_reseed_keeps_the_segments_before_one_that_is_gone(make_ensemble, paddock):
+    ensemble = make_ensemble()
+    server = ensemble.servers[0]
+    write_thirty(server).drop()
+    fill_a_segment(server)
+    server.stop()
+    os.truncate(files(server, "log-0*")[1], 0)
+    run(paddock, "reseed", server.config)
+    ensemble.start()
+    assert len(children(server, "/w")) == 30
+
+
+def test_reseed_does_not_make_an_empty_server_of_one_that_has_lost_all(make_ensemble, paddock):
+    server = make_ensemble().servers[0]
+    server.stop()
+    os.truncate(files(server, "log-0*")[0], 0)
+    assert "nothing before that is left" in run(paddock, "reseed", server.config, status=3)
+
+
+def test_damage_that_the_snapshot_covers_loses_nothing(make_ensemble):
+    ensemble = make_ensemble(1, {"snapCount": 100})
+    server = ensemble.servers[0]
+    fill(server, "/old", 1, b"an old value")
+    fill_past_snapshots(server, 2)
+    write_thirty(server).drop()
+    server.stop()
+    damage(log_with(server, b"an old value"), b"an old value")
+    for path in ("/later", "/last"):
+        ensemble.start()
+        assert children(server, "/old") == {"0"} and len(children(server, "/w")) == 30
+        fill(server, path, 1)
+        server.stop()
+
+
+def test_a_flipped_bit_in_a_format_version_is_damage(make_ensemble):
+    ensemble = make_ensemble(1, {"snapCount": 100})
+    server = ensemble.servers[0]
+    names = fill_past_snapshots(server, 2)
+    server.stop()
+    flip(files(server, "snapshot-*")[-1], 10)
+    ensemble.start()
+    assert names <= children(server, "/")

@@ -275,3 +275,67 @@ def test_a_tree_that_was_written_to_stays_and_the_late_data_is_kept(make_ensembl
     reseed(paddock, first)
     ensemble.start()
     assert len(children(others[1], "/kept")) == 30
+
+
+def test_a_late_seed_waits_for_a_majority_of_the_former_voters(make_ensemble, paddock):
+    ensemble = make_ensemble(6, start=False)
+    stale, current, lost, *empty = ensemble.servers
+    list_only([stale, current, lost], [stale, current, lost])
+    list_only(empty, [stale, current, *empty])
+    for server in (stale, current, lost):
+        server.start()
+    wait_until(lambda: stale.mode() and current.mode() and lost.mode())
+    stale.stop()
+    wait_until(lambda: "leader" in (current.mode(), lost.mode()))
+    fill(current, "/kept", 30)
+    for server in (stale, current, lost):
+        server.stop()
+        reseed(paddock, server)
+    for server in empty:
+        server.start()
+    wait_until(lambda: all(server.mode() for server in empty), "three of five to bootstrap")
+    list_only([stale, current], [stale, current, *empty])
+    stale.start()
+    wait_until(lambda: stale.mode() or "it may have newer data" in stale.output())
+    current.start()
+    wait_until(lambda: all(server.mode() for server in (stale, current, *empty)))
+    assert len(children(stale, "/kept")) == 30
+
+
+def test_copies_of_a_standalone_server_wait_for_it(make_ensemble):
+    ensemble = make_ensemble(3, start=False)
+    original, *copies = ensemble.servers
+    list_only([original], [])
+    original.start()
+    ensemble.wait_serving()
+    original.stop()
+    for server in copies:
+        shutil.copytree(original.data_dir / "paddock", server.data_dir / "paddock")
+    original.start()
+    fill(ensemble.leader(), "/kept", 30)
+    for server in copies:
+        server.start()
+    wait_until(lambda: copies[0].mode() or "so it takes all voters" in copies[0].output())
+    original.stop()
+    list_only([original], ensemble.servers)
+    ensemble.start()
+    assert [len(children(server, "/kept")) for server in ensemble.servers] == [30] * 3
+
+
+def test_a_late_seed_does_not_wait_for_an_observer_that_has_never_run(make_ensemble):
+    ensemble = make_ensemble(4, start=False)
+    first, *pair, observer = ensemble.servers
+    for server in ensemble.servers:
+        server.configure({f"server.{observer.myid}": f"{observer.peer_address}:observer"})
+    settings = dict(first.settings)
+    list_only([first], [])
+    first.start()
+    fill(ensemble.leader(), "/kept", 3)
+    for server in pair:
+        server.start()
+    wait_until(lambda: all(server.mode() for server in pair), "two of three to bootstrap")
+    first.stop()
+    first.configure(settings)
+    first.start()
+    wait_until(first.mode)
+    assert len(children(first, "/kept")) == 3

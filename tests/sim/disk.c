@@ -183,11 +183,12 @@ void disk_replace(struct server *server, struct memory_fs *copy)
     server->disk.fs = copy;
 }
 
-void disk_clone(struct server *server, const struct server *original)
+void disk_clone(struct server *server, struct memory_fs *original)
 {
     disk_wipe(server);
-    TRACE(server->world, "server %" PRIu64 " gets a copy of server %" PRIu64 "'s", server->id, original->id);
-    disk_replace(server, disk_copy(original));
+    TRACE(server->world, "server %" PRIu64 " gets a copy of another's", server->id);
+    copy_folder(original, server->disk.fs, DATA_DIR "/paddock");
+    copy_folder(original, server->disk.fs, LOG_DIR "/paddock");
     server->has_former_log = true;
 }
 
@@ -227,6 +228,9 @@ void disk_damage_log(struct server *server)
             CHECK(server->world, strstr(loss.text, path), "damage is named", "%s", loss.text);
             server->world->counters[COUNT_DAMAGED_LOGS]++;
             note_loss(server);
+        } else {
+            /* If the snapshot covers the damage, there is no falling back past it. */
+            server->disk.received_index = UINT64_MAX;
         }
         free(path);
     }
@@ -267,11 +271,12 @@ void disk_lose_tail(struct server *server, bool stopped_cleanly)
     struct memory_fs *before = disk_copy(server);
     spoil_from(server, path, world_between(world, SEGMENT_HEADER_BYTES, synced - 1));
     struct error loss = server_find_loss(server);
-    CHECK(world, loss.code != 0, "lost entries are noticed", "server %" PRIu64 " would start without them",
-          server->id);
-    CHECK(world, strstr(loss.text, path), "damage is named", "%s", loss.text);
+    /* The snapshot may cover the damage. */
+    CHECK(world, loss.code != 0 || server_find_log_end(server, &mark).next_index == end.next_index,
+          "lost entries are noticed", "server %" PRIu64 " would start without them", server->id);
+    CHECK(world, loss.code == 0 || strstr(loss.text, path), "damage is named", "%s", loss.text);
     world->counters[COUNT_CUT_LOGS]++;
-    if (is_alone) {
+    if (is_alone || loss.code == 0) {
         disk_replace(server, before);
     } else {
         memory_fs_free(before);

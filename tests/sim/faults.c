@@ -425,7 +425,7 @@ static const struct fault {
     {THEME_OPERATOR, "reconfig", operator_reconfigure, FOCUS_NONE},
     {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire, FOCUS_NONE},
     {THEME_OPERATOR, "retirement", operator_retire, FOCUS_NONE},
-    {THEME_OPERATOR, "refounding", operator_refound, FOCUS_NONE},
+    {THEME_OPERATOR, "refounding", operator_refound, FOCUS_GROW},
     {THEME_OPERATOR, "refounding with laggards", refound_with_laggards, FOCUS_SHRINK},
     {THEME_OPERATOR, "rollback", rollback_begin, FOCUS_ROLLBACK},
 };

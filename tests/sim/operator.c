@@ -225,7 +225,7 @@ static void grow_from_standalone(struct server *original)
         if (world_one_in(world, 3)) {
             empty++;
         } else {
-            disk_clone(server, original);
+            disk_clone(server, world->plan->stale_copy ? world->plan->stale_copy : original->disk.fs);
         }
     }
     original->down_us = world_spread(world, MS, 4 * SECOND);
@@ -321,6 +321,10 @@ void operator_refound(struct server *server)
     operator_members(world, &members);
     cluster_view(server->cluster, &view);
     struct configuration configuration = configuration_of_members(&members);
+    if (plan->options.standalone && !plan->stale_copy && server->whole && world_one_in(world, 2)) {
+        plan->stale_copy = disk_copy(server);
+        return;
+    }
     if (plan->refounded || is_busy(world) || operator_is_changing(world) ||
         !are_whole(world, &configuration) || !cluster_has_history(server->cluster) ||
         world->now_us < plan->faults_until_us / 3) {

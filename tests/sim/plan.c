@@ -17,26 +17,29 @@ static void choose_members(struct world *world, struct plan *plan)
 {
     static const uint64_t sizes[] = {1, 1, 3, 3, 3, 3, 3, 3, 5, 5, 5};
     uint64_t voters = sizes[world_between(world, 0, ARRAY_COUNT(sizes) - 1)];
-    voters = plan->focus == FOCUS_SHRINK ? 5 : plan->focus == FOCUS_ROLLBACK ? 3 : voters;
+    static const uint64_t focused_sizes[FOCUSES] = {
+        [FOCUS_SHRINK] = 5, [FOCUS_ROLLBACK] = 3, [FOCUS_GROW] = 1};
+    voters = plan->focus ? focused_sizes[plan->focus] : voters;
     uint64_t observers = world_one_in(world, 4);
     uint64_t first = world_between(world, 0, SERVERS_MAX - 1);
     for (uint64_t i = 0; i < voters + observers; i++) {
         operator_put_member(&plan->options.members, (first + i) % SERVERS_MAX, i >= voters);
     }
-    plan->options.standalone = voters + observers == 1 && world_one_in(world, 2);
+    plan->options.standalone = voters + observers == 1 && (plan->focus || world_one_in(world, 2));
 }
 
 static void choose_settings(struct world *world, struct plan *plan)
 {
     plan->is_drill = world_one_in(world, 8);
     plan->theme = (enum theme)world_between(world, 0, THEMES - 1);
-    if (!plan->is_drill && world_one_in(world, 12)) {
-        plan->focus = (enum focus)world_between(world, 1, FOCUSES - 1);
+    if (world->seed % FOCUS_EVERY == 0) {
+        plan->focus = (enum focus)(1 + world->seed / FOCUS_EVERY % (FOCUSES - 1));
+        plan->is_drill = false;
     }
     plan->awaits_expiry = world_one_in(world, 4);
     plan->options = cluster_default_options();
     plan->options.rules = STATE_RECONFIG | STATE_EXTENDED_TYPES;
-    plan->options.snapshot_bytes_min = world_spread(world, 1536, 96 * KIB);
+    plan->options.snapshot_bytes_min = plan->focus ? 1536 : world_spread(world, 1536, 96 * KIB);
     plan->options.snapshot_chunk_bytes = world_spread(world, 100, 2 * KIB);
     plan->options.snapshots_kept = world_between(world, 2, 3);
     plan->options.catch_up_timeout_ms = (uint32_t)world_between(world, 2000, 6000);
@@ -262,6 +265,9 @@ uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
     }
     for (size_t i = 0; i < world.contender_count; i++) {
         contender_free(world.contenders[i]);
+    }
+    if (plan.stale_copy) {
+        memory_fs_free(plan.stale_copy);
     }
     sockets_free(&world);
     witness_free(world.witness);

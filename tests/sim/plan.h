@@ -19,12 +19,14 @@ enum theme { THEME_PROCESSES, THEME_DISKS, THEME_NETWORK, THEME_SESSIONS, THEME_
 
 /* A few runs have only one kind of fault, which others seldom reach: it needs a healthy ensemble of its size.
  */
-enum focus { FOCUS_NONE, FOCUS_SHRINK, FOCUS_ROLLBACK, FOCUSES };
+enum focus { FOCUS_NONE, FOCUS_SHRINK, FOCUS_ROLLBACK, FOCUS_GROW, FOCUSES };
+enum { FOCUS_EVERY = 10 }; /* seeds */
 
 struct rollback {
     unsigned majority; /* bits by id; 0 until the copies are made */
     struct memory_fs *copies[SERVERS_MAX];
     bool needs_calm;
+    bool one_is_away; /* of the majority, when the rest return */
 };
 
 struct late_seed {
@@ -59,6 +61,7 @@ struct plan {
     int64_t reconfig_session; /* has asked for one that may yet be accepted; 0 if none has */
     struct configuration reconfig_target;
     bool refounded, founders_need_calm;
+    struct memory_fs *stale_copy; /* of a standalone server's folders */
 
     struct rollback rollback;
     struct late_seed late_seed;

@@ -33,6 +33,10 @@ static void bring_back(struct world *world, const struct event *event)
         world_after(world, LOOK_INTERVAL_US, *event);
         return;
     }
+    if (rollback->one_is_away) {
+        faults_isolate(world->servers[__builtin_ctz(rollback->majority)], world->now_us + 3 * SECOND / 2,
+                       true);
+    }
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         if (world->servers[id]->is_forked) {
             TRACE(world, "server %zu returns with the forgotten history", id);
@@ -74,7 +78,9 @@ static void put_back(struct world *world, const struct event *event)
     witness_rewind(world, event->number);
     world->counters[COUNT_ROLLBACKS]++;
     uint64_t zxid = (uint64_t)state_zxid(witness_machine(world)->state);
-    world_after(world, world_spread(world, MS, 3 * SECOND), (struct event){await_calm, .number = zxid + 2});
+    rollback->needs_calm = rollback->one_is_away;
+    world_after(world, world_spread(world, MS, 3 * SECOND),
+                (struct event){rollback->one_is_away ? bring_back : await_calm, .number = zxid + 2});
 }
 
 static void force_election(struct world *world, const struct event *event)
@@ -84,6 +90,16 @@ static void force_election(struct world *world, const struct event *event)
     if (leader) {
         leader->down_us = MS;
         server_crash(leader, MEMORY_FS_KILL);
+    }
+}
+
+static void write_many(struct world *world, const struct event *event)
+{
+    for (size_t i = 0; i < world->client_count; i++) {
+        workload_write(world->clients[i]);
+    }
+    if (world->now_us < event->number) {
+        world_after(world, 10 * MS, *event);
     }
 }
 
@@ -114,10 +130,19 @@ void rollback_begin(struct server *server)
         }
     }
     uint64_t after_us = world_spread(world, 100 * MS, 4 * SECOND);
+    rollback->one_is_away = world->plan->focus && world_one_in(world, 2);
+    world->plan->snipes = rollback->one_is_away ? 0 : world->plan->snipes;
     /* The forgotten history then has the terms that the majority will use again. */
-    for (uint64_t elections = world_between(world, 0, 2); elections > 0; elections--) {
-        world_after(world, elections * SECOND, (struct event){.happen = force_election});
+    for (uint64_t elections = rollback->one_is_away ? 1 : world_between(world, 0, 2); elections > 0;
+         elections--) {
+        world_after(world, rollback->one_is_away ? MS : elections * SECOND,
+                    (struct event){.happen = force_election});
         after_us += SECOND;
+    }
+    if (rollback->one_is_away) {
+        after_us +=
+            SECOND; /* The longer log then wins a vote, and its snapshot leaves no digest to compare. */
+        world_after(world, 3 * SECOND / 2, (struct event){write_many, .number = world->now_us + 2 * SECOND});
     }
     world->plan->faults_until_us = MAX(world->plan->faults_until_us, world->now_us + after_us + SECOND);
     world_after(world, after_us, (struct event){put_back, .number = witness_machine(world)->applied});

@@ -113,7 +113,7 @@ struct memory_fs *disk_copy(const struct server *server);
 void disk_replace(struct server *server, struct memory_fs *copy);
 void disk_wipe(struct server *server);
 void disk_wipe_log(struct server *server);
-void disk_clone(struct server *server, const struct server *original);
+void disk_clone(struct server *server, struct memory_fs *original);
 /* Flips a byte in an old segment. */
 void disk_damage_log(struct server *server);
 /* Cuts, zeroes or changes records that are known to be synced: all of them after a clean stop, and else those

@@ -321,6 +321,9 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
     if (world->speaker->has_former_log || is_on_a_fork(world, machine, entry, context)) {
         return __real_machine_apply(machine, entry, context, err);
     }
+    CHECK(world, entry->index <= witness->machine->applied + 1, "no acknowledged write lost",
+          "server %" PRIu64 " applies entry %" PRIu64 " of another history", world->speaker->id,
+          entry->index);
     if (entry->index > witness->machine->applied) {
         learn(world, entry);
     }

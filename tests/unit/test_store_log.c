@@ -182,7 +182,7 @@ static void damage_to_any_byte_before_the_last_sync_stops_the_start(void **state
         for (uint64_t offset = 0; offset < record_offset(segments[i].record_count); offset++) {
             memory_fs_flip(rig->disk, path, offset);
             if (offset < SEGMENT_HEADER_BYTES) {
-                bool raises_version = offset >= 8 && offset < 12;
+                bool raises_version = offset == 11;
                 assert_int_equal(rig_start(rig), raises_version ? ENOTSUP : EINVAL);
                 assert_true(rig_said(rig, path));
             } else {

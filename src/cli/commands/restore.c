@@ -22,7 +22,9 @@ static int plant(const struct config *config, struct data *data, const struct re
     if (state == NULL) {
         return err->code;
     }
-    header.former_members.count = 0; /* If it is a seed, it is the one that the operator chose. */
+    /* The operator has chosen this data, so no other server's need be waited for. */
+    header.former_members.count = 0;
+    header.rank.epoch = MAX(header.rank.epoch, 1);
     int64_t zxid = state_zxid(state);
     size_t sessions = state_totals(state).sessions;
     bool failed = migration_raise_floor(config, &header.zxid_floor, err) ||

@@ -53,7 +53,7 @@ static bool add_log(struct findings *findings, struct store *store)
     uint64_t tallies[TALLIES] = {0};
     struct store_log_range range;
     struct error err;
-    if (store_recover_log(store, tally_record, tallies, &range, &err)) {
+    if (store_recover_log(store, 0, tally_record, tallies, &range, &err)) {
         findings_add_damage(findings, err.text);
         return false;
     }

@@ -98,7 +98,7 @@ int rig_start(struct rig *rig)
     rig->logged.len = 0;
     rig->store = store_open(rig->fs, &rig->options, &rig->contents, &rig->err);
     struct replay replay = {.rig = rig};
-    if (!rig->store || store_recover_log(rig->store, note_record, &replay, &rig->range, &rig->err) != 0) {
+    if (!rig->store || store_recover_log(rig->store, 0, note_record, &replay, &rig->range, &rig->err) != 0) {
         rig_stop(rig);
         return rig->err.code;
     }
