@@ -4,9 +4,11 @@
 #include <errmsg.h>
 #include <mysql.h>
 #include <mysqld_error.h>
+#include <openssl/x509.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     UPGRADE_TIMEOUT_MS = 3600 * 1000,
@@ -167,6 +169,19 @@ static bool set_up_session(struct store *store, unsigned timeout_s)
     return execute(store, sql) == STORE_OK;
 }
 
+/* From version 3.4, a connector that is given no authorities also accepts a certificate that none has signed.
+ * So it is given the system's, as OpenSSL would find them. */
+static void trust_system(MYSQL *mysql)
+{
+    const char *file = getenv(X509_get_default_cert_file_env());
+    const char *folder = getenv(X509_get_default_cert_dir_env());
+    file = file ? file : X509_get_default_cert_file();
+    if (access(file, R_OK) == 0) {
+        (void)mysql_options(mysql, MYSQL_OPT_SSL_CA, file);
+    }
+    (void)mysql_options(mysql, MYSQL_OPT_SSL_CAPATH, folder ? folder : X509_get_default_cert_dir());
+}
+
 /* As the mysql command does, it takes the TLS that a server offers. Only a URL that asks for TLS insists on
  * it and checks the certificate, since the servers make their own, which no authority has signed. */
 static void choose_tls(MYSQL *mysql, const struct store_address *address)
@@ -177,6 +192,9 @@ static void choose_tls(MYSQL *mysql, const struct store_address *address)
     }
     (void)mysql_ssl_set(mysql, address->tls_key ? address->tls_key : address->tls_cert, address->tls_cert,
                         address->tls_ca, NULL, NULL);
+    if (required && address->tls_ca == NULL) {
+        trust_system(mysql);
+    }
     (void)mysql_options(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){(my_bool)required});
 }
 
