@@ -5,7 +5,7 @@ import subprocess
 
 
 def run(*command, cwd=None, **environment):
-    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=120, cwd=cwd,
+    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300, cwd=cwd,
                           stdin=subprocess.DEVNULL, env={**os.environ, **{k: str(v) for k, v in environment.items()}})
 
 

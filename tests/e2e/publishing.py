@@ -53,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def tls_context(authority, identity=None):
-    context = ssl.create_default_context(cafile=authority.pem)
+    context = authority.client_context()
     if identity:
         context.load_cert_chain(identity.pem)
     return context

@@ -23,7 +23,7 @@ WITH_NETTY = "-Xbootclasspath/a:" + ":".join(f"/usr/share/java/netty-{part}.jar"
 
 
 def admits(server, authority, identity):
-    context = ssl.create_default_context(cafile=authority.pem)
+    context = authority.client_context()
     context.load_cert_chain(identity.pem)
     try:
         with socket.create_connection((HOST, server.settings["secureClientPort"]), 60) as plain:

@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import ssl
 import stat
 import subprocess
 import urllib.request
@@ -234,7 +233,7 @@ def test_required_sasl_admits_nobody_else(make_ensemble, java, folder):
 
 @contextmanager
 def tls_connection(server, authority, identity=None):
-    context = ssl.create_default_context(cafile=authority.pem)
+    context = authority.client_context()
     if identity:
         context.load_cert_chain(identity.pem)
     connection = Connection(server.settings["secureClientPort"])

@@ -81,7 +81,7 @@ def test_a_caller_whose_certificate_has_expired_is_refused(ensemble, authority):
     server = ensemble.servers[0]
     server.start()
     wait_until(lambda: four_letter(server.port, "ruok"), "the server to listen")
-    context = ssl.create_default_context(cafile=authority.pem)
+    context = authority.client_context()
     context.load_cert_chain(authority.issue("old", days_left=-1).pem)
     with context.wrap_socket(socket.create_connection((HOST, server.quorum_port), 60), server_hostname=HOST) as link:
         with pytest.raises(ssl.SSLError, match="EXPIRED"):

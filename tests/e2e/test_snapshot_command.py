@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import ssl
 import time
 from contextlib import closing
 
@@ -97,7 +96,7 @@ def test_a_certificate_can_be_the_super_users(make_ensemble, tmp_path):
                                  "admin.forceHttps": "true", "admin.needClientAuth": "true",
                                  "X509AuthenticationProvider.superUser": "CN=root"}).servers
     for name, expected in ("root", 200), ("ann", 403):
-        context = ssl.create_default_context(cafile=authority.pem)
+        context = authority.client_context()
         context.load_cert_chain(authority.issue(name).pem)
         assert status(server, "x509", context=context) == expected
 

@@ -9,6 +9,7 @@
 import datetime
 import functools
 import ipaddress
+import ssl
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,6 +144,12 @@ class Authority:
             Path(signer.key).read_bytes(), None)
         answer = builder.certificates([_certificate(signer.pem)]).sign(key, hashes.SHA256())
         return answer.public_bytes(serialization.Encoding.DER)
+
+    def client_context(self):
+        """Trusts this authority. Python 3.13's default context would also ask for key identifiers."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(self.pem)
+        return context
 
     def settings(self, identity, prefix="ssl", store_type="PEM"):
         """Keys for zoo.cfg; with the prefix "zookeeper.ssl", a Java client's properties. Peers use "ssl.quorum"."""
