@@ -45,20 +45,15 @@ struct state *offline_read_backup(const char *path, struct seed_header *header, 
                                   : seed_read(fs_posix(), path, header, err);
 }
 
-bool offline_parse_zxid(const struct command *command, const char *text, int64_t *zxid)
+int64_t offline_parse_zxid(const struct command *command, const char *text)
 {
-    if (text == NULL) {
-        *zxid = 0;
-        return true;
-    }
     char *end;
     errno = 0;
-    *zxid = strtoll(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    int64_t zxid = strtoll(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
     if (!isdigit((unsigned char)text[0]) || *end != '\0' || errno != 0) {
-        (void)arguments_refuse(command, "\"%s\" is no zxid, such as 0x500000a1c", text);
-        return false;
+        exit(arguments_refuse(command, "\"%s\" is no zxid, such as 0x500000a1c", text));
     }
-    return true;
+    return zxid;
 }
 
 static bool note_time(void *arg, const struct state_node *node)

@@ -18,8 +18,8 @@ struct state *offline_read_backup(const char *path, struct seed_header *header, 
 
 #define OFFLINE_ZXID_HELP                                                                                    \
     "  --zxid-above ZXID  count on from above this zxid, if that is further than the default\n"
-/* Decimal, or hexadecimal after "0x". NULL gives 0. False once the mistake has been printed. */
-bool offline_parse_zxid(const struct command *command, const char *text, int64_t *zxid);
+/* Decimal, or hexadecimal after "0x". A mistake is printed, and ends the process. */
+int64_t offline_parse_zxid(const struct command *command, const char *text);
 
 /* Makes a backup fit to follow whatever its ensemble did afterwards: ends its sessions, and raises its zxid
  * and the header's floor above `above_zxid` and above all that the ensemble can plausibly have reached. */

@@ -158,16 +158,13 @@ static int export_backup(const char *path, const struct exporting *exporting, st
 
 static int run(int argc, char **argv)
 {
-    const char *above = NULL;
+    const char *above = "0";
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
     struct arguments arguments = {&command_export, options, .operand_count = 2, .optional_count = 1,
                                   .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
     const char *source = arguments.operands[0];
-    struct exporting exporting = {.folder = arguments.operands[1]};
-    if (!offline_parse_zxid(&command_export, above, &exporting.above_zxid)) {
-        return EXIT_USAGE;
-    }
+    struct exporting exporting = {arguments.operands[1], offline_parse_zxid(&command_export, above)};
     if (!offline_is_backup(source)) {
         return offline_run(&command_export, source, export_server, &exporting);
     }

@@ -1,4 +1,4 @@
-#include "cli/inspect/findings.h"
+#include "cli/inspect/inspection.h"
 #include "cli/offline.h"
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
@@ -10,17 +10,17 @@
 
 extern const struct command command_inspect;
 
-static int inspect_folders(struct findings *findings, const char *data_dir, const char *log_dir,
+static int inspect_folders(struct inspection *inspection, const char *data_dir, const char *log_dir,
                            struct error *err)
 {
-    bool found = findings_add_paddock(findings, data_dir, log_dir);
-    found |= findings_add_apache(findings, data_dir, log_dir);
+    bool found = inspection_add_paddock(inspection, data_dir, log_dir);
+    found |= inspection_add_apache(inspection, data_dir, log_dir);
     return found ? 0 : error_invalid(err, "%s holds no data of Paddock's or Apache ZooKeeper's", data_dir);
 }
 
-static int inspect_server(const struct config *config, void *findings, struct error *err)
+static int inspect_server(const struct config *config, void *inspection, struct error *err)
 {
-    return inspect_folders(findings, config->data_dir, config->data_log_dir, err);
+    return inspect_folders(inspection, config->data_dir, config->data_log_dir, err);
 }
 
 /* A store is opened by the folder above it, but a dataDir may itself be called paddock. The caller frees. */
@@ -36,7 +36,7 @@ static char *above_store(const char *folder)
     return must_strdup(folder);
 }
 
-static int inspect(struct findings *findings, const char *path, const char *log_dir)
+static int inspect(struct inspection *inspection, const char *path, const char *log_dir)
 {
     struct error err;
     struct stat status;
@@ -48,7 +48,7 @@ static int inspect(struct findings *findings, const char *path, const char *log_
     if (!from_stdin && S_ISDIR(status.st_mode)) {
         char *data_dir = above_store(path);
         char *data_log_dir = above_store(log_dir ? log_dir : path);
-        int rc = inspect_folders(findings, data_dir, data_log_dir, &err);
+        int rc = inspect_folders(inspection, data_dir, data_log_dir, &err);
         free(data_dir);
         free(data_log_dir);
         return rc ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER) : EXIT_SUCCESS;
@@ -58,26 +58,26 @@ static int inspect(struct findings *findings, const char *path, const char *log_
     }
     if (offline_is_backup(path)) {
         output_printf(stdout, "Backup %s\n", path);
-        findings_add_seed(findings, path, true);
+        inspection_add_seed(inspection, path, true);
         return EXIT_SUCCESS;
     }
-    return offline_run(&command_inspect, path, inspect_server, findings);
+    return offline_run(&command_inspect, path, inspect_server, inspection);
 }
 
 static int run(int argc, char **argv)
 {
-    struct findings findings = {0};
+    struct inspection inspection = {0};
     const char *log_dir = NULL;
     const struct arguments_option options[] = {
-        {"nodes", .is_set = &findings.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
+        {"nodes", .is_set = &inspection.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
     struct arguments arguments = {&command_inspect, options, .operand_count = 1, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
-    int status = inspect(&findings, arguments.operands[0], log_dir);
+    int status = inspect(&inspection, arguments.operands[0], log_dir);
     if (status != EXIT_SUCCESS) {
         return status;
     }
-    output_printf(stdout, "%s\n", findings.damaged ? "Damage found." : "No damage found.");
-    return output_flush() && !findings.damaged ? EXIT_SUCCESS : EXIT_FAILURE;
+    output_printf(stdout, "%s\n", inspection.damaged ? "Damage found." : "No damage found.");
+    return output_flush() && !inspection.damaged ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command command_inspect = {

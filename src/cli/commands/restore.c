@@ -62,14 +62,11 @@ static int restore(const struct config *config, void *arg, struct error *err)
 
 static int run(int argc, char **argv)
 {
-    const char *above = NULL;
+    const char *above = "0";
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
     struct arguments arguments = {&command_restore, options, .operand_count = 2, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
-    struct restoring restoring = {.backup_path = arguments.operands[0]};
-    if (!offline_parse_zxid(&command_restore, above, &restoring.above_zxid)) {
-        return EXIT_USAGE;
-    }
+    struct restoring restoring = {arguments.operands[0], offline_parse_zxid(&command_restore, above)};
     return offline_run(&command_restore, arguments.operands[1], restore, &restoring);
 }
 

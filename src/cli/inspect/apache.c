@@ -1,13 +1,13 @@
 #include "apache/apache.h"
-#include "cli/inspect/findings.h"
+#include "cli/inspect/inspection.h"
 #include "cmdline/output.h"
 
 #include <inttypes.h>
 
-static void add_file(void *findings, const struct apache_file_report *report)
+static void add_file(void *inspection, const struct apache_file_report *report)
 {
     if (report->damage) {
-        findings_add_damage(findings, report->damage);
+        inspection_add_damage(inspection, report->damage);
     } else if (report->is_log) {
         output_printf(stdout, "  %s: %" PRIu64 " transactions, zxids 0x%" PRIx64 " to 0x%" PRIx64 "%s\n",
                       report->path, report->transactions, (uint64_t)report->first_zxid,
@@ -24,7 +24,7 @@ static void add_warning(void *unused, const char *text)
     output_printf(stdout, "  warning: %s\n", text);
 }
 
-static void add_history(struct findings *findings, const struct apache_folder *folder)
+static void add_history(struct inspection *inspection, const struct apache_folder *folder)
 {
     static const char *const verdicts[] = {[APACHE_DIGEST_ABSENT] = "Apache recorded no digest",
                                            [APACHE_DIGEST_EQUAL] = "the tree matches Apache's digest",
@@ -34,7 +34,7 @@ static void add_history(struct findings *findings, const struct apache_folder *f
     struct error err;
     struct state *state = apache_read(folder, &(struct apache_listener){.warn = add_warning}, &history, &err);
     if (state == NULL) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
         return;
     }
     output_printf(stdout, "  current epoch %" PRId64 ", accepted epoch %" PRId64 "; %s\n",
@@ -42,13 +42,13 @@ static void add_history(struct findings *findings, const struct apache_folder *f
     bool standalone = history.accepted_epoch == 0;
     if (apache_check_whole(&history, standalone, &err)) {
         (void)error_wrap(&err, "a take-over would stop");
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
     }
-    findings_add_state(findings, state, true);
+    inspection_add_state(inspection, state, true);
     state_free(state);
 }
 
-bool findings_add_apache(struct findings *findings, const char *data_dir, const char *log_dir)
+bool inspection_add_apache(struct inspection *inspection, const char *data_dir, const char *log_dir)
 {
     struct apache_folder folder = {data_dir, log_dir};
     struct apache_survey survey;
@@ -57,10 +57,10 @@ bool findings_add_apache(struct findings *findings, const char *data_dir, const 
         return false;
     }
     output_printf(stdout, "Apache ZooKeeper's data in %s\n", data_dir);
-    if (apache_verify(&folder, NULL, add_file, findings, &err)) {
-        findings_add_damage(findings, err.text);
+    if (apache_verify(&folder, NULL, add_file, inspection, &err)) {
+        inspection_add_damage(inspection, err.text);
     } else {
-        add_history(findings, &folder);
+        add_history(inspection, &folder);
     }
     return true;
 }

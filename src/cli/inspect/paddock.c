@@ -1,5 +1,5 @@
 #include "bootstrap/recovery.h"
-#include "cli/inspect/findings.h"
+#include "cli/inspect/inspection.h"
 #include "cmdline/output.h"
 #include "store/fs.h"
 
@@ -8,14 +8,14 @@
 /* A command counts under its kind, and the other types after the last of those. */
 enum { TALLY_NO_OP = ENTRY_KINDS, TALLY_CONFIGURATION, TALLIES };
 
-static void add_snapshot(struct findings *findings, struct store *store, uint64_t index)
+static void add_snapshot(struct inspection *inspection, struct store *store, uint64_t index)
 {
     struct snapshot_loader loader = {0};
     struct error err;
     uint64_t bytes;
     if (store_read_snapshot(store, index, snapshot_loader_feed, &loader, &bytes, &err) ||
         snapshot_loader_finish(&loader, index, &err)) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
     } else {
         const struct state *state = loader.machine->state;
         output_printf(stdout, "  snapshot %" PRIu64 ": zxid 0x%" PRIx64 ", %zu nodes, %" PRIu64 " bytes\n",
@@ -36,7 +36,7 @@ static int tally_record(void *arg, const struct store_record *record, struct err
     return 0;
 }
 
-static bool add_log(struct findings *findings, struct store *store)
+static bool add_log(struct inspection *inspection, struct store *store)
 {
     static const char *const names[TALLIES] = {"unknown",
                                                [ENTRY_REGISTER] = "register",
@@ -54,7 +54,7 @@ static bool add_log(struct findings *findings, struct store *store)
     struct store_log_range range;
     struct error err;
     if (store_recover_log(store, 0, tally_record, tallies, &range, &err)) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
         return false;
     }
     output_printf(stdout, "  log: %" PRIu64 " entries from %" PRIu64 ", known committed up to %" PRIu64,
@@ -86,7 +86,7 @@ static void add_identity(const struct recovered *recovered)
 }
 
 /* What a start would make of the files. */
-static void add_history(struct findings *findings, const struct store_options *options)
+static void add_history(struct inspection *inspection, const struct store_options *options)
 {
     struct store_contents contents;
     struct recovered recovered = {0};
@@ -94,31 +94,31 @@ static void add_history(struct findings *findings, const struct store_options *o
     struct store *store = store_open(fs_posix(), options, &contents, &err);
     if (store == NULL || recovery_load(store, &contents, &recovered, &err) ||
         recovery_apply_all(store, &recovered, &err)) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
     } else {
         bool founded = recovered.machine->ensemble_id != 0;
         add_identity(&recovered);
         if (recovered.loss.code != 0) {
-            findings_add_damage(findings,
-                                contents.has_log
-                                    ? recovered.loss.text
-                                    : "the log is missing; if it has a folder of its own, give --log-dir");
+            inspection_add_damage(inspection,
+                                  contents.has_log
+                                      ? recovered.loss.text
+                                      : "the log is missing; if it has a folder of its own, give --log-dir");
         }
         if (contents.has_seed) {
             output_printf(stdout, "  a seed, to count on from zxid 0x%" PRIx64 ":\n",
                           (uint64_t)recovered.seed.zxid_floor);
-            findings_add_seed(findings, store_seed_path(store), !founded);
+            inspection_add_seed(inspection, store_seed_path(store), !founded);
         }
         if (founded) {
             output_printf(stdout, "  with the whole log applied:\n");
-            findings_add_state(findings, recovered.machine->state, true);
+            inspection_add_state(inspection, recovered.machine->state, true);
         }
     }
     recovery_free(&recovered);
     store_close(store);
 }
 
-bool findings_add_paddock(struct findings *findings, const char *data_dir, const char *log_dir)
+bool inspection_add_paddock(struct inspection *inspection, const char *data_dir, const char *log_dir)
 {
     struct store_options options = {.data_dir = data_dir, .log_dir = log_dir, .read_only = true};
     struct store_contents contents;
@@ -130,16 +130,16 @@ bool findings_add_paddock(struct findings *findings, const char *data_dir, const
     }
     output_printf(stdout, "Paddock's data in %s\n", data_dir);
     if (store == NULL) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
         return true;
     }
     for (size_t i = contents.snapshot_count; i > 0; i--) {
-        add_snapshot(findings, store, contents.snapshots[i - 1]);
+        add_snapshot(inspection, store, contents.snapshots[i - 1]);
     }
-    bool log_is_sound = !contents.has_log || add_log(findings, store);
+    bool log_is_sound = !contents.has_log || add_log(inspection, store);
     store_close(store);
     if (log_is_sound) {
-        add_history(findings, &options);
+        add_history(inspection, &options);
     }
     return true;
 }

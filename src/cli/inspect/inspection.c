@@ -1,4 +1,4 @@
-#include "cli/inspect/findings.h"
+#include "cli/inspect/inspection.h"
 
 #include "cli/offline.h"
 #include "cmdline/output.h"
@@ -7,9 +7,9 @@
 
 #include <inttypes.h>
 
-void findings_add_damage(struct findings *findings, const char *text)
+void inspection_add_damage(struct inspection *inspection, const char *text)
 {
-    findings->damaged = true;
+    inspection->damaged = true;
     output_printf(stdout, "  DAMAGED: %s\n", text);
 }
 
@@ -41,7 +41,7 @@ static void list_nodes(const struct state *state)
     text_list_free(&lines);
 }
 
-void findings_add_state(struct findings *findings, const struct state *state, bool with_nodes)
+void inspection_add_state(struct inspection *inspection, const struct state *state, bool with_nodes)
 {
     struct state_totals totals = state_totals(state);
     struct error err;
@@ -51,25 +51,25 @@ void findings_add_state(struct findings *findings, const struct state *state, bo
                   (uint64_t)state_zxid(state), totals.nodes, totals.ephemerals, totals.sessions,
                   totals.path_and_data_bytes, state_digest(state));
     if (state_check(state, &err)) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
     }
-    if (with_nodes && findings->lists_nodes) {
+    if (with_nodes && inspection->lists_nodes) {
         list_nodes(state);
     }
 }
 
-void findings_add_seed(struct findings *findings, const char *path, bool with_nodes)
+void inspection_add_seed(struct inspection *inspection, const char *path, bool with_nodes)
 {
     struct seed_header header;
     struct error err;
     struct state *state = offline_read_backup(path, &header, &err);
     if (state == NULL) {
-        findings_add_damage(findings, err.text);
+        inspection_add_damage(inspection, err.text);
         return;
     }
     if (header.former_ensemble != 0) {
         output_printf(stdout, "  from ensemble %016" PRIx64 "\n", header.former_ensemble);
     }
-    findings_add_state(findings, state, with_nodes);
+    inspection_add_state(inspection, state, with_nodes);
     state_free(state);
 }
