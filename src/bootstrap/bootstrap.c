@@ -128,7 +128,8 @@ static void write_first_entry(struct bootstrap *bootstrap, const struct tally *t
                  (struct hard_state){PHASE_MEMBER, .term = 1, .voted_for = NO_SERVER,
                                      .first_configuration_hash = bootstrap->meta->configured_hash});
     if (!bootstrap->meta->standalone) {
-        log_info("founding an ensemble of servers %s", configuration_describe(&bootstrap->configured).text);
+        log_info("bootstrapping an ensemble of servers %s",
+                 configuration_describe(&bootstrap->configured).text);
     }
     engine_start(raft->engine);
 }
@@ -181,10 +182,10 @@ static void ask_peers(struct bootstrap *bootstrap)
     } else if (may_bootstrap(bootstrap, &tally)) {
         write_first_entry(bootstrap, &tally);
     } else if (reminder_is_due(bootstrap)) {
-        log_warn("waiting to found the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
-                 "server lines. It takes all of them, or a majority that is empty, or one that has data",
-                 configuration_voters(&bootstrap->configured), tally.answering, tally.seeded,
-                 tally.disagreeing);
+        log_warn(
+            "waiting to bootstrap the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
+            "server lines. It takes all of them, or a majority that is empty, or one that has data",
+            configuration_voters(&bootstrap->configured), tally.answering, tally.seeded, tally.disagreeing);
         if (former_voters_lacking(bootstrap, &tally) == SIZE_MAX) {
             log_warn("this data is a standalone server's, or a copy of it, so it takes all voters");
         } else if (former_voters_lacking(bootstrap, &tally) > 0) {
@@ -267,7 +268,7 @@ int bootstrap_check_peer(const struct bootstrap *bootstrap, uint64_t ensemble_id
                              "and empty its data folders or run `paddock reseed` on it");
     }
     if (differ(ours->first_configuration_hash, first_configuration_hash)) {
-        return error_invalid(err, "it belongs to another ensemble, founded with other server lines");
+        return error_invalid(err, "it belongs to another ensemble, bootstrapped with other server lines");
     }
     return 0;
 }

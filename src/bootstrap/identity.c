@@ -9,7 +9,7 @@ static int check_members(const struct identity *identity, const struct recovered
 {
     const struct configuration *stored = raft_log_configuration(&recovered->log);
     uint64_t hash = configuration_hash(&identity->configured);
-    /* Untouched lines may lag behind a reconfig. A joiner's are checked when it has caught up. */
+    /* Untouched lines may lag behind a reconfig. A joining server's are checked when it has caught up. */
     if (hash == recovered->meta.configured_hash || hash == configuration_hash(stored) ||
         recovered->meta.hard_state.phase == PHASE_JOINING || recovered->loss.code != 0) {
         return 0;

@@ -280,8 +280,7 @@ int recovery_apply_all(struct store *store, struct recovered *recovered, struct 
     return replay(store, recovered, recovered->log.last, err);
 }
 
-/* A server that has joined an ensemble which was founded without data keeps its seed until that is taken in.
- */
+/* If the ensemble was bootstrapped without data, a server that joins keeps its seed until it is taken in. */
 bool recovery_holds_only_a_seed(const struct recovered *recovered)
 {
     return recovered->seed.rank.present && !recovered->machine->seeded_from.present;

@@ -62,11 +62,11 @@ int seed_write(struct fs *fs, const char *path, struct seed_header header, struc
                struct error *err)
 {
     struct snapshot_file_writer *writer = snapshot_file_writer_create(fs, path, err);
-    return writer ? seed_write_image(writer, header, state, err) : err->code;
+    return writer ? seed_write_into(writer, header, state, err) : err->code;
 }
 
-int seed_write_image(struct snapshot_file_writer *writer, struct seed_header header, struct state *state,
-                     struct error *err)
+int seed_write_into(struct snapshot_file_writer *writer, struct seed_header header, struct state *state,
+                    struct error *err)
 {
     struct buf chunk = {0};
     header.digest = state_digest(state);

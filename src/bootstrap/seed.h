@@ -25,8 +25,8 @@ int seed_header_decode(struct slice chunk, struct seed_header *header, struct er
 int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
                struct error *err);
 /* The same into `writer`, which it commits or abandons. */
-int seed_write_image(struct snapshot_file_writer *writer, struct seed_header header, struct state *state,
-                     struct error *err);
+int seed_write_into(struct snapshot_file_writer *writer, struct seed_header header, struct state *state,
+                    struct error *err);
 /* Blocks. Reads and checks a whole seed. The caller owns the state. */
 struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err);
 struct state *seed_read_stream(int fd, const char *name, struct seed_header *header, struct error *err);

@@ -114,7 +114,7 @@ static void decide(struct seeding *seeding)
             propose_bootstrap(seeding);
         }
     } else if (propose(seeding, (struct entry){.kind = ENTRY_SEED_BEGIN})) {
-        log_info("founding the ensemble on this server's data");
+        log_info("bootstrapping the ensemble from this server's data");
         seeding->stage = COPYING;
         seeding->attempt++;
         seeding->offset = 0;
@@ -174,19 +174,20 @@ static void settle_own_seed(struct seeding *seeding)
     if (winner.present) {
         bool keep = seed_rank_compare(seeding->seed.rank, winner) > 0;
         if (keep) {
-            log_warn("the ensemble was founded on older data than this server's seed, which is set aside and "
-                     "kept");
+            log_warn("the ensemble was bootstrapped from older data than this server's seed, which is set "
+                     "aside and kept");
         }
         seeding->seed = (struct seed_header){0};
         raft_submit(raft->context, (struct store_job){STORE_RETIRE_SEED, .keep_seed = keep});
     } else if (!unused || has_older_member(seeding) ||
                !configuration_votes(raft_log_configuration(raft->log), raft->context->id)) {
-        raft_fail(raft->context,
-                  "the other servers founded an ensemble without this server's data, and %s. To go on from "
-                  "this server's, back theirs up, stop them, empty their data folders, run `paddock reseed` "
-                  "here, and start all together",
-                  unused ? "only a voter among servers that know version 2 can bring it in later"
-                         : "clients have written to it");
+        raft_fail(
+            raft->context,
+            "the other servers bootstrapped an ensemble without this server's data, and %s. To go on from "
+            "this server's, back theirs up, stop them, empty their data folders, run `paddock reseed` "
+            "here, and start all together",
+            unused ? "only a voter among servers that know version 2 can bring it in later"
+                   : "clients have written to it");
     }
 }
 

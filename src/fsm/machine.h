@@ -22,7 +22,7 @@ struct machine {
     struct state *state;
     uint64_t applied;
     enum version version; /* the active one */
-    uint64_t ensemble_id; /* 0 until it is founded */
+    uint64_t ensemble_id; /* 0 until it is bootstrapped */
     struct seed_rank seeded_from;
     struct state_loader *seed_loader; /* between ENTRY_SEED_BEGIN and ENTRY_BOOTSTRAP */
     struct pending_reconfig *reconfig;
@@ -65,7 +65,7 @@ struct apply_context {
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;
-    bool ensemble_changed; /* it was founded, or a reconfig began or ended */
+    bool ensemble_changed; /* it was bootstrapped, or a reconfig began or ended */
     bool bootstrap_ended;  /* the entry was an ENTRY_BOOTSTRAP, whether or not it took effect */
 };
 
@@ -83,7 +83,7 @@ static inline bool machine_is_paused(const struct machine *machine)
 }
 
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
-/* Whether the ensemble was founded without data, and a seed could still replace its tree at no loss. */
+/* Whether the ensemble was bootstrapped without data, and a seed could still replace its tree at no loss. */
 bool machine_is_unused(const struct machine *machine);
 
 /* Records the state's digest under `applied`. machine_apply does so by itself. */

@@ -75,7 +75,7 @@ struct service *service_new(const struct service_options *options, const struct 
 void service_free(struct service *service);
 
 /* The two halves of a turn. The first runs the cluster's, and ends with all that is to be said to peers and
- * the disk handed over, so that the host can start those off first. The second writes to clients, and returns
+ * the disk passed to the host, which can start those off first. The second writes to clients, and returns
  * the milliseconds until the next turn is due at the latest. */
 void service_advance(struct service *service);
 uint64_t service_flush(struct service *service);

@@ -142,7 +142,7 @@ void state_set_config(struct state *state, const struct state_context *context, 
 struct slice state_stored_config(const struct state *state);
 /* Whether the tree holds nothing of any client's. There may be sessions. */
 bool state_is_unused(const struct state *state);
-/* For data that founds a new ensemble: forgets the stored config, and moves the zxid up to `zxid`. */
+/* For data that bootstraps a new ensemble: forgets the stored config, and moves the zxid up to `zxid`. */
 void state_bootstrap(struct state *state, int64_t zxid);
 
 /* A snapshot is exact as of state_snapshot_begin, though writes go on between the calls. One runs at a time.

@@ -6,15 +6,15 @@
 
 static const struct format mark_format = {"PDKSYNCD", 1, "record of the synced log"};
 
-void mark_init(struct two_copy_file *cell, struct fs *fs, const char *dir)
+void mark_init(struct two_copy_file *file, struct fs *fs, const char *dir)
 {
-    two_copy_init(cell, fs, dir, MARK_NAME, &mark_format);
+    two_copy_init(file, fs, dir, MARK_NAME, &mark_format);
 }
 
-int mark_load(struct two_copy_file *cell, bool read_only, struct log_mark *mark, struct error *err)
+int mark_load(struct two_copy_file *file, bool read_only, struct log_mark *mark, struct error *err)
 {
     struct buf value = {0};
-    int rc = two_copy_load(cell, read_only, &value, err);
+    int rc = two_copy_load(file, read_only, &value, err);
     struct reader in = reader_of(buf_slice(&value));
     mark->ensemble_id = reader_u64(&in);
     mark->synced.segment = reader_u64(&in);
@@ -29,7 +29,7 @@ int mark_load(struct two_copy_file *cell, bool read_only, struct log_mark *mark,
     return rc == ENOENT || rc == EINVAL ? 0 : rc;
 }
 
-int mark_save(struct two_copy_file *cell, struct log_mark mark, struct error *err)
+int mark_save(struct two_copy_file *file, struct log_mark mark, struct error *err)
 {
     struct buf value = {0};
     buf_put_u64(&value, mark.ensemble_id);
@@ -38,7 +38,7 @@ int mark_save(struct two_copy_file *cell, struct log_mark mark, struct error *er
     buf_put_u64(&value, mark.synced.next_index);
     buf_put_u64(&value, mark.synced.salt);
     buf_put_u64(&value, mark.synced.commit_index);
-    int rc = two_copy_save(cell, buf_slice(&value), err);
+    int rc = two_copy_save(file, buf_slice(&value), err);
     buf_free(&value);
     return rc;
 }

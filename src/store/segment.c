@@ -124,8 +124,8 @@ static bool holds_later_sync(const struct segment *segment, struct slice bytes, 
     return false;
 }
 
-int segment_judge_tail(const struct segment *segment, struct cursor *cursor, uint64_t index,
-                       enum segment_tail *tail, struct error *err)
+int segment_classify_tail(const struct segment *segment, struct cursor *cursor, uint64_t index,
+                          enum segment_tail *tail, struct error *err)
 {
     struct segment_mark bad = {index, cursor->offset};
     *tail = SEGMENT_TAIL_BLANK;

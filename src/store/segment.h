@@ -44,9 +44,9 @@ enum segment_tail {
     SEGMENT_TAIL_DAMAGED, /* holds a record that was written after the bad one had been synced */
 };
 
-/* Judges the rest of the file, from where the record with `index` could not be read. */
-int segment_judge_tail(const struct segment *segment, struct cursor *cursor, uint64_t index,
-                       enum segment_tail *tail, struct error *err);
+/* Classifies the rest of the file, from where the record with `index` could not be read. */
+int segment_classify_tail(const struct segment *segment, struct cursor *cursor, uint64_t index,
+                          enum segment_tail *tail, struct error *err);
 
 /* Moves `place`, of a record that cannot be read, to the next sound header with an index up to `through`. It
  * stays if there is none. */

@@ -13,7 +13,7 @@
 /* A log sync may have to wait for the disk to take this much. */
 #define UNSYNCED_BYTES_MAX (2 * MIB)
 
-static const struct format image_format = {"PDKIMAGE", 1, "snapshot or backup"};
+static const struct format file_format = {"PDKIMAGE", 1, "snapshot or backup"};
 
 struct snapshot_file_writer {
     struct appender out;
@@ -30,7 +30,7 @@ static struct snapshot_file_writer *writer_new(struct fs_file *file)
 {
     struct snapshot_file_writer *writer = must_zalloc(sizeof *writer);
     writer->out.file = file;
-    format_put(&writer->out.pending, &image_format);
+    format_put(&writer->out.pending, &file_format);
     return writer;
 }
 
@@ -77,7 +77,7 @@ static void put_chunk_header(struct buf *out, uint64_t offset, uint32_t size, st
 void snapshot_file_put_chunk(struct buf *out, uint64_t *offset, struct slice chunk)
 {
     if (*offset == 0) {
-        format_put(out, &image_format);
+        format_put(out, &file_format);
         *offset = FORMAT_BYTES;
     }
     put_chunk_header(out, *offset, (uint32_t)chunk.len, chunk);
@@ -145,7 +145,7 @@ bool snapshot_file_is_one(struct fs *fs, const char *path)
     size_t count = 0;
     bool is_one = fs_open(fs, path, FS_READ, &file, &ignored) == 0 &&
                   fs_read(file, 0, magic, sizeof magic, &count, &ignored) == 0 && count == sizeof magic &&
-                  memcmp(magic, image_format.magic, sizeof magic) == 0;
+                  memcmp(magic, file_format.magic, sizeof magic) == 0;
     fs_close(file);
     return is_one;
 }
@@ -158,7 +158,7 @@ static int read_format(struct cursor *cursor, struct error *err)
         return rc;
     }
     struct reader reader = reader_of(bytes);
-    rc = format_check(&reader, &image_format, cursor->file->path, err);
+    rc = format_check(&reader, &file_format, cursor->file->path, err);
     if (rc == 0) {
         cursor_skip(cursor, FORMAT_BYTES);
     }

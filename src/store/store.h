@@ -10,7 +10,7 @@ struct store;
 enum store_progress {
     STORE_IDLE, /* the queue is empty, and so is the store's own list of chores */
     STORE_MORE, /* call again */
-    STORE_FULL, /* log lane only: the front job found no room and stays queued. Call again after a pause. */
+    STORE_FULL, /* log queue only: the front job found no room and stays queued. Call again after a pause. */
 };
 
 /* Blocks for one step: moves jobs from the front of `queue` to the end of `done`, or does one short chore.
@@ -73,7 +73,7 @@ void store_ignore_mark(struct store *store);
 int store_recover_log(struct store *store, uint64_t snapshot_index, store_record_visitor visit, void *arg,
                       struct store_log_range *range, struct error *err);
 
-/* Where the seed lives, for store/image.h to write. Lent until store_close. */
+/* Where the seed lives, for store/snapshot_file.h to write. Lent until store_close. */
 const char *store_seed_path(const struct store *store);
 /* Durably removes the log, the snapshots and, last of all, the meta record. The seed stays. */
 int store_erase(struct store *store, struct error *err);

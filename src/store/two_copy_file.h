@@ -15,12 +15,12 @@ struct two_copy_file {
     unsigned weak_copy;   /* the one that a failed write may have torn, so the one to write first */
 };
 
-void two_copy_init(struct two_copy_file *cell, struct fs *fs, const char *dir, const char *name,
+void two_copy_init(struct two_copy_file *pair, struct fs *fs, const char *dir, const char *name,
                    const struct format *format);
-void two_copy_free(struct two_copy_file *cell);
+void two_copy_free(struct two_copy_file *pair);
 /* Appends the value to `value`; ENOENT if none was saved. Unless `read_only`, makes both copies agree. */
-int two_copy_load(struct two_copy_file *cell, bool read_only, struct buf *value, struct error *err);
-/* After a failure the cell holds this value or an earlier one, no older than the last that was saved. */
-int two_copy_save(struct two_copy_file *cell, struct slice value, struct error *err);
+int two_copy_load(struct two_copy_file *pair, bool read_only, struct buf *value, struct error *err);
+/* After a failure the file holds this value or an earlier one, no older than the last that was saved. */
+int two_copy_save(struct two_copy_file *pair, struct slice value, struct error *err);
 /* Not durable until the folder is synced. */
-int two_copy_remove(struct two_copy_file *cell, struct error *err);
+int two_copy_remove(struct two_copy_file *pair, struct error *err);

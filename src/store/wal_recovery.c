@@ -95,7 +95,7 @@ static int settle_tail(const struct recovery *recovery, const struct segment *se
     wal->end =
         (struct log_position){segment->number, wal->synced, wal->next_index, segment->salt, wal->committed};
     enum segment_tail tail = SEGMENT_TAIL_BLANK;
-    int rc = segment_judge_tail(segment, cursor, wal->next_index, &tail, err);
+    int rc = segment_classify_tail(segment, cursor, wal->next_index, &tail, err);
     if (rc != 0) {
         return rc;
     }

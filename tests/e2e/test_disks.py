@@ -198,7 +198,7 @@ def test_handshakes_do_not_pile_up_behind_a_full_disk(make_ensemble):
 
 
 @needs_root
-def test_a_leader_whose_disk_hangs_hands_over(make_ensemble):
+def test_a_leader_whose_disk_hangs_transfers_leadership(make_ensemble):
     ensemble = make_ensemble(3, start=False)
     *others, hanging = ensemble.servers
     image = hanging.home / "volume.img"

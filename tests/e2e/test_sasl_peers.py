@@ -69,8 +69,8 @@ def test_a_server_whose_own_login_fails_is_linked_by_the_others(ensemble, third)
     assert children(third, "/private") == {"0"}
 
 
-def greeting(channel, sender, receiver):
-    return frame(b"PDCK" + struct.pack(">BQQQ", channel, sender, receiver, 0))
+def greeting(peer_port, sender, receiver):
+    return frame(b"PDCK" + struct.pack(">BQQQ", peer_port, sender, receiver, 0))
 
 
 def read_frame(connection):
@@ -80,22 +80,22 @@ def read_frame(connection):
     return None
 
 
-@pytest.mark.parametrize("channel, port", [(0, "election_port"), (1, "quorum_port")])
-def test_neither_port_answers_a_greeting_without_a_login(ensemble, channel, port):
+@pytest.mark.parametrize("peer_port, port", [(0, "election_port"), (1, "quorum_port")])
+def test_neither_port_answers_a_greeting_without_a_login(ensemble, peer_port, port):
     for tried in (b"", frame(b"PDSA\0")):
         with socket.create_connection((HOST, getattr(ensemble.servers[0], port)), 60) as caller:
             if tried:
                 caller.sendall(tried)
                 assert b"nonce=" in read_frame(caller)
-            caller.sendall(greeting(channel, 3, 1))
+            caller.sendall(greeting(peer_port, 3, 1))
             assert read_frame(caller) is None
 
 
-@pytest.mark.parametrize("channel, port", [(0, "election_port"), (1, "quorum_port")])
+@pytest.mark.parametrize("peer_port, port", [(0, "election_port"), (1, "quorum_port")])
 @pytest.mark.parametrize("answers", [
     [], [b""], [b"rspauth=0"], [b'nonce="n",qop="auth",charset=utf-8,algorithm=md5-sess', b"rspauth=0"],
     [b'nonce="n",qop="auth",charset=utf-8,algorithm=md5-sess', b""]])
-def test_a_dial_greets_nobody_who_has_not_proved_the_password(ensemble, channel, port, answers):
+def test_a_dial_greets_nobody_who_has_not_proved_the_password(ensemble, peer_port, port, answers):
     with socket.create_server((HOST, getattr(ensemble.servers[2], port))) as listener:
         listener.settimeout(60)
         with listener.accept()[0] as called:
@@ -105,7 +105,7 @@ def test_a_dial_greets_nobody_who_has_not_proved_the_password(ensemble, channel,
                 called.sendall(frame(b"PDSA\0" + answer))
             if not answers:
                 assert read_frame(called).startswith(b"PDSA")
-                called.sendall(greeting(channel, 3, 1) + greeting(channel, 3, 2))
+                called.sendall(greeting(peer_port, 3, 1) + greeting(peer_port, 3, 2))
             assert read_frame(called) is None
     assert all(server.mode() for server in ensemble.servers[:2])
 

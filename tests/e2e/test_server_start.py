@@ -76,7 +76,7 @@ def test_a_wrong_myid_is_refused(make_ensemble):
     assert "myid says 2, but the data is that of server 1" in said
 
 
-def test_a_minority_waits_and_a_majority_founds(make_ensemble):
+def test_a_minority_waits_and_a_majority_bootstraps(make_ensemble):
     ensemble = make_ensemble(3, start=False)
     first, second, third = ensemble.servers
     first.start()

@@ -55,7 +55,7 @@ def test_after_a_wipe_kazoo_gets_a_new_session_once_there_is_a_quorum(make_ensem
             server.kill()
             shutil.rmtree(server.data_dir / "paddock")
         first.start()
-        logged(first, "waiting to found the ensemble")
+        logged(first, "waiting to bootstrap the ensemble")
         assert states == ["CONNECTED", "SUSPENDED"]
         ensemble.start()
         wait_until(lambda: states[2:] == ["LOST", "CONNECTED"], "a new session")

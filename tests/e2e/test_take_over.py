@@ -59,7 +59,7 @@ def test_neither_an_empty_nor_a_stale_member_wins(trio, best):
     (stale.data_dir / "version-2/acceptedEpoch").write_text("9")
     stale.start()
     blank.start()
-    logged(stale, "waiting to found the ensemble")
+    logged(stale, "waiting to bootstrap the ensemble")
     trio.start()
     assert [tree(server) for server in trio.servers] == [TREE] * 3
     with Client(blank.port, last_zxid=9 << 32, **SESSIONS[0]) as client:
@@ -249,7 +249,7 @@ def test_an_emptied_member_rejoins(trio, keeps_record):
     assert children(server, "/later") == {"0"}
 
 
-def test_an_emptied_majority_founds_nothing(trio):
+def test_an_emptied_majority_bootstraps_nothing(trio):
     for server in trio.servers:
         plant(server)
     trio.start()
@@ -260,7 +260,7 @@ def test_an_emptied_majority_founds_nothing(trio):
         empty(server)
         server.start()
     with pytest.raises(TimeoutError):
-        trio.wait_serving(timeout=2.5)  # A bare majority founds after 1.5 s.
+        trio.wait_serving(timeout=2.5)  # A bare majority bootstraps after 1.5 s.
     assert all("`paddock choose apache " in server.output() for server in emptied)
     run(survivor.program, "reseed", survivor.config)
     trio.start()

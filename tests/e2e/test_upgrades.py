@@ -90,17 +90,17 @@ def test_a_program_built_with_the_releases_header_runs_on_this_library(release, 
 @pytest.mark.parametrize("older_leads", [False, True])
 def test_a_snapshot_passes_between_the_versions(make_ensemble, paddock, release, older_leads):
     ensemble = make_ensemble(3, {"snapCount": 100}, start=False)
-    joiner, *pair = ensemble.servers
-    for server in pair if older_leads else [joiner]:
+    joining, *pair = ensemble.servers
+    for server in pair if older_leads else [joining]:
         server.program = str(release)
     ensemble.start()
-    joiner.kill()
-    shutil.rmtree(joiner.data_dir / "paddock")
+    joining.kill()
+    shutil.rmtree(joining.data_dir / "paddock")
     fill(ensemble.leader(), "/big", 20, bytes(100_000))
     fill_past_snapshots(ensemble.leader(), 3)
     ensemble.start()
-    assert "installed the snapshot" in joiner.output()
-    assert len(children(joiner, "/big")) == 20
+    assert "installed the snapshot" in joining.output()
+    assert len(children(joining, "/big")) == 20
 
 
 def test_the_release_can_reseed_between_two_runs_of_this_build(make_ensemble, paddock, release):

@@ -89,7 +89,7 @@ static void answer(int32_t xid, int32_t code)
     receive(&out);
 }
 
-static void pings_at_a_third_and_dates_proof_from_the_ping(void **state)
+static void pings_at_a_third_and_counts_the_session_alive_from_the_ping(void **state)
 {
     (void)state;
     connect_to("a");
@@ -134,7 +134,7 @@ static void pings_go_on_behind_slow_replies(void **state)
 }
 
 /* The second ping's time is only known to be a third of the timeout after the first's. */
-static void proof_moves_back_only_with_a_shorter_timeout(void **state)
+static void alive_until_moves_back_only_with_a_shorter_timeout(void **state)
 {
     (void)state;
     connect_to("a");
@@ -419,10 +419,10 @@ static void the_first_alarm_is_the_earliest(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(pings_at_a_third_and_dates_proof_from_the_ping, close_rig),
+        cmocka_unit_test_teardown(pings_at_a_third_and_counts_the_session_alive_from_the_ping, close_rig),
         cmocka_unit_test_teardown(only_a_sync_promises_the_whole_timeout, close_rig),
         cmocka_unit_test_teardown(pings_go_on_behind_slow_replies, close_rig),
-        cmocka_unit_test_teardown(proof_moves_back_only_with_a_shorter_timeout, close_rig),
+        cmocka_unit_test_teardown(alive_until_moves_back_only_with_a_shorter_timeout, close_rig),
         cmocka_unit_test_teardown(silence_suspends_and_then_loses_the_session, close_rig),
         cmocka_unit_test_teardown(reads_are_sent_again_in_order_and_writes_are_not, close_rig),
         cmocka_unit_test_teardown(every_server_is_tried_before_backing_off, close_rig),

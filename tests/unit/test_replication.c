@@ -138,7 +138,7 @@ static void a_backlog_is_not_held_back(void **state)
     while (spare == leader || spare == needed) {
         spare++;
     }
-    leader->bulk_lane_hangs = true; /* No snapshot may take the backlog's place. */
+    leader->bulk_queue_hangs = true; /* No snapshot may take the backlog's place. */
     spare->failed = true;
     for (int32_t xid = 1; xid <= WRITES; xid++) {
         write_a_large_value(rig, xid);

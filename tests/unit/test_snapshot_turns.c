@@ -30,13 +30,13 @@ static void write_once(struct server_rig *rig)
     server_rig_turn(rig, 0);
 }
 
-/* Every server's snapshot is due, and none that begins can end until its lane is let go. */
+/* Every server's snapshot is due, and none that begins can end until its disk queue is let go. */
 static struct server_rig *ensemble_with_snapshots_due(void)
 {
     struct server_rig *rig = server_rig_new(SERVERS);
     for (size_t i = 0; i < SERVERS; i++) {
         assert_int_equal(snapshots_of(rig, i), 0);
-        rig->servers[i].bulk_lane_hangs = true;
+        rig->servers[i].bulk_queue_hangs = true;
     }
     for (int writes = 0; !is_writing_one(rig, 0); writes++) {
         assert_true(writes < WRITES_MAX);
@@ -55,7 +55,7 @@ static void each_waits_for_the_one_before(void **state)
             assert_int_equal(is_writing_one(rig, i), i == turn);
             assert_int_equal(snapshots_of(rig, i), i < turn);
         }
-        rig->servers[turn].bulk_lane_hangs = false;
+        rig->servers[turn].bulk_queue_hangs = false;
     }
     server_rig_free(rig);
 }
@@ -64,7 +64,7 @@ static void one_that_never_ends_does_not_let_the_others_logs_grow(void **state)
 {
     (void)state;
     struct server_rig *rig = ensemble_with_snapshots_due();
-    rig->servers[1].bulk_lane_hangs = rig->servers[2].bulk_lane_hangs = false;
+    rig->servers[1].bulk_queue_hangs = rig->servers[2].bulk_queue_hangs = false;
     for (int writes = 0; snapshots_of(rig, 1) == 0 || snapshots_of(rig, 2) == 0; writes++) {
         assert_true(writes < WRITES_MAX);
         write_once(rig);

@@ -126,7 +126,7 @@ static void pruning_leaves_a_hard_link_whole(void **state)
     assert_int_equal(count, 2);
 }
 
-static void an_image_goes_through_a_pipe(void **state)
+static void a_snapshot_file_goes_through_a_pipe(void **state)
 {
     struct rig *rig = *state;
     int ends[2];
@@ -169,7 +169,7 @@ int main(void)
         RIGGED(a_folder_that_cannot_be_made_is_named),
         RIGGED(the_log_waits_for_descriptors),
         RIGGED(pruning_leaves_a_hard_link_whole),
-        RIGGED(an_image_goes_through_a_pipe),
+        RIGGED(a_snapshot_file_goes_through_a_pipe),
         RIGGED(version_1_files_are_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -32,11 +32,11 @@ static void expect_chunks(struct rig *rig, uint64_t index, size_t expected)
     assert_int_equal(count, expected);
 }
 
-static void expect_refusal(struct rig *rig, struct slice image)
+static void expect_refusal(struct rig *rig, struct slice contents)
 {
     size_t count = 0;
-    memory_fs_put(rig->disk, SNAPSHOT(2), image);
-    struct reader version = reader_of(slice_from(image, MIN(image.len, 8)));
+    memory_fs_put(rig->disk, SNAPSHOT(2), contents);
+    struct reader version = reader_of(slice_from(contents, MIN(contents.len, 8)));
     bool looks_newer = reader_u32(&version) > 1;
     assert_int_equal(rig_read_snapshot(rig, 2, &count), looks_newer ? ENOTSUP : EINVAL);
     assert_true(
@@ -87,27 +87,27 @@ static void every_flip_cut_and_addition_is_noticed(void **state)
 {
     struct rig *rig = *state;
     assert_int_equal(rig_write_snapshot(rig, 1, 3, 20), 0);
-    struct buf image = {0};
-    buf_put_slice(&image, memory_fs_contents(rig->disk, SNAPSHOT(1)));
-    for (size_t offset = 0; offset < image.len; offset++) {
-        expect_refusal(rig, slice_of(image.data, offset));
-        image.data[offset] ^= 1;
-        expect_refusal(rig, buf_slice(&image));
-        image.data[offset] ^= 1;
+    struct buf contents = {0};
+    buf_put_slice(&contents, memory_fs_contents(rig->disk, SNAPSHOT(1)));
+    for (size_t offset = 0; offset < contents.len; offset++) {
+        expect_refusal(rig, slice_of(contents.data, offset));
+        contents.data[offset] ^= 1;
+        expect_refusal(rig, buf_slice(&contents));
+        contents.data[offset] ^= 1;
     }
-    buf_put_u8(&image, 0);
-    expect_refusal(rig, buf_slice(&image));
-    image.len--;
-    memcpy(image.data + 12 + 36, image.data + 12, 36); /* a whole chunk, in the wrong place */
-    expect_refusal(rig, buf_slice(&image));
-    image.data[11] = 2;
-    memory_fs_put(rig->disk, SNAPSHOT(2), buf_slice(&image));
+    buf_put_u8(&contents, 0);
+    expect_refusal(rig, buf_slice(&contents));
+    contents.len--;
+    memcpy(contents.data + 12 + 36, contents.data + 12, 36); /* a whole chunk, in the wrong place */
+    expect_refusal(rig, buf_slice(&contents));
+    contents.data[11] = 2;
+    memory_fs_put(rig->disk, SNAPSHOT(2), buf_slice(&contents));
     assert_int_equal(rig_do(rig, STORE_READ_CHUNK, 2), ENOTSUP);
     assert_true(rig_said(rig, "format version 2"));
-    buf_free(&image);
+    buf_free(&contents);
 }
 
-static void a_failed_chunk_fails_its_draft_and_frees_its_room(void **state)
+static void a_failed_chunk_fails_its_temporary_file_and_frees_its_room(void **state)
 {
     struct rig *rig = *state;
     memory_fs_set_room(rig->disk, MIB + 100);
@@ -124,7 +124,7 @@ static void a_failed_chunk_fails_its_draft_and_frees_its_room(void **state)
     expect_chunks(rig, 1, 2);
 }
 
-static void dropped_and_interrupted_drafts_leave_nothing(void **state)
+static void dropped_and_interrupted_temporary_files_leave_nothing(void **state)
 {
     struct rig *rig = *state;
     rig_queue_chunk(rig, STORE_SNAPSHOT_OWN, 0, MIB);
@@ -199,8 +199,8 @@ int main(void)
         RIGGED(two_snapshots_may_be_under_way_together),
         RIGGED(a_snapshot_is_read_a_chunk_at_a_time),
         RIGGED(every_flip_cut_and_addition_is_noticed),
-        RIGGED(a_failed_chunk_fails_its_draft_and_frees_its_room),
-        RIGGED(dropped_and_interrupted_drafts_leave_nothing),
+        RIGGED(a_failed_chunk_fails_its_temporary_file_and_frees_its_room),
+        RIGGED(dropped_and_interrupted_temporary_files_leave_nothing),
         RIGGED(large_files_are_synced_and_removed_in_steps),
         RIGGED(the_seed_outlives_pruning_and_erasing_until_it_is_retired),
         RIGGED(a_visitors_error_gains_the_file_and_offset),

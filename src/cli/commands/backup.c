@@ -137,7 +137,7 @@ static int save(const struct order *order, struct seed_header header, struct sta
     }
     struct snapshot_file_writer *writer =
         order->to_stdout ? write_to_stdout() : write_to_file(order->path, err);
-    int rc = writer ? seed_write_image(writer, header, state, err) : err->code;
+    int rc = writer ? seed_write_into(writer, header, state, err) : err->code;
     if (rc == 0) {
         output_printf(order->to_stdout ? stderr : stdout, "Saved %zu nodes as of zxid 0x%" PRIx64 ".\n",
                       state_totals(state).nodes, (uint64_t)state_zxid(state));

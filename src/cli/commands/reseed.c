@@ -44,7 +44,7 @@ const struct command command_reseed = {
     .help = "usage: paddock reseed zoo.cfg\n"
             "\n"
             "Takes a stopped server out of its ensemble and keeps its data as the seed of a new one, which\n"
-            "is founded on the server lines at the next start. The most advanced seed wins.\n"
+            "is bootstrapped with the server lines at the next start. The most advanced seed wins.\n"
             "\n"
             "After a majority is lost for good, run it on every survivor, and start them with empty\n"
             "replacements. Writes that no survivor had received are lost, and the old majority must\n"

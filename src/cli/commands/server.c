@@ -16,7 +16,7 @@ static const char help[] =
     "JAVA_TOOL_OPTIONS and others, after running the zookeeper-env.sh and java.env in ZOOCFGDIR\n"
     "or beside the file. paddock-zoo.cfg(5) has the rules.\n"
     "\n"
-    "SIGTERM and SIGINT stop it, a leader handing over first. SIGHUP reloads TLS certificates\n"
+    "SIGTERM and SIGINT stop it, after any leadership transfer. SIGHUP reloads TLS certificates\n"
     "and reopens the log files. SIGQUIT, SIGUSR1 and SIGUSR2 do nothing.\n"
     "\n"
     "Exit status: 0 after a signal, 2 for a bad configuration, 3 for unusable data, 1 otherwise.\n";

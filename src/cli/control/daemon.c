@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* Scripts run `status` or a client right after `start`, since zkServer.sh sleeps for a second. We wait as
- * long for a majority, which may never come. One that has come may have to wait 5 s before it founds an
+ * long for a majority, which may never come. One that has come may have to wait 5 s before it bootstraps an
  * ensemble. A standalone server has only its own log to finish. */
 enum { PEERS_WAIT_MS = 1000, LEADER_WAIT_MS = 10000, STANDALONE_WAIT_MS = 30000 };
 

@@ -96,7 +96,7 @@ static void add_history(struct inspection *inspection, const struct store_option
         recovery_apply_all(store, &recovered, &err)) {
         inspection_add_damage(inspection, err.text);
     } else {
-        bool founded = recovered.machine->ensemble_id != 0;
+        bool bootstrapped = recovered.machine->ensemble_id != 0;
         add_identity(&recovered);
         if (recovered.loss.code != 0) {
             inspection_add_damage(inspection,
@@ -107,9 +107,9 @@ static void add_history(struct inspection *inspection, const struct store_option
         if (contents.has_seed) {
             output_printf(stdout, "  a seed, to count on from zxid 0x%" PRIx64 ":\n",
                           (uint64_t)recovered.seed.zxid_floor);
-            inspection_add_seed(inspection, store_seed_path(store), !founded);
+            inspection_add_seed(inspection, store_seed_path(store), !bootstrapped);
         }
-        if (founded) {
+        if (bootstrapped) {
             output_printf(stdout, "  with the whole log applied:\n");
             inspection_add_state(inspection, recovered.machine->state, true);
         }

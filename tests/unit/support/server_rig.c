@@ -138,8 +138,8 @@ void server_rig_free(struct server_rig *rig)
     for (struct rig_server *server = rig->servers; server < rig->servers + rig->count; server++) {
         service_free(server->service);
         cluster_free(server->cluster);
-        for (enum store_queue lane = 0; lane < STORE_QUEUES; lane++) {
-            for (struct list_link *link; (link = list_pop(&server->jobs[lane]));) {
+        for (enum store_queue which = 0; which < STORE_QUEUES; which++) {
+            for (struct list_link *link; (link = list_pop(&server->jobs[which]));) {
                 store_job_free(CONTAINER_OF(link, struct store_job, link));
             }
         }
@@ -154,10 +154,10 @@ void server_rig_free(struct server_rig *rig)
     free(rig);
 }
 
-static void run_jobs(struct rig_server *server, enum store_queue lane)
+static void run_jobs(struct rig_server *server, enum store_queue which)
 {
     struct list done = {0};
-    while (store_run(server->store, lane, &server->jobs[lane], &done) == STORE_MORE) {
+    while (store_run(server->store, which, &server->jobs[which], &done) == STORE_MORE) {
     }
     for (struct list_link *link; (link = list_pop(&done));) {
         cluster_job_done(server->cluster, CONTAINER_OF(link, struct store_job, link));
@@ -167,7 +167,7 @@ static void run_jobs(struct rig_server *server, enum store_queue lane)
 static void take_turn(struct rig_server *server)
 {
     run_jobs(server, STORE_QUEUE_LOG);
-    if (!server->bulk_lane_hangs) {
+    if (!server->bulk_queue_hangs) {
         run_jobs(server, STORE_QUEUE_BULK);
     }
     for (struct reader in = reader_of(buf_slice(&server->inbox)); in.left > 0;) {

@@ -16,7 +16,7 @@ struct rig_server {
     struct cluster *cluster;
     struct service *service;
     bool failed; /* it gave up, and takes no more turns */
-    bool bulk_lane_hangs;
+    bool bulk_queue_hangs;
 };
 
 struct rig_client {

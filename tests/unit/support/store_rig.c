@@ -154,10 +154,10 @@ struct store_job *rig_queue_meta(struct rig *rig, const char *text)
     return job;
 }
 
-struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary draft, uint64_t number, size_t size)
+struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary file, uint64_t number, size_t size)
 {
     struct store_job *job = rig_queue(rig, STORE_WRITE_CHUNK, 0);
-    job->write_chunk.file = draft;
+    job->write_chunk.file = file;
     job->write_chunk.first = number == 0;
     job->write_chunk.bytes = rig_pattern(number, 0, size);
     return job;
@@ -165,10 +165,10 @@ struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary draft, u
 
 static enum store_progress drain(struct rig *rig, struct list *done)
 {
-    enum store_queue lane = store_job_queue(CONTAINER_OF(rig->queue.first, struct store_job, link));
+    enum store_queue which = store_job_queue(CONTAINER_OF(rig->queue.first, struct store_job, link));
     enum store_progress progress = STORE_MORE;
     while (progress == STORE_MORE) {
-        progress = store_run(rig->store, lane, &rig->queue, done);
+        progress = store_run(rig->store, which, &rig->queue, done);
     }
     ASSERT((progress == STORE_IDLE) == list_empty(&rig->queue));
     return progress;

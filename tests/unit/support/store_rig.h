@@ -11,7 +11,7 @@ struct rig {
     struct fs *fs;
     struct store_options options;
     struct store *store;
-    struct list queue; /* of one lane at a time */
+    struct list queue; /* for one of the store's queues at a time */
     struct error err;  /* the latest */
     struct buf logged;
 
@@ -37,7 +37,7 @@ struct store_job *rig_queue(struct rig *rig, enum store_job_kind kind, uint64_t 
 struct store_job *rig_queue_entries(struct rig *rig, uint64_t first, size_t count, uint64_t term,
                                     size_t size);
 struct store_job *rig_queue_meta(struct rig *rig, const char *text);
-struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary draft, uint64_t number, size_t size);
+struct store_job *rig_queue_chunk(struct rig *rig, enum store_temporary file, uint64_t number, size_t size);
 
 /* Runs the queue and then the chores. Gives the first job's error, or ENOSPC if jobs wait for room. */
 int rig_run(struct rig *rig);
