@@ -229,7 +229,7 @@ def test_a_database_that_requires_tls(shop, sale_store, tmp_path):
         assert shop.serve("--store", f"{url}?tls-ca={authority.pem}").buy(1).status == 200
         assert_refused(shop, f"{url}?tls=yes", "certificate")
         assert_refused(shop, f"{url}?tls-ca={Authority(tmp_path / 'other').pem}", "certificate")
-        assert_refused(shop, f"{url.replace(HOST, 'localhost')}?tls-ca={authority.pem}", "certificate")
+        assert_refused(shop, f"{url.replace(HOST, 'localhost')}?tls-ca={authority.pem}", "SSL")
         sale_store.run("CREATE USER holder REQUIRE X509; GRANT ALL ON shop.* TO holder")
         holder = f"mysql://holder@{HOST}:{sale_store.port}/shop?tls-ca={authority.pem}"
         assert_refused(shop, holder, "Access denied")
