@@ -69,8 +69,8 @@ deb: setup-package all
 dist: setup-package server
 	packaging/make-archive build build
 
-image: setup-image dist
-	packaging/make-image build/paddock-*-$$(uname -m).tar.gz build
+image: setup-image server
+	archive=$$(packaging/make-archive build build) && packaging/make-image "$$archive" build
 
 test-debian: setup-chroot
 	tests/platforms/debian '$(SUITE)' 'build/$(SUITE)' '$(URL)'
