@@ -38,8 +38,11 @@ static struct net_tls_options options_for(const struct config *config, enum tls_
 {
     const struct config_tls *tls = config_tls_keys(config, use);
     struct net_tls_options options = {.protocols = tls->protocols, .cipher_suites = tls->cipher_suites};
+    options.revocation = tls->ocsp  ? NET_TLS_REVOCATION_OCSP
+                         : tls->crl ? NET_TLS_REVOCATION_CRL
+                                    : NET_TLS_REVOCATION_NONE;
     if (use == TLS_FOR_ADMIN) {
-        /* As in ZooKeeper, the checks of other servers' certificates do not apply to its callers. */
+        /* As in ZooKeeper, its callers' certificates need name no host. */
         options.client_auth =
             config->admin.needs_certificate ? NET_TLS_CLIENT_AUTH_NEED : NET_TLS_CLIENT_AUTH_NONE;
         return options;
@@ -50,9 +53,6 @@ static struct net_tls_options options_for(const struct config *config, enum tls_
     options.skip_host_verification = !tls->verify_host;
     /* Which host a server's certificate must name is known only from its greeting. */
     options.verify_client_address = use == TLS_FOR_CLIENTS && tls->verify_client_host;
-    options.revocation = tls->ocsp  ? NET_TLS_REVOCATION_OCSP
-                         : tls->crl ? NET_TLS_REVOCATION_CRL
-                                    : NET_TLS_REVOCATION_NONE;
     return options;
 }
 

@@ -85,7 +85,8 @@ const char *http_query(const struct http_request *request, const char *name)
 const char *http_client_subject(const struct http_request *request)
 {
     const struct tls_relay *relay = CONTAINER_OF(request, struct exchange, request)->server->relay;
-    return relay ? tls_relay_subject(relay, request->address, request->port) : NULL;
+    int fd = MHD_get_connection_info(connection_of(request), MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return relay ? tls_relay_subject(relay, fd) : NULL;
 }
 
 void http_add_header(struct http_request *request, const char *name, const char *value)
@@ -291,6 +292,7 @@ static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct ne
     struct tls_relay_options relay = {.address = options->listener.host,
                                       .port = options->listener.port,
                                       .tls = options->tls,
+                                      .clients_tls = options->clients_tls,
                                       .also_plain = options->also_plain,
                                       .plain_count = options->plain_count,
                                       .connections_max = CONNECTIONS_MAX,

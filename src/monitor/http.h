@@ -29,7 +29,8 @@ struct http_options {
     bool also_plain;          /* beside that */
     uint32_t idle_timeout_ms; /* 0 for none */
     size_t body_bytes_max;
-    uint64_t *plain_count; /* may be NULL; counts the connections that `also_plain` lets in */
+    const struct net_tls *clients_tls; /* the client port's, or NULL */
+    uint64_t *plain_count;             /* may be NULL; counts the connections that `also_plain` lets in */
     /* May be NULL. Gets each request before its body, and may reply to it at once. */
     void (*screen)(void *arg, struct http_request *request);
     /* Gets each whole request, and must reply once: now, or later but before http_close. */
@@ -45,7 +46,7 @@ void http_close(struct http_server *server);
 /* NULL if the request has none. */
 const char *http_header(const struct http_request *request, const char *name);
 const char *http_query(const struct http_request *request, const char *name);
-/* Of the verified certificate that the client showed. */
+/* Of the certificate that the client showed, if `clients_tls` accepts that too. */
 const char *http_client_subject(const struct http_request *request);
 
 /* `body` is copied. */

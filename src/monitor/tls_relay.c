@@ -21,7 +21,8 @@ struct relayed {
     struct list_link link;
     struct tls_relay *relay;
     struct net_stream *client; /* NULL once closed */
-    bool opened;
+    int handed_fd;             /* -1 once that number has gone to another connection */
+    bool opened, identified;
     unsigned handles;
     uv_pipe_t server;
     uv_shutdown_t shutdown;
@@ -108,6 +109,17 @@ static void on_request(void *arg, struct slice bytes)
     }
 }
 
+static void on_judged(void *arg, const char *why)
+{
+    struct relayed *relayed = arg;
+    relayed->identified = why == NULL;
+    if (why) {
+        log_debug("the certificate of %s on HTTPS port %u is no client's identity: %s",
+                  net_remote_address(relayed->client), relayed->relay->options.port, why);
+    }
+    net_set_reading(relayed->client, true);
+}
+
 static void on_opened(void *arg)
 {
     struct relayed *relayed = arg;
@@ -115,6 +127,10 @@ static void on_opened(void *arg)
     relayed->opened = true;
     if (plain_count && !net_uses_tls(relayed->client)) {
         ++*plain_count;
+    }
+    if (relayed->relay->options.clients_tls && net_remote_subject(relayed->client)) {
+        net_set_reading(relayed->client, false);
+        net_judge_client(relayed->client, relayed->relay->options.clients_tls, on_judged);
     }
 }
 
@@ -145,6 +161,17 @@ static void hand_over(const struct tls_relay *relay, const struct net_stream *cl
     }
 }
 
+static struct relayed *find(const struct tls_relay *relay, int handed_fd)
+{
+    for (struct list_link *link = relay->connections.first; link; link = link->next) {
+        struct relayed *relayed = CONTAINER_OF(link, struct relayed, link);
+        if (relayed->handed_fd == handed_fd) {
+            return relayed;
+        }
+    }
+    return NULL;
+}
+
 static void on_accepted(void *arg, struct net_stream *client)
 {
     static const struct net_handlers handlers = {on_opened, on_request, read_replies, on_ended};
@@ -155,8 +182,12 @@ static void on_accepted(void *arg, struct net_stream *client)
         net_close(client);
         return;
     }
+    struct relayed *former = find(relay, pair[1]);
+    if (former) {
+        former->handed_fd = -1;
+    }
     struct relayed *relayed = must_alloc(sizeof *relayed);
-    *relayed = (struct relayed){.relay = relay, .client = client, .handles = 2};
+    *relayed = (struct relayed){.relay = relay, .client = client, .handed_fd = pair[1], .handles = 2};
     list_append(&relay->connections, &relayed->link);
     relay->count++;
     uv_timer_init(relay->loop, &relayed->stall);
@@ -185,15 +216,10 @@ struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struc
     return relay;
 }
 
-const char *tls_relay_subject(const struct tls_relay *relay, const char *address, uint16_t port)
+const char *tls_relay_subject(const struct tls_relay *relay, int fd)
 {
-    for (const struct list_link *link = relay->connections.first; link; link = link->next) {
-        const struct net_stream *client = CONTAINER_OF(link, struct relayed, link)->client;
-        if (net_remote_port(client) == port && strcmp(net_remote_address(client), address) == 0) {
-            return net_remote_subject(client);
-        }
-    }
-    return NULL;
+    const struct relayed *relayed = find(relay, fd);
+    return relayed && relayed->identified ? net_remote_subject(relayed->client) : NULL;
 }
 
 void tls_relay_close(struct tls_relay *relay)

@@ -10,6 +10,7 @@ struct tls_relay_options {
     const char *address; /* as net_listen takes it */
     uint16_t port;
     struct net_tls *tls;
+    const struct net_tls *clients_tls; /* may be NULL; only what it accepts too is an identity */
     bool also_plain;
     uint64_t *plain_count; /* may be NULL */
     size_t connections_max;
@@ -21,7 +22,8 @@ struct tls_relay_options {
 
 struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struct tls_relay_options *options,
                                    struct error *err);
-/* Of the verified certificate of the client at that address and port. Lent; NULL if it showed none. */
-const char *tls_relay_subject(const struct tls_relay *relay, const char *address, uint16_t port);
+/* Of the certificate behind an `fd` that `connected` took and has not closed. Lent; NULL if there is none
+ * that is an identity. An address and a port would not do: they can be those of two connections at once. */
+const char *tls_relay_subject(const struct tls_relay *relay, int fd);
 /* Drops its connections. Their memory goes once the loop has run dry. */
 void tls_relay_close(struct tls_relay *relay);

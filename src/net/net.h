@@ -82,3 +82,8 @@ bool net_uses_tls(const struct net_stream *stream);
 const char *net_remote_subject(const struct net_stream *stream);
 /* Once opened: whether its verified certificate names `host`. */
 bool net_remote_certifies(const struct net_stream *stream, const char *host);
+/* Once opened, and once only: whether a listener with `tls` would accept that certificate too, revocation
+ * included. `judged` gets the handlers' argument, and NULL if it would. It may run inside this call, and does
+ * not run after the stream has failed or been given up. */
+void net_judge_client(struct net_stream *stream, const struct net_tls *tls,
+                      void (*judged)(void *arg, const char *why));

@@ -538,6 +538,7 @@ void net_finish(struct net_stream *stream)
         return;
     }
     stream->state = STREAM_LINGERING;
+    abandon_opening(stream);
     list_append(&stream->net->lingering, &stream->linger.link);
     stream->linger.undelivered = SIZE_MAX;
     uv_timer_start(&stream->timer, on_linger_check, 0, LINGER_CHECK_MS);
@@ -571,4 +572,31 @@ const char *net_remote_subject(const struct net_stream *stream)
 bool net_remote_certifies(const struct net_stream *stream, const char *host)
 {
     return stream->session && tls_session_certifies(stream->session, host);
+}
+
+static void on_judged(void *arg, const char *why)
+{
+    struct net_stream *stream = arg;
+    stream->check = NULL;
+    stream->judged(stream->arg, why);
+}
+
+void net_judge_client(struct net_stream *stream, const struct net_tls *tls,
+                      void (*judged)(void *arg, const char *why))
+{
+    ASSERT(stream->state == STREAM_OPEN && stream->session && stream->judged == NULL);
+    struct error err;
+    STACK_OF(X509) *chain = tls_session_chain_by(stream->session, tls, &err);
+    const char *why = chain ? NULL : err.text;
+    if (chain && tls->verify_client_address && !net_remote_certifies(stream, stream->remote_address)) {
+        why = "it does not name the client's address";
+    } else if (chain && tls->revocation) {
+        stream->check = revocation_begin(tls->revocation, stream->net->loop, chain, on_judged, stream);
+        why = stream->check ? NULL : "memory is short";
+    }
+    sk_X509_pop_free(chain, X509_free);
+    stream->judged = judged;
+    if (stream->check == NULL) {
+        judged(stream->arg, why);
+    }
 }

@@ -43,10 +43,11 @@ struct net_stream {
     struct net *net;
     const struct net_handlers *handlers;
     void *arg;
-    struct tls_session *session;    /* NULL without TLS */
-    struct revocation *revocation;  /* held; NULL unless that is checked */
-    struct revocation_check *check; /* while it is */
-    struct buf backlog;             /* as it goes on the wire */
+    struct tls_session *session;                /* NULL without TLS */
+    struct revocation *revocation;              /* held; NULL unless that is checked */
+    struct revocation_check *check;             /* while it is */
+    void (*judged)(void *arg, const char *why); /* net_judge_client's */
+    struct buf backlog;                         /* as it goes on the wire */
     size_t backlog_sent;
     enum stream_state state;
     int fd;      /* -1 until there is a socket, and `poll` with it */

@@ -163,6 +163,31 @@ STACK_OF(X509) * tls_session_chain(const struct tls_session *session)
     return SSL_get0_peer_certificate(session->ssl) ? SSL_get0_verified_chain(session->ssl) : NULL;
 }
 
+STACK_OF(X509) *
+    tls_session_chain_by(const struct tls_session *session, const struct net_tls *tls, struct error *err)
+{
+    X509 *certificate = SSL_get0_peer_certificate(session->ssl);
+    if (certificate == NULL || tls->accept_verify_mode == SSL_VERIFY_NONE) {
+        (void)error_invalid(err, "no certificate is %s", certificate ? "asked for there" : "shown");
+        return NULL;
+    }
+    X509_STORE_CTX *check = X509_STORE_CTX_new();
+    bool good = check &&
+                X509_STORE_CTX_init(check, SSL_CTX_get_cert_store(tls->context), certificate,
+                                    SSL_get_peer_cert_chain(session->ssl)) &&
+                X509_STORE_CTX_set_default(check, "ssl_client") &&
+                X509_VERIFY_PARAM_set1(X509_STORE_CTX_get0_param(check), SSL_CTX_get0_param(tls->context)) &&
+                X509_verify_cert(check) == 1;
+    STACK_OF(X509) *chain = good ? X509_STORE_CTX_get1_chain(check) : NULL;
+    if (chain == NULL) {
+        int fault = check && !good ? X509_STORE_CTX_get_error(check) : X509_V_ERR_OUT_OF_MEM;
+        (void)error_invalid(err, "%s", X509_verify_cert_error_string(fault));
+    }
+    X509_STORE_CTX_free(check);
+    ERR_clear_error();
+    return chain;
+}
+
 bool tls_session_open(struct tls_session *session)
 {
     const X509 *certificate = SSL_get0_peer_certificate(session->ssl);

@@ -35,6 +35,9 @@ enum tls_session_status tls_session_handshake(struct tls_session *session, struc
                                               struct error *err);
 /* After it: the other side's verified chain, lent, or NULL if it showed no certificate. */
 STACK_OF(X509) * tls_session_chain(const struct tls_session *session);
+/* The chain by which `tls` would have accepted that client, for the caller to free. NULL if it would not. */
+STACK_OF(X509) *
+    tls_session_chain_by(const struct tls_session *session, const struct net_tls *tls, struct error *err);
 /* Accepts the other side, and sends what was held. False for want of memory. */
 bool tls_session_open(struct tls_session *session);
 /* Appends to `plain`, which has room. TLS_DONE means that the other side has finished sending. */

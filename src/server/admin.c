@@ -127,6 +127,7 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
     const struct config_listener *listener = &config->admin.listener;
     struct http_options options = {.listener = where,
                                    .tls = certificates_for(admin->certificates, TLS_FOR_ADMIN),
+                                   .clients_tls = certificates_for(admin->certificates, TLS_FOR_CLIENTS),
                                    .also_plain = config->admin.unified,
                                    .idle_timeout_ms = config->admin.idle_timeout_ms,
                                    .body_bytes_max = console_body_bytes_max(config),

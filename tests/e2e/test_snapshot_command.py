@@ -3,8 +3,10 @@
 import http.client
 import json
 import os
+import socket
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,8 @@ from harness import HOST, wait_until
 from harness.certificates import Authority
 from harness.wire import ALL, OPEN, READ, Client, Op, digest
 from programs import run
-from serving import children, create, fill, metric
+from securing import tls_settings
+from serving import children, create, fill, logged, metric
 
 pytestmark = pytest.mark.asan
 
@@ -90,15 +93,58 @@ def test_the_roots_acl_counts_only_if_asked_for_and_only_where_it_names_the_call
     assert fetch(server.admin_port, "/commands/snapshot", headers=proxied).status == 401
 
 
-def test_a_certificate_can_be_the_super_users(make_ensemble, tmp_path):
+def https_settings(authority, identity):
+    return {**UNLIMITED, **authority.settings(identity, "ssl.quorum"), "admin.forceHttps": "true",
+            "admin.needClientAuth": "true", "X509AuthenticationProvider.superUser": "CN=root"}
+
+
+def showing(identity, trusted):
+    context = trusted.client_context()
+    context.load_cert_chain(identity.pem)
+    return context
+
+
+def test_a_certificate_is_an_identity_only_if_the_client_port_would_take_it(make_ensemble, tmp_path):
+    servers, clients = Authority(tmp_path / "servers", "servers"), Authority(tmp_path / "clients", "clients")
+    own, both, revoked = servers.issue("server"), tmp_path / "both.pem", tmp_path / "revoked"
+    both.write_text(Path(servers.pem).read_text() + Path(clients.pem).read_text())
+    root, stolen, ann = (clients.issue(name, subject=subject, crl_urls=[revoked.as_uri()])
+                         for name, subject in [("root", None), ("stolen", "CN=root"), ("ann", None)])
+    namesake = servers.issue("root")
+    revoked.write_bytes(clients.revocation_list(stolen.certificate))
+    settings = {**https_settings(servers, own), "ssl.quorum.trustStore.location": both}
+    [server] = make_ensemble(1, {**settings, **tls_settings(clients, own), "ssl.crl": "true"}).servers
+    assert [status(server, "x509", context=showing(each, servers)) for each in (root, ann, stolen, namesake)] == [
+        200, 403, 401, 401]
+
+    [server] = make_ensemble(1, {**settings, "ssl.quorum.crl": "true"}).servers
+    assert status(server, "x509", context=showing(root, servers)) == 401
+    with pytest.raises(OSError):
+        status(server, context=showing(stolen, servers))
+    logged(server, "the certificate /CN=root is revoked")
+
+
+def test_a_connection_from_the_same_address_and_port_does_not_share_the_certificate(make_ensemble, tmp_path):
     authority = Authority(tmp_path)
-    [server] = make_ensemble(1, {**UNLIMITED, **authority.settings(authority.issue("server"), "ssl.quorum"),
-                                 "admin.forceHttps": "true", "admin.needClientAuth": "true",
-                                 "X509AuthenticationProvider.superUser": "CN=root"}).servers
-    for name, expected in ("root", 200), ("ann", 403):
-        context = authority.client_context()
-        context.load_cert_chain(authority.issue(name).pem)
-        assert status(server, "x509", context=context) == expected
+    own = authority.issue("server")
+    [server] = make_ensemble(1, {**https_settings(authority, own), **tls_settings(authority, own),
+                                 "admin.serverAddress": "0.0.0.0"}).servers
+    with ExitStack() as stack:
+        source, answers = (HOST, 0), []
+        for name, address in ("root", HOST), ("ann", "127.0.0.2"):
+            plain = stack.enter_context(socket.socket())
+            plain.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            plain.settimeout(60)
+            plain.bind(source)
+            source = plain.getsockname()
+            plain.connect((address, server.admin_port))
+            connection = stack.enter_context(closing(http.client.HTTPConnection(HOST)))
+            connection.sock = showing(authority.issue(name), authority).wrap_socket(plain, server_hostname=HOST)
+            connection.request("GET", "/commands/snapshot", headers={"Authorization": "x509"})
+            response = connection.getresponse()
+            response.read()
+            answers.append(response.status)
+    assert answers == [200, 403]
 
 
 def test_what_is_switched_off_or_not_offered_says_so(make_ensemble):
