@@ -60,6 +60,28 @@ static int load_for_peers(const struct config *config, struct sasl_credentials *
     return 0;
 }
 
+static const char *flag(const struct config *config, const char *name)
+{
+    const char *value = jaas_property(config_java_properties(config), slice_of_text(name));
+    return value && *value ? value : NULL;
+}
+
+static int configure_kerberos(const struct config *config, struct error *err)
+{
+    if (config->kerberos.config_file) {
+        kerberos_use_config(config->kerberos.config_file);
+    }
+    const char *realm = flag(config, KERBEROS_REALM_FLAG);
+    const char *kdcs = flag(config, KERBEROS_KDC_FLAG);
+    if (realm && kdcs) {
+        return kerberos_use_realm(realm, kdcs, err);
+    }
+    if (realm || kdcs) {
+        log_warn("-D" KERBEROS_REALM_FLAG " and -D" KERBEROS_KDC_FLAG " count only together");
+    }
+    return 0;
+}
+
 int sasl_credentials_load(const struct config *config, struct sasl_credentials *credentials,
                           struct error *err)
 {
@@ -67,8 +89,8 @@ int sasl_credentials_load(const struct config *config, struct sasl_credentials *
     if (config->auth.jaas_file == NULL) {
         return 0;
     }
-    if (config->kerberos.config_file) {
-        kerberos_use_config(config->kerberos.config_file);
+    if (configure_kerberos(config, err)) {
+        return err->code;
     }
     credentials->names = auth_to_local_new(config->kerberos.auth_to_local, config->kerberos.remove_host,
                                            config->kerberos.remove_realm, err);

@@ -22,12 +22,15 @@ static bool is_on(struct slice properties, const char *name)
 }
 
 /* The commands that we run inherit it, so it is not set where no login is tried. */
-static void use_kerberos_config(struct slice properties)
+static int use_kerberos_config(struct slice properties, struct error *err)
 {
     const char *path = property(properties, "java.security.krb5.conf");
     if (path) {
         kerberos_use_config(path);
     }
+    const char *realm = property(properties, KERBEROS_REALM_FLAG);
+    const char *kdcs = property(properties, KERBEROS_KDC_FLAG);
+    return realm && kdcs ? kerberos_use_realm(realm, kdcs, err) : 0;
 }
 
 static int from_options(const struct connect_options *options, const char *jaas_path, struct slice properties,
@@ -36,7 +39,9 @@ static int from_options(const struct connect_options *options, const char *jaas_
     if (options->kerberos && options->jaas) {
         return error_invalid(err, "give --jaas or --kerberos, not both");
     }
-    use_kerberos_config(properties);
+    if (use_kerberos_config(properties, err)) {
+        return err->code;
+    }
     struct jaas_source source = {jaas_path, "Client", properties};
     if (options->kerberos
             ? login_with_kerberos(&(struct kerberos_identity){.use_ticket_cache = true}, login, err)
@@ -65,8 +70,7 @@ static int from_flags(const struct connect_options *options, struct slice proper
         output_complain("%s", err->text);
         return 0;
     }
-    use_kerberos_config(properties);
-    if (login_from_jaas(&source, login, err)) {
+    if (use_kerberos_config(properties, err) || login_from_jaas(&source, login, err)) {
         return err->code;
     }
     if (*login == NULL) {

@@ -10,9 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CONFIG_VARIABLE "KRB5_CONFIG"
+#define OWN_FILES "/proc/self/fd/"
+#define KDC_SEPARATORS ": \t"
 
 enum { FILE_NAME_BYTES = PATH_MAX + sizeof "file2:" };
 
@@ -27,6 +30,54 @@ void kerberos_use_config(const char *path)
     if (strcmp(path, config_path()) != 0) {
         (void)setenv(CONFIG_VARIABLE, path, 1);
     }
+}
+
+void kerberos_forget_realm(void)
+{
+    const char *rest = strchr(config_path(), ':');
+    if (rest && strncmp(config_path(), OWN_FILES, strlen(OWN_FILES)) == 0) {
+        (void)setenv(CONFIG_VARIABLE, rest + 1, 1);
+    }
+}
+
+static bool write_realm(int fd, const char *realm, const char *kdcs)
+{
+    bool written = dprintf(fd, "[libdefaults]\ndefault_realm = %s\n[realms]\n%s = {", realm, realm) > 0;
+    for (bool after_host = false; written && *(kdcs += strspn(kdcs, KDC_SEPARATORS));) {
+        size_t length = strcspn(kdcs, KDC_SEPARATORS);
+        bool is_port = after_host && strspn(kdcs, "0123456789") == length;
+        written = dprintf(fd, "%s%.*s", is_port ? ":" : "\nkdc = ", (int)length, kdcs) > 0;
+        after_host = !is_port;
+        kdcs += length;
+    }
+    return written && dprintf(fd, "\n}\n") > 0;
+}
+
+/* Kerberos takes settings only from files, of which the first in the variable wins. This one is in memory,
+ * and stays open. */
+int kerberos_use_realm(const char *realm, const char *kdcs, struct error *err)
+{
+    if (strpbrk(realm, " \t\r\n\"'#;*=[]{}")) {
+        return error_invalid(err, "-D" KERBEROS_REALM_FLAG ": \"%.100s\" is no name of a realm", realm);
+    }
+    if (strpbrk(kdcs, "\r\n\"'#;*=[]{},")) {
+        return error_invalid(err, "-D" KERBEROS_KDC_FLAG ": \"%.100s\" is not hosts with colons between them",
+                             kdcs);
+    }
+    kerberos_forget_realm();
+    int fd = memfd_create("kerberos-realm", MFD_CLOEXEC);
+    char *paths = NULL;
+    if (fd < 0 || !write_realm(fd, realm, kdcs) ||
+        asprintf(&paths, OWN_FILES "%d:%s", fd, config_path()) < 0) {
+        (void)error_set(err, errno, "-D" KERBEROS_REALM_FLAG);
+        if (fd >= 0) {
+            (void)close(fd);
+        }
+        return err->code;
+    }
+    int rc = setenv(CONFIG_VARIABLE, paths, 1) == 0 ? 0 : error_set(err, errno, "-D" KERBEROS_REALM_FLAG);
+    free(paths);
+    return rc;
 }
 
 /* krb5_get_default_realm may ask DNS. */

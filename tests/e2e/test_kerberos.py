@@ -165,6 +165,21 @@ def test_a_mistake_stops_the_start(make_ensemble, kdc, old, new, settings, said)
     assert status == 2 and all(text in output for text in [*said, "zoo.cfg:"]), output
 
 
+def test_flags_name_the_realm_and_its_kdc_over_the_file(make_ensemble, paddock, kdc, tmp_path):
+    other = tmp_path / "krb5.conf"
+    other.write_text(kdc.config.read_text().replace(REALM, "OTHER.TEST"))
+    flags = [f"-D{CONFIG_KEY}={other}", f"-Djava.security.krb5.realm={REALM}",
+             f"-Djava.security.krb5.kdc={HOST}:{kdc.port}"]
+    ensemble = make_ensemble(1, {"kerberos.removeRealmFromPrincipal": "true"}, jvm_flags=flags, start=False)
+    give_jaas(ensemble.servers[0], kdc.section("Server", SERVICE))
+    ensemble.start()
+    address, ann, given = ensemble.connect_string, as_principal(kdc, "ann"), " ".join(flags)
+    assert whoami(paddock, address, *ann, JVMFLAGS=given) == "ann"
+    assert "is no name of a realm" in whoami(paddock, address, *ann, JVMFLAGS=f"{given} {flags[1]}=}}")
+    done = run(paddock, "lock", "--server", address, *ann, "/lock", "--", "printenv", "KRB5_CONFIG", JVMFLAGS=given)
+    assert done.stdout == f"{other}\n", done.stderr
+
+
 def give_quorum_jaas(kdc, server, learner=None):
     own = f"zkquorum/127.0.0.{server.myid}"
     give_jaas(server, kdc.section("QuorumServer", own) + kdc.section("QuorumLearner", learner or own))

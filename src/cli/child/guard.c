@@ -6,6 +6,7 @@
 #include "base/base.h"
 #include "cli/child/descendants.h"
 #include "cmdline/title.h"
+#include "login/kerberos.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,6 +42,7 @@ static _Noreturn void become_program(const struct guard_program *program, int er
     sigset_t none;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    kerberos_forget_realm();
     (void)execvpe(program->argv[0], program->argv, archive_users_environment());
     int error = errno;
     _exit(write(error_fd, &error, sizeof error) < 0);
