@@ -7,8 +7,10 @@ import subprocess
 
 import pytest
 
+from admin_port import ADMIN, call
 from folders import contents, files, fill_past_snapshots
-from harness import wait_until
+from harness import HOST, wait_until
+from harness.wire import Client, Op
 from logins import give_jaas, peer_sections
 from moving import run
 from serving import Load, children, fill, metric, refusal
@@ -69,6 +71,20 @@ def test_the_release_links_with_a_server_that_offers_sasl(make_ensemble, release
         server.stop()
     ensemble.start()
     assert children(newer, "/1") == children(older, "/2") == {"0"}
+
+
+def test_the_console_asks_only_the_members_that_know_its_questions(make_ensemble, release):
+    ensemble = make_ensemble(3, ADMIN, start=False)
+    older, asked, other = ensemble.servers
+    older.program = str(release)
+    ensemble.start()
+    with Client(older.port) as hidden, Client(other.port) as seen:
+        wait_until(lambda: call(asked, "sessions", text=HOST)["missing"] == [str(older.myid)], "the other's answer")
+        for client, state in (seen, "connected"), (hidden, "unknown"):
+            session = hex(client.handshake.session_id % 2**64)
+            wait_until(lambda: call(asked, "session", id=session).get("client", {}).get("state") == state, state)
+        assert hidden.call(Op.setData, "/", b"", -1).err == 0
+    assert "refused server" not in older.output()
 
 
 def test_a_program_built_with_the_releases_header_runs_on_this_library(release, binary, paddock_server, tmp_path):
