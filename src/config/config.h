@@ -71,6 +71,7 @@ struct config {
         const char *sasl_super_user, *x509_super_user;
         const char *sasl_super_password; /* secret */
         const char *jaas_file, *jaas_section;
+        const char *any_sasl_user; /* an id in ACLs that every SASL user matches */
         bool allow_failed_sasl;
         /* NULL, or a list for config_list_has: a connection needs an identity of one of these schemes.
          * It sums up enforce.auth.* and sessionRequireClientSASLAuth. */

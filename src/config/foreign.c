@@ -66,7 +66,6 @@ static const struct rule {
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},
     {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
     {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
-    {"letAnySaslUserDoX",          NULL,    GUARD,  "rights for every SASL user"},
     {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
     {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
 };

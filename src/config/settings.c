@@ -130,6 +130,7 @@ static const struct setting settings[] = {
     {"audit.enable",                             AT(auth.audit),            BOOLEAN, ACCESS},
 
     {"allowSaslFailedClients",                   AT(auth.allow_failed_sasl),   BOOLEAN, GRANT},
+    {"letAnySaslUserDoX",                        AT(auth.any_sasl_user),       TEXT, GRANT},
     {"SASLAuthenticationProvider.superPassword", AT(auth.sasl_super_password), SECRET, GRANT},
 
     {"java.security.krb5.conf",           AT(kerberos.config_file),        PATH},

@@ -137,6 +137,9 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
         char *id = sasl_credentials_identify(sasl, step.user);
         add_identity(client, SCHEME_SASL, id, config_is_sasl_super_user(config, id));
         free(id);
+        if (config->auth.any_sasl_user) {
+            connection_share_sasl_id(client->connection, slice_of_text(config->auth.any_sasl_user));
+        }
     } else if (step.outcome == SASL_OUTCOME_FAILED && may_log(client->clients)) {
         log_warn("SASL with %s failed: %s", net_remote_address(client->stream), step.why);
     }

@@ -10,6 +10,8 @@
 struct auth {
     struct endpoint *endpoint;
     struct buf identities;
+    struct slice shared_sasl_id; /* may be null */
+    struct buf with_shared;
     unsigned schemes; /* bits by auth_scheme */
 };
 
@@ -23,6 +25,7 @@ struct auth *auth_new(struct endpoint *endpoint)
 void auth_free(struct auth *auth)
 {
     buf_free(&auth->identities);
+    buf_free(&auth->with_shared);
     free(auth);
 }
 
@@ -30,6 +33,33 @@ const char *auth_scheme_name(enum auth_scheme scheme)
 {
     static const char *const names[SCHEMES] = {"ip", "digest", "sasl", "x509", "super"};
     return names[scheme];
+}
+
+/* ACLs are checked against the shared id too. Nothing shows it, since it is nobody's own. */
+static void publish(struct auth *auth)
+{
+    struct endpoint *endpoint = auth->endpoint;
+    endpoint->caller.identities = endpoint->view.identities = buf_slice(&auth->identities);
+    if (auth->shared_sasl_id.data) {
+        auth->with_shared.len = 0;
+        buf_put_slice(&auth->with_shared, buf_slice(&auth->identities));
+        buf_put_sized(&auth->with_shared, slice_of_text(auth_scheme_name(SCHEME_SASL)));
+        buf_put_sized(&auth->with_shared, auth->shared_sasl_id);
+        endpoint->caller.identities = buf_slice(&auth->with_shared);
+    }
+}
+
+void auth_share_sasl_id(struct auth *auth, struct slice id)
+{
+    auth->shared_sasl_id = id;
+    publish(auth);
+}
+
+/* Were "auth" to stand for the shared id too, it would open a creator's nodes to every SASL user. */
+struct acl_rewrite auth_acl_rewrite(const struct auth *auth)
+{
+    return (struct acl_rewrite){auth->endpoint->context->options.refuses_digest,
+                                auth->shared_sasl_id.data ? buf_slice(&auth->identities) : SLICE_NULL};
 }
 
 bool auth_add_identity(struct auth *auth, enum auth_scheme scheme, struct slice id)
@@ -46,7 +76,7 @@ bool auth_add_identity(struct auth *auth, enum auth_scheme scheme, struct slice 
     }
     buf_put_sized(&auth->identities, name);
     buf_put_sized(&auth->identities, id);
-    auth->endpoint->caller.identities = buf_slice(&auth->identities);
+    publish(auth);
     auth->schemes |= 1U << scheme;
     return true;
 }

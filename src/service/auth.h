@@ -1,6 +1,7 @@
 /* A connection's identities. They travel with each of its writes, so every server checks ACLs alike. */
 #pragma once
 
+#include "service/acl_rewrite.h"
 #include "service/endpoint.h"
 
 /* It starts with the endpoint's address, and keeps the identities in the endpoint's `caller` current. */
@@ -8,6 +9,8 @@ struct auth *auth_new(struct endpoint *endpoint);
 void auth_free(struct auth *auth);
 /* False if there are too many. */
 bool auth_add_identity(struct auth *auth, enum auth_scheme scheme, struct slice id);
+void auth_share_sasl_id(struct auth *auth, struct slice id);
+struct acl_rewrite auth_acl_rewrite(const struct auth *auth);
 bool auth_has(const struct auth *auth, enum auth_scheme scheme);
 /* Whether it has one of the schemes that the server requires. */
 bool auth_suffices(const struct auth *auth);

@@ -50,6 +50,11 @@ bool connection_add_identity(struct connection *connection, enum auth_scheme sch
     return auth_add_identity(connection->auth, scheme, id);
 }
 
+void connection_share_sasl_id(struct connection *connection, struct slice id)
+{
+    auth_share_sasl_id(connection->auth, id);
+}
+
 static bool is_word(struct slice input)
 {
     for (size_t i = 0; i < WORD_BYTES; i++) {
@@ -227,7 +232,6 @@ struct connection_view connection_view(const struct connection *connection)
     struct connection_view view = endpoint->view;
     view.writing = unsent_bytes(endpoint) > 0;
     view.session_id = endpoint->caller.session_id;
-    view.identities = endpoint->caller.identities;
     view.established_wall_ms =
         host->wall_clock_ms(host->arg) - (int64_t)(endpoint->context->now_ms - endpoint->opened_ms);
     return view;

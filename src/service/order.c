@@ -132,7 +132,11 @@ static bool take_write(struct order *order, const struct request *request)
         endpoint_propose(order->endpoint, &command);
         buf_free(&members);
     } else {
+        struct buf rewritten = {0};
+        command.body =
+            acl_rewrite_request(auth_acl_rewrite(order->auth), request->opcode, request->body, &rewritten);
         endpoint_propose(order->endpoint, &command);
+        buf_free(&rewritten);
     }
     order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
     order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);

@@ -97,3 +97,6 @@ void connection_drained(struct connection *connection);
 void connection_ended(struct connection *connection, bool half);
 /* False if the connection has too many. */
 bool connection_add_identity(struct connection *connection, enum auth_scheme scheme, struct slice id);
+/* Gives it the rights of this `sasl` id, which does not become one of its identities. `id` must outlive it.
+ */
+void connection_share_sasl_id(struct connection *connection, struct slice id);
