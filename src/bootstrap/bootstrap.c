@@ -12,7 +12,7 @@
 
 /* How long a bare majority waits for the rest, one of which may have history or the highest id. Empty servers
  * allow for a restart, since the one that is away may be a standalone server that is getting its lines. */
-enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, REMINDER_MS = 10000 };
+enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, UNLINKED_MS = 2000, REMINDER_MS = 10000 };
 
 struct bootstrap {
     const struct raft_parts *raft;
@@ -24,6 +24,7 @@ struct bootstrap {
     bool lost_entries; /* so it leaves its disk alone, and waits for the others to have a leader */
     bool log_is_stale;
     uint64_t quorum_since_ms, remind_ms;
+    uint64_t unlinked_id, unlinked_until_ms; /* a voter that runs, and has told us nothing */
 };
 
 /* What the configured voters that answer have, this server among them. */
@@ -140,6 +141,21 @@ static size_t former_voters_lacking(const struct bootstrap *bootstrap, const str
     return tally->seed_is_vouched_for ? 0 : statuses_lack_seeds(bootstrap->statuses, bootstrap->seed);
 }
 
+void bootstrap_note_unlinked_peer(struct bootstrap *bootstrap, uint64_t id)
+{
+    if (configuration_votes(&bootstrap->configured, id)) {
+        bootstrap->unlinked_id = id;
+        bootstrap->unlinked_until_ms = bootstrap->raft->context->now_ms + UNLINKED_MS;
+    }
+}
+
+/* It may be the ensemble that these empty servers were meant to join. */
+static bool an_unlinked_voter_runs(const struct bootstrap *bootstrap, const struct tally *tally)
+{
+    return tally->seeded == 0 && bootstrap->raft->context->now_ms < bootstrap->unlinked_until_ms &&
+           !peers_answers(bootstrap->raft->peers, bootstrap->unlinked_id);
+}
+
 static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally)
 {
     const struct raft_context *context = bootstrap->raft->context;
@@ -150,7 +166,8 @@ static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally
     bool lacks_seed = bootstrap->meta->seed_required.present && tally->seeded == 0;
     bool enough =
         counting >= configuration_majority(configured) && former_voters_lacking(bootstrap, tally) == 0;
-    if (lacks_seed || !configuration_votes(configured, context->id) || (!all_answer && !enough)) {
+    if (lacks_seed || an_unlinked_voter_runs(bootstrap, tally) ||
+        !configuration_votes(configured, context->id) || (!all_answer && !enough)) {
         bootstrap->quorum_since_ms = NEVER;
         return false;
     }
@@ -186,6 +203,10 @@ static void ask_peers(struct bootstrap *bootstrap)
             "waiting to bootstrap the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
             "server lines. It takes all of them, or a majority that is empty, or one that has data",
             configuration_voters(&bootstrap->configured), tally.answering, tally.seeded, tally.disagreeing);
+        if (an_unlinked_voter_runs(bootstrap, &tally)) {
+            log_warn("server %" PRIu64 " runs and may have data, so there must first be a link to it",
+                     bootstrap->unlinked_id);
+        }
         if (former_voters_lacking(bootstrap, &tally) == SIZE_MAX) {
             log_warn("this data is a standalone server's, or a copy of it, so it takes all voters");
         } else if (former_voters_lacking(bootstrap, &tally) > 0) {
@@ -201,20 +222,10 @@ static void ask_peers(struct bootstrap *bootstrap)
 static enum bootstrap_news finish_joining(struct bootstrap *bootstrap, bool registered)
 {
     const struct raft_parts *raft = bootstrap->raft;
-    const struct configuration *configuration = raft_log_configuration(raft->log);
     if (!registered && reminder_is_due(bootstrap)) {
-        log_warn("still joining: that takes a leader whose members include this server, and a majority "
-                 "without it");
+        log_warn("still joining: that takes a leader, and a majority without this server");
     }
-    /* If it is no member, the reconfig that brought it in was undone, and it waits for the next. */
-    if (!registered || configuration_find(configuration, raft->context->id) == NULL) {
-        return BOOTSTRAP_NO_NEWS;
-    }
-    bool reconfigured = bootstrap->machine->reconfig || state_stored_config(bootstrap->machine->state).data;
-    if (!reconfigured && configuration_hash(configuration) != bootstrap->meta->configured_hash) {
-        raft_fail(raft->context,
-                  "the ensemble's members are %s, and the server lines name others; correct the lines",
-                  configuration_describe(configuration).text);
+    if (!registered) {
         return BOOTSTRAP_NO_NEWS;
     }
     log_info("joined the ensemble");

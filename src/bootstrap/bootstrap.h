@@ -21,6 +21,8 @@ void bootstrap_start(struct bootstrap *bootstrap);
 /* `registered` says that this process's registration is applied and durable here. */
 enum bootstrap_news bootstrap_run(struct bootstrap *bootstrap, bool registered);
 
+/* Its port takes connections, but no link comes of them. */
+void bootstrap_note_unlinked_peer(struct bootstrap *bootstrap, uint64_t id);
 /* Fails if the sender of this belongs to another ensemble. A hash of 0 is not checked. */
 int bootstrap_check_peer(const struct bootstrap *bootstrap, uint64_t ensemble_id,
                          uint64_t first_configuration_hash, struct error *err);

@@ -4,22 +4,27 @@
 
 #include <inttypes.h>
 
-static int check_members(const struct identity *identity, const struct recovered *recovered,
-                         struct error *err)
+bool identity_needs_reseeding(const struct identity *identity, const struct recovered *recovered)
 {
+    const struct meta *meta = &recovered->meta;
     const struct configuration *stored = raft_log_configuration(&recovered->log);
-    uint64_t hash = configuration_hash(&identity->configured);
-    /* Untouched lines may lag behind a reconfig. A joining server's are checked when it has caught up. */
-    if (hash == recovered->meta.configured_hash || hash == configuration_hash(stored) ||
-        recovered->meta.hard_state.phase == PHASE_JOINING || recovered->loss.code != 0) {
-        return 0;
+    if (recovered->half_reseeded ||
+        (meta->standalone && !identity->standalone && recovered->loss.code == 0)) {
+        return true;
     }
-    return error_invalid(
-        err,
-        "the server lines name %s, but the stored members are %s. Put the lines back and change the "
-        "members with `paddock shell reconfig`; or stop every server, run `paddock reseed` on each, "
-        "and start them on the new lines",
-        configuration_describe(&identity->configured).text, configuration_describe(stored).text);
+    if (meta->hard_state.phase != PHASE_MEMBER) {
+        return false;
+    }
+    /* One that never got past term 1 has committed no write, so it may bootstrap again on corrected lines. */
+    struct error misfit;
+    if (meta->hard_state.term == 1) {
+        return identity_check(identity, recovered, &misfit) != 0 ||
+               (configuration_hash(&identity->configured) != meta->configured_hash &&
+                recovered->loss.code == 0);
+    }
+    /* The last member has all that was committed, and nobody else can commit more. */
+    return identity->standalone && !meta->standalone && recovered->loss.code == 0 && stored->count == 1 &&
+           configuration_has_sole_voter(stored, meta->server_id);
 }
 
 bool identity_has_other_voters(const struct identity *identity)
@@ -55,7 +60,7 @@ int identity_check(const struct identity *identity, const struct recovered *reco
                              "the folder was copied from another member, empty it but for myid",
                              identity->server_id, meta->server_id);
     }
-    return check_members(identity, recovered, err);
+    return 0;
 }
 
 void identity_adopt(const struct identity *identity, struct recovered *recovered)
@@ -64,7 +69,9 @@ void identity_adopt(const struct identity *identity, struct recovered *recovered
     struct meta *meta = &recovered->meta;
     meta->server_id = identity->server_id;
     meta->standalone = identity->standalone;
-    meta->configured_hash = configuration_hash(&identity->configured);
+    if (meta->hard_state.phase == PHASE_EMPTY) {
+        meta->configured_hash = configuration_hash(&identity->configured);
+    }
     if (recovered->loss.code != 0) {
         log_error("%s. This server will not vote or serve until it has copied the data from the others",
                   recovered->loss.text);

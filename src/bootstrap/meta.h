@@ -8,9 +8,10 @@ struct meta {
     struct hard_state hard_state;
     bool standalone;
     uint64_t server_id;
-    uint64_t configured_hash; /* of the configuration in zoo.cfg at the last start */
+    uint64_t configured_hash; /* of the last server lines that were no edit; see cluster/server_lines.c */
     /* The best seed in sight when this server bootstrapped. As leader it settles for no less. The host may
-     * mark it present beforehand, if it knows of lost data: the server then bootstraps no empty ensemble. */
+     * mark it present beforehand, if it knows of lost data or db.autocreate is off: the server then
+     * bootstraps no empty ensemble. */
     struct seed_rank seed_required;
     int64_t zxid_floor;
 };

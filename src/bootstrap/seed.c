@@ -1,13 +1,21 @@
 #include "bootstrap/seed.h"
 
-/* The second version adds the former members, and is written only if there are any. */
-enum { SEED_MAGIC = 0x53454544 /* "SEED" */, SEED_VERSION_PLAIN = 1, SEED_VERSION_MEMBERS };
+/* The second version adds the former members, and the third their weights. Each is written only if there are
+ * any. */
+enum {
+    SEED_MAGIC = 0x53454544 /* "SEED" */,
+    SEED_VERSION_PLAIN = 1,
+    SEED_VERSION_MEMBERS,
+    SEED_VERSION_WEIGHTS
+};
 #define CHUNK_BYTES (256 * KIB)
 
 void seed_header_encode(const struct seed_header *header, struct buf *out)
 {
     buf_put_u32(out, SEED_MAGIC);
-    buf_put_u8(out, header->former_members.count > 0 ? SEED_VERSION_MEMBERS : SEED_VERSION_PLAIN);
+    buf_put_u8(out, header->former_weights.count > 0   ? SEED_VERSION_WEIGHTS
+                    : header->former_members.count > 0 ? SEED_VERSION_MEMBERS
+                                                       : SEED_VERSION_PLAIN);
     seed_rank_encode(header->rank, out);
     buf_put_i64(out, header->zxid_floor);
     buf_put_u64(out, header->digest);
@@ -15,6 +23,9 @@ void seed_header_encode(const struct seed_header *header, struct buf *out)
     if (header->former_members.count > 0) {
         configuration_encode(&header->former_members, out);
         buf_put_u64(out, header->voter);
+    }
+    if (header->former_weights.count > 0) {
+        weights_encode(&header->former_weights, out);
     }
 }
 
@@ -25,16 +36,19 @@ int seed_header_decode(struct slice chunk, struct seed_header *header, struct er
         return error_invalid(err, "it is neither a seed nor a backup");
     }
     unsigned version = reader_u8(&in);
-    if (version > SEED_VERSION_MEMBERS) {
+    if (version > SEED_VERSION_WEIGHTS) {
         return error_too_new(err, "it has version %u, which needs a newer Paddock", version);
     }
     *header = (struct seed_header){.rank = seed_rank_decode(&in), .voter = NO_SERVER};
     header->zxid_floor = reader_i64(&in);
     header->digest = reader_u64(&in);
     header->former_ensemble = reader_u64(&in);
-    if (version == SEED_VERSION_MEMBERS) {
+    if (version >= SEED_VERSION_MEMBERS) {
         configuration_decode(&in, &header->former_members);
         header->voter = reader_u64(&in);
+    }
+    if (version == SEED_VERSION_WEIGHTS) {
+        weights_decode(&in, &header->former_weights);
     }
     bool sound =
         reader_done(&in) && version >= SEED_VERSION_PLAIN && header->rank.present && header->zxid_floor >= 0;

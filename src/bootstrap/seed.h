@@ -6,6 +6,7 @@
 #include "raft/configuration.h"
 #include "state/state.h"
 #include "store/snapshot_file.h"
+#include "wire/weights.h"
 
 struct seed_header {
     struct seed_rank rank;
@@ -16,6 +17,7 @@ struct seed_header {
      * acknowledged is in the seeds of any majority of their voters. */
     struct configuration former_members;
     uint64_t voter; /* which of them this seed speaks for; NO_SERVER if it may lack what that one had */
+    struct weights former_weights; /* if Apache had any, they say which of its servers were a quorum */
 };
 
 void seed_header_encode(const struct seed_header *header, struct buf *out);

@@ -28,6 +28,9 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u64(out, status->disputed);
     buf_put_u64(out, status->seed_voter);
     buf_put_sized(out, status->origins);
+    buf_put_u8(out, status->lines_edited);
+    buf_put_u8(out, status->asks_to_observe);
+    buf_put_sized(out, status->lines);
 }
 
 /* What follows the known fields is left for later versions. */
@@ -59,6 +62,9 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
         status->disputed = reader_u64(&in);
         status->seed_voter = reader_u64(&in);
         status->origins = reader_sized(&in);
+        status->lines_edited = reader_bool(&in);
+        status->asks_to_observe = reader_bool(&in);
+        status->lines = reader_sized(&in);
     }
     return !in.failed && status->phase <= PHASE_MEMBER && status->role <= ROLE_LEADER;
 }
@@ -68,6 +74,16 @@ bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum versi
     const struct peer *peer = peers_find(statuses->peers, id);
     return peers_answers(statuses->peers, id) &&
            (peer ? statuses->by_slot[peer->slot].version : statuses->own_version) >= version;
+}
+
+/* If the absent servers were a quorum, they alone may have the last writes. */
+static bool has_weighted_quorum(const struct weights *weights, const struct configuration *absent)
+{
+    weighted_set among = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        among |= (weighted_set)(configuration_find(absent, weights->all[i].id) != NULL) << i;
+    }
+    return weights_smallest_quorum(weights, among) != 0;
 }
 
 size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_header *own)
@@ -82,6 +98,9 @@ size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_he
         if (peers_answers(statuses->peers, peer->id) && status->seed.present) {
             configuration_remove(&absent, status->seed_voter);
         }
+    }
+    if (own->former_weights.count > 0) {
+        return has_weighted_quorum(&own->former_weights, &absent);
     }
     size_t present = configuration_voters(&own->former_members) - configuration_voters(&absent);
     size_t majority = configuration_majority(&own->former_members);

@@ -12,7 +12,7 @@ struct peer_status {
     bool leads, disk_stalled, snapshotting;
     bool knows_ensemble_id;
     uint64_t term;
-    uint64_t configured_hash;
+    uint64_t configured_hash; /* of what its server lines name */
     struct seed_rank seed;
     int64_t zxid_floor; /* of that seed */
     uint64_t applied, digest;
@@ -29,6 +29,9 @@ struct peer_status {
     uint64_t disputed;     /* the receiver's `applied` as last heard, if the sender lacked that entry; or 0 */
     uint64_t seed_voter;   /* as in its seed_header */
     struct slice origins;  /* for cluster/divergence.c; lent, so not kept with the rest */
+    bool lines_edited;     /* since its lines last named the members */
+    bool asks_to_observe;  /* while it is no member */
+    struct slice lines;    /* its server lines, unless the receiver's name the same members; lent too */
 };
 
 void peer_status_encode(const struct peer_status *status, struct buf *out);
@@ -45,6 +48,6 @@ struct statuses {
 bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum version version);
 /* Raft's rule for an election, applied to seeds: the best of a majority holds all that was committed. So
  * unless all voters answer, this server's seed can be chosen only beside seeds from a majority of its former
- * voters. Returns how many more of those it takes. A standalone server's data cannot be told from a stale
- * copy of it, so for that it takes all voters, and it returns SIZE_MAX. */
+ * voters. Returns how many more of those it takes at least. A standalone server's data cannot be told from a
+ * stale copy of it, so for that it takes all voters, and it returns SIZE_MAX. */
 size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_header *own);

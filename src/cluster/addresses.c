@@ -1,6 +1,7 @@
 #include "cluster/addresses.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* A member's own line often says 0.0.0.0, which tells the others nothing. */
 static void overlay(struct members *members, const struct members *newer)
@@ -13,15 +14,29 @@ static void overlay(struct members *members, const struct members *newer)
     }
 }
 
+uint64_t addresses_stored(const struct state *state, struct members *members)
+{
+    struct slice text = state_stored_config(state);
+    struct error malformed;
+    members->count = 0;
+    if (text.data == NULL || members_parse(text, members, &malformed) != 0) {
+        members->count = 0;
+        return 0;
+    }
+    char *copy = must_format("%.*s", SLICE_ARGS(text));
+    const char *last_value = strrchr(copy, '=');
+    uint64_t version = last_value ? strtoull(last_value + 1, NULL, 16) : 0;
+    free(copy);
+    return version;
+}
+
 void addresses_to_link(const struct members *configured, const struct machine *machine, bool is_joining,
                        struct members *members)
 {
-    struct slice text = state_stored_config(machine->state);
-    struct members stored = {0};
-    struct error malformed;
+    struct members stored;
     *members = *configured;
     /* A joining server that replays old reconfigs must keep the links on which the later ones come. */
-    if (text.data && !is_joining && members_parse(text, &stored, &malformed) == 0) {
+    if (!is_joining && addresses_stored(machine->state, &stored) != 0) {
         for (size_t i = 0; i < configured->count; i++) {
             if (members_find(&stored, configured->all[i].id) == NULL) {
                 members_remove(members, configured->all[i].id);
@@ -34,13 +49,12 @@ void addresses_to_link(const struct members *configured, const struct machine *m
     }
 }
 
-void addresses_show_configured(const struct cluster_options *options, struct state *state)
+void addresses_show(const struct members *members, unsigned rules, struct state *state)
 {
     struct buf text = {0};
-    if (!options->standalone) {
-        members_format(&options->members, &text);
-        buf_printf(&text, "version=%" PRIx64,
-                   options->rules & STATE_RECONFIG ? (uint64_t)CONFIG_VERSION_FIRST : 0);
+    if (members) {
+        members_format(members, &text);
+        buf_printf(&text, "version=%" PRIx64, rules & STATE_RECONFIG ? (uint64_t)CONFIG_VERSION_FIRST : 0);
     }
     state_show_local_config(state, buf_slice(&text));
     buf_free(&text);

@@ -7,5 +7,7 @@
 /* The servers to keep links to. */
 void addresses_to_link(const struct members *configured, const struct machine *machine, bool is_joining,
                        struct members *members);
-/* Has /zookeeper/config show the lines in zoo.cfg, for as long as none are stored. */
-void addresses_show_configured(const struct cluster_options *options, struct state *state);
+/* Returns their version. Before the first reconfig that is 0, and there are none. */
+uint64_t addresses_stored(const struct state *state, struct members *members);
+/* Has /zookeeper/config show these lines, or with NULL none, for as long as none are stored. */
+void addresses_show(const struct members *members, unsigned rules, struct state *state);

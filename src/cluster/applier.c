@@ -31,7 +31,9 @@ static void ensemble_changed(struct applier *applier)
 {
     const struct applier_parts *parts = &applier->parts;
     uint64_t ensemble_id = parts->machine->ensemble_id;
-    addresses_show_configured(parts->options, parts->machine->state);
+    const struct cluster_options *options = parts->options;
+    addresses_show(options->standalone ? NULL : &options->members, options->rules, parts->machine->state);
+    server_lines_note_stored(parts->lines);
     bootstrap_learn_ensemble(parts->bootstrap, ensemble_id, 0);
     if (ensemble_id != 0 && ensemble_id != parts->raft->hard_state->ensemble_id) {
         raft_fail(parts->raft->context,

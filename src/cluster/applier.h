@@ -8,6 +8,7 @@
 #include "cluster/forwarder.h"
 #include "cluster/reconfig.h"
 #include "cluster/retention.h"
+#include "cluster/server_lines.h"
 
 /* All is lent. */
 struct applier_parts {
@@ -25,6 +26,7 @@ struct applier_parts {
     struct divergence *divergence;
     struct snapshotter *snapshotter;
     struct retention *retention;
+    struct server_lines *lines;
 };
 
 struct applier *applier_new(struct applier_parts parts);

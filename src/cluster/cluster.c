@@ -3,9 +3,8 @@
 #include "cluster/cluster.h"
 
 #include "base/log.h"
-#include "cluster/addresses.h"
 #include "cluster/applier.h"
-#include "cluster/heartbeat.h"
+#include "cluster/edit.h"
 #include "cluster/upgrade.h"
 
 #include <inttypes.h>
@@ -36,6 +35,8 @@ struct cluster {
     struct proposer *proposer;
     struct forwarder *forwarder;
     struct reconfig *reconfig;
+    struct server_lines *lines;
+    struct edit *edit;
     struct divergence *divergence;
     struct snapshotter *snapshotter;
     struct backups *backups;
@@ -126,6 +127,7 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->forwarder =
         forwarder_new(context, raft->peers, machine, cluster->proposer, host_random_id(&cluster->host));
     cluster->reconfig = reconfig_new(raft, statuses, cluster->proposer);
+    cluster->lines = server_lines_new(raft, machine, statuses, &cluster->options, &cluster->meta);
     cluster->divergence = divergence_new(raft, machine, statuses, &cluster->metrics);
     cluster->snapshotter =
         snapshotter_new(raft, machine, statuses, &cluster->options, &cluster->host, &cluster->metrics);
@@ -133,12 +135,14 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->retention =
         retention_new(context, storage, raft->sender, cluster->backups, cluster->options.snapshots_kept);
     cluster->heartbeat = heartbeat_new((struct heartbeat_sources){
-        cluster->consensus, machine, &cluster->meta, seeding_seed(cluster->seeding), cluster->snapshotter,
+        cluster->consensus, machine, cluster->lines, seeding_seed(cluster->seeding), cluster->snapshotter,
         cluster->divergence, &cluster->statuses});
     cluster->applier = applier_new((struct applier_parts){
         raft, cluster->machine, &cluster->options, &cluster->host, &cluster->listener, &cluster->metrics,
         cluster->bootstrap, cluster->seeding, cluster->proposer, cluster->forwarder, cluster->reconfig,
-        cluster->divergence, cluster->snapshotter, cluster->retention});
+        cluster->divergence, cluster->snapshotter, cluster->retention, cluster->lines});
+    cluster->edit = edit_new((struct edit_parts){raft, machine, statuses, cluster->lines, cluster->reconfig,
+                                                 cluster->proposer, cluster->heartbeat});
 }
 
 struct identity cluster_identity(const struct cluster_options *options)
@@ -176,7 +180,9 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
 
 void cluster_free(struct cluster *cluster)
 {
+    free(cluster->edit);
     applier_free(cluster->applier);
+    server_lines_free(cluster->lines);
     free(cluster->heartbeat);
     free(cluster->retention);
     free(cluster->backups);
@@ -236,6 +242,11 @@ void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_p
     } else if (up && peer_id == election_leader(cluster->raft->election)) {
         forwarder_resend(cluster->forwarder);
     }
+}
+
+void cluster_note_unlinked_peer(struct cluster *cluster, uint64_t peer_id)
+{
+    bootstrap_note_unlinked_peer(cluster->bootstrap, peer_id);
 }
 
 static int hear_status(struct cluster *cluster, const struct peer *peer, struct slice bytes,
@@ -347,10 +358,16 @@ uint64_t cluster_flush(struct cluster *cluster)
     }
     bool leading = applier_is_leading(cluster->applier);
     seeding_run(cluster->seeding, registration_is_durable(cluster), leading);
-    struct configuration leaving;
-    if (change) {
-        leaving = configuration_of_members(&change->before);
+    if (server_lines_run(cluster->lines, cluster_registered(cluster))) {
+        cluster->host.members_changed(cluster->host.arg);
     }
+    edit_run(cluster->edit, leading && !seeding_is_awaited(cluster->seeding));
+    struct configuration served;
+    served.count = 0;
+    if (change) {
+        served = configuration_of_members(&change->before);
+    }
+    edit_add_guests(cluster->edit, &served);
     if (leading && change) {
         reconfig_run(cluster->reconfig, change);
     } else if (leading && cluster_has_history(cluster)) {
@@ -359,8 +376,7 @@ uint64_t cluster_flush(struct cluster *cluster)
                     &cluster->upgrade_reminder_ms);
     }
     forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
-    uint64_t due_ms =
-        consensus_flush(cluster->consensus, cluster->machine->applied, change ? &leaving : NULL);
+    uint64_t due_ms = consensus_flush(cluster->consensus, cluster->machine->applied, &served);
     bool was_snapshotting = snapshotter_is_busy(cluster->snapshotter);
     bool busy = snapshotter_run(cluster->snapshotter, retention_run(cluster->retention)) ||
                 applier_has_work(cluster->applier);
@@ -443,8 +459,34 @@ void cluster_view(const struct cluster *cluster, struct cluster_view *view)
 
 void cluster_members(const struct cluster *cluster, struct members *members)
 {
-    addresses_to_link(&cluster->options.members, cluster->machine,
-                      cluster->raft->hard_state->phase != PHASE_MEMBER, members);
+    server_lines_to_link(cluster->lines, members);
+}
+
+void cluster_stored_members(const struct cluster *cluster, struct members *members)
+{
+    server_lines_spell(cluster->lines, server_lines_stored(cluster->lines), members);
+}
+
+uint64_t cluster_stored_members_version(const struct cluster *cluster)
+{
+    return server_lines_stored_version(cluster->lines);
+}
+
+bool cluster_lines_are_edited(const struct cluster *cluster)
+{
+    return heartbeat_own_status(cluster->heartbeat).lines_edited;
+}
+
+void cluster_format_members(const struct cluster *cluster, struct buf *out)
+{
+    struct members members;
+    server_lines_spell(cluster->lines, raft_log_configuration(cluster->raft->log), &members);
+    members_format(&members, out);
+}
+
+const char *cluster_pending_members(const struct cluster *cluster)
+{
+    return edit_pending(cluster->edit);
 }
 
 bool cluster_registered(const struct cluster *cluster)

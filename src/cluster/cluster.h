@@ -27,11 +27,19 @@ uint64_t cluster_ensemble_id(const struct cluster *cluster);
 /* Whether a server that gives this as its cluster_ensemble_id may be linked. */
 int cluster_check_peer_ensemble(const struct cluster *cluster, uint64_t ensemble_id, struct error *err);
 void cluster_link_changed(struct cluster *cluster, uint64_t peer_id, enum peer_port port, bool up);
+/* Its port takes connections, but no link comes of them. It may have a history that it will not share. */
+void cluster_note_unlinked_peer(struct cluster *cluster, uint64_t peer_id);
 /* Fails on a malformed message or one from another ensemble, and the host should then close the link. */
 int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice bytes, struct error *err);
 void cluster_job_done(struct cluster *cluster, struct store_job *job);
 /* The servers to keep links to, and where they are. */
 void cluster_members(const struct cluster *cluster, struct members *members);
+/* Those that a reconfig has stored, with an address from the lines in place of a wildcard. */
+void cluster_stored_members(const struct cluster *cluster, struct members *members);
+/* 0 before the first reconfig. */
+uint64_t cluster_stored_members_version(const struct cluster *cluster);
+/* Whether this server's lines were edited, and the members have not followed yet. */
+bool cluster_lines_are_edited(const struct cluster *cluster);
 /* Transfers any leadership and finishes storing the log. Go on taking turns until cluster_stopped. */
 void cluster_stop(struct cluster *cluster);
 bool cluster_stopped(const struct cluster *cluster);
@@ -71,6 +79,9 @@ uint32_t cluster_heartbeat_ms(const struct cluster *cluster);
 /* Peers are told, for their monitoring. */
 void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving);
 
+/* The lines of the present members, which this server's own may be ahead of or behind. */
+void cluster_format_members(const struct cluster *cluster, struct buf *out);
+
 enum version cluster_version(const struct cluster *cluster);
 /* Whether that version is active. If it is not, the leader is asked to make it so, and from then on no older
  * Paddock can take a member's place. So call it only when a feature of that version is about to be used. */
@@ -80,6 +91,8 @@ bool cluster_use_version(struct cluster *cluster, enum version version);
 
 enum cluster_role cluster_role(const struct cluster *cluster);
 void cluster_view(const struct cluster *cluster, struct cluster_view *view);
+/* Which change of members is pending and why, in one line. Empty if there is none. */
+const char *cluster_pending_members(const struct cluster *cluster);
 const struct cluster_metrics *cluster_metrics(const struct cluster *cluster);
 /* The state's digest after that entry, if it is among the last few that were applied. */
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest);

@@ -42,26 +42,27 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
 {
     const struct raft_parts *raft = heartbeat->raft;
     const struct heartbeat_sources *from = &heartbeat->from;
-    return (struct peer_status){.phase = storage_durable_phase(raft->storage),
-                                .leads = election_leads(raft->election),
-                                .disk_stalled = storage_is_stalled(raft->storage),
-                                .snapshotting = snapshotter_is_busy(from->snapshotter),
-                                .knows_ensemble_id = raft->hard_state->ensemble_id != 0,
-                                .term = raft->hard_state->term,
-                                .configured_hash = from->meta->configured_hash,
-                                .seed = from->seed->rank,
-                                .zxid_floor = from->seed->zxid_floor,
-                                .applied = from->machine->applied,
-                                .digest = state_digest(from->machine->state),
-                                .zxid = state_zxid(from->machine->state),
-                                .clients = heartbeat->clients,
-                                .version = from->statuses->own_version,
-                                .wanted_version = from->statuses->own_wanted_version,
-                                .role = view_role(raft),
-                                .serving = heartbeat->serving,
-                                .leader_id = election_leader(raft->election),
-                                .applied_term = raft_log_term(raft->log, from->machine->applied),
-                                .seed_voter = from->seed->voter};
+    struct peer_status status = {.phase = storage_durable_phase(raft->storage),
+                                 .leads = election_leads(raft->election),
+                                 .disk_stalled = storage_is_stalled(raft->storage),
+                                 .snapshotting = snapshotter_is_busy(from->snapshotter),
+                                 .knows_ensemble_id = raft->hard_state->ensemble_id != 0,
+                                 .term = raft->hard_state->term,
+                                 .seed = from->seed->rank,
+                                 .zxid_floor = from->seed->zxid_floor,
+                                 .applied = from->machine->applied,
+                                 .digest = state_digest(from->machine->state),
+                                 .zxid = state_zxid(from->machine->state),
+                                 .clients = heartbeat->clients,
+                                 .version = from->statuses->own_version,
+                                 .wanted_version = from->statuses->own_wanted_version,
+                                 .role = view_role(raft),
+                                 .serving = heartbeat->serving,
+                                 .leader_id = election_leader(raft->election),
+                                 .applied_term = raft_log_term(raft->log, from->machine->applied),
+                                 .seed_voter = from->seed->voter};
+    server_lines_describe(from->lines, &status);
+    return status;
 }
 
 void heartbeat_send_status(struct heartbeat *heartbeat)
@@ -73,6 +74,7 @@ void heartbeat_send_status(struct heartbeat *heartbeat)
     status.origins = buf_slice(&origins);
     PEERS_EACH (peer, heartbeat->raft->peers) {
         divergence_tell(heartbeat->from.divergence, peer, &status);
+        status.lines = server_lines_for(heartbeat->from.lines, peer);
         bytes.len = 0;
         peer_status_encode(&status, &bytes);
         peers_send(heartbeat->raft->peers, peer->id,
@@ -102,6 +104,8 @@ bool heartbeat_hear_status(struct heartbeat *heartbeat, const struct peer *peer,
     consensus_hear_status(heartbeat->from.consensus, peer, for_raft);
     bool we_differ = divergence_hear_status(heartbeat->from.divergence, peer);
     heartbeat->from.statuses->by_slot[peer->slot].origins = SLICE_NULL;
+    heartbeat->from.statuses->by_slot[peer->slot].lines = SLICE_NULL;
+    server_lines_hear(heartbeat->from.lines, peer, &status);
     divergence_tell(heartbeat->from.divergence, peer, &status);
     if (is_first && status.disputed != 0) {
         heartbeat_hurry(heartbeat); /* It should hear of that before it can campaign. */

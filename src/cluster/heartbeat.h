@@ -3,13 +3,14 @@
 
 #include "bootstrap/seeding.h"
 #include "cluster/divergence.h"
+#include "cluster/server_lines.h"
 #include "cluster/snapshotter.h"
 
 /* What a status is made from. All is lent, and the peers' go into `statuses`. */
 struct heartbeat_sources {
     struct consensus *consensus;
     const struct machine *machine;
-    const struct meta *meta;
+    struct server_lines *lines;
     const struct seed_header *seed;
     const struct snapshotter *snapshotter;
     struct divergence *divergence;

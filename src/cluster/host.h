@@ -7,9 +7,11 @@
 struct cluster_options {
     uint64_t server_id;
     bool standalone;
-    struct members members; /* as configured, this server among them; standalone, only its id counts */
-    unsigned rules;         /* enum state_rule */
-    enum version version;   /* the newest to offer; only tests set an older one */
+    struct members members;        /* as configured, this server among them; standalone, only its id counts */
+    struct members edited_members; /* if not empty, these are the lines, and `members` the former ones */
+    uint64_t lines_version;        /* of the stored members that the lines were written from; or 0 */
+    unsigned rules;                /* enum state_rule */
+    enum version version;          /* the newest to offer; only tests set an older one */
     uint32_t election_timeout_ms;
     uint32_t catch_up_timeout_ms; /* without progress, a transfer starts over and a reconfig fails */
     uint64_t snapshot_bytes_min;  /* of log between snapshots; never less than the last snapshot's size */
@@ -17,6 +19,12 @@ struct cluster_options {
     size_t snapshots_kept;                        /* at least 2 */
     size_t snapshot_chunk_bytes;
 };
+
+/* The lines as the operator has written them. */
+static inline const struct members *cluster_options_lines(const struct cluster_options *options)
+{
+    return options->edited_members.count > 0 ? &options->edited_members : &options->members;
+}
 
 struct cluster_host {
     void *arg;

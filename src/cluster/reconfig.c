@@ -126,16 +126,25 @@ static bool add_and_promote(struct reconfig *reconfig, const struct configuratio
     return false;
 }
 
-/* Those that cannot be counted on go first, so that every configuration on the way has a live majority. */
-static bool remove_surplus(struct reconfig *reconfig, const struct configuration *target)
+/* Those that cannot be counted on go first, so that every configuration on the way has a live majority. Those
+ * that hold the edited lines go last, so that these keep theirs. */
+static int urgency_of_removal(const struct reconfig *reconfig, uint64_t id,
+                              const struct configuration *holders)
+{
+    return 4 * !can_be_counted_on(reconfig, id) + 2 * (holders && !configuration_find(holders, id)) +
+           (id != reconfig->raft->context->id);
+}
+
+static bool remove_surplus(struct reconfig *reconfig, const struct configuration *target,
+                           const struct configuration *holders)
 {
     const struct configuration *configuration = present(reconfig);
     const struct configuration_member *chosen = NULL;
     CONFIGURATION_EACH (member, configuration) {
         bool surplus = member->votes ? !configuration_votes(target, member->id)
                                      : configuration_find(target, member->id) == NULL;
-        if (surplus && (chosen == NULL || chosen->id == reconfig->raft->context->id ||
-                        !can_be_counted_on(reconfig, member->id))) {
+        if (surplus && (chosen == NULL || urgency_of_removal(reconfig, member->id, holders) >
+                                              urgency_of_removal(reconfig, chosen->id, holders))) {
             chosen = member;
         }
     }
@@ -184,11 +193,25 @@ static void back_out(struct reconfig *reconfig, const struct pending_reconfig *c
         configuration_hash(&before) == configuration_hash(configuration) ? NULL : &reached);
 }
 
+/* A change may begin only once the one before it is committed. */
+static bool may_change(const struct raft_parts *raft)
+{
+    return !leadership_transfer_is_under_way(raft->transfer) &&
+           raft_log_in_force(raft->log, UINT64_MAX)->index <= engine_commit_index(raft->engine);
+}
+
+void reconfig_step(struct reconfig *reconfig, const struct configuration *target,
+                   const struct configuration *holders)
+{
+    if (may_change(reconfig->raft) && is_reachable(reconfig, target) && !add_and_promote(reconfig, target)) {
+        (void)remove_surplus(reconfig, target, holders);
+    }
+}
+
 void reconfig_run(struct reconfig *reconfig, const struct pending_reconfig *change)
 {
     const struct raft_parts *raft = reconfig->raft;
-    if (reconfig->ended || leadership_transfer_is_under_way(raft->transfer) ||
-        raft_log_in_force(raft->log, UINT64_MAX)->index > engine_commit_index(raft->engine)) {
+    if (reconfig->ended || !may_change(raft)) {
         return;
     }
     struct configuration target = configuration_of_members(&change->target);
@@ -209,7 +232,8 @@ void reconfig_run(struct reconfig *reconfig, const struct pending_reconfig *chan
     }
     if (reconfig->failed) {
         back_out(reconfig, change);
-    } else if (reconfig->begun && !add_and_promote(reconfig, &target) && !remove_surplus(reconfig, &target)) {
+    } else if (reconfig->begun && !add_and_promote(reconfig, &target) &&
+               !remove_surplus(reconfig, &target, NULL)) {
         end(reconfig, WIRE_OK, &change->target);
     }
 }

@@ -14,6 +14,7 @@
 
 static const struct config defaults = {
     .autocreate = true,
+    .autocreate_db = true,
     .tick_ms = 3000,
     .init_limit_ticks = 10,
     .sync_limit_ticks = 5,
@@ -171,6 +172,7 @@ void config_free(struct config *config)
     if (config) {
         properties_free(&config->record->written);
         properties_free(&config->record->dynamic);
+        properties_free(&config->record->former);
         buf_free(&config->record->meaningless);
         buf_free(&config->record->java_properties);
         buf_free(&config->record->sasl_super_users);

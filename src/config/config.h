@@ -2,7 +2,7 @@
  * struct. It never changes once loaded and owns all its text. Text that is not set is NULL. */
 #pragma once
 
-#include "wire/members.h"
+#include "wire/weights.h"
 
 /* How `paddock server` and the commands around it exit, as Apache ZooKeeper does. */
 enum { EXIT_BAD_CONFIG = 2, EXIT_BAD_FOLDER = 3 };
@@ -33,7 +33,8 @@ enum tls_use { TLS_FOR_CLIENTS, TLS_FOR_PEERS, TLS_FOR_ADMIN, TLS_FOR_METRICS, T
 struct config {
     const char *path; /* NULL when running with no file */
     const char *data_dir, *data_log_dir;
-    bool autocreate; /* of those two, where no server has been yet */
+    bool autocreate;    /* of those two, where no server has been yet */
+    bool autocreate_db; /* or else only the file `initialize` lets an empty server bootstrap */
     struct config_listener client, secure_client;
 
     uint32_t tick_ms, init_limit_ticks, sync_limit_ticks, election_timeout_ms;
@@ -46,8 +47,15 @@ struct config {
     bool standalone; /* then there are no members, and `myid` is 0 */
     uint64_t myid;
     struct members members; /* this server among them, and at least one voter */
+    /* Empty unless the lines leave this server out or make it standalone while its data is still a member's.
+     * These are then the lines, and `members` come from config/former_lines.h. */
+    struct members edited_members;
+    struct weights weights; /* as written; in `members`, a server of weight 0 is an observer */
     const char *dynamic_file;
+    uint64_t dynamic_version;                /* from the end of that name, or 0 */
     struct config_listener quorum, election; /* from this server's line and quorumListenOnAllIPs */
+    struct config_listener further_quorum[MEMBER_ADDRESSES_MAX - 1],
+        further_election[MEMBER_ADDRESSES_MAX - 1];
     bool standalone_enabled, reconfig_enabled, quorum_listen_on_all_ips;
 
     struct {

@@ -22,7 +22,7 @@ static bool is_member_key(const char *key)
 
 bool ensemble_owns_key(const char *key)
 {
-    return is_member_key(key) || strcasecmp(key, "peerType") == 0;
+    return is_member_key(key) || weights_own_key(slice_of_text(key)) || strcasecmp(key, "peerType") == 0;
 }
 
 static struct property *next_member_line(struct list_link *link)
@@ -60,6 +60,14 @@ static int read_members(struct config *config, const struct properties *from, st
     return 0;
 }
 
+/* As in zoo.cfg.dynamic.10000000a. */
+static uint64_t version_in_name(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && dot[1 + strspn(dot + 1, "0123456789abcdefABCDEF")] == '\0' ? strtoull(dot + 1, NULL, 16)
+                                                                             : 0;
+}
+
 static int read_dynamic_file(struct config *config, const struct config_inputs *inputs, struct error *err)
 {
     struct config_record *record = config->record;
@@ -72,20 +80,24 @@ static int read_dynamic_file(struct config *config, const struct config_inputs *
     }
     LIST_EACH (link, &record->dynamic.all) {
         struct property *property = PROPERTY_OF(link);
-        if (strncasecmp(property->key, "group.", 6) == 0 || strncasecmp(property->key, "weight.", 7) == 0) {
+        if (!is_member_key(property->key) && !weights_own_key(slice_of_text(property->key))) {
             return property_reject(property, err,
-                                   "Paddock does not implement hierarchical or weighted quorums");
-        }
-        if (!is_member_key(property->key)) {
-            return property_reject(property, err, "a dynamic file may hold only server.N lines");
+                                   "a dynamic file may hold only server.N, group.N and weight.N lines");
         }
     }
+    LIST_EACH (link, &record->written.all) {
+        if (weights_own_key(slice_of_text(PROPERTY_OF(link)->key))) {
+            return property_reject(PROPERTY_OF(link), err,
+                                   "with dynamicConfigFile, this belongs in that file");
+        }
+    }
+    config->dynamic_version = version_in_name(config->dynamic_file);
     return 0;
 }
 
 /* Read as a properties file, the id is the first key. That forgives blanks, line ends and comments. */
 static int parse_myid(struct config *config, const char *path, const struct properties *lines,
-                      struct error *err)
+                      const uint64_t *former_id, struct error *err)
 {
     if (lines->count == 0) {
         return error_invalid(err, "%s:1: it is empty, and must hold the N of this server's server.N line",
@@ -100,7 +112,7 @@ static int parse_myid(struct config *config, const char *path, const struct prop
     if (member_parse_id(slice_of_text(line->key), &config->myid, err)) {
         return error_wrap(err, "%s", line->where);
     }
-    if (!members_find(&config->members, config->myid)) {
+    if (!members_find(&config->members, config->myid) && !(former_id && *former_id == config->myid)) {
         return error_invalid(err, "%s: the id is %" PRIu64 ", but %s has no server.%" PRIu64 " line",
                              line->where, config->myid,
                              config->dynamic_file ? config->dynamic_file : config->path, config->myid);
@@ -108,13 +120,15 @@ static int parse_myid(struct config *config, const char *path, const struct prop
     return 0;
 }
 
-static int read_myid(struct config *config, const struct config_inputs *inputs, struct error *err)
+/* A server with `former_id`, which may be NULL, needs no line. */
+static int read_myid(struct config *config, const struct config_inputs *inputs, const uint64_t *former_id,
+                     struct error *err)
 {
     char *path = must_format("%s/myid", config->data_dir);
     struct properties lines = {0};
     int rc = config_read_properties(inputs, path, &lines, err);
     if (rc == 0) {
-        rc = parse_myid(config, path, &lines, err);
+        rc = parse_myid(config, path, &lines, former_id, err);
     } else if (rc == ENOENT) {
         rc = CONFIG_REJECT(config, &config->data_dir, err,
                            "%s is missing; write into it the N of this server's server.N line", path);
@@ -129,18 +143,17 @@ static const char *listening_host(const char *host)
     return member_host_is_wildcard(host) ? NULL : host;
 }
 
-static int adopt_client_address(struct config *config, const struct member *self, const struct property *line,
-                                struct error *err)
+static int adopt_address(struct config *config, struct config_listener *client, struct config_listener named,
+                         const struct property *line, struct error *err)
 {
-    struct config_listener *client = &config->client;
-    if (self->client_port == 0) {
+    if (named.port == 0) {
         return 0;
     }
-    if (client->port != 0 && client->port != self->client_port) {
+    if (client->port != 0 && client->port != named.port) {
         return CONFIG_REJECT(config, &client->port, err, "%u contradicts the client port %u at %s",
-                             client->port, self->client_port, line->where);
+                             client->port, named.port, line->where);
     }
-    const char *host = listening_host(self->client_host);
+    const char *host = listening_host(named.host);
     if (client->host && host && strcasecmp(client->host, host) != 0) {
         return CONFIG_REJECT(config, &client->host, err, "%s contradicts the client address %s at %s",
                              client->host, host, line->where);
@@ -148,8 +161,38 @@ static int adopt_client_address(struct config *config, const struct member *self
     if (client->port == 0) {
         config_note_origin(config, &client->port, line);
     }
-    *client = (struct config_listener){host ? host : client->host, self->client_port};
+    *client = (struct config_listener){host ? host : client->host, named.port};
     return 0;
+}
+
+static int adopt_client_addresses(struct config *config, const struct member *self,
+                                  const struct property *line, struct error *err)
+{
+    struct config_listener plain = {self->client_host, self->client_port};
+    struct config_listener secure = {self->secure_host, self->secure_port};
+    int rc = adopt_address(config, &config->client, plain, line, err);
+    return rc ? rc : adopt_address(config, &config->secure_client, secure, line, err);
+}
+
+/* On every interface, a port that several addresses share is opened once. */
+static void listen_on_further_addresses(struct config *config, const struct member *self,
+                                        const struct property *line)
+{
+    for (size_t i = 0; i < self->further_count; i++) {
+        const struct member_address *address = &self->further[i];
+        const char *host = config->quorum_listen_on_all_ips ? NULL : listening_host(address->host);
+        struct config_listener *quorum = &config->further_quorum[i];
+        struct config_listener *election = &config->further_election[i];
+        *quorum = (struct config_listener){host, address->quorum_port};
+        *election = (struct config_listener){host, address->election_port};
+        for (size_t earlier = 0; earlier <= i && host == NULL; earlier++) {
+            struct member_address other = member_address(self, earlier);
+            quorum->port = other.quorum_port == quorum->port ? 0 : quorum->port;
+            election->port = other.election_port == election->port ? 0 : election->port;
+        }
+        config_note_origin(config, &quorum->port, line);
+        config_note_origin(config, &election->port, line);
+    }
 }
 
 static int check_peer_type(const struct config *config, const struct member *self, struct error *err)
@@ -173,8 +216,7 @@ static int check_peer_type(const struct config *config, const struct member *sel
     return 0;
 }
 
-static int join_ensemble(struct config *config, const struct config_inputs *inputs,
-                         const struct member_lines *lines, struct error *err)
+static int check_voters(const struct config *config, const struct member_lines *lines, struct error *err)
 {
     size_t voters = 0;
     for (size_t i = 0; i < config->members.count; i++) {
@@ -187,9 +229,11 @@ static int join_ensemble(struct config *config, const struct config_inputs *inpu
         log_warn("%s: %zu voting servers outlast no more failures than %zu would", lines->all[0]->where,
                  voters, voters - 1);
     }
-    if (read_myid(config, inputs, err)) {
-        return err->code;
-    }
+    return 0;
+}
+
+static int join_ensemble(struct config *config, const struct member_lines *lines, struct error *err)
+{
     const struct member *self = members_find(&config->members, config->myid);
     const struct property *line = lines->all[self - config->members.all];
     const char *host = config->quorum_listen_on_all_ips ? NULL : listening_host(self->host);
@@ -198,28 +242,58 @@ static int join_ensemble(struct config *config, const struct config_inputs *inpu
     config_note_origin(config, &config->members, line);
     config_note_origin(config, &config->quorum.port, line);
     config_note_origin(config, &config->election.port, line);
-    return adopt_client_address(config, self, line, err) ? err->code : check_peer_type(config, self, err);
+    listen_on_further_addresses(config, self, line);
+    return adopt_client_addresses(config, self, line, err) ? err->code : check_peer_type(config, self, err);
+}
+
+/* For the server with that id, whose lines no longer name it among others. */
+static int stay_on_former_lines(struct config *config, uint64_t id, struct error *err)
+{
+    struct member_lines lines = {0};
+    config->myid = id;
+    config->edited_members = config->members;
+    config->members.count = 0;
+    if (read_members(config, &config->record->former, &lines, err)) {
+        return err->code;
+    }
+    const struct member *self = members_find(&config->members, id);
+    if (self == NULL) {
+        return property_reject(properties_find(&config->record->former, "myid"), err, "it has no line there");
+    }
+    if (config->edited_members.count == 0) {
+        config->edited_members.all[config->edited_members.count++] = *self;
+    }
+    config->edited_members.all[0].observer &= config->edited_members.count > 1;
+    return join_ensemble(config, &lines, err);
 }
 
 int ensemble_resolve(struct config *config, const struct config_inputs *inputs, struct error *err)
 {
     struct member_lines lines = {0};
     struct config_record *record = config->record;
+    const struct properties *from = config->dynamic_file ? &record->dynamic : &record->written;
     if ((config->dynamic_file && read_dynamic_file(config, inputs, err)) ||
-        read_members(config, config->dynamic_file ? &record->dynamic : &record->written, &lines, err)) {
+        read_members(config, from, &lines, err) || weighting_apply(config, from, err)) {
         return err->code;
     }
-    if (!lines.all[0]) {
-        config->standalone = true;
-        return config->standalone_enabled
-                   ? 0
-                   : CONFIG_REJECT(config, &config->standalone_enabled, err, "false needs a server.N line");
+    if (!lines.all[0] && !config->standalone_enabled) {
+        return CONFIG_REJECT(config, &config->standalone_enabled, err, "false needs a server.N line");
     }
-    if (config->members.count == 1 && config->standalone_enabled) {
+    uint64_t former_id;
+    bool has_former_lines = former_lines_read(config, inputs, &former_id);
+    if (config->members.count <= 1 && config->standalone_enabled) {
+        if (has_former_lines) {
+            return stay_on_former_lines(config, former_id, err);
+        }
         config->standalone = true;
         config->members.count = 0;
         record->sole_member = config->members.all[0];
-        return adopt_client_address(config, &record->sole_member, lines.all[0], err);
+        return lines.all[0] ? adopt_client_addresses(config, &record->sole_member, lines.all[0], err) : 0;
     }
-    return join_ensemble(config, inputs, &lines, err);
+    if (check_voters(config, &lines, err) ||
+        read_myid(config, inputs, has_former_lines ? &former_id : NULL, err)) {
+        return err->code;
+    }
+    return members_find(&config->members, config->myid) ? join_ensemble(config, &lines, err)
+                                                        : stay_on_former_lines(config, config->myid, err);
 }

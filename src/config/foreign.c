@@ -58,14 +58,11 @@ static const struct rule {
     {"forceSync",                "yes",   WARN, "Paddock syncs every write before it acknowledges it"},
     {"kinit",                    NULL,    WARN, "Paddock gets tickets with a keytab, and renews no ticket cache"},
     {"leaderServes",             "yes",   WARN, "Paddock's leader always serves clients"},
-    {"db.autocreate",            "true",  WARN, "empty servers found an ensemble; see datadir.autocreate"},
     {"oraclePath",               "",      WARN, "Paddock needs a majority, so of two voters both must be up"},
     {"com.sun.net.ssl.checkRevocation", "false", WARN, "as in ZooKeeper 3.9; set ssl.crl and ssl.quorum.crl"},
     {"znode.container.maxNeverUsedIntervalMs", "0", WARN, "a container that never had a child is kept"},
 
     {"electionAlg",                "3",     REFUSE, "other election algorithms"},
-    {"group.*",                    NULL,    REFUSE, "hierarchical quorums"},
-    {"weight.*",                   NULL,    REFUSE, "weighted quorums"},
     {"ssl.authProvider",           "x509",  GUARD,  "other auth schemes for certificates than x509"},
     {"ssl*.context.supplier.class",               NULL,    GUARD,  "Java classes that supply TLS"},
 };

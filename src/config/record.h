@@ -6,7 +6,7 @@
 
 #define CONFIG_FLAG_PREFIX "zookeeper."
 
-enum { CONFIG_ORIGINS_MAX = 160 };
+enum { CONFIG_ORIGINS_MAX = 176 };
 
 struct config_inputs {
     const char *path;                      /* NULL for no file */
@@ -21,7 +21,7 @@ struct config_inputs {
 struct config_record {
     char *path;
     struct properties written; /* the flags, then zoo.cfg */
-    struct properties dynamic;
+    struct properties dynamic, former;
     struct buf java_properties, sasl_super_users;
     struct config_origin {
         const void *field;
@@ -93,9 +93,16 @@ int doubt_stray_text(const char *where, struct slice text, struct error *err);
 /* The key of a flag about access that `text` holds and `written` lacks, or NULL. */
 const char *doubt_lost_flag(const char *text, const struct properties *written);
 
-/* ensemble.c: the server.N lines, peerType, the dynamic file and myid. */
+/* ensemble.c: the server.N, group.N and weight.N lines, peerType, the dynamic file and myid. */
 bool ensemble_owns_key(const char *key);
 int ensemble_resolve(struct config *config, const struct config_inputs *inputs, struct error *err);
+
+/* weighting.c: the group.N and weight.N lines among `from`, once the members are read. */
+int weighting_apply(struct config *config, const struct properties *from, struct error *err);
+
+/* former_lines.c: whether there is a copy for this place. It goes into the record, and `id` is whose it is.
+ */
+bool former_lines_read(struct config *config, const struct config_inputs *inputs, uint64_t *id);
 
 /* log_level.c: unless logLevel is set, takes the level from ZooKeeper's own settings for logging. */
 void log_level_inherit(struct config *config, const struct config_inputs *inputs);

@@ -85,6 +85,7 @@ static const struct setting settings[] = {
     {"znode.container.maxPerMinute",    AT(container.per_minute_max),    NUMBER, FROM(1)},
 
     {"datadir.autocreate",        AT(autocreate),            BOOLEAN},
+    {"db.autocreate",             AT(autocreate_db),         BOOLEAN},
     {"snapCount",                 AT(snapshot.after_writes), NUMBER, FROM(1)},
     {"snapSizeLimitInKb",         AT(snapshot.after_kib),    NUMBER_OR_UNSET, RANGE(0, UINT32_MAX)},
     {"autopurge.snapRetainCount", AT(snapshot.retain_count), NUMBER, FROM(0)},
@@ -479,6 +480,10 @@ void config_format(const struct config *config, struct buf *out)
         }
     }
     members_format(&config->members, out);
+    if (config->edited_members.count > 0) {
+        buf_printf(out,
+                   "# those are this server's former lines, which hold until the members have changed\n");
+    }
     buf_printf(out, "%.*s", SLICE_ARGS(buf_slice(&config->record->meaningless)));
 }
 

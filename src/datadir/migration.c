@@ -150,20 +150,33 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
-/* If Apache's members were not ours, a majority of ours may lack its last writes. So the seed names them. */
+/* If Apache's members were not ours, or had weights, a majority of ours may lack its last writes. So the seed
+ * names them. Its snapshot may be older than its lines, so for the same servers those lines count. */
 static void name_apaches_members(const struct config *config, const struct state *state,
                                  struct seed_header *header)
 {
     struct cluster_options options = settings_for_cluster(config);
     struct configuration ours = configuration_of_members(&options.members);
     struct members members = {0};
+    struct weights weights = {0};
     struct error ignored;
-    if (members_parse(state_imported_config(state), &members, &ignored) == 0) {
-        struct configuration theirs = configuration_of_members(&members);
-        if (configuration_voters(&theirs) > 1 && configuration_hash(&theirs) != configuration_hash(&ours)) {
-            header->former_members = theirs;
-            header->voter = options.server_id;
-        }
+    if (weights_parse(state_imported_config(state), &members, &weights, &ignored) != 0) {
+        members.count = weights.count = 0;
+    }
+    bool are_ours = true;
+    for (size_t i = 0; i < members.count; i++) {
+        are_ours &= configuration_find(&ours, members.all[i].id) != NULL;
+    }
+    if (are_ours && config->weights.count > 0) {
+        members = options.members;
+        weights = config->weights;
+    }
+    struct configuration theirs = configuration_of_members(&members);
+    if (weights.count > 0 ||
+        (configuration_voters(&theirs) > 1 && configuration_hash(&theirs) != configuration_hash(&ours))) {
+        header->former_members = theirs;
+        header->former_weights = weights;
+        header->voter = options.server_id;
     }
 }
 

@@ -18,6 +18,8 @@ struct cluster_options settings_for_cluster(const struct config *config)
     options.standalone = config->standalone;
     options.server_id = config->standalone ? STANDALONE_ID : config->myid;
     options.members = config->standalone ? (struct members){1, {{.id = STANDALONE_ID}}} : config->members;
+    options.edited_members = config->edited_members;
+    options.lines_version = config->dynamic_version;
     options.rules = rules_of(config);
     options.election_timeout_ms = config->election_timeout_ms;
     options.catch_up_timeout_ms =

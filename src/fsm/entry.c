@@ -28,6 +28,8 @@ struct slice entry_encode_body(const struct entry *entry, struct buf *head)
         return entry->reaped;
     case ENTRY_SEED_CHUNK:
         return entry->seed_chunk;
+    case ENTRY_MEMBERS:
+        return entry->member_lines;
     default:
         return SLICE_NULL;
     }
@@ -66,6 +68,9 @@ int entry_decode_body(struct slice bytes, struct entry *entry, struct error *err
         break;
     case ENTRY_SEED_CHUNK:
         entry->seed_chunk = reader_rest(&in);
+        break;
+    case ENTRY_MEMBERS:
+        entry->member_lines = reader_rest(&in);
         break;
     case ENTRY_SEED_BEGIN:
     case ENTRY_VERSION:

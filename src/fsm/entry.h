@@ -20,6 +20,7 @@ enum entry_kind {
     ENTRY_BOOTSTRAP,
     ENTRY_RECONFIG_END,
     ENTRY_VERSION, /* its version becomes the active one */
+    ENTRY_MEMBERS, /* edited server lines have changed the members that a reconfig stored */
     ENTRY_KINDS,
 };
 
@@ -56,6 +57,7 @@ struct entry {
         struct slice expiries; /* for expired_session_decode */
         struct slice reaped;   /* paths, each with its length */
         struct slice seed_chunk;
+        struct slice member_lines;
         struct bootstrap_entry bootstrap;
         struct reconfig_end reconfig_end;
     };
@@ -92,7 +94,7 @@ struct client_command {
     struct slice body;          /* write and reconfig, as the client sent it */
     int32_t timeout_ms;         /* open and resume */
     struct slice password;      /* open and resume */
-    /* reconfig: the members in the proposing server's zoo.cfg, empty if it is standalone */
+    /* reconfig: the members as the proposing server spells them, empty if it is standalone */
     struct slice configured_members;
     uint8_t voters_min;
 };

@@ -85,8 +85,9 @@ static enum wire_error begin_reconfig(struct application *apply, const struct cl
                                       const struct origin *origin, struct error *why)
 {
     struct pending_reconfig *change = must_alloc(sizeof *change);
-    enum wire_error error = reconfig_request_check(apply->machine->state, apply->state.rules,
-                                                   apply->machine->reconfig, command, change, why);
+    enum wire_error error =
+        reconfig_request_check(apply->machine->state, apply->state.rules, apply->machine->version,
+                               apply->machine->reconfig, command, change, why);
     if (error != WIRE_OK) {
         free(change);
         return error;
@@ -329,6 +330,13 @@ static int apply_entry(struct application *apply, const struct entry *entry, str
         return apply_bootstrap(apply, entry->bootstrap, err);
     case ENTRY_RECONFIG_END:
         apply_reconfig_end(apply, entry->reconfig_end);
+        break;
+    case ENTRY_MEMBERS:
+        /* A reconfig that has begun meanwhile will store its own. */
+        if (machine->version >= VERSION_2 && machine->reconfig == NULL && entry->member_lines.len > 0) {
+            state_set_config(machine->state, &apply->state, entry->member_lines);
+            apply->context->ensemble_changed = true;
+        }
         break;
     case ENTRY_VERSION:
     case ENTRY_KINDS:

@@ -51,7 +51,7 @@ static int add_joining(struct slice joining, struct members *members, struct err
     struct members added = {0};
     int rc = members_parse(joining, &added, why);
     for (size_t i = 0; rc == 0 && i < added.count; i++) {
-        rc = added.all[i].client_port
+        rc = added.all[i].client_port || added.all[i].secure_port
                  ? members_put(members, &added.all[i], why)
                  : error_invalid(why, "the line of server %" PRIu64 " has no client port", added.all[i].id);
     }
@@ -87,9 +87,19 @@ static enum wire_error refuse(struct error *why, enum wire_error code, const cha
     return code;
 }
 
-enum wire_error reconfig_request_check(const struct state *state, unsigned rules, bool another_is_pending,
-                                       const struct client_command *command, struct pending_reconfig *change,
-                                       struct error *why)
+bool reconfig_request_is_extended(const struct state *state, const struct client_command *command)
+{
+    struct reader in = reader_of(command->body);
+    struct slice joining = reader_sized(&in);
+    (void)reader_sized(&in);
+    struct slice members = reader_sized(&in);
+    return members_text_is_extended(members.data ? members : joining) ||
+           (state_stored_config(state).data == NULL && members_text_is_extended(command->configured_members));
+}
+
+enum wire_error reconfig_request_check(const struct state *state, unsigned rules, enum version version,
+                                       bool another_is_pending, const struct client_command *command,
+                                       struct pending_reconfig *change, struct error *why)
 {
     if (!(rules & STATE_RECONFIG)) {
         return refuse(why, WIRE_RECONFIG_DISABLED, "reconfigEnabled is not set on the leader");
@@ -115,6 +125,12 @@ enum wire_error reconfig_request_check(const struct state *state, unsigned rules
     }
     if (request.version != WIRE_ANY_VERSION && request.version != config_version(state)) {
         return refuse(why, WIRE_BAD_VERSION, "it names another version of the configuration");
+    }
+    if (version < VERSION_2 && reconfig_request_is_extended(state, command)) {
+        return refuse(
+            why, WIRE_BAD_ARGUMENTS,
+            "several addresses or a secure port need version 2, which becomes active once every member "
+            "is up and upgraded; ask again then");
     }
     struct slice stored = state_stored_config(state);
     change->before.count = 0;

@@ -18,7 +18,9 @@ struct pending_reconfig {
 
 struct configuration configuration_of_members(const struct members *members);
 
+/* Whether it has extended server lines, which VERSION_1 refuses. */
+bool reconfig_request_is_extended(const struct state *state, const struct client_command *command);
 /* Fills in the members before and after. On a refusal, `why` tells more than the code does. */
-enum wire_error reconfig_request_check(const struct state *state, unsigned rules, bool another_is_pending,
-                                       const struct client_command *command, struct pending_reconfig *change,
-                                       struct error *why);
+enum wire_error reconfig_request_check(const struct state *state, unsigned rules, enum version version,
+                                       bool another_is_pending, const struct client_command *command,
+                                       struct pending_reconfig *change, struct error *why);

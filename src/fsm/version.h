@@ -11,7 +11,8 @@
 
 enum version {
     VERSION_1 = 1,
-    /* ENTRY_VERSION; a seed may replace an unused tree; MESSAGE_MONITORING; a longer status; checkCzxid */
+    /* ENTRY_VERSION; ENTRY_MEMBERS; extended server lines in a reconfig; a seed may replace an unused tree;
+       MESSAGE_MONITORING; a longer status; checkCzxid */
     VERSION_2,
     VERSION_NEWEST = VERSION_2,
 };

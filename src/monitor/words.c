@@ -396,5 +396,9 @@ bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply
         asking.paths = config_list_has(monitor->config->allowed_words, name) ? PATHS_ALL : PATHS_PUBLIC;
         word->answer(&asking);
     }
+    const char *pending = cluster_pending_members(monitor->cluster);
+    if (word->answer == srvr && pending[0] != '\0') {
+        buf_printf(reply, "Pending change of members: %s\n", pending);
+    }
     return true;
 }

@@ -175,8 +175,9 @@ static void list_hosts(const struct link_sasl *sasl, bool only_caller, struct bu
     for (size_t i = 0; i < ARRAY_COUNT(sasl->options->members); i++) {
         const struct members *members = sasl->options->members[i];
         for (const struct member *member = members->all; member < members->all + members->count; member++) {
-            if ((member->id == caller) == only_caller) {
-                buf_put(hosts, member->host, strlen(member->host) + 1);
+            for (size_t at = 0; (member->id == caller) == only_caller && at <= member->further_count; at++) {
+                struct member_address address = member_address(member, at);
+                buf_put(hosts, address.host, strlen(address.host) + 1);
             }
         }
     }

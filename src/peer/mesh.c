@@ -31,7 +31,8 @@ enum {
 struct port {
     struct mesh *mesh;
     enum peer_port peer_port;
-    struct net_listener *listener;
+    struct net_listener *listeners[MEMBER_ADDRESSES_MAX];
+    size_t listener_count;
 };
 
 struct peer_link {
@@ -40,6 +41,7 @@ struct peer_link {
     uint64_t peer_id;
     enum peer_port peer_port;
     bool dialed, up;
+    size_t address; /* which of the member's was dialed */
     struct list_link place;
 };
 
@@ -57,6 +59,7 @@ struct mesh {
     bool members_stale, links_failed;
     struct members members;
     uint64_t dial_ms[MEMBERS_MAX], complain_ms[MEMBERS_MAX];
+    size_t dials[MEMBERS_MAX][PEER_PORTS]; /* a member's addresses take turns */
     uint64_t tend_ms, complain_of_stranger_ms;
     struct log_limit log_limit; /* counts per 30 s, since a refused server dials again for ever */
 };
@@ -77,6 +80,11 @@ static struct peer_link *find_link(const struct list *links, uint64_t peer_id, e
     return NULL;
 }
 
+static uint16_t port_of(const struct member_address *address, enum peer_port peer_port)
+{
+    return peer_port == PEER_PORT_QUORUM ? address->quorum_port : address->election_port;
+}
+
 /* A server that is down or refused is tried again and again, and that is worth a line only now and then. */
 static void complain(struct peer_link *link, const char *why)
 {
@@ -89,8 +97,9 @@ static void complain(struct peer_link *link, const char *why)
     }
     *due_ms = uv_now(mesh->loop) + (member ? COMPLAINT_INTERVAL_MS : KEEPALIVE_MS_MAX);
     if (member) {
-        log_warn("no link to server %" PRIu64 " at %s:%u: %s", member->id, member->host,
-                 link->peer_port == PEER_PORT_QUORUM ? member->quorum_port : member->election_port, why);
+        struct member_address address = member_address(member, MIN(link->address, member->further_count));
+        log_warn("no link to server %" PRIu64 " at %s:%u: %s", member->id, address.host,
+                 port_of(&address, link->peer_port), why);
     } else {
         log_warn("dropped a connection from %s to a peer port: %s", net_remote_address(link->io.stream), why);
     }
@@ -100,6 +109,9 @@ static void complain(struct peer_link *link, const char *why)
 static void take_down(struct peer_link *link)
 {
     struct mesh *mesh = link->mesh;
+    if (link->dialed && link->io.connected && !link->up && !link->io.dead) {
+        cluster_note_unlinked_peer(mesh->cluster, link->peer_id);
+    }
     link->io.dead = mesh->links_failed = true;
     if (link->up) {
         link->up = false;
@@ -133,6 +145,11 @@ static bool refuse(struct peer_link *link, const char *why)
 static bool is_certified(const struct mesh *mesh, const struct peer_link *link)
 {
     const struct member *member = members_find(&mesh->members, link->peer_id);
+    for (size_t i = 0; member && net_remote_subject(link->io.stream) && i < member->further_count; i++) {
+        if (net_remote_certifies(link->io.stream, member->further[i].host)) {
+            return true;
+        }
+    }
     return net_remote_subject(link->io.stream) == NULL || link->dialed ||
            !mesh->config->quorum_tls.verify_client_host ||
            net_remote_certifies(link->io.stream, member ? member->host : net_remote_address(link->io.stream));
@@ -262,11 +279,13 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_port 
     struct peer_link *link = add_link(mesh, peer_port);
     link->dialed = true;
     link->peer_id = member->id;
-    link->io.sasl = link_sasl_for_dial(mesh->loop, &mesh->sasl, &link_sasl_handlers, &link->io, member->host,
+    link->address = mesh->dials[member - mesh->members.all][peer_port]++ % (member->further_count + 1U);
+    struct member_address address = member_address(member, link->address);
+    link->io.sasl = link_sasl_for_dial(mesh->loop, &mesh->sasl, &link_sasl_handlers, &link->io, address.host,
                                        (struct link_route){mesh->config->myid, member->id, peer_port});
-    link->io.stream = net_connect(
-        mesh->net, member->host, peer_port == PEER_PORT_QUORUM ? member->quorum_port : member->election_port,
-        mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
+    link->io.stream =
+        net_connect(mesh->net, address.host, port_of(&address, peer_port),
+                    mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
     if (link->io.stream == NULL) {
         take_down(link);
     }
@@ -285,21 +304,29 @@ struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *con
                                             .members = {&mesh->members, &config->members},
                                             .canonicalize = config->kerberos.canonicalize_hosts};
     mesh->members_stale = true;
-    mesh->ports[PEER_PORT_ELECTION] = (struct port){mesh, PEER_PORT_ELECTION, NULL};
-    mesh->ports[PEER_PORT_QUORUM] = (struct port){mesh, PEER_PORT_QUORUM, NULL};
+    mesh->ports[PEER_PORT_ELECTION] = (struct port){mesh, .peer_port = PEER_PORT_ELECTION};
+    mesh->ports[PEER_PORT_QUORUM] = (struct port){mesh, .peer_port = PEER_PORT_QUORUM};
     return mesh;
 }
 
 int mesh_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
 {
     struct mesh *mesh = arg;
-    struct port *port =
-        &mesh->ports[setting == &mesh->config->quorum ? PEER_PORT_QUORUM : PEER_PORT_ELECTION];
-    port->listener = net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
-    if (port->listener && mesh->config->quorum_unified) {
-        net_listener_allow_plain(port->listener);
+    bool is_quorum = setting == &mesh->config->quorum;
+    for (size_t i = 0; i < ARRAY_COUNT(mesh->config->further_quorum); i++) {
+        is_quorum |= setting == &mesh->config->further_quorum[i];
     }
-    return port->listener ? 0 : config_blame(mesh->config, &setting->port, err);
+    struct port *port = &mesh->ports[is_quorum ? PEER_PORT_QUORUM : PEER_PORT_ELECTION];
+    struct net_listener *listener =
+        net_listen(mesh->net, address, setting->port, mesh->tls, on_accepted, port, err);
+    if (listener == NULL) {
+        return config_blame(mesh->config, &setting->port, err);
+    }
+    if (mesh->config->quorum_unified) {
+        net_listener_allow_plain(listener);
+    }
+    port->listeners[port->listener_count++] = listener;
+    return 0;
 }
 
 static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
@@ -317,8 +344,8 @@ static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
 void mesh_free(struct mesh *mesh)
 {
     for (struct port *port = mesh->ports; port < mesh->ports + PEER_PORTS; port++) {
-        if (port->listener) {
-            net_listener_close(port->listener);
+        for (size_t i = 0; i < port->listener_count; i++) {
+            net_listener_close(port->listeners[i]);
         }
     }
     free_links(mesh, &mesh->up, false);
@@ -366,6 +393,9 @@ static void check_links(struct mesh *mesh)
     }
     LIST_EACH (place, &mesh->pending) {
         struct peer_link *link = link_at(place);
+        if (link->dialed && link->io.connected && !link->io.dead) {
+            cluster_note_unlinked_peer(mesh->cluster, link->peer_id);
+        }
         if (!link->io.dead && now_ms - link->io.heard_ms > GREETING_WAIT_MS) {
             const char *delay = link_sasl_delay(link->io.sasl);
             on_failed(&link->io, net_awaits_name(link->io.stream) ? "looking its name up takes too long"

@@ -221,7 +221,7 @@ static bool transfer_if_unfit(struct consensus *consensus)
                                               : "this server's disk is full or hangs");
 }
 
-uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const struct configuration *leaving)
+uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const struct configuration *others)
 {
     const struct raft_parts *raft = &consensus->parts;
     bool stopping = consensus->stop_by_ms != 0;
@@ -235,7 +235,7 @@ uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const st
     if (election_leads(raft->election)) {
         /* A sole voter leads before its term is durable. */
         if (!storage_is_saving(raft->storage)) {
-            due_ms = replication_run(raft->replication, engine_commit_index(raft->engine), leaving,
+            due_ms = replication_run(raft->replication, engine_commit_index(raft->engine), others,
                                      transferring || stopping);
         }
         (void)transfer_if_unfit(consensus);

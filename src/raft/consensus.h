@@ -47,11 +47,11 @@ bool consensus_receive(struct consensus *consensus, const struct peer *peer, con
 void consensus_job_done(struct consensus *consensus, struct store_job *job);
 
 /* A turn is consensus_advance; then the application applies what is committed and calls consensus_applied;
- * then it proposes, and calls consensus_flush. That takes the servers that a change of configuration is about
- * to remove, or NULL, and returns when it is next due. */
+ * then it proposes, and calls consensus_flush. That takes further servers to send the committed entries to,
+ * such as those that are being removed, or NULL. It returns when it is next due. */
 void consensus_advance(struct consensus *consensus, bool heartbeat_is_due);
 void consensus_applied(struct consensus *consensus, uint64_t applied);
-uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const struct configuration *leaving);
+uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const struct configuration *others);
 
 /* Whether it leads, and `applied` includes all that earlier leaders committed. */
 bool consensus_leads_with_all_applied(const struct consensus *consensus, uint64_t applied);

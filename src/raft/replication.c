@@ -243,7 +243,7 @@ static bool replicate_to(struct replication *replication, const struct peer *pee
 }
 
 uint64_t replication_run(struct replication *replication, uint64_t commit_index,
-                         const struct configuration *leaving, bool urgent)
+                         const struct configuration *others, bool urgent)
 {
     uint64_t due_ms = NEVER;
     replication->commit_index = commit_index;
@@ -251,7 +251,7 @@ uint64_t replication_run(struct replication *replication, uint64_t commit_index,
     PEERS_EACH (peer, replication->peers) {
         struct follower *follower = &replication->followers[peer->slot];
         if (configuration_find(raft_log_configuration(replication->log), peer->id) ||
-            (leaving && configuration_find(leaving, peer->id))) {
+            (others && configuration_find(others, peer->id))) {
             follower->served_until_ms = replication->context->now_ms + FAREWELL_MS;
         }
         if (!replication_serves(replication, peer) || !peer->linked[PEER_PORT_QUORUM]) {

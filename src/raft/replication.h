@@ -21,7 +21,7 @@ void replication_hear_result(struct replication *replication, const struct peer 
 void replication_hurry(struct replication *replication, const struct peer *peer);
 /* The next run sends every follower something. */
 void replication_heartbeat(struct replication *replication);
-/* The servers in `leaving` are sent entries even once they are removed. While `urgent`, none is kept waiting.
+/* The servers in `others` are sent entries even once they are removed. While `urgent`, none is kept waiting.
  * Returns when it is next due. */
 uint64_t replication_run(struct replication *replication, uint64_t commit_index,
-                         const struct configuration *leaving, bool urgent);
+                         const struct configuration *others, bool urgent);

@@ -19,6 +19,7 @@
 #include "server/disk_threads.h"
 #include "server/gauges.h"
 #include "server/logs.h"
+#include "server/member_files.h"
 #include "server/pace.h"
 #include "server/ports.h"
 #include "server/process.h"
@@ -56,6 +57,7 @@ struct server {
     struct clients *clients;
     struct admin *admin;
     struct ports *ports;
+    struct member_files *member_files;
 };
 
 static void host_send(void *arg, uint64_t peer_id, enum peer_port port, struct slice head, struct slice body)
@@ -174,6 +176,7 @@ static void run_core(struct server *server)
     uint64_t due_ms = service_flush(server->service);
     (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
     if (server->ready && !server->stopping) {
+        member_files_tend(server->member_files);
         progress_report(&server->progress, server->cluster, server->service);
     }
 }
@@ -259,6 +262,7 @@ static void start_core(struct server *server)
                                         .start_over = host_start_over};
     server->cluster = cluster_new(&cluster, &cluster_host, &server->data.recovered);
     server->audit.cluster = server->cluster;
+    server->member_files = member_files_new(&server->loop, server->config, server->cluster);
 
     struct service_options service = settings_for_service(server->config);
     service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
@@ -289,7 +293,7 @@ static void plan_ports(struct server *server)
         .host = gauges_start(&server->gauges, config, credentials->certificates, server->clients)};
     server->admin = admin_new(&server->loop, server->net, credentials->certificates, monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
-    const struct port_plan plans[] = {
+    const struct port_plan fixed[] = {
         {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},
         {&config->secure_client, PORT_RETRY_NEVER, clients_listen, server->clients},
         {server->mesh ? &config->quorum : &none, PORT_RETRY_ALWAYS, mesh_listen, server->mesh},
@@ -299,12 +303,21 @@ static void plan_ports(struct server *server)
         {config->admin.enabled ? &config->admin.listener : &none, PORT_RETRY_IF_TEMPORARY, admin_listen,
          server->admin},
     };
+    struct port_plan plans[ARRAY_COUNT(fixed) + 2 * ARRAY_COUNT(config->further_quorum)];
+    memcpy(plans, fixed, sizeof fixed);
+    for (size_t i = 0, at = ARRAY_COUNT(fixed); i < ARRAY_COUNT(config->further_quorum); i++) {
+        plans[at++] =
+            (struct port_plan){&config->further_quorum[i], PORT_RETRY_ALWAYS, mesh_listen, server->mesh};
+        plans[at++] =
+            (struct port_plan){&config->further_election[i], PORT_RETRY_ALWAYS, mesh_listen, server->mesh};
+    }
     server->ports = ports_new(&server->loop, server->net, config, plans, ARRAY_COUNT(plans));
 }
 
 static void shut_down(struct server *server)
 {
     ports_free(server->ports);
+    member_files_free(server->member_files);
     if (server->mesh) {
         mesh_free(server->mesh);
     }

@@ -124,11 +124,17 @@ static bool take_write(struct order *order, const struct request *request)
     if (request->opcode == WIRE_RECONFIG) {
         struct buf members = {0};
         if (!cluster_options(context->cluster)->standalone) {
-            members_format(&cluster_options(context->cluster)->members, &members);
+            cluster_format_members(context->cluster, &members);
         }
         command.kind = COMMAND_RECONFIG;
         command.configured_members = buf_slice(&members);
         command.voters_min = context->options.reconfig_voters_min;
+        const struct state *state = cluster_state(context->cluster);
+        unsigned rules = cluster_options(context->cluster)->rules;
+        if ((rules & STATE_RECONFIG) && reconfig_request_is_extended(state, &command) &&
+            state_may_reconfig(state, rules, &command.caller) == WIRE_OK) {
+            (void)cluster_use_version(context->cluster, VERSION_2);
+        }
         endpoint_propose(order->endpoint, &command);
         buf_free(&members);
     } else {

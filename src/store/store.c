@@ -155,7 +155,11 @@ const char *store_seed_path(const struct store *store)
 int store_erase(struct store *store, struct error *err)
 {
     ASSERT(!store->read_only);
-    int rc = two_copy_remove(&store->mark, err);
+    /* A member's copy of its server lines ends with its membership. */
+    char *lines = must_format("%s/server-lines", store->data_dir);
+    int rc = fs_remove(store->fs, lines, err);
+    free(lines);
+    rc = rc != 0 && rc != ENOENT ? rc : two_copy_remove(&store->mark, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     rc = rc != 0 ? rc : wal_erase(&store->wal, err);
     rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);

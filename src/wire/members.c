@@ -84,51 +84,90 @@ static int take_host(struct slice *rest, char host[MEMBER_HOST_BYTES], struct er
     return member_parse_host(address, host, err);
 }
 
-static int parse_peer_part(struct slice rest, struct member *member, struct error *err)
+/* `role` is that of the addresses before this one, or empty. */
+static int parse_address(struct slice rest, struct member_address *address, struct slice *role,
+                         struct error *err)
 {
-    if (slice_holds(rest, '|')) {
-        return error_invalid(err,
-                             "Paddock does not implement several addresses for one server (multiAddress)");
-    }
-    if (take_host(&rest, member->host, err) ||
-        parse_port(take_field(&rest, ":"), "quorum", &member->quorum_port, err) ||
-        parse_port(take_field(&rest, ":"), "election", &member->election_port, err)) {
+    if (take_host(&rest, address->host, err) ||
+        parse_port(take_field(&rest, ":"), "quorum", &address->quorum_port, err) ||
+        parse_port(take_field(&rest, ":"), "election", &address->election_port, err)) {
         return err->code;
     }
-    if (member->quorum_port == member->election_port) {
+    if (address->quorum_port == address->election_port) {
         return error_invalid(err, "the quorum port and the election port must differ");
     }
-    struct slice role = slice_trim(rest);
-    member->observer = is_word(role, "observer");
-    if (role.len > 0 && !member->observer && !is_word(role, "participant")) {
+    struct slice word = slice_trim(rest);
+    if (word.len == 0) {
+        return 0;
+    }
+    if (!is_word(word, "observer") && !is_word(word, "participant")) {
         return error_invalid(err,
                              "the role \"%.*s\" is neither participant nor observer; the form is " LINE_FORM,
-                             SLICE_ARGS(role));
+                             SLICE_ARGS(word));
     }
+    if (role->len > 0 && is_word(*role, "observer") != is_word(word, "observer")) {
+        return error_invalid(err, "its addresses have different roles");
+    }
+    *role = word;
     return 0;
 }
 
-static int parse_client_part(struct slice rest, struct member *member, struct error *err)
+static int parse_peer_part(struct slice rest, struct member *member, struct error *err)
 {
-    if (!slice_holds(rest, ':')) {
-        memcpy(member->client_host, "0.0.0.0", sizeof "0.0.0.0");
-    } else if (take_host(&rest, member->client_host, err)) {
+    struct member_address first = {0};
+    struct slice role = SLICE_LITERAL("");
+    if (parse_address(take_field(&rest, "|"), &first, &role, err)) {
         return err->code;
     }
-    return parse_port(slice_trim(rest), "client", &member->client_port, err);
+    memcpy(member->host, first.host, strlen(first.host) + 1);
+    member->quorum_port = first.quorum_port;
+    member->election_port = first.election_port;
+    while (rest.len > 0) {
+        if (member->further_count == ARRAY_COUNT(member->further)) {
+            return error_invalid(err, "a server has at most %d addresses", MEMBER_ADDRESSES_MAX);
+        }
+        if (parse_address(take_field(&rest, "|"), &member->further[member->further_count++], &role, err)) {
+            return err->code;
+        }
+    }
+    member->observer = is_word(role, "observer");
+    return 0;
+}
+
+static int parse_client_part(struct slice rest, const char *name, char host[MEMBER_HOST_BYTES],
+                             uint16_t *port, struct error *err)
+{
+    if (rest.len == 0) {
+        return 0;
+    }
+    if (!slice_holds(rest, ':')) {
+        memcpy(host, "0.0.0.0", sizeof "0.0.0.0");
+    } else if (take_host(&rest, host, err)) {
+        return err->code;
+    }
+    return parse_port(slice_trim(rest), name, port, err);
 }
 
 int member_parse(struct slice id, struct slice value, struct member *member, struct error *err)
 {
     *member = (struct member){0};
-    if (member_parse_id(id, &member->id, err) || parse_peer_part(take_field(&value, ";"), member, err)) {
-        return err->code;
+    bool failed =
+        member_parse_id(id, &member->id, err) || parse_peer_part(take_field(&value, ";"), member, err) ||
+        parse_client_part(take_field(&value, ";"), "client", member->client_host, &member->client_port,
+                          err) ||
+        parse_client_part(slice_trim(value), "secure client", member->secure_host, &member->secure_port, err);
+    return failed ? err->code : 0;
+}
+
+struct member_address member_address(const struct member *member, size_t index)
+{
+    ASSERT(index <= member->further_count);
+    if (index > 0) {
+        return member->further[index - 1];
     }
-    struct slice client = take_field(&value, ";");
-    if (slice_trim(value).len > 0) {
-        return error_invalid(err, "Paddock takes no secure port in a server line; set secureClientPort");
-    }
-    return client.len > 0 ? parse_client_part(client, member, err) : 0;
+    struct member_address first = {.quorum_port = member->quorum_port, member->election_port};
+    memcpy(first.host, member->host, sizeof first.host);
+    return first;
 }
 
 bool member_host_is_wildcard(const char *host)
@@ -196,6 +235,20 @@ int members_parse(struct slice text, struct members *members, struct error *err)
     return 0;
 }
 
+bool members_text_is_extended(struct slice text)
+{
+    while (text.len > 0) {
+        struct slice value = take_field(&text, ",\n");
+        bool is_version = slice_is(take_field(&value, "="), "version");
+        bool has_several = slice_holds(take_field(&value, ";"), '|');
+        (void)take_field(&value, ";");
+        if (!is_version && (has_several || slice_trim(value).len > 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct address {
     uint64_t id;
     const char *host;
@@ -222,13 +275,20 @@ static bool is_loopback(const char *host)
 
 int members_check_addresses(const struct members *members, struct error *err)
 {
-    struct address all[3 * MEMBERS_MAX];
+    struct address all[(2 * MEMBER_ADDRESSES_MAX + 2) * MEMBERS_MAX];
     size_t count = 0;
     for (const struct member *member = members->all; member < members->all + members->count; member++) {
         bool private = is_loopback(member->client_host) && !is_loopback(member->host);
         all[count++] = (struct address){member->id, member->host, member->quorum_port};
         all[count++] = (struct address){member->id, member->host, member->election_port};
         all[count++] = (struct address){member->id, member->client_host, private ? 0 : member->client_port};
+        private = is_loopback(member->secure_host) && !is_loopback(member->host);
+        all[count++] = (struct address){member->id, member->secure_host, private ? 0 : member->secure_port};
+        for (size_t i = 0; i < member->further_count; i++) {
+            const struct member_address *further = &member->further[i];
+            all[count++] = (struct address){member->id, further->host, further->quorum_port};
+            all[count++] = (struct address){member->id, further->host, further->election_port};
+        }
     }
     for (const struct address *a = all; a < all + count; a++) {
         for (const struct address *b = a + 1; b < all + count; b++) {
@@ -254,11 +314,19 @@ void members_format(const struct members *members, struct buf *out)
 {
     for (const struct member *member = members->all; member < members->all + members->count; member++) {
         buf_printf(out, "server.%" PRIu64 "=", member->id);
-        member_format_address(member->host, member->quorum_port, out);
-        buf_printf(out, ":%u:%s", member->election_port, member->observer ? "observer" : "participant");
+        for (size_t i = 0; i <= member->further_count; i++) {
+            struct member_address address = member_address(member, i);
+            member_format_address(address.host, address.quorum_port, out);
+            buf_printf(out, ":%u%s", address.election_port, i < member->further_count ? "|" : ":");
+        }
+        buf_printf(out, "%s", member->observer ? "observer" : "participant");
         if (member->client_port != 0) {
             buf_printf(out, ";");
             member_format_address(member->client_host, member->client_port, out);
+        }
+        if (member->secure_port != 0) {
+            buf_printf(out, "%s", member->client_port != 0 ? ";" : ";;");
+            member_format_address(member->secure_host, member->secure_port, out);
         }
         buf_printf(out, "\n");
     }

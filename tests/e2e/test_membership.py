@@ -1,50 +1,16 @@
-"""Observers, reconfig, edited server lines, and forcing a new ensemble."""
+"""Observers, reconfig, seeds, and forcing a new ensemble."""
 
 import shutil
 import subprocess
 
 import pytest
 
-from harness import HOST, wait_until
-from harness.wire import Change, Client, Err, Mode, Op, digest
+from harness import wait_until
+from harness.wire import Change, Client, Err, Mode, Op
+from members import RECONFIG, config_lines, line, list_only, reconfig, start_first
 from serving import Load, children, create, fill, logged, refusal
 
 pytestmark = pytest.mark.asan
-
-RECONFIG = {"reconfigEnabled": "true", "DigestAuthenticationProvider.superDigest": digest("super:secret")}
-
-
-def line(server, role="participant"):
-    return f"server.{server.myid}={server.peer_address}:{role};{HOST}:{server.port}"
-
-
-def list_only(servers, members):
-    """Give these servers the lines of `members` and no others."""
-    for server in servers:
-        server.configure({key: None for key in server.settings if key.startswith("server.")})
-        server.configure(dict(line(member).split("=") for member in members))
-
-
-def start_first(ensemble, count):
-    founders = ensemble.servers[:count]
-    list_only(founders, founders)
-    for server in founders:
-        server.start()
-    ensemble.wait_serving()
-    return founders
-
-
-def reconfig(server, joining=None, leaving=None, members=None, version=-1):
-    with Client(server.port) as client:
-        client.socket.settimeout(60)
-        client.call(Op.auth, 0, "digest", b"super:secret")
-        return client.call(Op.reconfig, joining, leaving, members, version)
-
-
-def config_lines(server):
-    with Client(server.port) as client:
-        reply = client.pipeline([(Op.sync, "/"), (Op.getData, "/zookeeper/config", False)])[-1]
-    return reply.value[0].decode().split("\n")
 
 
 def test_an_observer_serves_and_is_not_needed_for_a_quorum(make_ensemble):
@@ -128,31 +94,15 @@ def reseed(paddock, server):
     subprocess.run([paddock, "reseed", server.config], check=True, stdout=subprocess.DEVNULL)
 
 
-def test_edited_lines_stop_the_start_until_the_named_command_is_run(make_ensemble, paddock):
-    ensemble = make_ensemble(5, start=False)
-    founders = start_first(ensemble, 3)
-    fill(founders[0], "/kept", 3)
-    for server in founders:
-        server.stop()
-    list_only(founders, ensemble.servers)
-    status, said = refusal(founders[0])
-    assert status == 3
-    assert "the stored members are 1, 2, 3" in said and "`paddock reseed`" in said
-    for server in founders:
-        reseed(paddock, server)
-    ensemble.start()
-    assert children(ensemble.servers[4], "/kept") == {"0", "1", "2"}
-
-
-def test_an_emptied_server_with_other_lines_does_not_serve(make_ensemble):
+def test_an_emptied_server_with_other_lines_joins_the_members_as_they_are(make_ensemble):
     ensemble = make_ensemble(4, start=False)
-    first = start_first(ensemble, 3)[0]
-    first.kill()
-    shutil.rmtree(first.data_dir / "paddock")
-    list_only([first], ensemble.servers)
-    status, said = refusal(first)
-    assert status == 1
-    assert "the ensemble's members are 1, 2, 3" in said
+    three = start_first(ensemble, 3)
+    three[0].kill()
+    shutil.rmtree(three[0].data_dir / "paddock")
+    list_only(three[:1], ensemble.servers)
+    three[0].start()
+    ensemble.wait_serving()
+    assert config_lines(three[0])[:-1] == [line(server) for server in three]
 
 
 @pytest.mark.parametrize("cloned", [False, True])

@@ -12,6 +12,7 @@ from folders import contents, files, fill_past_snapshots
 from harness import HOST, wait_until
 from harness.wire import Client, Op
 from logins import give_jaas, peer_sections
+from members import line, start_first
 from moving import run
 from serving import Load, children, fill, metric, refusal
 
@@ -40,6 +41,33 @@ def restart_as(ensemble, server, program):
     server.stop()
     server.program = str(program)
     ensemble.start()
+
+
+def test_a_member_that_runs_the_release_follows_a_change_by_edited_lines(make_ensemble, release):
+    ensemble = make_ensemble(4, start=False)
+    old, second, third, new = ensemble.servers
+    old.program = str(release)
+    start_first(ensemble, 3)
+    new.start()
+    for server in second, third:
+        server.stop()
+        server.configure(dict([line(new).split("=")]))
+        server.start()
+        wait_until(server.mode)
+
+    def has_voted():
+        if old.mode() == "leader":  # The release makes no such change itself.
+            old.stop()
+            old.start()
+        return new.mode() in ("follower", "leader")
+
+    wait_until(has_voted, "the new server to vote")
+    ensemble.wait_serving()
+    old.stop()
+    ensemble.start()
+    second.kill()
+    fill(ensemble.leader(), "/three-of-four", 1)
+    assert children(old, "/three-of-four") == {"0"} and metric(new, "paddock_active_version") == "1"
 
 
 def test_three_servers_go_up_and_back_one_at_a_time_under_load(make_ensemble, paddock, release):

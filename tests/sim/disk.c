@@ -25,6 +25,7 @@ static void note_done(struct server *server, const struct store_job *job)
     }
     if (job->kind == STORE_SAVE_META && meta_decode(buf_slice(&job->save_meta), &meta, &err) == 0) {
         server->has_meta = true;
+        server->settled_lines = meta.configured_hash;
         server->whole = meta.hard_state.phase == PHASE_MEMBER && meta.hard_state.ensemble_id != 0;
     } else if (job->kind == STORE_FINISH_SNAPSHOT) {
         counters[job->finish_snapshot.file == STORE_SNAPSHOT_OWN ? COUNT_SNAPSHOTS : COUNT_INSTALLS]++;

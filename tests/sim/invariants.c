@@ -24,7 +24,8 @@ static void check_leader(const struct server *server, const struct cluster_view 
 {
     const struct standing *before = &server->standing;
     bool stays = before->leads && before->term == now->term;
-    bool may_be_leaving = stays && server->world->plan->reconfig_target.count > 0;
+    bool may_be_leaving =
+        stays && (server->world->plan->reconfig_target.count > 0 || server->world->plan->edits.active);
     INVARIANT(votes(server, now) || may_be_leaving);
     INVARIANT(now->phase == PHASE_MEMBER);
     INVARIANT(!stays || now->last_index >= before->last_index);

@@ -7,7 +7,8 @@
 void operator_put_member(struct members *members, uint64_t id, bool observer)
 {
     uint16_t port = (uint16_t)(3000 + 10 * id);
-    struct member member = {id, "host", port, (uint16_t)(port + 1), observer, "host", (uint16_t)(port + 2)};
+    struct member member = {
+        id, "host", port, (uint16_t)(port + 1), observer, "host", .client_port = (uint16_t)(port + 2)};
     struct error err;
     int rc = members_put(members, &member, &err);
     ASSERT(rc == 0);
@@ -16,6 +17,7 @@ void operator_put_member(struct members *members, uint64_t id, bool observer)
 void operator_provide(struct server *server, const struct members *members)
 {
     server->in_use = true;
+    server->joins_only = false;
     server->options = server->world->plan->options;
     server->options.server_id = server->id;
     server->options.members = *members;
@@ -57,10 +59,11 @@ static bool can_spare_one(const struct world *world, const struct configuration 
 }
 
 /* One thing at a time. */
-static bool is_busy(const struct world *world)
+bool operator_is_busy(const struct world *world)
 {
     const struct plan *plan = world->plan;
-    return plan->rollback.majority != 0 || (plan->late_seed.holder && !plan->late_seed.settled);
+    return plan->edits.active || plan->rollback.majority != 0 ||
+           (plan->late_seed.holder && !plan->late_seed.settled);
 }
 
 bool operator_can_spare_one(const struct world *world, struct configuration *configuration)
@@ -68,7 +71,7 @@ bool operator_can_spare_one(const struct world *world, struct configuration *con
     struct members members;
     operator_members(world, &members);
     *configuration = configuration_of_members(&members);
-    return !is_busy(world) && can_spare_one(world, configuration) &&
+    return !operator_is_busy(world) && can_spare_one(world, configuration) &&
            (!operator_is_changing(world) || can_spare_one(world, &world->plan->reconfig_target));
 }
 
@@ -139,7 +142,7 @@ void operator_reconfigure(struct server *server)
 {
     struct world *world = server->world;
     struct client *client = world->clients[world_between(world, 0, world->client_count - 1)];
-    if (world->plan->options.standalone || is_busy(world) || operator_is_changing(world) ||
+    if (world->plan->options.standalone || operator_is_busy(world) || operator_is_changing(world) ||
         !client_can_ask(client)) {
         return;
     }
@@ -175,7 +178,8 @@ void operator_retire(struct server *server)
 {
     struct members members;
     operator_members(server->world, &members);
-    if (!operator_is_changing(server->world) && members_find(&members, server->id) == NULL) {
+    if (!operator_is_changing(server->world) && !server->world->plan->edits.active &&
+        members_find(&members, server->id) == NULL) {
         server->in_use = false;
         server_crash(server, MEMORY_FS_KILL);
     }
@@ -325,7 +329,7 @@ void operator_refound(struct server *server)
         plan->stale_copy = disk_copy(server);
         return;
     }
-    if (plan->refounded || is_busy(world) || operator_is_changing(world) ||
+    if (plan->refounded || operator_is_busy(world) || operator_is_changing(world) ||
         !are_whole(world, &configuration) || !cluster_has_history(server->cluster) ||
         world->now_us < plan->faults_until_us / 3) {
         return;
@@ -345,7 +349,7 @@ void operator_refound(struct server *server)
 bool operator_needs_calm(const struct world *world)
 {
     const struct members *founders = &world->plan->options.members;
-    if (world->plan->rollback.needs_calm) {
+    if (edits_need_calm(world) || world->plan->rollback.needs_calm) {
         return true;
     }
     for (size_t i = 0; i < founders->count && world->plan->founders_need_calm; i++) {

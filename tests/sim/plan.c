@@ -140,6 +140,7 @@ const char *plan_ailment(const struct world *world)
     struct members members;
     operator_members(world, &members);
     const char *ailment = witness_machine(world)->reconfig ? "a reconfig does not end" : NULL;
+    ailment = world->plan->edits.active ? "the members do not follow the edited lines" : ailment;
     for (size_t i = 0; i < members.count && ailment == NULL; i++) {
         ailment = server_ailment(world->servers[members.all[i].id]);
     }
@@ -223,6 +224,7 @@ static void populate(struct world *world)
     world->witness = witness_new(world);
     late_seed_choose(world);
     versions_choose(world);
+    edits_choose(world);
     for (size_t i = 0; i < members->count; i++) {
         struct server *server = world->servers[members->all[i].id];
         operator_provide(server, members);

@@ -36,6 +36,16 @@ struct late_seed {
     bool settled; /* the seed has been taken in, or given up */
 };
 
+struct edits {
+    bool active, rolled_back;
+    struct members before, after;
+    unsigned to_restart; /* bits by id */
+    unsigned given;      /* those that have had the lines of `after` */
+    uint64_t turn_back_us;
+    uint64_t steps; /* that the ensemble has made since this edit began */
+    bool needs_calm;
+};
+
 struct plan {
     enum stage stage;
     uint64_t faults_until_us, deadline_us;
@@ -63,6 +73,7 @@ struct plan {
     bool refounded, founders_need_calm;
     struct memory_fs *stale_copy; /* of a standalone server's folders */
 
+    struct edits edits;
     struct rollback rollback;
     struct late_seed late_seed;
     bool version_is_wanted;
@@ -129,6 +140,15 @@ void operator_refound(struct server *server);
 /* Whether a fault now could let empty servers found an ensemble without the one that has the data, or hide
  * from a server that the majority has been put back. */
 bool operator_needs_calm(const struct world *world);
+
+/* edits.c: edited server lines, and restarts in any order. */
+void edits_choose(struct world *world);
+/* The configuration `now` is committed, and follows `before`. */
+void edits_check_step(struct world *world, const struct configuration *before,
+                      const struct configuration *now);
+bool edits_need_calm(const struct world *world);
+/* Whether something is under way that the operator does not mix with another. */
+bool operator_is_busy(const struct world *world);
 
 void rollback_begin(struct server *server);
 

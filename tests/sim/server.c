@@ -402,6 +402,7 @@ void server_start(struct server *server)
     struct identity identity = cluster_identity(&server->options);
     check_start(server, identity_check(&identity, &recovered, &err) == 0, &err);
 
+    recovered.meta.seed_required.present |= server->joins_only && !server->has_meta;
     struct cluster_host host = {server,         monotonic_us,  wall_clock_ms,        fill_randomly,
                                 network_send,   disk_take_job, note_members_changed, note_failure,
                                 note_start_over};

@@ -45,10 +45,12 @@ struct server {
     enum version version; /* of the Paddock that is installed */
     struct disk disk;
     bool has_meta;
-    bool has_former_log; /* from before a refounding, which the witness has forgotten */
-    bool is_stranger;    /* it runs on that log, and belongs to no ensemble any more */
-    bool was_stranger;   /* so that its messages may still be on their way */
-    bool is_forked;      /* it may hold entries that the witness has forgotten since a rollback */
+    bool joins_only;        /* as with db.autocreate=false */
+    uint64_t settled_lines; /* the `configured_hash` of its meta record */
+    bool has_former_log;    /* from before a refounding, which the witness has forgotten */
+    bool is_stranger;       /* it runs on that log, and belongs to no ensemble any more */
+    bool was_stranger;      /* so that its messages may still be on their way */
+    bool is_forked;         /* it may hold entries that the witness has forgotten since a rollback */
     bool whole; /* its disk holds all that the ensemble may count on: it has been a member since any wipe */
     int64_t wall_clock_offset_ms;
     uint64_t uptime_offset_us;

@@ -30,6 +30,7 @@ struct witness {
     struct buf leaders; /* ids by term */
     struct buf writes;  /* by id - 1 */
     struct table timelines;
+    struct configuration configuration;
     int64_t zxid_kept;
     bool has_seen_a_change;
 };
@@ -284,6 +285,14 @@ static void learn(struct world *world, const struct log_entry *entry)
           entry->term, state_zxid(machine->state));
     struct applied_entry applied = {log_entry_hold((struct log_entry *)entry), state_digest(machine->state)};
     buf_put(&witness->entries, &applied, sizeof applied);
+    if (entry->type == ENTRY_CONFIGURATION) {
+        struct configuration before = witness->configuration;
+        bool sound = configuration_of_entry(log_entry_payload(entry), &witness->configuration);
+        ASSERT(sound);
+        if (entry->index > 1) {
+            edits_check_step(world, &before, &witness->configuration);
+        }
+    }
     if (machine->version > version) {
         versions_check_raise(world, machine->version);
     }
@@ -396,6 +405,10 @@ void witness_rewind(struct world *world, uint64_t index)
             __real_machine_apply(witness->machine, ITEMS(struct applied_entry, witness->entries)[i].entry,
                                  &(struct apply_context){0}, &err);
         ASSERT(rc == 0);
+        const struct log_entry *entry = ITEMS(struct applied_entry, witness->entries)[i].entry;
+        if (entry->type == ENTRY_CONFIGURATION) {
+            (void)configuration_of_entry(log_entry_payload(entry), &witness->configuration);
+        }
     }
     int64_t zxid = state_zxid(witness->machine->state);
     TABLE_EACH (link, &witness->timelines) {
@@ -411,6 +424,11 @@ void witness_rewind(struct world *world, uint64_t index)
 const struct machine *witness_machine(const struct world *world)
 {
     return world->witness->machine;
+}
+
+const struct configuration *witness_configuration(const struct world *world)
+{
+    return &world->witness->configuration;
 }
 
 struct witness *witness_new(struct world *world)

@@ -45,6 +45,9 @@ struct witness *witness_new(struct world *world);
 void witness_free(struct witness *witness);
 const struct machine *witness_machine(const struct world *world);
 
+/* The last that was committed. */
+const struct configuration *witness_configuration(const struct world *world);
+
 void witness_leader(struct world *world, uint64_t server_id, uint64_t term);
 /* All servers are down, and a new log is to begin. Its seed must hold all changes up to `zxid_kept`. */
 void witness_refound(struct world *world, int64_t zxid_kept);

@@ -228,9 +228,11 @@ static const struct example refusals[] = {
     {{.zoo_cfg = ALONE "dynamicConfigFile=dyn"}, "zoo.cfg:3: dynamicConfigFile: dyn: No such file"},
     {{.zoo_cfg = ALONE THREE "dynamicConfigFile=dyn", .dynamic = THREE}, "zoo.cfg:3: server.1: with dynamicConfigFile"},
     {{.zoo_cfg = ALONE "dynamicConfigFile=dyn", .dynamic = THREE "version=1"}, "dyn:4: version: a dynamic file may hold only"},
-    {{.zoo_cfg = ALONE "dynamicConfigFile=dyn", .dynamic = THREE "weight.1=2"}, "dyn:4: weight.1: Paddock does not implement"},
+    {{.zoo_cfg = ALONE "dynamicConfigFile=dyn", .dynamic = THREE "weight.1=2"}, "dyn:4: weight.1: server 1 is in no group"},
+    {{.zoo_cfg = ALONE THREE "group.1=1:2\ngroup.2=2:3"}, "zoo.cfg:7: group.2: server 2 is in group 1 already"},
+    {{.zoo_cfg = ALONE THREE "group.1=1:2:3\nweight.2=-1"}, "zoo.cfg:7: weight.2: \"-1\" is not a weight"},
 
-    {{.zoo_cfg = ALONE "group.1=1:2:3"}, "zoo.cfg:3: group.1: Paddock does not implement hierarchical quorums"},
+    {{.zoo_cfg = ALONE THREE "group.1=1:2:3\nweight.1=0\nweight.2=0\nweight.3=0"}, "zoo.cfg:6: group.1: every server has the weight 0"},
     {{.zoo_cfg = ALONE "electionAlg=0"}, "zoo.cfg:3: electionAlg: Paddock does not implement"},
     {{.zoo_cfg = ALONE "quorum.auth.learnerRequireSasl=true"}, "zoo.cfg:3: quorum.auth.learnerRequireSasl: it needs quorum.auth.enableSasl=true"},
     {{.zoo_cfg = ALONE "quorum.auth.enableSasl=true\nquorum.auth.serverRequireSasl=true"}, "it needs quorum.auth.learnerRequireSasl=true"},

@@ -48,7 +48,7 @@ const struct command command_reseed = {
             "\n"
             "After a majority is lost for good, run it on every survivor, and start them with empty\n"
             "replacements. Writes that no survivor had received are lost, and the old majority must\n"
-            "never come back. To change the server lines, stop every server and run it on each.\n"
+            "never come back.\n"
             "\n"
             "If the log is damaged or has lost its end, it keeps the writes before that point, and moves\n"
             "the files to a folder paddock-aside-N.\n",

@@ -48,6 +48,7 @@ static int show_mode(const struct config *config, struct probe probe)
     printf("Client port found: %u. Client address: %s. Client SSL: %s.\n", probe.port, probe.host,
            probe.tls ? "true" : "false");
     probe_all(&probe, 1);
+    survey_print_pending(&probe);
     if (probe.outcome != PROBE_SERVING) {
         explain_failure(config, &probe);
         return EXIT_FAILURE;

@@ -27,6 +27,9 @@ static const char *field_of(const char *reply, const char *label)
 
 static enum probe_outcome read_reply(struct probe *probe, const char *reply)
 {
+    if (sscanf(field_of(reply, "\nPending change of members: "), "%1023[ -~]", probe->pending) != 1) {
+        probe->pending[0] = '\0';
+    }
     if (strstr(reply, "is not currently serving requests")) {
         return PROBE_NOT_SERVING;
     }

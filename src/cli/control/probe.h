@@ -23,6 +23,7 @@ struct probe {
 
     enum probe_outcome outcome;
     char reason[256];
+    char pending[1024]; /* a change of members, and why; or empty */
     /* These are set while it serves. */
     char mode[16];
     uint64_t zxid, clients;

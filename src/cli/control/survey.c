@@ -56,6 +56,13 @@ static void print_row(const struct probe *probe, const struct probe *leader, int
     printf(" %" PRIu64 "\n", probe->clients);
 }
 
+void survey_print_pending(const struct probe *probe)
+{
+    if (probe && probe->pending[0] != '\0') {
+        printf("Pending change of members: %s\n", probe->pending);
+    }
+}
+
 void survey_print_table(const struct probe *probes, size_t count)
 {
     int host_width = (int)strlen("HOST");
@@ -67,6 +74,11 @@ void survey_print_table(const struct probe *probes, size_t count)
     for (size_t i = 0; i < count; i++) {
         print_row(&probes[i], find_leader(probes, count), host_width);
     }
+    const struct probe *witness = find_leader(probes, count);
+    for (size_t i = 0; i < count && (witness == NULL || witness->pending[0] == '\0'); i++) {
+        witness = &probes[i];
+    }
+    survey_print_pending(witness);
 }
 
 static json_t *number_if(bool known, uint64_t number)
@@ -98,6 +110,7 @@ static json_t *describe(const struct probe *probe, const struct probe *leader)
         {"paddockVersion", text_if_any(ours ? ours + strlen("-paddock-") : NULL)},
         {"activeVersion", number_if(probe->active_version != 0, probe->active_version)},
         {"newestVersion", number_if(probe->newest_version != 0, probe->newest_version)},
+        {"pendingMembers", text_if_any(probe->pending)},
         {"error", text_if_any(serves ? NULL : probe->reason)},
     };
     json_t *server = json_object();

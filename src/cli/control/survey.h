@@ -7,3 +7,5 @@
 bool survey_is_well(const struct probe *probes, size_t count, bool needs_leader);
 void survey_print_table(const struct probe *probes, size_t count);
 void survey_print_json(const struct probe *probes, size_t count, bool ok);
+/* A line on the change of members that it reports, if it does. */
+void survey_print_pending(const struct probe *probe);

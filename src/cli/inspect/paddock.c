@@ -48,6 +48,7 @@ static bool add_log(struct inspection *inspection, struct store *store)
                                                [ENTRY_BOOTSTRAP] = "found",
                                                [ENTRY_RECONFIG_END] = "reconfig",
                                                [ENTRY_VERSION] = "version",
+                                               [ENTRY_MEMBERS] = "members",
                                                [TALLY_NO_OP] = "barrier",
                                                [TALLY_CONFIGURATION] = "roster"};
     uint64_t tallies[TALLIES] = {0};
