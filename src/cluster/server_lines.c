@@ -125,6 +125,7 @@ void server_lines_note_stored(struct server_lines *lines)
     lines->stored_version = addresses_stored(lines->machine->state, &members);
     lines->stored = configuration_of_members(&members);
     lines->stored_hash = configuration_hash(&lines->stored);
+    lines->applied_index = 0; /* The state may be a new one, which shows only our own lines. */
     lines->stale = true;
 }
 
