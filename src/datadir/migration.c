@@ -56,10 +56,10 @@ struct situation {
 
 static int load_record(const struct config *config, struct record *record, struct error *err)
 {
-    struct two_copy_file cell;
+    struct two_copy_file file;
     struct buf bytes = {0};
-    two_copy_init(&cell, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
-    int rc = two_copy_load(&cell, true, &bytes, err);
+    two_copy_init(&file, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
+    int rc = two_copy_load(&file, true, &bytes, err);
     if (rc == 0) {
         struct reader in = reader_of(buf_slice(&bytes));
         record->stage = reader_u8(&in);
@@ -67,31 +67,31 @@ static int load_record(const struct config *config, struct record *record, struc
         record->zxid_floor = reader_i64(&in);
         record->seed_digest = reader_u64(&in);
         if (!reader_done(&in) || record->stage > STAGE_EXPORTED_IN_PLACE || record->zxid_floor < 0) {
-            rc = error_invalid(err, "%s is malformed", cell.path);
+            rc = error_invalid(err, "%s is malformed", file.path);
         }
     }
-    two_copy_free(&cell);
+    two_copy_free(&file);
     buf_free(&bytes);
     return rc == ENOENT ? 0 : rc;
 }
 
 static int save_record(struct situation *now, enum stage stage, struct error *err)
 {
-    struct two_copy_file cell;
+    struct two_copy_file file;
     struct buf bytes = {0};
     now->record.stage = stage;
-    two_copy_init(&cell, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
-    /* Loading makes the cell write in place. */
-    int rc = two_copy_load(&cell, false, &bytes, err);
+    two_copy_init(&file, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
+    /* Once it is loaded, a save writes in place. */
+    int rc = two_copy_load(&file, false, &bytes, err);
     if (rc == 0 || rc == ENOENT) {
         bytes.len = 0;
         buf_put_u8(&bytes, (uint8_t)stage);
         buf_put_i64(&bytes, now->record.fingerprint);
         buf_put_i64(&bytes, now->record.zxid_floor);
         buf_put_u64(&bytes, now->record.seed_digest);
-        rc = two_copy_save(&cell, buf_slice(&bytes), err);
+        rc = two_copy_save(&file, buf_slice(&bytes), err);
     }
-    two_copy_free(&cell);
+    two_copy_free(&file);
     buf_free(&bytes);
     return rc;
 }

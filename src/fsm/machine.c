@@ -255,7 +255,7 @@ static void apply_reconfig_end(struct application *apply, struct reconfig_end en
 static int adopt_seed(struct machine *machine, uint64_t digest, struct error *err)
 {
     if (machine->seed_loader == NULL) {
-        return error_invalid(err, "the log founds the ensemble on a seed that it does not hold");
+        return error_invalid(err, "the log bootstraps the ensemble from a seed that it does not hold");
     }
     struct state *seeded = state_loader_finish(machine->seed_loader, err);
     machine->seed_loader = NULL;

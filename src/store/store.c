@@ -1,4 +1,4 @@
-/* Opens the folders, and hands each job to the part that does it. The two lanes share nothing mutable. */
+/* Opens the folders, and hands each job to the part that does it. The two queues share nothing mutable. */
 #include "store/store.h"
 
 #include "base/log.h"
@@ -20,7 +20,7 @@ struct store {
     struct fs_file *data_lock, *log_lock;
     bool read_only;
 
-    /* The log lane's. */
+    /* The log queue's. */
     struct two_copy_file meta;
     struct buf meta_at_start;
     struct wal wal;
@@ -29,7 +29,7 @@ struct store {
     bool short_of_room;
     struct error failure; /* if its code is set, every log job ends with it */
 
-    /* The bulk lane's. */
+    /* The bulk queue's. */
     struct snapshots snapshots;
     struct two_copy_file mark;
 };
@@ -318,7 +318,7 @@ static bool can_sweep(const struct store *store)
     return store->failure.code == 0 && wal_has_garbage(&store->wal);
 }
 
-static enum store_progress run_log_lane(struct store *store, struct list *queue, struct list *done)
+static enum store_progress run_log_queue(struct store *store, struct list *queue, struct list *done)
 {
     if (can_sweep(store) && (list_empty(queue) || wal_sweep_is_due(&store->wal))) {
         wal_sweep(&store->wal);
@@ -331,7 +331,7 @@ static enum store_progress run_log_lane(struct store *store, struct list *queue,
     return list_empty(queue) && !can_sweep(store) ? STORE_IDLE : STORE_MORE;
 }
 
-static enum store_progress run_bulk_lane(struct store *store, struct list *queue, struct list *done)
+static enum store_progress run_bulk_queue(struct store *store, struct list *queue, struct list *done)
 {
     struct snapshots *snapshots = &store->snapshots;
     trash_step(&snapshots->trash);
@@ -348,5 +348,5 @@ static enum store_progress run_bulk_lane(struct store *store, struct list *queue
 enum store_progress store_run(struct store *store, enum store_queue which, struct list *queue,
                               struct list *done)
 {
-    return which == STORE_QUEUE_LOG ? run_log_lane(store, queue, done) : run_bulk_lane(store, queue, done);
+    return which == STORE_QUEUE_LOG ? run_log_queue(store, queue, done) : run_bulk_queue(store, queue, done);
 }

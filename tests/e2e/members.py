@@ -18,12 +18,12 @@ def list_only(servers, members):
 
 
 def start_first(ensemble, count):
-    founders = ensemble.servers[:count]
-    list_only(founders, founders)
-    for server in founders:
+    first_members = ensemble.servers[:count]
+    list_only(first_members, first_members)
+    for server in first_members:
         server.start()
     ensemble.wait_serving()
-    return founders
+    return first_members
 
 
 def reconfig(server, joining=None, leaving=None, members=None, version=-1):

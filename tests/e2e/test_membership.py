@@ -170,7 +170,7 @@ def test_stale_seeds_wait_for_a_majority_of_the_former_voters(make_ensemble, pad
     assert len(children(first, "/kept")) == 30
 
 
-def test_seeds_from_a_majority_of_the_former_voters_found_without_the_rest(make_ensemble, paddock):
+def test_seeds_from_a_majority_of_the_former_voters_bootstrap_without_the_rest(make_ensemble, paddock):
     ensemble = make_ensemble(3)
     fill(ensemble.leader(), "/kept", 3)
     for server in ensemble.servers:
@@ -181,22 +181,22 @@ def test_seeds_from_a_majority_of_the_former_voters_found_without_the_rest(make_
     assert len(children(ensemble.leader(), "/kept")) == 3
 
 
-def found_beside_a_standalone_server(ensemble):
-    """The first has data and runs alone, while the other two found an ensemble of three."""
+def bootstrap_beside_a_standalone_server(ensemble):
+    """The first has data and runs alone, while the other two bootstrap an ensemble of three."""
     first, *others = ensemble.servers
     list_only([first], [])
     first.start()
     fill(ensemble.leader(), "/kept", 30, bytes(50_000))
     for server in others:
         server.start()
-    wait_until(lambda: all(server.mode() for server in others), "two of three to found")
+    wait_until(lambda: all(server.mode() for server in others), "two of three to bootstrap")
     list_only([first], ensemble.servers)
     return first, others
 
 
 def test_an_unused_tree_gives_way_to_data_that_comes_late(make_ensemble):
     ensemble = make_ensemble(3, start=False)
-    first, others = found_beside_a_standalone_server(ensemble)
+    first, others = bootstrap_beside_a_standalone_server(ensemble)
     idler = Client(others[0].port)
     assert idler.call(Op.exists, "/kept", False).err == Err.NoNode
     first.stop()
@@ -212,7 +212,7 @@ def test_an_unused_tree_gives_way_to_data_that_comes_late(make_ensemble):
 
 def test_a_tree_that_was_written_to_stays_and_the_late_data_is_kept(make_ensemble, paddock):
     ensemble = make_ensemble(3, start=False)
-    first, others = found_beside_a_standalone_server(ensemble)
+    first, others = bootstrap_beside_a_standalone_server(ensemble)
     fill(others[0], "/newer", 1)
     first.stop()
     status, said = refusal(first)

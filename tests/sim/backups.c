@@ -38,7 +38,7 @@ static void check_whole(struct client *client)
     CHECK(world, state_zxid(state) >= client->download->zxid_min, "sound backup",
           "client %zu's ends at zxid 0x%" PRIx64 ", before 0x%" PRIx64, client->end.id, state_zxid(state),
           client->download->zxid_min);
-    /* The last reply can arrive after a refounding, when the witness has forgotten that log. */
+    /* The last reply can arrive after a new bootstrap, when the witness has forgotten that log. */
     uint64_t digest;
     CHECK(world,
           loaded->machine->ensemble_id != witness_machine(world)->ensemble_id ||

@@ -41,30 +41,30 @@ static void report(struct world *world, const struct event *event)
 {
     (void)world;
     struct server *server = event->process;
-    for (struct list_link *link; (link = list_pop(&server->disk.lanes[event->number].done));) {
+    for (struct list_link *link; (link = list_pop(&server->disk.queues[event->number].done));) {
         note_done(server, job_of(link));
         cluster_job_done(server->cluster, job_of(link));
     }
     server_wake(server);
 }
 
-static void run_lane(struct world *world, const struct event *event);
+static void run_queue(struct world *world, const struct event *event);
 
-static void plan_run(struct server *server, enum store_queue lane, uint64_t wait_us)
+static void plan_run(struct server *server, enum store_queue which, uint64_t wait_us)
 {
     struct world *world = server->world;
     uint64_t limit_us = world->now_us < server->disk.slow_until_us ? 400 * MS : world->plan->sync_us;
-    server->disk.lanes[lane].running = true;
+    server->disk.queues[which].running = true;
     world_after(world, wait_us + world_between(world, limit_us / 8, limit_us),
-                (struct event){run_lane, .number = lane, .process = server});
+                (struct event){run_queue, .number = which, .process = server});
 }
 
-static void run_lane(struct world *world, const struct event *event)
+static void run_queue(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
     struct disk *disk = &server->disk;
     enum store_queue which = (enum store_queue)event->number;
-    struct lane *lane = &disk->lanes[which];
+    struct disk_queue *queue = &disk->queues[which];
     if (world->now_us < disk->hung_until_us) {
         world_at(world, disk->hung_until_us, *event);
         return;
@@ -72,18 +72,18 @@ static void run_lane(struct world *world, const struct event *event)
     if (world->now_us >= disk->full_until_us) {
         memory_fs_set_room(disk->fs, MEMORY_FS_UNLIMITED);
     }
-    enum store_progress progress = store_run(server->store, which, &lane->queue, &lane->done);
+    enum store_progress progress = store_run(server->store, which, &queue->jobs, &queue->done);
     if (memory_fs_halted(disk->fs)) {
         world->counters[COUNT_MID_JOB_CRASHES]++;
         server_crash(server, disk->planned_crash);
         return;
     }
-    if (!list_empty(&lane->done)) {
+    if (!list_empty(&queue->done)) {
         world_after(world, world_between(world, 5, 100),
                     (struct event){report, .number = which, .process = server});
     }
     world->counters[COUNT_DISK_FULL] += progress == STORE_FULL;
-    lane->running = false;
+    queue->running = false;
     if (progress != STORE_IDLE) {
         plan_run(server, which, progress == STORE_FULL ? FULL_RETRY_US : 0);
     }
@@ -93,7 +93,7 @@ void disk_take_job(void *arg, struct store_job *job)
 {
     struct server *server = arg;
     struct disk *disk = &server->disk;
-    enum store_queue lane = store_job_queue(job);
+    enum store_queue which = store_job_queue(job);
     bool is_milestone =
         job->kind == STORE_SAVE_META || job->kind == STORE_RESET_LOG || job->kind == STORE_RETIRE_SEED;
     if (job->kind == STORE_APPEND) {
@@ -108,19 +108,19 @@ void disk_take_job(void *arg, struct store_job *job)
     if (is_milestone) {
         faults_note_milestone(server);
     }
-    list_append(&disk->lanes[lane].queue, &job->link);
-    if (!disk->lanes[lane].running) {
-        plan_run(server, lane, 0);
+    list_append(&disk->queues[which].jobs, &job->link);
+    if (!disk->queues[which].running) {
+        plan_run(server, which, 0);
     }
 }
 
 void disk_drop_jobs(struct disk *disk)
 {
-    for (struct lane *lane = disk->lanes; lane < disk->lanes + STORE_QUEUES; lane++) {
-        for (struct list_link *link; (link = list_pop(&lane->queue)) || (link = list_pop(&lane->done));) {
+    for (struct disk_queue *queue = disk->queues; queue < disk->queues + STORE_QUEUES; queue++) {
+        for (struct list_link *link; (link = list_pop(&queue->jobs)) || (link = list_pop(&queue->done));) {
             store_job_free(job_of(link));
         }
-        lane->running = false;
+        queue->running = false;
     }
 }
 

@@ -260,7 +260,7 @@ static void act(struct world *world, const struct event *event)
     if (plan->edits.active) {
         go_on(world);
     } else if (plan->stage == STAGE_FAULTS && leader && witness_machine(world)->ensemble_id != 0 &&
-               !plan->refounded && !operator_is_busy(world) && !operator_is_changing(world)) {
+               !plan->rebootstrapped && !operator_is_busy(world) && !operator_is_changing(world)) {
         if (world->seed % 16 >= 8 && world_one_in(world, 2)) {
             operator_reconfigure(leader);
         } else {

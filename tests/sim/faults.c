@@ -346,17 +346,17 @@ static void ambush_next_leader(struct server *server)
 
 static void strike_soon(struct world *world, struct server *server, uint64_t within_writes);
 
-static void refound_now(struct world *world, const struct event *event)
+static void rebootstrap_now(struct world *world, const struct event *event)
 {
     struct server *leader = plan_leader(world);
     (void)event;
     if (world->plan->stage == STAGE_FAULTS && leader && server_is_awake(leader)) {
-        operator_refound(leader);
+        operator_rebootstrap(leader);
     }
 }
 
 /* Some seeds will lack the last writes. */
-static void refound_with_laggards(struct server *server)
+static void rebootstrap_with_laggards(struct server *server)
 {
     struct world *world = server->world;
     for (size_t id = 0, laggards = 0; id < SERVERS_MAX && laggards < 2; id++) {
@@ -368,7 +368,7 @@ static void refound_with_laggards(struct server *server)
     for (size_t i = 0; i < world->client_count; i++) {
         workload_write(world->clients[i]);
     }
-    world_after(world, 500 * MS, (struct event){.happen = refound_now});
+    world_after(world, 500 * MS, (struct event){.happen = rebootstrap_now});
 }
 
 static void reconfigure_under_fire(struct server *server)
@@ -425,8 +425,8 @@ static const struct fault {
     {THEME_OPERATOR, "reconfig", operator_reconfigure, FOCUS_NONE},
     {THEME_OPERATOR, "reconfig under fire", reconfigure_under_fire, FOCUS_NONE},
     {THEME_OPERATOR, "retirement", operator_retire, FOCUS_NONE},
-    {THEME_OPERATOR, "refounding", operator_refound, FOCUS_GROW},
-    {THEME_OPERATOR, "refounding with laggards", refound_with_laggards, FOCUS_SHRINK},
+    {THEME_OPERATOR, "bootstrapping anew", operator_rebootstrap, FOCUS_GROW},
+    {THEME_OPERATOR, "bootstrapping anew with laggards", rebootstrap_with_laggards, FOCUS_SHRINK},
     {THEME_OPERATOR, "rollback", rollback_begin, FOCUS_ROLLBACK},
 };
 

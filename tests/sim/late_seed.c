@@ -1,5 +1,6 @@
-/* One founder has data, and starts after the empty ones have founded without it. Its seed must replace their
- * tree unless a client has written there. If one has, it must stop, and the operator gives its data up. */
+/* One first member has data, and starts after the empty ones have bootstrapped without it. Its seed must
+ * replace their tree unless a client has written there. If one has, it must stop, and the operator gives its
+ * data up. */
 #include "plan.h"
 #include "witness.h"
 
@@ -36,7 +37,7 @@ static void restart_clients(struct world *world, const struct event *event)
     plan_restart_clients(world);
 }
 
-void late_seed_note_founding(struct world *world, bool replaces_a_tree)
+void late_seed_note_bootstrap(struct world *world, bool replaces_a_tree)
 {
     world->plan->late_seed.settled = true;
     if (replaces_a_tree) {

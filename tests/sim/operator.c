@@ -1,4 +1,4 @@
-/* Changes of membership, emptied folders and new foundings. Each keeps within the limits that
+/* Changes of membership, emptied folders and new bootstraps. Each keeps within the limits that
  * docs/guarantees.md states, and says which. */
 #include "client.h"
 #include "plan.h"
@@ -52,7 +52,7 @@ static bool are_whole(const struct world *world, const struct configuration *con
 }
 
 /* A wiped server needs a majority without it to rejoin. And with a second one that is empty, or has never
- * heard of the founding, it would look like a new ensemble. */
+ * heard of the bootstrap, it would look like a new ensemble. */
 static bool can_spare_one(const struct world *world, const struct configuration *configuration)
 {
     return configuration_voters(configuration) >= 3 && are_whole(world, configuration);
@@ -112,7 +112,7 @@ void operator_wipe(struct server *server)
     }
 }
 
-/* A new server's lines name the members and itself, so that several new ones cannot found an ensemble. */
+/* A new server's lines name the members and itself, so that several new ones cannot bootstrap an ensemble. */
 static void bring_in(struct server *server, const struct members *members, bool observer)
 {
     struct members lines = *members;
@@ -197,21 +197,21 @@ static void stop_all(struct world *world)
     }
 }
 
-/* Empty servers that are a majority found an empty ensemble unless they hear of the data in time. */
+/* Empty servers that are a majority bootstrap an empty ensemble unless they hear of the data in time. */
 static void start_anew(struct world *world, size_t empty_voters, int64_t zxid_kept)
 {
     struct plan *plan = world->plan;
     struct configuration configuration = configuration_of_members(&plan->options.members);
     plan->options.standalone = false;
-    plan->refounded = true;
-    plan->founders_need_calm = empty_voters >= configuration_majority(&configuration);
-    witness_refound(world, zxid_kept);
+    plan->rebootstrapped = true;
+    plan->bootstrap_needs_calm = empty_voters >= configuration_majority(&configuration);
+    witness_rebootstrap(world, zxid_kept);
     for (size_t i = 0; i < configuration.count; i++) {
         struct server *server = world->servers[configuration.members[i].id];
         operator_provide(server, &plan->options.members);
         server_start_after(server, server->down_us);
     }
-    if (plan->founders_need_calm) {
+    if (plan->bootstrap_needs_calm) {
         faults_mend(world);
     }
 }
@@ -281,8 +281,8 @@ static void reseed_all(struct world *world, const struct configuration *configur
 static void return_as_stranger(struct world *world, const struct event *event)
 {
     struct server *server = event->subject;
-    struct configuration founders = configuration_of_members(&world->plan->options.members);
-    if (!are_whole(world, &founders)) {
+    struct configuration first_members = configuration_of_members(&world->plan->options.members);
+    if (!are_whole(world, &first_members)) {
         world_after(world, 200 * MS, *event);
     } else if (server->has_former_log) {
         TRACE(world, "server %" PRIu64 ", given up for lost, comes back", server->id);
@@ -316,7 +316,7 @@ static void force_from_survivor(struct server *survivor, const struct configurat
     start_anew(world, empty, zxid);
 }
 
-void operator_refound(struct server *server)
+void operator_rebootstrap(struct server *server)
 {
     struct world *world = server->world;
     struct plan *plan = world->plan;
@@ -329,7 +329,7 @@ void operator_refound(struct server *server)
         plan->stale_copy = disk_copy(server);
         return;
     }
-    if (plan->refounded || operator_is_busy(world) || operator_is_changing(world) ||
+    if (plan->rebootstrapped || operator_is_busy(world) || operator_is_changing(world) ||
         !are_whole(world, &configuration) || !cluster_has_history(server->cluster) ||
         world->now_us < plan->faults_until_us / 3) {
         return;
@@ -348,12 +348,12 @@ void operator_refound(struct server *server)
 
 bool operator_needs_calm(const struct world *world)
 {
-    const struct members *founders = &world->plan->options.members;
+    const struct members *first_members = &world->plan->options.members;
     if (edits_need_calm(world) || world->plan->rollback.needs_calm) {
         return true;
     }
-    for (size_t i = 0; i < founders->count && world->plan->founders_need_calm; i++) {
-        if (!world->servers[founders->all[i].id]->has_meta && witness_machine(world)->ensemble_id == 0) {
+    for (size_t i = 0; i < first_members->count && world->plan->bootstrap_needs_calm; i++) {
+        if (!world->servers[first_members->all[i].id]->has_meta && witness_machine(world)->ensemble_id == 0) {
             return true;
         }
     }

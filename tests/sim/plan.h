@@ -51,7 +51,7 @@ struct plan {
     uint64_t faults_until_us, deadline_us;
     bool is_drill, awaits_expiry;
 
-    struct cluster_options options; /* with the founders as members */
+    struct cluster_options options; /* with the first members */
     struct service_options service_options;
     size_t segment_bytes, data_bytes;
     uint64_t latency_us, sync_us, link_silence_us;
@@ -70,7 +70,7 @@ struct plan {
     /* operator.c */
     int64_t reconfig_session; /* has asked for one that may yet be accepted; 0 if none has */
     struct configuration reconfig_target;
-    bool refounded, founders_need_calm;
+    bool rebootstrapped, bootstrap_needs_calm;
     struct memory_fs *stale_copy; /* of a standalone server's folders */
 
     struct edits edits;
@@ -117,7 +117,7 @@ void faults_note_leader(struct server *leader);
 /* It has just asked its disk for something rare, such as storing a vote: a bad moment to crash. */
 void faults_note_milestone(struct server *server);
 void faults_mend(struct world *world);
-/* In both directions, on both channels. */
+/* In both directions, on both ports. */
 void faults_isolate(struct server *server, uint64_t until_us, bool loses);
 
 void drill_begin(struct world *world);
@@ -136,9 +136,9 @@ void operator_reconfigure(struct server *server);
 /* Once it is resumed or ended, what it asked before is refused. */
 void operator_note_session(struct world *world, int64_t session_id);
 void operator_retire(struct server *server);
-void operator_refound(struct server *server);
-/* Whether a fault now could let empty servers found an ensemble without the one that has the data, or hide
- * from a server that the majority has been put back. */
+void operator_rebootstrap(struct server *server);
+/* Whether a fault now could let empty servers bootstrap an ensemble without the one that has the data, or
+ * hide from a server that the majority has been put back. */
 bool operator_needs_calm(const struct world *world);
 
 /* edits.c: edited server lines, and restarts in any order. */
@@ -156,7 +156,7 @@ void rollback_begin(struct server *server);
 void late_seed_choose(struct world *world);
 bool late_seed_keeps_clients_away(const struct world *world);
 /* A seed has become the tree. */
-void late_seed_note_founding(struct world *world, bool replaces_a_tree);
+void late_seed_note_bootstrap(struct world *world, bool replaces_a_tree);
 /* If it may, its folders are emptied when it ends. */
 bool late_seed_may_give_up(struct server *server);
 

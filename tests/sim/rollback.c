@@ -110,7 +110,7 @@ void rollback_begin(struct server *server)
     struct configuration configuration;
     /* A read-only session may be shown anything that its server once had. */
     if (!operator_can_spare_one(world, &configuration) || operator_is_changing(world) ||
-        world->plan->service_options.read_only_mode || world->plan->refounded ||
+        world->plan->service_options.read_only_mode || world->plan->rebootstrapped ||
         world->plan->version_is_wanted) {
         return;
     }

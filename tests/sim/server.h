@@ -9,14 +9,14 @@
 #define DATA_DIR "/data"
 #define LOG_DIR "/log"
 
-struct lane {
-    struct list queue, done;
+struct disk_queue {
+    struct list jobs, done;
     bool running;
 };
 
 struct disk {
     struct memory_fs *fs;
-    struct lane lanes[STORE_QUEUES];
+    struct disk_queue queues[STORE_QUEUES];
     uint64_t slow_until_us, hung_until_us, full_until_us;
     uint64_t last_appended;
     uint64_t received_index;            /* of the newest snapshot that came from a leader */
@@ -47,7 +47,7 @@ struct server {
     bool has_meta;
     bool joins_only;        /* as with db.autocreate=false */
     uint64_t settled_lines; /* the `configured_hash` of its meta record */
-    bool has_former_log;    /* from before a refounding, which the witness has forgotten */
+    bool has_former_log;    /* from before a new bootstrap, which the witness has forgotten */
     bool is_stranger;       /* it runs on that log, and belongs to no ensemble any more */
     bool was_stranger;      /* so that its messages may still be on their way */
     bool is_forked;         /* it may hold entries that the witness has forgotten since a rollback */

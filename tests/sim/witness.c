@@ -249,7 +249,7 @@ static bool open_timelines(void *witness, const struct state_node *node)
     return true;
 }
 
-static void note_founding(struct world *world)
+static void note_bootstrap(struct world *world)
 {
     world->counters[COUNT_SEEDED] += world->witness->machine->seeded_from.present;
     (void)state_each_node(world->witness->machine->state, SLICE_LITERAL("/"), open_timelines, world->witness);
@@ -277,7 +277,7 @@ static void learn(struct world *world, const struct log_entry *entry)
     struct machine_listener listener = {
         .arg = world, .node_changed = note_change, .session_changed = note_session};
     struct apply_context context = {.listener = &listener, .server_id = NO_SERVER};
-    bool was_founded = machine->ensemble_id != 0;
+    bool was_bootstrapped = machine->ensemble_id != 0;
     enum version version = machine->version;
     struct error err;
     CHECK(world, __real_machine_apply(machine, entry, &context, &err) == 0, "sound log", "%s", err.text);
@@ -298,9 +298,9 @@ static void learn(struct world *world, const struct log_entry *entry)
     }
     if (context.bootstrap_ended && context.ensemble_changed) {
         if (machine->seeded_from.present) {
-            late_seed_note_founding(world, was_founded);
+            late_seed_note_bootstrap(world, was_bootstrapped);
         }
-        note_founding(world);
+        note_bootstrap(world);
     }
 }
 
@@ -389,7 +389,7 @@ static void forget_entries_after(struct witness *witness, uint64_t index)
     witness->machine = machine_new();
 }
 
-void witness_refound(struct world *world, int64_t zxid_kept)
+void witness_rebootstrap(struct world *world, int64_t zxid_kept)
 {
     forget_entries_after(world->witness, 0);
     world->witness->zxid_kept = zxid_kept;

@@ -50,12 +50,12 @@ const struct configuration *witness_configuration(const struct world *world);
 
 void witness_leader(struct world *world, uint64_t server_id, uint64_t term);
 /* All servers are down, and a new log is to begin. Its seed must hold all changes up to `zxid_kept`. */
-void witness_refound(struct world *world, int64_t zxid_kept);
+void witness_rebootstrap(struct world *world, int64_t zxid_kept);
 /* All servers are down, and the history after that entry is to be forgotten. */
 void witness_rewind(struct world *world, uint64_t index);
 /* Whether a client has ever changed a node. */
 bool witness_has_seen_a_change(const struct world *world);
-/* False after a refounding, until the witness has a state again. */
+/* False after a new bootstrap, until the witness has a state again. */
 bool witness_lacks_session(const struct world *world, int64_t session_id);
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest);
 

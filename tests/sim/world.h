@@ -71,7 +71,7 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(EDITS, "changes made by edited lines")                                                                 \
     X(EDITS_AFTER_RECONFIG, "of those, after a reconfig")                                                    \
     X(EDITS_ROLLED_BACK, "edits rolled back")                                                                \
-    X(SEEDED, "ensembles founded from seeds")                                                                \
+    X(SEEDED, "ensembles bootstrapped from seeds")                                                           \
     X(SHRUNK, "of those, on fewer servers")                                                                  \
     X(TREES_REPLACED, "unused trees replaced by a late seed")                                                \
     X(SEEDS_REFUSED, "late seeds refused for a used tree")                                                   \
