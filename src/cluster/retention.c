@@ -29,7 +29,7 @@ struct retention *retention_new(const struct raft_context *context, struct stora
 
 static void keep(struct retention *retention, uint64_t index)
 {
-    if (retention->count == retention->kept_max) {
+    if (retention->count > 0 && retention->count == retention->kept_max) {
         memmove(retention->kept, retention->kept + 1, --retention->count * sizeof *retention->kept);
     }
     retention->kept[retention->count++] = index;
