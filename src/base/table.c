@@ -4,9 +4,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Few chains are longer. */
-enum { PREFETCH_DEPTH = 3 };
-
 uint64_t table_hash_bytes(struct slice bytes)
 {
     return XXH3_64bits(bytes.data, bytes.len);
@@ -41,19 +38,6 @@ static size_t bucket_of(const struct table *table, uint64_t hash)
     return bucket <= table->last_bucket ? bucket : bucket & (mask >> 1);
 }
 
-/* The links before it should be cached already. Forced inline, or gcc drops the call as doing nothing. */
-static inline __attribute__((always_inline)) void prefetch_link(const struct table *table, size_t bucket,
-                                                                unsigned depth)
-{
-    const struct table_link *link = *head_of(table, bucket);
-    for (; link && depth > 0; depth--) {
-        link = link->next;
-    }
-    if (link) {
-        __builtin_prefetch(link);
-    }
-}
-
 /* Adds one bucket, and moves to it its share of the bucket that it splits. */
 static void split(struct table *table)
 {
@@ -80,11 +64,6 @@ static void split(struct table *table)
         }
     }
     table->last_bucket = added;
-
-    /* Buckets split in order, so the elements that the next splits will read can be fetched meanwhile. */
-    for (unsigned depth = 0; depth < PREFETCH_DEPTH; depth++) {
-        prefetch_link(table, (added + 4 * (PREFETCH_DEPTH - depth)) & (bit - 1), depth);
-    }
 }
 
 void table_free(struct table *table)
@@ -139,18 +118,6 @@ struct table_link *table_first(const struct table *table, uint64_t hash)
 struct table_link *table_next(const struct table_link *link)
 {
     return first_with_hash(link->next, link->hash);
-}
-
-void table_prefetch(const struct table *table, const uint64_t *hashes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(head_of(table, bucket_of(table, hashes[i])));
-    }
-    for (unsigned depth = 0; depth < PREFETCH_DEPTH; depth++) {
-        for (size_t i = 0; i < count; i++) {
-            prefetch_link(table, bucket_of(table, hashes[i]), depth);
-        }
-    }
 }
 
 struct table_link *table_walk(const struct table *table, const struct table_link *after)

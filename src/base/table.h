@@ -42,6 +42,4 @@ void table_remove(struct table *table, struct table_link *link);
 /* The first element with this hash, and the one after `link` with the same; NULL at the end. */
 struct table_link *table_first(const struct table *table, uint64_t hash);
 struct table_link *table_next(const struct table_link *link);
-/* Brings what look-ups of these hashes will read into the cache, so that their waits for memory overlap. */
-void table_prefetch(const struct table *table, const uint64_t *hashes, size_t count);
 struct table_link *table_walk(const struct table *table, const struct table_link *after);

@@ -122,7 +122,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     if (context.ensemble_changed) {
         ensemble_changed(applier);
     }
-    applier->paused_entry = machine_is_paused(machine) ? entry : NULL;
+    applier->paused_entry = machine->paused ? entry : NULL;
     if (applier->paused_entry) {
         return;
     }

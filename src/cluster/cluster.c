@@ -273,7 +273,6 @@ static int hear_forward(struct cluster *cluster, const struct peer *peer, struct
     if (forward.kind != entry.kind || entry_decode_body(forward.body, &entry, err)) {
         return error_invalid(err, "what it forwards is malformed");
     }
-    replication_hurry(cluster->raft->replication, peer);
     if (election_leads(cluster->raft->election)) {
         proposer_accept(cluster->proposer, peer, entry);
     }

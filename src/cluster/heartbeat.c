@@ -98,8 +98,7 @@ void heartbeat_advance(struct heartbeat *heartbeat)
 bool heartbeat_hear_status(struct heartbeat *heartbeat, const struct peer *peer, struct peer_status status)
 {
     bool is_first = !peer->heard;
-    struct raft_status for_raft = {status.phase, status.term, status.leads, status.disk_stalled,
-                                   status.clients > 0};
+    struct raft_status for_raft = {status.phase, status.term, status.leads, status.disk_stalled};
     heartbeat->from.statuses->by_slot[peer->slot] = status;
     consensus_hear_status(heartbeat->from.consensus, peer, for_raft);
     bool we_differ = divergence_hear_status(heartbeat->from.divergence, peer);

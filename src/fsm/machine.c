@@ -146,38 +146,18 @@ static bool apply_command(struct application *apply, const struct client_command
     return pause;
 }
 
-/* Nearly every write begins with its path. What the others give here is harmless. */
-static void prefetch_nodes(const struct state *state, struct reader commands)
-{
-    struct slice paths[STATE_PREFETCH_MAX];
-    struct error ignored;
-    size_t count = 0;
-    for (size_t i = 0; i < STATE_PREFETCH_MAX && commands.left > 0; i++) {
-        struct client_command command;
-        if (command_decode(&commands, &command, &ignored) == 0 && command.kind == COMMAND_WRITE) {
-            struct reader body = reader_of(command.body);
-            paths[count++] = reader_sized(&body);
-        }
-    }
-    state_prefetch(state, paths, count);
-}
-
 static int apply_commands(struct application *apply, struct slice commands, const struct origin *origin,
                           bool ours, struct error *err)
 {
     struct machine *machine = apply->machine;
-    size_t done = machine->paused_after_commands;
-    machine->paused_after_commands = 0;
-    for (struct reader in = reader_of(commands); in.left > 0; done++) {
-        if (done % STATE_PREFETCH_MAX == 0 && state_outgrows_cache(machine->state)) {
-            prefetch_nodes(machine->state, in);
-        }
+    machine->paused = false;
+    for (struct reader in = reader_of(commands); in.left > 0;) {
         struct client_command command;
         if (command_decode(&in, &command, err)) {
             return err->code;
         }
         if (apply_command(apply, &command, origin, ours)) {
-            machine->paused_after_commands = done + 1;
+            machine->paused = true;
             machine->paused_bytes_left = reader_rest(&in).len;
         }
     }
@@ -189,7 +169,7 @@ static int apply_batch(struct application *apply, const struct batch *batch, str
 {
     struct machine *machine = apply->machine;
     struct origin *origin = (struct origin *)machine_origin(machine, batch->server_id);
-    if (machine_is_paused(machine)) {
+    if (machine->paused) {
         struct slice rest = slice_from(batch->commands, batch->commands.len - machine->paused_bytes_left);
         return apply_commands(apply, rest, origin, true, err);
     }
@@ -368,7 +348,7 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err)
 {
-    ASSERT(entry->index == machine->applied + !machine_is_paused(machine));
+    ASSERT(entry->index == machine->applied + !machine->paused);
     machine->applied = entry->index;
     if (entry->type == ENTRY_NO_OP) {
         drop_seed_loader(machine); /* The leader that was copying a seed into the log is gone. */
@@ -377,7 +357,7 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
         return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,
                           err->code == ENOTSUP ? "needs a newer Paddock" : "cannot be applied");
     }
-    if (!machine_is_paused(machine)) {
+    if (!machine->paused) {
         machine_note_digest(machine);
     }
     return 0;

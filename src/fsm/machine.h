@@ -29,8 +29,8 @@ struct machine {
     size_t origin_count;
     struct origin origins[CONFIGURATION_MAX];
     struct buf reply;
-    /* Zero unless entry `applied` is a batch that has paused part-way. */
-    size_t paused_after_commands, paused_bytes_left;
+    bool paused; /* part-way through entry `applied`, which is a batch */
+    size_t paused_bytes_left;
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };
 
@@ -77,11 +77,6 @@ void machine_free(struct machine *machine);
  * If the listener has paused it, call it again with the same entry, and until then only read the state. */
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err);
-static inline bool machine_is_paused(const struct machine *machine)
-{
-    return machine->paused_after_commands > 0;
-}
-
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
 /* Whether the ensemble was bootstrapped without data, and a seed could still replace its tree at no loss. */
 bool machine_is_unused(const struct machine *machine);

@@ -231,12 +231,11 @@ uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const st
     bool transferring = leadership_transfer_is_under_way(raft->transfer);
     proposals_run(raft->proposals, transferring);
     consensus_applied(consensus, applied);
-    uint64_t due_ms = NEVER;
     if (election_leads(raft->election)) {
         /* A sole voter leads before its term is durable. */
         if (!storage_is_saving(raft->storage)) {
-            due_ms = replication_run(raft->replication, engine_commit_index(raft->engine), others,
-                                     transferring || stopping);
+            replication_run(raft->replication, engine_commit_index(raft->engine), others,
+                            transferring || stopping);
         }
         (void)transfer_if_unfit(consensus);
         leadership_transfer_run(raft->transfer);
@@ -244,7 +243,7 @@ uint64_t consensus_flush(struct consensus *consensus, uint64_t applied, const st
     uint64_t election_due_ms = election_run(raft->election, !stopping);
     follow_engine(consensus);
     uint64_t storage_due_ms = storage_run(raft->storage);
-    return MIN(due_ms, MIN(election_due_ms, storage_due_ms));
+    return MIN(election_due_ms, storage_due_ms);
 }
 
 bool consensus_awaits_commit(const struct consensus *consensus)

@@ -10,7 +10,6 @@ struct raft_status {
     enum phase phase;
     uint64_t term;
     bool leads, disk_stalled;
-    bool has_clients;
 };
 
 struct peer {

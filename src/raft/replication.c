@@ -22,7 +22,7 @@ struct follower {
     uint64_t window_index;   /* the window moves on once this is matched */
     size_t window_bytes;     /* sent since then */
     uint64_t commit_sent;
-    uint64_t sent_ms, hurry_until_ms, served_until_ms;
+    uint64_t served_until_ms;
     bool heartbeat_due;
     bool needed_snapshot; /* since its last match */
     struct log_reader reader;
@@ -109,12 +109,6 @@ void replication_hear_result(struct replication *replication, const struct peer 
     }
 }
 
-void replication_hurry(struct replication *replication, const struct peer *peer)
-{
-    const struct raft_context *context = replication->context;
-    replication->followers[peer->slot].hurry_until_ms = context->now_ms + context->election_timeout_ms;
-}
-
 void replication_heartbeat(struct replication *replication)
 {
     PEERS_EACH (peer, replication->peers) {
@@ -139,26 +133,17 @@ static bool commits_can_do_without(const struct replication *replication, const 
            !replication->urgent;
 }
 
-/* Nobody can see how soon such a follower applies an entry, so it need not be woken for each. */
-static bool has_no_clients(const struct replication *replication, const struct peer *peer)
-{
-    return peer->heard && !peer->status.has_clients &&
-           replication->context->now_ms >= replication->followers[peer->slot].hurry_until_ms;
-}
-
 static void send_append(struct replication *replication, const struct peer *peer, uint64_t previous,
                         struct slice entries)
 {
     struct follower *follower = &replication->followers[peer->slot];
-    /* For one without clients the entries have gathered here already. */
-    bool may_wait = commits_can_do_without(replication, follower) && !has_no_clients(replication, peer);
+    bool may_wait = commits_can_do_without(replication, follower);
     struct append_request append = {{previous, raft_log_term(replication->log, previous)},
                                     replication->commit_index,
                                     follower->stream,
                                     may_wait,
                                     entries};
     follower->heartbeat_due = false;
-    follower->sent_ms = replication->context->now_ms;
     peers_send(
         replication->peers, peer->id,
         (struct message){MESSAGE_APPEND, storage_hard_state(replication->storage)->term, .append = append});
@@ -200,15 +185,7 @@ static bool send_entries(struct replication *replication, const struct peer *pee
     return entries->len > 0;
 }
 
-static bool can_wait(const struct replication *replication, const struct peer *peer)
-{
-    const struct follower *follower = &replication->followers[peer->slot];
-    return has_no_clients(replication, peer) && !follower->heartbeat_due && !replication->urgent &&
-           replication->context->now_ms < follower->sent_ms + GATHER_MS;
-}
-
-/* Returns whether it held something back. */
-static bool replicate_to(struct replication *replication, const struct peer *peer)
+static void replicate_to(struct replication *replication, const struct peer *peer)
 {
     const struct raft_log *log = replication->log;
     struct follower *follower = &replication->followers[peer->slot];
@@ -219,12 +196,7 @@ static bool replicate_to(struct replication *replication, const struct peer *pee
         }
         follower->needed_snapshot = true;
         snapshot_sender_run(replication->sender, peer);
-        return false;
-    }
-    /* Entries that have left the cache are a backlog, which must not wait. */
-    if (raft_log_cached(log, next) && can_wait(replication, peer) &&
-        commits_can_do_without(replication, follower)) {
-        return true;
+        return;
     }
     while (window_has_room(follower) && send_entries(replication, peer)) {
     }
@@ -233,19 +205,17 @@ static bool replicate_to(struct replication *replication, const struct peer *pee
     }
     /* Without this a follower, and its clients, would learn of a commit only with the next append. */
     uint64_t committed = MIN(replication->commit_index, follower->next_index - 1);
-    if (committed > follower->commit_sent && !can_wait(replication, peer)) {
+    if (committed > follower->commit_sent) {
         follower->commit_sent = committed;
         peers_send(replication->peers, peer->id,
                    (struct message){MESSAGE_COMMIT, storage_hard_state(replication->storage)->term,
                                     .commit = {committed, raft_log_term(log, committed)}});
     }
-    return committed > follower->commit_sent;
 }
 
-uint64_t replication_run(struct replication *replication, uint64_t commit_index,
-                         const struct configuration *others, bool urgent)
+void replication_run(struct replication *replication, uint64_t commit_index,
+                     const struct configuration *others, bool urgent)
 {
-    uint64_t due_ms = NEVER;
     replication->commit_index = commit_index;
     replication->urgent = urgent;
     PEERS_EACH (peer, replication->peers) {
@@ -256,9 +226,8 @@ uint64_t replication_run(struct replication *replication, uint64_t commit_index,
         }
         if (!replication_serves(replication, peer) || !peer->linked[PEER_PORT_QUORUM]) {
             replication_restart(replication, peer);
-        } else if (replicate_to(replication, peer)) {
-            due_ms = MIN(due_ms, follower->sent_ms + GATHER_MS);
+        } else {
+            replicate_to(replication, peer);
         }
     }
-    return due_ms;
 }

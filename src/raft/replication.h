@@ -17,11 +17,9 @@ uint64_t replication_catch_ups_from_log(const struct replication *replication);
 bool replication_serves(const struct replication *replication, const struct peer *peer);
 void replication_hear_result(struct replication *replication, const struct peer *peer,
                              const struct append_result *result);
-/* It has sent a write, so a client there waits for the next entries. */
-void replication_hurry(struct replication *replication, const struct peer *peer);
 /* The next run sends every follower something. */
 void replication_heartbeat(struct replication *replication);
-/* The servers in `others` are sent entries even once they are removed. While `urgent`, none is kept waiting.
- * Returns when it is next due. */
-uint64_t replication_run(struct replication *replication, uint64_t commit_index,
-                         const struct configuration *others, bool urgent);
+/* The servers in `others` are sent entries even once they are removed. While `urgent`, none may put off its
+ * sync. */
+void replication_run(struct replication *replication, uint64_t commit_index,
+                     const struct configuration *others, bool urgent);

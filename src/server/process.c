@@ -2,40 +2,18 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-/* Our turns are short, and others wait on each. Since Linux 6.12 a thread may ask for a short time slice,
- * which gets it a busy core sooner though no larger share of it. Older kernels ignore the request. New
- * threads inherit the short slice. */
-static void ask_for_short_slices(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } attributes = {0}; /* The kernel's sched_attr, which glibc 2.36 lacks. */
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
-        attributes.policy == SCHED_OTHER) {
-        attributes.slice_ns = 300000;
-        (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
-    }
-}
-
 void process_prepare(void)
 {
-    ask_for_short_slices();
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
         descriptors.rlim_cur = descriptors.rlim_max;

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BUCKETS_PER_LOADED_NODE = 32, PREFETCH_RECORDS = 64 };
+enum { BUCKETS_PER_LOADED_NODE = 32 };
 
 struct state_loader {
     struct state *state;
@@ -186,29 +186,10 @@ struct state_loader *state_loader_new(void)
     return MUST_NEW(struct state_loader, .state = must_zalloc(sizeof(struct state)));
 }
 
-/* Loading a large tree mostly waits for the table's memory, unless that is asked for many nodes at once. */
-static void prefetch_places(const struct state_loader *loader, struct reader records)
-{
-    uint64_t hashes[PREFETCH_RECORDS];
-    size_t count = 0;
-    for (size_t i = 0; i < PREFETCH_RECORDS && records.left > 0; i++) {
-        struct reader in = reader_of(reader_sized(&records));
-        if (reader_u8(&in) == SNAPSHOT_NODE) {
-            struct node_head head = read_node_head(loader, &in);
-            if (head.above && head.name.data) {
-                hashes[count++] = node_hash(head.above->node, head.name);
-            }
-        }
-    }
-    table_prefetch(&loader->state->nodes, hashes, count);
-}
-
 int state_loader_feed(struct state_loader *loader, struct slice chunk, struct error *err)
 {
     for (struct reader in = reader_of(chunk); in.left > 0;) {
-        if (loader->records++ % PREFETCH_RECORDS == 0) {
-            prefetch_places(loader, in);
-        }
+        loader->records++;
         if (load_record(loader, reader_sized(&in), err) != 0) {
             return error_wrap(err, "snapshot record %" PRIu64, loader->records);
         }

@@ -10,8 +10,6 @@
 
 #include "state/format.h"
 
-enum { PREFETCH_DISTANCE = 8 };
-
 static size_t begin_record(struct buf *out, enum snapshot_record type)
 {
     size_t start = buf_begin_sized(out);
@@ -184,9 +182,6 @@ static void walk_step(struct snapshot *snapshot, struct buf *chunk)
     if (snapshot->position == 0) {
         enter_branch(snapshot, branch->link.next);
         return;
-    }
-    if (snapshot->position > PREFETCH_DISTANCE) {
-        __builtin_prefetch(branch->children[snapshot->position - 1 - PREFETCH_DISTANCE]);
     }
     struct node *node = branch->children[snapshot->position - 1];
     if (node->snapshot_epoch != snapshot->epoch) {

@@ -95,12 +95,6 @@ enum wire_error state_read(const struct state *state, unsigned rules, const stru
 size_t state_read_size(const struct state *state, const struct state_caller *caller,
                        const struct wire_request *request);
 
-/* Work on a large tree is mostly waiting for memory. Asking for the next few nodes together overlaps those
- * waits. The paths need not be valid. */
-enum { STATE_PREFETCH_MAX = 16 };
-bool state_outgrows_cache(const struct state *state);
-void state_prefetch(const struct state *state, const struct slice *paths, size_t count);
-
 /* With no ACL check. False if there is no such node. */
 bool state_stat(const struct state *state, struct slice path, struct wire_stat *stat);
 bool acl_allows(const struct acl *acl, unsigned rules, struct slice identities, int32_t any_of_permissions);

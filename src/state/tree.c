@@ -6,8 +6,6 @@
 #include <stdlib.h>
 
 enum { CHILD_CAPACITY_MIN = 3 };
-/* About what a core's own cache holds, and how far a typical node reaches past its first line. */
-enum { CACHED_NODES_MAX = 8192, CACHE_LINE_BYTES = 64, NODE_LINES = 3 };
 
 static bool has_path(const struct node *node, struct slice path)
 {
@@ -32,27 +30,6 @@ static uint64_t path_hash(const struct state *state, struct slice path)
         hash = hash_bytes(slice_of(path.data + start, end - start), hash);
     }
     return hash;
-}
-
-bool state_outgrows_cache(const struct state *state)
-{
-    return state->nodes.count >= CACHED_NODES_MAX;
-}
-
-void state_prefetch(const struct state *state, const struct slice *paths, size_t count)
-{
-    uint64_t hashes[STATE_PREFETCH_MAX] = {0};
-    ASSERT(count <= STATE_PREFETCH_MAX);
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = path_hash(state, paths[i]);
-    }
-    table_prefetch(&state->nodes, hashes, count);
-    for (size_t i = 0; i < count; i++) {
-        const char *node = (const char *)table_first(&state->nodes, hashes[i]);
-        for (size_t line = 1; node && line <= NODE_LINES; line++) {
-            __builtin_prefetch(node + line * CACHE_LINE_BYTES);
-        }
-    }
 }
 
 struct node *tree_find(const struct state *state, struct slice path)

@@ -342,7 +342,7 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
           " applies another, of term %" PRIu64,
           entry->index, known->entry->term, world->speaker->id, entry->term);
     int rc = __real_machine_apply(machine, entry, context, err);
-    CHECK(world, machine_is_paused(machine) || state_digest(machine->state) == known->digest, "equal states",
+    CHECK(world, machine->paused || state_digest(machine->state) == known->digest, "equal states",
           "server %" PRIu64 " differs after entry %" PRIu64, world->speaker->id, entry->index);
     return rc;
 }

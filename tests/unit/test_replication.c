@@ -1,4 +1,4 @@
-/* Which followers the leader may keep waiting, and for how long. */
+/* Which followers may put off their sync, and for how long. */
 #include "support/expect.h"
 #include "support/server_rig.h"
 
@@ -42,7 +42,6 @@ static size_t count_up_to_date(struct server_rig *rig)
     return count;
 }
 
-/* Long enough after the start that the followers' own first writes are forgotten. */
 static struct server_rig *quiet_ensemble(void)
 {
     struct server_rig *rig = server_rig_new(3);
@@ -67,38 +66,16 @@ static struct rig_server *write_twice(struct server_rig *rig)
     return needed;
 }
 
-static void followers_without_clients_catch_up_a_little_later(void **state)
+static void every_follower_applies_at_once_and_the_spare_one_syncs_a_little_later(void **state)
 {
     (void)state;
     struct server_rig *rig = quiet_ensemble();
     (void)write_twice(rig);
-    assert_int_equal(count_up_to_date(rig), 1);
+    assert_int_equal(count_up_to_date(rig), 3);
     let_pass(rig, GATHER_MS);
-    assert_int_equal(count_up_to_date(rig), 3);
-    server_rig_free(rig);
-}
-
-static void a_followers_first_client_does_not_wait(void **state)
-{
-    (void)state;
-    for (size_t i = 0; i < 3; i++) {
-        struct server_rig *rig = quiet_ensemble();
-        (void)write_twice(rig);
-        assert_true(write_at(&rig->servers[i], &rig->clients[2]));
-        server_rig_free(rig);
-    }
-}
-
-static void followers_with_clients_apply_each_write_at_once(void **state)
-{
-    (void)state;
-    struct server_rig *rig = quiet_ensemble();
     for (size_t i = 0; i < rig->count; i++) {
-        assert_true(write_at(&rig->servers[i], &rig->clients[i]));
+        assert_int_equal(view_of(&rig->servers[i]).durable_index, view_of(&rig->servers[i]).last_index);
     }
-    let_pass(rig, 2 * (uint64_t)cluster_default_options().election_timeout_ms);
-    assert_true(write_at(server_rig_find(rig, ROLE_LEADER), &rig->clients[3]));
-    assert_int_equal(count_up_to_date(rig), 3);
     server_rig_free(rig);
 }
 
@@ -156,9 +133,7 @@ static void a_backlog_is_not_held_back(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(followers_without_clients_catch_up_a_little_later),
-        cmocka_unit_test(a_followers_first_client_does_not_wait),
-        cmocka_unit_test(followers_with_clients_apply_each_write_at_once),
+        cmocka_unit_test(every_follower_applies_at_once_and_the_spare_one_syncs_a_little_later),
         cmocka_unit_test(the_spare_follower_stands_in_for_one_that_hangs),
         cmocka_unit_test(a_backlog_is_not_held_back),
     };
