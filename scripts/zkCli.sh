@@ -6,7 +6,10 @@ if [ $# -gt 1 ] && [ "$1" = --config ]; then
     shift 2
 fi
 # The flags are often set in these scripts, which are not written for the shell options below.
-ZOOCFGDIR=${ZOOCFGDIR:-$(cd "$(dirname "$0")/.." && pwd)/conf}
+if [ -z "${ZOOCFGDIR:-}" ]; then
+    ZOOCFGDIR=$(cd "$(dirname "$0")/.." && pwd)/conf
+    [ -e "$ZOOCFGDIR" ] || ZOOCFGDIR=$(dirname "$(readlink -f "$0")")/../conf
+fi
 for script in "$ZOOCFGDIR"/{zookeeper-env.sh,java.env}; do
     if [ -e "$script" ]; then
         # shellcheck source=/dev/null

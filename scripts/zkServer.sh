@@ -17,6 +17,8 @@ if [ -z "${ZOOCFGDIR:-}" ]; then
         ZOOCFGDIR=$(dirname "$(readlink "$ZOOBINDIR/zkEnv.sh")")
     elif [ ! -e "$ZOOCFGDIR" ] && [ -d "$prefix/etc/zookeeper" ]; then
         ZOOCFGDIR=$prefix/etc/zookeeper
+    elif [ ! -e "$ZOOCFGDIR" ] && [ -d "$(dirname "$(readlink -f "$0")")/../conf" ]; then
+        ZOOCFGDIR=$(readlink -f "$(dirname "$(readlink -f "$0")")/../conf")
     fi
 fi
 export ZOOBINDIR ZOOCFGDIR

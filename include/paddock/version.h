@@ -11,8 +11,7 @@
 #define PDK_VERSION_OF(major, minor, patch) (1000000 * (major) + 1000 * (minor) + (patch))
 #define PDK_VERSION PDK_VERSION_OF(PDK_VERSION_MAJOR, PDK_VERSION_MINOR, PDK_VERSION_PATCH)
 
-/* The library's PDK_VERSION. A shared library may be newer than the headers that the program was built with.
- */
+/* The library's PDK_VERSION. A shared library may be newer than the program's headers. */
 PDK_API int pdk_version(void);
 
 /* The same as text, such as "0.1.0". */

@@ -95,7 +95,9 @@ size_t statuses_lack_seeds(const struct statuses *statuses, const struct seed_he
     configuration_remove(&absent, own->voter);
     PEERS_EACH (peer, statuses->peers) {
         const struct peer_status *status = &statuses->by_slot[peer->slot];
-        if (peers_answers(statuses->peers, peer->id) && status->seed.present) {
+        /* A better seed is no witness for ours, and its server may be in no position to bring it in. */
+        if (peers_answers(statuses->peers, peer->id) && status->seed.present &&
+            seed_rank_compare(status->seed, own->rank) <= 0) {
             configuration_remove(&absent, status->seed_voter);
         }
     }

@@ -208,10 +208,30 @@ void reconfig_step(struct reconfig *reconfig, const struct configuration *target
     }
 }
 
+/* A request starts from the stored lines, or from those of the client's server. Both can lag behind an edit.
+ */
+static bool overlooks_a_member(const struct reconfig *reconfig, const struct pending_reconfig *change)
+{
+    CONFIGURATION_EACH (member, present(reconfig)) {
+        if (!members_find(&change->before, member->id) && !members_find(&change->target, member->id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void reconfig_run(struct reconfig *reconfig, const struct pending_reconfig *change)
 {
     const struct raft_parts *raft = reconfig->raft;
     if (reconfig->ended || !may_change(raft)) {
+        return;
+    }
+    if (overlooks_a_member(reconfig, change)) {
+        log_warn(
+            "refusing a reconfig that would remove members unasked: they are %s, and it starts from older "
+            "lines. Ask a server that has the new lines, once every member is up",
+            configuration_describe(present(reconfig)).text);
+        end(reconfig, WIRE_NEW_CONFIG_NO_QUORUM, NULL);
         return;
     }
     struct configuration target = configuration_of_members(&change->target);

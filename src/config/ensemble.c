@@ -260,6 +260,17 @@ static int stay_on_former_lines(struct config *config, uint64_t id, struct error
     if (self == NULL) {
         return property_reject(properties_find(&config->record->former, "myid"), err, "it has no line there");
     }
+    const struct property *tls = properties_find(&config->record->former, "sslQuorum");
+    const struct property *sasl = properties_find(&config->record->former, "quorum.auth.serverRequireSasl");
+    const struct property *dropped = tls && !config->quorum_uses_tls       ? tls
+                                     : config->quorum_sasl.server_required ? NULL
+                                                                           : sasl;
+    if (dropped) {
+        return property_reject(
+            dropped, err,
+            "this server is still a member, and would open its peer ports without it. Keep it in "
+            "zoo.cfg until the other members have left, or `paddock reseed` has run");
+    }
     if (config->edited_members.count == 0) {
         config->edited_members.all[config->edited_members.count++] = *self;
     }

@@ -29,6 +29,8 @@ void former_lines_format(const struct config *config, struct buf *out)
 {
     if (format_place(config, out)) {
         buf_printf(out, "myid=%" PRIu64 "\n", config->myid);
+        buf_printf(out, "%s%s", config->quorum_uses_tls ? "sslQuorum=true\n" : "",
+                   config->quorum_sasl.server_required ? "quorum.auth.serverRequireSasl=true\n" : "");
         members_format(&config->members, out);
     }
 }

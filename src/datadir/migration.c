@@ -150,6 +150,19 @@ static struct seed_header header_for(const struct situation *now, const struct r
         .former_ensemble = machine->ensemble_id ? machine->ensemble_id : recovered->seed.former_ensemble};
 }
 
+static bool weights_differ(const struct weights *a, const struct weights *b)
+{
+    bool differ = a->count != b->count;
+    for (const struct weighted_server *one = a->all; one < a->all + a->count; one++) {
+        bool is_in_both = false;
+        for (const struct weighted_server *other = b->all; other < b->all + b->count; other++) {
+            is_in_both |= one->id == other->id && one->group == other->group && one->weight == other->weight;
+        }
+        differ |= !is_in_both;
+    }
+    return differ;
+}
+
 /* If Apache's members were not ours, or had weights, a majority of ours may lack its last writes. So the seed
  * names them. Its snapshot may be older than its lines, so for the same servers those lines count. */
 static void name_apaches_members(const struct config *config, const struct state *state,
@@ -167,6 +180,9 @@ static void name_apaches_members(const struct config *config, const struct state
     for (size_t i = 0; i < members.count; i++) {
         are_ours &= configuration_find(&ours, members.all[i].id) != NULL;
     }
+    /* Apache may last have run under either. Then no seed counts for its voter, and it takes all of them. */
+    bool in_doubt =
+        weights.count > 0 && config->weights.count > 0 && weights_differ(&weights, &config->weights);
     if (are_ours && config->weights.count > 0) {
         members = options.members;
         weights = config->weights;
@@ -176,7 +192,7 @@ static void name_apaches_members(const struct config *config, const struct state
         (configuration_voters(&theirs) > 1 && configuration_hash(&theirs) != configuration_hash(&ours))) {
         header->former_members = theirs;
         header->former_weights = weights;
-        header->voter = options.server_id;
+        header->voter = in_doubt ? NO_SERVER : options.server_id;
     }
 }
 

@@ -137,7 +137,9 @@ static void send_append(struct replication *replication, const struct peer *peer
                         struct slice entries)
 {
     struct follower *follower = &replication->followers[peer->slot];
-    bool may_wait = commits_can_do_without(replication, follower);
+    /* Entries that have left the cache are a backlog, which must not wait. */
+    bool may_wait =
+        raft_log_cached(replication->log, previous + 1) && commits_can_do_without(replication, follower);
     struct append_request append = {{previous, raft_log_term(replication->log, previous)},
                                     replication->commit_index,
                                     follower->stream,

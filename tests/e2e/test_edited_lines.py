@@ -201,3 +201,29 @@ def test_lines_that_lag_behind_a_reconfig_undo_nothing_and_edited_ones_count(mak
     roll([first, second, fourth], [first, second, fourth])
     wait_until(lambda: config_lines(first)[-1] != version, "the stored members to follow")
     await_members(paddock, [first, second, fourth])
+
+
+def test_a_standalone_file_does_not_open_a_members_peer_ports_unprotected(make_ensemble):
+    first = make_ensemble(3).servers[0]
+    copy = first.data_dir / "paddock" / "server-lines"
+    wait_until(copy.exists, "the copy of the lines")
+    first.stop()
+    copy.write_text(copy.read_text() + "sslQuorum=true\n")  # As a member with TLS writes it.
+    first.configure({key: None for key in first.settings if key.startswith("server.")})
+    status, said = refusal(first)
+    assert status == 2 and "sslQuorum" in said and "still a member" in said
+
+
+def test_a_reconfig_from_older_lines_removes_nobody_unasked(make_ensemble):
+    ensemble = make_ensemble(4, RECONFIG, start=False)
+    first, second, third, fourth = ensemble.servers
+    start_first(ensemble, 3)
+    assert reconfig(first, joining=line(third)).err == Err.Ok
+    for server in first, second:
+        wait_until(lambda: "dynamicConfigFile" in server.config.read_text(), "the rewrite")
+    third.kill()  # So the version stays, and with it the stored lines.
+    roll([fourth, first, second], ensemble.servers)
+    logged(first, "the members are now 1, 2, 3, 4\n")
+    ensemble.wait_serving()
+    assert reconfig(first, leaving="3").err == Err.NewConfigNoQuorum
+    assert not any("the members are now 1, 2\n" in server.output() for server in (first, second))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import APACHE, HOST, wait_until
+from harness import APACHE, HOST, free_port, wait_until
 from harness.certificates import Authority
 from harness.wire import Err
 from members import RECONFIG, config_lines, line, list_only, reconfig
@@ -81,10 +81,15 @@ def test_a_take_over_waits_for_the_server_whose_weight_was_a_quorum(make_ensembl
         server.program = str(paddock)
     checked = run(paddock, "check", heavy.config)
     assert checked.returncode == 0 and "all but server 1 have failed" in checked.stderr
+    # A server with other lines cannot bring its data in, so it must not count as present either.
+    heavy.configure({"server.4": f"{HOST}:{free_port()}:{free_port()}:observer"})
+    heavy.start()
     for server in light:
         server.start()
     wait_until(lambda: light[0].mode() or all("more of the former voters" in server.output() for server in light))
     assert not light[0].mode() and "it needs any 2 of the 3" in light[0].output()
+    heavy.stop()
+    heavy.configure({"server.4": None})
     ensemble.start()
     heavy.kill()
     assert children(ensemble.leader(), "/on-one") == {"0"}

@@ -132,7 +132,8 @@ def test_all_kinds_exclude_each_other_through_lost_replies_and_a_killed_leader(t
     def lose_replies():
         for room in rooms.values():
             for opcode in (Op.create2, Op.delete):
-                cuts = [proxy.cut_reply((opcode, Op.multi), room.name.encode()) for proxy in proxies[opcode == Op.delete]]
+                cuts = [proxy.cut_reply((opcode, Op.multi), room.name.encode())
+                        for proxy in proxies[opcode == Op.delete]]
                 wait_until(lambda: any(cut.is_set() for cut in cuts), f"a cut in {room.name}")
 
     with ThreadPoolExecutor(len(jobs)) as pool:

@@ -362,6 +362,8 @@ static bool try_reseed(struct server *server, struct recovered *recovered)
     store_close(server->store);
     memory_fs_crash(fs, MEMORY_FS_POWER_CUT);
     server->disk.received_index = 0;
+    server->disk.has_lost_entries =
+        !done; /* With nothing to keep, it leaves no seed to say what it was doing. */
 
     return done;
 }

@@ -37,7 +37,8 @@ static void expect_refusal(struct rig *rig, struct slice contents)
     size_t count = 0;
     memory_fs_put(rig->disk, SNAPSHOT(2), contents);
     struct reader version = reader_of(slice_from(contents, MIN(contents.len, 8)));
-    bool looks_newer = reader_u32(&version) > 1;
+    uint32_t number = reader_u32(&version);
+    bool looks_newer = number > 1 && (uint8_t)number != 1;
     assert_int_equal(rig_read_snapshot(rig, 2, &count), looks_newer ? ENOTSUP : EINVAL);
     assert_true(
         rig_said(rig, looks_newer ? SNAPSHOT(2) " needs a newer" : SNAPSHOT(2) " is damaged at offset "));
