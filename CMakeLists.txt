@@ -21,6 +21,10 @@ include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 enable_testing()
 
+# The programs that the end-to-end tests run, and the unit tests that start threads.
+add_custom_target(end-to-end)
+add_custom_target(threaded-tests)
+
 # Each folder may use only those before it.
 foreach(folder
         src/base src/wire src/state src/store src/raft src/fsm src/bootstrap src/cluster src/service src/apache src/net src/login src/config
@@ -33,6 +37,7 @@ endforeach()
 # What `make` builds: all that is installed, and no tests.
 add_custom_target(products)
 add_dependencies(products paddock libpaddock libpaddock_static)
+add_dependencies(end-to-end products client-scenarios recipes-actor)
 
 if(missing_for_sale)
     list(JOIN missing_for_sale ", " missing_for_sale)

@@ -24,17 +24,20 @@ server: configure-release
 run: server
 	build/paddock server
 
+# Together they run an end-to-end test on the release build only if AddressSanitizer's does not run it.
+test: RELEASE_MARKS = apache or not asan
 test: test-release test-asan test-tsan
 
 test-release: setup-test build-release
 	$(CTEST) build
-	PADDOCK_BUILD=build $(PYTEST)
+	PADDOCK_BUILD=build $(PYTEST) -m '$(RELEASE_MARKS)'
 
 test-asan: setup-test build-asan
 	$(CTEST) build/asan
 	PADDOCK_BUILD=build/asan $(PYTEST) -m 'asan and not apache'
 
-test-tsan: setup-test build-tsan
+test-tsan: setup-test configure-tsan
+	cmake --build build/tsan --target end-to-end threaded-tests
 	$(CTEST) build/tsan -L threads
 	PADDOCK_BUILD=build/tsan $(PYTEST) -m 'tsan and not apache'
 

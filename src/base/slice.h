@@ -44,7 +44,7 @@ static inline bool slice_starts_with(struct slice slice, struct slice prefix)
 
 static inline bool slice_holds(struct slice text, char wanted)
 {
-    return text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
+    return (ptrdiff_t)text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
 }
 
 static inline struct slice slice_from(struct slice slice, size_t offset)

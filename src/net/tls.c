@@ -248,10 +248,10 @@ struct net_tls *net_tls_new(const struct net_tls_options *options, const void **
         code = tls->context ? configure(tls->context, options, &fault, err)
                             : error_invalid(err, "TLS: %s", openssl_failure());
         ERR_clear_error();
-    }
-    if (code == 0 && options->revocation != NET_TLS_REVOCATION_NONE) {
-        tls->revocation = revocation_new(options->revocation == NET_TLS_REVOCATION_OCSP);
-        code = tls->revocation ? 0 : error_set(err, ENOMEM, "TLS");
+        if (code == 0 && options->revocation != NET_TLS_REVOCATION_NONE) {
+            tls->revocation = revocation_new(options->revocation == NET_TLS_REVOCATION_OCSP);
+            code = tls->revocation ? 0 : error_set(err, ENOMEM, "TLS");
+        }
     }
     if (code == 0) {
         return tls;

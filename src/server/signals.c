@@ -19,7 +19,7 @@ static const int stopping[] = {SIGTERM, SIGINT};
 static void leave(int number)
 {
     (void)number;
-    logs_note_early_stop();
+    logs_note_early_stop(); /* NOLINT(bugprone-signal-handler): it calls only poll, strlen and write */
     _exit(EXIT_SUCCESS);
 }
 

@@ -119,8 +119,10 @@ def test_a_reconfig_takes_several_addresses_once_version_2_is_active(make_ensemb
     ensemble.start()
     first, second = ensemble.servers
     several = line(second).replace(":participant", f"|{second.peer_address.replace(HOST, '127.0.0.2')}:participant")
-    assert reconfig(first, joining=several).err == Err.BadArguments
+    assert "version 2 is now active" not in first.output()
+    # The first try asks for that version, and is refused unless the leader has raised it by then.
     wait_until(lambda: reconfig(first, joining=several).err == Err.Ok, "version 2")
+    assert "version 2 is now active" in first.output()
     assert several in config_lines(second)
 
 

@@ -36,6 +36,8 @@ def test_watch_names_them_and_never_calls_one_deleted(cli, brisk_server, unique_
     cli.zk.set_acls(f"{unique_path}/open", UNREADABLE)
     proxy.cut()
     assert next_remark(watcher) == left_out(f"{unique_path}/open")
+    cli.zk.create(f"{unique_path}/last")  # Its line shows that the reads after the reconnection have been answered.
+    assert watcher.line().split("\t")[1] == f"{unique_path}/last"
     cli.zk.set_acls(f"{unique_path}/shut", OPEN_ACL_UNSAFE)
     cli.zk.set(f"{unique_path}/shut", b"new")
     events = [line.split("\t")[:2] for line in iter(watcher.line, f"present\t{unique_path}/shut/inner\tx")]

@@ -53,7 +53,7 @@ class Err(Named):
     Ok, RuntimeInconsistency, Marshalling, Unimplemented, BadArguments = 0, -2, -5, -6, -8
     NoNode, NoAuth, BadVersion, NoChildrenForEphemerals, NodeExists, NotEmpty = -101, -102, -103, -108, -110, -111
     SessionExpired, InvalidACL, AuthFailed, SessionMoved, NotReadOnly = -112, -114, -115, -118, -119
-    NoWatcher, ReconfigDisabled, QuotaExceeded = -121, -123, -125
+    NewConfigNoQuorum, NoWatcher, ReconfigDisabled, QuotaExceeded = -13, -121, -123, -125
 
 
 class Mode(Named):

@@ -244,6 +244,7 @@ static void spoil_from(struct server *server, const char *path, uint64_t offset)
     buf_put_slice(&bytes, memory_fs_contents(server->disk.fs, path));
     uint64_t how = world_between(server->world, 0, 2);
     TRACE(server->world, "server %" PRIu64 " has %s spoiled from byte %" PRIu64, server->id, path, offset);
+    ASSERT(offset < bytes.len);
     bytes.data[offset] ^= 0xff;
     if (how == 0) {
         bytes.len = offset;

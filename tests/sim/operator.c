@@ -251,6 +251,7 @@ static void shrink(struct world *world, const struct configuration *configuratio
                 oldest = member;
             }
         }
+        ASSERT(oldest != NULL);
         operator_put_member(members, oldest->id, false);
         world->servers[oldest->id]->down_us += members->count == 3 ? 4 * SECOND : 0;
     }

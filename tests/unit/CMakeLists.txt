@@ -25,6 +25,7 @@ foreach(source ${tests})
     # These also run under ThreadSanitizer. test_net resolves names on libuv's threads.
     if(name MATCHES "thread|^test_net$")
         set_tests_properties(${name} PROPERTIES LABELS threads)
+        add_dependencies(threaded-tests ${name})
     endif()
 endforeach()
 target_link_libraries(test_workarounds PRIVATE raft::raft)

@@ -118,6 +118,7 @@ int rig_restart(struct rig *rig, enum memory_fs_crash kind)
 struct store_job *rig_queue(struct rig *rig, enum store_job_kind kind, uint64_t index)
 {
     struct store_job *job = store_job_new((struct store_job){.kind = kind});
+    ASSERT(job != NULL);
     uint64_t *const index_of[STORE_RETIRE_SEED + 1] = {[STORE_APPEND] = &job->append.commit_index,
                                                        [STORE_READ_ENTRIES] = &job->read_entries.first_index,
                                                        [STORE_COMPACT] = &job->compact_through,
