@@ -4,22 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Everything is laid out twice: first with no memory, to measure it. */
-struct block {
-    char *memory;
-    size_t used;
-};
-
 struct item_list {
     size_t count;
     void **items;
 };
 
-static void *reserve(struct block *block, size_t size, size_t alignment)
+static size_t aligned(size_t bytes)
 {
-    size_t start = (block->used + alignment - 1) / alignment * alignment;
-    block->used = start + size;
-    return block->memory ? block->memory + start : NULL;
+    return (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
 }
 
 static const char *member_text(const char *item, size_t offset)
@@ -29,67 +21,59 @@ static const char *member_text(const char *item, size_t offset)
     return text;
 }
 
-static void place_bytes(struct block *block, char *copy, size_t offset, const char *bytes, size_t len)
+/* Puts the bytes and a NUL `used` bytes into the copy, and points its member at them. Gives the room taken.
+ */
+static size_t place_bytes(char *copy, size_t used, size_t offset, const char *bytes, size_t len)
 {
-    char *placed = bytes ? reserve(block, len + 1, 1) : NULL;
-    if (placed) {
-        memcpy(placed, bytes, len);
-        placed[len] = '\0';
+    if (copy && bytes) {
+        char *placed = copy + used;
+        *(char *)mempcpy(placed, bytes, len) = '\0';
         memcpy(copy + offset, &placed, sizeof placed);
     }
+    return bytes ? len + 1 : 0;
 }
 
-static void *place_item(struct block *block, const struct block_shape *shape, const char *item)
+/* Lays the item out at `copy`, and gives the room taken. With a NULL `copy` it only measures. */
+static size_t place_item(char *copy, const struct block_shape *shape, const char *item)
 {
-    char *copy = reserve(block, shape->size, alignof(max_align_t));
+    size_t used = shape->size;
     if (copy) {
         memcpy(copy, item, shape->size);
     }
     for (size_t i = 0; i < shape->text_count; i++) {
         const char *text = member_text(item, shape->text_offsets[i]);
-        place_bytes(block, copy, shape->text_offsets[i], text, text ? strlen(text) : 0);
+        used += place_bytes(copy, used, shape->text_offsets[i], text, text ? strlen(text) : 0);
     }
     if (shape->data_len_offset != 0) {
         size_t len;
         memcpy(&len, item + shape->data_len_offset, sizeof len);
-        place_bytes(block, copy, shape->data_offset, member_text(item, shape->data_offset), len);
+        used += place_bytes(copy, used, shape->data_offset, member_text(item, shape->data_offset), len);
     }
-    return copy;
-}
-
-static void *place_list(struct block *block, const struct block_shape *shape, const void *const *items,
-                        size_t count)
-{
-    struct item_list *list = reserve(block, sizeof *list, alignof(struct item_list));
-    void **copies = reserve(block, count * sizeof *copies, alignof(void *));
-    for (size_t i = 0; i < count; i++) {
-        void *copy = place_item(block, shape, items[i]);
-        if (copies) {
-            copies[i] = copy;
-        }
-    }
-    if (list) {
-        *list = (struct item_list){count, copies};
-    }
-    return list;
-}
-
-static bool allocate(struct block *block)
-{
-    *block = (struct block){.memory = malloc(block->used)};
-    return block->memory != NULL;
+    return used;
 }
 
 void *block_copy(const struct block_shape *shape, const void *item)
 {
-    struct block block = {0};
-    place_item(&block, shape, item);
-    return allocate(&block) ? place_item(&block, shape, item) : NULL;
+    char *copy = malloc(place_item(NULL, shape, item));
+    (void)place_item(copy, shape, item);
+    return copy;
 }
 
 void *block_copy_list(const struct block_shape *shape, const void *const *items, size_t count)
 {
-    struct block block = {0};
-    place_list(&block, shape, items, count);
-    return allocate(&block) ? place_list(&block, shape, items, count) : NULL;
+    size_t used = aligned(sizeof(struct item_list) + count * sizeof(void *));
+    size_t bytes = used;
+    for (size_t i = 0; i < count; i++) {
+        bytes += aligned(place_item(NULL, shape, items[i]));
+    }
+    struct item_list *list = malloc(bytes);
+    if (list == NULL) {
+        return NULL;
+    }
+    *list = (struct item_list){count, (void **)(list + 1)};
+    for (size_t i = 0; i < count; i++) {
+        list->items[i] = (char *)list + used;
+        used += aligned(place_item(list->items[i], shape, items[i]));
+    }
+    return list;
 }

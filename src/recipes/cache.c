@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct pdk_cache {
-    struct mirror mirror;
+    struct mirror mirror; /* first, for mirror_destroy */
     pdk_cache_cb callback;
     pdk_unreadable_cb unreadable;
     void *arg;
@@ -42,14 +42,7 @@ static void cache_tell(struct agent *agent)
     }
 }
 
-static void cache_destroy(struct agent *agent)
-{
-    pdk_cache *cache = CONTAINER_OF(agent, pdk_cache, mirror.agent);
-    mirror_free(&cache->mirror);
-    free(cache);
-}
-
-static const struct agent_class cache_class = {mirror_hear, cache_step, cache_tell, cache_destroy};
+static const struct agent_class cache_class = {mirror_hear, cache_step, cache_tell, mirror_destroy};
 
 pdk_status pdk_cache_open(pdk_client *client, const char *path, int depth, pdk_cache_cb callback, void *arg,
                           pdk_deadline deadline, pdk_cache **cache_out)

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 struct pdk_discovery {
-    struct mirror mirror;
+    struct mirror mirror; /* first, for mirror_destroy */
     pdk_discovery_cb callback;
     void *arg;
     pdk_instance **instances;
-    size_t count, capacity;
+    size_t count;
     size_t turn; /* where the next pick starts; it moves with the instance that it points to */
     bool untold;
 };
@@ -28,20 +28,6 @@ static size_t place_of(const pdk_discovery *discovery, const char *id)
         }
     }
     return low;
-}
-
-static bool make_room(pdk_discovery *discovery)
-{
-    if (discovery->count == discovery->capacity) {
-        size_t capacity = 2 * discovery->capacity + 8;
-        pdk_instance **instances = reallocarray(discovery->instances, capacity, sizeof(pdk_instance *));
-        if (!instances) {
-            return false;
-        }
-        discovery->instances = instances;
-        discovery->capacity = capacity;
-    }
-    return true;
 }
 
 /* Adds, replaces or, with NULL, removes. There must be room. */
@@ -72,9 +58,14 @@ static bool apply(pdk_discovery *discovery, const struct mirror_change *change)
         return true;
     }
     const char *id = strrchr(node->path, '/') + 1;
+    pdk_instance **instances =
+        reallocarray(discovery->instances, discovery->count + 1, sizeof(pdk_instance *));
+    if (!instances) {
+        return false;
+    }
+    discovery->instances = instances;
     pdk_instance *instance = NULL;
-    if (!make_room(discovery) ||
-        (change->after && !instance_read(id, slice_of(node->data, node->data_len), &instance))) {
+    if (change->after && !instance_read(id, slice_of(node->data, node->data_len), &instance)) {
         return false;
     }
     put(discovery, id, instance);
@@ -131,8 +122,7 @@ static void discovery_destroy(struct agent *agent)
         free(discovery->instances[i]);
     }
     free(discovery->instances);
-    mirror_free(&discovery->mirror);
-    free(discovery);
+    mirror_destroy(agent);
 }
 
 static const struct agent_class discovery_class = {mirror_hear, discovery_step, discovery_tell,

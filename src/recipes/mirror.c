@@ -426,8 +426,9 @@ void mirror_close(struct mirror *mirror)
     agent_unlock(&mirror->agent);
 }
 
-void mirror_free(struct mirror *mirror)
+void mirror_destroy(struct agent *agent)
 {
+    struct mirror *mirror = CONTAINER_OF(agent, struct mirror, agent);
     TABLE_EACH (link, &mirror->entries) {
         struct entry *entry = CONTAINER_OF(link, struct entry, link);
         if (entry->now != entry->taken) {
@@ -440,6 +441,7 @@ void mirror_free(struct mirror *mirror)
     table_free(&mirror->entries);
     table_free(&mirror->forbidden);
     free(mirror->path);
+    free(mirror);
 }
 
 const pdk_node *mirror_find(const struct mirror *mirror, const char *path)

@@ -40,8 +40,8 @@ struct mirror {
     struct failure failure; /* the first that retrying will not mend */
 };
 
-/* Starts the agent, whose class must have mirror_hear and call mirror_step and mirror_free, and waits for the
- * first complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
+/* Starts the agent, whose class must have mirror_hear and call mirror_step and mirror_destroy, and waits for
+ * the first complete copy. It returns with the mutex after PDK_OK. After a failure the agent is gone. */
 pdk_status mirror_open(struct mirror *mirror, const struct agent_class *class, pdk_client *client,
                        const char *path, int depth, bool seeks_unreadable, pdk_deadline deadline);
 void mirror_hear(struct agent *agent, const pdk_event *event);
@@ -50,7 +50,8 @@ void mirror_step(struct mirror *mirror);
 void mirror_relist(struct mirror *mirror);
 /* Takes the mutex itself. */
 void mirror_close(struct mirror *mirror);
-void mirror_free(struct mirror *mirror);
+/* Frees the owner too, which is from malloc and has the mirror as its first member. */
+void mirror_destroy(struct agent *agent);
 
 bool mirror_is_current(const struct mirror *mirror);
 /* Lent while the mutex is held. NULL if there is no such node. */

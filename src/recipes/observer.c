@@ -9,7 +9,7 @@
 enum { NOT_TOLD = -1 };
 
 struct pdk_observer {
-    struct mirror mirror;
+    struct mirror mirror; /* first, for mirror_destroy */
     pdk_observer_cb callback;
     void *arg;
     int64_t told; /* the token that the callback got last */
@@ -90,15 +90,7 @@ static void observer_tell(struct agent *agent)
     free(nodes);
 }
 
-static void observer_destroy(struct agent *agent)
-{
-    pdk_observer *observer = CONTAINER_OF(agent, pdk_observer, mirror.agent);
-    mirror_free(&observer->mirror);
-    free(observer);
-}
-
-static const struct agent_class observer_class = {mirror_hear, observer_step, observer_tell,
-                                                  observer_destroy};
+static const struct agent_class observer_class = {mirror_hear, observer_step, observer_tell, mirror_destroy};
 
 pdk_status pdk_observer_open(pdk_client *client, const char *path, pdk_observer_cb callback, void *arg,
                              pdk_deadline deadline, pdk_observer **observer_out)
