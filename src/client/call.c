@@ -1,6 +1,5 @@
 /* Blocking and asynchronous calls. */
 #include "client/request.h"
-#include "client/task_queue.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

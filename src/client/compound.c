@@ -3,7 +3,6 @@
 #include "client/compound.h"
 
 #include "client/result.h"
-#include "client/task_queue.h"
 #include "wire/path.h"
 #include "wire/records.h"
 

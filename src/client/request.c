@@ -44,7 +44,7 @@ static void move_to(struct client *client, struct request *request, struct list 
     }
 }
 
-void client_request_free(struct client *client, struct request *request)
+static void free_request(struct client *client, struct request *request)
 {
     move_to(client, request, NULL);
     if (request->lookup) {
@@ -94,14 +94,14 @@ static void tell_unanswered(struct client *client, struct request *request, pdk_
 void client_request_fail(struct client *client, struct request *request, pdk_status status, const char *cause)
 {
     tell_failure(client, request, status, cause);
-    client_request_free(client, request);
+    free_request(client, request);
 }
 
 void client_request_fail_sent(struct client *client, struct request *request, pdk_status status,
                               const char *cause)
 {
     tell_unanswered(client, request, status, cause);
-    client_request_free(client, request);
+    free_request(client, request);
 }
 
 static void deadline_passed(struct client *client, struct alarm *alarm)
@@ -208,7 +208,7 @@ pdk_status client_request_enqueue(struct client *client, struct request *request
 {
     pdk_status status = admit(client, request, outcome);
     if (status != PDK_OK) {
-        client_request_free(client, request);
+        free_request(client, request);
     }
     return status;
 }
@@ -227,11 +227,17 @@ void client_request_enqueue_again(struct client *client, struct request *request
     }
 }
 
-void client_request_put_first(struct client *client, struct request *request)
+/* Into the unsent queue. With a NULL `previous` it goes first. */
+static void put_after(struct client *client, struct list_link *previous, struct request *request)
 {
     move_to(client, request, &client->unsent);
     list_remove(&client->unsent, &request->link);
-    list_prepend(&client->unsent, &request->link);
+    list_insert_after(&client->unsent, previous, &request->link);
+}
+
+void client_request_put_first(struct client *client, struct request *request)
+{
+    put_after(client, NULL, request);
     client_alarm_set(&client->alarms, &request->alarm, request->deadline);
     client_queue_wake(client, CLIENT_NETWORK_THREAD);
 }
@@ -329,38 +335,25 @@ bool client_request_answer(struct client *client, struct request *request, int32
         request->watch = NULL;
     }
     tell(client, request, result->status, result);
-    client_request_free(client, request);
+    free_request(client, request);
     return true;
-}
-
-static void recall(struct client *client, struct list *sent, struct list *again, const char *cause)
-{
-    while (!list_empty(sent)) {
-        struct request *request = request_at(sent->first);
-        if (request->outcome && !client_encode_rules(request->kind)->writes) {
-            move_to(client, request, again);
-        } else {
-            client_request_fail_sent(client, request, PDK_OUTCOME_UNKNOWN, cause);
-        }
-    }
-}
-
-static void move_all(struct client *client, struct list *from, struct list *to)
-{
-    while (!list_empty(from)) {
-        move_to(client, request_at(from->first), to);
-    }
 }
 
 void client_request_recall_sent(struct client *client, const char *why)
 {
     char cause[2 * FAILURE_BYTES_MAX];
     (void)snprintf(cause, sizeof cause, "the connection was lost before the answer came (%s)", why);
-    struct list later = {0};
-    move_all(client, &client->unsent, &later);
-    recall(client, &client->sent_auth, &client->unsent, cause);
-    recall(client, &client->sent, &client->unsent, cause);
-    move_all(client, &later, &client->unsent);
+    struct list_link *last_recalled = NULL;
+    while (client->sent_auth.first || client->sent.first) {
+        struct request *request =
+            request_at(client->sent_auth.first ? client->sent_auth.first : client->sent.first);
+        if (request->outcome && !client_encode_rules(request->kind)->writes) {
+            put_after(client, last_recalled, request);
+            last_recalled = &request->link;
+        } else {
+            client_request_fail_sent(client, request, PDK_OUTCOME_UNKNOWN, cause);
+        }
+    }
 }
 
 void client_request_end_session(struct client *client)

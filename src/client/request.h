@@ -38,7 +38,6 @@ pdk_status client_request_new(struct client *client, struct slice prefix, const 
                               pdk_deadline deadline, struct request **request);
 /* Takes the request, even if it fails with pdk_error() set. `outcome` may be NULL. */
 pdk_status client_request_enqueue(struct client *client, struct request *request, struct outcome *outcome);
-void client_request_free(struct client *client, struct request *request);
 
 /* Takes it out of the queues while other requests prepare for it. It will run in this session or not at all.
  */
