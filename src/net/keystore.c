@@ -164,47 +164,44 @@ static int pkcs12_to_pem(struct slice der, const char *password, bool only_trust
     return code;
 }
 
-static int read_converted(BIO *pem, struct wanted wanted, struct error *err)
-{
-    char *text = NULL;
-    long length = BIO_get_mem_data(pem, &text);
-    return read_pem(slice_of(text, (size_t)length), NULL, wanted, err);
-}
-
 /* OpenSSL 1.1, and keytool until 2021, encrypted stores with RC2, which takes OpenSSL's legacy provider. It
  * is loaded into a context of its own, so that neither TLS nor a host program gains old ciphers. Nothing made
  * in that context may outlive it, hence the way through PEM. */
-static int read_pkcs12(struct slice der, const char *password, struct wanted wanted, struct error *err)
+static int convert_pkcs12(struct slice der, const char *password, bool only_trusted, BIO *pem,
+                          struct error *err)
 {
-    BIO *pem = BIO_new(BIO_s_secmem());
     OSSL_LIB_CTX *apart = OSSL_LIB_CTX_new();
-    int code = pem && apart ? 0 : error_set(err, ENOMEM, "read");
-    if (code == 0) {
-        OSSL_PROVIDER *providers[] = {OSSL_PROVIDER_load(apart, "default"),
-                                      OSSL_PROVIDER_load(apart, "legacy")};
-        OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(apart);
-        code = pkcs12_to_pem(der, password, wanted.only_trusted, pem, err);
-        OSSL_LIB_CTX_set0_default(usual);
-        for (size_t i = 0; i < ARRAY_COUNT(providers); i++) {
-            if (providers[i]) {
-                OSSL_PROVIDER_unload(providers[i]);
-            }
+    if (apart == NULL) {
+        return error_set(err, ENOMEM, "read");
+    }
+    OSSL_PROVIDER *providers[] = {OSSL_PROVIDER_load(apart, "default"), OSSL_PROVIDER_load(apart, "legacy")};
+    OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(apart);
+    int code = pkcs12_to_pem(der, password, only_trusted, pem, err);
+    OSSL_LIB_CTX_set0_default(usual);
+    for (size_t i = 0; i < ARRAY_COUNT(providers); i++) {
+        if (providers[i]) {
+            OSSL_PROVIDER_unload(providers[i]);
         }
     }
     OSSL_LIB_CTX_free(apart);
-    code = code ? code : read_converted(pem, wanted, err);
-    BIO_free(pem);
     return code;
 }
 
-static int read_jks(struct slice bytes, const char *password, struct wanted wanted, struct error *err)
+/* JKS or PKCS12, by way of PEM. */
+static int read_binary(struct slice bytes, const char *password, struct wanted wanted, struct error *err)
 {
     BIO *pem = BIO_new(BIO_s_secmem());
     if (pem == NULL) {
         return error_set(err, ENOMEM, "read");
     }
-    int code = (wanted.only_trusted ? jks_write_trusted : jks_write_key)(bytes, password, pem, err);
-    code = code ? code : read_converted(pem, wanted, err);
+    int code = slice_starts_with(bytes, JKS_MAGIC)
+                   ? (wanted.only_trusted ? jks_write_trusted : jks_write_key)(bytes, password, pem, err)
+                   : convert_pkcs12(bytes, password, wanted.only_trusted, pem, err);
+    if (code == 0) {
+        char *text = NULL;
+        long length = BIO_get_mem_data(pem, &text);
+        code = read_pem(slice_of(text, (size_t)length), NULL, wanted, err);
+    }
     BIO_free(pem);
     return code;
 }
@@ -228,15 +225,13 @@ static int refuse_jceks(const char *path, struct error *err)
 static int decode(const struct net_tls_store *store, struct slice bytes, struct wanted wanted,
                   struct error *err)
 {
-    if (slice_starts_with(bytes, JKS_MAGIC)) {
-        return read_jks(bytes, store->password, wanted, err);
-    }
     if (slice_starts_with(bytes, SLICE_LITERAL("\xce\xce\xce\xce"))) {
         return refuse_jceks(store->location, err);
     }
     /* A long ASN.1 sequence, which no text begins with. */
-    if (bytes.len > 2 && bytes.data[0] == 0x30 && bytes.data[1] >= 0x80) {
-        return read_pkcs12(bytes, store->password, wanted, err);
+    bool is_pkcs12 = bytes.len > 2 && bytes.data[0] == 0x30 && bytes.data[1] >= 0x80;
+    if (is_pkcs12 || slice_starts_with(bytes, JKS_MAGIC)) {
+        return read_binary(bytes, store->password, wanted, err);
     }
     return read_pem(bytes, store->password, wanted, err);
 }
