@@ -1,6 +1,7 @@
 /* The finder's search. The text is cut at its slashes, and each part loses the blanks around it. The last
  * part must be in a node's name, and the others, in their order, in names above it. So "/corp/eu" and
  * "corp/eu" both find /corp/payments/eu. */
+#include "base/cut.h"
 #include "console/views.h"
 #include "monitor/json.h"
 #include "state/inspect.h"
@@ -31,25 +32,16 @@ struct search {
     struct match best[MATCHES_MAX + 1]; /* in order; the last only tells that there are more */
 };
 
-/* Takes what is before the next slash, and the slash. */
-static struct slice take_part(struct slice *rest)
-{
-    const uint8_t *slash = memchr(rest->data, '/', rest->len);
-    struct slice part = slice_of(rest->data, slash ? (size_t)(slash - rest->data) : rest->len);
-    *rest = slice_from(*rest, part.len + (slash != NULL));
-    return slice_trim(part);
-}
-
 static bool folder_matches(struct slice folder, struct slice above)
 {
     bool whole_names = slice_starts_with(folder, SLICE_LITERAL("/"));
     while (folder.len > 0) {
-        struct slice part = take_part(&folder);
+        struct slice part = slice_trim(slice_cut(&folder, '/'));
         for (bool found = part.len == 0; !found;) {
             if (above.len == 0) {
                 return false;
             }
-            struct slice name = take_part(&above);
+            struct slice name = slice_trim(slice_cut(&above, '/'));
             found = (!whole_names || name.len == part.len) && view_text_matches(name, part);
         }
     }

@@ -185,20 +185,17 @@ void snapshots_answer(struct snapshots *snapshots, struct http_request *request)
     snapshots->allowed_ms = status_now_ms(monitor) + monitor->config->admin.snapshot_interval_ms;
     log_info("taking a snapshot for %s:%u", request->address, request->port);
     const char *streaming = http_query(request, "streaming");
-    struct download *download = must_alloc(sizeof *download);
-    *download = (struct download){.owner = snapshots,
-                                  .request = request,
-                                  .file.backup = backup,
-                                  .wants_body = strcmp(request->method, MHD_HTTP_METHOD_GET) == 0 &&
-                                                (streaming == NULL || strcasecmp(streaming, "true") == 0)};
+    bool wants_body = strcmp(request->method, MHD_HTTP_METHOD_GET) == 0 &&
+                      (streaming == NULL || strcasecmp(streaming, "true") == 0);
+    struct download *download = MUST_NEW(struct download, .owner = snapshots, .request = request,
+                                         .file.backup = backup, .wants_body = wants_body);
     list_append(&snapshots->downloads, &download->link);
     await_disk(download);
 }
 
 struct snapshots *snapshots_new(uv_loop_t *loop, struct monitor *monitor)
 {
-    struct snapshots *snapshots = must_zalloc(sizeof *snapshots);
-    snapshots->monitor = monitor;
+    struct snapshots *snapshots = MUST_NEW(struct snapshots, .monitor = monitor);
     uv_timer_init(loop, &snapshots->timer);
     snapshots->timer.data = snapshots;
     return snapshots;

@@ -5,7 +5,6 @@
 #include "base/log.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 struct tls_relay {
     uv_loop_t *loop;

@@ -11,7 +11,7 @@ char *walk_child_path(const char *parent, const char *name)
     return must_format("%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name);
 }
 
-/* On the callback thread, while the main thread waits. */
+/* On the callback thread while the main thread waits, unless the request was refused at once. */
 static void on_listed(void *arg, const pdk_result *result)
 {
     struct walk_node *node = arg;
@@ -27,20 +27,16 @@ static void list_all(const struct walk *walk, struct walk_node *nodes, size_t co
     struct session *session = &walk->call->shell->session;
     sem_t listed;
     (void)sem_init(&listed, 0, 0);
-    size_t awaited = 0;
     for (struct walk_node *node = nodes; node < nodes + count; node++) {
         pdk_op op = pdk_op_of(PDK_OP_CHILDREN, node->path);
         op.watcher = walk->watcher;
         node->listed = &listed;
         pdk_status status = pdk_submit(session->client, &op, session_deadline(session), on_listed, node);
-        if (status == PDK_OK) {
-            awaited++;
-        } else {
-            node->status = status;
-            node->error = must_strdup(pdk_error());
+        if (status != PDK_OK) {
+            on_listed(node, &(pdk_result){.status = status, .error = pdk_error()});
         }
     }
-    while (awaited > 0) {
+    for (size_t awaited = count; awaited > 0;) {
         awaited -= sem_wait(&listed) == 0;
     }
     (void)sem_destroy(&listed);

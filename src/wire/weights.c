@@ -1,5 +1,7 @@
 #include "wire/weights.h"
 
+#include "base/cut.h"
+
 #include <inttypes.h>
 #include <strings.h>
 
@@ -18,18 +20,6 @@ static bool has_prefix(struct slice key, const char *prefix)
 bool weights_own_key(struct slice key)
 {
     return has_prefix(key, GROUP_PREFIX) || has_prefix(key, WEIGHT_PREFIX);
-}
-
-/* Returns what comes before the separator, trimmed, and leaves in `rest` what follows it. */
-static struct slice take_until(struct slice *rest, char separator)
-{
-    size_t length = 0;
-    while (length < rest->len && rest->data[length] != (uint8_t)separator) {
-        length++;
-    }
-    struct slice field = slice_trim(slice_of(rest->data, length));
-    *rest = slice_from(*rest, MIN(length + 1, rest->len));
-    return field;
 }
 
 static struct weighted_server *find_or_add(struct weights *weights, uint64_t id, struct error *err)
@@ -60,7 +50,7 @@ static int put_group(struct weights *weights, struct slice name, struct slice id
         return error_invalid(err, "\"%.*s\" is not a group id, which is a whole number", SLICE_ARGS(name));
     }
     while (ids.len > 0) {
-        struct weighted_server *server = server_named(weights, take_until(&ids, ':'), err);
+        struct weighted_server *server = server_named(weights, slice_trim(slice_cut(&ids, ':')), err);
         if (server == NULL) {
             return err->code;
         }
@@ -113,9 +103,9 @@ int weights_finish(struct weights *weights, const struct members *members, struc
 int weights_parse(struct slice text, struct members *members, struct weights *weights, struct error *err)
 {
     while (text.len > 0) {
-        struct slice line = take_until(&text, '\n');
+        struct slice line = slice_trim(slice_cut(&text, '\n'));
         struct slice value = line;
-        struct slice key = take_until(&value, '=');
+        struct slice key = slice_trim(slice_cut(&value, '='));
         if (weights_own_key(key) ? weights_put(weights, key, value, err)
                                  : members_parse(line, members, err)) {
             return err->code;
