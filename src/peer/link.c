@@ -49,7 +49,7 @@ void link_flush(struct link *link)
     }
 }
 
-static void fail(struct link *link, const char *why)
+void link_fail(struct link *link, const char *why)
 {
     if (!link->dead) {
         link->dead = true;
@@ -68,13 +68,13 @@ static void take_greeting(struct link *link, struct slice bytes)
     greeting.to = reader_u64(&in);
     greeting.ensemble_id = reader_u64(&in);
     if (!ours || in.failed || greeting.from > INT64_MAX) {
-        fail(link, "it is not a Paddock server");
+        link_fail(link, "it is not a Paddock server");
         return;
     }
     const char *fault =
         link_sasl_check(link->sasl, (struct link_route){greeting.from, greeting.to, greeting.peer_port});
     if (fault) {
-        fail(link, fault);
+        link_fail(link, fault);
         return;
     }
     link->greeted = true;
@@ -93,8 +93,8 @@ static size_t take_messages(struct link *link, struct slice input)
             break;
         }
         if (framing == WIRE_FRAME_TOO_LONG) {
-            fail(link,
-                 link->greeted ? "it announced a message past the limit" : "it is not a Paddock server");
+            link_fail(link,
+                      link->greeted ? "it announced a message past the limit" : "it is not a Paddock server");
         } else if (!link->greeted) {
             if (!link_sasl_take(link->sasl, message)) {
                 take_greeting(link, message);
@@ -136,26 +136,8 @@ static void on_opened(void *arg)
 static void on_ended(void *arg, const char *why)
 {
     struct link *link = arg;
-    fail(link, why ? why : link_sasl_explain_close(link->sasl));
+    link_fail(link, why ? why : link_sasl_explain_close(link->sasl));
 }
-
-static void on_sasl_message(void *arg, struct slice message)
-{
-    struct link *link = arg;
-    if (!link->dead) {
-        struct buf frame = {0};
-        buf_put_sized(&frame, message);
-        net_write(link->stream, buf_slice(&frame));
-        buf_free(&frame);
-    }
-}
-
-static void on_sasl_failed(void *arg, const char *why)
-{
-    fail(arg, why);
-}
-
-const struct link_sasl_handlers link_sasl_handlers = {on_sasl_message, on_sasl_failed};
 
 const struct net_handlers link_stream_handlers = {
     .opened = on_opened, .received = on_received, .ended = on_ended};

@@ -28,7 +28,7 @@ struct link {
     const struct link_handlers *handlers;
     uv_loop_t *loop;
     struct net_stream *stream; /* with link_stream_handlers, and the link as their argument */
-    struct link_sasl *sasl;    /* with link_sasl_handlers, and the same */
+    struct link_sasl *sasl;
     bool connected, greeted, dead;
     uint64_t heard_ms, spoke_ms;
     struct queue input;
@@ -36,7 +36,6 @@ struct link {
 };
 
 extern const struct net_handlers link_stream_handlers;
-extern const struct link_sasl_handlers link_sasl_handlers;
 
 static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *handlers)
 {
@@ -45,6 +44,8 @@ static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *h
 
 /* Not from inside one of its handlers. */
 void link_close(struct link *link);
+/* Calls `failed`, unless the link is dead already. */
+void link_fail(struct link *link, const char *why);
 
 /* These only gather. link_flush writes, once any login is done. */
 void link_greet(struct link *link, struct greeting greeting);

@@ -2,9 +2,9 @@
  * that was called has accepted the login. A server that knows no SASL hangs up at the first. */
 #include "peer/link_sasl.h"
 
-#include "base/buf.h"
 #include "base/reader.h"
 #include "login/background.h"
+#include "peer/link.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,10 +30,8 @@ struct host_check {
 };
 
 struct link_sasl {
-    uv_loop_t *loop;
+    struct link *link;
     const struct link_sasl_options *options;
-    const struct link_sasl_handlers *handlers;
-    void *arg;
     enum phase phase;
     char route[ROUTE_BYTES]; /* that the login is for */
 
@@ -50,20 +48,26 @@ static void format_route(struct link_route route, char text[ROUTE_BYTES])
     (void)snprintf(text, ROUTE_BYTES, "%" PRIu64 "-%" PRIu64 "-%u", route.from, route.to, route.peer_port);
 }
 
+/* Past the link's output, where a greeting may be waiting for the login. */
 static void say(const struct link_sasl *sasl, enum kind kind, struct slice token)
 {
-    struct buf message = {0};
-    buf_put_u32(&message, MAGIC);
-    buf_put_u8(&message, (uint8_t)kind);
-    buf_put_slice(&message, token);
-    sasl->handlers->send(sasl->arg, buf_slice(&message));
-    buf_free(&message);
+    if (sasl->link->dead) {
+        return;
+    }
+    struct buf frame = {0};
+    size_t start = buf_begin_sized(&frame);
+    buf_put_u32(&frame, MAGIC);
+    buf_put_u8(&frame, (uint8_t)kind);
+    buf_put_slice(&frame, token);
+    buf_end_sized(&frame, start);
+    net_write(sasl->link->stream, buf_slice(&frame));
+    buf_free(&frame);
 }
 
 static void fail(struct link_sasl *sasl, const char *why)
 {
     sasl->phase = PHASE_FAILED;
-    sasl->handlers->failed(sasl->arg, why);
+    link_fail(sasl->link, why);
 }
 
 /* The side that dialled */
@@ -89,7 +93,7 @@ void link_sasl_opened(struct link_sasl *sasl)
     if (sasl->phase == PHASE_DIALING) {
         struct login_request request = {LOGIN_FOR_PEERS, sasl->host, sasl->route, on_stepped, sasl};
         sasl->phase = PHASE_WORKING;
-        sasl->attempt = login_attempt_start(sasl->options->login, sasl->loop, &request);
+        sasl->attempt = login_attempt_start(sasl->options->login, sasl->link->loop, &request);
         if (sasl->attempt == NULL) {
             fail(sasl, LOGIN_NO_THREAD);
         }
@@ -186,9 +190,8 @@ static void list_hosts(const struct link_sasl *sasl, bool only_caller, struct bu
 /* The caller's own line comes first, so that it does not wait for the name of a server that is gone. */
 static void check_host(struct link_sasl *sasl, const char *principal)
 {
-    sasl->check = must_alloc(sizeof *sasl->check);
-    *sasl->check =
-        (struct host_check){.principal = must_strdup(principal), .canonicalize = sasl->options->canonicalize};
+    sasl->check =
+        MUST_NEW(struct host_check, must_strdup(principal), .canonicalize = sasl->options->canonicalize);
     list_hosts(sasl, true, &sasl->check->hosts);
     list_hosts(sasl, false, &sasl->check->hosts);
     sasl->phase = PHASE_WORKING;
@@ -197,7 +200,7 @@ static void check_host(struct link_sasl *sasl, const char *principal)
         on_checked(sasl);
         return;
     }
-    sasl->checking = background_start(sasl->loop, run_check, sasl->check, on_checked, sasl);
+    sasl->checking = background_start(sasl->link->loop, run_check, sasl->check, on_checked, sasl);
     if (sasl->checking == NULL) {
         refuse(sasl, LOGIN_NO_THREAD);
     }
@@ -231,23 +234,16 @@ static void take_response(struct link_sasl *sasl, struct slice token)
 
 /* Both */
 
-struct link_sasl *link_sasl_for_caller(uv_loop_t *loop, const struct link_sasl_options *options,
-                                       const struct link_sasl_handlers *handlers, void *arg)
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options)
 {
-    struct link_sasl *sasl = must_alloc(sizeof *sasl);
-    *sasl = (struct link_sasl){.loop = loop, .options = options, .handlers = handlers, .arg = arg};
-    return sasl;
+    return MUST_NEW(struct link_sasl, .link = link, .options = options);
 }
 
-struct link_sasl *link_sasl_for_dial(uv_loop_t *loop, const struct link_sasl_options *options,
-                                     const struct link_sasl_handlers *handlers, void *arg, const char *host,
-                                     struct link_route route)
+void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route)
 {
-    struct link_sasl *sasl = link_sasl_for_caller(loop, options, handlers, arg);
     sasl->host = must_strdup(host);
-    sasl->phase = options->login ? PHASE_DIALING : PHASE_NONE;
+    sasl->phase = sasl->options->login ? PHASE_DIALING : PHASE_NONE;
     format_route(route, sasl->route);
-    return sasl;
 }
 
 void link_sasl_free(struct link_sasl *sasl)
@@ -300,9 +296,9 @@ bool link_sasl_take(struct link_sasl *sasl, struct slice message)
     if (!is_sasl || in.failed || (sasl->phase != PHASE_LISTENING && !may_begin)) {
         fail(sasl, "it broke the SASL login off");
     } else if (sasl->host) {
-        take_challenge(sasl, kind, slice_from(message, message.len - in.left));
+        take_challenge(sasl, kind, reader_rest(&in));
     } else {
-        take_response(sasl, slice_from(message, message.len - in.left));
+        take_response(sasl, reader_rest(&in));
     }
     return true;
 }

@@ -16,12 +16,6 @@ struct link_sasl_options {
     bool canonicalize;
 };
 
-/* Neither may free the link_sasl. */
-struct link_sasl_handlers {
-    void (*send)(void *arg, struct slice message); /* at once */
-    void (*failed)(void *arg, const char *why);
-};
-
 /* Who dials whom, and on which port. A login holds for that alone, so that whoever answers at a dead server's
  * address cannot pass it on to a live one. */
 struct link_route {
@@ -31,14 +25,13 @@ struct link_route {
 
 #define LINK_SASL_MESSAGE_BYTES_MAX (LOGIN_TOKEN_BYTES_MAX + 16)
 
+struct link;
 struct link_sasl;
 
-struct link_sasl *link_sasl_for_caller(uv_loop_t *loop, const struct link_sasl_options *options,
-                                       const struct link_sasl_handlers *handlers, void *arg);
-/* `host` is copied. */
-struct link_sasl *link_sasl_for_dial(uv_loop_t *loop, const struct link_sasl_options *options,
-                                     const struct link_sasl_handlers *handlers, void *arg, const char *host,
-                                     struct link_route route);
+/* It writes its messages straight to the link's stream, and ends a bad login with link_fail. */
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options);
+/* Makes this the side that dials, before the stream opens. `host` is copied. */
+void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route);
 /* At any point. Takes NULL. */
 void link_sasl_free(struct link_sasl *sasl);
 

@@ -2,7 +2,7 @@
  * snapshot cannot delay votes and heartbeats.
  *
  * A link is pending until the other side's greeting has named the right server, port and ensemble. Then it is
- * up, and the cluster knows of it. A link that fails is only marked dead, since that happens inside its own
+ * up, and the cluster knows of it. A link that fails is only marked down, since that happens inside its own
  * handlers, and mesh_tend frees it.
  *
  * Either side dials, so a restarted server is linked at once, and so is one that the others do not know yet.
@@ -35,12 +35,16 @@ struct port {
     size_t listener_count;
 };
 
+/* The first two are pending. */
+enum link_phase { LINK_ACCEPTED, LINK_DIALING, LINK_UP, LINK_DOWN };
+
 struct peer_link {
     struct link io;
     struct mesh *mesh;
     uint64_t peer_id;
     enum peer_port peer_port;
-    bool dialed, up;
+    enum link_phase phase;
+    bool dialed;
     size_t address; /* which of the member's was dialed */
     struct list_link place;
 };
@@ -54,9 +58,9 @@ struct mesh {
     struct cluster *cluster;
     struct port ports[PEER_PORTS];
 
-    struct list up, pending; /* links that the cluster knows of, and those that it does not */
+    struct list links; /* the oldest first */
     size_t link_count;
-    bool members_stale, links_failed;
+    bool members_stale;
     struct members members;
     uint64_t dial_ms[MEMBERS_MAX], complain_ms[MEMBERS_MAX];
     size_t dials[MEMBERS_MAX][PEER_PORTS]; /* a member's addresses take turns */
@@ -69,11 +73,12 @@ static struct peer_link *link_at(struct list_link *place)
     return CONTAINER_OF(place, struct peer_link, place);
 }
 
-static struct peer_link *find_link(const struct list *links, uint64_t peer_id, enum peer_port peer_port)
+static struct peer_link *find_link(const struct mesh *mesh, enum link_phase phase, uint64_t peer_id,
+                                   enum peer_port peer_port)
 {
-    LIST_EACH (place, links) {
+    LIST_EACH (place, &mesh->links) {
         struct peer_link *link = link_at(place);
-        if (link->peer_id == peer_id && link->peer_port == peer_port && !link->io.dead) {
+        if (link->phase == phase && link->peer_id == peer_id && link->peer_port == peer_port) {
             return link;
         }
     }
@@ -105,16 +110,17 @@ static void complain(struct peer_link *link, const char *why)
     }
 }
 
-/* The link stays where it is, dead, until mesh_tend frees it. */
+/* The link stays where it is until mesh_tend frees it. */
 static void take_down(struct peer_link *link)
 {
     struct mesh *mesh = link->mesh;
-    if (link->dialed && link->io.connected && !link->up && !link->io.dead) {
+    if (link->phase == LINK_DIALING && link->io.connected && !link->io.dead) {
         cluster_note_unlinked_peer(mesh->cluster, link->peer_id);
     }
-    link->io.dead = mesh->links_failed = true;
-    if (link->up) {
-        link->up = false;
+    bool was_up = link->phase == LINK_UP;
+    link->phase = LINK_DOWN;
+    link->io.dead = true;
+    if (was_up) {
         cluster_link_changed(mesh->cluster, link->peer_id, link->peer_port, false);
     }
 }
@@ -122,9 +128,8 @@ static void take_down(struct peer_link *link)
 static void on_failed(struct link *io, const char *why)
 {
     struct peer_link *link = CONTAINER_OF(io, struct peer_link, io);
-    struct mesh *mesh = link->mesh;
     /* The cluster reports a link that was up, and a dial that crossed another is no failure. */
-    if (!link->up && find_link(&mesh->up, link->peer_id, link->peer_port) == NULL) {
+    if (find_link(link->mesh, LINK_UP, link->peer_id, link->peer_port) == NULL) {
         complain(link, why);
     }
     take_down(link);
@@ -159,20 +164,17 @@ static bool is_certified(const struct mesh *mesh, const struct peer_link *link)
 static bool wins_place(struct mesh *mesh, const struct peer_link *link)
 {
     bool we_outrank = mesh->config->myid > link->peer_id;
-    LIST_EACH (place, &mesh->pending) {
-        struct peer_link *dial = link_at(place);
-        if (dial->dialed && !dial->io.dead && dial->peer_id == link->peer_id &&
-            dial->peer_port == link->peer_port) {
-            /* One that still logs in has not greeted, and may be waiting for the KDC. */
-            if (we_outrank && dial->io.connected && !link_sasl_is_logging_in(dial->io.sasl)) {
-                return false;
-            }
-            take_down(dial);
+    struct peer_link *dial = find_link(mesh, LINK_DIALING, link->peer_id, link->peer_port);
+    if (dial) {
+        /* One that still logs in has not greeted, and may be waiting for the KDC. */
+        if (we_outrank && dial->io.connected && !link_sasl_is_logging_in(dial->io.sasl)) {
+            return false;
         }
+        take_down(dial);
     }
     /* If the peer dialed the present link too, that one is stale. If we did, a reset will show whether it is.
      */
-    const struct peer_link *present = find_link(&mesh->up, link->peer_id, link->peer_port);
+    const struct peer_link *present = find_link(mesh, LINK_UP, link->peer_id, link->peer_port);
     return present == NULL || !(we_outrank && present->dialed);
 }
 
@@ -208,16 +210,14 @@ static bool on_greeted(struct link *io, struct greeting greeting)
         take_down(link);
         return false;
     }
-    struct peer_link *replaced = find_link(&mesh->up, link->peer_id, link->peer_port);
+    struct peer_link *replaced = find_link(mesh, LINK_UP, link->peer_id, link->peer_port);
     if (replaced) {
         take_down(replaced);
     }
     if (!link->dialed) {
         greet(mesh, link);
     }
-    list_remove(&mesh->pending, &link->place);
-    list_append(&mesh->up, &link->place);
-    link->up = true;
+    link->phase = LINK_UP;
     cluster_link_changed(mesh->cluster, link->peer_id, link->peer_port, true);
     return true;
 }
@@ -238,9 +238,10 @@ static const struct link_handlers handlers = {on_greeted, on_received, on_failed
 
 static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
 {
-    struct peer_link *link = must_alloc(sizeof *link);
-    *link = (struct peer_link){link_of(mesh->loop, &handlers), mesh, NO_SERVER, .peer_port = peer_port};
-    list_append(&mesh->pending, &link->place);
+    struct peer_link *link = MUST_NEW(struct peer_link, link_of(mesh->loop, &handlers), mesh, NO_SERVER,
+                                      peer_port, .phase = LINK_ACCEPTED);
+    link->io.sasl = link_sasl_new(&link->io, &mesh->sasl);
+    list_append(&mesh->links, &link->place);
     mesh->link_count++;
     return link;
 }
@@ -249,9 +250,9 @@ static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
 static void limit_ungreeted(struct mesh *mesh)
 {
     size_t count = 0;
-    for (struct list_link *place = mesh->pending.last; place; place = place->previous) {
+    for (struct list_link *place = mesh->links.last; place; place = place->previous) {
         struct peer_link *link = link_at(place);
-        if (!link->dialed && !link->io.dead && ++count > UNGREETED_LINKS_MAX) {
+        if (link->phase == LINK_ACCEPTED && ++count > UNGREETED_LINKS_MAX) {
             take_down(link);
         }
     }
@@ -266,23 +267,24 @@ static void on_accepted(void *arg, struct net_stream *stream)
     }
     struct peer_link *link = add_link(port->mesh, port->peer_port);
     link->io.stream = stream;
-    link->io.sasl = link_sasl_for_caller(port->mesh->loop, &port->mesh->sasl, &link_sasl_handlers, &link->io);
     net_adopt(stream, &link_stream_handlers, &link->io);
     limit_ungreeted(port->mesh);
 }
 
 static void dial(struct mesh *mesh, const struct member *member, enum peer_port peer_port)
 {
-    if (find_link(&mesh->up, member->id, peer_port) || find_link(&mesh->pending, member->id, peer_port)) {
+    if (find_link(mesh, LINK_UP, member->id, peer_port) ||
+        find_link(mesh, LINK_DIALING, member->id, peer_port)) {
         return;
     }
     struct peer_link *link = add_link(mesh, peer_port);
+    link->phase = LINK_DIALING;
     link->dialed = true;
     link->peer_id = member->id;
     link->address = mesh->dials[member - mesh->members.all][peer_port]++ % (member->further_count + 1U);
     struct member_address address = member_address(member, link->address);
-    link->io.sasl = link_sasl_for_dial(mesh->loop, &mesh->sasl, &link_sasl_handlers, &link->io, address.host,
-                                       (struct link_route){mesh->config->myid, member->id, peer_port});
+    link_sasl_dial(link->io.sasl, address.host,
+                   (struct link_route){mesh->config->myid, member->id, peer_port});
     link->io.stream =
         net_connect(mesh->net, address.host, port_of(&address, peer_port),
                     mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
@@ -329,11 +331,11 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
     return 0;
 }
 
-static void free_links(struct mesh *mesh, struct list *links, bool only_dead)
+static void free_links(struct mesh *mesh, bool only_dead)
 {
-    LIST_EACH (place, links) {
+    LIST_EACH (place, &mesh->links) {
         if (link_at(place)->io.dead || !only_dead) {
-            list_remove(links, place);
+            list_remove(&mesh->links, place);
             link_close(&link_at(place)->io);
             free(link_at(place));
             mesh->link_count--;
@@ -348,15 +350,14 @@ void mesh_free(struct mesh *mesh)
             net_listener_close(port->listeners[i]);
         }
     }
-    free_links(mesh, &mesh->up, false);
-    free_links(mesh, &mesh->pending, false);
+    free_links(mesh, false);
     free(mesh);
 }
 
 void mesh_send(struct mesh *mesh, uint64_t peer_id, enum peer_port peer_port, struct slice head,
                struct slice body)
 {
-    struct peer_link *link = find_link(&mesh->up, peer_id, peer_port);
+    struct peer_link *link = find_link(mesh, LINK_UP, peer_id, peer_port);
     if (link) {
         link_send(&link->io, head, body);
     }
@@ -369,34 +370,30 @@ void mesh_members_changed(struct mesh *mesh)
 
 static void give_up(struct peer_link *link, const char *why)
 {
-    if (!link->io.dead) {
-        log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
-                 link->peer_port == PEER_PORT_QUORUM ? "quorum" : "election", link->peer_id, why);
-        take_down(link);
-    }
+    log_warn("closing the link to the %s port of server %" PRIu64 ": %s",
+             link->peer_port == PEER_PORT_QUORUM ? "quorum" : "election", link->peer_id, why);
+    take_down(link);
 }
 
 static void check_links(struct mesh *mesh)
 {
     uint64_t now_ms = uv_now(mesh->loop);
     uint64_t silence_ms_max = (uint64_t)mesh->config->sync_limit_ticks * mesh->config->tick_ms;
-    LIST_EACH (place, &mesh->up) {
+    LIST_EACH (place, &mesh->links) {
         struct peer_link *link = link_at(place);
-        if (now_ms - link->io.heard_ms > silence_ms_max) {
-            give_up(link, "it was silent for syncLimit ticks");
-        } else if (net_backlog(link->io.stream) >
-                   BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
-            give_up(link, "it leaves too much unread");
-        } else if (now_ms - link->io.spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
-            link_send(&link->io, SLICE_NULL, SLICE_NULL);
-        }
-    }
-    LIST_EACH (place, &mesh->pending) {
-        struct peer_link *link = link_at(place);
-        if (link->dialed && link->io.connected && !link->io.dead) {
+        if (link->phase == LINK_DIALING && link->io.connected) {
             cluster_note_unlinked_peer(mesh->cluster, link->peer_id);
         }
-        if (!link->io.dead && now_ms - link->io.heard_ms > GREETING_WAIT_MS) {
+        if (link->phase == LINK_UP) {
+            if (now_ms - link->io.heard_ms > silence_ms_max) {
+                give_up(link, "it was silent for syncLimit ticks");
+            } else if (net_backlog(link->io.stream) >
+                       BACKLOG_BYTES_MAX + 2 * (size_t)mesh->config->request_bytes_max) {
+                give_up(link, "it leaves too much unread");
+            } else if (now_ms - link->io.spoke_ms > MIN(KEEPALIVE_MS_MAX, silence_ms_max / 4)) {
+                link_send(&link->io, SLICE_NULL, SLICE_NULL);
+            }
+        } else if (link->phase != LINK_DOWN && now_ms - link->io.heard_ms > GREETING_WAIT_MS) {
             const char *delay = link_sasl_delay(link->io.sasl);
             on_failed(&link->io, net_awaits_name(link->io.stream) ? "looking its name up takes too long"
                                  : delay                          ? delay
@@ -426,19 +423,12 @@ void mesh_tend(struct mesh *mesh)
         check_links(mesh);
         dial_members(mesh);
     }
-    if (mesh->links_failed) {
-        mesh->links_failed = false;
-        free_links(mesh, &mesh->up, true);
-        free_links(mesh, &mesh->pending, true);
-    }
+    free_links(mesh, true);
 }
 
 void mesh_flush(struct mesh *mesh)
 {
-    LIST_EACH (place, &mesh->up) {
-        link_flush(&link_at(place)->io);
-    }
-    LIST_EACH (place, &mesh->pending) {
+    LIST_EACH (place, &mesh->links) {
         link_flush(&link_at(place)->io);
     }
 }
