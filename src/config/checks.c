@@ -212,19 +212,14 @@ static int check_principal_parts(const struct config *config, struct error *err)
     return 0;
 }
 
-static int check_command_url(const struct config *config, struct error *err)
+static int check_admin(const struct config *config, struct error *err)
 {
     const char *url = config->admin.command_url;
     if (url[0] != '/' || url[strlen(url) - 1] == '/') {
         return CONFIG_REJECT(config, &config->admin.command_url, err,
                              "it must start with a slash and end without one, as /commands does");
     }
-    return 0;
-}
-
-/* Nothing slows down guessing, so the key itself must withstand it. */
-static int check_console_key(const struct config *config, struct error *err)
-{
+    /* Nothing slows down guessing, so the key itself must withstand it. */
     if (config->admin.console_key && strlen(config->admin.console_key) < 16) {
         return CONFIG_REJECT(config, &config->admin.console_key, err,
                              "it must have 16 characters or more; `openssl rand -hex 16` makes a good one");
@@ -251,8 +246,8 @@ int config_settle(struct config *config, struct error *err)
     settle_metrics_ports(config);
     if (settle_sessions(config, err) || check_client_ports(config, err) || check_ports_differ(config, err) ||
         config_settle_tls(config, err) || settle_digest(config, err) || settle_auth(config, err) ||
-        check_quorum_sasl(config, err) || check_principal_parts(config, err) ||
-        check_command_url(config, err) || check_console_key(config, err) || check_audit_file(config, err)) {
+        check_quorum_sasl(config, err) || check_principal_parts(config, err) || check_admin(config, err) ||
+        check_audit_file(config, err)) {
         return err->code;
     }
     return 0;

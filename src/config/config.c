@@ -61,7 +61,7 @@ static int apply(struct property *property, const struct config_inputs *inputs, 
     if (later) {
         if (strcmp(later->value, property->value) != 0) {
             log_warn("%s: %.*s is set again at %s, which counts", property->where,
-                     SLICE_ARGS(property_shown_key(property)), later->where);
+                     SLICE_ARGS(property_shown_key(property->key)), later->where);
         }
         return 0;
     }
@@ -98,7 +98,7 @@ static int apply_written(struct config *config, const struct config_inputs *inpu
         return err->code;
     }
     LIST_EACH (link, &written->all) {
-        if (!only && doubt_property(PROPERTY_OF(link), err)) {
+        if (!only && doubt_property(PROPERTY_OF(link), written, err)) {
             return err->code;
         }
     }

@@ -102,7 +102,7 @@ int doubt_unknown_key(const struct property *property, struct error *err)
 {
     const char *prefix = strcasestr(property->key, CONFIG_FLAG_PREFIX);
     const char *key = prefix ? prefix + strlen(CONFIG_FLAG_PREFIX) : property->key;
-    struct slice shown = property_shown_key(property);
+    struct slice shown = property_shown_key(property->key);
     const char *cut = property->key[shown.len] ? "..." : "";
     if (seems_about_access(key) && !foreign_key_is_harmless(key, property->value)) {
         return error_invalid(err, "%s: unknown security setting \"%.*s%s\"; the nearest known key is %s",
@@ -154,7 +154,7 @@ int doubt_foreign_flag(const char *where, const char *name, const char *value, s
     }
     if (nearest) {
         return error_invalid(err, "%s: unknown security flag \"-D%.*s\"; the nearest known one is -D%s%s",
-                             where, SLICE_ARGS(properties_shown_key(name)), flag_prefix_of(nearest), nearest);
+                             where, SLICE_ARGS(property_shown_key(name)), flag_prefix_of(nearest), nearest);
     }
     return doubt_stray_text(where, slice_of_text(value), err);
 }
@@ -187,7 +187,7 @@ static int check_overridden(const struct property *property, const struct proper
     return 0;
 }
 
-int doubt_property(const struct property *property, struct error *err)
+int doubt_property(const struct property *property, const struct properties *written, struct error *err)
 {
     size_t length = property->hash ? (size_t)(property->hash - property->value) : strlen(property->value);
     if (doubt_stray_text(property->where, slice_of(property->value, length), err)) {
@@ -196,10 +196,7 @@ int doubt_property(const struct property *property, struct error *err)
     if (!is_access_key(property->key)) {
         return 0;
     }
-    const struct property *last = property;
-    while (property_overrider(last)) {
-        last = property_overrider(last);
-    }
+    const struct property *last = properties_find(written, property->key);
     if (last == property && property->overwritten) {
         return property_reject(
             property, err,

@@ -197,21 +197,19 @@ static void listen_on_further_addresses(struct config *config, const struct memb
 
 static int check_peer_type(const struct config *config, const struct member *self, struct error *err)
 {
-    LIST_EACH (link, &config->record->written.all) {
-        struct property *property = PROPERTY_OF(link);
-        if (strcasecmp(property->key, "peerType") != 0 || property_overrider(property)) {
-            continue;
-        }
-        property_cut_comment(property);
-        bool observer = strcasecmp(property->value, "observer") == 0;
-        if (!observer && strcasecmp(property->value, "participant") != 0) {
-            return property_reject(property, err, "\"%.100s\" is neither participant nor observer",
-                                   property->value);
-        }
-        if (observer != self->observer) {
-            log_warn("%s: %s is ignored: the role in this server's server.N line counts", property->where,
-                     property->key);
-        }
+    struct property *property = properties_find(&config->record->written, "peerType");
+    if (property == NULL) {
+        return 0;
+    }
+    property_cut_comment(property);
+    bool observer = strcasecmp(property->value, "observer") == 0;
+    if (!observer && strcasecmp(property->value, "participant") != 0) {
+        return property_reject(property, err, "\"%.100s\" is neither participant nor observer",
+                               property->value);
+    }
+    if (observer != self->observer) {
+        log_warn("%s: %s is ignored: the role in this server's server.N line counts", property->where,
+                 property->key);
     }
     return 0;
 }

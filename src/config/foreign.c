@@ -132,7 +132,7 @@ static void note_meaningless(const struct property *property, struct config *con
         return; /* These are log_level_inherit's. */
     }
     buf_printf(&config->record->meaningless, "# %.*s is accepted, and has no meaning in Paddock\n",
-               SLICE_ARGS(property_shown_key(property)));
+               SLICE_ARGS(property_shown_key(property->key)));
 }
 
 static int apply_rule(const struct rule *rule, const struct property *property, struct config *config,

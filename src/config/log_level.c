@@ -45,9 +45,6 @@ static void choose(int *level, const char *text, const char *where)
 static void choose_property(int *level, const struct properties *properties, const char *key)
 {
     const struct property *property = properties_find(properties, key);
-    while (property && property_overrider(property)) {
-        property = property_overrider(property);
-    }
     if (property) {
         choose(level, property->value, property->where);
     }

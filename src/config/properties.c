@@ -146,8 +146,7 @@ static bool at_separator(struct slice rest)
 static int add(struct properties *properties, char *where, struct slice key, struct slice value,
                size_t hash_at, struct error *err)
 {
-    struct property *property = must_zalloc(sizeof *property);
-    property->where = where;
+    struct property *property = MUST_NEW(struct property, .where = where);
     property->key = must_format("%.*s", SLICE_ARGS(key));
     property->value = must_format("%.*s", SLICE_ARGS(value));
     property->hash = hash_at < value.len ? property->value + hash_at : NULL;
@@ -205,8 +204,10 @@ int properties_parse(struct properties *properties, const char *name, struct sli
         join_continued(line, &lines, &joined);
         if (joined.len > 0 &&
             (rc = parse_line(properties, name, first_number, buf_slice(&joined), err)) == 0) {
-            PROPERTY_OF(properties->all.last)->loosely_read =
-                has_foreign_blank(slice_of(start.data, start.len - lines.rest.len));
+            struct property *property = PROPERTY_OF(properties->all.last);
+            property->start = text.len - start.len;
+            property->end = text.len - lines.rest.len;
+            property->loosely_read = has_foreign_blank(slice_of(start.data, start.len - lines.rest.len));
         }
     }
     buf_free(&joined);
@@ -225,9 +226,9 @@ int properties_add_flag(struct properties *properties, const char *where, const 
     return rc;
 }
 
-const struct property *properties_find(const struct properties *properties, const char *key)
+struct property *properties_find(const struct properties *properties, const char *key)
 {
-    LIST_EACH (link, &properties->all) {
+    for (struct list_link *link = properties->all.last; link; link = link->previous) {
         if (strcasecmp(PROPERTY_OF(link)->key, key) == 0) {
             return PROPERTY_OF(link);
         }
@@ -247,15 +248,10 @@ void properties_free(struct properties *properties)
     *properties = (struct properties){0};
 }
 
-struct slice properties_shown_key(const char *key)
+struct slice property_shown_key(const char *key)
 {
     size_t length = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
     return slice_of(key, MIN(length, PROPERTY_SHOWN_KEY_BYTES_MAX));
-}
-
-struct slice property_shown_key(const struct property *property)
-{
-    return properties_shown_key(property->key);
 }
 
 void property_cut_comment(struct property *property)
@@ -279,7 +275,7 @@ struct property *property_overrider(const struct property *property)
 
 int property_blame(const struct property *property, struct error *err)
 {
-    return error_wrap(err, "%s: %.*s", property->where, SLICE_ARGS(property_shown_key(property)));
+    return error_wrap(err, "%s: %.*s", property->where, SLICE_ARGS(property_shown_key(property->key)));
 }
 
 int property_reject(const struct property *property, struct error *err, const char *format, ...)

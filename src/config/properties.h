@@ -9,7 +9,8 @@ enum { PROPERTIES_MAX = 1024, PROPERTY_SHOWN_KEY_BYTES_MAX = 64 };
 
 struct property {
     struct list_link link;
-    char *where; /* "zoo.cfg:12", or "JVMFLAGS" */
+    char *where;       /* "zoo.cfg:12", or "JVMFLAGS" */
+    size_t start, end; /* of its lines in the text that was parsed, with the last one's line end */
     char *key, *value;
     char *hash;        /* within `value`: its first "#" without a backslash, or NULL */
     bool loosely_read; /* it had a blank that Java would take for part of the key or the value */
@@ -31,13 +32,12 @@ struct properties {
 int properties_parse(struct properties *properties, const char *name, struct slice text, struct error *err);
 int properties_add_flag(struct properties *properties, const char *where, const char *key, const char *value,
                         struct error *err);
-/* The first with this key in any letter case, or NULL. */
-const struct property *properties_find(const struct properties *properties, const char *key);
+/* The last with this key in any letter case, which is the one that counts; or NULL. */
+struct property *properties_find(const struct properties *properties, const char *key);
 void properties_free(struct properties *properties);
 
 /* The part of the key that a message may show. After a mistyped separator the rest may be a secret value. */
-struct slice properties_shown_key(const char *key);
-struct slice property_shown_key(const struct property *property);
+struct slice property_shown_key(const char *key);
 /* Takes the value's "#" for the start of a comment, and drops that. */
 void property_cut_comment(struct property *property);
 /* The next property with the same key in any letter case, or NULL. The last one counts. */

@@ -84,7 +84,7 @@ struct known_key foreign_key_at(size_t index); /* The name is NULL past the last
 int foreign_key_apply(struct property *property, struct config *config, struct error *err);
 
 /* doubt.c: each fails on what seems to be about access and would not have its effect. */
-int doubt_property(const struct property *property, struct error *err);
+int doubt_property(const struct property *property, const struct properties *written, struct error *err);
 /* One that does not seem so gets a warning. */
 int doubt_unknown_key(const struct property *property, struct error *err);
 /* A -D flag that is not ZooKeeper's, and a word among the flags that is no -D flag. */

@@ -75,14 +75,7 @@ static int fill(int fd, struct slice text, const char *like)
         (fchown(fd, model.st_uid, model.st_gid) != 0 && errno != EPERM)) {
         return errno;
     }
-    while (text.len > 0) {
-        ssize_t count = write(fd, text.data, text.len);
-        if (count < 0) {
-            return errno;
-        }
-        text = slice_from(text, (size_t)count);
-    }
-    return fsync(fd) == 0 ? 0 : errno;
+    return dprintf(fd, "%.*s", SLICE_ARGS(text)) >= 0 && fsync(fd) == 0 ? 0 : errno;
 }
 
 static int sync_folder(const char *folder)
@@ -112,53 +105,33 @@ int rewrite_file(const char *path, struct slice text, const char *like, struct e
     return code ? error_set(err, code, "write %s", path) : 0;
 }
 
-/* Takes a line off the front, with its end and with the lines that it continues on. */
-static struct slice take_line(struct slice *rest)
+static bool is_outdated(const struct rewrite *rewrite, const char *key)
 {
-    struct slice start = slice_trim(*rest);
-    bool is_comment = start.len > 0 && (start.data[0] == '#' || start.data[0] == '!');
-    size_t length = 0;
-    for (bool ended = false, escaped = false; !ended && length < rest->len; length++) {
-        uint8_t byte = rest->data[length];
-        length += byte == '\r' && length + 1 < rest->len && rest->data[length + 1] == '\n';
-        ended = (byte == '\n' || byte == '\r') && !escaped;
-        escaped = byte == '\\' && !escaped && !is_comment;
+    bool outdated = ensemble_owns_key(key) || strcasecmp(key, "dynamicConfigFile") == 0;
+    for (size_t i = 0; i < rewrite->contradicted_count; i++) {
+        outdated |= strcasecmp(key, rewrite->contradicted[i]) == 0;
     }
-    struct slice line = slice_of(rest->data, length);
-    *rest = slice_from(*rest, length);
-    return line;
-}
-
-static bool is_outdated(const struct rewrite *rewrite, struct slice line)
-{
-    struct properties parsed = {0};
-    struct error ignored;
-    bool outdated = false;
-    if (properties_parse(&parsed, "", line, &ignored) == 0 && parsed.count == 1) {
-        const char *key = PROPERTY_OF(parsed.all.first)->key;
-        outdated = ensemble_owns_key(key) || strcasecmp(key, "dynamicConfigFile") == 0;
-        for (size_t i = 0; i < rewrite->contradicted_count; i++) {
-            outdated |= strcasecmp(key, rewrite->contradicted[i]) == 0;
-        }
-    }
-    properties_free(&parsed);
     return outdated;
 }
 
 /* Unlike ZooKeeper, it keeps comments and the order of the lines. */
-static int point_to(const struct rewrite *rewrite, struct slice old, const char *dynamic, struct error *err)
+static int point_to(const struct rewrite *rewrite, struct slice old, const struct properties *parsed,
+                    const char *dynamic, struct error *err)
 {
     char *absolute = realpath(dynamic, NULL);
     if (absolute == NULL) {
         return error_set(err, errno, "find %s", dynamic);
     }
     struct buf text = {0};
-    while (old.len > 0) {
-        struct slice line = take_line(&old);
-        if (!is_outdated(rewrite, line)) {
-            buf_put_slice(&text, line);
+    size_t done = 0;
+    LIST_EACH (link, &parsed->all) {
+        const struct property *property = PROPERTY_OF(link);
+        if (is_outdated(rewrite, property->key)) {
+            buf_put(&text, old.data + done, property->start - done);
+            done = property->end;
         }
     }
+    buf_put_slice(&text, slice_from(old, done));
     if (text.len > 0 && text.data[text.len - 1] != '\n') {
         buf_put_u8(&text, '\n');
     }
@@ -169,28 +142,23 @@ static int point_to(const struct rewrite *rewrite, struct slice old, const char 
     return rc;
 }
 
-static int back_up_server_lines(const struct rewrite *rewrite, struct slice old, struct error *err)
-{
-    struct properties parsed = {0};
-    char *backup = must_format("%s.bak", rewrite->path);
-    int rc = properties_parse(&parsed, rewrite->path, old, err);
-    if (rc == 0 && properties_find(&parsed, "dynamicConfigFile") == NULL) {
-        rc = rewrite_file(backup, old, rewrite->path, err);
-    }
-    properties_free(&parsed);
-    free(backup);
-    return rc;
-}
-
 int rewrite_run(const struct rewrite *rewrite, struct error *err)
 {
-    char *dynamic = must_format("%s.dynamic.%" PRIx64, rewrite->path, rewrite->version);
+    const char *path = rewrite->path;
+    char *backup = must_format("%s.bak", path);
+    char *dynamic = must_format("%s.dynamic.%" PRIx64, path, rewrite->version);
     struct buf old = {0};
-    bool failed = config_read_file(NULL, rewrite->path, &old, err) ||
-                  back_up_server_lines(rewrite, buf_slice(&old), err) ||
-                  rewrite_file(dynamic, buf_slice(&rewrite->lines), rewrite->path, err) ||
-                  point_to(rewrite, buf_slice(&old), dynamic, err);
+    struct properties parsed = {0};
+    int rc = config_read_file(NULL, path, &old, err);
+    rc = rc ? rc : properties_parse(&parsed, path, buf_slice(&old), err);
+    if (rc == 0 && properties_find(&parsed, "dynamicConfigFile") == NULL) { /* It has the server lines. */
+        rc = rewrite_file(backup, buf_slice(&old), path, err);
+    }
+    rc = rc ? rc : rewrite_file(dynamic, buf_slice(&rewrite->lines), path, err);
+    rc = rc ? rc : point_to(rewrite, buf_slice(&old), &parsed, dynamic, err);
+    properties_free(&parsed);
     buf_free(&old);
     free(dynamic);
-    return failed ? err->code : 0;
+    free(backup);
+    return rc;
 }

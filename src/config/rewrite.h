@@ -13,5 +13,6 @@ struct rewrite *rewrite_new(const struct config *config, const struct members *m
 int rewrite_run(const struct rewrite *rewrite, struct error *err);
 void rewrite_free(struct rewrite *rewrite);
 
-/* Blocks. A crash leaves the old file or the new. It gets the mode and, if it may, the owner of `like`. */
+/* Blocks. A crash leaves the old file or the new. It gets the mode and, if it may, the owner of `like`.
+ * `text` holds no NUL. */
 int rewrite_file(const char *path, struct slice text, const char *like, struct error *err);

@@ -8,11 +8,6 @@
 
 #define BYTE_ORDER_MARK SLICE_LITERAL("\xef\xbb\xbf")
 
-struct loaded {
-    struct net_tls_options options;
-    struct buf key_password, trust_password;
-};
-
 /* As in ZooKeeper, a password file wins over a password. Its line end is no part of it, nor is
  * an editor's byte order mark. */
 static int load_store(const struct config *config, const struct config_key_store *store, struct buf *password,
@@ -56,22 +51,6 @@ static struct net_tls_options options_for(const struct config *config, enum tls_
     return options;
 }
 
-static int load(const struct config *config, enum tls_use use, struct loaded *loaded, struct error *err)
-{
-    const struct config_tls *tls = config_tls_keys(config, use);
-    *loaded = (struct loaded){.options = options_for(config, use)};
-    int rc = load_store(config, &tls->key_store, &loaded->key_password, &loaded->options.key_store, err);
-    return rc ? rc
-              : load_store(config, &tls->trust_store, &loaded->trust_password, &loaded->options.trust_store,
-                           err);
-}
-
-static void unload(struct loaded *loaded)
-{
-    buf_free(&loaded->key_password);
-    buf_free(&loaded->trust_password);
-}
-
 /* The setting behind a field of the options. A password that is not set has no line to name. */
 static const void *setting_at_fault(const struct config_tls *tls, const struct net_tls_options *options,
                                     const void *option)
@@ -91,17 +70,21 @@ static const void *setting_at_fault(const struct config_tls *tls, const struct n
 
 struct net_tls *config_tls_new(const struct config *config, enum tls_use use, struct error *err)
 {
-    struct loaded loaded;
+    const struct config_tls *tls = config_tls_keys(config, use);
+    struct net_tls_options options = options_for(config, use);
+    struct buf key_password = {0};
+    struct buf trust_password = {0};
     struct net_tls *context = NULL;
-    if (load(config, use, &loaded, err) == 0) {
+    if (load_store(config, &tls->key_store, &key_password, &options.key_store, err) == 0 &&
+        load_store(config, &tls->trust_store, &trust_password, &options.trust_store, err) == 0) {
         const void *option = NULL;
-        context = net_tls_new(&loaded.options, &option, err);
+        context = net_tls_new(&options, &option, err);
         if (!context) {
-            (void)config_blame(config,
-                               setting_at_fault(config_tls_keys(config, use), &loaded.options, option), err);
+            (void)config_blame(config, setting_at_fault(tls, &options, option), err);
         }
     }
-    unload(&loaded);
+    buf_free(&key_password);
+    buf_free(&trust_password);
     return context;
 }
 
