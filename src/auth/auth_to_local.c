@@ -123,9 +123,8 @@ static int parse_rule(const char **rest, struct rule *rule, struct error *err)
 struct auth_to_local *auth_to_local_new(const char *rules, bool remove_host, bool remove_realm,
                                         struct error *err)
 {
-    struct auth_to_local *mapping = must_alloc(sizeof *mapping);
-    *mapping = (struct auth_to_local){
-        .text = must_strdup(rules), .remove_host = remove_host, .remove_realm = remove_realm};
+    struct auth_to_local *mapping = MUST_NEW(struct auth_to_local, .text = must_strdup(rules),
+                                             .remove_host = remove_host, .remove_realm = remove_realm);
     for (const char *rest = mapping->text; *(rest += strspn(rest, " \t\r\n\f\v"));) {
         mapping->rules = must_realloc(mapping->rules, (mapping->rule_count + 1) * sizeof *mapping->rules);
         struct rule *rule = &mapping->rules[mapping->rule_count++];

@@ -87,8 +87,7 @@ static bool is_needed(const struct config *config, enum tls_use use)
 
 struct certificates *certificates_load(const struct config *config, bool strict, struct error *err)
 {
-    struct certificates *certificates = must_zalloc(sizeof *certificates);
-    certificates->config = config;
+    struct certificates *certificates = MUST_NEW(struct certificates, .config = config);
     for (enum tls_use use = 0; use < TLS_USES; use++) {
         struct context *context = &certificates->contexts[use];
         if (config_uses_tls(config, use)) {

@@ -171,8 +171,7 @@ int sasl_realm_open(const struct jaas_source *source, struct login_service servi
     if (code != 0 || !jaas.has_section) {
         return code;
     }
-    struct sasl_realm *opened = must_alloc(sizeof *opened);
-    *opened = (struct sasl_realm){.jaas = jaas, .service = service, .replay_cache_fd = -1};
+    struct sasl_realm *opened = MUST_NEW(struct sasl_realm, jaas, service, .replay_cache_fd = -1);
     if (prepare(opened, err)) {
         code = jaas_blame(source, &opened->jaas, err);
         sasl_realm_close(opened);

@@ -60,19 +60,13 @@ static int load_for_peers(const struct config *config, struct sasl_credentials *
     return 0;
 }
 
-static const char *flag(const struct config *config, const char *name)
-{
-    const char *value = jaas_property(config_java_properties(config), slice_of_text(name));
-    return value && *value ? value : NULL;
-}
-
 static int configure_kerberos(const struct config *config, struct error *err)
 {
     if (config->kerberos.config_file) {
         kerberos_use_config(config->kerberos.config_file);
     }
-    const char *realm = flag(config, KERBEROS_REALM_FLAG);
-    const char *kdcs = flag(config, KERBEROS_KDC_FLAG);
+    const char *realm = jaas_flag(config_java_properties(config), KERBEROS_REALM_FLAG);
+    const char *kdcs = jaas_flag(config_java_properties(config), KERBEROS_KDC_FLAG);
     if (realm && kdcs) {
         return kerberos_use_realm(realm, kdcs, err);
     }

@@ -8,28 +8,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const char *property(struct slice properties, const char *name)
-{
-    const char *value = jaas_property(properties, slice_of_text(name));
-    return value && *value ? value : NULL;
-}
-
 /* For those that are true unless set. */
 static bool is_on(struct slice properties, const char *name)
 {
-    const char *value = property(properties, name);
+    const char *value = jaas_flag(properties, name);
     return value == NULL || strcasecmp(value, "true") == 0;
 }
 
 /* The commands that we run inherit it, so it is not set where no login is tried. */
 static int use_kerberos_config(struct slice properties, struct error *err)
 {
-    const char *path = property(properties, "java.security.krb5.conf");
+    const char *path = jaas_flag(properties, "java.security.krb5.conf");
     if (path) {
         kerberos_use_config(path);
     }
-    const char *realm = property(properties, KERBEROS_REALM_FLAG);
-    const char *kdcs = property(properties, KERBEROS_KDC_FLAG);
+    const char *realm = jaas_flag(properties, KERBEROS_REALM_FLAG);
+    const char *kdcs = jaas_flag(properties, KERBEROS_KDC_FLAG);
     return realm && kdcs ? kerberos_use_realm(realm, kdcs, err) : 0;
 }
 
@@ -59,8 +53,8 @@ static int from_options(const struct connect_options *options, const char *jaas_
 static int from_flags(const struct connect_options *options, struct slice properties, struct login **login,
                       struct error *err)
 {
-    const char *section = property(properties, "zookeeper.sasl.clientconfig");
-    struct jaas_source source = {property(properties, JAVA_JAAS_KEY), section ? section : "Client",
+    const char *section = jaas_flag(properties, "zookeeper.sasl.clientconfig");
+    struct jaas_source source = {jaas_flag(properties, JAVA_JAAS_KEY), section ? section : "Client",
                                  properties};
     if (source.path == NULL || !is_on(properties, "zookeeper.sasl.client")) {
         return 0;
@@ -76,9 +70,9 @@ static int from_flags(const struct connect_options *options, struct slice proper
     if (*login == NULL) {
         return section ? jaas_lacks_section(&source, err) : 0;
     }
-    const char *service = property(properties, "zookeeper.sasl.client.username");
+    const char *service = jaas_flag(properties, "zookeeper.sasl.client.username");
     const char *named = options->server_principal ? options->server_principal
-                                                  : property(properties, "zookeeper.server.principal");
+                                                  : jaas_flag(properties, "zookeeper.server.principal");
     char *principal = named ? must_strdup(named) : must_format("%s/_HOST", service ? service : "zookeeper");
     int rc = login_set_server(*login, principal,
                               is_on(properties, "zookeeper.sasl.client.canonicalize.hostname"), err);

@@ -21,7 +21,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <uv.h>
 
 #define RECORD_NAME "paddock-handover"

@@ -195,7 +195,7 @@ static char *text_of(struct token token)
     return (char *)out.data;
 }
 
-const char *jaas_property(struct slice properties, struct slice name)
+static const char *find_property(struct slice properties, struct slice name)
 {
     const char *value = NULL;
     while (properties.len > 0) {
@@ -208,10 +208,16 @@ const char *jaas_property(struct slice properties, struct slice name)
     return value;
 }
 
+const char *jaas_flag(struct slice properties, const char *name)
+{
+    const char *value = find_property(properties, slice_of_text(name));
+    return value && *value ? value : NULL;
+}
+
 /* False if there is no such property. */
 static bool put_property(const struct parser *parser, struct slice name, struct buf *out)
 {
-    const char *value = slice_is(name, "/") ? "/" : jaas_property(parser->source->properties, name);
+    const char *value = slice_is(name, "/") ? "/" : find_property(parser->source->properties, name);
     struct passwd entry, *user = NULL;
     char room[4096];
     if (value == NULL && (slice_is(name, "user.home") || slice_is(name, "user.name")) &&

@@ -47,4 +47,5 @@ int jaas_blame(const struct jaas_source *source, const struct jaas *jaas, struct
 
 /* Both give NULL if there is none. As in Java, the last of the same name counts. */
 const struct jaas_user *jaas_find(const struct jaas *jaas, struct slice name);
-const char *jaas_property(struct slice properties, struct slice name);
+/* A -D flag among a source's `properties`. One that is empty counts as none. */
+const char *jaas_flag(struct slice properties, const char *name);

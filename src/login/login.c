@@ -17,7 +17,6 @@ enum { STEPS_MAX = 8 };
 /* It never changes once an attempt has started. */
 struct login {
     atomic_uint references;
-    const char *mechanism;
 
     char *user;
     sasl_secret_t *password; /* NULL for Kerberos */
@@ -53,21 +52,21 @@ static void start_library(void)
     (void)sasl_client_init(NULL);
 }
 
-static int make(const char *mechanism, struct login **login, struct error *err)
+/* NULL on failure. */
+static struct login *make(const char *mechanism, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, start_library);
-    *login = NULL;
     if (cyrus_check_mechanism(mechanism, err)) {
-        return err->code;
+        return NULL;
     }
-    *login = malloc(sizeof **login);
-    if (*login == NULL) {
-        return error_set(err, ENOMEM, "keep the login");
+    struct login *login = malloc(sizeof *login);
+    if (login == NULL) {
+        (void)error_set(err, ENOMEM, "keep the login");
+        return NULL;
     }
-    **login = (struct login){
-        .references = 1, .mechanism = mechanism, .server_service = "zookeeper", .server_host = "_HOST"};
-    return 0;
+    *login = (struct login){.references = 1, .server_service = "zookeeper", .server_host = "_HOST"};
+    return login;
 }
 
 static int give_up_for_memory(struct login **login, struct error *err)
@@ -83,7 +82,7 @@ int login_with_password(const char *user, const char *password, struct login **l
     if (user == NULL || password == NULL || *user == '\0' || *password == '\0') {
         return error_invalid(err, "a login with " CYRUS_DIGEST " needs a username and a password");
     }
-    (void)make(CYRUS_DIGEST, login, err);
+    *login = make(CYRUS_DIGEST, err);
     if (*login == NULL) {
         return err->code;
     }
@@ -111,7 +110,7 @@ int login_with_kerberos(const struct kerberos_identity *identity, struct login *
         return error_invalid(err, "Krb5LoginModule needs useKeyTab=true or useTicketCache=true");
     }
     if (kerberos_check(identity, err) == 0) {
-        (void)make(CYRUS_KERBEROS, login, err);
+        *login = make(CYRUS_KERBEROS, err);
     }
     if (*login == NULL) {
         return err->code;
