@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #define NAME_FORMAT "paddock-%Y%m%dT%H%M%SZ.backup"
 #define NAME_PATTERN "paddock-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z.backup"
@@ -48,11 +47,6 @@ int backup_folder_plan(const char *folder, char **next, char **newest, struct er
     return 0;
 }
 
-static int remove_file(const char *path, struct error *err)
-{
-    return unlink(path) == 0 || errno == ENOENT ? 0 : error_set(err, errno, "remove %s", path);
-}
-
 static int remove_abandoned(const char *folder, struct error *err)
 {
     struct text_list unfinished = {0};
@@ -60,7 +54,7 @@ static int remove_abandoned(const char *folder, struct error *err)
     for (size_t i = 0; rc == 0 && i < unfinished.count; i++) {
         struct stat facts;
         if (stat(unfinished.all[i], &facts) == 0 && facts.st_mtime < time(NULL) - ABANDONED_AFTER_S) {
-            rc = remove_file(unfinished.all[i], err);
+            rc = fs_remove(fs_posix(), unfinished.all[i], err);
         }
     }
     text_list_free(&unfinished);
@@ -73,7 +67,7 @@ int backup_folder_prune(const char *folder, const char *saved, size_t keep, stru
     int rc = list(folder, NAME_PATTERN, &backups, err);
     for (size_t i = 0, left = backups.count; rc == 0 && left > keep; i++) {
         if (strcmp(backups.all[i], saved) != 0) { /* It is the oldest by name if the clock went back. */
-            rc = remove_file(backups.all[i], err);
+            rc = fs_remove(fs_posix(), backups.all[i], err);
             left--;
         }
     }

@@ -99,9 +99,7 @@ static void tell_saved(pdk_client *client)
 {
     pdk_op op = pdk_op_of(CLIENT_OP_BACKUP, NULL);
     op.version = BACKUP_SAVED;
-    pdk_result *result = NULL;
-    (void)pdk_call(client, &op, pdk_after_ms(SAVED_WAIT_MS), &result);
-    pdk_result_free(result);
+    (void)pdk_call(client, &op, pdk_after_ms(SAVED_WAIT_MS), NULL);
 }
 
 /* The shell that opened a file for us gave it the umask's mode. */

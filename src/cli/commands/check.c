@@ -59,23 +59,19 @@ static void print_settings(const struct config *config, const struct scripts *sc
     buf_free(&text);
 }
 
-static int check(const struct invocation *invocation)
+static int run(int argc, char **argv)
 {
+    struct invocation invocation = invocation_parse_or_exit(argc, argv, NULL);
     struct error err;
-    struct config *config = invocation_load_config(invocation, true, &err);
+    const struct config *config = invocation_load_config(&invocation, true, &err);
     int status = config ? check_files(config, &err) : EXIT_BAD_CONFIG;
     if (status == EXIT_SUCCESS) {
-        print_settings(config, &invocation->scripts);
+        print_settings(config, &invocation.scripts);
     } else {
         (void)report_failure(&err, status);
     }
-    config_free(config);
+    invocation_free(&invocation);
     return status;
-}
-
-static int run(int argc, char **argv)
-{
-    return invocation_run(argc, argv, NULL, check);
 }
 
 const struct command command_check = {

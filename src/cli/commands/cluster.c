@@ -26,11 +26,8 @@ struct cluster {
     int32_t size, port;
     char *folder;
     bool temporary;
-    sigset_t signals; /* blocked, and taken when it suits us */
-    struct local_server {
-        char *config_path, *log_path;
-        struct launch launch; /* its pid is 0 while it does not run */
-    } servers[SERVERS_MAX];
+    sigset_t signals;                   /* blocked, and taken when it suits us */
+    struct launch servers[SERVERS_MAX]; /* We own their paths. A pid is 0 while that one does not run. */
 };
 
 static int write_text(const char *path, const struct buf *text, struct error *err)
@@ -59,15 +56,15 @@ static void format_config(const struct cluster *cluster, int index, const char *
 
 static int prepare_server(struct cluster *cluster, int index, struct error *err)
 {
-    struct local_server *server = &cluster->servers[index];
+    struct launch *server = &cluster->servers[index];
     char *data_dir = must_format("%s/%d", cluster->folder, index + 1);
     char *myid_path = must_format("%s/myid", data_dir);
     struct buf config = {0};
     struct buf myid = {0};
-    server->config_path = must_format("%s/zoo.cfg", data_dir);
-    server->log_path = must_format("%s/server.log", data_dir);
-    server->launch = (struct launch){
-        .config_path = server->config_path, .log_path = server->log_path, .pid_fd = -1, .ends_with_us = true};
+    *server = (struct launch){.config_path = must_format("%s/zoo.cfg", data_dir),
+                              .log_path = must_format("%s/server.log", data_dir),
+                              .pid_fd = -1,
+                              .ends_with_us = true};
     format_config(cluster, index, data_dir, &config);
     buf_printf(&myid, "%d\n", index + 1);
     bool failed = fs_make_dirs(fs_posix(), data_dir, err) || write_text(myid_path, &myid, err) ||
@@ -108,13 +105,12 @@ static int start_servers(struct cluster *cluster, struct error *err)
     for (int i = 0; rc == 0 && i < cluster->size; i++) {
         rc = prepare_server(cluster, i, err);
     }
-    while (rc == 0 && started < cluster->size &&
-           (rc = launch_start(&cluster->servers[started].launch, err)) == 0) {
+    while (rc == 0 && started < cluster->size && (rc = launch_start(&cluster->servers[started], err)) == 0) {
         started++;
     }
     for (int i = 0; i < started; i++) {
-        if (launch_await(&cluster->servers[i].launch, err)) {
-            launch_show_log(&cluster->servers[i].launch);
+        if (launch_await(&cluster->servers[i], err)) {
+            launch_show_log(&cluster->servers[i]);
             rc = error_invalid(err, "server %d did not start", i + 1);
         }
     }
@@ -129,9 +125,9 @@ static bool announce(const struct cluster *cluster)
     for (int i = 0; i < cluster->size; i++) {
         probes[i] = (struct probe){.host = HOST, .port = (uint16_t)(cluster->port + i)};
     }
-    probe_all(probes, (size_t)cluster->size);
+    probe_all(probes, (size_t)cluster->size, PROBE_SRVR);
     for (int i = 0; i < cluster->size; i++) {
-        if (cluster->servers[i].launch.pid != 0 && probes[i].outcome != PROBE_SERVING) {
+        if (cluster->servers[i].pid != 0 && probes[i].outcome != PROBE_SERVING) {
             return false;
         }
         led |= probe_leads(&probes[i]);
@@ -142,7 +138,7 @@ static bool announce(const struct cluster *cluster)
     printf("ID  ROLE      PID      CLIENTS          CONSOLE                  LOG\n");
     for (int i = 0; i < cluster->size; i++) {
         printf("%-3d %-9s %-8d " HOST ":%-6d http://" HOST ":%-7d %s\n", i + 1, probes[i].mode,
-               cluster->servers[i].launch.pid, cluster->port + i, cluster->port + ADMIN_PORTS + i,
+               cluster->servers[i].pid, cluster->port + i, cluster->port + ADMIN_PORTS + i,
                cluster->servers[i].log_path);
     }
     printf("\nexport PADDOCK_SERVER=");
@@ -158,15 +154,15 @@ static int reap_servers(struct cluster *cluster)
 {
     int running = 0;
     for (int i = 0; i < cluster->size; i++) {
-        struct local_server *server = &cluster->servers[i];
+        struct launch *server = &cluster->servers[i];
         int wait_status;
-        if (server->launch.pid != 0 && waitpid(server->launch.pid, &wait_status, WNOHANG) > 0) {
+        if (server->pid != 0 && waitpid(server->pid, &wait_status, WNOHANG) > 0) {
             char *end = process_describe_end(wait_status);
             printf("Server %d %s. To bring it back: paddock server %s\n", i + 1, end, server->config_path);
             free(end);
-            server->launch.pid = 0;
+            server->pid = 0;
         }
-        running += server->launch.pid != 0;
+        running += server->pid != 0;
     }
     return running;
 }
@@ -193,16 +189,16 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static void dismantle(struct cluster *cluster)
 {
-    for (struct local_server *server = cluster->servers; server < cluster->servers + SERVERS_MAX; server++) {
-        if (server->launch.pid > 0) {
+    for (struct launch *server = cluster->servers; server < cluster->servers + SERVERS_MAX; server++) {
+        if (server->pid > 0) {
             struct error ignored;
-            if (terminate_process(server->launch.pid, &ignored)) {
-                (void)kill(server->launch.pid, SIGKILL);
+            if (terminate_process(server->pid, &ignored)) {
+                (void)kill(server->pid, SIGKILL);
             }
-            (void)waitpid(server->launch.pid, NULL, 0);
+            (void)waitpid(server->pid, NULL, 0);
         }
-        free(server->config_path);
-        free(server->log_path);
+        free((void *)server->config_path);
+        free((void *)server->log_path);
     }
     if (cluster->temporary) {
         (void)nftw(cluster->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);

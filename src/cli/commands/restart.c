@@ -7,27 +7,22 @@
 
 #include <stdlib.h>
 
-static int restart(const struct invocation *invocation)
-{
-    struct error err;
-    invocation_announce(invocation);
-    struct config *config = invocation_load_config(invocation, true, &err);
-    if (!config || credentials_check(config, &err) || logs_check(config, &err) ||
-        data_check_mounted(config, &err)) {
-        config_free(config);
-        (void)error_wrap(&err, "nothing was stopped");
-        return report_failure(&err, EXIT_FAILURE);
-    }
-    if (daemon_stop(config->data_dir) != EXIT_SUCCESS) {
-        config_free(config);
-        return EXIT_FAILURE;
-    }
-    return daemon_start(config, &err);
-}
-
 static int run(int argc, char **argv)
 {
-    return invocation_run(argc, argv, NULL, restart);
+    struct invocation invocation = invocation_parse_or_exit(argc, argv, NULL);
+    invocation_announce(&invocation);
+    struct error err;
+    const struct config *config = invocation_load_config(&invocation, true, &err);
+    int status = EXIT_FAILURE;
+    if (!config || credentials_check(config, &err) || logs_check(config, &err) ||
+        data_check_mounted(config, &err)) {
+        (void)error_wrap(&err, "nothing was stopped");
+        (void)report_failure(&err, status);
+    } else if (daemon_stop(config->data_dir) == EXIT_SUCCESS) {
+        status = daemon_start(config, &err);
+    }
+    invocation_free(&invocation);
+    return status;
 }
 
 const struct command command_restart = {

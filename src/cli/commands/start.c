@@ -41,24 +41,23 @@ static int become_server(const char *program, const char *config_path)
     return report_failure(&err, EXIT_FAILURE);
 }
 
-static int start(const struct invocation *invocation)
-{
-    const char *path = invocation->config_path;
-    invocation_announce(invocation);
-    if (!invocation->option) {
-        struct error err;
-        return daemon_start(invocation_load_config(invocation, true, &err), &err);
-    }
-    char *program = own_program();
-    int status = strcmp(invocation->option, "--foreground") == 0 ? become_server(program, path)
-                                                                 : print_command(program, invocation);
-    free(program);
-    return status;
-}
-
 static int run(int argc, char **argv)
 {
-    return invocation_run(argc, argv, "--foreground,--print-cmd", start);
+    struct invocation invocation = invocation_parse_or_exit(argc, argv, "--foreground,--print-cmd");
+    invocation_announce(&invocation);
+    char *program = own_program();
+    struct error err;
+    int status;
+    if (!invocation.option) {
+        status = daemon_start(invocation_load_config(&invocation, true, &err), &err);
+    } else if (strcmp(invocation.option, "--foreground") == 0) {
+        status = become_server(program, invocation.config_path);
+    } else {
+        status = print_command(program, &invocation);
+    }
+    free(program);
+    invocation_free(&invocation);
+    return status;
 }
 
 const struct command command_start = {

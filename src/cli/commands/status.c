@@ -47,7 +47,7 @@ static int show_mode(const struct config *config, struct probe probe)
     }
     printf("Client port found: %u. Client address: %s. Client SSL: %s.\n", probe.port, probe.host,
            probe.tls ? "true" : "false");
-    probe_all(&probe, 1);
+    probe_all(&probe, 1, PROBE_SRVR);
     survey_print_pending(&probe);
     if (probe.outcome != PROBE_SERVING) {
         explain_failure(config, &probe);
@@ -59,10 +59,10 @@ static int show_mode(const struct config *config, struct probe probe)
 
 static int show_survey(struct probe *probes, size_t count, bool needs_leader, bool as_json)
 {
-    probe_all(probes, count);
+    probe_all(probes, count, PROBE_SRVR);
     bool ok = survey_is_well(probes, count, needs_leader);
     if (as_json) {
-        probe_versions(probes, count);
+        probe_all(probes, count, PROBE_MNTR);
         survey_print_json(probes, count, ok);
     } else {
         survey_print_table(probes, count);
@@ -118,12 +118,13 @@ static int show_one(const struct config *config, struct probe probe, bool as_jso
     return as_json ? show_survey(&probe, 1, false, true) : show_mode(config, probe);
 }
 
-static int show_local(const struct invocation *invocation, bool as_json)
+static int show_local(int argc, char **argv, bool as_json)
 {
+    struct invocation invocation = invocation_parse_or_exit(argc, argv, "--all");
     struct error err;
     struct net_tls *tls = NULL;
-    invocation_announce(invocation);
-    struct config *config = invocation_load_config(invocation, false, &err);
+    invocation_announce(&invocation);
+    struct config *config = invocation_load_config(&invocation, false, &err);
     bool needs_tls = config && config->client.port == 0 && config->secure_client.port != 0;
     if (needs_tls) {
         /* We come with the server's own certificate, and ask at "localhost", which that will hardly name. */
@@ -131,21 +132,11 @@ static int show_local(const struct invocation *invocation, bool as_json)
         tls = config_tls_new(config, TLS_FOR_CLIENTS, &err);
     }
     int exit_status = !config || (needs_tls && !tls) ? report_failure(&err, EXIT_FAILURE)
-                      : invocation->option           ? show_all(config, tls, as_json)
+                      : invocation.option            ? show_all(config, tls, as_json)
                                                      : show_one(config, probe_of_own(config, tls), as_json);
     net_tls_free(tls);
-    config_free(config);
+    invocation_free(&invocation);
     return exit_status;
-}
-
-static int local_as_text(const struct invocation *invocation)
-{
-    return show_local(invocation, false);
-}
-
-static int local_as_json(const struct invocation *invocation)
-{
-    return show_local(invocation, true);
 }
 
 /* `entry` is host, host:port or [IPv6]:port. It is cut up, and the probe points into it. */
@@ -234,8 +225,7 @@ static int run(int argc, char **argv)
         }
     }
     argv[kept] = NULL;
-    return is_remote ? show_remote(kept, argv, as_json)
-                     : invocation_run(kept, argv, "--all", as_json ? local_as_json : local_as_text);
+    return is_remote ? show_remote(kept, argv, as_json) : show_local(kept, argv, as_json);
 }
 
 const struct command command_status = {

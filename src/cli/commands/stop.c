@@ -6,22 +6,19 @@
 #include <stdlib.h>
 
 /* A mistake in the file, made since the start, must not keep anyone from stopping the server. */
-static int stop(const struct invocation *invocation)
-{
-    struct error err;
-    invocation_announce(invocation);
-    if (invocation->scripts.fault.code != 0) {
-        output_complain("warning: %s", invocation->scripts.fault.text);
-    }
-    char *data_dir = config_load_data_dir(&invocation->scripts, invocation->config_path, &err);
-    int status = data_dir ? daemon_stop(data_dir) : report_failure(&err, EXIT_FAILURE);
-    free(data_dir);
-    return status;
-}
-
 static int run(int argc, char **argv)
 {
-    return invocation_run(argc, argv, NULL, stop);
+    struct invocation invocation = invocation_parse_or_exit(argc, argv, NULL);
+    invocation_announce(&invocation);
+    if (invocation.scripts.fault.code != 0) {
+        output_complain("warning: %s", invocation.scripts.fault.text);
+    }
+    struct error err;
+    char *data_dir = config_load_data_dir(&invocation.scripts, invocation.config_path, &err);
+    int status = data_dir ? daemon_stop(data_dir) : report_failure(&err, EXIT_FAILURE);
+    free(data_dir);
+    invocation_free(&invocation);
+    return status;
 }
 
 const struct command command_stop = {

@@ -102,18 +102,16 @@ static int start_unless_running(const struct config *config, const char *pid_pat
     return status;
 }
 
-int daemon_start(struct config *config, struct error *err)
+int daemon_start(const struct config *config, struct error *err)
 {
     (void)fputs("Starting zookeeper ... ", stdout);
     (void)fflush(stdout);
     if (!config || data_check_mounted(config, err)) { /* before the pid file and the log make dataDir */
-        config_free(config);
         return fail("FAILED TO START", err);
     }
     char *pid_path = pid_path_of(config->data_dir);
     int status = start_unless_running(config, pid_path, err);
     free(pid_path);
-    config_free(config);
     return status;
 }
 

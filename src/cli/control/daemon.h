@@ -6,8 +6,8 @@
 
 #include <sys/types.h>
 
-/* Takes over `config`. If that is NULL, `err` says why. */
-int daemon_start(struct config *config, struct error *err);
+/* If `config` is NULL, `err` says why. */
+int daemon_start(const struct config *config, struct error *err);
 int daemon_stop(const char *data_dir);
 /* The running server that the pid file names, or 0. */
 pid_t daemon_find(const char *data_dir);

@@ -55,7 +55,7 @@ static void run_scripts(struct invocation *invocation, const char *file)
     }
 }
 
-int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *))
+struct invocation invocation_parse_or_exit(int argc, char **argv, const char *options)
 {
     struct invocation invocation = {0};
     const char *file = NULL;
@@ -68,14 +68,18 @@ int invocation_run(int argc, char **argv, const char *options, int (*command)(co
             file = argv[at];
         } else {
             output_complain("\"%s\" does not belong here; see `paddock %s --help`", argv[at], argv[0]);
-            return EXIT_USAGE;
+            exit(EXIT_USAGE);
         }
     }
     run_scripts(&invocation, file);
-    int status = command(&invocation);
-    scripts_free(&invocation.scripts);
-    free(invocation.config_path);
-    return status;
+    return invocation;
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    config_free(invocation->config);
+    scripts_free(&invocation->scripts);
+    free(invocation->config_path);
 }
 
 void invocation_announce(const struct invocation *invocation)
@@ -92,9 +96,9 @@ static void print_warning(void *out, enum log_level level, const char *line)
     }
 }
 
-struct config *invocation_load_config(const struct invocation *invocation, bool show_warnings,
-                                      struct error *err)
+struct config *invocation_load_config(struct invocation *invocation, bool show_warnings, struct error *err)
 {
     log_redirect(print_warning, show_warnings ? stderr : NULL);
-    return config_load_after(&invocation->scripts, invocation->config_path, err);
+    invocation->config = config_load_after(&invocation->scripts, invocation->config_path, err);
+    return invocation->config;
 }

@@ -25,17 +25,18 @@ struct invocation {
     char *config_path;  /* NULL for no file */
     const char *option; /* which of the command's own options was given, or NULL */
     struct scripts scripts;
+    struct config *config; /* once it is loaded */
 };
 
-/* Reads "[--config DIR] [OPTION] [FILE]", runs `command` and returns its exit status. `options` is a comma
- * list. The environment scripts have run by then. */
-int invocation_run(int argc, char **argv, const char *options, int (*command)(const struct invocation *));
+/* Reads "[--config DIR] [OPTION] [FILE]" and runs the environment scripts. `options` is a comma list. After
+ * printing a mistake, it ends the process. */
+struct invocation invocation_parse_or_exit(int argc, char **argv, const char *options);
+void invocation_free(struct invocation *invocation);
 
 /* Says on stderr which file is used, as zkServer.sh does. */
 void invocation_announce(const struct invocation *invocation);
-/* config_load, with its warnings on stderr as plain lines, or not at all. */
-struct config *invocation_load_config(const struct invocation *invocation, bool show_warnings,
-                                      struct error *err);
+/* config_load, with its warnings on stderr as plain lines, or not at all. The invocation owns it. */
+struct config *invocation_load_config(struct invocation *invocation, bool show_warnings, struct error *err);
 
 /* Prints "paddock: " and the error on stderr, after all that stdout holds, and returns `status`. */
 int report_failure(const struct error *err, int status);

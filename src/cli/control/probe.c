@@ -27,9 +27,7 @@ static const char *field_of(const char *reply, const char *label)
 
 static enum probe_outcome read_reply(struct probe *probe, const char *reply)
 {
-    if (sscanf(field_of(reply, "\nPending change of members: "), "%1023[ -~]", probe->pending) != 1) {
-        probe->pending[0] = '\0';
-    }
+    (void)sscanf(field_of(reply, "\nPending change of members: "), "%1023[ -~]", probe->pending);
     if (strstr(reply, "is not currently serving requests")) {
         return PROBE_NOT_SERVING;
     }
@@ -40,9 +38,7 @@ static enum probe_outcome read_reply(struct probe *probe, const char *reply)
     uint64_t connections = strtoull(field_of(reply, "\nConnections: "), NULL, 10);
     probe->clients = MAX(connections, 1) - 1; /* One of them is ours. */
     probe->zxid = strtoull(field_of(reply, "\nZxid: "), NULL, 16);
-    if (sscanf(field_of(reply, "Zookeeper version:"), " %79[^,\n]", probe->version) != 1) {
-        probe->version[0] = '\0';
-    }
+    (void)sscanf(field_of(reply, "Zookeeper version:"), " %79[^,\n]", probe->version);
     return PROBE_SERVING;
 }
 
@@ -102,7 +98,7 @@ static void on_limit(uv_timer_t *timer)
     }
 }
 
-static void ask_all(struct probe *probes, size_t count, bool for_versions)
+void probe_all(struct probe *probes, size_t count, enum probe_word word)
 {
     static const struct net_handlers handlers = {
         .opened = on_opened, .received = on_received, .ended = on_ended};
@@ -112,11 +108,11 @@ static void ask_all(struct probe *probes, size_t count, bool for_versions)
     ASSERT(net);
     struct round *round = must_zalloc(sizeof *round + count * sizeof round->attempts[0]);
     round->count = count;
-    round->asks_versions = for_versions;
+    round->asks_versions = word == PROBE_MNTR;
     for (size_t i = 0; i < count; i++) {
         struct attempt *attempt = &round->attempts[i];
         *attempt = (struct attempt){.round = round, .probe = &probes[i]};
-        if (for_versions ? probes[i].outcome == PROBE_SERVING : probes[i].port != 0) {
+        if (round->asks_versions ? probes[i].outcome == PROBE_SERVING : probes[i].port != 0) {
             attempt->stream =
                 net_connect(net, probes[i].host, probes[i].port, probes[i].tls, &handlers, attempt);
             round->pending += attempt->stream != NULL;
@@ -130,19 +126,6 @@ static void ask_all(struct probe *probes, size_t count, bool for_versions)
     net_free(net);
     (void)uv_loop_close(&loop);
     free(round);
-}
-
-void probe_all(struct probe *probes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        probes[i].outcome = PROBE_UNREACHABLE;
-    }
-    ask_all(probes, count, false);
-}
-
-void probe_versions(struct probe *probes, size_t count)
-{
-    ask_all(probes, count, true);
 }
 
 struct probe probe_of_own(const struct config *config, struct net_tls *tls)

@@ -14,6 +14,9 @@ enum probe_outcome {
     PROBE_SERVING,
 };
 
+/* PROBE_MNTR comes second, for the versions. It asks those that serve, whose whitelist may refuse it. */
+enum probe_word { PROBE_SRVR, PROBE_MNTR };
+
 struct probe {
     const char *host;
     uint16_t port; /* 0 passes it over */
@@ -21,6 +24,7 @@ struct probe {
     bool has_id;
     uint64_t id;
 
+    /* The rest starts zeroed. */
     enum probe_outcome outcome;
     char reason[256];
     char pending[1024]; /* a change of members, and why; or empty */
@@ -28,15 +32,12 @@ struct probe {
     char mode[16];
     uint64_t zxid, clients;
     char version[80];
-    uint64_t active_version,
-        newest_version; /* of the replicated state; 0 unless probe_versions learnt them */
+    uint64_t active_version, newest_version; /* of the replicated state; 0 unless PROBE_MNTR told them */
 };
 
 /* For the server that `config` describes: at its secure port with `tls`, and else at its plain one. */
 struct probe probe_of_own(const struct config *config, struct net_tls *tls);
 /* Asks all of them at once, and blocks for PROBE_WAIT_S at most. */
-void probe_all(struct probe *probes, size_t count);
-/* After that, and as slow: asks those that serve for `mntr`, which their whitelist may refuse. */
-void probe_versions(struct probe *probes, size_t count);
+void probe_all(struct probe *probes, size_t count, enum probe_word word);
 /* Whether it serves as a leader, or standalone. */
 bool probe_leads(const struct probe *probe);

@@ -95,28 +95,22 @@ static json_t *describe(const struct probe *probe, const struct probe *leader)
 {
     bool serves = probe->outcome == PROBE_SERVING;
     const char *ours = strstr(probe->version, "-paddock-");
-    const struct {
-        const char *key;
-        json_t *value;
-    } fields[] = {
-        {"id", number_if(probe->has_id, probe->id)},
-        {"host", output_json_text(probe->host)},
-        {"port", number_if(probe->port != 0, probe->port)},
-        {"role", json_string(role_of(probe))},
-        {"zxid", serves ? output_json_hex((int64_t)probe->zxid) : json_null()},
-        {"lag", number_if(serves && leader, leader ? lag_behind(leader, probe) : 0)},
-        {"clients", number_if(serves, probe->clients)},
-        {"version", text_if_any(probe->version)},
-        {"paddockVersion", text_if_any(ours ? ours + strlen("-paddock-") : NULL)},
-        {"activeVersion", number_if(probe->active_version != 0, probe->active_version)},
-        {"newestVersion", number_if(probe->newest_version != 0, probe->newest_version)},
-        {"pendingMembers", text_if_any(probe->pending)},
-        {"error", text_if_any(serves ? NULL : probe->reason)},
-    };
     json_t *server = json_object();
-    for (size_t i = 0; i < ARRAY_COUNT(fields); i++) {
-        json_object_set_new(server, fields[i].key, fields[i].value);
-    }
+    json_object_set_new(server, "id", number_if(probe->has_id, probe->id));
+    json_object_set_new(server, "host", output_json_text(probe->host));
+    json_object_set_new(server, "port", number_if(probe->port != 0, probe->port));
+    json_object_set_new(server, "role", json_string(role_of(probe)));
+    json_object_set_new(server, "zxid", serves ? output_json_hex((int64_t)probe->zxid) : json_null());
+    json_object_set_new(server, "lag", number_if(serves && leader, leader ? lag_behind(leader, probe) : 0));
+    json_object_set_new(server, "clients", number_if(serves, probe->clients));
+    json_object_set_new(server, "version", text_if_any(probe->version));
+    json_object_set_new(server, "paddockVersion", text_if_any(ours ? ours + strlen("-paddock-") : NULL));
+    json_object_set_new(server, "activeVersion",
+                        number_if(probe->active_version != 0, probe->active_version));
+    json_object_set_new(server, "newestVersion",
+                        number_if(probe->newest_version != 0, probe->newest_version));
+    json_object_set_new(server, "pendingMembers", text_if_any(probe->pending));
+    json_object_set_new(server, "error", text_if_any(serves ? NULL : probe->reason));
     return server;
 }
 
