@@ -34,6 +34,31 @@ static void fill_window(struct load *load)
     load_flush(load);
 }
 
+/* Begins the operations that are due, or waits for input until the next is. False after the last. */
+static bool keep_rate(struct load *load)
+{
+    enum { NS_PER_SECOND = 1000 * NS_PER_MS };
+    uint64_t rate = load->step->rate;
+    load->now_ns =
+        load->started_ns + load->begun / rate * NS_PER_SECOND + load->begun % rate * NS_PER_SECOND / rate;
+    if (!load_may_begin(load)) {
+        return false;
+    }
+    struct load_session *session = &load->sessions[load->begun % load->session_count];
+    bool is_full = session->sent - session->answered > load->in_flight_mask;
+    uint64_t now_ns = uv_hrtime();
+    if (now_ns >= load->now_ns && !is_full) {
+        session->number = load->begun++;
+        load->step->begin(session);
+        load_flush(load);
+    } else {
+        struct timespec wait = {0, (long)MIN(load->now_ns - now_ns, (uint64_t)TICK_MS * NS_PER_MS)};
+        (void)ppoll(&(struct pollfd){uv_backend_fd(&load->loop), POLLIN, 0}, 1, &wait, NULL);
+    }
+    (void)uv_run(&load->loop, UV_RUN_NOWAIT);
+    return true;
+}
+
 void load_run(struct load *load, const struct load_step *step)
 {
     load->step = step;
@@ -47,6 +72,8 @@ void load_run(struct load *load, const struct load_step *step)
         }
     }
     fill_window(load);
+    while (step->rate != 0 && keep_rate(load)) {
+    }
     while (load->error.code == 0 && (load->ended < load->begun || load->requests_in_flight > 0)) {
         (void)uv_run(&load->loop, UV_RUN_ONCE);
         fill_window(load);

@@ -55,6 +55,9 @@ struct load_step {
      * `only` that one, keeps `depth` going. */
     uint64_t window, depth;
     struct load_session *only;
+    /* In place of those two: this many begin a second, on the sessions in turn, whether or not earlier ones
+     * have ended. Each counts from when it was due. */
+    uint64_t rate;
     int32_t tolerated_error;
     bool tidies;                /* it runs in full after a signal too */
     struct load_result *result; /* added to; may be NULL */

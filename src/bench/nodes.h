@@ -10,7 +10,7 @@ enum { BENCH_FOLDERS = 1000 };
 
 struct workload_size {
     uint64_t connections, depth, count, duration_ms;
-    uint64_t write_percent; /* of the requests to random nodes; the rest read */
+    uint64_t write_percent, rate; /* of the requests to random nodes; the rest read */
 };
 
 /* Set `load`'s fields and the next two, then call bench_open. */

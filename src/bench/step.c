@@ -35,7 +35,7 @@ void load_end(struct load_session *session)
     struct load *load = session->load;
     load->ended++;
     load->progress_ns = load->now_ns;
-    if (load->step->window == 0 && load_may_begin(load)) {
+    if (load->step->depth > 0 && load_may_begin(load)) {
         session->number = load->begun++;
         load->step->begin(session);
     }

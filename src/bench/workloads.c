@@ -42,9 +42,10 @@ static void on_key_answered(struct load_session *session, struct load_reply *rep
 
 static void measure_keys(struct bench *bench)
 {
-    load_run(&bench->load, &(struct load_step){"measuring", UINT64_MAX, bench->size.duration_ms,
-                                               .depth = bench->size.depth, .result = &bench->result,
-                                               .begin = read_or_write, .answered = on_key_answered});
+    load_run(&bench->load,
+             &(struct load_step){"measuring", UINT64_MAX, bench->size.duration_ms, .depth = bench->size.depth,
+                                 .rate = bench->size.rate, .result = &bench->result, .begin = read_or_write,
+                                 .answered = on_key_answered});
 }
 
 static void measure_fill(struct bench *bench)
@@ -215,24 +216,33 @@ static void measure_waking(struct bench *bench)
     } while (load->now_ns < until_ns && load->signal == 0 && load->error.code == 0);
 }
 
-/* Each size is connections, depth, count, duration and the percentage of writes. */
+/* Each size is connections, depth, count, duration, the percentage of writes, and the rate. */
 const struct workload bench_workloads[] = {
-    {"read", {64, 1, KEYS, TIMED_MS, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"read-pipelined", {16, 64, KEYS, TIMED_MS, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write-alone", {1, 1, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write", {64, 1, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write-pipelined", {16, 64, KEYS, TIMED_MS, 100}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"mixed-pipelined", {16, 64, KEYS, TIMED_MS, 10}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"lock", {100, 0, 0, TIMED_MS, 0}, .usual = true, .prepare = bench_sync, measure_lock},
-    {"fill", {16, 64, 100000, 0, 0}, .prepare = bench_make_folders, measure_fill},
-    {"watch", {16, 64, 100000, 0, 0}, .prepare = bench_sync, measure_watches},
-    {"connect", {1000, 0, 0, 0, 0}, .measure = measure_connects},
+    {"read", {64, 1, KEYS, TIMED_MS, 0, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"read-pipelined", {16, 64, KEYS, TIMED_MS, 0, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write-alone", {1, 1, KEYS, TIMED_MS, 100, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write", {64, 1, KEYS, TIMED_MS, 100, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
+    {"write-pipelined",
+     {16, 64, KEYS, TIMED_MS, 100, 0},
+     .usual = true,
+     .prepare = prepare_keys,
+     measure_keys},
+    {"mixed-pipelined",
+     {16, 64, KEYS, TIMED_MS, 10, 0},
+     .usual = true,
+     .prepare = prepare_keys,
+     measure_keys},
+    {"lock", {100, 0, 0, TIMED_MS, 0, 0}, .usual = true, .prepare = bench_sync, measure_lock},
+    {"write-steady", {64, 0, KEYS, TIMED_MS, 100, 2000}, .prepare = prepare_keys, measure_keys},
+    {"fill", {16, 64, 100000, 0, 0, 0}, .prepare = bench_make_folders, measure_fill},
+    {"watch", {16, 64, 100000, 0, 0, 0}, .prepare = bench_sync, measure_watches},
+    {"connect", {1000, 0, 0, 0, 0, 0}, .measure = measure_connects},
     {"expire",
-     {1000, 0, 0, 0, 0},
+     {1000, 0, 0, 0, 0, 0},
      .has_extra_session = true,
      SHORT_SESSION_MS,
      prepare_expiry,
      measure_expiry},
-    {"wake", {1000, 0, 0, TIMED_MS, 0}, .has_extra_session = true, .prepare = bench_sync, measure_waking},
+    {"wake", {1000, 0, 0, TIMED_MS, 0, 0}, .has_extra_session = true, .prepare = bench_sync, measure_waking},
     {0},
 };

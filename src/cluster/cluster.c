@@ -132,8 +132,7 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->snapshotter =
         snapshotter_new(raft, machine, statuses, &cluster->options, &cluster->host, &cluster->metrics);
     cluster->backups = backups_new(context, raft->log, machine, cluster->snapshotter);
-    cluster->retention =
-        retention_new(context, storage, raft->sender, cluster->backups, cluster->options.snapshots_kept);
+    cluster->retention = retention_new(raft, cluster->backups, cluster->options.snapshots_kept);
     cluster->heartbeat = heartbeat_new((struct heartbeat_sources){
         cluster->consensus, machine, cluster->lines, seeding_seed(cluster->seeding), cluster->snapshotter,
         cluster->divergence, &cluster->statuses});

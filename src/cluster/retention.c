@@ -8,6 +8,7 @@ struct retention {
     const struct raft_context *context;
     struct storage *storage;
     const struct snapshot_sender *sender;
+    const struct replication *replication;
     const struct backups *backups;
     size_t kept_max, count;
     bool checking;
@@ -17,13 +18,12 @@ struct retention {
     uint64_t kept[];
 };
 
-struct retention *retention_new(const struct raft_context *context, struct storage *storage,
-                                const struct snapshot_sender *sender, const struct backups *backups,
-                                size_t kept_max)
+struct retention *retention_new(const struct raft_parts *raft, const struct backups *backups, size_t kept_max)
 {
     ASSERT(kept_max >= 2);
     struct retention *retention = must_alloc(sizeof *retention + kept_max * sizeof *retention->kept);
-    *retention = (struct retention){context, storage, sender, backups, .kept_max = kept_max};
+    *retention = (struct retention){raft->context,     raft->storage, raft->sender,
+                                    raft->replication, backups,       .kept_max = kept_max};
     return retention;
 }
 
@@ -56,10 +56,12 @@ static void drop_older(struct retention *retention)
     uint64_t newest = storage_log(retention->storage)->snapshot_index;
     uint64_t checked = *fall_back(retention);
     keep(retention, newest);
-    /* A snapshot that is being sent stays, with the log after it, or a slow follower would need another. */
+    /* A snapshot that is being sent stays. So does the log that a follower is catching up on, or it would
+     * need one snapshot after another. */
     uint64_t needed = MIN(retention->kept[0], snapshot_sender_oldest(retention->sender));
+    uint64_t unsent = replication_oldest_needed(retention->replication);
     uint64_t for_backups = backups_oldest_needed(retention->backups);
-    storage_compact(retention->storage, newest, MIN(checked, needed));
+    storage_compact(retention->storage, newest, MIN(MIN(checked, needed), unsent));
     raft_submit(retention->context,
                 (struct store_job){STORE_PRUNE, .prune_before = MIN(needed, for_backups)});
 }

@@ -5,8 +5,7 @@
 #include "cluster/backup.h"
 
 /* The caller frees it. */
-struct retention *retention_new(const struct raft_context *context, struct storage *storage,
-                                const struct snapshot_sender *sender, const struct backups *backups,
+struct retention *retention_new(const struct raft_parts *raft, const struct backups *backups,
                                 size_t kept_max);
 /* Only the log's snapshot and the `older`, newest first, count as kept. */
 void retention_start_from(struct retention *retention, const uint64_t *older, size_t older_count);

@@ -24,7 +24,7 @@ struct consensus *consensus_new(struct raft_context *context, struct storage *st
     raft.peers = peers_new(context, storage);
     raft.engine = engine_new(context, storage, raft.peers, applied);
     raft.election = election_new(context, storage, raft.peers, raft.engine, random);
-    raft.proposals = proposals_new(storage, raft.engine);
+    raft.proposals = proposals_new(context, storage, raft.engine);
     raft.read_index = read_index_new(context, storage, raft.peers, random);
     raft.sender = snapshot_sender_new(context, storage, raft.peers);
     raft.receiver = snapshot_receiver_new(context, storage, raft.peers, raft.engine);

@@ -6,19 +6,27 @@
 #define QUEUED_BYTES_MAX (64 * MIB)
 #define UNSYNCED_BYTES_MAX (64 * MIB)
 
+/* Commits are slow once this many in a row have each taken this long. */
+enum { SLOW_STREAK = 8, SLOW_COMMIT_MS = 4 };
+
 struct proposals {
+    const struct raft_context *context;
     const struct raft_log *log;
     const struct hard_state *hard_state;
     struct engine *engine;
     struct store_entries queue;
     size_t queued_bytes;
     uint64_t first_index;
-    uint64_t earlier_submit; /* the last index before the newest submit */
+    uint64_t earlier_submit;              /* the last index before the newest submit */
+    uint64_t timed_index, timed_since_ms; /* of the submit whose commit is being timed; the index may be 0 */
+    unsigned slow_streak;
 };
 
-struct proposals *proposals_new(const struct storage *storage, struct engine *engine)
+struct proposals *proposals_new(const struct raft_context *context, const struct storage *storage,
+                                struct engine *engine)
 {
-    return MUST_NEW(struct proposals, storage_log(storage), storage_hard_state(storage), .engine = engine);
+    return MUST_NEW(struct proposals, context, storage_log(storage), storage_hard_state(storage),
+                    .engine = engine);
 }
 
 void proposals_free(struct proposals *proposals)
@@ -43,6 +51,7 @@ static void empty_queue(struct proposals *proposals, uint64_t earlier_submit)
 void proposals_leader_changed(struct proposals *proposals, bool leads)
 {
     empty_queue(proposals, 0);
+    proposals->timed_index = 0;
     proposals->first_index = proposals->log->last + 1;
     if (leads) {
         /* libraft adds one only sometimes, and would accept a change of configuration before it. */
@@ -78,14 +87,30 @@ bool proposals_change_configuration(struct proposals *proposals, const struct co
     return submitted;
 }
 
+/* Where commits are quick, two submits are in flight at most: one being synced, and one for the disks to
+ * start on at once. That makes for large batches. On slow disks or links, the wait would cost more than they
+ * save. */
+static bool has_room(struct proposals *proposals)
+{
+    uint64_t commit_index = engine_commit_index(proposals->engine);
+    if (proposals->timed_index != 0 && commit_index >= proposals->timed_index) {
+        bool slow = proposals->context->now_ms - proposals->timed_since_ms >= SLOW_COMMIT_MS;
+        proposals->slow_streak = slow ? MIN(proposals->slow_streak + 1, SLOW_STREAK) : 0;
+        proposals->timed_index = 0;
+    }
+    return proposals->slow_streak == SLOW_STREAK || commit_index >= proposals->earlier_submit;
+}
+
 void proposals_run(struct proposals *proposals, bool paused)
 {
     uint64_t last = proposals->log->last;
-    /* Two submits are in flight at most: one being synced, and one for the disks to start on at once. */
-    bool has_room = engine_commit_index(proposals->engine) >= proposals->earlier_submit;
-    if (proposals->queue.count > 0 && proposals->log->cache_bytes < UNSYNCED_BYTES_MAX &&
-        (last < proposals->first_index || (!paused && has_room)) &&
+    bool may_submit = (has_room(proposals) && !paused) || last < proposals->first_index;
+    if (may_submit && proposals->queue.count > 0 && proposals->log->cache_bytes < UNSYNCED_BYTES_MAX &&
         engine_submit(proposals->engine, &proposals->queue)) {
         empty_queue(proposals, last);
+        if (proposals->timed_index == 0) {
+            proposals->timed_index = proposals->log->last;
+            proposals->timed_since_ms = proposals->context->now_ms;
+        }
     }
 }

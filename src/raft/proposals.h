@@ -4,7 +4,8 @@
 
 #include "raft/engine.h"
 
-struct proposals *proposals_new(const struct storage *storage, struct engine *engine);
+struct proposals *proposals_new(const struct raft_context *context, const struct storage *storage,
+                                struct engine *engine);
 void proposals_free(struct proposals *proposals);
 /* Drops the queue. A new leader's begins with a no-op. */
 void proposals_leader_changed(struct proposals *proposals, bool leads);

@@ -23,6 +23,7 @@ struct follower {
     size_t window_bytes;     /* sent since then */
     uint64_t commit_sent;
     uint64_t served_until_ms;
+    uint64_t least_lag, gained_ms; /* the fewest entries that it has lacked in this stream, and when */
     bool heartbeat_due;
     bool needed_snapshot; /* since its last match */
     struct log_reader reader;
@@ -62,6 +63,8 @@ static void start_stream(struct replication *replication, const struct peer *pee
     follower->stream = ++replication->last_serial;
     follower->next_index = next_index;
     follower->window_index = follower->window_bytes = follower->commit_sent = 0;
+    follower->least_lag = UINT64_MAX;
+    follower->gained_ms = replication->context->now_ms;
     follower->heartbeat_due = true;
     snapshot_sender_cancel(replication->sender, peer);
 }
@@ -88,6 +91,20 @@ bool replication_serves(const struct replication *replication, const struct peer
     return replication->context->now_ms < replication->followers[peer->slot].served_until_ms;
 }
 
+uint64_t replication_oldest_needed(const struct replication *replication)
+{
+    const struct raft_context *context = replication->context;
+    uint64_t oldest = UINT64_MAX;
+    PEERS_EACH (peer, replication->peers) {
+        const struct follower *follower = &replication->followers[peer->slot];
+        if (follower->next_index >= replication->log->first && replication_serves(replication, peer) &&
+            context->now_ms - follower->gained_ms < context->catch_up_timeout_ms) {
+            oldest = MIN(oldest, follower->next_index - 1);
+        }
+    }
+    return oldest;
+}
+
 void replication_hear_result(struct replication *replication, const struct peer *peer,
                              const struct append_result *result)
 {
@@ -102,6 +119,10 @@ void replication_hear_result(struct replication *replication, const struct peer 
         }
         if (follower->match_index >= follower->next_index) {
             start_stream(replication, peer, follower->match_index + 1);
+        }
+        if (replication->log->last - follower->match_index <= follower->least_lag) {
+            follower->least_lag = replication->log->last - follower->match_index;
+            follower->gained_ms = replication->context->now_ms;
         }
     } else if (result->stream == follower->stream) {
         follower->match_index = MIN(follower->match_index, index);

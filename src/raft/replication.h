@@ -15,6 +15,10 @@ uint64_t replication_match_index(const struct replication *replication, const st
 uint64_t replication_catch_ups_from_log(const struct replication *replication);
 /* Whether it is a member, or was until a moment ago. */
 bool replication_serves(const struct replication *replication, const struct peer *peer);
+/* The log after this index is still to be sent, to a follower that is gaining on us. One that
+ * has not gained for the catch-up timeout does not count, or it could fill our disk. May be UINT64_MAX. */
+uint64_t replication_oldest_needed(const struct replication *replication);
+
 void replication_hear_result(struct replication *replication, const struct peer *peer,
                              const struct append_result *result);
 /* The next run sends every follower something. */

@@ -5,13 +5,14 @@
 #include "server/disk_threads.h"
 
 #include "base/log.h"
+#include "server/process.h"
+#include "server/sync_threads.h"
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
-enum { FULL_DISK_PAUSE_MS = 100, STOP_WAIT_MS = 5000, TIMINGS_MAX = 16 };
+enum { FULL_DISK_PAUSE_US = 100 * 1000, STOP_WAIT_US = 5000 * 1000, TIMINGS_MAX = 16 };
 
 struct disk_thread {
     struct disk_threads *disk;
@@ -22,7 +23,7 @@ struct disk_thread {
     pthread_mutex_t mutex; /* guards all below */
     pthread_cond_t wake;
     struct list inbox, outbox;
-    bool stopping;
+    bool woken, stopping;
     size_t timing_count;
     uint64_t timings_us[TIMINGS_MAX]; /* of the syncs behind the outbox */
 };
@@ -48,34 +49,53 @@ static void free_jobs(struct list *jobs)
     }
 }
 
-static struct timespec in_ms(clockid_t clock, long ms)
+static struct timespec in_us(clockid_t clock, long us)
 {
     struct timespec at;
     (void)clock_gettime(clock, &at);
-    long nanoseconds = at.tv_nsec + ms % 1000 * 1000000;
-    return (struct timespec){at.tv_sec + ms / 1000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    long nanoseconds = at.tv_nsec + us % 1000000 * 1000;
+    return (struct timespec){at.tv_sec + us / 1000000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
 
 /* Returns false when it is to stop. */
-static bool await_work(struct disk_thread *thread, enum store_progress progress, struct list *queue)
+static bool await_work(struct disk_thread *thread, uint64_t pause_us, struct list *queue)
 {
     (void)pthread_mutex_lock(&thread->mutex);
-    if (progress == STORE_FULL && !thread->stopping) {
-        struct timespec until = in_ms(CLOCK_MONOTONIC, FULL_DISK_PAUSE_MS);
+    if (!thread->woken && pause_us == PAUSE_UNTIL_WOKEN) {
+        (void)pthread_cond_wait(&thread->wake, &thread->mutex);
+    } else if (!thread->woken && pause_us > 0) {
+        struct timespec until = in_us(CLOCK_MONOTONIC, (long)pause_us);
         (void)pthread_cond_clockwait(&thread->wake, &thread->mutex, CLOCK_MONOTONIC, &until);
     }
-    while (progress == STORE_IDLE && list_empty(&thread->inbox) && !thread->stopping) {
-        (void)pthread_cond_wait(&thread->wake, &thread->mutex);
-    }
+    thread->woken = false;
     move_all(&thread->inbox, queue);
     bool stopping = thread->stopping;
     (void)pthread_mutex_unlock(&thread->mutex);
     return !stopping;
 }
 
-static void hand_back(struct disk_thread *thread, struct list *done, uint64_t took_us)
+/* `jobs` may be empty. */
+static void wake_with(struct disk_thread *thread, struct list *jobs)
 {
-    bool synced = CONTAINER_OF(done->first, struct store_job, link)->kind == STORE_APPEND;
+    (void)pthread_mutex_lock(&thread->mutex);
+    move_all(jobs, &thread->inbox);
+    thread->woken = true;
+    (void)pthread_mutex_unlock(&thread->mutex);
+    (void)pthread_cond_signal(&thread->wake);
+}
+
+static void on_sync_ended(void *thread)
+{
+    wake_with(thread, &(struct list){0});
+}
+
+static void hand_back(struct disk_thread *thread, struct sync_threads *syncs, struct list *done,
+                      uint64_t took_us)
+{
+    bool synced = STORE_JOB_OF(done->first)->kind == STORE_APPEND;
+    if (synced) {
+        sync_threads_note_time(syncs, took_us);
+    }
     (void)pthread_mutex_lock(&thread->mutex);
     move_all(done, &thread->outbox);
     if (synced && thread->timing_count < TIMINGS_MAX) {
@@ -85,18 +105,34 @@ static void hand_back(struct disk_thread *thread, struct list *done, uint64_t to
     (void)uv_async_send(&thread->disk->finished);
 }
 
+/* Returns how long to pause. The bulk queue has no appends, so its syncs never overlap. */
+static uint64_t take_step(struct disk_thread *thread, struct sync_threads *syncs, struct list *queue)
+{
+    struct list done = {0};
+    for (uint64_t took_us; sync_threads_collect(syncs, &done, &took_us);) {
+        hand_back(thread, syncs, &done, took_us);
+    }
+    uint64_t pause_us;
+    if (sync_threads_run(syncs, queue, &pause_us)) {
+        return pause_us;
+    }
+    uint64_t start_ns = uv_hrtime();
+    enum store_progress progress = store_run(thread->disk->options.store, thread->id, queue, &done);
+    if (!list_empty(&done)) {
+        hand_back(thread, syncs, &done, (uv_hrtime() - start_ns) / 1000);
+    }
+    return progress == STORE_IDLE ? PAUSE_UNTIL_WOKEN : progress == STORE_FULL ? FULL_DISK_PAUSE_US : 0;
+}
+
 static void *run_thread(void *arg)
 {
     struct disk_thread *thread = arg;
+    struct sync_threads *syncs = sync_threads_new(thread->disk->options.store, on_sync_ended, thread);
     struct list queue = {0};
-    for (enum store_progress progress = STORE_MORE; await_work(thread, progress, &queue);) {
-        struct list done = {0};
-        uint64_t start_ns = uv_hrtime();
-        progress = store_run(thread->disk->options.store, thread->id, &queue, &done);
-        if (!list_empty(&done)) {
-            hand_back(thread, &done, (uv_hrtime() - start_ns) / 1000);
-        }
+    for (uint64_t pause_us = 0; await_work(thread, pause_us, &queue);) {
+        pause_us = take_step(thread, syncs, &queue);
     }
+    sync_threads_free(syncs, &queue);
     /* The jobs that are left go back to the loop's thread, since freeing one changes a reference count
      * that is not atomic. */
     (void)pthread_mutex_lock(&thread->mutex);
@@ -146,20 +182,12 @@ struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threa
     ASSERT(rc == 0);
     disk->finished.data = disk;
 
-    sigset_t all;
-    sigset_t before;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_BLOCK, &all, &before);
     for (enum store_queue id = 0; id < STORE_QUEUES; id++) {
         struct disk_thread *thread = &disk->all[id];
         *thread = (struct disk_thread){disk, id, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                        .wake = PTHREAD_COND_INITIALIZER};
-        if (pthread_create(&thread->handle, NULL, run_thread, thread) != 0) {
-            panic(__FILE__, __LINE__, "no thread can be started");
-        }
-        (void)pthread_setname_np(thread->handle, names[id]);
+        thread->handle = process_start_joinable_thread(names[id], run_thread, thread);
     }
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     return disk;
 }
 
@@ -172,10 +200,7 @@ void disk_threads_kick(struct disk_threads *disk)
 {
     for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         if (!list_empty(&thread->gathered)) {
-            (void)pthread_mutex_lock(&thread->mutex);
-            move_all(&thread->gathered, &thread->inbox);
-            (void)pthread_mutex_unlock(&thread->mutex);
-            (void)pthread_cond_signal(&thread->wake);
+            wake_with(thread, &thread->gathered);
         }
     }
 }
@@ -187,10 +212,10 @@ static void on_closed(uv_handle_t *handle)
 
 bool disk_threads_stop(struct disk_threads *disk)
 {
-    struct timespec until = in_ms(CLOCK_REALTIME, STOP_WAIT_MS);
+    struct timespec until = in_us(CLOCK_REALTIME, STOP_WAIT_US);
     for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         (void)pthread_mutex_lock(&thread->mutex);
-        thread->stopping = true;
+        thread->woken = thread->stopping = true;
         (void)pthread_mutex_unlock(&thread->mutex);
         (void)pthread_cond_signal(&thread->wake);
         if (pthread_timedjoin_np(thread->handle, NULL, &until) != 0) {

@@ -1,7 +1,6 @@
 #include "server/process.h"
 
 #include <malloc.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +23,7 @@ void process_prepare(void)
     (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
 }
 
-void process_start_thread(void *(*run)(void *arg), void *arg)
+pthread_t process_start_joinable_thread(const char *name, void *(*run)(void *arg), void *arg)
 {
     sigset_t all;
     sigset_t ours;
@@ -34,8 +33,14 @@ void process_start_thread(void *(*run)(void *arg), void *arg)
     if (pthread_create(&thread, NULL, run, arg) != 0) {
         panic(__FILE__, __LINE__, "the system gives no thread");
     }
-    (void)pthread_detach(thread);
+    (void)pthread_setname_np(thread, name);
     (void)pthread_sigmask(SIG_SETMASK, &ours, NULL);
+    return thread;
+}
+
+void process_start_thread(void *(*run)(void *arg), void *arg)
+{
+    (void)pthread_detach(process_start_joinable_thread("paddock", run, arg));
 }
 
 void process_notify(const char *state)

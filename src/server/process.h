@@ -3,10 +3,14 @@
 
 #include "base/base.h"
 
+#include <pthread.h>
+
 /* Raises the limit on file descriptors, and tunes the allocator and the scheduler. */
 void process_prepare(void);
 
-/* Starts a thread that takes no signals and that nothing waits for, not even the end of the process. */
+/* Such threads take no signals. */
+pthread_t process_start_joinable_thread(const char *name, void *(*run)(void *arg), void *arg);
+/* Nothing waits for this one, not even the end of the process. */
 void process_start_thread(void *(*run)(void *arg), void *arg);
 
 #define PROCESS_READY "READY=1"

@@ -40,7 +40,7 @@ int segment_next_record(const struct segment *segment, struct cursor *cursor, ui
 
 enum segment_tail {
     SEGMENT_TAIL_BLANK,
-    SEGMENT_TAIL_TORN,    /* what a crash during one sync can leave */
+    SEGMENT_TAIL_TORN,    /* what a crash during a sync, or several that overlap, can leave */
     SEGMENT_TAIL_DAMAGED, /* holds a record that was written after the bad one had been synced */
 };
 

@@ -350,3 +350,46 @@ enum store_progress store_run(struct store *store, enum store_queue which, struc
 {
     return which == STORE_QUEUE_LOG ? run_log_queue(store, queue, done) : run_bulk_queue(store, queue, done);
 }
+
+struct store_sync {
+    struct fs_file *file;
+    struct list jobs;
+    size_t job_count;
+    struct error failure;
+};
+
+struct store_sync *store_sync_begin(struct store *store, struct list *queue)
+{
+    if (front_job(store, STORE_QUEUE_LOG, queue)->kind != STORE_APPEND || store->failure.code != 0 ||
+        store->short_of_room || wal_sweep_is_due(&store->wal)) {
+        return NULL;
+    }
+    ASSERT(store->recovered && !store->read_only_log);
+    size_t job_count = 0;
+    struct fs_file *file = wal_write_unsynced(&store->wal, queue, &job_count);
+    if (file == NULL) {
+        return NULL;
+    }
+    struct store_sync *sync = MUST_NEW(struct store_sync, file, .job_count = job_count);
+    (void)error_set(&sync->failure, ECANCELED, "sync the log");
+    finish(queue, &sync->jobs, job_count, NULL);
+    return sync;
+}
+
+void store_sync_run(struct store_sync *sync)
+{
+    sync->failure.code = fs_sync(sync->file, &sync->failure);
+}
+
+void store_sync_end(struct store *store, struct store_sync *sync, struct list *done)
+{
+    /* After a failure there may be a hole, so the syncs behind it count for nothing. */
+    if (store->failure.code == 0 && sync->failure.code == 0) {
+        wal_note_synced(&store->wal, STORE_JOB_OF(sync->jobs.last)->append.synced);
+    } else if (store->failure.code == 0) {
+        store->failure = sync->failure;
+    }
+    finish(&sync->jobs, done, sync->job_count, store->failure.code != 0 ? &store->failure : NULL);
+    fs_close(sync->file);
+    free(sync);
+}

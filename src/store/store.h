@@ -19,6 +19,16 @@ enum store_progress {
 enum store_progress store_run(struct store *store, enum store_queue which, struct list *queue,
                               struct list *done);
 
+/* On a slow disk, syncs of the log can overlap, so that an append need not wait for the one under way. While
+ * any is out, store_run must not be called for the log queue. */
+struct store_sync;
+/* Writes the appends at the front of `queue`, and takes them. NULL if the next step is store_run's. */
+struct store_sync *store_sync_begin(struct store *store, struct list *queue);
+/* Blocks, on any thread. */
+void store_sync_run(struct store_sync *sync);
+/* In the order in which they began. Frees it, and moves its jobs to `done`. If it never ran, they fail. */
+void store_sync_end(struct store *store, struct store_sync *sync, struct list *done);
+
 /* Start-up. These block, and come before any job. */
 
 struct store_options {
@@ -66,7 +76,7 @@ struct store_log_range {
 /* Before store_recover_log, if the mark is left from another ensemble's log. */
 void store_ignore_mark(struct store *store);
 /* Checks the whole log and visits each live entry once, in order. Call it once, before any log job. Damage
- * within the last sync's records is cut off and logged, if it is past the mark. Earlier damage is an error
+ * within the last syncs' records is cut off and logged, if it is past the mark. Earlier damage is an error
  * naming file and offset; the entries in `range` can still be read. Damage up to `snapshot_index` loses
  * nothing, and is skipped: the visits then go on at a later index, and the entries before it cannot be read.
  */

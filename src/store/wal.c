@@ -182,7 +182,7 @@ static int start_segment(struct wal *wal, uint64_t first, struct error *err)
     wal->next_index = first;
     fs_close(wal->out.file);
     wal->out.file = file;
-    wal->synced = wal->reserved = wal->zeroed = SEGMENT_HEADER_BYTES;
+    wal->synced = wal->written = wal->reserved = wal->zeroed = SEGMENT_HEADER_BYTES;
     return 0;
 }
 
@@ -203,7 +203,7 @@ static int reserve(struct wal *wal, uint64_t end, struct error *err)
 static int zero_ahead(struct wal *wal, uint64_t end, struct error *err)
 {
     static const uint8_t zeros[32 * KIB];
-    if (end <= wal->zeroed || end - wal->synced > SMALL_BATCH_BYTES_MAX) {
+    if (end <= wal->zeroed || end - wal->written > SMALL_BATCH_BYTES_MAX) {
         return 0;
     }
     uint64_t until = MIN(end + ZERO_STEP_BYTES, wal->reserved);
@@ -250,8 +250,9 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
 {
     const struct segment *segment = &wal->segments[wal->segment_count - 1];
     struct record record = {.committed = wal->committed, .synced = wal->synced};
-    wal->out.written = wal->synced;
-    int rc = 0;
+    wal->out.written = wal->written;
+    int rc = reserve(wal, wal->written + batch->bytes, err);
+    rc = rc != 0 ? rc : zero_ahead(wal, wal->written + batch->bytes, err);
     for (const struct list_link *link = batch->front; link != batch->end; link = link->next) {
         const struct store_append *job = &STORE_JOB_OF(link)->append;
         record.committed = MAX(record.committed, job->commit_index);
@@ -265,22 +266,31 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
     return rc != 0 ? rc : appender_flush(&wal->out, err);
 }
 
-static void note_synced(struct wal *wal, const struct batch *batch)
+/* Returns where the batch ends. */
+static struct log_position note_written(struct wal *wal, const struct batch *batch)
 {
+    struct log_position end = wal->end;
     for (struct list_link *link = batch->front; link != batch->end; link = link->next) {
         struct store_append *job = &STORE_JOB_OF(link)->append;
         wal->committed = MAX(wal->committed, job->commit_index);
         for (size_t i = 0; i < job->entries.count; i++) {
             struct segment *segment = &wal->segments[wal->segment_count - 1];
-            segment_mark(segment, job->entries.all[i]->index, wal->synced);
-            wal->synced += RECORD_HEADER_BYTES + (uint64_t)job->entries.all[i]->size;
-            wal->end = (struct log_position){segment->number, wal->synced, job->entries.all[i]->index + 1,
-                                             segment->salt, wal->committed};
+            segment_mark(segment, job->entries.all[i]->index, wal->written);
+            wal->written += RECORD_HEADER_BYTES + (uint64_t)job->entries.all[i]->size;
+            end = (struct log_position){segment->number, wal->written, job->entries.all[i]->index + 1,
+                                        segment->salt, wal->committed};
         }
-        job->synced = wal->end;
+        job->synced = end;
     }
     wal->next_index = batch->next;
     wal->unswept_bytes = wal_has_garbage(wal) ? wal->unswept_bytes + batch->bytes : 0;
+    return end;
+}
+
+void wal_note_synced(struct wal *wal, struct log_position end)
+{
+    wal->end = end;
+    wal->synced = end.offset;
 }
 
 /* A log that has filled one segment will fill the next, and a file of one extent syncs faster. */
@@ -290,30 +300,52 @@ static int reserve_all_if_there_is_room(struct wal *wal, struct error *err)
     return fs_is_shortage(rc) ? 0 : rc;
 }
 
+static bool needs_new_segment(const struct wal *wal, const struct batch *batch)
+{
+    return wal->segment_count == 0 || batch->first < wal->next_index || wal->written >= wal->segment_bytes;
+}
+
 static int store_batch(struct wal *wal, const struct batch *batch, struct error *err)
 {
-    int rc = 0;
-    bool filled = wal->segment_count > 0 && wal->synced >= wal->segment_bytes;
-    if (wal->segment_count == 0 || batch->first < wal->next_index || filled) {
-        rc = start_segment(wal, batch->first, err);
-    }
+    bool filled = wal->segment_count > 0 && wal->written >= wal->segment_bytes;
+    int rc = needs_new_segment(wal, batch) ? start_segment(wal, batch->first, err) : 0;
     rc = rc != 0 ? rc : save_manifest(wal, err);
     rc = rc != 0 || !filled ? rc : reserve_all_if_there_is_room(wal, err);
-    rc = rc != 0 ? rc : reserve(wal, wal->synced + batch->bytes, err);
-    rc = rc != 0 ? rc : zero_ahead(wal, wal->synced + batch->bytes, err);
     rc = rc != 0 ? rc : write_batch(wal, batch, err);
     return rc != 0 ? rc : fs_sync(wal->out.file, err);
 }
 
 int wal_append(struct wal *wal, const struct list *queue, size_t *job_count, struct error *err)
 {
+    ASSERT(wal->synced == wal->written);
     struct batch batch = gather(wal, queue);
     *job_count = batch.job_count;
     int rc = batch.bytes > 0 ? store_batch(wal, &batch, err) : 0;
     if (rc == 0) {
-        note_synced(wal, &batch);
+        wal->end = note_written(wal, &batch);
+        wal->synced = wal->written;
     }
     return rc;
+}
+
+struct fs_file *wal_write_unsynced(struct wal *wal, const struct list *queue, size_t *job_count)
+{
+    struct batch batch = gather(wal, queue);
+    if (batch.bytes == 0 || needs_new_segment(wal, &batch) || wal->manifest_stale) {
+        return NULL;
+    }
+    /* Linux reports a failed write-back once to each open file. On a shared one, a later sync could take the
+     * error that belongs to this. So it has its own, opened before the write. */
+    struct fs_file *file = NULL;
+    struct error err;
+    if (wal_open_segment(wal, wal->next_number - 1, FS_UPDATE, &file, &err) != 0 ||
+        write_batch(wal, &batch, &err) != 0) {
+        fs_close(file);
+        return NULL;
+    }
+    *job_count = batch.job_count;
+    (void)note_written(wal, &batch);
+    return file;
 }
 
 static int read_entries(const struct segment *segment, uint64_t limit, struct fs_file *file,

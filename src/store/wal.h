@@ -27,10 +27,10 @@ struct wal {
     uint64_t next_index;
     uint64_t committed;
 
-    struct appender out;               /* to the last segment */
-    uint64_t synced, reserved, zeroed; /* offsets in it */
-    struct log_position end;           /* of the last sync */
-    struct log_position marked;        /* what recovery must find; set by the owner */
+    struct appender out;                        /* to the last segment */
+    uint64_t synced, written, reserved, zeroed; /* offsets in it */
+    struct log_position end;                    /* of the last sync */
+    struct log_position marked;                 /* what recovery must find; set by the owner */
 
     uint64_t garbage_number; /* from this segment up to the first live one, files are yet to be removed */
     struct trash trash;
@@ -49,6 +49,11 @@ int wal_erase(struct wal *wal, struct error *err);
 uint64_t wal_first_index(const struct wal *wal);
 /* Stores with one sync the append at the front of `queue` and those that continue it. Says how many. */
 int wal_append(struct wal *wal, const struct list *queue, size_t *job_count, struct error *err);
+/* Writes those appends and leaves the sync to the caller, who gets a file of its own for that. NULL, and
+ * nothing has changed, if they do not just go on in the last segment, or if anything fails. */
+struct fs_file *wal_write_unsynced(struct wal *wal, const struct list *queue, size_t *job_count);
+/* In the order of the writes. `end` is the last job's. */
+void wal_note_synced(struct wal *wal, struct log_position end);
 int wal_read(struct wal *wal, struct store_read_entries *job, struct error *err);
 int wal_compact(struct wal *wal, uint64_t index, struct error *err);
 int wal_reset(struct wal *wal, uint64_t next_index, struct error *err);

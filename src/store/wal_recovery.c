@@ -91,7 +91,7 @@ static int settle_tail(const struct recovery *recovery, const struct segment *se
 {
     struct wal *wal = recovery->wal;
     struct fs_file *file = cursor->file;
-    wal->synced = wal->reserved = wal->zeroed = cursor->offset;
+    wal->synced = wal->written = wal->reserved = wal->zeroed = cursor->offset;
     wal->end =
         (struct log_position){segment->number, wal->synced, wal->next_index, segment->salt, wal->committed};
     enum segment_tail tail = SEGMENT_TAIL_BLANK;

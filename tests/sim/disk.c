@@ -50,37 +50,97 @@ static void report(struct world *world, const struct event *event)
 
 static void run_queue(struct world *world, const struct event *event);
 
-static void plan_run(struct server *server, enum store_queue which, uint64_t wait_us)
+static uint64_t step_us(struct server *server)
 {
     struct world *world = server->world;
     uint64_t limit_us = world->now_us < server->disk.slow_until_us ? 400 * MS : world->plan->sync_us;
+    return world_between(world, limit_us / 8, limit_us);
+}
+
+/* Where syncs overlap, writing takes little of the time. */
+static void plan_run(struct server *server, enum store_queue which, uint64_t wait_us)
+{
+    bool overlaps = which == STORE_QUEUE_LOG && server->world->plan->overlaps_syncs;
     server->disk.queues[which].running = true;
-    world_after(world, wait_us + world_between(world, limit_us / 8, limit_us),
+    world_after(server->world, wait_us + step_us(server) / (overlaps ? SYNCS_MAX : 1),
                 (struct event){run_queue, .number = which, .process = server});
+}
+
+/* False if the disk hangs, and the event then comes again. */
+static bool disk_answers(struct world *world, const struct event *event)
+{
+    const struct disk *disk = &event->process->disk;
+    if (world->now_us < disk->hung_until_us) {
+        world_at(world, disk->hung_until_us, *event);
+    } else if (world->now_us >= disk->full_until_us) {
+        memory_fs_set_room(disk->fs, MEMORY_FS_UNLIMITED);
+    }
+    return world->now_us >= disk->hung_until_us;
+}
+
+/* False if the process has ended in that step. */
+static bool end_step(struct server *server, enum store_queue which)
+{
+    struct world *world = server->world;
+    if (memory_fs_halted(server->disk.fs)) {
+        world->counters[COUNT_MID_JOB_CRASHES]++;
+        server_crash(server, server->disk.planned_crash);
+        return false;
+    }
+    if (!list_empty(&server->disk.queues[which].done)) {
+        world_after(world, world_between(world, 5, 100),
+                    (struct event){report, .number = which, .process = server});
+    }
+    return true;
+}
+
+static void end_oldest_sync(struct world *world, const struct event *event)
+{
+    struct server *server = event->process;
+    struct disk *disk = &server->disk;
+    if (!disk_answers(world, event)) {
+        return;
+    }
+    struct store_sync *sync = disk->syncs[disk->syncs_ended++ % SYNCS_MAX];
+    store_sync_run(sync);
+    store_sync_end(server->store, sync, &disk->queues[STORE_QUEUE_LOG].done);
+    if (end_step(server, STORE_QUEUE_LOG) && !disk->queues[STORE_QUEUE_LOG].running) {
+        plan_run(server, STORE_QUEUE_LOG, 0);
+    }
+}
+
+/* As src/server/sync_threads.c. False if the step is store_run's. */
+static bool overlap(struct server *server, enum store_progress *progress)
+{
+    struct world *world = server->world;
+    struct disk *disk = &server->disk;
+    struct list *jobs = &disk->queues[STORE_QUEUE_LOG].jobs;
+    uint64_t out = disk->syncs_begun - disk->syncs_ended;
+    struct store_sync *sync =
+        out < SYNCS_MAX && !list_empty(jobs) ? store_sync_begin(server->store, jobs) : NULL;
+    if (sync) {
+        disk->syncs[disk->syncs_begun++ % SYNCS_MAX] = sync;
+        world->counters[COUNT_OVERLAPS] += out > 0;
+        world_after(world, step_us(server), (struct event){end_oldest_sync, .process = server});
+    }
+    *progress = sync && !list_empty(jobs) ? STORE_MORE : STORE_IDLE;
+    return sync || out > 0;
 }
 
 static void run_queue(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
-    struct disk *disk = &server->disk;
     enum store_queue which = (enum store_queue)event->number;
-    struct disk_queue *queue = &disk->queues[which];
-    if (world->now_us < disk->hung_until_us) {
-        world_at(world, disk->hung_until_us, *event);
+    struct disk_queue *queue = &server->disk.queues[which];
+    if (!disk_answers(world, event)) {
         return;
     }
-    if (world->now_us >= disk->full_until_us) {
-        memory_fs_set_room(disk->fs, MEMORY_FS_UNLIMITED);
+    enum store_progress progress;
+    if (which != STORE_QUEUE_LOG || !world->plan->overlaps_syncs || !overlap(server, &progress)) {
+        progress = store_run(server->store, which, &queue->jobs, &queue->done);
     }
-    enum store_progress progress = store_run(server->store, which, &queue->jobs, &queue->done);
-    if (memory_fs_halted(disk->fs)) {
-        world->counters[COUNT_MID_JOB_CRASHES]++;
-        server_crash(server, disk->planned_crash);
+    if (!end_step(server, which)) {
         return;
-    }
-    if (!list_empty(&queue->done)) {
-        world_after(world, world_between(world, 5, 100),
-                    (struct event){report, .number = which, .process = server});
     }
     world->counters[COUNT_DISK_FULL] += progress == STORE_FULL;
     queue->running = false;
@@ -114,8 +174,12 @@ void disk_take_job(void *arg, struct store_job *job)
     }
 }
 
-void disk_drop_jobs(struct disk *disk)
+void disk_drop_jobs(struct server *server)
 {
+    struct disk *disk = &server->disk;
+    while (disk->syncs_ended < disk->syncs_begun) {
+        store_sync_end(server->store, disk->syncs[disk->syncs_ended++ % SYNCS_MAX], &disk->queues[0].done);
+    }
     for (struct disk_queue *queue = disk->queues; queue < disk->queues + STORE_QUEUES; queue++) {
         for (struct list_link *link; (link = list_pop(&queue->jobs)) || (link = list_pop(&queue->done));) {
             store_job_free(job_of(link));

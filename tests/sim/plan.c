@@ -52,6 +52,7 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->service_options.read_only_mode = !plan->is_drill && world_one_in(world, 4);
     plan->segment_bytes = world_spread(world, 512, 8 * KIB);
     plan->latency_us = world_spread(world, 100, plan->is_drill ? 500 : 20 * MS);
+    plan->overlaps_syncs = world->seed % 3 == 1;
     plan->sync_us = world_spread(world, 200, plan->is_drill ? 2 * MS : 30 * MS);
     plan->link_silence_us = plan->is_drill || world_one_in(world, 2) ? 10 * SECOND : 2 * SECOND;
     plan->think_us = world_spread(world, 200 * MS, 3 * SECOND);

@@ -49,7 +49,7 @@ struct edits {
 struct plan {
     enum stage stage;
     uint64_t faults_until_us, deadline_us;
-    bool is_drill, awaits_expiry;
+    bool is_drill, awaits_expiry, overlaps_syncs;
 
     struct cluster_options options; /* with the first members */
     struct service_options service_options;

@@ -82,7 +82,7 @@ static void free_process(struct server *server)
     check_state(server);
     service_free(server->service);
     cluster_free(server->cluster);
-    disk_drop_jobs(&server->disk);
+    disk_drop_jobs(server);
     store_close(server->store);
     server->cluster = NULL;
     server->life++;

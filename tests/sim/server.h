@@ -9,6 +9,8 @@
 #define DATA_DIR "/data"
 #define LOG_DIR "/log"
 
+enum { SYNCS_MAX = 4 };
+
 struct disk_queue {
     struct list jobs, done;
     bool running;
@@ -17,6 +19,8 @@ struct disk_queue {
 struct disk {
     struct memory_fs *fs;
     struct disk_queue queues[STORE_QUEUES];
+    struct store_sync *syncs[SYNCS_MAX]; /* a ring of those that overlap */
+    uint64_t syncs_begun, syncs_ended;
     uint64_t slow_until_us, hung_until_us, full_until_us;
     uint64_t last_appended;
     uint64_t received_index;            /* of the newest snapshot that came from a leader */
@@ -107,7 +111,7 @@ void invariants_check(struct server *server);
 
 /* disk.c */
 void disk_take_job(void *arg, struct store_job *job);
-void disk_drop_jobs(struct disk *disk);
+void disk_drop_jobs(struct server *server);
 /* All that its folders hold at this moment, for disk_replace. */
 struct memory_fs *disk_copy(const struct server *server);
 

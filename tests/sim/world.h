@@ -57,6 +57,7 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(LOST, "messages lost")                                                                                 \
     X(DOUBLED, "messages doubled")                                                                           \
     X(OVERTAKEN, "messages overtaken")                                                                       \
+    X(OVERLAPS, "syncs that overlapped another")                                                             \
     X(DISK_HANGS, "disks hung")                                                                              \
     X(DISK_FULL, "appends that found no room")                                                               \
     X(FAILED_SYNCS, "servers stopped by a failed sync")                                                      \

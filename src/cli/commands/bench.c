@@ -14,6 +14,7 @@ enum {
     COUNT_MAX = 100 * 1000 * 1000,
     VALUE_BYTES_DEFAULT = 100,
     VALUE_BYTES_MAX = 1000 * 1000,
+    RATE_MAX = 1000 * 1000,
     SECONDS_MAX = 24 * 3600,
     EXIT_SIGNAL_BASE = 128,
 };
@@ -69,6 +70,7 @@ static void read_plan(struct plan *plan, int argc, char **argv)
         {"depth", &plan->size.depth, 1, LOAD_DEPTH_MAX, .scale = 1},
         {"count", &plan->size.count, 1, COUNT_MAX, .scale = 1},
         {"seconds", &plan->size.duration_ms, 0.01, SECONDS_MAX, .scale = 1000},
+        {"rate", &plan->size.rate, 1, RATE_MAX, .scale = 1},
         {"bytes", &plan->value_bytes, 0, VALUE_BYTES_MAX, .scale = 1},
     };
     enum { FLAGS = 4 };
@@ -115,10 +117,12 @@ static void pause_if_asked(struct load *load, const struct plan *plan, const cha
 static void run_workload(struct bench *bench, const struct plan *plan, const struct workload *workload)
 {
     struct load *load = &bench->load;
-    bench->size = (struct workload_size){
-        choose(plan->size.connections, workload->size.connections),
-        choose(plan->size.depth, workload->size.depth), choose(plan->size.count, workload->size.count),
-        choose(plan->size.duration_ms, workload->size.duration_ms), workload->size.write_percent};
+    bench->size = (struct workload_size){choose(plan->size.connections, workload->size.connections),
+                                         choose(plan->size.depth, workload->size.depth),
+                                         choose(plan->size.count, workload->size.count),
+                                         choose(plan->size.duration_ms, workload->size.duration_ms),
+                                         workload->size.write_percent,
+                                         choose(plan->size.rate, workload->size.rate)};
     load->title = workload->name;
     if (workload->prepare) {
         bool has_own_timeout = workload->session_timeout_ms != 0 && plan->connect.session_timeout_ms == 0;
@@ -223,6 +227,8 @@ const struct command command_bench = {
         "  write-pipelined           the same; 16 connections with 64 requests in flight on each\n"
         "  mixed-pipelined           as read-pipelined, but one request in ten is a write\n"
         "  lock                      100 connections take turns at one lock, as Curator's mutex does\n"
+        "  write-steady              2000 writes arrive a second, evenly, however long they take; 64 "
+        "connections\n"
         "  fill                      creates 100000 nodes, which the workloads after it can use\n"
         "  watch                     sets 100000 watches, each on a path of its own\n"
         "  connect                   opens 1000 sessions\n"
@@ -234,6 +240,7 @@ const struct command command_bench = {
         "  --depth N                 requests in flight on a connection, to read, write, fill or watch\n"
         "  --seconds S               for each workload that has no end of its own; default 3\n"
         "  --count N                 nodes to fill, watches to set, or nodes to pick from (default 1000)\n"
+        "  --rate N                  of write-steady, a second\n"
         "  --bytes N                 the size of a value; default 100\n"
         "  --flat                    put all nodes under one parent instead of 1000\n"
         "  --keep                    leave the nodes in place\n"
