@@ -39,7 +39,7 @@ test-asan: setup-test build-asan
 test-tsan: setup-test configure-tsan
 	cmake --build build/tsan --target end-to-end threaded-tests
 	$(CTEST) build/tsan -L threads
-	PADDOCK_BUILD=build/tsan $(PYTEST) -m 'tsan and not apache'
+	IO_THREADS=2 PADDOCK_BUILD=build/tsan $(PYTEST) -m 'tsan and not apache'
 
 lint: setup-lint build-dev
 	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint

@@ -13,7 +13,6 @@ from __future__ import annotations
 import argparse
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -22,27 +21,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import stalls
 from harness import Ensemble, Server, four_letter, wait_until
-from measuring import (Bench, Result, add_only_option, at_least, bench, figure, measure, print_heading, print_row,
-                       require_disk, verdict)
+from measuring import (UNTIL_INTERRUPTED, Bench, Figure, Result, add_only_option, at_least, bench, figure, measure,
+                       print_heading, print_row, require_disk, verdict)
 
-FLAT = 2.0
 PAUSE_MS_MAX = 50.0
 SLOW_SYNC_MS = 5.0
 WRITES_A_SLOW_SYNC_MIN = 10.0
+LOOP_SHARE_MAX = 0.25
 SECONDS = 1
-UNTIL_INTERRUPTED = ("--keep", "--seconds", 600)
+TRIM_SECONDS = 1.2
 CPU_CLOCK_KIND = 2  # Linux names a process's CPU clock by its id and this
-
-
-class Figure(NamedTuple):
-    label: str
-    value: float
-    unit: str
-    ratio_max: float | None = FLAT
-    value_max: float | None = None
-    large_min: float = 0  # the least that it may be at the larger size
-    of_rounds: Callable[[list[float]], float] = statistics.median
 
 
 class Cost(NamedTuple):
@@ -159,6 +149,34 @@ def syncs(build: Path, slowed: int) -> Iterator[Figure]:
         yield Figure("their writes a sync", writes.operations / count, "", None, large_min=WRITES_A_SLOW_SYNC_MIN)
         pipelined = measure(build, ensemble.servers, "write-pipelined", "--keep", "--seconds", SECONDS)
         yield Figure("pipelined writes a second", pipelined.per_second, "", None)
+        steady = measure(build, ensemble.servers, "write-steady", "--keep", "--seconds", 2 * SECONDS)
+        yield Figure("2,000 writes arrive a second, median", steady.p50_ms, "ms", None)
+        yield Figure("the same, p99", steady.p99_ms, "ms", None)
+
+
+def loop_seconds(server: Server) -> float:
+    assert server.process
+    pid = server.process.pid
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def io_threads(build: Path, count: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock", 1, {"ioThreads": int(count)}) as ensemble, \
+            bench(build, ensemble.servers, "read", "--keep", "--seconds", SECONDS) as running:
+        before = loop_seconds(ensemble.servers[0])
+        result = running.measure()
+        took = loop_seconds(ensemble.servers[0]) - before
+    yield Figure("the loop's CPU for an unpipelined read", took * 1e6 / result.operations, "µs", LOOP_SHARE_MAX)
+
+
+def deleting(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock") as ensemble:
+        server = ensemble.servers[0]
+        with bench(build, [server], "fill", "--count", size) as running:
+            running.measure()
+            yield Figure("resident, filled", server.rss_kib() / 1024, "MiB", None)
+        time.sleep(TRIM_SECONDS)
+        yield Figure("resident, emptied", server.rss_kib() / 1024, "MiB", None)
 
 
 def snapshots_taken(server: Server) -> int:
@@ -201,6 +219,29 @@ def catching_up(build: Path, size: int) -> Iterator[Figure]:
     yield Figure("until it serves, a node", took * 1e6 / size, "µs")
 
 
+def falling_behind(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock", 3) as ensemble:
+        measure(build, ensemble.servers, "fill", "--keep", "--count", size)
+        for server in ensemble.servers:
+            server.stop()
+            server.configure({"snapCount": 3000})
+        ensemble.start()
+        behind = ensemble.followers()[0]
+        behind.kill()
+        others = [server for server in ensemble.servers if server is not behind]
+        with bench(build, others, "write-steady", "--rate", 10_000, *UNTIL_INTERRUPTED) as running:
+            running.start()
+            goals = {server: snapshots_taken(server) + 3 for server in others}
+            wait_until(lambda: all(snapshots_taken(server) >= goal for server, goal in goals.items()), "snapshots", 300)
+            began = time.monotonic()
+            ensemble.start()
+            yield Figure("until it serves, a node", (time.monotonic() - began) * 1e6 / size, "µs")
+            running.interrupt()
+        time.sleep(TRIM_SECONDS)
+        yield Figure("snapshots that it installs", behind.output().count("installed the snapshot"), "", None, 1)
+        yield Figure("its memory, to the leader's", behind.rss_kib() / ensemble.leader().rss_kib(), "", None)
+
+
 class Case(NamedTuple):
     title: str  # {} is the two sizes
     measure: Callable[[Path, int], Iterator[Figure]]
@@ -218,6 +259,10 @@ CASES = {
     "syncs": Case("Syncs as they are → slowed to 5 ms", syncs, 0),
     "snapshot": Case("Snapshots of {} nodes under load", snapshot, 100_000),
     "catch-up": Case("A wiped peer fetches {} nodes under load", catching_up, 100_000),
+    "behind": Case("A follower with {} nodes returns, with snapCount=3000", falling_behind, 200_000),
+    "deleting": Case("{} nodes are made and deleted", deleting, 100_000),
+    "io-threads": Case("No I/O thread → one", io_threads, 0),
+    **{name: Case(*case) for name, case in stalls.CASES.items()},
 }
 
 

@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,9 @@ from typing import NamedTuple
 
 from harness import Server
 
+FLAT = 2.0
 PATIENCE_MS = 60_000
+UNTIL_INTERRUPTED = ("--keep", "--seconds", 600)
 STARTED = time.monotonic()
 
 
@@ -27,6 +30,16 @@ class Result(NamedTuple):
     p50_ms: float
     p99_ms: float
     max_ms: float
+
+
+class Figure(NamedTuple):
+    label: str
+    value: float
+    unit: str
+    ratio_max: float | None = FLAT
+    value_max: float | None = None
+    large_min: float = 0  # the least that it may be at the larger size
+    of_rounds: Callable[[list[float]], float] = statistics.median
 
 
 class Bench:

@@ -66,6 +66,34 @@ static void split(struct table *table)
     table->last_bucket = added;
 }
 
+/* Undoes the last split. */
+static void merge(struct table *table)
+{
+    size_t removed = table->last_bucket--;
+    unsigned level = level_of(removed);
+    size_t bit = (size_t)1 << level;
+    for (struct table_link **from = head_of(table, removed); *from;) {
+        struct table_link *link = *from;
+        struct table_link **to = head_of(table, removed - bit);
+        *from = link->next;
+        link->next = *to;
+        *to = link;
+    }
+    if (removed == bit) {
+        free(table->levels[level]);
+        table->levels[level] = NULL;
+    }
+}
+
+void table_shrink(struct table *table)
+{
+    enum { BUCKETS_AN_ELEMENT_MAX = 8 };
+    for (int i = 0; i < BUCKETS_AN_ELEMENT_MAX && table->last_bucket > BUCKETS_AN_ELEMENT_MAX * table->count;
+         i++) {
+        merge(table);
+    }
+}
+
 void table_free(struct table *table)
 {
     for (size_t level = 0; level < TABLE_LEVELS; level++) {
@@ -100,6 +128,13 @@ void table_remove(struct table *table, struct table_link *link)
     }
     *at = link->next;
     table->count--;
+}
+
+void table_prefetch(const struct table *table, const struct table_link *next,
+                    const struct table_link *after_next)
+{
+    __builtin_prefetch(head_of(table, bucket_of(table, after_next->hash)));
+    __builtin_prefetch(*head_of(table, bucket_of(table, next->hash)));
 }
 
 static struct table_link *first_with_hash(struct table_link *link, uint64_t hash)

@@ -39,6 +39,11 @@ void table_free(struct table *table);
 void table_reserve(struct table *table, size_t count);
 void table_insert(struct table *table, struct table_link *link, uint64_t hash);
 void table_remove(struct table *table, struct table_link *link);
+/* For removing many in a known order: starts fetching what the removals of the next two will touch. */
+void table_prefetch(const struct table *table, const struct table_link *next,
+                    const struct table_link *after_next);
+/* Gives back a few buckets if most are empty. Not while the table is being walked. */
+void table_shrink(struct table *table);
 /* The first element with this hash, and the one after `link` with the same; NULL at the end. */
 struct table_link *table_first(const struct table *table, uint64_t hash);
 struct table_link *table_next(const struct table_link *link);

@@ -233,6 +233,7 @@ const struct workload bench_workloads[] = {
      .prepare = prepare_keys,
      measure_keys},
     {"lock", {100, 0, 0, TIMED_MS, 0, 0}, .usual = true, .prepare = bench_sync, measure_lock},
+    {"read-steady", {64, 0, KEYS, TIMED_MS, 0, 2000}, .prepare = prepare_keys, measure_keys},
     {"write-steady", {64, 0, KEYS, TIMED_MS, 100, 2000}, .prepare = prepare_keys, measure_keys},
     {"fill", {16, 64, 100000, 0, 0, 0}, .prepare = bench_make_folders, measure_fill},
     {"watch", {16, 64, 100000, 0, 0, 0}, .prepare = bench_sync, measure_watches},

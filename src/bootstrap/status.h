@@ -30,8 +30,9 @@ struct peer_status {
     uint64_t seed_voter;   /* as in its seed_header */
     struct slice origins;  /* for cluster/divergence.c; lent, so not kept with the rest */
     bool lines_edited;     /* since its lines last named the members */
-    bool asks_to_observe;  /* while it is no member */
-    struct slice lines;    /* its server lines, unless the receiver's name the same members; lent too */
+    uint64_t tree_bytes_max; /* as in its cluster_options */
+    bool asks_to_observe;    /* while it is no member */
+    struct slice lines;      /* its server lines, unless the receiver's name the same members; lent too */
 };
 
 void peer_status_encode(const struct peer_status *status, struct buf *out);
@@ -41,6 +42,7 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status);
 struct statuses {
     const struct peers *peers;
     enum version own_version, own_wanted_version;
+    uint64_t own_tree_bytes_max;
     struct peer_status by_slot[PEERS_MAX];
 };
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define TURN_BYTES_MAX MIB
+enum { NODES_FREED_A_TURN = 8192 };
 
 struct applier {
     struct applier_parts parts;
@@ -15,6 +16,7 @@ struct applier {
     size_t turn_bytes;
     bool leading;
     struct snapshot_loader incoming;
+    struct state *replaced; /* by a snapshot, and freed a little in each turn; or NULL */
 };
 
 /* No outcome will come for what the service has proposed or asked so far. */
@@ -68,8 +70,11 @@ static void on_snapshot_install(void *arg, uint64_t bytes)
     struct applier *applier = arg;
     const struct applier_parts *parts = &applier->parts;
     register_again(applier);
-    /* Swapped, since the parts point to ours. The loader frees the old one. */
+    /* Swapped, since the parts point to ours. The loader frees the old one, but for its state. */
     struct machine old = *parts->machine;
+    state_free(applier->replaced);
+    applier->replaced = old.state;
+    old.state = NULL;
     *parts->machine = *applier->incoming.machine;
     *applier->incoming.machine = old;
     raft_submit(parts->raft->context,
@@ -107,6 +112,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     struct machine *machine = parts->machine;
     struct apply_context context = forwarder_apply_context(parts->forwarder);
     context.listener = &parts->listener->machine;
+    context.ephemerals_max = parts->options->ephemerals_a_turn;
     enum version version = machine->version;
     struct error err;
     if (machine->seed_loader) {
@@ -123,7 +129,10 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
         ensemble_changed(applier);
     }
     applier->paused_entry = machine->paused ? entry : NULL;
-    if (applier->paused_entry) {
+    if (machine->ending_session_id != 0) {
+        applier->turn_bytes = TURN_BYTES_MAX;
+    }
+    if (machine->ending_session_id != 0 || applier->paused_entry) {
         return;
     }
     applier->turn_bytes += sizeof *entry + entry->size;
@@ -146,20 +155,34 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     }
 }
 
-bool applier_has_work(const struct applier *applier)
+static bool has_entry(const struct applier *applier)
 {
     const struct applier_parts *parts = &applier->parts;
     return parts->machine->applied < engine_commit_index(parts->raft->engine) && !applier->unapplied.loading;
 }
 
+bool applier_has_work(const struct applier *applier)
+{
+    return has_entry(applier) || applier->replaced;
+}
+
+uint64_t applier_replaced_bytes(const struct applier *applier)
+{
+    return applier->replaced ? state_memory_bytes(applier->replaced) : 0;
+}
+
 bool applier_run(struct applier *applier)
 {
     const struct raft_parts *raft = applier->parts.raft;
+    const struct cluster_listener *listener = applier->parts.listener;
     if (applier->paused_entry) {
         apply_entry(applier, applier->paused_entry);
+    } else if (applier->replaced && state_dismantle(applier->replaced, NODES_FREED_A_TURN)) {
+        state_free(applier->replaced);
+        applier->replaced = NULL;
     }
     while (!applier->paused_entry && !raft->context->failed && applier->turn_bytes < TURN_BYTES_MAX &&
-           applier_has_work(applier)) {
+           has_entry(applier) && !listener->turn_is_spent(listener->machine.arg)) {
         const struct log_entry *entry =
             storage_entry(raft->storage, &applier->unapplied, applier->parts.machine->applied + 1);
         if (entry) {
@@ -201,5 +224,6 @@ void applier_free(struct applier *applier)
 {
     store_entries_free(&applier->unapplied.fetched);
     snapshot_loader_free(&applier->incoming);
+    state_free(applier->replaced);
     free(applier);
 }

@@ -55,7 +55,8 @@ struct cluster_options cluster_default_options(void)
                                     .catch_up_timeout_ms = 20000,
                                     .snapshot_bytes_min = 64 * MIB,
                                     .snapshots_kept = 2,
-                                    .snapshot_chunk_bytes = 256 * KIB};
+                                    .snapshot_chunk_bytes = 256 * KIB,
+                                    .ephemerals_a_turn = 4096};
 }
 
 static void start_over(struct cluster *cluster, const char *why)
@@ -166,9 +167,9 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
                                    host->send,
                                    host->submit,
                                    host->fail};
-    struct cluster *cluster =
-        MUST_NEW(struct cluster, *options, *host, .context = context, recovered->meta, recovered->machine,
-                 {.own_version = options->version}, {.elections = 1});
+    struct cluster *cluster = MUST_NEW(
+        struct cluster, *options, *host, .context = context, recovered->meta, recovered->machine,
+        {.own_version = options->version, .own_tree_bytes_max = options->tree_bytes_max}, {.elections = 1});
     make_parts(cluster, &identity, recovered);
     snapshotter_start_from(cluster->snapshotter, recovered->snapshot_bytes, recovered->replayed_bytes);
     retention_start_from(cluster->retention, recovered->older_snapshots, recovered->older_snapshot_count);
@@ -502,6 +503,29 @@ bool cluster_awaits_commit(const struct cluster *cluster)
 bool cluster_congested(const struct cluster *cluster)
 {
     return forwarder_unapplied_bytes(cluster->forwarder) >= UNAPPLIED_BYTES_MAX;
+}
+
+uint64_t cluster_tree_bytes_max(const struct cluster *cluster)
+{
+    uint64_t least = cluster->options.tree_bytes_max;
+    PEERS_EACH (peer, cluster->raft->peers) {
+        uint64_t its = cluster->statuses.by_slot[peer->slot].tree_bytes_max;
+        if (its != 0 && (least == 0 || its < least) &&
+            configuration_votes(raft_log_configuration(cluster->raft->log), peer->id)) {
+            least = its;
+        }
+    }
+    return least;
+}
+
+int64_t cluster_ending_session(const struct cluster *cluster)
+{
+    return cluster->machine->ending_session_id;
+}
+
+uint64_t cluster_memory_bytes(const struct cluster *cluster)
+{
+    return state_memory_bytes(cluster->machine->state) + applier_replaced_bytes(cluster->applier);
 }
 
 bool cluster_has_history(const struct cluster *cluster)

@@ -51,7 +51,7 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
                                  .seed = from->seed->rank,
                                  .zxid_floor = from->seed->zxid_floor,
                                  .applied = from->machine->applied,
-                                 .digest = state_digest(from->machine->state),
+                                 .digest = machine_digest(from->machine),
                                  .zxid = state_zxid(from->machine->state),
                                  .clients = heartbeat->clients,
                                  .version = from->statuses->own_version,
@@ -60,7 +60,8 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
                                  .serving = heartbeat->serving,
                                  .leader_id = election_leader(raft->election),
                                  .applied_term = raft_log_term(raft->log, from->machine->applied),
-                                 .seed_voter = from->seed->voter};
+                                 .seed_voter = from->seed->voter,
+                                 .tree_bytes_max = from->statuses->own_tree_bytes_max};
     server_lines_describe(from->lines, &status);
     return status;
 }

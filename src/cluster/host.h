@@ -18,6 +18,8 @@ struct cluster_options {
     uint64_t snapshot_bytes_max, snapshot_writes; /* either brings one on sooner, unless it is 0 */
     size_t snapshots_kept;                        /* at least 2 */
     size_t snapshot_chunk_bytes;
+    size_t ephemerals_a_turn; /* that the ends of sessions may delete */
+    uint64_t tree_bytes_max;  /* the most memory that this server can give the state; 0 for no limit */
 };
 
 /* The lines as the operator has written them. */
@@ -53,6 +55,8 @@ static inline uint64_t host_random_id(const struct cluster_host *host)
 
 struct cluster_listener {
     struct machine_listener machine;
+    /* Whether applying another entry would make this turn too long. */
+    bool (*turn_is_spent)(void *arg);
     /* No outcome will come for any command proposed so far, and changes may have gone untold. */
     void (*reset)(void *arg);
     /* This server began, or ceased, to lead with all earlier entries applied. */

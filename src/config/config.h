@@ -38,7 +38,8 @@ struct config {
     struct config_listener client, secure_client;
 
     uint32_t tick_ms, init_limit_ticks, sync_limit_ticks, election_timeout_ms;
-    uint32_t commit_poll_us; /* 0 never polls */
+    uint32_t commit_poll_us;              /* 0 never polls */
+    uint32_t tree_memory_mib, io_threads; /* unless they are set, the machine decides */
     uint32_t session_timeout_ms_min, session_timeout_ms_max;
     uint32_t connections_max, connections_per_address_max; /* 0 for no limit */
     uint32_t request_bytes_max;                            /* jute.maxbuffer */

@@ -74,6 +74,8 @@ static const struct setting settings[] = {
     {"commitPollUs",            AT(commit_poll_us),              NUMBER, RANGE(0, 100000)},
     {"minSessionTimeout",       AT(session_timeout_ms_min),      NUMBER_OR_UNSET, FROM(1)},
     {"maxSessionTimeout",       AT(session_timeout_ms_max),      NUMBER_OR_UNSET, FROM(1)},
+    {"treeMemoryLimitInMb",     AT(tree_memory_mib),             NUMBER, FROM(0)},
+    {"ioThreads",               AT(io_threads),                  NUMBER, RANGE(0, 64)},
     {"maxCnxns",                AT(connections_max),             NUMBER_OR_UNSET, FROM(0)},
     {"maxClientCnxns",          AT(connections_per_address_max), NUMBER_OR_UNSET, FROM(0)},
     {"jute.maxbuffer",          AT(request_bytes_max),           NUMBER, FROM(1024)},
@@ -399,7 +401,8 @@ void config_format_line(const char *key, const char *text, struct buf *out)
     buf_printf(out, "\n");
 }
 
-/* Leaves out what belongs to a listener or a link that this server does not have. */
+/* Leaves out what belongs to a listener or a link that this server does not have, and what the machine
+ * decides. */
 static bool is_in_force(const struct config *config, const char *key)
 {
     bool quorum_stores =
@@ -410,6 +413,8 @@ static bool is_in_force(const struct config *config, const char *key)
     } groups[] = {
         {"ssl.quorum.", quorum_stores},
         {"sslQuorumReload", quorum_stores},
+        {"treeMemoryLimitInMb", config_is_set(config, &config->tree_memory_mib)},
+        {"ioThreads", config_is_set(config, &config->io_threads)},
         {"ssl.", config_uses_tls(config, TLS_FOR_CLIENTS)},
         {"client.certReload", config_uses_tls(config, TLS_FOR_CLIENTS)},
         {"secureClientPort", config->secure_client.port != 0},

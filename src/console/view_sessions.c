@@ -89,19 +89,13 @@ struct path_list {
     size_t searched;
 };
 
-static bool may_show(const struct path_list *list, struct slice path)
-{
-    return json_array_size(list->items) < PATHS_MAX && viewer_can_find(list->viewer, path);
-}
-
-/* A client learns a node's owner from its Stat, so it must be able to read that too. */
 static bool add_ephemeral(void *arg, const struct state_node *node)
 {
     struct path_list *list = arg;
-    if (may_show(list, node->path) && viewer_stat(list->viewer, node->path, NULL) == WIRE_OK) {
+    if (viewer_may_see(list->viewer, node)) {
         json_array_append_new(list->items, to_json("{so}", "path", to_json_text(node->path)));
     }
-    return ++list->searched < SEARCHED_PATHS_MAX;
+    return ++list->searched < SEARCHED_PATHS_MAX && json_array_size(list->items) < PATHS_MAX;
 }
 
 static json_t *list_watches(const struct viewer *viewer, const struct findings *findings, int64_t id)
@@ -109,7 +103,7 @@ static json_t *list_watches(const struct viewer *viewer, const struct findings *
     struct path_list list = {viewer, .items = json_array()};
     struct fact_range watches = findings_about(findings, FACT_WATCH, (uint64_t)id);
     for (const struct fact *watch = watches.first; watch < watches.end; watch++) {
-        if (may_show(&list, watch->text)) {
+        if (json_array_size(list.items) < PATHS_MAX && viewer_can_find(viewer, watch->text)) {
             json_array_append_new(list.items, to_json("{so so}", "path", to_json_text(watch->text), "kinds",
                                                       to_json_count(watch->watch_kinds)));
         }

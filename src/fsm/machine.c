@@ -12,6 +12,8 @@ struct application {
     struct apply_context *context;
     const struct machine_listener *listener;
     struct state_context state;
+    bool resumes; /* an earlier call left it unfinished */
+    size_t ephemerals_left;
 };
 
 struct machine *machine_new(void)
@@ -146,15 +148,37 @@ static bool apply_command(struct application *apply, const struct client_command
     return pause;
 }
 
+/* True if the entry must stop before that session's end, and go on from `bytes_left` in a later turn. */
+static bool stops_in_end_of(struct application *apply, int64_t session_id, uint32_t resume_count,
+                            size_t bytes_left)
+{
+    struct machine *machine = apply->machine;
+    bool stops = state_end_session_in_part(machine->state, &apply->state, session_id, resume_count,
+                                           &apply->ephemerals_left);
+    machine->ending_session_id = stops ? session_id : 0;
+    machine->paused_bytes_left = bytes_left;
+    return stops;
+}
+
+static struct slice rest_of(const struct application *apply, struct slice whole)
+{
+    return apply->resumes ? slice_from(whole, whole.len - apply->machine->paused_bytes_left) : whole;
+}
+
 static int apply_commands(struct application *apply, struct slice commands, const struct origin *origin,
                           bool ours, struct error *err)
 {
     struct machine *machine = apply->machine;
     machine->paused = false;
     for (struct reader in = reader_of(commands); in.left > 0;) {
+        size_t bytes_left = in.left;
         struct client_command command;
         if (command_decode(&in, &command, err)) {
             return err->code;
+        }
+        if (command.kind == COMMAND_WRITE && command.opcode == WIRE_CLOSE_SESSION &&
+            stops_in_end_of(apply, command.caller.session_id, command.caller.resume_count, bytes_left)) {
+            return 0;
         }
         if (apply_command(apply, &command, origin, ours)) {
             machine->paused = true;
@@ -169,15 +193,14 @@ static int apply_batch(struct application *apply, const struct batch *batch, str
 {
     struct machine *machine = apply->machine;
     struct origin *origin = (struct origin *)machine_origin(machine, batch->server_id);
-    if (machine->paused) {
-        struct slice rest = slice_from(batch->commands, batch->commands.len - machine->paused_bytes_left);
-        return apply_commands(apply, rest, origin, true, err);
-    }
     if (origin == NULL || origin->incarnation != batch->incarnation) {
         return 0;
     }
     bool ours = apply->listener && batch->server_id == apply->context->server_id &&
                 batch->incarnation == apply->context->incarnation;
+    if (apply->resumes) {
+        return apply_commands(apply, rest_of(apply, batch->commands), origin, ours, err);
+    }
     if (batch->sequence != origin->sequence + 1) {
         apply->context->skipped_ours = ours && batch->sequence > origin->sequence;
         apply->context->skipped_attempt = batch->attempt;
@@ -194,7 +217,11 @@ static int apply_batch(struct application *apply, const struct batch *batch, str
 static int apply_expiries(struct application *apply, struct reader in, struct error *err)
 {
     while (in.left > 0) {
+        size_t bytes_left = in.left;
         struct expired_session expiry = expired_session_decode(&in);
+        if (!in.failed && stops_in_end_of(apply, expiry.session_id, expiry.resume_count, bytes_left)) {
+            return 0;
+        }
         if (!in.failed && state_expire_session(apply->machine->state, &apply->state, expiry.session_id,
                                                expiry.resume_count)) {
             tell_session(apply, expiry.session_id);
@@ -297,7 +324,7 @@ static int apply_entry(struct application *apply, const struct entry *entry, str
     case ENTRY_BATCH:
         return apply_batch(apply, &entry->batch, err);
     case ENTRY_EXPIRE:
-        return apply_expiries(apply, reader_of(entry->expiries), err);
+        return apply_expiries(apply, reader_of(rest_of(apply, entry->expiries)), err);
     case ENTRY_REAP:
         return apply_reaping(apply, reader_of(entry->reaped), err);
     case ENTRY_SEED_BEGIN:
@@ -334,8 +361,12 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
     }
     /* A new leader stamps a lower version until it has applied the earlier entries. */
     machine->version = MAX(machine->version, entry.version);
-    struct application apply = {
-        machine, context, context->listener, {.time_ms = entry.time_ms, .rules = entry.rules}};
+    struct application apply = {machine,
+                                context,
+                                context->listener,
+                                {.time_ms = entry.time_ms, .rules = entry.rules},
+                                machine->paused || machine->ending_session_id != 0,
+                                context->ephemerals_max ? context->ephemerals_max : SIZE_MAX};
     if (apply.listener) {
         apply.state.observer = apply.listener->node_changed;
         apply.state.over_quota = apply.listener->over_quota;
@@ -357,7 +388,9 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
         return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,
                           err->code == ENOTSUP ? "needs a newer Paddock" : "cannot be applied");
     }
-    if (!machine->paused) {
+    if (machine->ending_session_id != 0) {
+        machine->applied--;
+    } else if (!machine->paused) {
         machine_note_digest(machine);
     }
     return 0;
@@ -367,6 +400,12 @@ void machine_note_digest(struct machine *machine)
 {
     machine->digests[machine->applied % DIGESTS_KEPT] =
         (struct applied_digest){machine->applied, state_digest(machine->state)};
+}
+
+uint64_t machine_digest(const struct machine *machine)
+{
+    return machine->ending_session_id != 0 ? machine->digests[machine->applied % DIGESTS_KEPT].digest
+                                           : state_digest(machine->state);
 }
 
 bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest)

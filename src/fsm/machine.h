@@ -30,7 +30,9 @@ struct machine {
     struct origin origins[CONFIGURATION_MAX];
     struct buf reply;
     bool paused; /* part-way through entry `applied`, which is a batch */
-    size_t paused_bytes_left;
+    /* Or part-way through the entry after `applied`, in the end of this session; otherwise 0. */
+    int64_t ending_session_id;
+    size_t paused_bytes_left;                    /* of either */
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };
 
@@ -62,6 +64,7 @@ struct apply_context {
     const struct machine_listener *listener; /* NULL while the log is replayed */
     uint64_t server_id, incarnation;         /* ours */
     struct slice next_batch;                 /* the commands of our oldest batch that is not applied */
+    size_t ephemerals_max; /* that sessions' ends may delete in one call; 0 for any number */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;
@@ -74,7 +77,9 @@ void machine_free(struct machine *machine);
 
 /* Applies the next entry. It fails on one that this Paddock does not know in every part, since skipping a
  * part would leave this server's state unlike the others'. The machine can then only be freed.
- * If the listener has paused it, call it again with the same entry, and until then only read the state. */
+ * If the listener has paused it, call it again with the same entry, and until then only read the state.
+ * Likewise if it has left a session's end unfinished, though then turns may pass; see
+ * state_end_session_in_part. */
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err);
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
@@ -83,5 +88,7 @@ bool machine_is_unused(const struct machine *machine);
 
 /* Records the state's digest under `applied`. machine_apply does so by itself. */
 void machine_note_digest(struct machine *machine);
+/* The state's digest as of `applied`. */
+uint64_t machine_digest(const struct machine *machine);
 /* The state's digest after that entry, if it is among the last few that were applied. */
 bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest);

@@ -42,20 +42,21 @@ static json_t *set_trace_mask(struct monitor *monitor, const struct http_request
     return report_trace_mask(monitor);
 }
 
-/* Each has a `report`, a `list` or a `change`. */
+/* Each has a `report` or a `change`. A listing is one more field of the report. */
 static const struct command {
     const char *name, *aliases;
     json_t *(*report)(const struct monitor *monitor);
-    json_t *(*list)(const struct monitor *monitor, enum report_paths paths);
+    enum listing_kind listing;
+    const char *listing_field;
     json_t *(*change)(struct monitor *monitor, const struct http_request *request);
     bool always;  /* also while the server does not serve */
-    bool guarded; /* as a change is: it reports on the clients, and most such reports hold the loop */
+    bool guarded; /* as a change is: it reports on the clients, which is much work */
 } commands[] = {
     {"configuration", "conf,config", .report = report_configuration},
     {"connection_stat_reset", "crst", .change = reset_connection_stats},
     {"connections", "cons", .report = report_connections, .guarded = true},
     {"dirs", .report = report_dirs},
-    {"dump", .list = report_dump, .guarded = true},
+    {"dump", NULL, report_expiries, LISTING_EPHEMERALS, "session_id_to_ephemeral_paths", .guarded = true},
     {"environment", "env,envi", .report = report_environment, .always = true},
     {"get_trace_mask", "gtmk", .report = report_trace_mask, .always = true},
     {"hash", .report = report_hash},
@@ -74,8 +75,10 @@ static const struct command {
     {"system_properties", "sysp", .report = report_environment, .always = true},
     {"voting_view", .report = report_voting_view},
     {"watch_summary", "wchs", .report = report_watch_summary, .guarded = true},
-    {"watches", "wchc", .list = report_watches, .guarded = true},
-    {"watches_by_path", "wchp", .list = report_watches_by_path, .guarded = true},
+    {"watches", "wchc", report_nothing, LISTING_WATCHES_BY_SESSION, "session_id_to_watched_paths",
+     .guarded = true},
+    {"watches_by_path", "wchp", report_nothing, LISTING_WATCHES_BY_PATH, "path_to_session_ids",
+     .guarded = true},
     {"zabstate", .report = report_zabstate, .always = true},
 };
 
@@ -116,9 +119,6 @@ static json_t *run(struct monitor *monitor, const struct http_request *request, 
     if (!command->always && status_mode(monitor) == NULL) {
         return to_json("{ss}", "error", STATUS_NOT_SERVING);
     }
-    if (command->list) {
-        return command->list(monitor, PATHS_PUBLIC);
-    }
     return command->change ? command->change(monitor, request) : command->report(monitor);
 }
 
@@ -133,7 +133,12 @@ void commands_answer(struct monitor *monitor, struct http_request *request, cons
     const struct command *command = find_command(name);
     if (*name == '\0') {
         list_commands(monitor, request);
-    } else if (admit(command, request)) {
+    } else if (!admit(command, request)) {
+        return;
+    } else if (command && command->listing && status_mode(monitor)) {
+        command_reply_listing(request, command->name, command->report(monitor), monitor, command->listing,
+                              command->listing_field);
+    } else {
         /* ZooKeeper's status is 200 for errors too. */
         command_reply(request, MHD_HTTP_OK, command ? command->name : name,
                       run(monitor, request, command, name));

@@ -133,14 +133,16 @@ static ssize_t read_stream(void *arg, uint64_t position, char *into, size_t capa
         exchange->suspended = true;
         MHD_suspend_connection(exchange->connection);
     }
-    return count < 0 ? MHD_CONTENT_READER_END_WITH_ERROR : count;
+    return count == HTTP_BODY_END ? MHD_CONTENT_READER_END_OF_STREAM
+           : count < 0            ? MHD_CONTENT_READER_END_WITH_ERROR
+                                  : count;
 }
 
-void http_reply_stream(struct http_request *request, struct http_body body)
+void http_reply_stream(struct http_request *request, const char *content_type, struct http_body body)
 {
     struct exchange *exchange = CONTAINER_OF(request, struct exchange, request);
     exchange->stream = body;
-    respond(request, MHD_HTTP_OK, "application/octet-stream",
+    respond(request, MHD_HTTP_OK, content_type,
             MHD_create_response_from_callback(body.bytes, STREAM_BLOCK_BYTES, read_stream, exchange, NULL));
 }
 

@@ -58,16 +58,19 @@ void http_reply_json(struct http_request *request, unsigned status, json_t *valu
 /* Right after a reply, before the loop runs again. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
 
-/* A body of binary data that is made as the client takes it. */
+#define HTTP_BODY_UNKNOWN_BYTES UINT64_MAX
+enum { HTTP_BODY_END = -2 };
+
+/* A body that is made as the client takes it. */
 struct http_body {
     uint64_t bytes;
-    /* Returns how many bytes it gave, or -1 to break off. After 0 it is not called until http_resume, which
-     * must come before http_close. */
+    /* Returns how many bytes it gave, -1 to break off, or HTTP_BODY_END if `bytes` is unknown. After 0 it is
+     * not called until http_resume, which must come before http_close. */
     ssize_t (*read)(void *arg, char *into, size_t capacity);
     /* Exactly once, at the latest inside http_close. */
     void (*ended)(void *arg, bool whole);
     void *arg;
 };
 
-void http_reply_stream(struct http_request *request, struct http_body body);
+void http_reply_stream(struct http_request *request, const char *content_type, struct http_body body);
 void http_resume(struct http_request *request);

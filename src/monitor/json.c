@@ -67,22 +67,15 @@ json_t *to_json_base64(struct slice bytes)
     return text;
 }
 
-void to_json_append_under(json_t *object, json_t *key, json_t *value)
+json_t *to_json_key(struct slice bytes)
 {
     struct buf name = {0};
-    for (size_t i = 0; i < json_string_length(key); i++) {
-        char byte = json_string_value(key)[i];
-        buf_put_slice(&name, byte ? slice_of(&byte, 1) : SLICE_LITERAL("\\x00"));
+    for (size_t i = 0; i < bytes.len; i++) {
+        buf_put_slice(&name, bytes.data[i] ? slice_of(&bytes.data[i], 1) : SLICE_LITERAL("\\x00"));
     }
-    buf_put_u8(&name, '\0');
-    json_t *array = json_object_get(object, (const char *)name.data);
-    if (array == NULL) {
-        array = json_array();
-        json_object_set_new(object, (const char *)name.data, array);
-    }
-    json_array_append_new(array, value);
-    json_decref(key);
+    json_t *key = to_json_text(buf_slice(&name));
     buf_free(&name);
+    return key;
 }
 
 struct slice from_json_text(const json_t *object, const char *name)

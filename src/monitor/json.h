@@ -20,8 +20,8 @@ json_t *to_json_address(const char *host, uint16_t port);
 /* Null for null. */
 json_t *to_json_base64(struct slice bytes);
 
-/* Appends to the array under `key`, which it makes if need be. A NUL in the key is spelled \x00. */
-void to_json_append_under(json_t *object, json_t *key, json_t *value);
+/* As to_json_text, but a NUL, which many parsers refuse in a key, is spelled \x00. */
+json_t *to_json_key(struct slice bytes);
 /* Null unless the field is a string. Lent as long as the object. */
 struct slice from_json_text(const json_t *object, const char *name);
 /* What to_json_hex wrote; 0 unless the field is a string. */

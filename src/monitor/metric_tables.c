@@ -131,6 +131,12 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
         NUMBER("max_proposal_size", GAUGE, proposal.max, "Bytes of the largest log entry.",
                .absent = not_leading),
 
+        NUMBER("paddock_tree_memory_bytes", GAUGE, state_memory_bytes(cluster_state(monitor->cluster)),
+               "About how much memory the tree takes."),
+        NUMBER("paddock_tree_memory_limit_bytes", GAUGE, cluster_tree_bytes_max(monitor->cluster),
+               "From this much on, writes that grow the tree are refused. 0 for no limit."),
+        NUMBER("paddock_tree_memory_refusals", COUNTER, service_metrics(monitor->service)->writes_over_memory_limit,
+               "Writes that this server refused at that limit."),
         NUMBER("paddock_active_version", GAUGE, cluster_version(monitor->cluster),
                "The version of what the ensemble stores and replicates."),
         NUMBER("paddock_newest_version", GAUGE, VERSION_NEWEST, "The newest version that this server knows."),

@@ -22,18 +22,13 @@ json_t *report_observers(const struct monitor *monitor);
 json_t *report_voting_view(const struct monitor *monitor);
 json_t *report_zabstate(const struct monitor *monitor);
 
-/* reports_clients.c. Session ids that are keys are in decimal. */
+/* reports_clients.c. */
 json_t *report_brief_connections(const struct monitor *monitor);
 json_t *report_connections(const struct monitor *monitor);
 
-/* Monitoring has no login, so it names only the paths that a client without one could learn. */
-enum report_paths { PATHS_PUBLIC, PATHS_ALL };
-
-json_t *report_dump(const struct monitor *monitor, enum report_paths paths);
-/* Like ZooKeeper's, these three leave out watches on children. */
+json_t *report_expiries(const struct monitor *monitor);
+/* Like ZooKeeper's, it leaves out watches on children. */
 json_t *report_watch_summary(const struct monitor *monitor);
-json_t *report_watches(const struct monitor *monitor, enum report_paths paths);
-json_t *report_watches_by_path(const struct monitor *monitor, enum report_paths paths);
 
 /* The selector's interest bits, as Java numbers them. */
 int report_interest(const struct connection_view *view);

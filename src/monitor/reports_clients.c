@@ -1,8 +1,6 @@
 #include "monitor/reports.h"
 
 #include "monitor/json.h"
-#include "monitor/origin.h"
-#include "monitor/viewer.h"
 #include "state/inspect.h"
 
 #include <inttypes.h>
@@ -18,11 +16,6 @@ const char *report_last_operation(const struct connection_view *view)
 {
     const struct wire_operation *operation = wire_operation(view->last_opcode);
     return operation ? operation->short_name : "SESS";
-}
-
-static json_t *decimal(int64_t number)
-{
-    return json_sprintf("%" PRId64, number);
 }
 
 static json_t *session_fields(const struct connection_view *view)
@@ -81,56 +74,30 @@ json_t *report_connections(const struct monitor *monitor)
     return list_connections(monitor, false);
 }
 
-struct listing {
-    struct viewer anyone;
-    enum report_paths paths;
-    json_t *groups;
-    json_t *by_expiry; /* only in a dump */
+struct expiries {
+    const struct monitor *monitor;
+    json_t *by_deadline;
 };
 
-static struct listing begin_listing(const struct monitor *monitor, enum report_paths paths)
+static void add_expiry(void *arg, const struct state_session *session)
 {
-    static const struct state_caller no_login;
-    return (struct listing){{monitor, &no_login, NULL}, paths, .groups = json_object()};
-}
-
-static bool may_name(const struct listing *listing, struct slice path)
-{
-    const struct config *config = listing->anyone.monitor->config;
-    return listing->paths == PATHS_ALL ||
-           (config->auth.required_schemes == NULL && !origin_needs_certificate(config) &&
-            viewer_may_list_above(&listing->anyone, path));
-}
-
-/* A client learns a node's owner from its Stat, so it must be able to read that too. */
-static bool add_ephemeral(void *arg, const struct state_node *node)
-{
-    const struct listing *listing = arg;
-    if (may_name(listing, node->path) &&
-        (listing->paths == PATHS_ALL || viewer_stat(&listing->anyone, node->path, NULL) == WIRE_OK)) {
-        to_json_append_under(listing->groups, decimal(node->stored.session_id), to_json_text(node->path));
-    }
-    return true;
-}
-
-static void add_session(void *arg, const struct state_session *session)
-{
-    struct listing *listing = arg;
-    const struct monitor *monitor = listing->anyone.monitor;
+    const struct expiries *expiries = arg;
     uint64_t deadline_ms;
-    if (service_session_deadline(monitor->service, session->id, &deadline_ms)) {
-        to_json_append_under(listing->by_expiry, decimal((int64_t)deadline_ms), json_integer(session->id));
+    if (service_session_deadline(expiries->monitor->service, session->id, &deadline_ms)) {
+        char key[sizeof "18446744073709551615"];
+        (void)snprintf(key, sizeof key, "%" PRIu64, deadline_ms);
+        if (json_object_get(expiries->by_deadline, key) == NULL) {
+            json_object_set_new(expiries->by_deadline, key, json_array());
+        }
+        json_array_append_new(json_object_get(expiries->by_deadline, key), json_integer(session->id));
     }
-    state_each_ephemeral(cluster_state(monitor->cluster), session->id, add_ephemeral, listing);
 }
 
-json_t *report_dump(const struct monitor *monitor, enum report_paths paths)
+json_t *report_expiries(const struct monitor *monitor)
 {
-    struct listing listing = begin_listing(monitor, paths);
-    listing.by_expiry = json_object();
-    state_each_session(cluster_state(monitor->cluster), add_session, &listing);
-    return to_json("{so so}", "expiry_time_to_session_ids", listing.by_expiry,
-                   "session_id_to_ephemeral_paths", listing.groups);
+    struct expiries expiries = {monitor, json_object()};
+    state_each_session(cluster_state(monitor->cluster), add_expiry, &expiries);
+    return to_json("{so}", "expiry_time_to_session_ids", expiries.by_deadline);
 }
 
 json_t *report_watch_summary(const struct monitor *monitor)
@@ -138,34 +105,4 @@ json_t *report_watch_summary(const struct monitor *monitor)
     struct watch_summary counts = service_watch_summary(monitor->service);
     return to_json("{so so so}", "num_connections", to_json_count(counts.connections), "num_paths",
                    to_json_count(counts.paths), "num_total_watches", to_json_count(counts.watches));
-}
-
-static void add_under_session(void *arg, struct slice path, int64_t session_id, unsigned kinds)
-{
-    const struct listing *listing = arg;
-    if ((kinds & DATA_WATCHES) && may_name(listing, path)) {
-        to_json_append_under(listing->groups, decimal(session_id), to_json_text(path));
-    }
-}
-
-static void add_under_path(void *arg, struct slice path, int64_t session_id, unsigned kinds)
-{
-    const struct listing *listing = arg;
-    if ((kinds & DATA_WATCHES) && may_name(listing, path)) {
-        to_json_append_under(listing->groups, to_json_text(path), json_integer(session_id));
-    }
-}
-
-json_t *report_watches(const struct monitor *monitor, enum report_paths paths)
-{
-    struct listing listing = begin_listing(monitor, paths);
-    service_each_watch(monitor->service, add_under_session, &listing);
-    return to_json("{so}", "session_id_to_watched_paths", listing.groups);
-}
-
-json_t *report_watches_by_path(const struct monitor *monitor, enum report_paths paths)
-{
-    struct listing listing = begin_listing(monitor, paths);
-    service_each_watch(monitor->service, add_under_path, &listing);
-    return to_json("{so}", "path_to_session_ids", listing.groups);
 }

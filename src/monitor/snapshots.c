@@ -109,7 +109,7 @@ static void reply(struct download *download)
     (void)snprintf(size, sizeof size, "%" PRIu64, download->file.bytes);
     if (download->wants_body) {
         download->streams = true;
-        http_reply_stream(request,
+        http_reply_stream(request, "application/octet-stream",
                           (struct http_body){download->file.bytes, read_body, on_body_ended, download});
     } else {
         command_reply(request, MHD_HTTP_OK, COMMAND, json_object());

@@ -34,6 +34,11 @@ bool viewer_may_list_above(const struct viewer *viewer, struct slice path)
                                 viewer->caller->identities, path);
 }
 
+bool viewer_may_see(const struct viewer *viewer, const struct state_node *node)
+{
+    return state_may_see(node, cluster_options(viewer->monitor->cluster)->rules, viewer->caller->identities);
+}
+
 bool viewer_can_find(const struct viewer *viewer, struct slice path)
 {
     return wire_path_valid(path) && viewer_stat(viewer, path, NULL) != WIRE_NO_NODE &&

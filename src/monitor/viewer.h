@@ -4,6 +4,7 @@
 
 #include "monitor/http.h"
 #include "monitor/status.h"
+#include "state/inspect.h"
 
 /* A client that the service has just agreed to serve. */
 struct viewer {
@@ -22,3 +23,5 @@ enum wire_error viewer_stat(const struct viewer *viewer, struct slice path, stru
 bool viewer_may_list_above(const struct viewer *viewer, struct slice path);
 /* Whether the node exists, and the client could come upon its path by listing children from the root. */
 bool viewer_can_find(const struct viewer *viewer, struct slice path);
+/* Whether it can find the node and read its Stat, which is how a client learns a node's owner. */
+bool viewer_may_see(const struct viewer *viewer, const struct state_node *node);

@@ -2,6 +2,7 @@
 #include "monitor/words.h"
 
 #include "monitor/json.h"
+#include "monitor/listing.h"
 #include "monitor/metrics.h"
 #include "monitor/reports.h"
 
@@ -15,26 +16,15 @@ struct asking {
     struct monitor *monitor;
     struct reader argument;
     struct buf *out;
-    enum report_paths paths;
+    struct word_sequel *sequel;
+    bool all_paths;
 };
-
-/* A watch may be on any bytes, and none of them may pass for a line of ours. */
-static void put_text(struct buf *out, const char *text, size_t len)
-{
-    for (size_t i = 0; i < len; i++) {
-        if ((uint8_t)text[i] < ' ' || text[i] == 0x7f) {
-            buf_printf(out, "\\x%02x", text[i]);
-        } else {
-            buf_put_u8(out, (uint8_t)text[i]);
-        }
-    }
-}
 
 /* Ends the line. */
 static void put_value(struct buf *out, const json_t *value)
 {
     if (json_is_string(value)) {
-        put_text(out, json_string_value(value), json_string_length(value));
+        listing_put_text(out, slice_of(json_string_value(value), json_string_length(value)));
     } else if (json_is_real(value)) {
         buf_printf(out, "%.4f", json_real_value(value));
     } else {
@@ -56,29 +46,11 @@ static void put_fields(struct buf *out, json_t *report, const char *prefix, cons
     json_decref(report);
 }
 
-/* The items are paths or session ids. */
-static void put_indented(struct buf *out, const json_t *items)
+static void go_on_with(struct asking *asking, enum listing_kind kind, struct slice tail)
 {
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        const json_t *item = json_array_get(items, i);
-        buf_put_u8(out, '\t');
-        if (json_is_integer(item)) {
-            buf_printf(out, "0x%" PRIx64 "\n", (uint64_t)json_integer_value(item));
-        } else {
-            put_value(out, item);
-        }
-    }
-}
-
-static void put_paths_by_session(struct buf *out, json_t *sessions, const char *after_id)
-{
-    const char *id;
-    json_t *paths;
-    json_object_foreach(sessions, id, paths)
-    {
-        buf_printf(out, "0x%" PRIx64 "%s\n", (uint64_t)strtoll(id, NULL, 10), after_id);
-        put_indented(out, paths);
-    }
+    struct listing_options options = {kind, asking->all_paths, .tail = tail};
+    *asking->sequel =
+        (struct word_sequel){listing_begin(asking->monitor, options), listing_next, listing_end};
 }
 
 static void begin_connection(struct buf *out, const struct connection_view *view)
@@ -192,7 +164,7 @@ static void put_folder(const struct asking *asking, enum status_folder folder, c
 {
     char *path = status_folder_path(asking->monitor, folder);
     buf_printf(asking->out, "%s=", path_key);
-    put_text(asking->out, path, strlen(path));
+    listing_put_text(asking->out, slice_of_text(path));
     buf_printf(asking->out, "\n%s=%" PRIu64 "\n", size_key, status_folder_bytes(asking->monitor, folder));
     free(path);
 }
@@ -243,7 +215,9 @@ static void put_expiries(const struct monitor *monitor, json_t *by_expiry, struc
         char date[64] = "";
         (void)strftime(date, sizeof date, "%a %b %d %H:%M:%S UTC %Y", gmtime_r(&when, &parts));
         buf_printf(out, "%zu expire at %s:\n", json_array_size(ids), date);
-        put_indented(out, ids);
+        for (size_t i = 0; i < json_array_size(ids); i++) {
+            buf_printf(out, "\t0x%" PRIx64 "\n", (uint64_t)json_integer_value(json_array_get(ids, i)));
+        }
     }
 }
 
@@ -265,9 +239,8 @@ static void dump(struct asking *asking)
     const struct monitor *monitor = asking->monitor;
     const struct state *state = cluster_state(monitor->cluster);
     struct buf *out = asking->out;
-    json_t *report = report_dump(monitor, asking->paths);
+    json_t *report = report_expiries(monitor);
     json_t *by_expiry = json_object_get(report, "expiry_time_to_session_ids");
-    json_t *ephemerals = json_object_get(report, "session_id_to_ephemeral_paths");
     buf_printf(out, "SessionTracker dump:\n");
     if (cluster_role(monitor->cluster) == ROLE_LEADER) {
         buf_printf(out, "Session Sets (%zu)/(%zu):\n", json_object_size(by_expiry),
@@ -277,10 +250,12 @@ static void dump(struct asking *asking)
         buf_printf(out, "Global Sessions(%zu):\n", state_totals(state).sessions);
         state_each_session(state, put_session, out);
     }
-    buf_printf(out, "ephemeral nodes dump:\nSessions with Ephemerals (%zu):\n", json_object_size(ephemerals));
-    put_paths_by_session(out, ephemerals, ":");
-    buf_printf(out, "Connections dump:\n");
-    service_each_connection(monitor->service, put_session_of_connection, out);
+    buf_printf(out, "ephemeral nodes dump:\n");
+    struct buf tail = {0};
+    buf_printf(&tail, "Connections dump:\n");
+    service_each_connection(monitor->service, put_session_of_connection, &tail);
+    go_on_with(asking, LISTING_EPHEMERALS, buf_slice(&tail));
+    buf_free(&tail);
     json_decref(report);
 }
 
@@ -297,26 +272,12 @@ static void wchs(struct asking *asking)
 
 static void wchc(struct asking *asking)
 {
-    json_t *report = report_watches(asking->monitor, asking->paths);
-    put_paths_by_session(asking->out, json_object_get(report, "session_id_to_watched_paths"), "");
-    buf_printf(asking->out, "\n");
-    json_decref(report);
+    go_on_with(asking, LISTING_WATCHES_BY_SESSION, SLICE_LITERAL("\n"));
 }
 
 static void wchp(struct asking *asking)
 {
-    json_t *report = report_watches_by_path(asking->monitor, asking->paths);
-    json_t *paths = json_object_get(report, "path_to_session_ids");
-    const char *path;
-    json_t *ids;
-    json_object_foreach(paths, path, ids)
-    {
-        put_text(asking->out, path, strlen(path));
-        buf_printf(asking->out, "\n");
-        put_indented(asking->out, ids);
-    }
-    buf_printf(asking->out, "\n");
-    json_decref(report);
+    go_on_with(asking, LISTING_WATCHES_BY_PATH, SLICE_LITERAL("\n"));
 }
 
 static void hash(struct asking *asking)
@@ -375,9 +336,9 @@ static const struct word {
     {"wchs", .answer = wchs},
 };
 
-bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply)
+bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply, struct word_sequel *sequel)
 {
-    struct asking asking = {monitor, reader_of(input), reply, PATHS_PUBLIC};
+    struct asking asking = {monitor, reader_of(input), reply, .sequel = sequel};
     struct slice name = reader_take(&asking.argument, WORD_BYTES);
     const struct word *word = words;
     while (!slice_is(name, word->name)) {
@@ -393,7 +354,7 @@ bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply
         return false;
     } else {
         /* To name a word is to choose what it shows. A "*" is no such choice. */
-        asking.paths = config_list_has(monitor->config->allowed_words, name) ? PATHS_ALL : PATHS_PUBLIC;
+        asking.all_paths = config_list_has(monitor->config->allowed_words, name);
         word->answer(&asking);
     }
     const char *pending = cluster_pending_members(monitor->cluster);

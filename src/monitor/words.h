@@ -4,4 +4,4 @@
 #include "monitor/status.h"
 
 /* As service_host's answer_word. */
-bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply);
+bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply, struct word_sequel *sequel);

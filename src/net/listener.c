@@ -20,7 +20,7 @@ struct net_listener {
     void (*starved)(void *arg);
     void *arg;
     int fd; /* -1 once closed */
-    bool also_plain;
+    bool also_plain, paced;
     unsigned reserve;
     unsigned handles;
     uv_poll_t poll;
@@ -42,6 +42,16 @@ static void report_starved(const struct net_listener *listener)
     }
 }
 
+static void begin(struct net_stream *stream)
+{
+    if (stream->state == STREAM_OPEN) {
+        stream_connected(stream);
+    } else {
+        /* A handshake, with its buffers, begins only when the client speaks. */
+        stream_watch(stream);
+    }
+}
+
 static void admit(struct net_listener *listener, int fd, const struct sockaddr *remote)
 {
     struct net_stream *stream = stream_new(listener->net, listener->tls, NULL);
@@ -57,13 +67,44 @@ static void admit(struct net_listener *listener, int fd, const struct sockaddr *
     }
     stream->state = listener->tls ? STREAM_HANDSHAKING : STREAM_OPEN;
     stream->may_be_plain = listener->tls && listener->also_plain;
+    stream->paced = listener->paced;
     listener->accepted(listener->arg, stream);
     ASSERT(stream->handlers != NULL || stream->state > STREAM_OPEN);
-    if (stream->state == STREAM_OPEN) {
-        stream_connected(stream);
+    begin(stream);
+}
+
+struct net_stream *net_detach(struct net_stream *stream)
+{
+    struct net_stream *detached = malloc(sizeof *detached);
+    if (detached) {
+        *detached = *stream;
+        detached->revocation = NULL;
+        detached->revocation_model = revocation_model_of(stream->revocation);
+        if (stream->session) {
+            tls_session_redirect(stream->session, &detached->backlog);
+        }
+        stream->session = NULL;
+        stream->fd = -1;
+        stream_close_handle((uv_handle_t *)&stream->poll);
+    }
+    net_close(stream);
+    return detached;
+}
+
+void net_attach(struct net *net, struct net_stream *detached, const struct net_handlers *handlers, void *arg)
+{
+    int fd = detached->fd;
+    stream_bind(detached, net);
+    net_adopt(detached, handlers, arg);
+    int code = stream_take_socket(detached, fd);
+    if (code == 0 && detached->revocation_model.serial != 0) {
+        detached->revocation = revocation_hold(revocation_like(&net->revocation, detached->revocation_model));
+        code = detached->revocation ? 0 : UV_ENOMEM;
+    }
+    if (code == 0) {
+        begin(detached);
     } else {
-        /* A handshake, with its buffers, begins only when the client speaks. */
-        stream_watch(stream);
+        stream_fail(detached, uv_strerror(code));
     }
 }
 
@@ -194,6 +235,11 @@ uint16_t net_listener_port(const struct net_listener *listener)
 void net_listener_allow_plain(struct net_listener *listener)
 {
     listener->also_plain = true;
+}
+
+void net_listener_pace(struct net_listener *listener)
+{
+    listener->paced = true;
 }
 
 void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg))

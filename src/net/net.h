@@ -48,8 +48,16 @@ void net_listener_allow_plain(struct net_listener *listener);
  * unless set here, and half of the limit at most), so a flood leaves some for files and for other listeners.
  * `starved` may be NULL. It is called, with the listener's `arg`, whenever a connection cannot be taken. */
 void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg));
+/* Has its TLS handshakes begin only while the loop's turn is young, so that a crowd of them holds nothing up.
+ */
+void net_listener_pace(struct net_listener *listener);
 void net_listener_close(struct net_listener *listener);
 void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg);
+/* In place of net_adopt, for a stream that is to live on another thread's loop. Gives it up, and returns its
+ * successor, which belongs to no loop. NULL for want of memory. */
+struct net_stream *net_detach(struct net_stream *stream);
+/* On that thread. `opened` or `ended` may run inside this call. */
+void net_attach(struct net *net, struct net_stream *detached, const struct net_handlers *handlers, void *arg);
 
 /* Looks `host` up and tries each address. With `tls`, the certificate must name `host`.
  * The outcome is `opened` or `ended`; the caller keeps the time limit. NULL only for want of memory. */

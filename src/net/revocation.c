@@ -6,7 +6,7 @@
 
 struct revocation {
     unsigned holders;
-    bool ocsp;
+    struct revocation_model model;
     struct list checks;        /* The first is running. */
     struct status_cache cache; /* only for the running check's thread */
 };
@@ -25,9 +25,10 @@ struct revocation_check {
 
 struct revocation *revocation_new(bool ocsp)
 {
+    static _Atomic uint64_t made;
     struct revocation *revocation = malloc(sizeof *revocation);
     if (revocation) {
-        *revocation = (struct revocation){.holders = 1, .ocsp = ocsp};
+        *revocation = (struct revocation){.holders = 1, .model = {++made, ocsp}};
     }
     return revocation;
 }
@@ -48,6 +49,23 @@ void revocation_release(struct revocation *revocation)
     }
 }
 
+struct revocation_model revocation_model_of(const struct revocation *revocation)
+{
+    return revocation ? revocation->model : (struct revocation_model){0};
+}
+
+struct revocation *revocation_like(struct revocation **own, struct revocation_model model)
+{
+    if (revocation_model_of(*own).serial != model.serial) {
+        revocation_release(*own);
+        *own = revocation_new(model.ocsp);
+    }
+    if (*own) {
+        (*own)->model = model;
+    }
+    return *own;
+}
+
 static void free_check(struct revocation_check *check)
 {
     sk_X509_pop_free(check->chain, X509_free);
@@ -60,8 +78,9 @@ static void check_chain(uv_work_t *work)
     struct revocation_check *check = work->data;
     struct revocation *revocation = check->revocation;
     for (int i = sk_X509_num(check->chain) - 1; i > 0 && check->code == 0; i--) {
-        check->code = certificate_status_check(&revocation->cache, sk_X509_value(check->chain, i - 1),
-                                               sk_X509_value(check->chain, i), revocation->ocsp, &check->err);
+        check->code =
+            certificate_status_check(&revocation->cache, sk_X509_value(check->chain, i - 1),
+                                     sk_X509_value(check->chain, i), revocation->model.ocsp, &check->err);
     }
     ERR_clear_error();
     OPENSSL_thread_stop(); /* libuv's threads end after OpenSSL has cleaned up. */

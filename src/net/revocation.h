@@ -16,6 +16,15 @@ struct revocation *revocation_new(bool ocsp);
 struct revocation *revocation_hold(struct revocation *revocation);
 void revocation_release(struct revocation *revocation);
 
+/* Another loop cannot share one, so it makes its own after this model. The serial is 0 for NULL. */
+struct revocation_model {
+    uint64_t serial;
+    bool ocsp;
+};
+struct revocation_model revocation_model_of(const struct revocation *revocation);
+/* Replaces `*own`, which may be NULL, unless it follows that model. Returns it; NULL for want of memory. */
+struct revocation *revocation_like(struct revocation **own, struct revocation_model model);
+
 /* `chain` must have been verified, so that no stranger chooses what is fetched. It is copied. Its last
  * certificate is the trusted one, which is not checked. `done` runs once, from the loop, with NULL if all is
  * well; the check is then gone. NULL for want of memory. */

@@ -6,7 +6,6 @@
 #include "net/stream.h"
 
 #include "net/lookup.h"
-#include "net/revocation.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,12 +16,16 @@
 #include <unistd.h>
 
 enum { LINGER_MS = 2000, LINGER_CHECK_MS = 250, TLS_HANDSHAKE_RECORD = 0x16 };
+/* A paced handshake begins only this early in a turn. Those that wait try again one after another. */
+enum { PACED_TURN_MS = 2, TRY_GAP_US = 250 };
 
 struct net *net_new(uv_loop_t *loop)
 {
     struct net *net = malloc(sizeof *net);
     if (net) {
         net->loop = loop;
+        net->revocation = NULL;
+        net->last_try_us = 0;
         net->lingering = net->queries = (struct list){0};
     }
     return net;
@@ -39,8 +42,18 @@ void net_free(struct net *net)
 {
     if (net) {
         net_lookups_forget(net);
+        revocation_release(net->revocation);
     }
     free(net);
+}
+
+void stream_bind(struct net_stream *stream, struct net *net)
+{
+    stream->net = net;
+    stream->fd = -1;
+    stream->handles = 1;
+    uv_timer_init(net->loop, &stream->timer);
+    stream->timer.data = stream;
 }
 
 struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const char *host)
@@ -49,8 +62,7 @@ struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const 
     if (stream == NULL) {
         return NULL;
     }
-    *stream =
-        (struct net_stream){.net = net, .fd = -1, .reading = true, .backlog.fallible = true, .handles = 1};
+    *stream = (struct net_stream){.reading = true, .backlog.fallible = true};
     if (tls) {
         stream->session = tls_session_new(tls, host, &stream->backlog);
         if (stream->session == NULL) {
@@ -59,8 +71,7 @@ struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const 
         }
         stream->revocation = revocation_hold(tls->revocation);
     }
-    uv_timer_init(net->loop, &stream->timer);
-    stream->timer.data = stream;
+    stream_bind(stream, net);
     return stream;
 }
 
@@ -109,6 +120,11 @@ int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remo
         (void)close(fd);
         return code;
     }
+    return stream_take_socket(stream, fd);
+}
+
+int stream_take_socket(struct net_stream *stream, int fd)
+{
     int code = uv_poll_init_socket(stream->net->loop, &stream->poll, fd);
     if (code != 0) {
         (void)close(fd);
@@ -143,6 +159,11 @@ static void on_handle_closed(uv_handle_t *handle)
     }
 }
 
+void stream_close_handle(uv_handle_t *handle)
+{
+    uv_close(handle, on_handle_closed);
+}
+
 static void abandon_opening(struct net_stream *stream)
 {
     if (stream->dial) {
@@ -163,9 +184,9 @@ void net_close(struct net_stream *stream)
     stream->state = STREAM_CLOSED;
     abandon_opening(stream);
     drop_backlog(stream);
-    uv_close((uv_handle_t *)&stream->timer, on_handle_closed);
+    stream_close_handle((uv_handle_t *)&stream->timer);
     if (stream->fd >= 0) {
-        uv_close((uv_handle_t *)&stream->poll, on_handle_closed);
+        stream_close_handle((uv_handle_t *)&stream->poll);
         (void)close(stream->fd);
     }
 }
@@ -474,6 +495,31 @@ static void check_unread_socket(struct net_stream *stream, int status)
     }
 }
 
+static void on_try_due(uv_timer_t *timer);
+
+/* True if its handshake has to wait. */
+static bool put_off_handshake(struct net_stream *stream)
+{
+    struct net *net = stream->net;
+    uint64_t turn_ms = uv_now(net->loop);
+    stream->paced &= stream->state == STREAM_HANDSHAKING && uv_hrtime() / 1000000 >= turn_ms + PACED_TURN_MS;
+    if (stream->paced) {
+        net->last_try_us = MAX(net->last_try_us, turn_ms * 1000) + TRY_GAP_US;
+        stop_watching(stream);
+        uv_timer_start(&stream->timer, on_try_due, net->last_try_us / 1000 - turn_ms + 1, 0);
+    }
+    return stream->paced;
+}
+
+static void on_try_due(uv_timer_t *timer)
+{
+    struct net_stream *stream = timer->data;
+    if (!put_off_handshake(stream)) {
+        receive(stream);
+        stream_watch(stream);
+    }
+}
+
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     struct net_stream *stream = poll->data;
@@ -482,6 +528,9 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     }
     if (stream->state == STREAM_DIALLING) {
         stream->dial_hooks->socket_ready(stream);
+        return;
+    }
+    if (stream->paced && put_off_handshake(stream)) {
         return;
     }
     if ((events & UV_WRITABLE) && stream->backlog.len > 0) {

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/list.h"
 #include "net/net.h"
+#include "net/revocation.h"
 #include "net/tls_session.h"
 
 /* The most that one stream reads in one turn of the loop. */
@@ -12,7 +13,9 @@
 struct net {
     uv_loop_t *loop;
     struct list lingering;
-    struct list queries; /* lookup.c's */
+    struct list queries;           /* lookup.c's */
+    struct revocation *revocation; /* for the streams that came from another loop; may be NULL */
+    uint64_t last_try_us;          /* of the paced handshakes that wait, on the loop's clock */
     uint8_t received[NET_READ_BYTES];
     uint8_t decrypted[NET_READ_BYTES + TLS_CARRY_BYTES];
 };
@@ -45,6 +48,7 @@ struct net_stream {
     void *arg;
     struct tls_session *session;                /* NULL without TLS */
     struct revocation *revocation;              /* held; NULL unless that is checked */
+    struct revocation_model revocation_model;   /* while it is detached */
     struct revocation_check *check;             /* while it is */
     void (*judged)(void *arg, const char *why); /* net_judge_client's */
     struct buf backlog;                         /* as it goes on the wire */
@@ -55,6 +59,7 @@ struct net_stream {
     int failure; /* met inside one of the owner's calls; `timer` reports it */
     bool reading, input_ended;
     bool may_be_plain; /* until its first byte shows whether it is TLS */
+    bool paced;        /* until its handshake begins */
     uint8_t handles;
     uint16_t remote_port;
     char remote_address[INET6_ADDRSTRLEN];
@@ -73,6 +78,10 @@ struct net_stream {
 struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const char *host);
 /* Takes `fd`, even on failure, in place of any socket that it had. */
 int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remote);
+/* The parts of those two that tie it to a loop. */
+void stream_bind(struct net_stream *stream, struct net *net);
+int stream_take_socket(struct net_stream *stream, int fd);
+void stream_close_handle(uv_handle_t *handle);
 /* Polls for what its state calls for. */
 void stream_watch(struct net_stream *stream);
 int stream_socket_error(const struct net_stream *stream);

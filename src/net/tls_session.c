@@ -135,6 +135,11 @@ bool tls_session_expect_address(struct tls_session *session, const char *address
     return expect_host(session->ssl, address, true);
 }
 
+void tls_session_redirect(struct tls_session *session, struct buf *output)
+{
+    session->output = output;
+}
+
 void tls_session_free(struct tls_session *session)
 {
     if (session) {

@@ -25,6 +25,8 @@ enum tls_session_status { TLS_MORE, TLS_DONE, TLS_FAILED };
 
 /* Connects to `host`, or accepts if that is NULL. `output` must outlive it. NULL for want of memory. */
 struct tls_session *tls_session_new(const struct net_tls *tls, const char *host, struct buf *output);
+/* While nothing is in the former `output`. */
+void tls_session_redirect(struct tls_session *session, struct buf *output);
 void tls_session_free(struct tls_session *session);
 
 /* Before the handshake: the client's certificate must name this address. False for want of memory. */

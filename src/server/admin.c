@@ -190,7 +190,7 @@ void admin_close(struct admin *admin)
     free(admin);
 }
 
-bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply)
+bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply, struct word_sequel *sequel)
 {
-    return words_answer(&admin->monitor, input, reply);
+    return words_answer(&admin->monitor, input, reply, sequel);
 }

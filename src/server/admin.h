@@ -20,4 +20,5 @@ int admin_listen(void *arg, const struct config_listener *setting, const char *a
 void admin_close(struct admin *admin);
 
 /* As service_host's answer_word. */
-bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply);
+bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply,
+                       struct word_sequel *sequel);

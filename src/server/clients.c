@@ -9,6 +9,7 @@ enum { RESERVED_DESCRIPTORS = 128 };
 
 struct clients {
     struct net *net;
+    struct io_threads *threads;
     const struct config *config;
     struct net_tls *tls;
     const struct sasl_credentials *sasl;
@@ -20,7 +21,7 @@ struct clients {
 
 struct client {
     struct clients *clients;
-    struct net_stream *stream;
+    struct io_socket *socket;
     struct connection *connection;
     struct sasl_exchange *sasl;
     bool opened, in_tls_handshake;
@@ -54,16 +55,15 @@ static void count_plain(struct clients_metrics *metrics, const char *address)
     ++*(is_local ? &metrics->plain_local : &metrics->plain_remote);
 }
 
-static void on_opened(void *arg)
+static void on_opened(void *arg, bool uses_tls, const char *subject)
 {
     struct client *client = arg;
-    const char *subject = net_remote_subject(client->stream);
     client->opened = true;
     end_tls_handshake(client, false);
-    if (net_uses_tls(client->stream)) {
+    if (uses_tls) {
         connection_set_secure(client->connection);
     } else {
-        count_plain(&client->clients->metrics, net_remote_address(client->stream));
+        count_plain(&client->clients->metrics, connection_view(client->connection).address);
     }
     if (subject) {
         const char *super = client->clients->config->auth.x509_super_user;
@@ -85,29 +85,29 @@ static void on_ended(void *arg, const char *why)
 {
     struct client *client = arg;
     if (why && !client->opened && may_log(client->clients)) {
-        log_warn("refused the client at %s:%u: %s", net_remote_address(client->stream),
-                 net_remote_port(client->stream), why);
+        log_warn("refused the client at %s:%u: %s", connection_view(client->connection).address,
+                 connection_view(client->connection).port, why);
     }
     connection_ended(client->connection, why == NULL);
 }
 
+const struct io_handlers clients_handlers = {on_opened, on_received, on_drained, on_ended};
+
 static size_t send_bytes(void *handle, struct slice bytes)
 {
-    struct client *client = handle;
-    net_write(client->stream, bytes);
-    return net_backlog(client->stream);
+    return io_socket_write(((struct client *)handle)->socket, bytes);
 }
 
 static void set_reading(void *handle, bool reading)
 {
-    net_set_reading(((struct client *)handle)->stream, reading);
+    io_socket_set_reading(((struct client *)handle)->socket, reading);
 }
 
 static void close_client(void *handle, bool orderly)
 {
     struct client *client = handle;
     end_tls_handshake(client, true);
-    (orderly ? net_finish : net_close)(client->stream);
+    io_socket_close(client->socket, orderly);
     sasl_exchange_end(client->sasl);
     free(client);
 }
@@ -127,7 +127,7 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
         /* ZooKeeper answers with success and no token, on which kazoo waits for ever. */
         if (may_log(client->clients)) {
             log_warn("SASL with %s failed: this server has no users in java.security.auth.login.config",
-                     net_remote_address(client->stream));
+                     connection_view(client->connection).address);
         }
         return false;
     }
@@ -141,7 +141,7 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
             connection_share_sasl_id(client->connection, slice_of_text(config->auth.any_sasl_user));
         }
     } else if (step.outcome == SASL_OUTCOME_FAILED && may_log(client->clients)) {
-        log_warn("SASL with %s failed: %s", net_remote_address(client->stream), step.why);
+        log_warn("SASL with %s failed: %s", connection_view(client->connection).address, step.why);
     }
     *reply = step.token;
     return step.outcome != SASL_OUTCOME_FAILED || serves_failed_logins(config);
@@ -149,20 +149,19 @@ static bool step_sasl(void *handle, struct slice token, struct slice *reply)
 
 static void on_accepted(void *arg, struct net_stream *stream)
 {
-    static const struct net_handlers handlers = {on_opened, on_received, on_drained, on_ended};
     static const struct transport transport = {send_bytes, set_reading, close_client, step_sasl};
     struct clients *clients = arg;
-    struct client *client = must_alloc(sizeof *client);
-    *client = (struct client){.clients = clients, .stream = stream};
+    struct client *client = MUST_NEW(struct client, .clients = clients);
     client->connection = connection_open(clients->service, &transport, client, net_remote_address(stream),
                                          net_remote_port(stream));
     if (client->connection == NULL) {
-        close_client(client, false);
+        net_close(stream);
+        free(client);
         return;
     }
     client->in_tls_handshake = net_uses_tls(stream);
     clients->metrics.tls_handshakes += client->in_tls_handshake;
-    net_adopt(stream, &handlers, client);
+    client->socket = io_socket_new(clients->threads, stream, client);
 }
 
 static void on_starved(void *arg)
@@ -172,11 +171,12 @@ static void on_starved(void *arg)
     }
 }
 
-struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
-                            const struct sasl_credentials *sasl, struct service *service)
+struct clients *clients_new(struct net *net, struct io_threads *threads, const struct config *config,
+                            struct net_tls *tls, const struct sasl_credentials *sasl, struct service *service)
 {
     struct clients *clients = must_alloc(sizeof *clients);
-    *clients = (struct clients){.net = net, .config = config, .tls = tls, .sasl = sasl, .service = service};
+    *clients = (struct clients){
+        .net = net, .threads = threads, .config = config, .tls = tls, .sasl = sasl, .service = service};
     return clients;
 }
 
@@ -195,6 +195,7 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
     if (unified) {
         net_listener_allow_plain(listener);
     }
+    net_listener_pace(listener);
     net_listener_reserve(listener, RESERVED_DESCRIPTORS, on_starved);
     log_info("listening for clients on %s:%u%s", setting->host ? setting->host : "*", setting->port,
              secure    ? ", with TLS"

@@ -4,14 +4,18 @@
 #include "auth/sasl_credentials.h"
 #include "config/config.h"
 #include "monitor/status.h"
-#include "net/net.h"
+#include "server/io_threads.h"
 #include "service/service.h"
 
 struct clients;
 
+/* For the I/O threads. */
+extern const struct io_handlers clients_handlers;
+
 /* `tls` may be NULL. All arguments must outlive it. */
-struct clients *clients_new(struct net *net, const struct config *config, struct net_tls *tls,
-                            const struct sasl_credentials *sasl, struct service *service);
+struct clients *clients_new(struct net *net, struct io_threads *threads, const struct config *config,
+                            struct net_tls *tls, const struct sasl_credentials *sasl,
+                            struct service *service);
 /* As a port_plan's `listen`, for the configuration's `client` or `secure_client`. */
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Whether either port is open. */

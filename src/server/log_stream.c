@@ -16,7 +16,7 @@
 #define PIECE_BYTES (64 * KIB)
 
 /* Far more than a write takes, and far less than the shortest election timeout. */
-enum { MOMENT_MS = 50 };
+enum { MOMENT_MS = 50, GLANCE_MS = 5 };
 
 struct log_stream {
     int fd;
@@ -303,7 +303,11 @@ int log_stream_settle(struct log_stream *stream, struct error *err)
 {
     (void)pthread_mutex_lock(&stream->lock);
     if (!stream->behind) {
-        stream->behind = !await_queue_within(stream, 0, MOMENT_MS);
+        /* A full pipe is not worth the whole moment. */
+        stream->behind = !await_queue_within(stream, 0, GLANCE_MS) &&
+                         ((stream->path == NULL &&
+                           poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 0) ||
+                          !await_queue_within(stream, 0, MOMENT_MS - GLANCE_MS));
     }
     int rc = save_unwritten(stream, err);
     (void)pthread_mutex_unlock(&stream->lock);

@@ -1,6 +1,5 @@
 #include "server/process.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +17,6 @@ void process_prepare(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    /* Batches and chunks come and go all the time. Giving each back costs a page fault every 4 KiB. */
-    (void)mallopt(M_MMAP_THRESHOLD, (int)(4 * MIB));
-    (void)mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
 }
 
 pthread_t process_start_joinable_thread(const char *name, void *(*run)(void *arg), void *arg)

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-/* Raises the limit on file descriptors, and tunes the allocator and the scheduler. */
+/* Raises the limit on file descriptors. */
 void process_prepare(void);
 
 /* Such threads take no signals. */

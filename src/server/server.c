@@ -14,12 +14,13 @@
 #include "datadir/settings.h"
 #include "peer/mesh.h"
 #include "server/admin.h"
+#include "server/cgroup.h"
 #include "server/clients.h"
-#include "server/cpu_quota.h"
 #include "server/disk_threads.h"
 #include "server/gauges.h"
 #include "server/logs.h"
 #include "server/member_files.h"
+#include "server/memory.h"
 #include "server/pace.h"
 #include "server/ports.h"
 #include "server/process.h"
@@ -47,6 +48,8 @@ struct server {
     uv_prepare_t turn;
     uv_timer_t alarm;
     struct pace pace;
+    uint64_t tree_bytes_max;
+    struct memory_trimmer trimmer;
     struct signals signals;
 
     struct net *net;
@@ -54,6 +57,7 @@ struct server {
     struct cluster *cluster;
     struct service *service;
     struct mesh *mesh; /* NULL when standalone */
+    struct io_threads *io_threads;
     struct clients *clients;
     struct admin *admin;
     struct ports *ports;
@@ -91,9 +95,9 @@ static void host_start_over(void *arg, const char *why)
     ((struct server *)arg)->starts_over = true;
 }
 
-static bool host_answer_word(void *arg, struct slice input, struct buf *reply)
+static bool host_answer_word(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel)
 {
-    return admin_answer_word(((struct server *)arg)->admin, input, reply);
+    return admin_answer_word(((struct server *)arg)->admin, input, reply, sequel);
 }
 
 static void host_backup_saved(void *arg)
@@ -174,6 +178,8 @@ static void run_core(struct server *server)
     }
     logs_settle();
     uint64_t due_ms = service_flush(server->service);
+    io_threads_flush(server->io_threads);
+    memory_trim(&server->trimmer, cluster_memory_bytes(server->cluster), uv_now(&server->loop));
     (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
     if (server->ready && !server->stopping) {
         member_files_tend(server->member_files);
@@ -227,6 +233,7 @@ static struct service_options settings_for_service(const struct config *config)
                                       .connections_max = config->connections_max,
                                       .connections_per_address_max = config->connections_per_address_max,
                                       .request_bytes_max = config->request_bytes_max,
+                                      .turn_work = service_default_options().turn_work,
                                       .read_only_mode = config->read_only_mode,
                                       .reconfig_voters_min = config->standalone_enabled ? 2 : 1,
                                       .reap_interval_ms = config->container.check_interval_ms,
@@ -251,6 +258,7 @@ static void start_core(struct server *server)
     server->disk = disk_threads_start(&server->loop, &disk);
 
     struct cluster_options cluster = settings_for_cluster(server->config);
+    cluster.tree_bytes_max = server->tree_bytes_max;
     struct cluster_host cluster_host = {.arg = server,
                                         .monotonic_us = process_monotonic_us,
                                         .wall_clock_ms = process_wall_clock_ms,
@@ -280,9 +288,12 @@ static void plan_ports(struct server *server)
     static const struct config_listener none = {0};
     const struct config *config = server->config;
     const struct credentials *credentials = &server->credentials;
-    server->clients =
-        clients_new(server->net, config, certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
-                    &credentials->sasl, server->service);
+    size_t io_threads =
+        config_is_set(config, &config->io_threads) ? config->io_threads : io_threads_suitable_count();
+    server->io_threads = io_threads_start(&server->loop, io_threads, &clients_handlers);
+    server->clients = clients_new(server->net, server->io_threads, config,
+                                  certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
+                                  &credentials->sasl, server->service);
     if (!config->standalone) {
         server->mesh = mesh_new(&server->loop, server->net, config,
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS),
@@ -326,6 +337,7 @@ static void shut_down(struct server *server)
     gauges_stop(&server->gauges);
     service_free(server->service);
     clients_free(server->clients);
+    io_threads_stop(server->io_threads);
     if (!disk_threads_stop(server->disk)) {
         log_fatal("the disk hangs; leaving without it");
         logs_finish();
@@ -340,6 +352,7 @@ static void shut_down(struct server *server)
     uv_close((uv_handle_t *)&server->alarm, NULL);
     signals_close(&server->signals);
     (void)uv_run(&server->loop, UV_RUN_DEFAULT);
+    free(server->io_threads);
     cluster_free(server->cluster);
     net_free(server->net);
     int rc = uv_loop_close(&server->loop);
@@ -394,7 +407,7 @@ static int load(struct server *server, struct error *err)
 /* Under a quota no time is spare: what polling spends is later taken from serving, in one long pause. */
 static uint32_t choose_poll_us(const struct config *config)
 {
-    if (config_is_set(config, &config->commit_poll_us) || !cpu_quota_applies("")) {
+    if (config_is_set(config, &config->commit_poll_us) || cgroup_cpu_quota_us("") == CGROUP_UNLIMITED) {
         return config->commit_poll_us;
     }
     log_info("not polling for commits, since a CPU quota applies");
@@ -405,7 +418,8 @@ static int run_once(const struct config *config, bool *starts_over)
 {
     struct server server = {.config = config,
                             .audit = audit_new(config->auth.audit),
-                            .pace = {.poll_us_max = choose_poll_us(config)}};
+                            .pace = {.poll_us_max = choose_poll_us(config)},
+                            .tree_bytes_max = memory_prepare(config)};
     struct error err;
     server.status = load(&server, &err);
     if (server.status == 0) {

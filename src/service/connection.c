@@ -23,7 +23,8 @@ struct connection {
     struct handshake *handshake;
     struct responder *responder;
     struct order *order;
-    struct queue input; /* what could not be taken when it came */
+    struct word_sequel sequel; /* zeroed unless a word's reply goes on */
+    struct queue input;        /* what could not be taken when it came */
 };
 
 struct connection *connection_new(struct endpoint *endpoint, struct tracker *tracker, struct watches *watches,
@@ -34,8 +35,8 @@ struct connection *connection_new(struct endpoint *endpoint, struct tracker *tra
     connection->watcher = watcher_new(watches, endpoint);
     connection->handshake = handshake_new(endpoint, tracker, connection->tracked);
     connection->responder = responder_new(endpoint, connection->auth, connection->watcher, inquiries);
-    connection->order =
-        order_new(endpoint, connection->auth, connection->responder, tracker, connection->tracked);
+    connection->order = order_new(endpoint, connection->auth, connection->responder,
+                                  watcher_inbox(connection->watcher), tracker, connection->tracked);
     endpoint->connection = connection;
     return connection;
 }
@@ -71,15 +72,37 @@ static void count_received(struct endpoint *endpoint)
     endpoint->context->metrics.traffic.packets_received++;
 }
 
-static void take_word(struct endpoint *endpoint, struct slice input)
+static void take_word(struct connection *connection, struct slice input)
 {
+    struct endpoint *endpoint = connection->endpoint;
     const struct service_host *host = endpoint->context->service_host;
     if (endpoint->view.traffic.packets_received == 0) {
         count_received(endpoint);
     }
     if (host->answer_word == NULL || input.len > HANDSHAKE_BYTES_MAX ||
-        host->answer_word(host->arg, input, &endpoint->output)) {
+        host->answer_word(host->arg, input, &endpoint->output, &connection->sequel)) {
         endpoint_finish(endpoint);
+    }
+}
+
+static void end_word(struct connection *connection)
+{
+    if (connection->sequel.end) {
+        connection->sequel.end(connection->sequel.arg);
+    }
+    connection->sequel = (struct word_sequel){0};
+}
+
+/* One part is as much work as a turn may do. */
+static void continue_word(struct connection *connection)
+{
+    struct endpoint *endpoint = connection->endpoint;
+    if (unsent_bytes(endpoint) == 0 && !context_is_spent(endpoint->context)) {
+        endpoint_charge(endpoint, endpoint->context->options.turn_work);
+        endpoint_extend(endpoint);
+        if (!connection->sequel.next(connection->sequel.arg, &endpoint->output)) {
+            end_word(connection);
+        }
     }
 }
 
@@ -92,7 +115,7 @@ static bool take_frame(struct connection *connection, struct slice *input)
     struct slice rest = *input, payload;
     enum wire_framing framing = wire_take_frame(&rest, limit, &payload);
     if (framing == WIRE_FRAME_TOO_LONG && is_new && is_word(*input)) {
-        take_word(endpoint, *input);
+        take_word(connection, *input);
     } else if (framing == WIRE_FRAME_TOO_LONG) {
         endpoint_drop(endpoint, "it announced a %s of %" PRId32 " bytes, and the limit%s is %zu",
                       is_new ? "handshake" : "request", (int32_t)payload.len,
@@ -137,6 +160,8 @@ void connection_resume(struct connection *connection)
     if (connection->endpoint->state < ENDPOINT_FINISHING) {
         order_drain(connection->order);
         take_held_input(connection);
+    } else if (connection->endpoint->state == ENDPOINT_FINISHING && connection->sequel.next) {
+        continue_word(connection);
     }
     endpoint_mark(connection->endpoint);
 }
@@ -177,7 +202,8 @@ void connection_drained(struct connection *connection)
 
 void connection_ended(struct connection *connection, bool half)
 {
-    (half && unsent_bytes(connection->endpoint) > 0 ? endpoint_finish : endpoint_close)(connection->endpoint);
+    bool has_more = unsent_bytes(connection->endpoint) > 0 || connection->sequel.next;
+    (half && has_more ? endpoint_finish : endpoint_close)(connection->endpoint);
 }
 
 bool connection_command_applied(struct connection *connection, const struct outcome *outcome)
@@ -207,9 +233,15 @@ void connection_flush(struct connection *connection)
     struct endpoint *endpoint = connection->endpoint;
     if (endpoint->state != ENDPOINT_CLOSED) {
         order_flush(connection->order);
+        inbox_note_flush(watcher_inbox(connection->watcher));
     }
-    bool finished = endpoint->state == ENDPOINT_FINISHING && endpoint->output.len == 0;
+    if (connection->sequel.next && unsent_bytes(endpoint) == 0) {
+        endpoint_wait(endpoint, WAIT_WORK);
+    }
+    bool finished = endpoint->state == ENDPOINT_FINISHING &&
+                    endpoint->output.len + endpoint->held_bytes == 0 && connection->sequel.next == NULL;
     if (endpoint->view.handle && (finished || endpoint->state == ENDPOINT_CLOSED)) {
+        end_word(connection);
         order_free(connection->order);
         responder_free(connection->responder);
         free(connection->handshake);

@@ -8,6 +8,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A turn has four parts: taking input, applying entries, delivering events, and resuming the connections that
+ * had to wait. Each may do `turn_work` units of work, and leaves the rest for the next turn. A unit is a byte
+ * copied, or about a nanosecond. Work is counted and not timed, so that a simulation replays. */
+enum { WORK_A_TURN = 2000 * 1000, WORK_REQUEST = 300, WORK_CHANGE = 500, WORK_EVENT = 20, WORK_SEND = 8000 };
+/* Once it is spent, each connection may still do this fraction of it, so small requests wait for nobody. */
+enum { WORK_SHARES = 256 };
+
 struct service_context {
     struct service_options options;
     struct cluster *cluster;
@@ -15,6 +22,8 @@ struct service_context {
     const struct service_host *service_host;
     unsigned rules;          /* enum state_rule */
     uint64_t now_us, now_ms; /* monotonic, as of the last context_read_clock */
+    size_t work;             /* done in this part of the turn */
+    bool tree_is_full;       /* as of this turn */
     struct service_metrics metrics;
     struct log_limit log_limit;
 };
@@ -27,4 +36,9 @@ static inline void context_read_clock(struct service_context *context)
 {
     context->now_us = context->host->monotonic_us(context->host->arg);
     context->now_ms = context->now_us / 1000;
+}
+
+static inline bool context_is_spent(const struct service_context *context)
+{
+    return context->work >= context->options.turn_work;
 }

@@ -105,6 +105,14 @@ struct endpoint *endpoint_open(struct endpoints *all, const struct transport *tr
     return &listed->endpoint;
 }
 
+void endpoint_extend(struct endpoint *endpoint)
+{
+    struct listed *listed = LISTED(endpoint);
+    list_remove(&listed->all->before_handshake, &listed->link);
+    list_append(&listed->all->before_handshake, &listed->link);
+    endpoint->opened_ms = endpoint->context->now_ms;
+}
+
 void endpoint_establish(struct endpoint *endpoint, int32_t timeout_ms)
 {
     struct listed *listed = LISTED(endpoint);
@@ -158,9 +166,9 @@ void endpoints_wake(struct endpoints *all, enum endpoint_wait wait)
     }
 }
 
-bool endpoints_await_turn(const struct endpoints *all)
+bool endpoints_await(const struct endpoints *all, enum endpoint_wait wait)
 {
-    return !list_empty(&all->waiting[WAIT_TURN]);
+    return !list_empty(&all->waiting[wait]);
 }
 
 /* Commands in flight. The cluster tells their outcomes in the order in which they were proposed. */
@@ -342,6 +350,7 @@ bool endpoint_settle(struct endpoint *endpoint)
         endpoint->transport->set_reading(endpoint->view.handle, reading);
     }
     trim_idle_buffer(&endpoint->output);
+    endpoint->work = 0;
     endpoint_mark(endpoint);
     list_remove(&listed->all->unflushed, &listed->flush_link);
     if (endpoint->view.handle || endpoint->commands_in_flight > 0) {

@@ -6,7 +6,8 @@
 
 /* With this much output unsent or foreseen, a connection's requests wait. */
 #define OUTPUT_PAUSE_BYTES MIB
-/* Past this, a connection whose output cannot wait is closed: events, and reads before a forwarded write. */
+/* Past this, a connection whose output cannot wait is closed: one with reads before a forwarded write, or one
+ * that has stopped reading its events. */
 #define OUTPUT_BYTES_MAX (32 * MIB)
 
 enum endpoint_state {
@@ -17,9 +18,19 @@ enum endpoint_state {
     ENDPOINT_CLOSED,
 };
 
-/* What must come before a connection is resumed: the next turn, room in the log, a ReadIndex, or a flush that
- * brings all connections' buffers back under the memory limit. */
-enum endpoint_wait { WAIT_NONE, WAIT_TURN, WAIT_LOG, WAIT_READ_INDEX, WAIT_MEMORY, WAITS };
+/* What must come before a connection is resumed: the next turn, a turn with work to spare, the end of a write
+ * that takes several, room in the log, a ReadIndex, or a flush that brings all connections' buffers back
+ * under the memory limit. */
+enum endpoint_wait {
+    WAIT_NONE,
+    WAIT_TURN,
+    WAIT_WORK,
+    WAIT_APPLY,
+    WAIT_LOG,
+    WAIT_READ_INDEX,
+    WAIT_MEMORY,
+    WAITS
+};
 
 struct endpoint {
     struct service_context *context;
@@ -33,6 +44,8 @@ struct endpoint {
     struct buf output;
     size_t backlog;                   /* what the transport holds unsent */
     size_t input_bytes, queued_bytes; /* held for it by connection.c and order.c */
+    size_t held_bytes;                /* replies that wait behind events; see feeds.h */
+    size_t work;                      /* done for it since its last flush */
     size_t commands_in_flight;
     uint64_t opened_ms, heard_ms;
     /* For monitoring. The handle is NULL once the transport is closed, and the timeout 0 until a handshake.
@@ -48,7 +61,13 @@ struct request {
 
 static inline size_t unsent_bytes(const struct endpoint *endpoint)
 {
-    return endpoint->output.len + endpoint->backlog;
+    return endpoint->output.len + endpoint->held_bytes + endpoint->backlog;
+}
+
+static inline void endpoint_charge(struct endpoint *endpoint, size_t work)
+{
+    endpoint->work += work;
+    endpoint->context->work += work;
 }
 
 /* Gives back the memory of a large buffer that is empty. */
@@ -65,7 +84,7 @@ struct endpoint *endpoints_next(const struct endpoints *all, struct endpoint *af
 struct connection *endpoints_take_waiting(struct endpoints *all, enum endpoint_wait wait);
 /* All that wait for this now wait only for the next turn. */
 void endpoints_wake(struct endpoints *all, enum endpoint_wait wait);
-bool endpoints_await_turn(const struct endpoints *all);
+bool endpoints_await(const struct endpoints *all, enum endpoint_wait wait);
 /* Whose command is the oldest in flight, or NULL. endpoint_command_ended must follow. */
 struct endpoint *endpoints_take_proposer(struct endpoints *all);
 /* It stays the first until endpoint_settle. NULL if there is none. */
@@ -79,6 +98,8 @@ bool endpoints_drop_largest(struct endpoints *all);
 /* NULL if a limit refuses it, which is logged. */
 struct endpoint *endpoint_open(struct endpoints *all, const struct transport *transport, void *handle,
                                const char *address, uint16_t port);
+/* Starts the time limit for its handshake again. */
+void endpoint_extend(struct endpoint *endpoint);
 /* Its handshake is accepted. */
 void endpoint_establish(struct endpoint *endpoint, int32_t timeout_ms);
 void endpoint_wait(struct endpoint *endpoint, enum endpoint_wait wait);

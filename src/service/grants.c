@@ -79,6 +79,10 @@ static void add_place(struct grants *grants, const struct state_change *change, 
 
 static void remove_place(struct grants *grants, struct lock_queue *queue, struct place *place)
 {
+    const struct place *next = place_at(place->in_queue.next);
+    if (next && next->in_queue.next) {
+        table_prefetch(&grants->places, &next->link, &place_at(next->in_queue.next)->link);
+    }
     queue->kazoo_readers -= is_kazoo_reader(place->name);
     list_remove(&queue->places, &place->in_queue);
     table_remove(&grants->places, &place->link);

@@ -1,6 +1,7 @@
 /* What monitoring sees of the service. All that these give is lent until the service is next called. */
 #pragma once
 
+#include "base/cursor.h"
 #include "service/availability.h"
 #include "service/inquiry.h"
 #include "service/namespaces.h"
@@ -15,7 +16,7 @@ struct service_metrics {
     struct traffic traffic; /* since the last reset */
     uint64_t bytes_received, bytes_sent;
     uint64_t connections_requested, connections_rejected, connections_dropped;
-    uint64_t sessions_expired, auth_failures;
+    uint64_t sessions_expired, auth_failures, writes_over_memory_limit;
     uint64_t connections_turned_away, handshakes_late, replies_stale;
     uint64_t ensemble_checks_passed, ensemble_checks_failed, ensemble_checks_skipped;
     uint64_t resumes_requested; /* here */
@@ -71,7 +72,16 @@ void service_each_connection(const struct service *service,
 struct watch_summary service_watch_summary(const struct service *service);
 
 typedef void (*watch_visitor)(void *arg, struct slice path, int64_t session_id, unsigned kinds);
-void service_each_watch(const struct service *service, watch_visitor visit, void *arg);
+/* A walk over all watches that may last for many turns. Those of one connection come together, or else those
+ * of one path. Start with a zeroed one, and end it before the service is freed. */
+struct watch_walk {
+    bool by_path;
+    struct list_cursor groups, watches;
+};
+void service_walk_watches(struct service *service, bool by_path, struct watch_walk *walk);
+/* Visits one watch at most, or all of one path. False at the end. */
+bool watch_walk_step(struct watch_walk *walk, watch_visitor visit, void *arg);
+void watch_walk_end(struct watch_walk *walk);
 void connection_each_watch(const struct connection *connection, watch_visitor visit, void *arg);
 
 /* For asking all members. */

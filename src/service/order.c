@@ -9,7 +9,7 @@
  *     applied:   W1, pause for R1, W2, pause for R2
  *
  * The pause cannot wait for a client to take its output. So a write is let past waiting reads only while
- * their replies look as if they will fit. Watch events are written as their change is applied, and so come
+ * their replies look as if they will fit. Watch events are published as their change is applied, and so come
  * before any reply that shows it. */
 #include "service/order.h"
 
@@ -21,6 +21,7 @@ struct order {
     struct endpoint *endpoint;
     const struct auth *auth;
     struct responder *responder;
+    struct inbox *inbox;
     struct tracker *tracker;
     struct tracked *tracked;
     struct queue waiting; /* the writes in flight, and the requests that wait for an earlier one */
@@ -47,9 +48,9 @@ struct waiting_request {
 };
 
 struct order *order_new(struct endpoint *endpoint, const struct auth *auth, struct responder *responder,
-                        struct tracker *tracker, struct tracked *tracked)
+                        struct inbox *inbox, struct tracker *tracker, struct tracked *tracked)
 {
-    return MUST_NEW(struct order, endpoint, auth, responder, tracker, .tracked = tracked);
+    return MUST_NEW(struct order, endpoint, auth, responder, inbox, tracker, .tracked = tracked);
 }
 
 void order_free(struct order *order)
@@ -108,12 +109,71 @@ static void dequeue(struct order *order, const struct waiting_request *waiting)
     endpoint_mark(endpoint);
 }
 
+/* Whether the tree can answer that request now, and the turn or the connection's own share has the work. */
+static bool may_work(const struct order *order, const struct request *request)
+{
+    struct endpoint *endpoint = order->endpoint;
+    int64_t ending_id = cluster_ending_session(endpoint->context->cluster);
+    if (ending_id != 0 && !responder_outlasts(order->responder, request, ending_id)) {
+        endpoint_wait(endpoint, WAIT_APPLY);
+        return false;
+    }
+    if (!context_is_spent(endpoint->context) ||
+        endpoint->work + WORK_REQUEST + responder_reply_size(order->responder, request) <=
+            endpoint->context->options.turn_work / WORK_SHARES) {
+        return true;
+    }
+    endpoint_wait(endpoint, WAIT_WORK);
+    return false;
+}
+
+static void answer(struct order *order, const struct request *request)
+{
+    struct endpoint *endpoint = order->endpoint;
+    size_t start = endpoint->output.len;
+    responder_answer(order->responder, request);
+    /* That one looks at all of a session's nodes, however few it names. */
+    size_t bytes = request->opcode == WIRE_GET_EPHEMERALS ? responder_reply_size(order->responder, request)
+                                                          : endpoint->output.len - start;
+    endpoint_charge(endpoint, WORK_REQUEST + request->body.len + bytes);
+    inbox_keep_order(order->inbox, start);
+}
+
+static void reply(struct order *order, const struct request *request, enum wire_error error,
+                  struct slice body)
+{
+    size_t start = order->endpoint->output.len;
+    endpoint_reply(order->endpoint, request, error, body);
+    inbox_keep_order(order->inbox, start);
+}
+
+/* It never reaches the log, so servers cannot differ over it. */
+static void refuse_growth(struct order *order, const struct request *request)
+{
+    struct service_context *context = order->endpoint->context;
+    context->metrics.writes_over_memory_limit++;
+    log_limited(
+        context, LOG_LEVEL_WARN,
+        "refused a write with QuotaExceeded: the tree takes the %" PRIu64
+        " MiB that treeMemoryLimitInMb allows on some server. Delete nodes, or give the servers more memory",
+        cluster_tree_bytes_max(context->cluster) / MIB);
+    reply(order, request, WIRE_QUOTA_EXCEEDED, SLICE_NULL);
+}
+
 static bool take_write(struct order *order, const struct request *request)
 {
     const struct service_context *context = order->endpoint->context;
-    /* The reads behind a sync would otherwise see this write. */
-    if (order->waiting_syncs > 0) {
+    bool has_queue = queue_length(&order->waiting) > 0;
+    /* The reads that wait for a sync, or for their turn, would otherwise see this write. */
+    if (order->waiting_syncs > 0 || (has_queue && order->endpoint->commands_in_flight == 0)) {
         return false;
+    }
+    if (context->tree_is_full &&
+        state_write_grows(cluster_state(context->cluster), request->opcode, request->body)) {
+        if (!has_queue) {
+            refuse_growth(order, request);
+        }
+        return !has_queue;
     }
     if (cluster_congested(context->cluster)) {
         endpoint_wait(order->endpoint, WAIT_LOG);
@@ -167,8 +227,6 @@ bool order_take(struct order *order, struct slice payload)
         return true;
     }
     size_t queued_bytes = queue_length(&order->waiting);
-    /* A wait for memory lasts until the connection is resumed, so no write passes a read that it holds back.
-     */
     if (order->exclusive || output_is_full(order) || queued_bytes >= WAITING_BYTES_MAX ||
         endpoint_waits_for_memory(endpoint) ||
         (request.opcode == WIRE_EXISTS &&
@@ -178,6 +236,8 @@ bool order_take(struct order *order, struct slice payload)
     order->received_us = endpoint->context->now_us;
     const struct wire_operation *operation = wire_operation(request.opcode);
     bool needs_log = operation && (operation->route == WIRE_ROUTE_WRITE || request.opcode == WIRE_SYNC);
+    bool goes_alone = operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
+                      request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL;
     if (needs_log && !endpoint->read_only && auth_suffices(order->auth)) {
         if (request.opcode != WIRE_SYNC) {
             return take_write(order, &request);
@@ -186,16 +246,19 @@ bool order_take(struct order *order, struct slice payload)
         enqueue(order, (struct waiting_request){WAITING_SYNC, .read_index = serial}, &request);
         order->waiting_syncs++;
         endpoint_wait(endpoint, WAIT_READ_INDEX);
+    } else if (goes_alone && (queued_bytes > 0 || inbox_is_behind(order->inbox))) {
+        return false; /* It changes how later requests and events are taken, or ends the connection. */
+    } else if (!may_work(order, &request)) {
+        return false;
     } else if (queued_bytes == 0) {
-        responder_answer(order->responder, &request);
+        answer(order, &request);
         order->answered_at_once++;
         tracked_touch(order->tracked);
-    } else if (operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
-               request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL) {
-        return false; /* It changes how later requests are taken, or ends the connection. */
     } else {
-        /* A write in flight may be about to fill the very node that this reads. */
+        /* Its work counts now, since the pause for it cannot wait. And a write in flight may be about to fill
+         * the very node that it reads. */
         size_t bytes = responder_reply_size(order->responder, &request);
+        endpoint_charge(endpoint, bytes);
         bytes = MAX(bytes, order->largest_write_bytes);
         enqueue(order, (struct waiting_request){WAITING_LOCAL, .foreseen_bytes = bytes}, &request);
         order->foreseen_bytes += bytes;
@@ -204,7 +267,8 @@ bool order_take(struct order *order, struct slice payload)
 }
 
 /* Whether the request at the front may be answered now. */
-static bool may_answer(struct order *order, const struct waiting_request *waiting)
+static bool may_answer(struct order *order, const struct waiting_request *waiting,
+                       const struct request *request)
 {
     struct endpoint *endpoint = order->endpoint;
     if (waiting->kind == WAITING_SYNC && tracker_progress(order->tracker)->confirmed < waiting->read_index) {
@@ -215,7 +279,8 @@ static bool may_answer(struct order *order, const struct waiting_request *waitin
         return false;
     }
     if (endpoint->commands_in_flight == 0) {
-        return unsent_bytes(endpoint) < OUTPUT_PAUSE_BYTES && !endpoint_waits_for_memory(endpoint);
+        return unsent_bytes(endpoint) < OUTPUT_PAUSE_BYTES && !endpoint_waits_for_memory(endpoint) &&
+               may_work(order, request);
     }
     /* A later write is already in the log, so this cannot wait for room. */
     if (unsent_bytes(endpoint) >= OUTPUT_BYTES_MAX) {
@@ -229,23 +294,23 @@ void order_drain(struct order *order)
     while (order->endpoint->state == ENDPOINT_OPEN && queue_length(&order->waiting) > 0) {
         struct request request;
         struct waiting_request waiting = peek(order, &request);
-        if (!may_answer(order, &waiting)) {
+        if (!may_answer(order, &waiting, &request)) {
             return;
         }
         order->waiting_syncs -= waiting.kind == WAITING_SYNC;
         order->foreseen_bytes -= waiting.kind == WAITING_SYNC ? 0 : waiting.foreseen_bytes;
-        responder_answer(order->responder, &request);
+        answer(order, &request);
         dequeue(order, &waiting);
     }
 }
 
-bool order_write_applied(struct order *order, enum wire_error error, struct slice reply)
+bool order_write_applied(struct order *order, enum wire_error error, struct slice body)
 {
     struct endpoint *endpoint = order->endpoint;
     struct request request;
     struct waiting_request waiting = peek(order, &request);
     ASSERT(waiting.kind == WAITING_WRITE);
-    endpoint_reply(endpoint, &request, error, reply);
+    reply(order, &request, error, body);
     dequeue(order, &waiting);
     if (request.opcode == WIRE_CLOSE_SESSION) {
         endpoint->caller.session_id = 0; /* The session's end must not close it before this reply is sent. */

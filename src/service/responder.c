@@ -213,12 +213,23 @@ void responder_answer(struct responder *responder, const struct request *request
     }
 }
 
+bool responder_outlasts(const struct responder *responder, const struct request *request, int64_t session_id)
+{
+    struct reader in = reader_of(request->body);
+    struct wire_request fields = {.opcode = request->opcode, .path = reader_sized(&in)};
+    return request->opcode == WIRE_PING || state_read_outlasts(state_of(responder), session_id, &fields);
+}
+
 size_t responder_reply_size(const struct responder *responder, const struct request *request)
 {
+    const struct wire_operation *operation = wire_operation(request->opcode);
+    if (operation == NULL) {
+        return 0;
+    }
     struct reader in = reader_of(request->body);
     struct wire_request fields;
     wire_read_request(&in, request->opcode, &fields);
-    bool reads_tree = !in.failed && wire_operation(request->opcode)->route == WIRE_ROUTE_READ;
+    bool reads_tree = !in.failed && operation->route == WIRE_ROUTE_READ;
     const struct state_caller *caller = &responder->endpoint->caller;
     size_t body_bytes =
         reads_tree ? state_read_size(state_of(responder), caller, &fields) : request->body.len;

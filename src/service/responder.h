@@ -9,6 +9,8 @@ struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, st
 void responder_free(struct responder *responder);
 /* Writes the reply, from the state as it is now. */
 void responder_answer(struct responder *responder, const struct request *request);
+/* Whether that reply would be true although a session's end is applied only in part. */
+bool responder_outlasts(const struct responder *responder, const struct request *request, int64_t session_id);
 /* About how long that reply would be. */
 size_t responder_reply_size(const struct responder *responder, const struct request *request);
 /* For an `exists`. If it brings a question about a lock, this is true until the members have answered. They

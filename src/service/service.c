@@ -5,6 +5,7 @@
  *     handshake, order
  *     responder    reads; it uses backups and inquiry
  *     auth, watches, tracker
+ *     feeds        events on their way
  *     endpoint     the output, waiting and closing
  *
  * A part that cannot go on returns false and names what the endpoint waits for. The turn then resumes the
@@ -20,6 +21,7 @@ struct service {
     int64_t wall_ms; /* as of this turn's first change; 0 before that */
     struct endpoints *endpoints;
     struct tracker *tracker;
+    struct feeds *feeds;
     struct watches *watches;
     struct inquiries *inquiries;
     struct grants grants;
@@ -34,6 +36,7 @@ struct service_options service_default_options(void)
     return (struct service_options){.session_timeout_ms_min = 4000,
                                     .session_timeout_ms_max = 40000,
                                     .request_bytes_max = WIRE_FRAME_BYTES_DEFAULT_MAX,
+                                    .turn_work = WORK_A_TURN,
                                     .reconfig_voters_min = 2,
                                     .reap_interval_ms = 60000,
                                     .reaps_per_minute_max = 10000};
@@ -67,6 +70,7 @@ static void count_change(struct service *service, const struct state_change *cha
 static void on_node_changed(void *arg, const struct state_change *change)
 {
     struct service *service = arg;
+    service->context.work += WORK_CHANGE;
     watches_notify(service->watches, change);
     grants_note(&service->grants, change);
     count_change(service, change);
@@ -151,6 +155,11 @@ static void on_over_quota(void *arg, const struct quota_excess *excess)
     }
 }
 
+static bool turn_is_spent(void *arg)
+{
+    return context_is_spent(&((struct service *)arg)->context);
+}
+
 static void on_leading_changed(void *arg, bool leading)
 {
     struct service *service = arg;
@@ -213,6 +222,7 @@ struct service *service_new(const struct service_options *options, const struct 
                             struct cluster *cluster)
 {
     ASSERT(options->session_timeout_ms_min > 0 && options->session_timeout_ms_max <= INT32_MAX);
+    ASSERT(options->turn_work > 0);
     struct service *service = MUST_NEW(struct service, .host = *host);
     struct service_context *context = &service->context;
     *context = (struct service_context){*options, cluster, cluster_host(cluster),
@@ -224,7 +234,8 @@ struct service *service_new(const struct service_options *options, const struct 
         (struct availability){.lost_ms = context->now_ms, .looking_ms = context->now_ms};
     service->endpoints = endpoints_new(context);
     service->tracker = tracker_new(context);
-    service->watches = watches_new(context);
+    service->feeds = feeds_new(context);
+    service->watches = watches_new(context, service->feeds);
     service->inquiries = inquiries_new(cluster, on_question, service);
     cluster_listen(cluster,
                    &(struct cluster_listener){.machine = {.arg = service,
@@ -234,6 +245,7 @@ struct service *service_new(const struct service_options *options, const struct 
                                                           .session_changed = on_session_changed,
                                                           .command_applied = on_command_applied,
                                                           .reconfig_ended = on_reconfig_ended},
+                                              .turn_is_spent = turn_is_spent,
                                               .reset = on_reset,
                                               .leading_changed = on_leading_changed,
                                               .read_index_reached_leader = on_touches,
@@ -259,6 +271,7 @@ void service_free(struct service *service)
     inquiries_free(service->inquiries);
     on_leading_changed(service, false);
     watches_free(service->watches);
+    feeds_free(service->feeds);
     tracker_free(service->tracker);
     endpoints_free(service->endpoints);
     free(service);
@@ -277,6 +290,25 @@ enum service_mode service_mode(const struct service *service)
     return tracker_mode(service->tracker);
 }
 
+static void resume_waiting(struct service *service)
+{
+    struct service_context *context = &service->context;
+    struct connection *connection;
+    context->work = 0;
+    while (!context_is_spent(context) &&
+           (connection = endpoints_take_waiting(service->endpoints, WAIT_WORK))) {
+        connection_resume(connection);
+    }
+    /* Those that the log kept waiting go before the rest, or the busiest connections would keep it full. */
+    while (!cluster_congested(context->cluster) &&
+           (connection = endpoints_take_waiting(service->endpoints, WAIT_LOG))) {
+        connection_resume(connection);
+    }
+    while ((connection = endpoints_take_waiting(service->endpoints, WAIT_TURN))) {
+        connection_resume(connection);
+    }
+}
+
 void service_advance(struct service *service)
 {
     struct cluster *cluster = service->context.cluster;
@@ -284,28 +316,31 @@ void service_advance(struct service *service)
     cluster_set_clients(cluster, (uint32_t)tracker_session_count(service->tracker),
                         service_mode(service) == SERVICE_SERVING);
     service->wall_ms = 0;
+    service->context.work = 0;
     /* Applying pauses after each write that has reads waiting behind it; see order.c. */
     for (bool paused = cluster_advance(cluster); paused; paused = cluster_resume(cluster)) {
         connection_answer_reads(service->proposer->connection);
     }
     inquiries_expire(service->inquiries);
-    /* Those that the log kept waiting go first, or the busiest connections would keep it full. */
-    struct connection *connection;
-    while (!cluster_congested(cluster) &&
-           (connection = endpoints_take_waiting(service->endpoints, WAIT_LOG))) {
-        connection_resume(connection);
+    uint64_t tree_bytes_max = cluster_tree_bytes_max(cluster);
+    service->context.tree_is_full =
+        tree_bytes_max != 0 && state_memory_bytes(cluster_state(cluster)) >= tree_bytes_max;
+    service->context.work = 0;
+    feeds_deliver(service->feeds);
+    bool is_between_writes = cluster_ending_session(cluster) == 0;
+    if (is_between_writes) {
+        endpoints_wake(service->endpoints, WAIT_APPLY);
     }
-    while ((connection = endpoints_take_waiting(service->endpoints, WAIT_TURN))) {
-        connection_resume(connection);
-    }
-    if (service->expiry) {
+    resume_waiting(service);
+    /* In a long write the leader hears no touches. Passing the timers over makes it count as a stall. */
+    if (service->expiry && is_between_writes) {
         expiry_run(service->expiry, service->turn_ms);
         reaper_run(service->reaper);
     }
     tracker_send(service->tracker);
     availability_note(&service->context.metrics.availability, cluster_role(cluster),
                       service_mode(service) == SERVICE_SERVING, service->context.now_ms);
-    service->turn_ms = service->context.now_ms;
+    service->turn_ms = is_between_writes ? service->context.now_ms : service->turn_ms;
     service->cluster_due_ms = cluster_flush(cluster);
 }
 
@@ -313,8 +348,15 @@ uint64_t service_flush(struct service *service)
 {
     struct service_context *context = &service->context;
     context_read_clock(context);
+    uint64_t heartbeat_ms = cluster_heartbeat_ms(context->cluster);
+    /* No ReadIndex is confirmed while a write takes many turns. Output waits for one, but nobody need be
+     * closed. */
+    if (cluster_ending_session(context->cluster) != 0) {
+        service->sweep_ms = context->now_ms + 5 * heartbeat_ms;
+    }
     if (context->now_ms >= service->sweep_ms) {
-        service->sweep_ms = context->now_ms + cluster_heartbeat_ms(context->cluster) / 2;
+        service->sweep_ms = context->now_ms + heartbeat_ms / 2;
+        feeds_sweep(service->feeds);
         tracker_sweep(service->tracker);
         endpoints_drop_late_handshakes(service->endpoints);
     }
@@ -324,7 +366,12 @@ uint64_t service_flush(struct service *service)
     endpoints_wake(service->endpoints, WAIT_MEMORY);
     bool must_ask =
         tracker_progress(service->tracker)->due_ms == 0 && cluster_role(context->cluster) != ROLE_LOOKING;
-    return must_ask || endpoints_await_turn(service->endpoints) ? 0 : service->cluster_due_ms;
+    /* New input must not take the work that others are waiting for. */
+    bool work_is_awaited = endpoints_await(service->endpoints, WAIT_WORK);
+    context->work = work_is_awaited ? context->options.turn_work : 0;
+    bool busy =
+        work_is_awaited || endpoints_await(service->endpoints, WAIT_TURN) || feeds_have_work(service->feeds);
+    return must_ask || busy ? 0 : service->cluster_due_ms;
 }
 
 /* For monitoring; see inspect.h. */
@@ -366,9 +413,9 @@ struct watch_summary service_watch_summary(const struct service *service)
     return watches_summary(service->watches);
 }
 
-void service_each_watch(const struct service *service, watch_visitor visit, void *arg)
+void service_walk_watches(struct service *service, bool by_path, struct watch_walk *walk)
 {
-    watches_each(service->watches, visit, arg);
+    watches_walk(service->watches, by_path, walk);
 }
 
 struct inquiries *service_inquiries(const struct service *service)

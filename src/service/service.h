@@ -19,6 +19,7 @@ struct service_options {
     uint32_t session_timeout_ms_min, session_timeout_ms_max;
     uint32_t connections_max, connections_per_address_max; /* 0 for no limit */
     size_t request_bytes_max;
+    size_t turn_work; /* see service/context.h; only tests change it */
     bool read_only_mode;
     uint8_t reconfig_voters_min;
     uint32_t reap_interval_ms, reaps_per_minute_max;
@@ -58,11 +59,20 @@ struct service_auditor {
     void (*ephemeral_released)(void *arg, int64_t session_id, struct slice path);
 };
 
+/* The rest of a four-letter word's reply, if that is too long for one turn. */
+struct word_sequel {
+    void *arg;
+    /* Appends a part, which may be empty. False with the last. */
+    bool (*next)(void *arg, struct buf *reply);
+    /* Exactly once, also if the client has gone early. */
+    void (*end)(void *arg);
+};
+
 /* All of it may be left zero. */
 struct service_host {
     void *arg;
     /* `input` starts with four letters in place of a handshake. False if it must wait for more. */
-    bool (*answer_word)(void *arg, struct slice input, struct buf *reply);
+    bool (*answer_word)(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel);
     struct service_auditor audit;
     /* A client has saved the backup that it took. */
     void (*backup_saved)(void *arg);

@@ -8,28 +8,36 @@
 
 #define CONNECTION_WATCH_BYTES_MAX (512 * MIB)
 
-enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN };
+enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN, WORK_LOOK = 10 };
+
+/* Each kind of persistent watch on a path has a feed. */
+enum { FEED_PERSISTENT, FEED_RECURSIVE, FEEDS };
+static const unsigned kind_of_feed[FEEDS] = {WATCH_PERSISTENT, WATCH_RECURSIVE};
 
 struct watches {
     struct service_context *context;
     struct table by_path, by_pair;
     size_t recursive_count, recursive_path_bytes_max;
     struct watch_summary summary;
-    uint64_t event; /* the number of the one being sent */
-    uint64_t told;  /* how many connections have got that one */
+    struct feeds *feeds;
+    struct list paths, watchers, cursors; /* for walks */
+    const struct state_change *begun;     /* the event that is being published, once some path watches it */
 };
 
 struct watcher {
     struct watches *all;
     struct endpoint *endpoint;
+    struct inbox *inbox;
+    struct list_link link;
     struct list watches;
     size_t data_watch_count, watch_bytes;
-    uint64_t last_event;
 };
 
 struct watched_path {
     struct table_link link;
-    struct list watches;
+    struct list_link in_order;
+    struct list watches; /* those with a one-shot kind first */
+    struct feed *feeds;  /* NULL until it has a persistent watch */
     uint32_t data_watch_count, length;
     uint8_t path[];
 };
@@ -39,12 +47,13 @@ struct watch {
     struct list_link of_path, of_watcher;
     struct watched_path *watched;
     struct watcher *watcher;
+    struct subscription *subscriptions[FEEDS];
     unsigned kinds;
 };
 
-struct watches *watches_new(struct service_context *context)
+struct watches *watches_new(struct service_context *context, struct feeds *feeds)
 {
-    return MUST_NEW(struct watches, .context = context);
+    return MUST_NEW(struct watches, context, .feeds = feeds);
 }
 
 void watches_free(struct watches *watches)
@@ -56,7 +65,15 @@ void watches_free(struct watches *watches)
 
 struct watcher *watcher_new(struct watches *watches, struct endpoint *endpoint)
 {
-    return MUST_NEW(struct watcher, watches, .endpoint = endpoint);
+    struct watcher *watcher =
+        MUST_NEW(struct watcher, watches, endpoint, .inbox = inbox_new(watches->feeds, endpoint));
+    list_append(&watches->watchers, &watcher->link);
+    return watcher;
+}
+
+struct inbox *watcher_inbox(const struct watcher *watcher)
+{
+    return watcher->inbox;
 }
 
 static struct slice path_of(const struct watched_path *watched)
@@ -112,6 +129,20 @@ static void count_data_watch(struct watch *watch, bool present)
     }
 }
 
+static void subscribe(struct watch *watch, unsigned kinds)
+{
+    struct watched_path *watched = watch->watched;
+    for (size_t feed = 0; feed < FEEDS; feed++) {
+        if ((kinds & kind_of_feed[feed]) && watch->subscriptions[feed] == NULL) {
+            watched->feeds = watched->feeds ? watched->feeds : must_zalloc(FEEDS * sizeof(struct feed));
+            watch->subscriptions[feed] = subscription_new(watch->watcher->inbox, &watched->feeds[feed]);
+        } else if (!(kinds & kind_of_feed[feed]) && watch->subscriptions[feed]) {
+            subscription_end(watch->subscriptions[feed]);
+            watch->subscriptions[feed] = NULL;
+        }
+    }
+}
+
 static void set_kinds(struct watch *watch, unsigned kinds)
 {
     struct watcher *watcher = watch->watcher;
@@ -125,6 +156,11 @@ static void set_kinds(struct watch *watch, unsigned kinds)
     if (is_on_data != was_on_data) {
         count_data_watch(watch, is_on_data);
     }
+    if (!(kinds & ONE_SHOT) != !(watch->kinds & ONE_SHOT)) {
+        list_remove(&watch->watched->watches, &watch->of_path);
+        (kinds & ONE_SHOT ? list_prepend : list_append)(&watch->watched->watches, &watch->of_path);
+    }
+    subscribe(watch, kinds);
     watch->kinds = kinds;
 }
 
@@ -138,12 +174,14 @@ static void remove_kinds(struct watch *watch, unsigned kinds)
     struct watches *watches = watch->watcher->all;
     struct watched_path *watched = watch->watched;
     watch->watcher->watch_bytes -= cost_bytes(watched);
-    list_remove(&watch->watcher->watches, &watch->of_watcher);
+    list_remove_past(&watches->cursors, &watch->watcher->watches, &watch->of_watcher);
     list_remove(&watched->watches, &watch->of_path);
     table_remove(&watches->by_pair, &watch->link);
     free(watch);
     if (list_empty(&watched->watches)) {
         table_remove(&watches->by_path, &watched->link);
+        list_remove_past(&watches->cursors, &watches->paths, &watched->in_order);
+        free(watched->feeds);
         free(watched);
     }
 }
@@ -158,6 +196,7 @@ void watcher_add(struct watcher *watcher, struct slice path, enum watch_kind kin
         watched->length = (uint32_t)path.len;
         memcpy(watched->path, path.data, path.len);
         table_insert(&watches->by_path, &watched->link, hash);
+        list_append(&watches->paths, &watched->in_order);
     }
     struct watch *watch = find_watch(watched, watcher);
     if (watch == NULL) {
@@ -192,61 +231,55 @@ void watcher_free(struct watcher *watcher)
     LIST_EACH (link, &watcher->watches) {
         remove_kinds(CONTAINER_OF(link, struct watch, of_watcher), ~0U);
     }
+    inbox_free(watcher->inbox);
+    list_remove_past(&watcher->all->cursors, &watcher->all->watchers, &watcher->link);
     free(watcher);
 }
 
 void watcher_send_event(struct watcher *watcher, int64_t zxid, enum wire_event type, struct slice path)
 {
     struct endpoint *endpoint = watcher->endpoint;
-    if (endpoint->state == ENDPOINT_OPEN && unsent_bytes(endpoint) >= OUTPUT_BYTES_MAX) {
-        endpoint_drop(endpoint, "it has left %zu bytes of events and replies unread", unsent_bytes(endpoint));
-    } else if (endpoint->state == ENDPOINT_OPEN) {
-        size_t start = endpoint->output.len;
-        wire_put_event(&endpoint->output, zxid, type, path);
-        endpoint_count_packet_sent(endpoint);
-        endpoint->context->metrics.event_bytes += endpoint->output.len - start;
-        watcher->all->told++;
-        endpoint_mark(endpoint);
-    }
+    size_t start = endpoint->output.len;
+    wire_put_event(&endpoint->output, zxid, type, path);
+    endpoint_count_packet_sent(endpoint);
+    endpoint->context->metrics.event_bytes += endpoint->output.len - start;
 }
 
-/* A connection gets one frame an event, however many of its watches match. A watch is used up even if its
- * connection may not read the node and is told nothing. */
-static void fire(struct watches *watches, struct slice watched_path, unsigned kinds,
+/* A one-shot watch is used up even if its connection may not read the node and is told nothing. */
+static void fire(struct watches *watches, struct slice watched_path, unsigned one_shot_kinds, size_t feed,
                  const struct state_change *event)
 {
-    const struct service_context *context = watches->context;
     struct watched_path *watched = find_path(watches, watched_path, table_hash_bytes(watched_path));
     if (watched == NULL) {
         return;
     }
+    if (watches->begun != event) {
+        watches->begun = event;
+        feeds_begin_event(watches->feeds, event);
+    }
+    if (watched->feeds) {
+        feed_publish(watches->feeds, &watched->feeds[feed]);
+    }
     LIST_EACH (link, &watched->watches) {
         struct watch *watch = CONTAINER_OF(link, struct watch, of_path);
-        struct watcher *watcher = watch->watcher;
-        if (!(watch->kinds & kinds)) {
-            continue;
+        if (one_shot_kinds == 0 || !(watch->kinds & ONE_SHOT)) {
+            return;
         }
-        if (watcher->last_event != watches->event &&
-            acl_allows(event->acl, context->rules, watcher->endpoint->caller.identities, WIRE_PERM_READ)) {
-            watcher_send_event(watcher, state_zxid(cluster_state(context->cluster)), event->type,
-                               event->path);
+        watches->context->work += WORK_LOOK;
+        if (watch->kinds & one_shot_kinds) {
+            inbox_publish(watch->watcher->inbox);
+            remove_kinds(watch, one_shot_kinds);
         }
-        watcher->last_event = watches->event;
-        remove_kinds(watch, kinds & ONE_SHOT);
     }
 }
 
-static void begin_event(struct watches *watches)
+static void end_event(struct watches *watches)
 {
-    watches->event++;
-    watches->told = 0;
-}
-
-static void end_event(struct watches *watches, enum wire_event type)
-{
-    if (watches->told > 0) {
-        summary_add(&watches->context->metrics.watchers_told[type], watches->told);
+    uint64_t told = watches->begun ? feeds_end_event(watches->feeds) : 0;
+    if (told > 0) {
+        summary_add(&watches->context->metrics.watchers_told[watches->begun->type], told);
     }
+    watches->begun = NULL;
 }
 
 void watches_notify(struct watches *watches, const struct state_change *change)
@@ -254,22 +287,23 @@ void watches_notify(struct watches *watches, const struct state_change *change)
     if (watches->by_path.count == 0) {
         return;
     }
-    begin_event(watches);
-    fire(watches, change->path, DATA_WATCHES | (change->type == WIRE_NODE_DELETED ? WATCH_CHILDREN : 0),
+    fire(watches, change->path, change->type == WIRE_NODE_DELETED ? ONE_SHOT : WATCH_DATA, FEED_PERSISTENT,
          change);
+    if (watches->recursive_count > 0) {
+        fire(watches, change->path, 0, FEED_RECURSIVE, change);
+    }
     for (struct slice above = change->path; watches->recursive_count > 0 && above.len > 1;) {
         above = wire_path_parent(above);
         if (above.len <= watches->recursive_path_bytes_max) {
-            fire(watches, above, WATCH_RECURSIVE, change);
+            fire(watches, above, 0, FEED_RECURSIVE, change);
         }
     }
-    end_event(watches, change->type);
+    end_event(watches);
     if (change->type != WIRE_NODE_DATA_CHANGED) {
         struct state_change event = {WIRE_NODE_CHILDREN_CHANGED, wire_path_parent(change->path),
                                      .acl = change->parent_acl};
-        begin_event(watches);
-        fire(watches, event.path, WATCH_CHILDREN | WATCH_PERSISTENT, &event);
-        end_event(watches, event.type);
+        fire(watches, event.path, WATCH_CHILDREN, FEED_PERSISTENT, &event);
+        end_event(watches);
     }
 }
 
@@ -283,20 +317,47 @@ static void visit_watch(const struct watch *watch, watch_visitor visit, void *ar
     visit(arg, path_of(watch->watched), watch->watcher->endpoint->caller.session_id, watch->kinds);
 }
 
-void watches_each(const struct watches *watches, watch_visitor visit, void *arg)
+static void visit_path(const struct watched_path *watched, watch_visitor visit, void *arg)
 {
-    TABLE_EACH (entry, &watches->by_path) {
-        LIST_EACH (link, &CONTAINER_OF(entry, struct watched_path, link)->watches) {
-            visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
-        }
+    LIST_EACH (link, &watched->watches) {
+        visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
     }
+}
+
+void watches_walk(struct watches *watches, bool by_path, struct watch_walk *walk)
+{
+    walk->by_path = by_path;
+    list_cursor_open(&walk->groups, &watches->cursors, by_path ? &watches->paths : &watches->watchers);
+}
+
+bool watch_walk_step(struct watch_walk *walk, watch_visitor visit, void *arg)
+{
+    struct list_link *link = list_cursor_take(&walk->watches);
+    if (link) {
+        visit_watch(CONTAINER_OF(link, struct watch, of_watcher), visit, arg);
+        return true;
+    }
+    link = list_cursor_take(&walk->groups);
+    if (link && walk->by_path) {
+        visit_path(CONTAINER_OF(link, struct watched_path, in_order), visit, arg);
+    } else if (link) {
+        list_cursor_open(&walk->watches, walk->groups.among,
+                         &CONTAINER_OF(link, struct watcher, link)->watches);
+    }
+    return link != NULL;
+}
+
+void watch_walk_end(struct watch_walk *walk)
+{
+    list_cursor_close(&walk->groups);
+    list_cursor_close(&walk->watches);
 }
 
 void watches_each_on(const struct watches *watches, struct slice path, watch_visitor visit, void *arg)
 {
     const struct watched_path *watched = find_path(watches, path, table_hash_bytes(path));
-    for (struct list_link *link = watched ? watched->watches.first : NULL; link; link = link->next) {
-        visit_watch(CONTAINER_OF(link, struct watch, of_path), visit, arg);
+    if (watched) {
+        visit_path(watched, visit, arg);
     }
 }
 

@@ -36,10 +36,10 @@ static int32_t permissions_of_anyone(struct slice encoded)
     return permissions;
 }
 
-struct acl *acl_intern(struct table *acls, struct slice encoded)
+struct acl *acl_intern(struct acls *acls, struct slice encoded)
 {
     uint64_t hash = hash_bytes(encoded, 0);
-    for (struct table_link *link = table_first(acls, hash); link; link = table_next(link)) {
+    for (struct table_link *link = table_first(&acls->table, hash); link; link = table_next(link)) {
         struct acl *acl = CONTAINER_OF(link, struct acl, link);
         if (slice_equal(acl_encoded(acl), encoded)) {
             acl->references++;
@@ -49,14 +49,16 @@ struct acl *acl_intern(struct table *acls, struct slice encoded)
     struct acl *acl = must_alloc(sizeof *acl + encoded.len);
     *acl = (struct acl){.references = 1, .anyone_may = permissions_of_anyone(encoded), .size = encoded.len};
     memcpy(acl->encoded, encoded.data, encoded.len);
-    table_insert(acls, &acl->link, hash);
+    table_insert(&acls->table, &acl->link, hash);
+    acls->bytes += sizeof *acl + acl->size;
     return acl;
 }
 
-void acl_release(struct table *acls, struct acl *acl)
+void acl_release(struct acls *acls, struct acl *acl)
 {
     if (--acl->references == 0) {
-        table_remove(acls, &acl->link);
+        table_remove(&acls->table, &acl->link);
+        acls->bytes -= sizeof *acl + acl->size;
         free(acl);
     }
 }

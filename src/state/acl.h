@@ -18,6 +18,12 @@ struct acl {
     uint8_t encoded[];
 };
 
+/* A zeroed one is empty and ready. */
+struct acls {
+    struct table table;
+    size_t bytes;
+};
+
 static inline struct slice acl_encoded(const struct acl *acl)
 {
     return slice_of(acl->encoded, acl->size);
@@ -27,8 +33,8 @@ static inline struct slice acl_encoded(const struct acl *acl)
 bool acl_well_formed(struct slice encoded);
 
 /* Gives the caller one reference. `encoded` must be well formed. */
-struct acl *acl_intern(struct table *acls, struct slice encoded);
-void acl_release(struct table *acls, struct acl *acl);
+struct acl *acl_intern(struct acls *acls, struct slice encoded);
+void acl_release(struct acls *acls, struct acl *acl);
 
 /* Turns the list that a client sent into the one to store, which lies in `scratch` or in constant memory.
  * Null if the list is invalid. */

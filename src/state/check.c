@@ -11,7 +11,7 @@
     } while (0)
 
 struct tally {
-    uint64_t digest_sum, path_and_data_bytes;
+    uint64_t digest_sum, path_and_data_bytes, node_bytes;
     size_t nodes, branches, ephemerals, reapable;
 };
 
@@ -44,6 +44,7 @@ static const char *check_node(const struct state *state, const struct node *node
         REQUIRE(tree_child(state, above->node, node_name(node)) == node);
     }
     tally->nodes++;
+    tally->node_bytes += node_memory_bytes(node) + (node->has_branch ? sizeof(struct branch) : 0);
     tally->branches += node->has_branch;
     tally->ephemerals += node->kind == STATE_EPHEMERAL;
     tally->reapable += node->kind == STATE_CONTAINER || node->kind == STATE_TTL;
@@ -85,13 +86,14 @@ static size_t length_of(const struct list *list)
 static const char *check_totals(const struct state *state, const struct tally *tally)
 {
     size_t acl_references = 0;
-    TABLE_EACH (link, &state->acls) {
+    TABLE_EACH (link, &state->acls.table) {
         acl_references += CONTAINER_OF(link, struct acl, link)->references;
     }
     REQUIRE(acl_references == tally->nodes);
     REQUIRE(state_totals(state).nodes == tally->nodes);
     REQUIRE(state->ephemeral_count == tally->ephemerals);
     REQUIRE(state->path_and_data_bytes == tally->path_and_data_bytes);
+    REQUIRE(state->node_bytes == tally->node_bytes);
     REQUIRE(length_of(&state->branches) == tally->branches);
     REQUIRE(length_of(&state->reapable) == tally->reapable && state->reapable_count == tally->reapable);
     REQUIRE(state->digest_sum == tally->digest_sum);

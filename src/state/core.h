@@ -2,7 +2,7 @@
  * layers that call only downward:
  *
  *     reap, import, loader, check
- *     write, read
+ *     write, read, growth
  *     quota, config
  *     undo        every change to the tree
  *     snapshot
@@ -44,12 +44,15 @@ struct state {
     uint64_t digest_sum; /* over nodes, branches and sessions */
 
     struct table nodes; /* all but the root */
-    struct table acls, sessions;
+    struct table sessions;
+    struct acls acls;
     struct list branches;
     struct branch *root, *quotas;
     struct node *config;
     size_t ephemeral_count;
+    struct list ephemeral_cursors;
     uint64_t path_and_data_bytes;
+    uint64_t node_bytes;                  /* the memory of nodes and branches */
     const struct branch *highest_counter; /* NULL if it has to be searched for */
 
     struct list reapable; /* containers and TTL nodes */

@@ -17,6 +17,7 @@ static struct state_node describe(const struct node *node, struct slice path)
         .stat = node_stat(node),
         .descendants = node->has_branch ? node->branch->descendants : 0,
         .descendant_data_bytes = node->has_branch ? node->branch->descendant_data_bytes : 0,
+        .itself = node,
     };
 }
 
@@ -66,6 +67,21 @@ bool state_each_ephemeral(const struct state *state, int64_t session_id, state_n
     return link == NULL;
 }
 
+void state_walk_ephemerals(struct state *state, int64_t session_id, struct list_cursor *cursor)
+{
+    const struct session *session = session_find(state, session_id);
+    list_cursor_open(cursor, &state->ephemeral_cursors, session ? &session->ephemerals : &(struct list){0});
+}
+
+bool state_next_ephemeral(struct list_cursor *cursor, struct buf *path, struct state_node *node)
+{
+    const struct list_link *link = list_cursor_take(cursor);
+    if (link) {
+        *node = describe(node_of_lifetime(link), node_path(node_of_lifetime(link), path));
+    }
+    return link != NULL;
+}
+
 size_t state_ephemeral_count(const struct state *state, int64_t session_id)
 {
     const struct session *session = session_find(state, session_id);
@@ -84,6 +100,15 @@ bool state_may_list_above(const struct state *state, unsigned rules, struct slic
         node = rest.len > 0 ? tree_child(state, node, name) : NULL;
     }
     return true;
+}
+
+bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities)
+{
+    bool may = acl_allows(node->itself->acl, rules, identities, WIRE_PERM_READ);
+    for (const struct branch *above = node_above(node->itself); may && above; above = above->parent) {
+        may = acl_allows(above->node->acl, rules, identities, WIRE_PERM_READ);
+    }
+    return may;
 }
 
 static int compare_names(const void *left, const void *right)

@@ -2,6 +2,7 @@
  * is lent until the visitor returns or the state changes. A visitor must not change the state. */
 #pragma once
 
+#include "base/cursor.h"
 #include "state/state.h"
 
 /* The encoded ACL that lets anyone do anything. */
@@ -27,6 +28,7 @@ struct state_node {
     struct state_stored_stat stored;
     struct wire_stat stat;
     uint64_t descendants, descendant_data_bytes;
+    const struct node *itself;
 };
 
 /* Returns false to stop the walk. */
@@ -40,6 +42,11 @@ bool state_each_node(const struct state *state, struct slice path, state_node_vi
 
 /* In no set order. False if it was stopped. */
 bool state_each_ephemeral(const struct state *state, int64_t session_id, state_node_visitor visit, void *arg);
+/* For a walk over those that writes may interrupt. The caller closes the cursor, also if the state has gone.
+ */
+void state_walk_ephemerals(struct state *state, int64_t session_id, struct list_cursor *cursor);
+/* Its path replaces what `path` holds. False at the end. */
+bool state_next_ephemeral(struct list_cursor *cursor, struct buf *path, struct state_node *node);
 size_t state_ephemeral_count(const struct state *state, int64_t session_id);
 
 /* In no set order. It visits none if the quotas take more than `nodes_max` nodes. */
@@ -50,6 +57,9 @@ void state_each_quota(const struct state *state, size_t nodes_max, state_quota_v
  */
 bool state_may_list_above(const struct state *state, unsigned rules, struct slice identities,
                           struct slice path);
+
+/* Whether they may read that node, and list each above it. */
+bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities);
 
 /* Asks for up to `limit` of the children whose names start with `prefix`, in bytewise order. */
 struct state_page_request {

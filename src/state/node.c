@@ -69,10 +69,16 @@ struct node *node_new(struct slice name, const struct node_content *content)
     return node;
 }
 
-void node_free(struct table *acls, struct node *node)
+void node_free(struct acls *acls, struct node *node)
 {
     acl_release(acls, node->acl);
     free((uint8_t *)node - lifetime_bytes(node->kind));
+}
+
+size_t node_memory_bytes(const struct node *node)
+{
+    return allocation_bytes(node->kind, node->name_bytes, node->is_modified, node->data_bytes) +
+           MALLOC_HEADER_BYTES + 2 * sizeof(void *);
 }
 
 bool node_fits(const struct node *node, const struct node_content *content)
@@ -84,7 +90,7 @@ bool node_fits(const struct node *node, const struct node_content *content)
                allocation_bytes(node->kind, node->name_bytes, is_modified_stat(stored), content->data.len);
 }
 
-void node_overwrite(struct table *acls, struct node *node, const struct node_content *content)
+void node_overwrite(struct acls *acls, struct node *node, const struct node_content *content)
 {
     struct acl *before = node->acl;
     fill(node, content);

@@ -59,11 +59,14 @@ struct node_content {
 /* In no tree yet. It takes a reference to the ACL for itself. */
 struct node *node_new(struct slice name, const struct node_content *content);
 /* Leaves its branch alone. */
-void node_free(struct table *acls, struct node *node);
+void node_free(struct acls *acls, struct node *node);
+
+/* With its places in the table and among its siblings, and without its branch. */
+size_t node_memory_bytes(const struct node *node);
 
 /* Whether node_overwrite can put `content` where the node lies. */
 bool node_fits(const struct node *node, const struct node_content *content);
-void node_overwrite(struct table *acls, struct node *node, const struct node_content *content);
+void node_overwrite(struct acls *acls, struct node *node, const struct node_content *content);
 
 struct node_content node_content(const struct node *node);
 struct wire_stat node_stat(const struct node *node);

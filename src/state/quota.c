@@ -155,7 +155,16 @@ static void store_usage(struct state *state, struct node *node, struct quota_usa
     txn_rewrite(state, node, &content, false);
 }
 
-void quota_charge(struct state *state, const struct node *node, struct quota_usage change)
+void quota_settle(struct state *state, struct quota_bill *bill)
+{
+    if (bill->usage) {
+        store_usage(state, bill->usage, usage_after(bill->usage, bill->sum));
+    }
+    *bill = (struct quota_bill){0};
+}
+
+void quota_add_to_bill(struct state *state, struct quota_bill *bill, const struct node *node,
+                       struct quota_usage change)
 {
     if (state->quotas->child_count == 0) {
         return;
@@ -166,9 +175,20 @@ void quota_charge(struct state *state, const struct node *node, struct quota_usa
         return;
     }
     struct quota quota = nearest_quota(state, path);
-    if (quota.usage) {
-        store_usage(state, quota.usage, usage_after(quota.usage, change));
+    if (quota.usage && quota.usage != bill->usage) {
+        quota_settle(state, bill);
+        bill->usage = quota.usage;
     }
+    if (quota.usage) {
+        bill->sum = (struct quota_usage){bill->sum.count + change.count, bill->sum.bytes + change.bytes};
+    }
+}
+
+void quota_charge(struct state *state, const struct node *node, struct quota_usage change)
+{
+    struct quota_bill bill = {0};
+    quota_add_to_bill(state, &bill, node, change);
+    quota_settle(state, &bill);
 }
 
 void quota_recount(struct state *state, struct node *node)

@@ -16,5 +16,14 @@ bool quota_admits(const struct state *state, const struct state_context *context
 
 /* Adds `change` to the usage of the nearest quota at or above the node, which may just have been removed. */
 void quota_charge(struct state *state, const struct node *node, struct quota_usage change);
+/* The same for many nodes in a row: a quota's usage is stored only when the next node has another quota, and
+ * by quota_settle. Start with a zeroed bill. */
+struct quota_bill {
+    struct node *usage;
+    struct quota_usage sum;
+};
+void quota_add_to_bill(struct state *state, struct quota_bill *bill, const struct node *node,
+                       struct quota_usage change);
+void quota_settle(struct state *state, struct quota_bill *bill);
 /* If this is a quota's usage node, fills it in from the tree. */
 void quota_recount(struct state *state, struct node *node);

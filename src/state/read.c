@@ -186,6 +186,14 @@ size_t state_read_size(const struct state *state, const struct state_caller *cal
     return MIN(bytes, STATE_MULTI_READ_BYTES_MAX) + MULTI_HEADER_BYTES;
 }
 
+bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request)
+{
+    bool is_of_one_node = request->opcode == WIRE_GET_DATA || request->opcode == WIRE_EXISTS;
+    const struct node *node = is_of_one_node ? tree_find(state, request->path) : NULL;
+    return node && !node->has_branch && !slice_starts_with(request->path, SLICE_LITERAL(QUOTA_PATH)) &&
+           (node->kind != STATE_EPHEMERAL || node_lifetime(node)->owner_or_ttl != session_id);
+}
+
 bool state_stat(const struct state *state, struct slice path, struct wire_stat *stat)
 {
     const struct node *node = tree_find(state, path);

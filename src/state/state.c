@@ -63,18 +63,27 @@ bool state_is_unused(const struct state *state)
     return unused && node_stat(state->config).aversion < 0;
 }
 
+bool state_dismantle(struct state *state, size_t nodes)
+{
+    while (!list_empty(&state->ephemeral_cursors)) {
+        list_cursor_close(CONTAINER_OF(state->ephemeral_cursors.first, struct list_cursor, link));
+    }
+    return tree_free_some(state, nodes);
+}
+
 void state_free(struct state *state)
 {
     if (state == NULL) {
         return;
     }
-    tree_free(state);
+    (void)state_dismantle(state, SIZE_MAX);
+    table_free(&state->nodes);
     TABLE_EACH (link, &state->sessions) {
         free(CONTAINER_OF(link, struct session, link));
     }
-    ASSERT(state->acls.count == 0);
+    ASSERT(state->acls.table.count == 0);
     table_free(&state->sessions);
-    table_free(&state->acls);
+    table_free(&state->acls.table);
     free(state->undo.steps);
     buf_free(&state->snapshot.backlog);
     buf_free(&state->stored_config);
@@ -107,6 +116,11 @@ struct state_totals state_totals(const struct state *state)
 {
     return (struct state_totals){state->nodes.count + 1, state->ephemeral_count, state->sessions.count,
                                  state->path_and_data_bytes};
+}
+
+uint64_t state_memory_bytes(const struct state *state)
+{
+    return state->node_bytes + state->acls.bytes + state->sessions.count * sizeof(struct session);
 }
 
 int32_t state_highest_counter(const struct state *state)

@@ -53,7 +53,7 @@ struct quota_figures {
 struct state_context {
     int64_t time_ms; /* the leader's wall clock */
     unsigned rules;
-    /* May be NULL. Told each change in order, once the whole write has succeeded and state_zxid() is its
+    /* May be NULL. Told each change in order, once the write is sure to succeed, and with state_zxid() as its
      * zxid. It must not write to the state. */
     void (*observer)(void *arg, const struct state_change *change);
     void *observer_arg;
@@ -74,6 +74,9 @@ struct state_session {
 /* A fresh state with the system nodes, at zxid 0. */
 struct state *state_new(void);
 void state_free(struct state *state);
+/* Frees about that many nodes, so that state_free has less to do. True once none is left. From the first call
+ * on, the state is good only for these two and state_memory_bytes. */
+bool state_dismantle(struct state *state, size_t nodes);
 
 int64_t state_zxid(const struct state *state);
 /* A running digest of all that is replicated, in constant time. */
@@ -95,6 +98,8 @@ enum wire_error state_read(const struct state *state, unsigned rules, const stru
 size_t state_read_size(const struct state *state, const struct state_caller *caller,
                        const struct wire_request *request);
 
+/* Whether that write, were it applied now, could make the state take more memory. */
+bool state_write_grows(const struct state *state, int32_t opcode, struct slice body);
 /* With no ACL check. False if there is no such node. */
 bool state_stat(const struct state *state, struct slice path, struct wire_stat *stat);
 bool acl_allows(const struct acl *acl, unsigned rules, struct slice identities, int32_t any_of_permissions);
@@ -111,6 +116,13 @@ const struct state_session *state_resume_session(struct state *state, int64_t id
 /* Closes the session, unless it is gone or was resumed since. Returns whether it did. */
 bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,
                           uint32_t resume_count);
+/* Call before a session is closed or expired, and again for as long as it is true. If the session has more
+ * ephemerals than `*budget`, it deletes that many as a part of that write. Otherwise it takes them off the
+ * budget. Between the parts, nothing else may write or begin a snapshot, and few reads give a true answer. */
+bool state_end_session_in_part(struct state *state, const struct state_context *context, int64_t id,
+                               uint32_t resume_count, size_t *budget);
+/* Whether that read is one of the few: its answer is the same before and after that session's end. */
+bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request);
 const struct state_session *state_find_session(const struct state *state, int64_t id);
 /* In constant time. False if there is no such session. */
 bool state_password_fits(const struct state *state, int64_t id, struct slice password);
@@ -162,5 +174,7 @@ struct state_totals {
     uint64_t path_and_data_bytes;
 };
 struct state_totals state_totals(const struct state *state);
+/* About how much memory it takes. */
+uint64_t state_memory_bytes(const struct state *state);
 /* The highest sequence counter of any parent. It visits them all only if the one that had it has gone. */
 int32_t state_highest_counter(const struct state *state);

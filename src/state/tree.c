@@ -110,6 +110,7 @@ struct branch *tree_branch(struct state *state, struct node *node)
             .path_bytes = node->branch ? node_path_bytes(node) : 0,
         };
         list_append(&state->branches, &branch->link);
+        state->node_bytes += sizeof *branch;
         node->branch = branch;
         node->has_branch = true;
     }
@@ -118,7 +119,8 @@ struct branch *tree_branch(struct state *state, struct node *node)
 
 void tree_set_child_history(struct state *state, struct node *node, int64_t pzxid, int32_t children_created)
 {
-    if (node->has_branch || pzxid != node->czxid || children_created != 0) {
+    if (node->has_branch ? pzxid != node->branch->pzxid || children_created != node->branch->children_created
+                         : pzxid != node->czxid || children_created != 0) {
         struct branch *branch = tree_branch(state, node);
         state->digest_sum -= branch_digest(branch);
         int32_t counter_before = branch_counter(branch);
@@ -142,12 +144,14 @@ static uint64_t digest_share(const struct node *node)
 static void count_in(struct state *state, const struct node *node)
 {
     state->digest_sum += digest_share(node);
+    state->node_bytes += node_memory_bytes(node);
     state->path_and_data_bytes += node_path_bytes(node) + node->data_bytes;
 }
 
 static void count_out(struct state *state, const struct node *node)
 {
     state->digest_sum -= digest_share(node);
+    state->node_bytes -= node_memory_bytes(node);
     state->path_and_data_bytes -= node_path_bytes(node) + node->data_bytes;
 }
 
@@ -162,11 +166,16 @@ static void add_to_ancestors(const struct node *node, int nodes, int64_t data_by
     }
 }
 
-static void list_by_lifetime(struct state *state, const struct node *node)
+/* An ephemeral goes just before the one that it `replaces`, if any, so that no cursor misses it. */
+static void list_by_lifetime(struct state *state, const struct node *node, const struct node *replaces)
 {
     if (node->kind == STATE_EPHEMERAL) {
         struct session *session = session_find(state, node_lifetime(node)->owner_or_ttl);
-        list_append(&session->ephemerals, &node_lifetime(node)->link);
+        bool stays = replaces && replaces->kind == STATE_EPHEMERAL &&
+                     node_lifetime(replaces)->owner_or_ttl == session->shown.id;
+        list_insert_after(&session->ephemerals,
+                          stays ? node_lifetime(replaces)->link.previous : session->ephemerals.last,
+                          &node_lifetime(node)->link);
         session->ephemeral_count++;
         session->ephemeral_path_bytes += node_path_bytes(node);
         state->ephemeral_count++;
@@ -180,7 +189,7 @@ static void unlist_by_lifetime(struct state *state, const struct node *node)
 {
     if (node->kind == STATE_EPHEMERAL) {
         struct session *session = session_find(state, node_lifetime(node)->owner_or_ttl);
-        list_remove(&session->ephemerals, &node_lifetime(node)->link);
+        list_remove_past(&state->ephemeral_cursors, &session->ephemerals, &node_lifetime(node)->link);
         session->ephemeral_count--;
         session->ephemeral_path_bytes -= node_path_bytes(node);
         state->ephemeral_count--;
@@ -223,7 +232,7 @@ void tree_attach_unsummed(struct state *state, struct branch *above, struct node
     above->descendants++;
     above->descendant_data_bytes += node->data_bytes;
     table_insert(&state->nodes, &node->link, node_hash(above->node, node_name(node)));
-    list_by_lifetime(state, node);
+    list_by_lifetime(state, node, NULL);
     count_in(state, node);
 }
 
@@ -248,6 +257,7 @@ void tree_detach(struct state *state, struct node *node)
     count_out(state, node);
     unlist_by_lifetime(state, node);
     table_remove(&state->nodes, &node->link);
+    table_shrink(&state->nodes);
     add_to_ancestors(node, -1, -(int64_t)node->data_bytes);
 
     /* Children only ever move to a lower position, which a snapshot's walk relies on. */
@@ -268,6 +278,7 @@ void tree_discard(struct state *state, struct node *node)
             state->highest_counter = NULL;
         }
         list_remove(&state->branches, &node->branch->link);
+        state->node_bytes -= sizeof *node->branch;
         free(node->branch->children);
         free(node->branch);
     }
@@ -277,7 +288,6 @@ void tree_discard(struct state *state, struct node *node)
 void tree_swap(struct state *state, struct node *node, struct node *next)
 {
     count_out(state, node);
-    unlist_by_lifetime(state, node);
     next->link.hash = node->link.hash;
     next->branch = node->branch;
     next->has_branch = node->has_branch;
@@ -296,7 +306,8 @@ void tree_swap(struct state *state, struct node *node, struct node *next)
         state->config = next;
     }
     add_to_ancestors(next, 0, (int64_t)next->data_bytes - node->data_bytes);
-    list_by_lifetime(state, next);
+    list_by_lifetime(state, next, node);
+    unlist_by_lifetime(state, node);
     count_in(state, next);
 }
 
@@ -308,18 +319,23 @@ void tree_overwrite(struct state *state, struct node *node, const struct node_co
     count_in(state, node);
 }
 
-void tree_free(struct state *state)
+bool tree_free_some(struct state *state, size_t count)
 {
     if (state->root) {
         node_free(&state->acls, state->root->node);
+        state->root = NULL;
     }
-    LIST_EACH (link, &state->branches) {
-        struct branch *branch = CONTAINER_OF(link, struct branch, link);
-        for (uint32_t i = 0; i < branch->child_count; i++) {
-            node_free(&state->acls, branch->children[i]);
+    for (; count > 0 && !list_empty(&state->branches); count--) {
+        struct branch *branch = CONTAINER_OF(state->branches.first, struct branch, link);
+        if (branch->child_count > 0) {
+            struct node *node = branch->children[--branch->child_count];
+            state->node_bytes -= node_memory_bytes(node);
+            node_free(&state->acls, node);
+        } else {
+            list_remove(&state->branches, &branch->link);
+            free(branch->children);
+            free(branch);
         }
-        free(branch->children);
-        free(branch);
     }
-    table_free(&state->nodes);
+    return list_empty(&state->branches);
 }

@@ -33,4 +33,5 @@ void tree_swap(struct state *state, struct node *node, struct node *next);
 /* node_fits must hold. */
 void tree_overwrite(struct state *state, struct node *node, const struct node_content *content);
 
-void tree_free(struct state *state);
+/* True once all are gone. From the first call on, the state can only be freed. */
+bool tree_free_some(struct state *state, size_t count);

@@ -189,12 +189,19 @@ static enum wire_error create(const struct write *write, const struct wire_reque
     return create_under(write, request, parent, acl, &content);
 }
 
-void write_delete_node(struct state *state, struct node *node)
+static void remove_node(struct state *state, struct node *node, struct quota_bill *bill)
 {
     struct branch *above = node_above(node);
     txn_remove(state, node);
     txn_set_child_history(state, above->node, txn_zxid(state), above->children_created);
-    quota_charge(state, node, (struct quota_usage){-1, -(int64_t)node->data_bytes});
+    quota_add_to_bill(state, bill, node, (struct quota_usage){-1, -(int64_t)node->data_bytes});
+}
+
+void write_delete_node(struct state *state, struct node *node)
+{
+    struct quota_bill bill = {0};
+    remove_node(state, node, &bill);
+    quota_settle(state, &bill);
 }
 
 static enum wire_error delete_node(const struct write *write, const struct wire_request *request)
@@ -383,16 +390,42 @@ static enum wire_error write_multi(const struct write *write, struct slice body)
     return WIRE_OK;
 }
 
+/* Their order differs between servers, and the outcome does not depend on it. */
+static void remove_ephemerals(struct state *state, struct session *session, size_t count)
+{
+    struct quota_bill bill = {0};
+    state->undo.ended_session_id = session->shown.id;
+    for (const struct list_link *link; count > 0 && (link = session->ephemerals.first); count--) {
+        if (link->next && link->next->next) {
+            table_prefetch(&state->nodes, &node_of_lifetime(link->next)->link,
+                           &node_of_lifetime(link->next->next)->link);
+        }
+        remove_node(state, node_of_lifetime(link), &bill);
+    }
+    quota_settle(state, &bill);
+}
+
 /* Deletes its ephemerals too, as one write. */
 static void session_end(struct state *state, const struct state_context *context, struct session *session)
 {
-    /* Their order differs between servers, and the outcome does not depend on it. */
-    while (!list_empty(&session->ephemerals)) {
-        write_delete_node(state, node_of_lifetime(session->ephemerals.first));
-    }
-    state->undo.ended_session_id = session->shown.id;
+    remove_ephemerals(state, session, SIZE_MAX);
     session_remove(state, session);
     txn_commit(state, context);
+}
+
+bool state_end_session_in_part(struct state *state, const struct state_context *context, int64_t id,
+                               uint32_t resume_count, size_t *budget)
+{
+    struct session *session = session_find(state, id);
+    size_t count = session && session->shown.resume_count == resume_count ? session->ephemeral_count : 0;
+    if (count <= *budget) {
+        *budget -= count;
+        return false;
+    }
+    remove_ephemerals(state, session, *budget);
+    txn_commit(state, context);
+    state->zxid--; /* The last part takes it. */
+    return true;
 }
 
 bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,

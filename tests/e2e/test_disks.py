@@ -3,13 +3,15 @@
 import os
 import select
 import shutil
+import signal
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
 from folders import damage, files, fill_past_snapshots, log_with
-from harness import wait_until
+from harness import Server, wait_until
 from harness.wire import OPEN, Client, Connection, Err, Mode, Op, frame, hello
 from serving import Load, children, create, fill, logged, metric, refusal
 
@@ -215,3 +217,32 @@ def test_a_leader_whose_disk_hangs_transfers_leadership(make_ensemble):
                 subprocess.run(["fsfreeze", "--unfreeze", volume], check=True)
             assert load.drops(others) == 0
             load.progress()
+
+
+def test_overlapping_syncs_lose_nothing_in_a_kill_or_a_stop(make_ensemble, build_dir):
+    ensemble = make_ensemble(3, start=False)
+    for server in ensemble.servers:
+        server.environment["LD_PRELOAD"] = str(build_dir / "slow-sync.so")
+    ensemble.start()
+    with Load(ensemble.servers) as load:
+        for end in (Server.kill, Server.stop):
+            leader = ensemble.leader()
+            threads = Path(f"/proc/{leader.process.pid}/task")
+            wait_until(lambda: sum(comm.read_text() == "paddock-sync\n" for comm in threads.glob("*/comm")) == 8)
+            end(leader)
+            ensemble.start()
+            load.progress()
+
+
+def test_the_leader_keeps_the_log_that_a_slow_follower_still_needs(make_ensemble):
+    ensemble = make_ensemble(3, {**OFTEN, "syncLimit": 30, "initLimit": 30})
+    leader, slow = ensemble.leader(), ensemble.followers()[0]
+    slow.send_signal(signal.SIGSTOP)
+    with Client(leader.port) as client:
+        create(client, "/value")
+        while leader.output().count("took a snapshot") < 5:
+            client.pipeline([(Op.setData, "/value", bytes(20_000), -1)] * 100)
+        create(client, "/last")
+    slow.send_signal(signal.SIGCONT)
+    ensemble.wait_serving()
+    assert "last" in children(slow, "/") and "sending it a snapshot" not in leader.output()

@@ -18,7 +18,7 @@ MIB = 1 << 20
 
 
 def peak_rss_mib(server):
-    return int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return server.rss_kib(peak=True) / 1024
 
 
 def test_announced_frames_and_a_deaf_client_stay_under_64_mib(make_ensemble):

@@ -62,6 +62,7 @@ class Server:
             "dataDir": self.data_dir, "clientPortAddress": HOST, "clientPort": self.port,
             "admin.enableServer": "false", "admin.serverAddress": HOST, "admin.serverPort": self.admin_port,
             "4lw.commands.whitelist": "*", "extendedTypesEnabled": "true",
+            "ioThreads": None if program == APACHE else os.environ.get("IO_THREADS"),
         })
 
     @property
@@ -138,10 +139,10 @@ class Server:
                 return line[6:].strip()
         return ""
 
-    def rss_kib(self) -> int:
+    def rss_kib(self, peak: bool = False) -> int:
         assert self.process
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmRSS:")[1].split()[0])
+        return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0])
 
     def _stat(self) -> list[str]:
         """The fields of /proc/PID/stat from the state on."""

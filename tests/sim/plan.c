@@ -49,6 +49,13 @@ static void choose_settings(struct world *world, struct plan *plan)
     plan->service_options.backup_key = SLICE_LITERAL(BACKUP_KEY);
     plan->service_options.reap_interval_ms = 1000;
     plan->service_options.reconfig_voters_min = 1;
+    /* So little that requests wait their turn, and events go through feeds. */
+    if (world->seed % 4 == 2) {
+        plan->service_options.turn_work = world_spread(world, 1, 20000);
+    }
+    if (world->seed % 5 < 2) {
+        plan->options.ephemerals_a_turn = 1;
+    }
     plan->service_options.read_only_mode = !plan->is_drill && world_one_in(world, 4);
     plan->segment_bytes = world_spread(world, 512, 8 * KIB);
     plan->latency_us = world_spread(world, 100, plan->is_drill ? 500 : 20 * MS);

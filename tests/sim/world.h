@@ -38,6 +38,7 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(LOCKS, "locks taken")                                                                                  \
     X(RESUMES, "sessions resumed")                                                                           \
     X(EXPIRIES, "sessions expired")                                                                          \
+    X(ENDS_IN_PARTS, "parts of sessions' ends")                                                              \
     X(HOLDERS_EXPIRED, "lock holders expired")                                                               \
     X(READ_ONLY_SESSIONS, "read-only sessions")                                                              \
     X(ELECTIONS, "leaders elected")                                                                          \

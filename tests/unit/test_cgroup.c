@@ -1,5 +1,5 @@
 #include "base/base.h"
-#include "server/cpu_quota.h"
+#include "server/cgroup.h"
 #include "support/expect.h"
 
 #include <ftw.h>
@@ -52,18 +52,36 @@ static void a_quota_is_found_in_each_layout_of_cgroups(void **state)
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         char root[] = "/tmp/cpu-quota-XXXXXX";
         assert_non_null(mkdtemp(root));
-        assert_false(cpu_quota_applies(root));
+        assert_true(cgroup_cpu_quota_us(root) == CGROUP_UNLIMITED);
         write_under(root, "proc/self/cgroup", cases[i].groups);
         char *file = must_format("sys/fs/cgroup/%s", cases[i].file);
         write_under(root, file, cases[i].text);
         free(file);
-        expect_in_case(cases[i].name, cpu_quota_applies(root), cases[i].applies);
+        expect_in_case(cases[i].name, cgroup_cpu_quota_us(root) != CGROUP_UNLIMITED, cases[i].applies);
         assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
     }
 }
 
+static void the_least_memory_limit_above_the_process_counts(void **state)
+{
+    (void)state;
+    char root[] = "/tmp/memory-limit-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    write_under(root, "proc/self/cgroup", "0::/pods/pod/container\n");
+    write_under(root, "sys/fs/cgroup/pods/pod/container/memory.max", "max\n");
+    assert_true(cgroup_memory_bytes(root) == CGROUP_UNLIMITED);
+    write_under(root, "sys/fs/cgroup/pods/pod/memory.max", "536870912\n");
+    write_under(root, "sys/fs/cgroup/pods/memory.max", "8589934592\n");
+    assert_int_equal(cgroup_memory_bytes(root), 536870912);
+    write_under(root, "proc/self/cgroup", "5:memory:/docker/1\n");
+    write_under(root, "sys/fs/cgroup/memory/memory.limit_in_bytes", "268435456\n");
+    assert_int_equal(cgroup_memory_bytes(root), 268435456);
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_quota_is_found_in_each_layout_of_cgroups)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_quota_is_found_in_each_layout_of_cgroups),
+                                       cmocka_unit_test(the_least_memory_limit_above_the_process_counts)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,89 @@
+#include "server/cgroup.h"
+
+#include "config/config.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct limit {
+    const char *root, *controller;
+    const char *file, *version_1_file;
+};
+
+/* No limit is written "max" in version 2 of cgroups. In version 1 it is "-1", or a number near 2^63. */
+static uint64_t read_number(const char *path)
+{
+    char text[32] = "";
+    FILE *file = fopen(path, "re");
+    if (file == NULL) {
+        return CGROUP_UNLIMITED;
+    }
+    bool is_number = fgets(text, sizeof text, file) && isdigit((unsigned char)text[0]);
+    (void)fclose(file);
+    return is_number ? strtoull(text, NULL, 10) : CGROUP_UNLIMITED;
+}
+
+/* An ancestor's limit counts too. And a container sees its own group at the top, whatever the group is
+ * called. */
+static uint64_t least_above(const char *root, const char *hierarchy, char *group, const char *file)
+{
+    uint64_t least = CGROUP_UNLIMITED;
+    for (;;) {
+        char *path = must_format("%s/sys/fs/cgroup/%s%s/%s", root, hierarchy, group, file);
+        uint64_t number = read_number(path);
+        least = MIN(least, number);
+        free(path);
+        char *last_slash = strrchr(group, '/');
+        if (last_slash == NULL) {
+            return least;
+        }
+        *last_slash = '\0';
+    }
+}
+
+/* "ID:CONTROLLERS:GROUP", with no controllers in version 2. */
+static uint64_t limit_by_line(const struct limit *limit, char *line)
+{
+    (void)strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    char *group = strsep(&line, "\n");
+    if (group && *controllers == '\0') {
+        return least_above(limit->root, "", group, limit->file);
+    }
+    if (group && config_list_has(controllers, slice_of_text(limit->controller))) {
+        return least_above(limit->root, limit->controller, group, limit->version_1_file);
+    }
+    return CGROUP_UNLIMITED;
+}
+
+static uint64_t find(struct limit limit)
+{
+    char *path = must_format("%s/proc/self/cgroup", limit.root);
+    FILE *file = fopen(path, "re");
+    free(path);
+    if (file == NULL) {
+        return CGROUP_UNLIMITED;
+    }
+    char *line = NULL;
+    size_t capacity = 0;
+    uint64_t least = CGROUP_UNLIMITED;
+    while (getline(&line, &capacity, file) > 0) {
+        uint64_t number = limit_by_line(&limit, line);
+        least = MIN(least, number);
+    }
+    free(line);
+    (void)fclose(file);
+    return least;
+}
+
+uint64_t cgroup_cpu_quota_us(const char *root)
+{
+    return find((struct limit){root, "cpu", "cpu.max", "cpu.cfs_quota_us"});
+}
+
+uint64_t cgroup_memory_bytes(const char *root)
+{
+    return find((struct limit){root, "memory", "memory.max", "memory.limit_in_bytes"});
+}
