@@ -34,16 +34,18 @@ class Line(NamedTuple):
     label: str
     unit: str
     target: float  # how many times better than Apache
+    slow_disk_target: float = 0  # 0 if the disk does not matter to it
 
 
 WORKLOADS = {
     "read": Line("Reads, 64 connections", "/s", 2),
     "read-pipelined": Line("Reads, pipelined", "/s", 12),
-    "write-alone": Line("Writes, one client", "/s", 2),
-    "write": Line("Writes, 64 connections", "/s", 3.5),
-    "write-pipelined": Line("Writes, pipelined", "/s", 10),
+    "write-alone": Line("Writes, one client", "/s", 2, 1),
+    "write": Line("Writes, 64 connections", "/s", 3.5, 1.5),
+    "write-pipelined": Line("Writes, pipelined", "/s", 10, 5),
     "mixed-pipelined": Line("One write in ten, pipelined", "/s", 12),
-    "lock": Line("Lock hand-overs, 100 contenders", "/s", 2.5),
+    "lock": Line("Lock hand-overs, Curator's way", "/s", 2.5, 1.8),
+    "turn": Line("Lock hand-overs, by turns", "/s", 10, 35),
 }
 COSTS = {
     "idle": Line("Resident memory, empty", " MiB", 5),
@@ -52,6 +54,11 @@ COSTS = {
     "wait": Line("Longest wait while filling", " ms", 5),
     "restart": Line("Restart", " ms", 5),
 }
+
+
+def line_of(workload: str, slow_disk: bool) -> Line:
+    line = WORKLOADS[workload]
+    return line._replace(target=line.slow_disk_target) if slow_disk else line
 
 
 class Side(TypedDict):
@@ -72,6 +79,7 @@ class Figures(TypedDict):
 
 def run_workload(build: Path, ensemble: Ensemble, name: str, seconds: float) -> Result:
     servers = [ensemble.leader()] if name == "write-alone" else ensemble.servers
+    name = "lock" if name == "turn" and ensemble.servers[0].program == APACHE else name  # It has no turns.
     return measure(build, servers, name, "--seconds", f"{seconds:.2f}")
 
 
@@ -80,7 +88,10 @@ def version_of(apache: Server) -> str:
 
 
 def measure_speed(args: argparse.Namespace, names: list[str], figures: Figures) -> None:
-    with Ensemble(APACHE, args.servers) as apache, Ensemble(args.build / "paddock", args.servers) as paddock:
+    apache, paddock = Ensemble(APACHE, args.servers), Ensemble(args.build / "paddock", args.servers)
+    for server in apache.servers + paddock.servers if args.slow_disk else []:
+        server.environment["LD_PRELOAD"] = str((args.build / "slow-sync.so").resolve(strict=True))
+    with apache, paddock:
         figures["apache_version"] = version_of(apache.leader())
         for name in names * 2 if args.warmup else []:
             note(f"warming Apache up: {name}")
@@ -137,9 +148,9 @@ def measure_all(args: argparse.Namespace) -> Figures:
     figures = Figures(version=1, cores=len(os.sched_getaffinity(0)), servers=args.servers, nodes=args.nodes,
                       apache_version="", apache=Side(per_second={}, p99_ms={}, costs={}),
                       paddock=Side(per_second={}, p99_ms={}, costs={}))
-    if names := [name for name in args.only if name != FOOTPRINT]:
+    if names := [name for name in args.only if name != FOOTPRINT and line_of(name, args.slow_disk).target]:
         measure_speed(args, names, figures)
-    if FOOTPRINT in args.only:
+    if FOOTPRINT in args.only and not args.slow_disk:
         figures["apache"]["costs"] = measure_costs(args.build, APACHE, figures)
         figures["paddock"]["costs"] = measure_costs(args.build, args.build / "paddock", figures)
     return figures
@@ -157,7 +168,7 @@ def cost_pairs(figures: Figures) -> dict[str, Pair]:
             for name, line in COSTS.items() if name in ours}
 
 
-def print_tables(figures: Figures) -> list[str]:
+def print_tables(figures: Figures, slow_disk: bool) -> list[str]:
     """Returns what missed its target."""
     misses = [f"{WORKLOADS[name].label} (no operation ended in time)"
               for name in figures["paddock"]["per_second"].keys() - speed_pairs(figures).keys()]
@@ -173,7 +184,7 @@ def print_tables(figures: Figures) -> list[str]:
         print_heading(["Workload", *columns, "Apache's p99", "Paddock's p99"])
     for name, pair in pairs.items():
         its, ours = figures["apache"]["p99_ms"][name], figures["paddock"]["p99_ms"][name]
-        print_pair(pair, WORKLOADS[name], f"{figure(its)} ms", f"{figure(ours)} ms")
+        print_pair(pair, line_of(name, slow_disk), f"{figure(its)} ms", f"{figure(ours)} ms")
         if ours >= its:
             misses.append(f"{pair.label} (p99)")
     if pairs := cost_pairs(figures):
@@ -198,6 +209,7 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="the build folder")
     add_only_option(parser, [*WORKLOADS, FOOTPRINT])
     parser.add_argument("--servers", type=at_least(int, 1), default=3)
+    parser.add_argument("--slow-disk", action="store_true", help="every sync takes 5 ms, on both sides")
     parser.add_argument("--warmup", type=at_least(float, 0), default=84, help="in seconds")
     parser.add_argument("--seconds", type=at_least(float, SECONDS_MIN), default=2, help="of each round")
     parser.add_argument("--rounds", type=at_least(int, 1), default=3)
@@ -206,7 +218,7 @@ def main() -> int:
     parser.add_argument("--svg", type=Path, help="where the chart goes (default: beside the figures)")
     parser.add_argument("--redraw", action="store_true", help="measure nothing, and use the saved figures")
     args = parser.parse_args()
-    saved = args.json or args.build / "compare.json"
+    saved = args.json or args.build / ("compare-slow-disk.json" if args.slow_disk else "compare.json")
     chart = args.svg or saved.with_suffix(".svg")
     if not (needed := saved if args.redraw else args.build / "paddock").is_file():
         parser.error(f"there is no {needed}")
@@ -216,7 +228,7 @@ def main() -> int:
         require_disk()
         saved.write_text(json.dumps(measure_all(args), indent=2) + "\n")
     figures: Figures = json.loads(saved.read_text())
-    misses = print_tables(figures)
+    misses = print_tables(figures, args.slow_disk)
     chart.write_text(draw_chart(figures), encoding="utf-8")
     note(f"the figures are in {saved} and the chart is {chart}")
     return verdict(misses)

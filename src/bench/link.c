@@ -124,7 +124,8 @@ static void take_handshake(struct load_session *session, struct reader *in)
 static void take_event(struct load_session *session, struct reader *in)
 {
     const struct load_step *step = session->load->step;
-    (void)reader_take(in, 2 * sizeof(int32_t)); /* the type and the state */
+    session->load->event = reader_i32(in);
+    (void)reader_i32(in); /* the state */
     struct slice path = reader_sized(in);
     if (step && step->notified && !in->failed) {
         step->notified(session, path);

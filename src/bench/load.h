@@ -78,6 +78,7 @@ struct load {
     struct load_session *sessions;
     size_t session_count;
     uint64_t now_ns;
+    int32_t event;     /* the type of the one that a step is being told of */
     const char *title; /* for the progress line */
 
     const struct load_step *step;

@@ -1,5 +1,7 @@
 #include "bench/workloads.h"
 
+#include "wire/turn.h"
+
 #include "base/random.h"
 
 enum { KEYS = 1000, TIMED_MS = 3000, SHORT_SESSION_MS = 4000 };
@@ -67,6 +69,17 @@ static void list_queue(struct load_session *session, struct slice deleted)
     bench_send_read(session, WIRE_GET_CHILDREN, bench_live_folder(bench_of(session)), false);
 }
 
+static void hold_and_release(struct load_session *session, struct slice to_delete)
+{
+    struct bench *bench = bench_of(session);
+    if (session->ticket <= bench->last_ticket) {
+        load_fail(session->load, "%s granted the lock out of turn", session->server->name);
+    }
+    bench->last_ticket = session->ticket;
+    load_record(session->load, session->began_ns);
+    bench_send_delete(session, to_delete);
+}
+
 static void take_turn_or_wait(struct load_session *session, struct reader *children)
 {
     struct bench *bench = bench_of(session);
@@ -79,12 +92,7 @@ static void take_turn_or_wait(struct load_session *session, struct reader *child
         bench_send_read(session, WIRE_GET_DATA, bench_live_path(bench, (uint64_t)ahead), true);
         return;
     }
-    if (session->ticket <= bench->last_ticket) {
-        load_fail(session->load, "%s granted the lock out of turn", session->server->name);
-    }
-    bench->last_ticket = session->ticket;
-    load_record(session->load, session->began_ns);
-    bench_send_delete(session, bench_live_path(bench, (uint64_t)session->ticket));
+    hold_and_release(session, bench_live_path(bench, (uint64_t)session->ticket));
 }
 
 static void on_lock_answered(struct load_session *session, struct load_reply *reply)
@@ -113,6 +121,54 @@ static void measure_lock(struct bench *bench)
              &(struct load_step){"measuring", UINT64_MAX, bench->size.duration_ms, .depth = 1,
                                  .tolerated_error = WIRE_NO_NODE, .result = &bench->result,
                                  .begin = join_queue, .answered = on_lock_answered, .notified = list_queue});
+}
+
+/* The same lock, taken by turns */
+
+static struct slice turn_path(struct load_session *session, struct buf *path)
+{
+    buf_put_slice(path, bench_live_path(bench_of(session), (uint64_t)session->ticket));
+    buf_put_slice(path, SLICE_LITERAL(TURN_SUFFIX));
+    return buf_slice(path);
+}
+
+static void use_turn(struct load_session *session)
+{
+    struct buf path = {0};
+    hold_and_release(session, turn_path(session, &path));
+    buf_free(&path);
+}
+
+/* A turn that was there at once is still watched, so its deletion is told too. */
+static void on_turn_event(struct load_session *session, struct slice path)
+{
+    (void)path;
+    if (session->load->event == WIRE_NODE_CREATED) {
+        use_turn(session);
+    }
+}
+
+static void on_turn_answered(struct load_session *session, struct load_reply *reply)
+{
+    if (reply->request.opcode == WIRE_CREATE && reply->error == WIRE_OK) {
+        struct buf path = {0};
+        session->ticket = bench_number_of(reader_sized(&reply->body));
+        bench_send_read(session, WIRE_EXISTS, turn_path(session, &path), true);
+        buf_free(&path);
+    } else if (reply->request.opcode != WIRE_EXISTS) {
+        on_lock_answered(session, reply);
+    } else if (reply->error == WIRE_OK) {
+        use_turn(session);
+    }
+}
+
+static void measure_turns(struct bench *bench)
+{
+    bench->last_ticket = -1;
+    load_run(&bench->load, &(struct load_step){
+                               "taking turns, which only Paddock has", UINT64_MAX, bench->size.duration_ms,
+                               .depth = 1, .tolerated_error = WIRE_NO_NODE, .result = &bench->result,
+                               .begin = join_queue, .answered = on_turn_answered, .notified = on_turn_event});
 }
 
 /* Watches and sessions */
@@ -233,6 +289,7 @@ const struct workload bench_workloads[] = {
      .prepare = prepare_keys,
      measure_keys},
     {"lock", {100, 0, 0, TIMED_MS, 0, 0}, .usual = true, .prepare = bench_sync, measure_lock},
+    {"turn", {100, 0, 0, TIMED_MS, 0, 0}, .prepare = bench_sync, measure_turns},
     {"read-steady", {64, 0, KEYS, TIMED_MS, 0, 2000}, .prepare = prepare_keys, measure_keys},
     {"write-steady", {64, 0, KEYS, TIMED_MS, 100, 2000}, .prepare = prepare_keys, measure_keys},
     {"fill", {16, 64, 100000, 0, 0, 0}, .prepare = bench_make_folders, measure_fill},

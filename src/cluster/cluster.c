@@ -302,6 +302,10 @@ int cluster_receive(struct cluster *cluster, uint64_t peer_id, struct slice byte
     if (message.type == MESSAGE_MONITORING || !engine_is_started(cluster->raft->engine) || peer->diverged) {
         return 0;
     }
+    if (message.type == MESSAGE_TURN_NOTE) {
+        cluster->listener.turn_note(cluster->listener.machine.arg, message.turn_note);
+        return 0;
+    }
     if (message.type == MESSAGE_FORWARD) {
         return hear_forward(cluster, peer, message.forward, err);
     }
@@ -374,7 +378,7 @@ uint64_t cluster_flush(struct cluster *cluster)
                     seeding_is_awaited(cluster->seeding) ? cluster->machine : NULL,
                     &cluster->upgrade_reminder_ms);
     }
-    forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
+    uint64_t forward_ms = forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
     uint64_t due_ms = consensus_flush(cluster->consensus, cluster->machine->applied, &served);
     bool was_snapshotting = snapshotter_is_busy(cluster->snapshotter);
     bool busy = snapshotter_run(cluster->snapshotter, retention_run(cluster->retention)) ||
@@ -385,7 +389,7 @@ uint64_t cluster_flush(struct cluster *cluster)
     cluster->metrics.snapshots_sent = snapshot_sender_totals(cluster->raft->sender).begun;
     cluster->metrics.catch_ups_from_log = replication_catch_ups_from_log(cluster->raft->replication);
     cluster->metrics.read_indexes_pending = read_index_pending(cluster->raft->read_index);
-    due_ms = MIN(due_ms, heartbeat_due_ms(cluster->heartbeat));
+    due_ms = MIN(MIN(due_ms, forward_ms), heartbeat_due_ms(cluster->heartbeat));
     return busy || due_ms <= cluster->context.now_ms ? 0 : due_ms - cluster->context.now_ms;
 }
 
@@ -430,6 +434,27 @@ bool cluster_use_version(struct cluster *cluster, enum version version)
 {
     heartbeat_want_version(cluster->heartbeat, version);
     return cluster->machine->version >= version;
+}
+
+bool cluster_may_use_version(const struct cluster *cluster, enum version version)
+{
+    bool known = true;
+    CONFIGURATION_EACH (member, raft_log_configuration(cluster->raft->log)) {
+        known &= statuses_say_known(&cluster->statuses, member->id, version);
+    }
+    return known;
+}
+
+void cluster_send_turn_note(struct cluster *cluster, const struct state_session *session, struct slice note)
+{
+    PEERS_EACH (peer, cluster->raft->peers) {
+        /* A session that has never moved is on the server that its id names. */
+        bool may_have_it = session->resume_count > 0 || (uint8_t)peer->id == (uint64_t)session->id >> 56;
+        if (may_have_it && statuses_say_known(&cluster->statuses, peer->id, VERSION_2)) {
+            peers_send(cluster->raft->peers, peer->id,
+                       (struct message){MESSAGE_TURN_NOTE, .turn_note = note});
+        }
+    }
 }
 
 void cluster_listen_to_monitoring(struct cluster *cluster, monitoring_receiver receive, void *arg)

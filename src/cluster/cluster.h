@@ -92,6 +92,10 @@ enum version cluster_version(const struct cluster *cluster);
 /* Whether that version is active. If it is not, the leader is asked to make it so, and from then on no older
  * Paddock can take a member's place. So call it only when a feature of that version is about to be used. */
 bool cluster_use_version(struct cluster *cluster, enum version version);
+/* Whether every member answers and knows it, so that the leader will soon make it active. */
+bool cluster_may_use_version(const struct cluster *cluster, enum version version);
+/* To whichever other server has that session's client. It may be lost, doubled or overtaken. */
+void cluster_send_turn_note(struct cluster *cluster, const struct state_session *session, struct slice note);
 
 /* For monitoring. */
 

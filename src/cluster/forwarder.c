@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define BATCH_BYTES (256 * KIB)
+enum { MAY_WAIT_MS = 2 };
 
 /* Commands are encoded straight into the body that goes to the leader. */
 struct pending_batch {
@@ -26,6 +27,7 @@ struct forwarder {
     uint64_t nonce, incarnation, last_sequence;
     struct list batches;
     struct pending_batch *open; /* the last of them, until it is sent or full */
+    uint64_t open_until_ms;     /* while all its commands may wait; otherwise 0 */
     struct list_link *unsent;
     size_t unapplied_bytes, last_batch_bytes;
     uint32_t attempt;
@@ -111,7 +113,9 @@ void forwarder_add(struct forwarder *forwarder, const struct client_command *com
     ASSERT(forwarder->incarnation != 0);
     if (forwarder->open == NULL || forwarder->open->body.len >= BATCH_BYTES) {
         open_batch(forwarder);
+        forwarder->open_until_ms = forwarder->context->now_ms + MAY_WAIT_MS;
     }
+    forwarder->open_until_ms = command->may_wait ? forwarder->open_until_ms : 0;
     struct buf *body = &forwarder->open->body;
     size_t before = body->len;
     command_encode(command, body);
@@ -140,11 +144,11 @@ static void send_entry(struct forwarder *forwarder, uint64_t leader, struct entr
                (struct message){MESSAGE_FORWARD, .forward = {entry.kind, buf_slice(body)}});
 }
 
-void forwarder_run(struct forwarder *forwarder, uint64_t leader)
+uint64_t forwarder_run(struct forwarder *forwarder, uint64_t leader)
 {
     uint64_t id = forwarder->context->id;
     if (leader == NO_SERVER || forwarder->machine->ensemble_id == 0) {
-        return;
+        return NEVER;
     }
     bool waiting = forwarder->incarnation == 0 || !list_empty(&forwarder->batches);
     if (waiting && forwarder->context->now_ms >= forwarder->resend_ms) {
@@ -157,13 +161,14 @@ void forwarder_run(struct forwarder *forwarder, uint64_t leader)
             buf_free(&body);
         }
     }
-    forwarder->open = NULL;
-    for (struct pending_batch *batch; (batch = batch_of(forwarder->unsent));
+    forwarder->open = forwarder->context->now_ms < forwarder->open_until_ms ? forwarder->open : NULL;
+    for (struct pending_batch *batch; (batch = batch_of(forwarder->unsent)) && batch != forwarder->open;
          forwarder->unsent = batch->link.next) {
         struct batch fields = {id, forwarder->incarnation, batch->sequence, forwarder->attempt,
                                commands_of(batch)};
         send_entry(forwarder, leader, (struct entry){ENTRY_BATCH, .batch = fields}, &batch->body);
     }
+    return forwarder->open ? forwarder->open_until_ms : NEVER;
 }
 
 struct apply_context forwarder_apply_context(const struct forwarder *forwarder)

@@ -17,7 +17,8 @@ void forwarder_add(struct forwarder *forwarder, const struct client_command *com
 size_t forwarder_unapplied_bytes(const struct forwarder *forwarder);
 /* What was sent may have been lost. */
 void forwarder_resend(struct forwarder *forwarder);
-void forwarder_run(struct forwarder *forwarder, uint64_t leader);
+/* Returns when it is next due. */
+uint64_t forwarder_run(struct forwarder *forwarder, uint64_t leader);
 
 /* For the next entry to be applied in. */
 struct apply_context forwarder_apply_context(const struct forwarder *forwarder);

@@ -66,6 +66,8 @@ struct cluster_listener {
     /* A leader that a majority still backed has seen it, and this server has applied all that it had
      * committed. */
     void (*read_index_done)(void *arg, struct read_index_id id, struct slice answer);
+    /* From a peer's cluster_send_turn_note, and lent. */
+    void (*turn_note)(void *arg, struct slice note);
     /* Those sent so far went to a leader that is gone. */
     void (*read_indexes_lost)(void *arg);
 };

@@ -160,6 +160,9 @@ static int check_command(const struct client_command *command, bool cut_short, s
     case COMMAND_RESUME_SESSION:
         sound = sound && command->timeout_ms > 0;
         break;
+    case COMMAND_TAKE_TURN:
+        sound = sound && command->body.len > sizeof(int64_t);
+        break;
     case COMMAND_RECONFIG:
         sound = sound && command->voters_min > 0;
         break;

@@ -84,7 +84,14 @@ struct expired_session {
 void expired_session_encode(struct expired_session expiry, struct buf *out);
 struct expired_session expired_session_decode(struct reader *in);
 
-enum command_kind { COMMAND_WRITE = 1, COMMAND_OPEN_SESSION, COMMAND_RESUME_SESSION, COMMAND_RECONFIG };
+enum command_kind {
+    COMMAND_WRITE = 1,
+    COMMAND_OPEN_SESSION,
+    COMMAND_RESUME_SESSION,
+    COMMAND_RECONFIG,
+    /* A server's own, with no outcome. Its body is a ticket's czxid and path. */
+    COMMAND_TAKE_TURN,
+};
 
 /* One client's request. Each kind uses the fields that name it. */
 struct client_command {
@@ -97,6 +104,7 @@ struct client_command {
     /* reconfig: the members as the proposing server spells them, empty if it is standalone */
     struct slice configured_members;
     uint8_t voters_min;
+    bool may_wait; /* nobody is held up while it gathers with others; not encoded */
 };
 
 void command_encode(const struct client_command *command, struct buf *out);

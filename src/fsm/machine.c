@@ -132,6 +132,12 @@ static bool apply_command(struct application *apply, const struct client_command
         outcome.session = state_resume_session(machine->state, command->caller.session_id,
                                                command->timeout_ms, command->password);
         break;
+    case COMMAND_TAKE_TURN: {
+        struct reader in = reader_of(command->body);
+        int64_t czxid = reader_i64(&in);
+        state_take_turn(machine->state, &apply->state, reader_rest(&in), czxid);
+        return false;
+    }
     case COMMAND_RECONFIG:
         outcome.error = begin_reconfig(apply, command, origin, &why);
         outcome.deferred = outcome.error == WIRE_OK;
@@ -361,16 +367,18 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
     }
     /* A new leader stamps a lower version until it has applied the earlier entries. */
     machine->version = MAX(machine->version, entry.version);
-    struct application apply = {machine,
-                                context,
-                                context->listener,
-                                {.time_ms = entry.time_ms, .rules = entry.rules},
-                                machine->paused || machine->ending_session_id != 0,
-                                context->ephemerals_max ? context->ephemerals_max : SIZE_MAX};
+    struct application apply = {
+        machine,
+        context,
+        context->listener,
+        {.time_ms = entry.time_ms, .rules = entry.rules, .has_turns = machine->version >= VERSION_2},
+        machine->paused || machine->ending_session_id != 0,
+        context->ephemerals_max ? context->ephemerals_max : SIZE_MAX};
     if (apply.listener) {
         apply.state.observer = apply.listener->node_changed;
         apply.state.over_quota = apply.listener->over_quota;
         apply.state.counter_running_out = apply.listener->counter_running_out;
+        apply.state.turn_came = apply.listener->turn_came;
         apply.state.observer_arg = apply.listener->arg;
     }
     return apply_entry(&apply, &entry, err);

@@ -131,6 +131,12 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
         NUMBER("max_proposal_size", GAUGE, proposal.max, "Bytes of the largest log entry.",
                .absent = not_leading),
 
+        TIMES("paddock_turn_wait_ms", PERCENTILES, &service_metrics(monitor->service)->turn_wait_ms, 1,
+              "From a ticket's creation to its turn, of those released here."),
+        TIMES("paddock_turn_hold_ms", PERCENTILES, &service_metrics(monitor->service)->turn_hold_ms, 1,
+              "From a turn to its release."),
+        NUMBER("paddock_turns_given_early", COUNTER, service_metrics(monitor->service)->turns_given_early,
+               "Turns that this server gave before the release ahead of them was committed."),
         NUMBER("paddock_tree_memory_bytes", GAUGE, state_memory_bytes(cluster_state(monitor->cluster)),
                "About how much memory the tree takes."),
         NUMBER("paddock_tree_memory_limit_bytes", GAUGE, cluster_tree_bytes_max(monitor->cluster),

@@ -42,6 +42,7 @@ static const struct layout layouts[MESSAGE_TYPES] = {
     [MESSAGE_SNAPSHOT_RESULT] = {NUMBERS_AT([SERIAL] = AT(snapshot_result.transfer), AT(snapshot_result.chunks_stored)),
                                  .flags = {AT(snapshot_result.refused)}},
     [MESSAGE_MONITORING] = {NUMBERS_AT(), .bytes = AT(monitoring)},
+    [MESSAGE_TURN_NOTE] = {NUMBERS_AT(), .bytes = AT(turn_note)},
 };
 /* clang-format on */
 

@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_SNAPSHOT,
     MESSAGE_SNAPSHOT_RESULT,
     MESSAGE_MONITORING, /* the application's */
+    MESSAGE_TURN_NOTE,  /* the application's */
     MESSAGE_TYPES,
 };
 
@@ -99,7 +100,7 @@ struct message {
         struct forwarded_entry forward;
         struct snapshot_chunk snapshot;
         struct snapshot_result snapshot_result;
-        struct slice status, monitoring;
+        struct slice status, monitoring, turn_note;
     };
     uint64_t ensemble_id, first_configuration_hash; /* as in the sender's hard state */
 };

@@ -139,6 +139,7 @@ pdk_status pdk_election_join(pdk_client *client, const char *path, const char *i
                                        .base = election->path,
                                        .label = election->id,
                                        .role = PDK_ROLE_CANDIDATE,
+                                       .may_take_turns = true,
                                        .deadline = deadline};
     pdk_status status = agent_start(&election->agent, &election_class, client);
     if (status != PDK_OK) {

@@ -15,6 +15,7 @@ struct pdk_lock {
     struct list waiting, granted;
     bool cancelled;
     bool counter_ended, gate_counter_ended; /* as the last grant found, which saves the next a write */
+    bool by_turn;                           /* likewise, and a round trip */
 };
 
 struct pdk_grant {
@@ -322,12 +323,15 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
     grant->ticket.base = is_semaphore(lock) ? lock->leases_path : lock->path;
     grant->ticket.role = role_for(lock, flags);
     grant->ticket.has_twins = !is_semaphore(lock) && lock->options.kind != PDK_LOCK_SIMPLE;
+    grant->ticket.may_take_turns = lock->options.kind == PDK_LOCK_MUTEX;
+    grant->ticket.by_turn = lock->by_turn;
     grant->ticket.counter_ended = lock->counter_ended;
     grant->ticket.leases = (size_t)lock->options.leases;
     grant->ticket.heir_of = writer ? writer->ticket.path : NULL;
     list_append(&lock->waiting, &grant->link);
 
     status = await_grant(grant, deadline);
+    lock->by_turn = grant->ticket.by_turn;
     lock->counter_ended = grant->ticket.counter_ended;
     lock->gate_counter_ended = grant->gate.counter_ended;
     /* Events come in order, so a writer that still holds did so when the read node was made. */

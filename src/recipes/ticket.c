@@ -1,6 +1,7 @@
 /* The state machine that ticket.h draws: the moves between phases, errors, holding and releasing.
- * ticket_make.c has the CREATE and SEARCH phases, and ticket_wait.c has LOOK, WATCH and WAIT. ticket_go
- * sends the one request of a phase, and the callback for its reply picks the next phase. */
+ * ticket_make.c has the CREATE and SEARCH phases, ticket_wait.c has LOOK, WATCH and WAIT, and ticket_turn.c
+ * has TURN. ticket_go sends the one request of a phase, and the callback for its reply picks the next phase.
+ */
 #include "recipes/ticket_phases.h"
 
 #include <stdlib.h>
@@ -113,6 +114,13 @@ void ticket_grant(struct ticket *ticket)
     ticket_go(ticket, TICKET_VERIFY);
 }
 
+void ticket_grant_verified(struct ticket *ticket)
+{
+    ticket->granted = ticket->twins_watched = true;
+    ticket_go(ticket, TICKET_HOLD);
+    judge_contact(ticket);
+}
+
 /* Holding, and letting go. */
 
 static void on_twin_watched(void *arg, const pdk_result *result)
@@ -196,6 +204,9 @@ static void send_delete(struct ticket *ticket)
 {
     bool watching = ticket->granted && ticket->sure;
     ticket->sure = false;
+    if (ticket_release_turn(ticket)) {
+        return;
+    }
     pdk_op parts[1 + TWINS];
     if (ticket_is_simple(ticket)) {
         if (watching) {
@@ -247,6 +258,9 @@ void ticket_go(struct ticket *ticket, enum ticket_phase phase)
         break;
     case TICKET_ADOPT:
         ticket_send_read(ticket, PDK_OP_GET, ticket->path, false, ticket_on_adopted);
+        break;
+    case TICKET_TURN:
+        ticket_ask_turn(ticket);
         break;
     case TICKET_LOOK:
         ticket_send_read(ticket, PDK_OP_CHILDREN, ticket->base,
@@ -323,6 +337,10 @@ static void hear_state(struct ticket *ticket, const pdk_event *event)
         ticket_lose_session(ticket);
     } else if (!ticket->agent->connected) {
         ticket->sure = false;
+        /* The next server could tell of the turn before it tells of a twin that has gone. */
+        if (ticket->phase == TICKET_WAIT && ticket->by_turn) {
+            ticket_go(ticket, TICKET_TURN);
+        }
     } else if (ticket->phase == TICKET_HOLD && !ticket->sure) {
         ticket_go(ticket, TICKET_VERIFY);
     }
@@ -381,10 +399,15 @@ void ticket_hear(struct ticket *ticket, const pdk_event *event)
     } else if (event->type == PDK_EVENT_TIMER) {
         hear_timer(ticket);
     } else if (ticket->phase == TICKET_WAIT && strcmp(event->path, ticket->ahead) == 0) {
-        ticket_look_again(ticket, event->type == PDK_EVENT_DELETED);
+        if (ticket->by_turn) {
+            ticket_hear_turn(ticket, event);
+        } else {
+            ticket_look_again(ticket, event->type == PDK_EVENT_DELETED);
+        }
     } else if (ticket->survey && strcmp(event->path, ticket->base) == 0) {
         ticket_go(ticket, TICKET_LOOK); /* The listing's watch is used up. */
-    } else if (ticket_holds(ticket) && is_own_node(ticket, event->path)) {
+    } else if ((ticket_holds(ticket) || (ticket->by_turn && ticket->queued && !ticket->leaving)) &&
+               is_own_node(ticket, event->path)) {
         if (event->type == PDK_EVENT_DELETED) {
             ticket_lose_node(ticket);
         } else if (ticket->phase == TICKET_HOLD) {

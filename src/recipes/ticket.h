@@ -8,6 +8,8 @@
  *                |v      |v
  *     IDLE <-  DELETE <- HOLD                         any phase may lead to DELETE
  *
+ * Where the server has turns, TURN takes the place of LOOK, WATCH and VERIFY: CREATE -> TURN -> WAIT -> HOLD.
+ *
  * A ticket is part of an agent and lives under its mutex. It never starts again by itself: after losing its
  * node it clears up and goes idle, and its owner decides. */
 #pragma once
@@ -22,6 +24,7 @@ enum ticket_phase {
     TICKET_SYNC, /* the three steps of a search */
     TICKET_SEARCH,
     TICKET_ADOPT,
+    TICKET_TURN,
     TICKET_LOOK,
     TICKET_WATCH,
     TICKET_WAIT,
@@ -37,13 +40,15 @@ struct ticket {
     const char *label;
     pdk_role role;
     size_t leases;
-    bool only_try, has_twins;
+    bool only_try, has_twins, may_take_turns;
     pdk_deadline deadline; /* for sending the create */
     /* A writer's node, for a read node that takes over its place and is granted at once. */
     const char *heir_of;
 
     /* The server gives no more numbers under `base`. A guess, which the ticket checks and mends. */
     bool counter_ended;
+    /* The server has turns. A guess too, which saves a round trip. */
+    bool by_turn;
 
     /* The owner reads these. `path` stays until the next start. */
     enum ticket_phase phase;

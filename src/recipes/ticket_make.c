@@ -63,7 +63,10 @@ static void own_node(struct ticket *ticket, const pdk_result *result)
     } else if (!ticket->counter_ended && !has_usable_numbers(ticket)) {
         ticket->counter_ended = true;
         ticket_give_up(ticket, PDK_LOCK_LOST, "the sequence numbers are used up");
+    } else if (ticket->may_take_turns && !ticket->counter_ended) {
+        ticket_go(ticket, TICKET_TURN);
     } else {
+        ticket->by_turn = false;
         ticket_go(ticket, TICKET_LOOK);
     }
 }

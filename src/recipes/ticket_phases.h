@@ -36,6 +36,8 @@ void ticket_handle_error(struct ticket *ticket, const pdk_result *result);
 void ticket_retry_or_finish(struct ticket *ticket, const pdk_result *result);
 void ticket_wake_at(struct ticket *ticket, pdk_deadline when);
 void ticket_grant(struct ticket *ticket);
+/* Its nodes are all there, and watched. */
+void ticket_grant_verified(struct ticket *ticket);
 void ticket_send_read(struct ticket *ticket, pdk_op_kind kind, const char *path, bool watch,
                       pdk_result_cb answered);
 void ticket_go(struct ticket *ticket, enum ticket_phase phase);
@@ -46,6 +48,12 @@ void ticket_send_create(struct ticket *ticket);
 void ticket_on_synced(void *arg, const pdk_result *result);
 void ticket_on_searched(void *arg, const pdk_result *result);
 void ticket_on_adopted(void *arg, const pdk_result *result);
+
+/* ticket_turn.c */
+void ticket_ask_turn(struct ticket *ticket);
+void ticket_hear_turn(struct ticket *ticket, const pdk_event *event);
+/* False if its nodes have to be deleted as Curator does it. */
+bool ticket_release_turn(struct ticket *ticket);
 
 /* ticket_wait.c */
 void ticket_on_listed(void *arg, const pdk_result *result);

@@ -28,15 +28,15 @@ struct connection {
 };
 
 struct connection *connection_new(struct endpoint *endpoint, struct tracker *tracker, struct watches *watches,
-                                  struct inquiries *inquiries)
+                                  struct inquiries *inquiries, struct turns *turns)
 {
     struct connection *connection = MUST_NEW(struct connection, endpoint, .auth = auth_new(endpoint));
     connection->tracked = tracked_new(tracker, endpoint);
     connection->watcher = watcher_new(watches, endpoint);
     connection->handshake = handshake_new(endpoint, tracker, connection->tracked);
-    connection->responder = responder_new(endpoint, connection->auth, connection->watcher, inquiries);
+    connection->responder = responder_new(endpoint, connection->auth, connection->watcher, inquiries, turns);
     connection->order = order_new(endpoint, connection->auth, connection->responder,
-                                  watcher_inbox(connection->watcher), tracker, connection->tracked);
+                                  watcher_inbox(connection->watcher), tracker, connection->tracked, turns);
     endpoint->connection = connection;
     return connection;
 }

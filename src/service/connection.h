@@ -2,11 +2,12 @@
 #pragma once
 
 #include "service/tracker.h"
+#include "service/turns.h"
 #include "service/watches.h"
 
 /* It takes over the endpoint. The rest must outlive it. */
 struct connection *connection_new(struct endpoint *endpoint, struct tracker *tracker, struct watches *watches,
-                                  struct inquiries *inquiries);
+                                  struct inquiries *inquiries, struct turns *turns);
 /* Answers its oldest command. True if connection_answer_reads must run before the next command is applied. */
 bool connection_command_applied(struct connection *connection, const struct outcome *outcome);
 void connection_answer_reads(struct connection *connection);

@@ -18,9 +18,9 @@ enum endpoint_state {
     ENDPOINT_CLOSED,
 };
 
-/* What must come before a connection is resumed: the next turn, a turn with work to spare, the end of a write
- * that takes several, room in the log, a ReadIndex, or a flush that brings all connections' buffers back
- * under the memory limit. */
+/* What must come before a connection is resumed: the next turn, a turn with work to spare, an entry that is
+ * being applied or awaited, room in the log, a ReadIndex, or a flush that brings all connections' buffers
+ * back under the memory limit. */
 enum endpoint_wait {
     WAIT_NONE,
     WAIT_TURN,

@@ -27,6 +27,8 @@ struct service_metrics {
     struct summary watchers_told[WIRE_NODE_CHILDREN_CHANGED + 1]; /* of each event, by enum wire_event */
     struct histogram propagation_ms; /* from the leader's time of a change to its being applied here */
     struct histogram own_commit_ms, learnt_commit_ms; /* those as the leader, and the others */
+    struct histogram turn_wait_ms, turn_hold_ms;      /* of the turns that were released here */
+    uint64_t turns_given_early;
     struct namespaces namespaces;
     struct availability availability;
     struct histogram read_latency_us, write_latency_us;

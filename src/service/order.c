@@ -24,8 +24,9 @@ struct order {
     struct inbox *inbox;
     struct tracker *tracker;
     struct tracked *tracked;
+    struct turns *turns;
     struct queue waiting; /* the writes in flight, and the requests that wait for an earlier one */
-    size_t waiting_syncs;
+    size_t waiting_syncs, releases;
     size_t foreseen_bytes;      /* of the waiting reads' replies */
     size_t largest_write_bytes; /* among those in flight */
     bool exclusive;             /* a closeSession or reconfig is in flight, and nothing may follow it yet */
@@ -35,9 +36,10 @@ struct order {
 
 enum waiting_kind { WAITING_LOCAL, WAITING_SYNC, WAITING_WRITE };
 
-/* In the queue, followed by its body unless it is a write. */
+/* In the queue, followed by its body unless it is a write other than a release. */
 struct waiting_request {
     enum waiting_kind kind;
+    bool is_release; /* of a turn */
     int32_t xid, opcode;
     uint32_t body_bytes;
     uint64_t received_us;
@@ -48,9 +50,10 @@ struct waiting_request {
 };
 
 struct order *order_new(struct endpoint *endpoint, const struct auth *auth, struct responder *responder,
-                        struct inbox *inbox, struct tracker *tracker, struct tracked *tracked)
+                        struct inbox *inbox, struct tracker *tracker, struct tracked *tracked,
+                        struct turns *turns)
 {
-    return MUST_NEW(struct order, endpoint, auth, responder, inbox, tracker, .tracked = tracked);
+    return MUST_NEW(struct order, endpoint, auth, responder, inbox, tracker, tracked, .turns = turns);
 }
 
 void order_free(struct order *order)
@@ -76,7 +79,8 @@ static void enqueue(struct order *order, struct waiting_request waiting, const s
     waiting.xid = request->xid;
     waiting.opcode = request->opcode;
     waiting.received_us = order->received_us;
-    waiting.body_bytes = waiting.kind == WAITING_WRITE ? 0 : (uint32_t)request->body.len;
+    waiting.body_bytes =
+        waiting.kind == WAITING_WRITE && !waiting.is_release ? 0 : (uint32_t)request->body.len;
     buf_put(&order->waiting.buf, &waiting, sizeof waiting);
     buf_put(&order->waiting.buf, request->body.data, waiting.body_bytes);
     order->endpoint->queued_bytes = queue_length(&order->waiting);
@@ -94,10 +98,21 @@ static struct waiting_request peek(const struct order *order, struct request *re
     return waiting;
 }
 
+static struct slice path_of(const struct request *request)
+{
+    struct reader in = reader_of(request->body);
+    return reader_sized(&in);
+}
+
 static void dequeue(struct order *order, const struct waiting_request *waiting)
 {
     struct endpoint *endpoint = order->endpoint;
     queue_drop(&order->waiting, sizeof *waiting + waiting->body_bytes);
+    order->releases -= waiting->is_release;
+    struct request next;
+    if (order->releases > 0 && peek(order, &next).is_release) {
+        (void)turns_release(order->turns, path_of(&next));
+    }
     endpoint->queued_bytes = queue_length(&order->waiting);
     endpoint->view.outstanding_requests--;
     endpoint->context->metrics.outstanding_requests--;
@@ -114,7 +129,8 @@ static bool may_work(const struct order *order, const struct request *request)
 {
     struct endpoint *endpoint = order->endpoint;
     int64_t ending_id = cluster_ending_session(endpoint->context->cluster);
-    if (ending_id != 0 && !responder_outlasts(order->responder, request, ending_id)) {
+    if ((ending_id != 0 && !responder_outlasts(order->responder, request, ending_id)) ||
+        (request->opcode == WIRE_EXISTS && turns_are_awaited(order->turns, path_of(request)))) {
         endpoint_wait(endpoint, WAIT_APPLY);
         return false;
     }
@@ -179,8 +195,13 @@ static bool take_write(struct order *order, const struct request *request)
         endpoint_wait(order->endpoint, WAIT_LOG);
         return false;
     }
+    turns_before_write(order->turns, &order->endpoint->caller);
     struct client_command command = {COMMAND_WRITE, order->endpoint->caller, request->opcode,
                                      .body = request->body};
+    bool is_release = request->opcode == WIRE_DELETE &&
+                      turns_name_ticket(order->turns, path_of(request), command.caller.session_id);
+    command.may_wait = is_release ? !has_queue && turns_release(order->turns, path_of(request))
+                                  : turns_joins_long_queue(order->turns, request);
     if (request->opcode == WIRE_RECONFIG) {
         struct buf members = {0};
         if (!cluster_options(context->cluster)->standalone) {
@@ -206,7 +227,8 @@ static bool take_write(struct order *order, const struct request *request)
     }
     order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
     order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);
-    enqueue(order, (struct waiting_request){.kind = WAITING_WRITE}, request);
+    enqueue(order, (struct waiting_request){WAITING_WRITE, .is_release = is_release}, request);
+    order->releases += is_release;
     return true;
 }
 
@@ -310,7 +332,8 @@ bool order_write_applied(struct order *order, enum wire_error error, struct slic
     struct request request;
     struct waiting_request waiting = peek(order, &request);
     ASSERT(waiting.kind == WAITING_WRITE);
-    reply(order, &request, error, body);
+    /* The next holder's first write may have overtaken a release, and deleted the ticket for it. */
+    reply(order, &request, waiting.is_release && error == WIRE_NO_NODE ? WIRE_OK : error, body);
     dequeue(order, &waiting);
     if (request.opcode == WIRE_CLOSE_SESSION) {
         endpoint->caller.session_id = 0; /* The session's end must not close it before this reply is sent. */

@@ -5,7 +5,8 @@
 #include "service/tracker.h"
 
 struct order *order_new(struct endpoint *endpoint, const struct auth *auth, struct responder *responder,
-                        struct inbox *inbox, struct tracker *tracker, struct tracked *tracked);
+                        struct inbox *inbox, struct tracker *tracker, struct tracked *tracked,
+                        struct turns *turns);
 void order_free(struct order *order);
 /* False if it must wait. */
 bool order_take(struct order *order, struct slice payload);

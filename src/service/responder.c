@@ -11,15 +11,16 @@ struct responder {
     struct auth *auth;
     struct watcher *watcher;
     struct inquiries *inquiries;
+    struct turns *turns;
     struct backup_client backup;
     struct inquiry *inquiry; /* NULL unless its next request waits for the members' answers */
     struct buf findings;     /* those, until that request is answered */
 };
 
 struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, struct watcher *watcher,
-                                struct inquiries *inquiries)
+                                struct inquiries *inquiries, struct turns *turns)
 {
-    return MUST_NEW(struct responder, endpoint, auth, watcher, .inquiries = inquiries);
+    return MUST_NEW(struct responder, endpoint, auth, watcher, inquiries, .turns = turns);
 }
 
 void responder_free(struct responder *responder)
@@ -49,6 +50,12 @@ static enum wire_error read_tree(struct responder *responder, const struct wire_
     struct buf *out = &responder->endpoint->output;
     size_t start = out->len;
     enum wire_error error = read_state(responder, fields, out);
+    struct wire_stat stat;
+    if (error == WIRE_NO_NODE && fields->opcode == WIRE_EXISTS &&
+        (error = turns_exists(responder->turns, &responder->endpoint->caller, fields->path, &stat)) ==
+            WIRE_OK) {
+        wire_put_stat(out, &stat);
+    }
     if (error == WIRE_OK) {
         namespaces_count_read(&responder->endpoint->context->metrics.namespaces, fields,
                               slice_from(buf_slice(out), start));
@@ -104,8 +111,12 @@ static void restore_watch(struct responder *responder, enum watch_list list, str
     static const enum watch_kind kinds[] = {WATCH_DATA, WATCH_DATA, WATCH_CHILDREN, WATCH_PERSISTENT,
                                             WATCH_RECURSIVE};
     struct wire_stat stat;
-    bool exists = state_stat(state_of(responder), path, &stat);
-    if ((list == LIST_DATA || list == LIST_CHILDREN) && !exists) {
+    bool exists = state_stat(state_of(responder), path, &stat) ||
+                  turns_exists(responder->turns, &responder->endpoint->caller, path, &stat) == WIRE_OK;
+    if (list == LIST_DATA && turns_name_ticket(responder->turns, path, 0)) {
+        /* A turn that was given ahead of the log may be missing here, and yet it is not lost. */
+        watcher_add(responder->watcher, path, WATCH_DATA);
+    } else if ((list == LIST_DATA || list == LIST_CHILDREN) && !exists) {
         watcher_send_event(responder->watcher, NO_ZXID, WIRE_NODE_DELETED, path);
     } else if (list == LIST_DATA && stat.mzxid > seen_zxid) {
         watcher_send_event(responder->watcher, NO_ZXID, WIRE_NODE_DATA_CHANGED, path);

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "service/auth.h"
+#include "service/turns.h"
 #include "service/watches.h"
 
 struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, struct watcher *watcher,
-                                struct inquiries *inquiries);
+                                struct inquiries *inquiries, struct turns *turns);
 void responder_free(struct responder *responder);
 /* Writes the reply, from the state as it is now. */
 void responder_answer(struct responder *responder, const struct request *request);

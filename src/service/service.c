@@ -4,6 +4,7 @@
  *     connection   cuts the input into requests
  *     handshake, order
  *     responder    reads; it uses backups and inquiry
+ *     turns
  *     auth, watches, tracker
  *     feeds        events on their way
  *     endpoint     the output, waiting and closing
@@ -23,6 +24,7 @@ struct service {
     struct tracker *tracker;
     struct feeds *feeds;
     struct watches *watches;
+    struct turns *turns;
     struct inquiries *inquiries;
     struct grants grants;
     struct expiry *expiry; /* these two are NULL unless this server leads */
@@ -72,12 +74,23 @@ static void on_node_changed(void *arg, const struct state_change *change)
     struct service *service = arg;
     service->context.work += WORK_CHANGE;
     watches_notify(service->watches, change);
+    turns_note_change(service->turns, change);
     grants_note(&service->grants, change);
     count_change(service, change);
     if (change->ended_session_id != 0 && service->host.audit.ephemeral_released) {
         service->host.audit.ephemeral_released(service->host.audit.arg, change->ended_session_id,
                                                change->path);
     }
+}
+
+static void on_turn_came(void *arg, struct slice ticket)
+{
+    turns_note_turn(((struct service *)arg)->turns, ticket);
+}
+
+static void on_turn_note(void *arg, struct slice note)
+{
+    turns_hear_note(((struct service *)arg)->turns, note);
 }
 
 static bool on_command_applied(void *arg, const struct outcome *outcome)
@@ -196,6 +209,7 @@ static void on_reset(void *arg)
         endpoint_close(at);
     }
     grants_forget(&service->grants);
+    turns_forget(service->turns);
     namespaces_clear(&service->context.metrics.namespaces); /* Their nodes may be gone. */
     for (struct endpoint *proposer; (proposer = endpoints_take_proposer(service->endpoints));) {
         endpoint_command_ended(proposer);
@@ -236,12 +250,14 @@ struct service *service_new(const struct service_options *options, const struct 
     service->tracker = tracker_new(context);
     service->feeds = feeds_new(context);
     service->watches = watches_new(context, service->feeds);
+    service->turns = turns_new(context, service->tracker, service->watches);
     service->inquiries = inquiries_new(cluster, on_question, service);
     cluster_listen(cluster,
                    &(struct cluster_listener){.machine = {.arg = service,
                                                           .node_changed = on_node_changed,
                                                           .over_quota = on_over_quota,
                                                           .counter_running_out = on_counter_running_out,
+                                                          .turn_came = on_turn_came,
                                                           .session_changed = on_session_changed,
                                                           .command_applied = on_command_applied,
                                                           .reconfig_ended = on_reconfig_ended},
@@ -250,6 +266,7 @@ struct service *service_new(const struct service_options *options, const struct 
                                               .leading_changed = on_leading_changed,
                                               .read_index_reached_leader = on_touches,
                                               .read_index_done = on_read_index,
+                                              .turn_note = on_turn_note,
                                               .read_indexes_lost = on_read_index_lost});
     return service;
 }
@@ -270,6 +287,7 @@ void service_free(struct service *service)
     flush_all(service);
     inquiries_free(service->inquiries);
     on_leading_changed(service, false);
+    turns_free(service->turns);
     watches_free(service->watches);
     feeds_free(service->feeds);
     tracker_free(service->tracker);
@@ -282,7 +300,9 @@ struct connection *connection_open(struct service *service, const struct transpo
 {
     context_read_clock(&service->context);
     struct endpoint *endpoint = endpoint_open(service->endpoints, transport, handle, address, port);
-    return endpoint ? connection_new(endpoint, service->tracker, service->watches, service->inquiries) : NULL;
+    return endpoint ? connection_new(endpoint, service->tracker, service->watches, service->inquiries,
+                                     service->turns)
+                    : NULL;
 }
 
 enum service_mode service_mode(const struct service *service)
@@ -332,6 +352,9 @@ void service_advance(struct service *service)
         endpoints_wake(service->endpoints, WAIT_APPLY);
     }
     resume_waiting(service);
+    if (is_between_writes) {
+        turns_run(service->turns);
+    }
     /* In a long write the leader hears no touches. Passing the timers over makes it count as a stall. */
     if (service->expiry && is_between_writes) {
         expiry_run(service->expiry, service->turn_ms);

@@ -307,6 +307,12 @@ void watches_notify(struct watches *watches, const struct state_change *change)
     }
 }
 
+void watches_notify_path(struct watches *watches, const struct state_change *event)
+{
+    fire(watches, event->path, WATCH_DATA, FEED_PERSISTENT, event);
+    end_event(watches);
+}
+
 struct watch_summary watches_summary(const struct watches *watches)
 {
     return watches->summary;

@@ -8,6 +8,8 @@ struct watches *watches_new(struct service_context *context, struct feeds *feeds
 void watches_free(struct watches *watches);
 /* Writes the change's events to the connections that watch it. */
 void watches_notify(struct watches *watches, const struct state_change *change);
+/* Only to those that watch that very path, which stands for no node. */
+void watches_notify_path(struct watches *watches, const struct state_change *event);
 struct watch_summary watches_summary(const struct watches *watches);
 /* As service_walk_watches. */
 void watches_walk(struct watches *watches, bool by_path, struct watch_walk *walk);

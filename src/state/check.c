@@ -1,5 +1,6 @@
 #include "state/inspect.h"
 #include "state/session.h"
+#include "state/ticket.h"
 #include "state/tree.h"
 
 /* Returns the text of the first invariant that does not hold. */
@@ -18,7 +19,7 @@ struct tally {
 static const char *check_branch(const struct node *node)
 {
     const struct branch *branch = node->branch;
-    uint64_t descendants = 0, data_bytes = 0, name_bytes = 0;
+    uint64_t descendants = 0, data_bytes = 0, name_bytes = 0, tickets = 0;
     REQUIRE(branch->node == node);
     REQUIRE(branch->path_bytes == (branch->parent ? node_path_bytes(node) : 0));
     REQUIRE(branch->child_count <= branch->child_capacity);
@@ -28,7 +29,14 @@ static const char *check_branch(const struct node *node)
         descendants += 1 + (child->has_branch ? child->branch->descendants : 0);
         data_bytes += child->data_bytes + (child->has_branch ? child->branch->descendant_data_bytes : 0);
         name_bytes += child->name_bytes;
+        tickets += child->is_ticket;
     }
+    for (const struct node *ticket = tickets_first(node->branch); ticket;
+         ticket = ticket_next(ticket), tickets--) {
+        REQUIRE(node_above(ticket) == branch && branch->children[ticket->position] == ticket);
+        REQUIRE(ticket_next(ticket) == NULL || ticket_next(ticket)->czxid >= ticket->czxid);
+    }
+    REQUIRE(tickets == 0);
     REQUIRE(branch->descendants == descendants);
     REQUIRE(branch->descendant_data_bytes == data_bytes);
     REQUIRE(branch->child_name_bytes == name_bytes);

@@ -2,12 +2,13 @@
  * layers that call only downward:
  *
  *     reap, import, loader, check
- *     write, read, growth
+ *     write, read, growth, turns
  *     quota, config
  *     undo        every change to the tree
  *     snapshot
  *     state, inspect
  *     tree        the indexes, totals and digest
+ *     ticket
  *     node, session, acl */
 #pragma once
 

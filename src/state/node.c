@@ -1,6 +1,7 @@
 #include "state/node.h"
 
 #include "state/hash.h"
+#include "wire/turn.h"
 
 #include <stdlib.h>
 
@@ -61,6 +62,7 @@ struct node *node_new(struct slice name, const struct node_content *content)
     memset(node, 0, offsetof(struct node, tail));
     node->kind = (uint8_t)kind;
     node->name_bytes = (uint32_t)name.len;
+    node->is_ticket = kind == STATE_EPHEMERAL && turn_name_is_ticket(name);
     memcpy(node->tail, name.data, name.len);
     if (kind != STATE_PERSISTENT) {
         *node_lifetime(node) = (struct lifetime){.owner_or_ttl = owner_or_ttl_of(&content->stored)};

@@ -22,6 +22,10 @@ struct branch {
     size_t path_bytes; /* 0 for the root */
     size_t child_name_bytes;
     uint64_t descendants, descendant_data_bytes;
+    /* See ticket.h. */
+    struct list tickets;
+    uint32_t irregular_count;
+    bool tickets_unsorted;
 };
 
 struct node {
@@ -33,14 +37,15 @@ struct node {
     uint32_t position; /* among its parent's children */
     uint32_t snapshot_epoch;
     uint8_t kind;
-    bool has_branch, is_modified, data_is_null;
+    bool has_branch, is_modified, data_is_null, is_ticket;
     uint8_t tail[];
 };
 
 /* Lies before each ephemeral, container and TTL node. */
 struct lifetime {
-    struct list_link link; /* among its session's ephemerals, or the state's reapable nodes */
-    int64_t owner_or_ttl;  /* the ephemeral owner's session id, or the TTL */
+    struct list_link link;     /* among its session's ephemerals, or the state's reapable nodes */
+    struct list_link in_queue; /* among its parent's tickets, if it is one */
+    int64_t owner_or_ttl;      /* the ephemeral owner's session id, or the TTL */
 };
 
 /* The part of the Stat that setData and setACL change. Absent while it is as the create left it. */

@@ -35,6 +35,7 @@ struct state_change {
     int64_t time_ms;                    /* the leader's wall clock */
     size_t data_bytes;                  /* of the node, once the whole write is done */
     bool ephemeral;
+    int64_t ticket_czxid; /* 0 unless it is a ticket; see state/turns.h */
 };
 
 /* A write would take a quota past one of its limits. */
@@ -62,6 +63,9 @@ struct state_context {
     /* May be NULL. Told the same way of a parent whose sequence counter passes a mark on its way to the end,
      * or with INT32_MAX, of one that refuses a create. */
     void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
+    /* May be NULL. Told the same way of a ticket whose place has got the turn. */
+    void (*turn_came)(void *arg, struct slice ticket);
+    bool has_turns; /* so that a delete or a check of a ticket's turn means something */
 };
 
 struct state_session {
@@ -88,6 +92,10 @@ uint64_t state_digest(const struct state *state);
 enum wire_error state_write(struct state *state, const struct state_context *context,
                             const struct state_caller *caller, int32_t opcode, struct slice body,
                             struct buf *reply);
+
+/* Deletes every ticket ahead of that one, unless it is gone. */
+void state_take_turn(struct state *state, const struct state_context *context, struct slice path,
+                     int64_t czxid);
 
 /* Answers a WIRE_ROUTE_READ operation, appending the body to `reply` on WIRE_OK. Watches are the caller's
  * job. A multiRead whose reply passes STATE_MULTI_READ_BYTES_MAX is refused with WIRE_MARSHALLING_ERROR. */

@@ -2,6 +2,7 @@
 
 #include "state/hash.h"
 #include "state/session.h"
+#include "state/ticket.h"
 
 #include <stdlib.h>
 
@@ -233,6 +234,7 @@ void tree_attach_unsummed(struct state *state, struct branch *above, struct node
     above->descendant_data_bytes += node->data_bytes;
     table_insert(&state->nodes, &node->link, node_hash(above->node, node_name(node)));
     list_by_lifetime(state, node, NULL);
+    tickets_add(above, node);
     count_in(state, node);
 }
 
@@ -246,6 +248,7 @@ void tree_sum_descendants(struct state *state)
 {
     for (struct list_link *link = state->branches.last; link != &state->root->link; link = link->previous) {
         struct branch *branch = CONTAINER_OF(link, struct branch, link);
+        (void)tickets_first(branch); /* That sorts them, which must not wait for a client's write. */
         branch->parent->descendants += branch->descendants;
         branch->parent->descendant_data_bytes += branch->descendant_data_bytes;
     }
@@ -262,6 +265,7 @@ void tree_detach(struct state *state, struct node *node)
 
     /* Children only ever move to a lower position, which a snapshot's walk relies on. */
     struct branch *above = node_above(node);
+    tickets_remove(above, node);
     struct node *last = above->children[--above->child_count];
     above->children[node->position] = last;
     last->position = node->position;
@@ -299,6 +303,7 @@ void tree_swap(struct state *state, struct node *node, struct node *next)
     struct branch *above = node_above(next);
     if (above) {
         above->children[next->position] = next;
+        tickets_swap(above, node, next);
         table_remove(&state->nodes, &node->link);
         table_insert(&state->nodes, &next->link, next->link.hash);
     }

@@ -1,6 +1,7 @@
 #include "state/undo.h"
 
 #include "state/snapshot.h"
+#include "state/ticket.h"
 
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ struct step {
     enum wire_event event; /* 0 for none */
     struct node *node;
     struct node *replaced; /* NULL if it was overwritten in place */
+    int64_t turn_czxid;    /* of the place in a queue that this step may have given the turn; or 0 */
     int64_t old_pzxid;
     int32_t old_children_created;
 };
@@ -51,7 +53,10 @@ struct node *txn_add(struct state *state, struct node *parent, struct slice name
     snapshot_preserve(&state->snapshot, parent);
     struct node *node = node_new(name, content);
     tree_attach(state, tree_branch(state, parent), node);
-    record(state, (struct step){.kind = STEP_ADDED, .event = WIRE_NODE_CREATED, .node = node});
+    record(state, (struct step){.kind = STEP_ADDED,
+                                .event = WIRE_NODE_CREATED,
+                                .node = node,
+                                .turn_czxid = tickets_turn_after(parent->branch, node, true)});
     return node;
 }
 
@@ -59,7 +64,10 @@ void txn_remove(struct state *state, struct node *node)
 {
     snapshot_preserve(&state->snapshot, node);
     tree_detach(state, node);
-    record(state, (struct step){.kind = STEP_REMOVED, .event = WIRE_NODE_DELETED, .node = node});
+    record(state, (struct step){.kind = STEP_REMOVED,
+                                .event = WIRE_NODE_DELETED,
+                                .node = node,
+                                .turn_czxid = tickets_turn_after(node_above(node), node, false)});
 }
 
 struct node *txn_rewrite(struct state *state, struct node *node, const struct node_content *content,
@@ -94,7 +102,7 @@ void txn_set_child_history(struct state *state, struct node *node, int64_t pzxid
 /* No write both changes an ACL and has events, so the ACLs found here are those of the step's time. */
 static void announce(struct state *state, const struct state_context *context, const struct step *step)
 {
-    const struct branch *above = node_above(step->node);
+    struct branch *above = node_above(step->node);
     struct state_change change = {
         .type = step->event,
         .path = node_path(step->node, &state->changed_path),
@@ -104,8 +112,15 @@ static void announce(struct state *state, const struct state_context *context, c
         .time_ms = context->time_ms,
         .data_bytes = step->node->data_bytes,
         .ephemeral = step->node->kind == STATE_EPHEMERAL,
+        .ticket_czxid = step->node->is_ticket ? step->node->czxid : 0,
     };
     context->observer(context->observer_arg, &change);
+    /* Of several steps in one queue, only the last leaves that place the first. */
+    const struct node *first = step->turn_czxid != 0 && context->turn_came ? tickets_first(above) : NULL;
+    if (first && first->czxid == step->turn_czxid && !ticket_is_held_up(first) &&
+        node_lifetime(first)->owner_or_ttl != state->undo.ended_session_id) {
+        context->turn_came(context->observer_arg, node_path(first, &state->changed_path));
+    }
 }
 
 void txn_commit(struct state *state, const struct state_context *context)

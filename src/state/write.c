@@ -8,8 +8,10 @@
 #include "state/multi.h"
 #include "state/quota.h"
 #include "state/session.h"
+#include "state/ticket.h"
 #include "state/undo.h"
 #include "wire/path.h"
+#include "wire/turn.h"
 
 enum { SEQUENCE_DIGITS = 10, COUNTER_MARKS_FROM = 1500000000, COUNTER_MARKS_EVERY = 10000000 };
 
@@ -204,11 +206,54 @@ void write_delete_node(struct state *state, struct node *node)
     quota_settle(state, &bill);
 }
 
+/* NULL unless the path is a ticket's turn. */
+static struct node *ticket_with_turn_at(const struct write *write, struct slice path)
+{
+    struct slice ticket_path = write->context->has_turns ? turn_ticket_of(path, TURN_SUFFIX) : SLICE_NULL;
+    struct node *node = ticket_path.data ? tree_find(write->state, ticket_path) : NULL;
+    return node && node->is_ticket ? node : NULL;
+}
+
+/* Deletes the tickets from `first` on, as far as those with that czxid. */
+static void delete_tickets(struct state *state, struct node *first, int64_t last_czxid)
+{
+    for (struct node *ticket = first, *next; ticket && ticket->czxid <= last_czxid; ticket = next) {
+        next = ticket_next(ticket);
+        write_delete_node(state, ticket);
+    }
+}
+
+/* As with closing a session, owning it is permission enough. */
+static enum wire_error release(const struct write *write, struct node *ticket)
+{
+    if (node_lifetime(ticket)->owner_or_ttl != write->caller->session_id) {
+        return WIRE_NO_AUTH;
+    }
+    delete_tickets(write->state, ticket_first_of_place(ticket), ticket->czxid);
+    return WIRE_OK;
+}
+
+void state_take_turn(struct state *state, const struct state_context *context, struct slice path,
+                     int64_t czxid)
+{
+    const struct node *ticket = tree_find(state, path);
+    struct node *first =
+        ticket && ticket->is_ticket && ticket->czxid == czxid ? tickets_first(node_above(ticket)) : NULL;
+    if (first && first->czxid < czxid) {
+        delete_tickets(state, first, czxid - 1);
+        txn_commit(state, context);
+    }
+}
+
 static enum wire_error delete_node(const struct write *write, const struct wire_request *request)
 {
     enum wire_error error = check_outline(request->path);
     if (error != WIRE_OK) {
         return error;
+    }
+    struct node *ticket = ticket_with_turn_at(write, request->path);
+    if (ticket) {
+        return release(write, ticket);
     }
     struct node *node = tree_find(write->state, request->path);
     if (node && state_is_system_node(write->state, node)) {
@@ -296,8 +341,11 @@ static enum wire_error set_acl(const struct write *write, const struct wire_requ
 
 static enum wire_error check(const struct write *write, const struct wire_request *request)
 {
-    struct node *node;
-    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_READ, &node);
+    struct node *node = ticket_with_turn_at(write, request->path);
+    enum wire_error error = node == NULL ? find_allowed(write, request->path, WIRE_PERM_READ, &node)
+                            : !allowed(write, node_above(node)->node, WIRE_PERM_READ) ? WIRE_NO_AUTH
+                            : ticket_has_turn(node)                                   ? WIRE_OK
+                                                                                      : WIRE_NO_NODE;
     if (error != WIRE_OK) {
         return error;
     }

@@ -1,9 +1,11 @@
 #include "contender.h"
 
 #include "client.h"
+#include "holder.h"
 #include "library.h"
 #include "plan.h"
 #include "recipes/ticket.h"
+#include "state/turns.h"
 
 #include <stdlib.h>
 
@@ -30,7 +32,7 @@ struct contender {
     struct agent agent;
     struct ticket ticket;
     bool wants, held, searched;
-    uint64_t release_us;
+    uint64_t release_us, granted_on;
 };
 
 /* The lock */
@@ -49,9 +51,21 @@ static bool step(struct agent *agent)
     }
     if (ticket_holds(ticket) && !contender->held) {
         TRACE(world, "client %zu holds the lock with token 0x%" PRIx64, contender->end.id, ticket->token);
-        contender->release_us = world->now_us + world_spread(world, 10 * MS, 10 * SECOND);
+        contender->release_us =
+            world->now_us + world_spread(world, world->plan->takes_turns ? MS : 10 * MS, 10 * SECOND);
         contender->has_held |= world->plan->stage != STAGE_FAULTS;
         world->counters[COUNT_LOCKS]++;
+        contender->granted_on = contender->connection;
+        struct state_ticket seen;
+        world->counters[COUNT_TURNS] += ticket->by_turn;
+        world->counters[COUNT_EARLY_TURNS] +=
+            ticket->by_turn &&
+            state_find_ticket(witness_machine(world)->state, slice_of_text(ticket->path), &seen) &&
+            !seen.is_first;
+        holder_read(world, ticket);
+        if (world->plan->takes_turns && world_one_in(world, 2)) {
+            holder_write(world, ticket, &contender->connection, contender->granted_on);
+        }
     }
     world->counters[COUNT_LOCK_SEARCHES] += ticket->phase == TICKET_SEARCH && !contender->searched;
     contender->searched = ticket->phase == TICKET_SEARCH;
@@ -86,6 +100,11 @@ static void choose(struct contender *contender)
         want(contender, true);
     } else if (contender->held ? !is_rough || world->now_us >= contender->release_us
                                : is_rough && world_one_in(world, 6)) {
+        if (contender->held && world_one_in(world, 2)) { /* The release follows without waiting for it. */
+            holder_write(world, &contender->ticket, &contender->connection, contender->granted_on);
+        } else if (contender->held && contender->ticket.by_turn && contender->end.socket) {
+            faults_note_release(contender->end.socket->server);
+        }
         want(contender, false);
     }
 }
@@ -361,6 +380,8 @@ static void start(struct contender *contender)
                                         .label = "",
                                         .role = PDK_ROLE_MUTEX,
                                         .has_twins = true,
+                                        .may_take_turns = contender->world->plan->takes_turns &&
+                                                          !world_one_in(contender->world, 5),
                                         .deadline = PDK_FOREVER};
     pdk_status status = agent_start(&contender->agent, &class, contender->library);
     ASSERT(status == PDK_OK);

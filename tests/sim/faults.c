@@ -467,6 +467,17 @@ static void snipe(struct world *world, const struct event *event)
     }
 }
 
+void faults_note_release(struct server *server)
+{
+    struct world *world = server->world;
+    const struct server *leader = plan_leader(world);
+    if (plan_is_rough(world) && !operator_needs_calm(world) && leader && leader != server &&
+        world_one_in(world, 4)) {
+        sever(server, leader->id, world->now_us + world_spread(world, 20 * MS, 500 * MS),
+              world_one_in(world, 2));
+    }
+}
+
 void faults_note_milestone(struct server *server)
 {
     struct world *world = server->world;

@@ -100,6 +100,7 @@ void plan_restart_clients(struct world *world)
         client->restart(client, false);
     }
     world->plan->lock_token = 0;
+    buf_free(&world->plan->guarded_writes);
 }
 
 /* A session of six seconds keeps its connection through any one failover, and a short one is soon lost. */
@@ -243,7 +244,14 @@ static void populate(struct world *world)
     for (size_t i = 0; i < world->client_count; i++) {
         world->clients[i] = client_begin(world, i);
     }
-    world->contender_count = world_between(world, 2, CONTENDERS_MAX);
+    /* Turns make version 2 active, so the other runs keep to Curator's way. */
+    world->plan->takes_turns = !world->plan->focus && world_one_in(world, 2);
+    world->plan->version_is_wanted |= world->plan->takes_turns;
+    for (size_t id = 0; id < SERVERS_MAX && world->plan->takes_turns && world->plan->is_drill; id++) {
+        world->servers[id]->version = VERSION_NEWEST; /* An upgrade would be a second fault. */
+    }
+    world->contender_count =
+        world->plan->takes_turns ? CONTENDERS_MAX : world_between(world, 2, CONTENDERS_MAX);
     for (size_t i = 0; i < world->contender_count; i++) {
         world->contenders[i] = contender_new(world, world->client_count + i);
     }
@@ -276,6 +284,7 @@ uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
     for (size_t i = 0; i < world.contender_count; i++) {
         contender_free(world.contenders[i]);
     }
+    buf_free(&plan.guarded_writes);
     if (plan.stale_copy) {
         memory_fs_free(plan.stale_copy);
     }

@@ -58,6 +58,8 @@ struct plan {
     uint64_t think_us; /* between a client's bursts of requests, at most */
 
     int64_t lock_token; /* of the last holder */
+    bool takes_turns;
+    struct buf guarded_writes; /* holder.c's */
 
     /* faults.c */
     enum theme theme;
@@ -116,6 +118,8 @@ void faults_begin(struct world *world);
 void faults_note_leader(struct server *leader);
 /* It has just asked its disk for something rare, such as storing a vote: a bad moment to crash. */
 void faults_note_milestone(struct server *server);
+/* Its client is about to release a turn, which may now reach the next waiter long before the leader. */
+void faults_note_release(struct server *server);
 void faults_mend(struct world *world);
 /* In both directions, on both ports. */
 void faults_isolate(struct server *server, uint64_t until_us, bool loses);

@@ -110,6 +110,11 @@ void witness_refuse(struct world *world, uint64_t id)
     write->is_refused = true;
 }
 
+void witness_forbid(struct world *world, uint64_t id)
+{
+    ITEMS(struct write, world->witness->writes)[id - 1].is_overtaken = true;
+}
+
 static void note_write(struct world *world, uint64_t id, int64_t zxid)
 {
     struct witness *witness = world->witness;
@@ -118,6 +123,8 @@ static void note_write(struct world *world, uint64_t id, int64_t zxid)
           "write %" PRIu64 " is applied at zxid 0x%" PRIx64 " and again at 0x%" PRIx64, id, write->zxid,
           zxid);
     CHECK(world, !write->is_refused, "all or nothing", "write %" PRIu64 " fails, and is applied", id);
+    CHECK(world, !write->is_overtaken, "a holder sees its forerunners' writes",
+          "write %" PRIu64 " is applied after a later holder has read", id);
     CHECK(world, write->version <= witness->machine->version, "versions can mix",
           "write %" PRIu64 " is applied before version %u is active", id, write->version);
     CHECK(world, write->previous == 0 || witness_write(world, write->previous)->zxid != 0,

@@ -36,6 +36,9 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(LIBRARY_CALLS, "calls through libpaddock")                                                             \
     X(LOCK_SEARCHES, "searches for a lock's node")                                                           \
     X(LOCKS, "locks taken")                                                                                  \
+    X(TURNS, "of those, by a turn")                                                                          \
+    X(EARLY_TURNS, "of those, ahead of the log")                                                             \
+    X(GUARDED_WRITES, "writes under the lock")                                                               \
     X(RESUMES, "sessions resumed")                                                                           \
     X(EXPIRIES, "sessions expired")                                                                          \
     X(ENDS_IN_PARTS, "parts of sessions' ends")                                                              \

@@ -227,6 +227,7 @@ const struct command command_bench = {
         "  write-pipelined           the same; 16 connections with 64 requests in flight on each\n"
         "  mixed-pipelined           as read-pipelined, but one request in ten is a write\n"
         "  lock                      100 connections take turns at one lock, as Curator's mutex does\n"
+        "  turn                      the same lock, taken by turns, which only Paddock has\n"
         "  read-steady, write-steady 2000 requests arrive a second, however long they take; 64 connections\n"
         "  fill                      creates 100000 nodes, which the workloads after it can use\n"
         "  watch                     sets 100000 watches, each on a path of its own\n"
