@@ -8,6 +8,7 @@ import resource
 import selectors
 import socket
 import ssl
+import subprocess
 import tempfile
 import time
 import urllib.request
@@ -17,7 +18,6 @@ from functools import partial
 from pathlib import Path
 
 from harness import HOST, Ensemble, Server, four_letter, free_port
-from harness.certificates import Authority
 from harness.wire import OPEN, AddWatch, Client, Err, Mode, Op, Request, encode, frame, hello
 from measuring import UNTIL_INTERRUPTED, Figure, bench
 
@@ -142,10 +142,10 @@ def ephemeral_searches(build: Path, size: int) -> Iterator[Figure]:
 
 
 def session_end(build: Path, size: int) -> Iterator[Figure]:
-    for under, quota_nodes in (("", []), (", under a quota", ["", "/zookeeper_limits", "/zookeeper_stats"])):
+    for under in ("", ", under a quota"):
         with Stage(build) as stage:
             owner = stage.owner_of(size)
-            for name in quota_nodes:
+            for name in ("", "/zookeeper_limits", "/zookeeper_stats") if under else ():
                 if owner.call(Op.create, f"/zookeeper/quota/e{name}", b"", OPEN, Mode.persistent).err != Err.Ok:
                     raise RuntimeError("the quota was refused")
             yield stage.wait_during(partial(owner.call, Op.closeSession), f"a bystander's longest wait{under}")
@@ -157,9 +157,9 @@ def expect_count(text: str, part: str, count: int) -> None:
         raise RuntimeError(f"a report names {text.count(part):,} of {count:,}")
 
 
-def over_http(server: Server, path: str, body: object = None) -> str:
-    request = urllib.request.Request(f"http://{HOST}:{server.admin_port}{path}", body and json.dumps(body).encode() or None,
-                                     {"Content-Type": "application/json"})
+def over_http(server: Server, path: str, body: Mapping[str, str] | None = None) -> str:
+    request = urllib.request.Request(f"http://{HOST}:{server.admin_port}{path}",
+                                     json.dumps(body).encode() if body else None, {"Content-Type": "application/json"})
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as reply:
         return str(reply.read().decode())
 
@@ -168,7 +168,8 @@ def reports(build: Path, size: int) -> Iterator[Figure]:
     with Stage(build) as stage, bench(build, [stage.server], "watch", "--keep", "--count", size) as watching:
         watching.measure()
         for word, label in (("wchc", "a bystander's longest wait, wchc"), ("wchp", "the same, wchp")):
-            yield stage.wait_during(lambda: expect_count(four_letter(stage.server.port, word, 60), "/bench-", size), label)
+            report = partial(four_letter, stage.server.port, word, 60)
+            yield stage.wait_during(lambda: expect_count(report(), "/bench-", size), label)
         stage.owner_of(size)
         yield stage.wait_during(lambda: expect_count(over_http(stage.server, "/commands/dump"), NAME[:-10], size),
                                 "the same, dump by HTTP")
@@ -188,7 +189,12 @@ def unread_log(build: Path, size: int) -> Iterator[Figure]:
         os.mkfifo(stage.server.log)
         stage.callback(os.close, os.open(stage.server.log, os.O_RDONLY | os.O_NONBLOCK))
         stage.ensemble.start()
-        yield stage.wait_during(lambda: [Client(stage.server.port).close() for _ in range(size)])
+
+        def work() -> None:
+            for _ in range(size):
+                Client(stage.server.port).close()
+
+        yield stage.wait_during(work)
         stage.server.stop()
 
 
@@ -220,11 +226,14 @@ def shake_hands(stage: Stage, port: int, count: int, context: ssl.SSLContext) ->
 
 def tls_crowd(build: Path, size: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        authority, port = Authority(Path(folder)), free_port()
-        settings = {"secureClientPort": port, "secureClientPortAddress": HOST,
-                    **authority.settings(authority.issue("server")), "ssl.clientAuth": "none"}
+        pem, port = f"{folder}/server.pem", free_port()
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+                        "-subj", "/CN=server", "-addext", f"subjectAltName=IP:{HOST}", "-keyout", pem, "-out", pem],
+                       check=True, capture_output=True)
+        settings = {"secureClientPort": port, "secureClientPortAddress": HOST, "ssl.clientAuth": "none",
+                    "ssl.keyStore.location": pem}
         with Stage(build, settings) as stage:
-            context = authority.client_context()
+            context = ssl.create_default_context(cafile=pem)
             context.set_ecdh_curve("prime256v1")  # The system's choice may cost ten times as much.
             yield stage.wait_during(partial(shake_hands, stage, port, size, context))
             yield Figure("until all have shaken hands, a client", stage.work_ms * 1000 / size, "µs")

@@ -59,6 +59,7 @@ static inline void list_remove(struct list *list, struct list_link *link)
     if (list->last == link) {
         list->last = link->previous;
     } else {
+        ASSERT(link->next);
         link->next->previous = link->previous;
     }
     *link = (struct list_link){0};

@@ -608,6 +608,13 @@ const struct cluster_metrics *cluster_metrics(const struct cluster *cluster)
     return &cluster->metrics;
 }
 
+uint64_t cluster_digest(const struct cluster *cluster, int64_t *zxid)
+{
+    struct applied_digest last = machine_digest(cluster->machine);
+    *zxid = last.zxid;
+    return last.digest;
+}
+
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest)
 {
     return machine_digest_at(cluster->machine, index, digest);

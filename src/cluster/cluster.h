@@ -104,6 +104,8 @@ void cluster_view(const struct cluster *cluster, struct cluster_view *view);
 /* Which change of members is pending and why, in one line. Empty if there is none. */
 const char *cluster_pending_members(const struct cluster *cluster);
 const struct cluster_metrics *cluster_metrics(const struct cluster *cluster);
+/* The state's zxid and digest, as of one moment. */
+uint64_t cluster_digest(const struct cluster *cluster, int64_t *zxid);
 /* The state's digest after that entry, if it is among the last few that were applied. */
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest);
 /* For cluster/backup.h. */

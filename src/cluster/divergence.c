@@ -146,7 +146,7 @@ bool divergence_hear_status(struct divergence *divergence, const struct peer *pe
     const struct raft_parts *raft = divergence->raft;
     const struct peer_status *status = &divergence->statuses->by_slot[peer->slot];
     struct comparison *comparison = &divergence->by_slot[peer->slot];
-    struct applied_digest theirs = {status->applied, status->digest};
+    struct applied_digest theirs = {.index = status->applied, .digest = status->digest};
     uint64_t applied = divergence->machine->applied;
     if (divergence->machine->ensemble_id == 0 || !status->knows_ensemble_id || theirs.index == 0) {
         divergence_forget(divergence, peer);

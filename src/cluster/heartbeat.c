@@ -51,7 +51,7 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
                                  .seed = from->seed->rank,
                                  .zxid_floor = from->seed->zxid_floor,
                                  .applied = from->machine->applied,
-                                 .digest = machine_digest(from->machine),
+                                 .digest = machine_digest(from->machine).digest,
                                  .zxid = state_zxid(from->machine->state),
                                  .clients = heartbeat->clients,
                                  .version = from->statuses->own_version,

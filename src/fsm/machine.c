@@ -404,16 +404,17 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
     return 0;
 }
 
-void machine_note_digest(struct machine *machine)
+struct applied_digest machine_digest(const struct machine *machine)
 {
-    machine->digests[machine->applied % DIGESTS_KEPT] =
-        (struct applied_digest){machine->applied, state_digest(machine->state)};
+    return machine->ending_session_id != 0
+               ? machine->digests[machine->applied % DIGESTS_KEPT]
+               : (struct applied_digest){machine->applied, state_digest(machine->state),
+                                         state_zxid(machine->state)};
 }
 
-uint64_t machine_digest(const struct machine *machine)
+void machine_note_digest(struct machine *machine)
 {
-    return machine->ending_session_id != 0 ? machine->digests[machine->applied % DIGESTS_KEPT].digest
-                                           : state_digest(machine->state);
+    machine->digests[machine->applied % DIGESTS_KEPT] = machine_digest(machine);
 }
 
 bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest)

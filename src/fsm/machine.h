@@ -13,6 +13,7 @@ struct origin {
 
 struct applied_digest {
     uint64_t index, digest;
+    int64_t zxid;
 };
 
 enum { DIGESTS_KEPT = 1024 };
@@ -90,6 +91,6 @@ bool machine_is_unused(const struct machine *machine);
 /* Records the state's digest under `applied`. machine_apply does so by itself. */
 void machine_note_digest(struct machine *machine);
 /* The state's digest as of `applied`. */
-uint64_t machine_digest(const struct machine *machine);
+struct applied_digest machine_digest(const struct machine *machine);
 /* The state's digest after that entry, if it is among the last few that were applied. */
 bool machine_digest_at(const struct machine *machine, uint64_t index, uint64_t *digest);

@@ -113,7 +113,7 @@ static bool may_name(struct listing *listing, struct slice path, const struct st
 
 static void visit_watch(void *arg, struct slice path, int64_t session_id, unsigned kinds)
 {
-    if (may_name(arg, path, NULL) && (kinds & DATA_WATCHES)) {
+    if (may_name(arg, path, NULL) && (kinds & DATA_WATCHES) && session_id != 0) {
         put_item(arg, session_id, path);
     }
 }

@@ -142,8 +142,9 @@ json_t *report_dirs(const struct monitor *monitor)
 
 json_t *report_hash(const struct monitor *monitor)
 {
-    return to_json("{s[{so so}]}", "digests", "zxid", json_integer(zxid_of(monitor)), "digest",
-                   to_json_count(state_digest(cluster_state(monitor->cluster))));
+    int64_t zxid;
+    uint64_t digest = cluster_digest(monitor->cluster, &zxid);
+    return to_json("{s[{so so}]}", "digests", "zxid", json_integer(zxid), "digest", to_json_count(digest));
 }
 
 /* With no snapshot to tell of, ZooKeeper too says -1 for both. */

@@ -282,9 +282,9 @@ static void wchp(struct asking *asking)
 
 static void hash(struct asking *asking)
 {
-    const struct state *state = cluster_state(asking->monitor->cluster);
-    buf_printf(asking->out, "%" PRIx64 ": %" PRId64 "\n", (uint64_t)state_zxid(state),
-               (int64_t)state_digest(state));
+    int64_t zxid;
+    uint64_t digest = cluster_digest(asking->monitor->cluster, &zxid);
+    buf_printf(asking->out, "%" PRIx64 ": %" PRId64 "\n", (uint64_t)zxid, (int64_t)digest);
 }
 
 static void srst(struct asking *asking)

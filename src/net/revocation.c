@@ -59,9 +59,9 @@ struct revocation *revocation_like(struct revocation **own, struct revocation_mo
     if (revocation_model_of(*own).serial != model.serial) {
         revocation_release(*own);
         *own = revocation_new(model.ocsp);
-    }
-    if (*own) {
-        (*own)->model = model;
+        if (*own) {
+            (*own)->model = model;
+        }
     }
     return *own;
 }

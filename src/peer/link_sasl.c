@@ -32,6 +32,7 @@ struct host_check {
 struct link_sasl {
     struct link *link;
     const struct link_sasl_options *options;
+    link_sasl_failed_fn *failed;
     enum phase phase;
     char route[ROUTE_BYTES]; /* that the login is for */
 
@@ -67,7 +68,7 @@ static void say(const struct link_sasl *sasl, enum kind kind, struct slice token
 static void fail(struct link_sasl *sasl, const char *why)
 {
     sasl->phase = PHASE_FAILED;
-    link_fail(sasl->link, why);
+    sasl->failed(sasl->link, why);
 }
 
 /* The side that dialled */
@@ -234,9 +235,10 @@ static void take_response(struct link_sasl *sasl, struct slice token)
 
 /* Both */
 
-struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options)
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options,
+                                link_sasl_failed_fn *failed)
 {
-    return MUST_NEW(struct link_sasl, .link = link, .options = options);
+    return MUST_NEW(struct link_sasl, .link = link, .options = options, .failed = failed);
 }
 
 void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route)

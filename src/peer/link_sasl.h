@@ -28,8 +28,11 @@ struct link_route {
 struct link;
 struct link_sasl;
 
-/* It writes its messages straight to the link's stream, and ends a bad login with link_fail. */
-struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options);
+typedef void link_sasl_failed_fn(struct link *link, const char *why);
+
+/* It writes its messages straight to the link's stream. */
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options,
+                                link_sasl_failed_fn *failed);
 /* Makes this the side that dials, before the stream opens. `host` is copied. */
 void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route);
 /* At any point. Takes NULL. */

@@ -240,7 +240,7 @@ static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
 {
     struct peer_link *link = MUST_NEW(struct peer_link, link_of(mesh->loop, &handlers), mesh, NO_SERVER,
                                       peer_port, .phase = LINK_ACCEPTED);
-    link->io.sasl = link_sasl_new(&link->io, &mesh->sasl);
+    link->io.sasl = link_sasl_new(&link->io, &mesh->sasl, link_fail);
     list_append(&mesh->links, &link->place);
     mesh->link_count++;
     return link;

@@ -240,7 +240,10 @@ void connection_flush(struct connection *connection)
     }
     bool finished = endpoint->state == ENDPOINT_FINISHING &&
                     endpoint->output.len + endpoint->held_bytes == 0 && connection->sequel.next == NULL;
-    if (endpoint->view.handle && (finished || endpoint->state == ENDPOINT_CLOSED)) {
+    bool closes = endpoint->view.handle && (finished || endpoint->state == ENDPOINT_CLOSED);
+    if (closes && !watcher_remove_some(connection->watcher)) {
+        endpoint_wait(endpoint, WAIT_WORK);
+    } else if (closes) {
         end_word(connection);
         order_free(connection->order);
         responder_free(connection->responder);

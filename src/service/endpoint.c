@@ -12,14 +12,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* For all connections together. Past it requests wait, and if the flush does not bring it back, the one that
- * holds most is closed. */
+/* For all connections together. Past it requests wait, and if clients do not bring it back within
+ * SENDING_WAIT_MS, the one that holds most is closed. */
 #define BUFFER_BYTES_MAX (256 * MIB)
 /* A blocked connection is read until it has this much waiting. */
 #define INPUT_PAUSE_BYTES (64 * KIB)
 #define IDLE_BUFFER_BYTES_MAX (16 * KIB)
 
-enum { HANDSHAKE_WAIT_MS = 10000, ERROR_OFFSET = WIRE_LENGTH_BYTES + WIRE_REPLY_HEADER_BYTES - 4 };
+enum {
+    SENDING_WAIT_MS = 200,
+    HANDSHAKE_WAIT_MS = 10000,
+    ERROR_OFFSET = WIRE_LENGTH_BYTES + WIRE_REPLY_HEADER_BYTES - 4
+};
 
 struct endpoints {
     struct service_context *context;
@@ -27,6 +31,7 @@ struct endpoints {
     struct table by_address;
     struct queue proposers; /* an endpoint's pointer for each command in flight, in order */
     size_t buffer_bytes;
+    uint64_t within_limit_ms; /* when a flush last left them so */
 };
 
 struct address_count {
@@ -143,7 +148,7 @@ void endpoint_wait(struct endpoint *endpoint, enum endpoint_wait wait)
 
 bool endpoint_waits_for_memory(struct endpoint *endpoint)
 {
-    if (LISTED(endpoint)->all->buffer_bytes > BUFFER_BYTES_MAX) {
+    if (endpoints_lack_memory(LISTED(endpoint)->all)) {
         endpoint_wait(endpoint, WAIT_MEMORY);
     }
     return endpoint->wait == WAIT_MEMORY;
@@ -279,15 +284,24 @@ void endpoints_drop_late_handshakes(struct endpoints *all)
     }
 }
 
+bool endpoints_lack_memory(const struct endpoints *all)
+{
+    return all->buffer_bytes > BUFFER_BYTES_MAX;
+}
+
 bool endpoints_drop_largest(struct endpoints *all)
 {
-    if (all->buffer_bytes <= BUFFER_BYTES_MAX || list_empty(&all->established)) {
+    all->within_limit_ms = endpoints_lack_memory(all) ? all->within_limit_ms : all->context->now_ms;
+    if (all->context->now_ms - all->within_limit_ms < SENDING_WAIT_MS || list_empty(&all->established)) {
         return false;
     }
     struct listed *largest = CONTAINER_OF(all->established.first, struct listed, link);
     LIST_EACH (link, &all->established) {
         struct listed *listed = CONTAINER_OF(link, struct listed, link);
         largest = largest->buffer_bytes >= listed->buffer_bytes ? largest : listed;
+    }
+    if (largest->endpoint.state == ENDPOINT_CLOSED) {
+        return false; /* Its watches are still being freed. */
     }
     endpoint_drop(&largest->endpoint, "connections hold more than %zu bytes, and with %zu it holds most",
                   BUFFER_BYTES_MAX, largest->buffer_bytes);
@@ -299,7 +313,7 @@ bool endpoints_drop_largest(struct endpoints *all)
 void endpoint_mark(struct endpoint *endpoint)
 {
     struct listed *listed = LISTED(endpoint);
-    size_t bytes = endpoint->input_bytes + endpoint->queued_bytes + unsent_bytes(endpoint);
+    size_t bytes = endpoint->input_bytes + endpoint->queued_bytes + endpoint->output.len + endpoint->backlog;
     listed->all->buffer_bytes += bytes - listed->buffer_bytes;
     listed->buffer_bytes = bytes;
     if (!list_holds(&listed->all->unflushed, &listed->flush_link)) {

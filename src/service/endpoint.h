@@ -90,7 +90,9 @@ struct endpoint *endpoints_take_proposer(struct endpoints *all);
 /* It stays the first until endpoint_settle. NULL if there is none. */
 struct connection *endpoints_first_unflushed(const struct endpoints *all);
 void endpoints_drop_late_handshakes(struct endpoints *all);
-/* False, and it drops none, unless their buffers together are over the memory limit. */
+/* Whether their buffers together are over the memory limit. */
+bool endpoints_lack_memory(const struct endpoints *all);
+/* False, and it drops none, unless they have been for a while. */
 bool endpoints_drop_largest(struct endpoints *all);
 
 /* One endpoint. */

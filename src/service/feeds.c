@@ -19,7 +19,7 @@
 #define THROTTLE_BYTES (64 * MIB)
 /* With this much, the client that is furthest behind is closed if it is the one that we wait for. */
 #define FEEDS_BYTES_MAX (256 * MIB)
-enum { STUCK_MS = 1000 };
+enum { SLOW_MS = 10, STUCK_MS = 1000, LINGER_MS = 2000 };
 
 struct feed_item {
     struct feed_item *next;
@@ -58,6 +58,7 @@ struct feeds {
     struct list due, sending;
     struct acls acls; /* copies, since a node's may be gone before its event is sent */
     size_t bytes;
+    size_t debt; /* the work of delivery that must be done before more is applied */
     uint64_t last_number;
     /* The event being published. */
     const struct state_change *event;
@@ -132,7 +133,7 @@ static bool may_read(const struct inbox *inbox, const struct acl *acl)
 static bool write_event(struct inbox *inbox, uint64_t number, const struct acl *acl, struct slice bytes)
 {
     struct endpoint *endpoint = inbox->endpoint;
-    bool writes = number != inbox->last_number && endpoint->state == ENDPOINT_OPEN && may_read(inbox, acl);
+    bool writes = number != inbox->last_number && endpoint->state != ENDPOINT_CLOSED && may_read(inbox, acl);
     inbox->last_number = number;
     endpoint->context->work += WORK_EVENT + bytes.len + (writes && endpoint->output.len == 0 ? WORK_SEND : 0);
     if (writes) {
@@ -150,7 +151,8 @@ static bool write_at_once(struct inbox *inbox)
     if (inbox->heap || context_is_spent(all->context) || unsent_bytes(inbox->endpoint) >= DIRECT_BYTES_MAX) {
         return false;
     }
-    if (write_event(inbox, all->last_number, all->event->acl, buf_slice(&all->encoded))) {
+    if (inbox->endpoint->state == ENDPOINT_OPEN &&
+        write_event(inbox, all->last_number, all->event->acl, buf_slice(&all->encoded))) {
         all->told++;
         endpoint_mark(inbox->endpoint);
     }
@@ -164,9 +166,11 @@ static struct feed_item *append(struct feeds *all, struct feed *feed, struct sli
     memcpy(item->bytes, bytes.data, bytes.len);
     all->bytes += sizeof *item + bytes.len;
     feed->bytes += bytes.len;
-    if (feed->last) {
+    if (feed->last && feed->last->references > 1) {
+        feed->last->references--;
         feed->last->next = item;
         item->references++;
+    } else {
         release(all, feed->last);
     }
     return feed->last = item;
@@ -224,7 +228,7 @@ void feed_publish(struct feeds *all, struct feed *feed)
     }
     all->told += feed->behind;
     if (all->bytes > THROTTLE_BYTES) {
-        all->context->work += 2 * feed->behind * (WORK_EVENT + all->encoded.len);
+        all->debt += feed->behind * (WORK_EVENT + all->encoded.len);
     }
 }
 
@@ -335,10 +339,17 @@ void feeds_deliver(struct feeds *all)
             deliver_portion(inbox);
         }
         list_inbox(inbox, inbox->heap ? &all->sending : NULL);
-        if (inbox->heap == NULL && endpoint->blocked) {
+        if (endpoint->blocked && endpoint->wait == WAIT_NONE) {
             endpoint_wait(endpoint, WAIT_TURN);
         }
     }
+    /* Clients that do not take what they have been sent must not hold writes up. */
+    all->debt = all->context->work == 0 ? 0 : all->debt - MIN(all->debt, all->context->work);
+}
+
+bool feeds_hold_up_writes(const struct feeds *all)
+{
+    return all->debt > 0;
 }
 
 bool feeds_have_work(const struct feeds *all)
@@ -374,14 +385,18 @@ void feeds_sweep(struct feeds *all)
     struct inbox *furthest = NULL;
     LIST_EACH (link, &all->sending) {
         struct inbox *inbox = CONTAINER_OF(link, struct inbox, link);
-        furthest = furthest && furthest->heap->next->number <= inbox->heap->next->number ? furthest : inbox;
-        if (all->context->now_ms - inbox->served_ms >= STUCK_MS &&
-            all->bytes + inbox->endpoint->backlog >= OUTPUT_BYTES_MAX &&
-            unread_bytes(inbox) >= OUTPUT_BYTES_MAX) {
+        bool is_further = furthest == NULL || inbox->heap->next->number < furthest->heap->next->number;
+        furthest = is_further ? inbox : furthest;
+        uint64_t unserved_ms = all->context->now_ms - inbox->served_ms;
+        if (inbox->endpoint->state == ENDPOINT_FINISHING
+                ? unserved_ms >= LINGER_MS
+                : unserved_ms >= STUCK_MS && all->bytes + inbox->endpoint->backlog >= OUTPUT_BYTES_MAX &&
+                      unread_bytes(inbox) >= OUTPUT_BYTES_MAX) {
             drop(inbox);
         }
     }
-    if (furthest && all->bytes > FEEDS_BYTES_MAX) {
+    if (furthest && all->bytes > FEEDS_BYTES_MAX && furthest->served_ms + SLOW_MS <= all->context->now_ms &&
+        furthest->endpoint->backlog > 0) {
         drop(furthest);
     }
 }

@@ -23,6 +23,8 @@ uint64_t feeds_end_event(struct feeds *all);
 
 /* Goes on with the inboxes that are behind, in turn, until the work is spent. */
 void feeds_deliver(struct feeds *all);
+/* Whether so much waits that no further entry should be applied for now. */
+bool feeds_hold_up_writes(const struct feeds *all);
 bool feeds_have_work(const struct feeds *all);
 /* Closes the connections that hold on to too many events. */
 void feeds_sweep(struct feeds *all);

@@ -16,6 +16,8 @@
 #include "base/queue.h"
 
 #define WAITING_BYTES_MAX MIB
+/* Of replies behind events. It is small, since all of a path's watchers fall behind together. */
+#define HELD_BYTES_MAX (16 * KIB)
 
 struct order {
     struct endpoint *endpoint;
@@ -46,6 +48,7 @@ struct waiting_request {
     union {
         size_t foreseen_bytes;
         uint64_t read_index; /* a sync's */
+        int64_t czxid;       /* of a release's ticket */
     };
 };
 
@@ -184,12 +187,14 @@ static bool take_write(struct order *order, const struct request *request)
     if (order->waiting_syncs > 0 || (has_queue && order->endpoint->commands_in_flight == 0)) {
         return false;
     }
+    /* Whether a write grows the tree depends on those before it. */
+    if (context->tree_is_full && request->opcode != WIRE_DELETE && has_queue) {
+        return false;
+    }
     if (context->tree_is_full &&
         state_write_grows(cluster_state(context->cluster), request->opcode, request->body)) {
-        if (!has_queue) {
-            refuse_growth(order, request);
-        }
-        return !has_queue;
+        refuse_growth(order, request);
+        return true;
     }
     if (cluster_congested(context->cluster)) {
         endpoint_wait(order->endpoint, WAIT_LOG);
@@ -198,8 +203,10 @@ static bool take_write(struct order *order, const struct request *request)
     turns_before_write(order->turns, &order->endpoint->caller);
     struct client_command command = {COMMAND_WRITE, order->endpoint->caller, request->opcode,
                                      .body = request->body};
-    bool is_release = request->opcode == WIRE_DELETE &&
-                      turns_name_ticket(order->turns, path_of(request), command.caller.session_id);
+    int64_t czxid = request->opcode == WIRE_DELETE
+                        ? turns_ticket_czxid(order->turns, path_of(request), command.caller.session_id)
+                        : 0;
+    bool is_release = czxid != 0;
     command.may_wait = is_release ? !has_queue && turns_release(order->turns, path_of(request))
                                   : turns_joins_long_queue(order->turns, request);
     if (request->opcode == WIRE_RECONFIG) {
@@ -227,14 +234,15 @@ static bool take_write(struct order *order, const struct request *request)
     }
     order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
     order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);
-    enqueue(order, (struct waiting_request){WAITING_WRITE, .is_release = is_release}, request);
+    enqueue(order, (struct waiting_request){WAITING_WRITE, is_release, .czxid = czxid}, request);
     order->releases += is_release;
     return true;
 }
 
 static bool output_is_full(const struct order *order)
 {
-    return unsent_bytes(order->endpoint) + order->foreseen_bytes >= OUTPUT_PAUSE_BYTES;
+    return unsent_bytes(order->endpoint) + order->foreseen_bytes >= OUTPUT_PAUSE_BYTES ||
+           order->endpoint->held_bytes >= HELD_BYTES_MAX;
 }
 
 bool order_take(struct order *order, struct slice payload)
@@ -258,6 +266,7 @@ bool order_take(struct order *order, struct slice payload)
     order->received_us = endpoint->context->now_us;
     const struct wire_operation *operation = wire_operation(request.opcode);
     bool needs_log = operation && (operation->route == WIRE_ROUTE_WRITE || request.opcode == WIRE_SYNC);
+    /* These change how later requests and events are taken, or end the connection. */
     bool goes_alone = operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
                       request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL;
     if (needs_log && !endpoint->read_only && auth_suffices(order->auth)) {
@@ -268,9 +277,8 @@ bool order_take(struct order *order, struct slice payload)
         enqueue(order, (struct waiting_request){WAITING_SYNC, .read_index = serial}, &request);
         order->waiting_syncs++;
         endpoint_wait(endpoint, WAIT_READ_INDEX);
-    } else if (goes_alone && (queued_bytes > 0 || inbox_is_behind(order->inbox))) {
-        return false; /* It changes how later requests and events are taken, or ends the connection. */
-    } else if (!may_work(order, &request)) {
+    } else if ((goes_alone && (queued_bytes > 0 || inbox_is_behind(order->inbox))) ||
+               !may_work(order, &request)) {
         return false;
     } else if (queued_bytes == 0) {
         answer(order, &request);
@@ -333,7 +341,9 @@ bool order_write_applied(struct order *order, enum wire_error error, struct slic
     struct waiting_request waiting = peek(order, &request);
     ASSERT(waiting.kind == WAITING_WRITE);
     /* The next holder's first write may have overtaken a release, and deleted the ticket for it. */
-    reply(order, &request, waiting.is_release && error == WIRE_NO_NODE ? WIRE_OK : error, body);
+    bool is_overtaken = waiting.is_release && error == WIRE_NO_NODE &&
+                        turns_have_passed(order->turns, path_of(&request), waiting.czxid);
+    reply(order, &request, is_overtaken ? WIRE_OK : error, body);
     dequeue(order, &waiting);
     if (request.opcode == WIRE_CLOSE_SESSION) {
         endpoint->caller.session_id = 0; /* The session's end must not close it before this reply is sent. */
@@ -360,6 +370,10 @@ void order_flush(struct order *order)
     }
     bool was_full = output_is_full(order);
     endpoint_send(endpoint);
+    /* As in dequeue: we are not reading its pings, so taking its output has to keep the session alive. */
+    if (!endpoint->view.reading) {
+        tracked_touch(order->tracked);
+    }
     if (order->answered_at_once > 0) {
         count_latency(endpoint, false, order->received_us, order->answered_at_once);
         order->answered_at_once = 0;

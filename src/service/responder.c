@@ -113,7 +113,7 @@ static void restore_watch(struct responder *responder, enum watch_list list, str
     struct wire_stat stat;
     bool exists = state_stat(state_of(responder), path, &stat) ||
                   turns_exists(responder->turns, &responder->endpoint->caller, path, &stat) == WIRE_OK;
-    if (list == LIST_DATA && turns_name_ticket(responder->turns, path, 0)) {
+    if (list == LIST_DATA && turns_ticket_czxid(responder->turns, path, 0) != 0) {
         /* A turn that was given ahead of the log may be missing here, and yet it is not lost. */
         watcher_add(responder->watcher, path, WATCH_DATA);
     } else if ((list == LIST_DATA || list == LIST_CHILDREN) && !exists) {

@@ -170,7 +170,8 @@ static void on_over_quota(void *arg, const struct quota_excess *excess)
 
 static bool turn_is_spent(void *arg)
 {
-    return context_is_spent(&((struct service *)arg)->context);
+    const struct service *service = arg;
+    return context_is_spent(&service->context) || feeds_hold_up_writes(service->feeds);
 }
 
 static void on_leading_changed(void *arg, bool leading)
@@ -280,6 +281,8 @@ static void flush_all(struct service *service)
 
 void service_free(struct service *service)
 {
+    service->context.options.turn_work = SIZE_MAX; /* There is no next turn. */
+    service->context.work = 0;
     on_reset(service);
     for (struct endpoint *at = NULL; (at = endpoints_next(service->endpoints, at));) {
         endpoint_close(at);
@@ -386,7 +389,9 @@ uint64_t service_flush(struct service *service)
     do {
         flush_all(service);
     } while (endpoints_drop_largest(service->endpoints));
-    endpoints_wake(service->endpoints, WAIT_MEMORY);
+    if (!endpoints_lack_memory(service->endpoints)) {
+        endpoints_wake(service->endpoints, WAIT_MEMORY);
+    }
     bool must_ask =
         tracker_progress(service->tracker)->due_ms == 0 && cluster_role(context->cluster) != ROLE_LOOKING;
     /* New input must not take the work that others are waiting for. */

@@ -355,10 +355,16 @@ enum wire_error turns_exists(struct turns *turns, const struct state_caller *cal
     return WIRE_OK;
 }
 
-bool turns_name_ticket(const struct turns *turns, struct slice path, int64_t session_id)
+int64_t turns_ticket_czxid(const struct turns *turns, struct slice path, int64_t session_id)
 {
     struct state_ticket ticket;
-    return are_active(turns) &&
-           state_find_ticket(state_of(turns), turn_ticket_of(path, TURN_SUFFIX), &ticket) &&
-           (session_id == 0 || ticket.stat.ephemeral_owner == session_id);
+    bool found =
+        are_active(turns) && state_find_ticket(state_of(turns), turn_ticket_of(path, TURN_SUFFIX), &ticket);
+    return found && (session_id == 0 || ticket.stat.ephemeral_owner == session_id) ? ticket.stat.czxid : 0;
+}
+
+bool turns_have_passed(const struct turns *turns, struct slice path, int64_t czxid)
+{
+    return state_queue_has_passed(state_of(turns), wire_path_parent(turn_ticket_of(path, TURN_SUFFIX)),
+                                  czxid);
 }

@@ -25,8 +25,10 @@ bool turns_are_awaited(struct turns *turns, struct slice path);
 /* For an `exists` of a path that has no node. WIRE_NO_NODE also if the path has nothing to do with turns. */
 enum wire_error turns_exists(struct turns *turns, const struct state_caller *caller, struct slice path,
                              struct wire_stat *stat);
-/* Whether the path is the turn of a ticket that exists, and if `session_id` is not 0, is that session's. */
-bool turns_name_ticket(const struct turns *turns, struct slice path, int64_t session_id);
+/* 0 unless the path is the turn of a ticket that exists, and if `session_id` is not 0, is that session's. */
+int64_t turns_ticket_czxid(const struct turns *turns, struct slice path, int64_t session_id);
+/* Whether that ticket's place is gone by now, with all ahead of it. */
+bool turns_have_passed(const struct turns *turns, struct slice path, int64_t czxid);
 
 /* Before each write of that session is proposed. */
 void turns_before_write(struct turns *turns, const struct state_caller *caller);

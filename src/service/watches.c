@@ -8,7 +8,7 @@
 
 #define CONNECTION_WATCH_BYTES_MAX (512 * MIB)
 
-enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN, WORK_LOOK = 10 };
+enum { ONE_SHOT = WATCH_DATA | WATCH_CHILDREN, WORK_LOOK = 10, WORK_FREE = 300, FREED_AT_LEAST = 64 };
 
 /* Each kind of persistent watch on a path has a feed. */
 enum { FEED_PERSISTENT, FEED_RECURSIVE, FEEDS };
@@ -226,11 +226,21 @@ bool watcher_find(struct watcher *watcher, struct slice path, unsigned kinds, bo
     return found;
 }
 
+bool watcher_remove_some(struct watcher *watcher)
+{
+    struct service_context *context = watcher->all->context;
+    struct list_link *link = watcher->watches.first;
+    for (size_t count = 0; link && (count < FREED_AT_LEAST || !context_is_spent(context)); count++) {
+        struct watch *watch = CONTAINER_OF(link, struct watch, of_watcher);
+        link = link->next;
+        remove_kinds(watch, ~0U);
+        context->work += WORK_FREE;
+    }
+    return list_empty(&watcher->watches);
+}
+
 void watcher_free(struct watcher *watcher)
 {
-    LIST_EACH (link, &watcher->watches) {
-        remove_kinds(CONTAINER_OF(link, struct watch, of_watcher), ~0U);
-    }
     inbox_free(watcher->inbox);
     list_remove_past(&watcher->all->cursors, &watcher->all->watchers, &watcher->link);
     free(watcher);

@@ -18,6 +18,8 @@ void watches_each_on(const struct watches *watches, struct slice path, watch_vis
 /* One connection's watches. */
 
 struct watcher *watcher_new(struct watches *watches, struct endpoint *endpoint);
+/* Removes as many watches as the turn has work for. True once none is left, and it can be freed. */
+bool watcher_remove_some(struct watcher *watcher);
 void watcher_free(struct watcher *watcher);
 void watcher_add(struct watcher *watcher, struct slice path, enum watch_kind kind);
 /* Whether it has any of these kinds on the path. */

@@ -31,10 +31,9 @@ bool state_write_grows(const struct state *state, int32_t opcode, struct slice b
         wire_read_request(&in, opcode, &request);
         return !in.failed && grows(state, &request);
     }
-    /* A part may create what an earlier one has deleted. */
+    /* Every create counts, since an earlier part may delete its node. Only those have an ACL. */
     while (multi_next_part(&in, WIRE_MULTI, &request)) {
-        const struct node *node = tree_find(state, request.path);
-        if (grows(state, &request) || (node && request.data.len > node->data_bytes)) {
+        if (request.acl.data || grows(state, &request)) {
             return true;
         }
     }

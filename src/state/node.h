@@ -15,7 +15,7 @@ struct branch {
     struct node *node;
     struct branch *parent;  /* NULL for the root */
     struct node **children; /* in no set order */
-    uint32_t child_count, child_capacity;
+    uint32_t child_count, child_capacity, ephemeral_count;
     int32_t children_created;
     uint32_t snapshot_number;
     int64_t pzxid;
@@ -25,7 +25,7 @@ struct branch {
     /* See ticket.h. */
     struct list tickets;
     uint32_t irregular_count;
-    bool tickets_unsorted;
+    bool tickets_unsorted, numbers_unsorted;
 };
 
 struct node {

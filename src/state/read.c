@@ -1,6 +1,7 @@
 #include "state/multi.h"
 #include "state/session.h"
 #include "state/tree.h"
+#include "wire/path.h"
 
 enum { MULTI_HEADER_BYTES = 9 };
 
@@ -188,10 +189,22 @@ size_t state_read_size(const struct state *state, const struct state_caller *cal
 
 bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request)
 {
-    bool is_of_one_node = request->opcode == WIRE_GET_DATA || request->opcode == WIRE_EXISTS;
-    const struct node *node = is_of_one_node ? tree_find(state, request->path) : NULL;
-    return node && !node->has_branch && !slice_starts_with(request->path, SLICE_LITERAL(QUOTA_PATH)) &&
-           (node->kind != STATE_EPHEMERAL || node_lifetime(node)->owner_or_ttl != session_id);
+    int32_t opcode = request->opcode;
+    if ((opcode != WIRE_GET_DATA && opcode != WIRE_EXISTS && opcode != WIRE_GET_ACL &&
+         opcode != WIRE_GET_CHILDREN && opcode != WIRE_GET_CHILDREN2) ||
+        slice_starts_with(request->path, SLICE_LITERAL(QUOTA_PATH))) {
+        return false;
+    }
+    /* For a missing node, its parent tells whether it has just gone, or is a ticket's turn. */
+    const struct node *node = tree_find(state, request->path);
+    const struct node *parent = node ? NULL : tree_find(state, wire_path_parent(request->path));
+    if (node == NULL) {
+        return parent && parent->kind != STATE_EPHEMERAL && node_stat(parent).pzxid <= state->zxid;
+    }
+    if (node->kind == STATE_EPHEMERAL) {
+        return node_lifetime(node)->owner_or_ttl != session_id;
+    }
+    return !node->has_branch || (node->branch->ephemeral_count == 0 && node->branch->pzxid <= state->zxid);
 }
 
 bool state_stat(const struct state *state, struct slice path, struct wire_stat *stat)

@@ -28,23 +28,34 @@ static bool is_irregular(const struct node *node)
 
 static uint64_t number_of(const struct node *node)
 {
-    return lock_name_parse(node_name(node)).number;
+    uint64_t number;
+    (void)slice_parse_decimal(slice_from(node_name(node), node->name_bytes - LOCK_SEQUENCE_DIGITS),
+                              UINT64_MAX, &number);
+    return number;
+}
+
+/* Either may be NULL. */
+static void note_neighbours(struct branch *above, const struct node *ahead, const struct node *behind)
+{
+    above->tickets_unsorted |= ahead && behind && ahead->czxid > behind->czxid;
+    above->numbers_unsorted |= ahead && behind && number_of(ahead) > number_of(behind);
 }
 
 void tickets_add(struct branch *above, struct node *node)
 {
-    above->irregular_count += is_irregular(node);
+    bool irregular = is_irregular(node);
+    above->irregular_count += irregular;
+    above->numbers_unsorted |= irregular && !node->is_ticket;
     if (!node->is_ticket) {
         return;
     }
-    /* One that an undo puts back still points to the one that was before it. A snapshot has them in any
-     * order. */
+    /* One that is put back still points to the one that was before it. A snapshot has them in any order. */
     struct list_link *link = link_of(node);
     const struct node *last = ticket_at(above->tickets.last);
-    list_insert_after(&above->tickets,
-                      last && last->czxid > node->czxid ? link->previous : above->tickets.last, link);
-    above->tickets_unsorted |= (link->previous && ticket_at(link->previous)->czxid > node->czxid) ||
-                               (link->next && ticket_at(link->next)->czxid < node->czxid);
+    bool is_last = link->previous == NULL && (last == NULL || last->czxid <= node->czxid);
+    list_insert_after(&above->tickets, is_last ? above->tickets.last : link->previous, link);
+    note_neighbours(above, ticket_at(link->previous), node);
+    note_neighbours(above, node, ticket_at(link->next));
 }
 
 void tickets_remove(struct branch *above, struct node *node)
@@ -66,10 +77,11 @@ void tickets_swap(struct branch *above, struct node *node, struct node *next)
     tickets_remove(above, node);
 }
 
-static int compare_czxids(const void *left, const void *right)
+static int compare_tickets(const void *left, const void *right)
 {
-    int64_t a = (*(struct node *const *)left)->czxid, b = (*(struct node *const *)right)->czxid;
-    return (a > b) - (a < b);
+    const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
+    return a->czxid != b->czxid ? (a->czxid > b->czxid) - (a->czxid < b->czxid)
+                                : (number_of(a) > number_of(b)) - (number_of(a) < number_of(b));
 }
 
 /* Put off until the order is needed, so that loading sorts once. */
@@ -83,12 +95,13 @@ static void sort(struct branch *above)
     for (const struct list_link *link; (link = list_pop(&above->tickets));) {
         tickets[count++] = ticket_at(link);
     }
-    qsort(tickets, count, sizeof(struct node *), compare_czxids);
+    qsort(tickets, count, sizeof(struct node *), compare_tickets);
     for (size_t i = 0; i < count; i++) {
         list_append(&above->tickets, link_of(tickets[i]));
     }
     free(tickets);
     above->tickets_unsorted = false;
+    above->numbers_unsorted = true;
 }
 
 struct node *tickets_first(struct branch *above)
@@ -115,14 +128,20 @@ struct node *ticket_first_of_place(const struct node *ticket)
 
 bool ticket_is_held_up(const struct node *ticket)
 {
-    const struct branch *above = node_above(ticket);
-    for (uint32_t i = 0; above->irregular_count > 0 && i < above->child_count; i++) {
-        const struct node *child = above->children[i];
-        if (child->czxid != ticket->czxid && is_irregular(child) && number_of(child) < number_of(ticket)) {
-            return true;
-        }
+    struct branch *above = node_above(ticket);
+    if (above->irregular_count == 0 || !above->numbers_unsorted) {
+        return false;
     }
-    return false;
+    bool is_held_up = false;
+    above->numbers_unsorted = false; /* The walk finds out afresh. */
+    for (uint32_t i = 0; i < above->child_count; i++) {
+        const struct node *child = above->children[i];
+        bool irregular = is_irregular(child);
+        is_held_up |= irregular && child->czxid != ticket->czxid && number_of(child) < number_of(ticket);
+        above->numbers_unsorted |= irregular && !child->is_ticket;
+        note_neighbours(above, child->is_ticket ? ticket_at(link_of(child)->previous) : NULL, child);
+    }
+    return is_held_up;
 }
 
 bool ticket_has_turn(const struct node *ticket)
@@ -132,14 +151,12 @@ bool ticket_has_turn(const struct node *ticket)
 
 int64_t tickets_turn_after(struct branch *above, const struct node *node, bool added)
 {
-    bool is_blocker = !added && is_irregular(node);
-    const struct node *first = node->is_ticket || is_blocker ? tickets_first(above) : NULL;
-    if (first == NULL) {
-        return 0;
+    if (added) { /* With no sort, which an import would pay for each node. */
+        return node->is_ticket && above->tickets.first == link_of(node) ? node->czxid : 0;
     }
-    bool gives = added
-                     ? first == node
-                     : (node->is_ticket && node->czxid < first->czxid) ||
-                           (is_blocker && node->czxid != first->czxid && number_of(node) < number_of(first));
+    bool is_blocker = is_irregular(node);
+    const struct node *first = node->is_ticket || is_blocker ? tickets_first(above) : NULL;
+    bool gives = first && ((node->is_ticket && node->czxid < first->czxid) ||
+                           (is_blocker && node->czxid != first->czxid && number_of(node) < number_of(first)));
     return gives ? first->czxid : 0;
 }

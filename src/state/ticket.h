@@ -2,8 +2,9 @@
  * is in the order of their czxids. Those with the same one share a place, and the first place has the turn.
  *
  * Two kinds of contender do not fit that order, and are called irregular here. A writer that downgrades makes
- * a read node under its own old number, and a recipe's node need not be ephemeral. While a parent has any,
- * one with a lower number holds up the turn too, and it takes a walk to tell. */
+ * a read node under its own old number, and a recipe's node need not be ephemeral. One with a lower number
+ * holds up the turn too. It takes a walk to tell, but only while such a node is there and the numbers may be
+ * out of the queue's order. */
 #pragma once
 
 #include "state/node.h"
@@ -19,6 +20,7 @@ struct node *ticket_next(const struct node *ticket);
 /* The first of those that share its place. */
 struct node *ticket_first_of_place(const struct node *ticket);
 
+/* For one in the first place. */
 bool ticket_is_held_up(const struct node *ticket);
 bool ticket_has_turn(const struct node *ticket);
 /* Just after `node` was added or removed: the czxid of the place that this may have given the turn, or 0. */

@@ -180,6 +180,7 @@ static void list_by_lifetime(struct state *state, const struct node *node, const
         session->ephemeral_count++;
         session->ephemeral_path_bytes += node_path_bytes(node);
         state->ephemeral_count++;
+        node_above(node)->ephemeral_count++;
     } else if (node->kind != STATE_PERSISTENT) {
         list_append(&state->reapable, &node_lifetime(node)->link);
         state->reapable_count++;
@@ -194,6 +195,7 @@ static void unlist_by_lifetime(struct state *state, const struct node *node)
         session->ephemeral_count--;
         session->ephemeral_path_bytes -= node_path_bytes(node);
         state->ephemeral_count--;
+        node_above(node)->ephemeral_count--;
     } else if (node->kind != STATE_PERSISTENT) {
         struct list_link *link = &node_lifetime(node)->link;
         if (state->reap_next == link) {

@@ -6,12 +6,20 @@
 static struct state_ticket describe(const struct node *node)
 {
     struct branch *above = node_above(node);
+    bool is_first = tickets_first(above)->czxid == node->czxid;
     return (struct state_ticket){node,
                                  node_stat(node),
                                  above->node->acl,
-                                 .is_first = tickets_first(above)->czxid == node->czxid,
-                                 .is_held_up = ticket_is_held_up(node),
+                                 is_first,
+                                 .is_held_up = is_first && ticket_is_held_up(node),
                                  .is_regular = above->irregular_count == 0};
+}
+
+bool state_queue_has_passed(const struct state *state, struct slice lock, int64_t czxid)
+{
+    const struct node *node = tree_find(state, lock);
+    const struct node *first = node && node->has_branch ? tickets_first(node->branch) : NULL;
+    return first == NULL || first->czxid > czxid;
 }
 
 bool state_find_ticket(const struct state *state, struct slice path, struct state_ticket *ticket)

@@ -9,7 +9,7 @@ import pytest
 
 from admin_port import ADMIN, fetch
 from harness import four_letter, wait_until
-from harness.wire import ALL, OPEN, AddWatch, Acl, Change, Client, Err, Mode, Op, WatchType, digest
+from harness.wire import ALL, OPEN, AddWatch, Acl, Change, Client, Err, Mode, Op, WatchType, digest, encode, frame
 from serving import create
 
 pytestmark = [pytest.mark.asan, pytest.mark.tsan]
@@ -99,11 +99,13 @@ def test_long_reports_name_once_all_that_lasts_while_nodes_and_watches_change(se
                 client.pipeline([(Op.setData, path, bytes(len(paths) % 2 * 99), -1) for path in paths[::50]])
                 paths.reverse()
                 with Client(server.port) as passing:
-                    passing.pipeline((Op.exists, path, True) for path in make_ephemerals(passing, f"{unique_path}/x", 100))
+                    made = make_ephemerals(passing, f"{unique_path}/x", 100)
+                    passing.pipeline((Op.exists, path, True) for path in made)
 
     def ask():
-        words = [four_letter(server.port, word, 30) for word in ("dump", "wchc", "wchp")]
-        return words, [json.loads(fetch(server.admin_port, f"/commands/{name}").text) for name in ("dump", "wchc", "wchp")]
+        names = ("dump", "wchc", "wchp")
+        words = [four_letter(server.port, name, 30) for name in names]
+        return words, [json.loads(fetch(server.admin_port, f"/commands/{name}").text) for name in names]
 
     with Client(server.port) as owner, ThreadPoolExecutor() as pool:
         create(owner, unique_path)
@@ -145,3 +147,15 @@ def test_nobody_sees_half_of_a_large_sessions_end(make_ensemble):
             seen.append((parent.value[1].pzxid, parent.value[1].numChildren))
         assert {count for _, count in seen} <= {20_000, 0} and seen[-1][0] == owner.receive().zxid
     wait_until(lambda: len({four_letter(server.port, "hash") for server in ensemble.servers}) == 1)
+
+
+def test_a_watcher_that_reads_the_node_of_each_event_gets_through_a_large_step(server, unique_path):
+    with Client(server.port) as owner, Client(server.port) as watcher:
+        create(owner, unique_path)
+        paths = make_ephemerals(owner, f"{unique_path}/{LONG}", 3000)
+        watcher.call(Op.addWatch, unique_path, AddWatch.recursive)
+        owner.call(Op.closeSession)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(watcher.write, b"".join(frame(encode(1, Op.exists, path, False)) for path in paths))
+            assert {watcher.read_reply(1, Op.exists).err for _ in paths} == {Err.NoNode}
+        assert [event.path for event in watcher.events] == paths

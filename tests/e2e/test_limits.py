@@ -6,7 +6,6 @@ import signal
 import socket
 import time
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 
 import pytest
 

@@ -42,6 +42,10 @@ def test_the_least_limit_of_any_voter_holds_on_every_server(make_ensemble):
                                                     Err.QuotaExceeded, Err.Ok]
         assert replies[2].value[0] == VALUE and metric(second, "paddock_tree_memory_refusals") == "2"
         create(other, "/new")
+        create(other, "/refill", VALUE)
+        swap = [(Op.delete, "/new", -1), (Op.create, "/new", VALUE, OPEN, Mode.persistent)]
+        assert other.call(Op.multi, swap).err == Err.QuotaExceeded
+        assert [reply.err for reply in other.pipeline(swap)] == [Err.Ok, Err.QuotaExceeded]
 
 
 def test_by_default_a_server_stays_within_its_ulimit_and_starts_again_when_full(make_ensemble, monkeypatch):

@@ -106,7 +106,7 @@ def test_mntr_has_apaches_names_and_types(servers, left_out, source_dir):
     apache, paddock = (dict(line.removeprefix("zk_").split("\t")
                             for line in four_letter(server.port, "mntr", 30).splitlines()) for server in servers)
     assert list(paddock)[:2] == list(apache)[:2]
-    own = {name for name in paddock if name.startswith(("paddock_", "process_")) or name == "followers"}
+    own = {name for name in paddock if "paddock_" in name or name.startswith("process_") or name == "followers"}
     own |= {"snapshot_error_count", "snapshot_rate_limited_count"}  # These came with 3.9.
     assert paddock.keys() - own <= apache.keys()
     for name in paddock.keys() - own:

@@ -49,7 +49,7 @@ def test_only_paddock_says_queued(any_server, kind, unique_path):
         create(client, unique_path)
         ticket = queue(client, unique_path)
         assert client.call(Op.exists, f"{ticket}/queued", False).err == (Err.Ok if kind == "paddock" else Err.NoNode)
-        assert client.call(Op.getChildren, ticket, False).value[0] == ()
+        assert client.call(Op.getChildren, ticket, False).value[0] == []
         assert client.call(Op.getAllChildrenNumber, unique_path).value[0] == 1
 
 
@@ -173,3 +173,12 @@ def test_there_are_no_turns_until_every_member_can_be_asked(make_ensemble):
         assert metric(leader, "paddock_active_version") == "1"
         ensemble.start()
         wait_until(lambda: client.call(Op.exists, f"{ticket}/queued", False).err == Err.Ok, "turns")
+
+
+def test_a_release_whose_ticket_was_just_deleted_does_not_pass_for_one_of_its_twins_too(clients, unique_path):
+    client = clients[0]
+    ticket, twin = (part.value[0] for part in client.call(Op.multi, [
+        (Op.create, f"{unique_path}/{name}", b"", OPEN, Mode.ephemeralSequential) for name in "ab"]).value[0])
+    assert has_turn(client, ticket, False)
+    replies = client.pipeline([(Op.delete, ticket, -1), (Op.delete, f"{ticket}/turn", -1), (Op.exists, twin, False)])
+    assert [reply.err for reply in replies] == [Err.Ok, Err.NoNode, Err.Ok]
