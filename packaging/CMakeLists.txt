@@ -14,7 +14,7 @@ install(FILES paddock.sysusers DESTINATION lib/sysusers.d RENAME paddock.conf)
 set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES completion.bash DESTINATION ${completions} RENAME paddock)
 install(DIRECTORY ../examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT development
-        FILES_MATCHING PATTERN *.[ch])
+        FILES_MATCHING PATTERN *.[ch] PATTERN *.java PATTERN *.py PATTERN *.go PATTERN __pycache__ EXCLUDE)
 
 # Units and man pages are made while installing: a unit names the prefix, which is known only then, and so a mere
 # build needs no tools for man pages.

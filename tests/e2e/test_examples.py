@@ -1,4 +1,4 @@
-"""Every program in examples/ does what it says."""
+"""Every C program in examples/ does what it says."""
 
 import re
 import subprocess

@@ -116,9 +116,10 @@ def test_each_package_holds_and_needs_only_its_own(root, debs):
 
 def test_the_installed_examples_build_and_the_library_tells_its_version(source_dir, root, tmp_path):
     flags = shlex.split(output("pkg-config", "--cflags", "--libs", root / "usr/lib/pkgconfig/paddock.pc"))
-    examples = list((root / "usr/share/doc/paddock/examples").glob("*.c"))
-    assert {path.name for path in examples} == {path.name for path in source_dir.glob("examples/*.c")}
-    for example in examples:
+    examples = root / "usr/share/doc/paddock/examples"
+    assert {path.name for path in examples.iterdir()} == {
+        path.name for path in source_dir.glob("examples/*.*") if path.name != "CMakeLists.txt"}
+    for example in examples.glob("*.c"):
         output("cc", example, *flags, cwd=tmp_path)
     (tmp_path / "version.c").write_text("""
         #include <paddock/paddock.h>
