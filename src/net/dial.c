@@ -3,29 +3,9 @@
 #include "net/stream.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 /* How long a silent address may keep the next from being tried: long enough to send a lost SYN again. */
 enum { ATTEMPT_MS = 1500 };
-
-struct dial {
-    struct net_lookup *lookup; /* which owns a name's addresses */
-    struct addrinfo *literal;  /* for a host in numbers */
-    const struct addrinfo *next;
-};
-
-static void dial_abandon(struct net_stream *stream)
-{
-    struct dial *dial = stream->dial;
-    if (dial->lookup) {
-        net_lookup_close(dial->lookup);
-    }
-    uv_freeaddrinfo(dial->literal);
-    free(dial);
-    stream->dial = NULL;
-}
 
 static int start_attempt(struct net_stream *stream, const struct addrinfo *address)
 {
@@ -46,7 +26,7 @@ static void on_attempt_overdue(uv_timer_t *timer);
 /* `code` is why the last address failed, if one did. */
 static void try_next(struct net_stream *stream, int code)
 {
-    struct dial *dial = stream->dial;
+    struct dial *dial = &stream->dial;
     uv_timer_stop(&stream->timer);
     while (dial->next) {
         const struct addrinfo *address = dial->next;
@@ -93,12 +73,12 @@ static void dial_socket_ready(struct net_stream *stream)
         code = UV_ECONNREFUSED;
     }
     if (code != 0) {
-        stream->dial->next = stream->failure ? NULL : stream->dial->next;
+        stream->dial.next = stream->failure ? NULL : stream->dial.next;
         try_next(stream, code);
         return;
     }
     uv_timer_stop(&stream->timer);
-    dial_abandon(stream);
+    stream_end_dial(stream);
     stream_connected(stream);
 }
 
@@ -110,7 +90,7 @@ static void on_resolved(void *arg, int code, const struct addrinfo *addresses)
         error_invalid(&err, "the name does not resolve: %s", gai_strerror(code));
         stream_fail(stream, err.text);
     } else if (stream->failure == 0) {
-        stream->dial->next = addresses;
+        stream->dial.next = addresses;
         try_next(stream, 0);
     }
 }
@@ -118,22 +98,15 @@ static void on_resolved(void *arg, int code, const struct addrinfo *addresses)
 struct net_stream *net_connect(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                const struct net_handlers *handlers, void *arg)
 {
-    static const struct dial_hooks hooks = {dial_socket_ready, dial_abandon};
-    struct dial *dial = calloc(1, sizeof *dial);
-    struct net_stream *stream = dial ? stream_new(net, tls, host) : NULL;
+    struct net_stream *stream = stream_new(net, tls, host);
     if (stream == NULL) {
-        free(dial);
         return NULL;
     }
     net_adopt(stream, handlers, arg);
-    stream->dial = dial;
-    stream->dial_hooks = &hooks;
     stream->remote_port = port;
-
-    char service[sizeof "65535"];
-    (void)snprintf(service, sizeof service, "%u", port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | AI_NUMERICHOST};
-    if (getaddrinfo(host, service, &hints, &dial->literal) == 0) {
+    struct dial *dial = &stream->dial;
+    dial->socket_ready = dial_socket_ready;
+    if (net_resolve(host, port, AI_NUMERICHOST, &dial->literal) == 0) {
         dial->next = dial->literal;
         try_next(stream, 0);
         return stream;
@@ -147,5 +120,5 @@ struct net_stream *net_connect(struct net *net, const char *host, uint16_t port,
 
 bool net_awaits_name(const struct net_stream *stream)
 {
-    return stream->dial && stream->dial->lookup && stream->fd < 0;
+    return stream->dial.lookup && stream->fd < 0;
 }

@@ -1,7 +1,7 @@
+#include "net/lookup.h"
 #include "net/stream.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -81,11 +81,11 @@ struct net_stream *net_detach(struct net_stream *stream)
         detached->revocation = NULL;
         detached->revocation_model = revocation_model_of(stream->revocation);
         if (stream->session) {
-            tls_session_redirect(stream->session, &detached->backlog);
+            stream->session->output = &detached->backlog.buf;
         }
         stream->session = NULL;
         stream->fd = -1;
-        stream_close_handle((uv_handle_t *)&stream->poll);
+        uv_close((uv_handle_t *)&stream->poll, stream_on_handle_closed);
     }
     net_close(stream);
     return detached;
@@ -163,11 +163,8 @@ static int listen_on(const struct addrinfo *address)
 
 static int open_socket(const char *host, uint16_t port, int *fd, struct error *err)
 {
-    char service[sizeof "65535"];
-    (void)snprintf(service, sizeof service, "%u", port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
     struct addrinfo *address = NULL;
-    int code = getaddrinfo(host, service, &hints, &address);
+    int code = net_resolve(host, port, AI_NUMERICHOST, &address);
     if (code != 0) {
         return error_invalid(err, "that is no address: %s", gai_strerror(code));
     }
@@ -229,7 +226,7 @@ uint16_t net_listener_port(const struct net_listener *listener)
     union address local = {0};
     socklen_t size = sizeof local;
     (void)getsockname(listener->fd, &local.any, &size);
-    return address_port(&local.any);
+    return net_format_address(&local.any, (char[INET6_ADDRSTRLEN]){0});
 }
 
 void net_listener_allow_plain(struct net_listener *listener)

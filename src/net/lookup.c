@@ -45,14 +45,20 @@ static uint64_t now_ms(void)
     return uv_hrtime() / 1000000;
 }
 
+int net_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses)
+{
+    char service[sizeof "65535"];
+    (void)snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | flags};
+    return getaddrinfo(host, service, &hints, addresses);
+}
+
 bool net_is_address(const char *host)
 {
     struct addrinfo *address = NULL;
-    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &address) != 0) {
-        return false;
-    }
-    freeaddrinfo(address);
-    return true;
+    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &address);
+    uv_freeaddrinfo(address);
+    return code == 0;
 }
 
 static void release(struct query *query)
@@ -70,12 +76,9 @@ static void release(struct query *query)
 static void *run_query(void *arg)
 {
     struct query *query = arg;
-    char service[sizeof "65535"];
-    (void)snprintf(service, sizeof service, "%u", query->port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *addresses = NULL;
     uint64_t start_ms = now_ms();
-    int code = getaddrinfo(query->host, service, &hints, &addresses);
+    int code = net_resolve(query->host, query->port, 0, &addresses);
     uint64_t end_ms = now_ms();
 
     (void)pthread_mutex_lock(&query->mutex);

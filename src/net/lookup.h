@@ -9,6 +9,8 @@ struct net_lookup;
 /* `code` is getaddrinfo's. If it is 0, `addresses` are lent until net_lookup_close. */
 typedef void (*net_lookup_done)(void *arg, int code, const struct addrinfo *addresses);
 
+/* getaddrinfo for TCP. It blocks unless `flags` has AI_NUMERICHOST. Any thread may call it. */
+int net_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses);
 /* Whether `host` is an address in numbers, which needs no look-up. */
 bool net_is_address(const char *host);
 

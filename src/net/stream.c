@@ -21,12 +21,9 @@ enum { PACED_TURN_MS = 2, TRY_GAP_US = 250 };
 
 struct net *net_new(uv_loop_t *loop)
 {
-    struct net *net = malloc(sizeof *net);
+    struct net *net = calloc(1, sizeof *net);
     if (net) {
         net->loop = loop;
-        net->revocation = NULL;
-        net->last_try_us = 0;
-        net->lingering = net->queries = (struct list){0};
     }
     return net;
 }
@@ -62,9 +59,9 @@ struct net_stream *stream_new(struct net *net, const struct net_tls *tls, const 
     if (stream == NULL) {
         return NULL;
     }
-    *stream = (struct net_stream){.reading = true, .backlog.fallible = true};
+    *stream = (struct net_stream){.reading = true, .backlog.buf.fallible = true};
     if (tls) {
-        stream->session = tls_session_new(tls, host, &stream->backlog);
+        stream->session = tls_session_new(tls, host, &stream->backlog.buf);
         if (stream->session == NULL) {
             free(stream);
             return NULL;
@@ -81,12 +78,6 @@ void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, v
     stream->arg = arg;
 }
 
-uint16_t address_port(const struct sockaddr *address)
-{
-    const union address *either = (const void *)address;
-    return ntohs(address->sa_family == AF_INET ? either->v4.sin_port : either->v6.sin6_port);
-}
-
 uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDRSTRLEN])
 {
     const union address *either = (const void *)address;
@@ -98,7 +89,7 @@ uint16_t net_format_address(const struct sockaddr *address, char text[INET6_ADDR
         bytes = &v6->s6_addr32[family == AF_INET ? 3 : 0];
     }
     (void)uv_inet_ntop(family, bytes, text, INET6_ADDRSTRLEN);
-    return address_port(address);
+    return ntohs(address->sa_family == AF_INET ? either->v4.sin_port : either->v6.sin6_port);
 }
 
 static void stop_watching(struct net_stream *stream)
@@ -143,13 +134,7 @@ int stream_socket_error(const struct net_stream *stream)
     return getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? -code : -errno;
 }
 
-static void drop_backlog(struct net_stream *stream)
-{
-    buf_free(&stream->backlog);
-    stream->backlog_sent = 0;
-}
-
-static void on_handle_closed(uv_handle_t *handle)
+void stream_on_handle_closed(uv_handle_t *handle)
 {
     struct net_stream *stream = handle->data;
     if (--stream->handles == 0) {
@@ -159,16 +144,18 @@ static void on_handle_closed(uv_handle_t *handle)
     }
 }
 
-void stream_close_handle(uv_handle_t *handle)
+void stream_end_dial(struct net_stream *stream)
 {
-    uv_close(handle, on_handle_closed);
+    if (stream->dial.lookup) {
+        net_lookup_close(stream->dial.lookup);
+    }
+    uv_freeaddrinfo(stream->dial.literal);
+    stream->dial = (struct dial){0};
 }
 
 static void abandon_opening(struct net_stream *stream)
 {
-    if (stream->dial) {
-        stream->dial_hooks->abandon(stream);
-    }
+    stream_end_dial(stream);
     if (stream->check) {
         revocation_cancel(stream->check);
         stream->check = NULL;
@@ -183,10 +170,10 @@ void net_close(struct net_stream *stream)
     }
     stream->state = STREAM_CLOSED;
     abandon_opening(stream);
-    drop_backlog(stream);
-    stream_close_handle((uv_handle_t *)&stream->timer);
+    queue_free(&stream->backlog);
+    uv_close((uv_handle_t *)&stream->timer, stream_on_handle_closed);
     if (stream->fd >= 0) {
-        stream_close_handle((uv_handle_t *)&stream->poll);
+        uv_close((uv_handle_t *)&stream->poll, stream_on_handle_closed);
         (void)close(stream->fd);
     }
 }
@@ -198,7 +185,7 @@ void stream_fail(struct net_stream *stream, const char *why)
     } else if (stream->state <= STREAM_OPEN) {
         stream->state = STREAM_FAILED;
         abandon_opening(stream);
-        drop_backlog(stream);
+        queue_free(&stream->backlog);
         stop_watching(stream);
         uv_timer_stop(&stream->timer);
         stream->handlers->ended(stream->arg, why);
@@ -240,7 +227,7 @@ static void on_failure_due(uv_timer_t *timer)
 void stream_fail_later(struct net_stream *stream, int code)
 {
     stream->failure = code;
-    drop_backlog(stream);
+    queue_free(&stream->backlog);
     /* Not 0 ms: an owner that dials again from `ended` would keep libuv running timers for ever. */
     uv_timer_start(&stream->timer, on_failure_due, 1, 0);
 }
@@ -257,17 +244,11 @@ static size_t send_once(struct net_stream *stream, struct slice bytes)
 
 static void send_backlog(struct net_stream *stream)
 {
-    if (stream->failure) {
-        drop_backlog(stream);
-    } else if (stream->backlog.len > 0) {
-        size_t count = send_once(stream, slice_from(buf_slice(&stream->backlog), stream->backlog_sent));
-        stream->backlog_sent += count;
-        if (stream->backlog_sent == stream->backlog.len) {
-            drop_backlog(stream);
-        } else if (stream->backlog_sent > stream->backlog.len / 2) {
-            buf_drop_front(&stream->backlog, stream->backlog_sent);
-            stream->backlog_sent = 0;
-        }
+    if (stream->failure == 0 && queue_length(&stream->backlog) > 0) {
+        queue_drop(&stream->backlog, send_once(stream, queue_peek(&stream->backlog)));
+    }
+    if (stream->failure || queue_length(&stream->backlog) == 0) {
+        queue_free(&stream->backlog);
     }
 }
 
@@ -276,7 +257,7 @@ void net_write(struct net_stream *stream, struct slice bytes)
     if (stream->state > STREAM_OPEN || stream->failure || bytes.len == 0) {
         return;
     }
-    bool at_once = stream->state == STREAM_OPEN && stream->backlog.len == 0;
+    bool at_once = stream->state == STREAM_OPEN && queue_length(&stream->backlog) == 0;
     if (stream->session) {
         if (!tls_session_encrypt(stream->session, bytes)) {
             stream_fail_later(stream, UV_ENOMEM);
@@ -288,20 +269,19 @@ void net_write(struct net_stream *stream, struct slice bytes)
         if (sent == bytes.len || stream->failure) {
             return;
         }
-        buf_put_slice(&stream->backlog, slice_from(bytes, sent));
-        if (stream->backlog.failed) {
+        buf_put_slice(&stream->backlog.buf, slice_from(bytes, sent));
+        if (stream->backlog.buf.failed) {
             stream_fail_later(stream, UV_ENOMEM);
         }
     }
-    if (at_once && stream->backlog.len > 0) {
+    if (at_once && queue_length(&stream->backlog) > 0) {
         stream_watch(stream);
     }
 }
 
 size_t net_backlog(const struct net_stream *stream)
 {
-    return stream->backlog.len - stream->backlog_sent +
-           (stream->session ? tls_session_held(stream->session).len : 0);
+    return queue_length(&stream->backlog) + (stream->session ? stream->session->held.len : 0);
 }
 
 void net_set_reading(struct net_stream *stream, bool reading)
@@ -361,10 +341,10 @@ static void end_handshake(struct net_stream *stream)
 /* What the other side has sent stays in the socket, as after a handshake. */
 static void open_plain(struct net_stream *stream)
 {
-    buf_put_slice(&stream->backlog, tls_session_held(stream->session));
+    buf_put_slice(&stream->backlog.buf, buf_slice(&stream->session->held));
     tls_session_free(stream->session);
     stream->session = NULL;
-    if (stream->backlog.failed) {
+    if (stream->backlog.buf.failed) {
         fail_with(stream, UV_ENOMEM);
     } else {
         announce_open(stream);
@@ -410,7 +390,7 @@ static void end_input(struct net_stream *stream)
         stream_fail(stream, "TLS: the other side closed the connection during the handshake");
     } else if (stream->state == STREAM_OPEN) {
         stream->handlers->ended(stream->arg, NULL);
-    } else if (stream->backlog.len == 0) {
+    } else if (queue_length(&stream->backlog) == 0) {
         net_close(stream);
     }
 }
@@ -419,12 +399,12 @@ static void decrypt(struct net_stream *stream, struct slice bytes)
 {
     struct error err;
     struct buf plain = {.data = stream->net->decrypted, .cap = sizeof stream->net->decrypted};
-    size_t backlog_before = stream->backlog.len;
+    size_t backlog_before = queue_length(&stream->backlog);
     enum tls_session_status status = tls_session_decrypt(stream->session, bytes, &plain, &err);
     /* Reading can make OpenSSL answer with an alert. No owner bounds those, so they may not pile up. */
     if (backlog_before == 0) {
         send_backlog(stream);
-    } else if (stream->backlog.len > backlog_before && status == TLS_MORE) {
+    } else if (queue_length(&stream->backlog) > backlog_before && status == TLS_MORE) {
         status = TLS_FAILED;
         error_invalid(&err, "TLS: the other side asks for answers that it does not read");
     }
@@ -475,7 +455,7 @@ static void end_output(struct net_stream *stream)
 static void resume_sending(struct net_stream *stream)
 {
     send_backlog(stream);
-    if (stream->backlog.len > 0 || stream->failure) {
+    if (queue_length(&stream->backlog) > 0 || stream->failure) {
         return;
     }
     if (stream->state == STREAM_LINGERING) {
@@ -527,13 +507,13 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         stream->events = 0; /* libuv has stopped the handle */
     }
     if (stream->state == STREAM_DIALLING) {
-        stream->dial_hooks->socket_ready(stream);
+        stream->dial.socket_ready(stream);
         return;
     }
     if (stream->paced && put_off_handshake(stream)) {
         return;
     }
-    if ((events & UV_WRITABLE) && stream->backlog.len > 0) {
+    if ((events & UV_WRITABLE) && queue_length(&stream->backlog) > 0) {
         resume_sending(stream);
     }
     if (wants_input(stream)) {
@@ -556,7 +536,7 @@ void stream_watch(struct net_stream *stream)
     int events = wants_input(stream) ? UV_READABLE : UV_PRIORITIZED;
     if (stream->state == STREAM_DIALLING) {
         events = UV_WRITABLE;
-    } else if (stream->backlog.len > 0) {
+    } else if (queue_length(&stream->backlog) > 0) {
         events |= UV_WRITABLE;
     }
     if (events != stream->events) {
@@ -615,7 +595,7 @@ bool net_uses_tls(const struct net_stream *stream)
 
 const char *net_remote_subject(const struct net_stream *stream)
 {
-    return stream->session ? tls_session_subject(stream->session) : NULL;
+    return stream->session ? stream->session->subject : NULL;
 }
 
 bool net_remote_certifies(const struct net_stream *stream, const char *host)

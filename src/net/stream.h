@@ -1,8 +1,8 @@
 /* Internal: what listeners and dialling share with streams. Errors are libuv's negative codes. */
 #pragma once
 
-#include "base/buf.h"
 #include "base/list.h"
+#include "base/queue.h"
 #include "net/net.h"
 #include "net/revocation.h"
 #include "net/tls_session.h"
@@ -36,10 +36,12 @@ enum stream_state {
     STREAM_CLOSED,    /* freed once libuv lets go of its handles */
 };
 
-/* What a stream tells whoever is connecting it. */
-struct dial_hooks {
+/* Zeroed unless the stream is connecting. */
+struct dial {
     void (*socket_ready)(struct net_stream *stream);
-    void (*abandon)(struct net_stream *stream);
+    struct net_lookup *lookup; /* which owns a name's addresses */
+    struct addrinfo *literal;  /* for a host in numbers */
+    const struct addrinfo *next;
 };
 
 struct net_stream {
@@ -51,8 +53,7 @@ struct net_stream {
     struct revocation_model revocation_model;   /* while it is detached */
     struct revocation_check *check;             /* while it is */
     void (*judged)(void *arg, const char *why); /* net_judge_client's */
-    struct buf backlog;                         /* as it goes on the wire */
-    size_t backlog_sent;
+    struct queue backlog;                       /* as it goes on the wire */
     enum stream_state state;
     int fd;      /* -1 until there is a socket, and `poll` with it */
     int events;  /* what `poll` waits for */
@@ -63,8 +64,7 @@ struct net_stream {
     uint8_t handles;
     uint16_t remote_port;
     char remote_address[INET6_ADDRSTRLEN];
-    struct dial *dial; /* NULL unless it is connecting */
-    const struct dial_hooks *dial_hooks;
+    struct dial dial;
     struct {
         struct list_link link;
         size_t undelivered;
@@ -81,7 +81,7 @@ int stream_attach(struct net_stream *stream, int fd, const struct sockaddr *remo
 /* The parts of those two that tie it to a loop. */
 void stream_bind(struct net_stream *stream, struct net *net);
 int stream_take_socket(struct net_stream *stream, int fd);
-void stream_close_handle(uv_handle_t *handle);
+void stream_on_handle_closed(uv_handle_t *handle);
 /* Polls for what its state calls for. */
 void stream_watch(struct net_stream *stream);
 int stream_socket_error(const struct net_stream *stream);
@@ -89,5 +89,4 @@ int stream_socket_error(const struct net_stream *stream);
 void stream_connected(struct net_stream *stream);
 void stream_fail(struct net_stream *stream, const char *why);
 void stream_fail_later(struct net_stream *stream, int code);
-
-uint16_t address_port(const struct sockaddr *address);
+void stream_end_dial(struct net_stream *stream);

@@ -3,21 +3,11 @@
 #include "net/subject.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #define HOST_FLAGS X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS
-
-struct tls_session {
-    SSL *ssl;
-    struct slice input;
-    struct buf *output;
-    struct buf held;
-    char *subject;
-    bool ready;
-};
 
 const char *openssl_failure(void)
 {
@@ -135,11 +125,6 @@ bool tls_session_expect_address(struct tls_session *session, const char *address
     return expect_host(session->ssl, address, true);
 }
 
-void tls_session_redirect(struct tls_session *session, struct buf *output)
-{
-    session->output = output;
-}
-
 void tls_session_free(struct tls_session *session)
 {
     if (session) {
@@ -254,20 +239,10 @@ bool tls_session_encrypt(struct tls_session *session, struct slice bytes)
     return true;
 }
 
-struct slice tls_session_held(const struct tls_session *session)
-{
-    return buf_slice(&session->held);
-}
-
 void tls_session_shut_down(struct tls_session *session)
 {
     (void)SSL_shutdown(session->ssl);
     ERR_clear_error();
-}
-
-const char *tls_session_subject(const struct tls_session *session)
-{
-    return session->subject;
 }
 
 bool tls_session_certifies(const struct tls_session *session, const char *host)

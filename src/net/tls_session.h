@@ -16,7 +16,14 @@ struct net_tls {
     bool listening;
 };
 
-struct tls_session;
+struct tls_session {
+    SSL *ssl;
+    struct slice input;
+    struct buf *output; /* may be replaced while nothing is in it */
+    struct buf held;    /* what was to be encrypted before tls_session_open */
+    char *subject;      /* of the other side's certificate, from then on; NULL without one */
+    bool ready;
+};
 
 enum tls_session_status { TLS_MORE, TLS_DONE, TLS_FAILED };
 
@@ -25,8 +32,6 @@ enum tls_session_status { TLS_MORE, TLS_DONE, TLS_FAILED };
 
 /* Connects to `host`, or accepts if that is NULL. `output` must outlive it. NULL for want of memory. */
 struct tls_session *tls_session_new(const struct net_tls *tls, const char *host, struct buf *output);
-/* While nothing is in the former `output`. */
-void tls_session_redirect(struct tls_session *session, struct buf *output);
 void tls_session_free(struct tls_session *session);
 
 /* Before the handshake: the client's certificate must name this address. False for want of memory. */
@@ -45,12 +50,10 @@ bool tls_session_open(struct tls_session *session);
 /* Appends to `plain`, which has room. TLS_DONE means that the other side has finished sending. */
 enum tls_session_status tls_session_decrypt(struct tls_session *session, struct slice input,
                                             struct buf *plain, struct error *err);
-/* Until tls_session_open the bytes are held, and tls_session_held lends them. */
+/* Until tls_session_open the bytes are held. */
 bool tls_session_encrypt(struct tls_session *session, struct slice bytes);
-struct slice tls_session_held(const struct tls_session *session);
 void tls_session_shut_down(struct tls_session *session);
 
-const char *tls_session_subject(const struct tls_session *session);
 bool tls_session_certifies(const struct tls_session *session, const char *host);
 
 /* By the rules of a handshake. `host` is a name or an address. */

@@ -63,7 +63,7 @@ static void small_writes_go_out_at_once(void **state)
     struct rig *rig = *state;
     rig_connect(rig);
     net_write(rig->client.stream, SLICE_LITERAL("x"));
-    assert_null(rig->client.stream->backlog.data);
+    assert_null(rig->client.stream->backlog.buf.data);
     RIG_RUN_UNTIL(rig, rig->server.reads == 1);
     rig_pass(rig, &rig->server, &rig->client);
     assert_int_equal(rig->client.drains + rig->server.drains, 0);
@@ -102,7 +102,7 @@ static void a_backlog_keeps_order_and_is_released(void **state)
     RIG_RUN_UNTIL(rig, rig->client.drains && rig->server.received.len >= written);
     expect_flood(&rig->server, written);
     assert_int_equal(rig->client.drains, 1);
-    assert_null(rig->client.stream->backlog.data);
+    assert_null(rig->client.stream->backlog.buf.data);
 }
 
 static void writes_before_opening_wait(void **state)
