@@ -86,11 +86,5 @@ bool config_uses_tls(const struct config *config, enum tls_use use)
 int config_read_file(void *unused, const char *path, struct buf *text, struct error *err)
 {
     (void)unused;
-    struct slice contents;
-    if (secret_file_read(path, &contents, err)) {
-        return error_wrap(err, "%s", path);
-    }
-    buf_put_slice(text, contents);
-    secret_file_free(contents);
-    return 0;
+    return secret_file_append(path, text, err) ? error_wrap(err, "%s", path) : 0;
 }

@@ -119,13 +119,11 @@ int config_tls_check(const struct config *config, enum tls_use use, const struct
 {
     const struct config_tls *tls = config_tls_keys(config, use);
     bool for_peers = use == TLS_FOR_PEERS;
-    int rc = for_peers ? own_certificate_check_for_peers(context, err)
-                       : own_certificate_check_for_clients(context, err);
-    if (rc == OWN_CERTIFICATE_UNTRUSTED) {
-        return config_blame(config, &tls->trust_store.location, err);
-    }
+    int rc = own_certificate_check(context, for_peers, err);
     if (rc != 0) {
-        return config_blame(config, &tls->key_store.location, err);
+        const struct config_key_store *store =
+            rc == OWN_CERTIFICATE_UNTRUSTED ? &tls->trust_store : &tls->key_store;
+        return config_blame(config, &store->location, err);
     }
     return for_peers ? check_host(config, context, err) : 0;
 }

@@ -64,21 +64,10 @@ static int read_body(BIO *body, time_t deadline, struct buf *reply, struct error
     return code;
 }
 
-static int read_file(const char *path, struct buf *reply, struct error *err)
-{
-    struct slice contents;
-    if (secret_file_read(path, &contents, err) != 0) {
-        return err->code;
-    }
-    buf_put_slice(reply, contents);
-    secret_file_free(contents);
-    return reply->failed ? error_set(err, ENOMEM, "read") : 0;
-}
-
 int download_get(const char *url, struct buf *reply, struct error *err)
 {
     if (strncasecmp(url, "file:/", strlen("file:/")) == 0) {
-        return read_file(url + strlen("file:"), reply, err);
+        return secret_file_append(url + strlen("file:"), reply, err);
     }
     if (strncasecmp(url, "http", strlen("http")) != 0) {
         return error_invalid(err, "only http:, https: and file: addresses are fetched");

@@ -87,13 +87,8 @@ static bool next_entry(struct store *store, struct entry *entry)
     return !in->failed;
 }
 
-static void close_store(struct store *store)
-{
-    OPENSSL_clear_free((void *)store->password.data, store->password.len);
-}
-
 /* The layout is checked before the sum, so that a file that was cut short is not blamed on the password.
- * close_store must follow, even after a failure. */
+ * The caller frees the store's password, even after a failure. */
 static int open_store(struct slice bytes, const char *password, struct store *store, struct error *err)
 {
     *store = (struct store){.in = reader_of(bytes)};
@@ -207,26 +202,25 @@ static int write_best_key(struct store *store, BIO *pem, struct error *err)
     return written ? write_certificates(store, best, pem, err) : error_set(err, ENOMEM, "read");
 }
 
-int jks_write_key(struct slice bytes, const char *password, BIO *pem, struct error *err)
+static int write_trusted(struct store *store, BIO *pem, struct error *err)
 {
-    struct store store;
-    int code = open_store(bytes, password, &store, err);
-    code = code ? code : write_best_key(&store, pem, err);
-    close_store(&store);
-    return code;
-}
-
-int jks_write_trusted(struct slice bytes, const char *password, BIO *pem, struct error *err)
-{
-    struct store store;
-    int code = open_store(bytes, password, &store, err);
     bool trusts = false;
-    for (struct entry entry; code == 0 && next_entry(&store, &entry);) {
-        if (entry.tag == TAG_TRUSTED) {
-            trusts = true;
-            code = write_certificates(&store, entry, pem, err);
+    for (struct entry entry; next_entry(store, &entry);) {
+        trusts |= entry.tag == TAG_TRUSTED;
+        if (entry.tag == TAG_TRUSTED && write_certificates(store, entry, pem, err) != 0) {
+            return err->code;
         }
     }
-    close_store(&store);
-    return code || trusts ? code : keystore_refuse_unmarked(err);
+    return trusts ? 0 : keystore_refuse_unmarked(err);
+}
+
+int jks_to_pem(struct slice bytes, const char *password, bool only_trusted, BIO *pem, struct error *err)
+{
+    struct store store;
+    int code = open_store(bytes, password, &store, err);
+    if (code == 0) {
+        code = only_trusted ? write_trusted(&store, pem, err) : write_best_key(&store, pem, err);
+    }
+    OPENSSL_clear_free((void *)store.password.data, store.password.len);
+    return code;
 }

@@ -8,7 +8,6 @@
 
 #define JKS_MAGIC SLICE_LITERAL("\xfe\xed\xfe\xed")
 
-/* Both write PEM. `password` is UTF-8, or NULL. This one gives a private key and its chain. */
-int jks_write_key(struct slice bytes, const char *password, BIO *pem, struct error *err);
-/* The certificates that `keytool -importcert` added. A key's own chain is not trusted, as in ZooKeeper. */
-int jks_write_trusted(struct slice bytes, const char *password, BIO *pem, struct error *err);
+/* Writes a private key and its chain, or with `only_trusted` the certificates that `keytool -importcert`
+ * added. A key's own chain is not trusted, as in ZooKeeper. `password` is UTF-8, or NULL. */
+int jks_to_pem(struct slice bytes, const char *password, bool only_trusted, BIO *pem, struct error *err);

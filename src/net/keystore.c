@@ -12,13 +12,6 @@
 /* The attribute that `keytool -importcert` puts on a certificate in a PKCS12 file. */
 #define JAVA_TRUSTED_OID "2.16.840.1.113894.746875.1.1"
 
-/* A NULL result is not wanted. */
-struct wanted {
-    STACK_OF(X509) * *certificates;
-    EVP_PKEY **key;
-    bool only_trusted;
-};
-
 struct password_request {
     const char *password;
     bool asked;
@@ -68,7 +61,7 @@ static int read_pem_certificates(BIO *pem, STACK_OF(X509) * *certificates, struc
                : error_invalid(err, "it holds no certificate in PEM, PKCS12 or JKS");
 }
 
-static int read_pem(struct slice text, const char *password, struct wanted wanted, struct error *err)
+static int read_pem(struct slice text, const char *password, struct keystore_wanted wanted, struct error *err)
 {
     BIO *pem = BIO_new_mem_buf(text.len ? text.data : (const void *)"", (int)text.len);
     int code = pem ? 0 : error_set(err, ENOMEM, "read");
@@ -188,14 +181,15 @@ static int convert_pkcs12(struct slice der, const char *password, bool only_trus
 }
 
 /* JKS or PKCS12, by way of PEM. */
-static int read_binary(struct slice bytes, const char *password, struct wanted wanted, struct error *err)
+static int read_binary(struct slice bytes, const char *password, struct keystore_wanted wanted,
+                       struct error *err)
 {
     BIO *pem = BIO_new(BIO_s_secmem());
     if (pem == NULL) {
         return error_set(err, ENOMEM, "read");
     }
     int code = slice_starts_with(bytes, JKS_MAGIC)
-                   ? (wanted.only_trusted ? jks_write_trusted : jks_write_key)(bytes, password, pem, err)
+                   ? jks_to_pem(bytes, password, wanted.only_trusted, pem, err)
                    : convert_pkcs12(bytes, password, wanted.only_trusted, pem, err);
     if (code == 0) {
         char *text = NULL;
@@ -222,7 +216,7 @@ static int refuse_jceks(const char *path, struct error *err)
     return code;
 }
 
-static int decode(const struct net_tls_store *store, struct slice bytes, struct wanted wanted,
+static int decode(const struct net_tls_store *store, struct slice bytes, struct keystore_wanted wanted,
                   struct error *err)
 {
     if (slice_starts_with(bytes, SLICE_LITERAL("\xce\xce\xce\xce"))) {
@@ -236,7 +230,7 @@ static int decode(const struct net_tls_store *store, struct slice bytes, struct 
     return read_pem(bytes, store->password, wanted, err);
 }
 
-static int read_store(const struct net_tls_store *store, struct wanted wanted, struct error *err)
+int keystore_read(const struct net_tls_store *store, struct keystore_wanted wanted, struct error *err)
 {
     const char *type = store->type;
     /* ZooKeeper takes a missing type from the file's extension. The other three show in the contents. */
@@ -256,16 +250,4 @@ static int read_store(const struct net_tls_store *store, struct wanted wanted, s
         secret_file_free(contents);
     }
     return code;
-}
-
-int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certificates, EVP_PKEY **key,
-                  struct error *err)
-{
-    return read_store(store, (struct wanted){.certificates = certificates, .key = key}, err);
-}
-
-int keystore_read_trusted(const struct net_tls_store *store, STACK_OF(X509) * *certificates,
-                          struct error *err)
-{
-    return read_store(store, (struct wanted){.certificates = certificates, .only_trusted = true}, err);
 }

@@ -25,10 +25,12 @@ static inline int keystore_refuse_unmarked(struct error *err)
                          "-importcert");
 }
 
-/* Certificates come in the file's order, and there is at least one. Either result may be NULL if it is not
- * wanted. The caller frees what it asked for, even after a failure. */
-int keystore_read(const struct net_tls_store *store, STACK_OF(X509) * *certificates, EVP_PKEY **key,
-                  struct error *err);
-/* The same, for just the certificates that the file trusts as a trust store. */
-int keystore_read_trusted(const struct net_tls_store *store, STACK_OF(X509) * *certificates,
-                          struct error *err);
+/* Where the results go. One that is NULL is not wanted. */
+struct keystore_wanted {
+    STACK_OF(X509) * *certificates; /* in the file's order, and at least one */
+    EVP_PKEY **key;
+    bool only_trusted; /* just the certificates that the file trusts as a trust store */
+};
+
+/* The caller frees what it asked for, even after a failure. */
+int keystore_read(const struct net_tls_store *store, struct keystore_wanted wanted, struct error *err);

@@ -99,17 +99,12 @@ static int verify(SSL_CTX *context, int purpose, X509_STORE_CTX_verify_cb judge,
     return code;
 }
 
-int own_certificate_check_for_clients(const struct net_tls *tls, struct error *err)
+int own_certificate_check(const struct net_tls *tls, bool for_peers, struct error *err)
 {
-    return verify(tls->context, X509_PURPOSE_SSL_SERVER, judge_for_clients, err);
-}
-
-int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err)
-{
-    int code = verify(tls->context, X509_PURPOSE_SSL_SERVER, judge_for_peers, err);
-    bool shown_when_calling = tls->accept_verify_mode != SSL_VERIFY_NONE;
-    return code || !shown_when_calling ? code
-                                       : verify(tls->context, X509_PURPOSE_SSL_CLIENT, judge_for_peers, err);
+    X509_STORE_CTX_verify_cb judge = for_peers ? judge_for_peers : judge_for_clients;
+    int code = verify(tls->context, X509_PURPOSE_SSL_SERVER, judge, err);
+    bool shown_when_calling = for_peers && tls->accept_verify_mode != SSL_VERIFY_NONE;
+    return code || !shown_when_calling ? code : verify(tls->context, X509_PURPOSE_SSL_CLIENT, judge, err);
 }
 
 static int64_t expiry_of(const X509 *certificate)

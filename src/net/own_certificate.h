@@ -8,10 +8,10 @@
 /* The code for a certificate that our own trust store does not vouch for. */
 #define OWN_CERTIFICATE_UNTRUSTED ENOKEY
 
-/* Its dates and its uses. Whom clients trust is not known here, so the rest of its chain is not judged. */
-int own_certificate_check_for_clients(const struct net_tls *tls, struct error *err);
-/* Its whole chain, for accepting and for connecting, on the view that peers trust and ask as we do. */
-int own_certificate_check_for_peers(const struct net_tls *tls, struct error *err);
+/* For clients: its dates and its uses. Whom they trust is not known here, so the rest of its chain is not
+ * judged. For peers: its whole chain, for accepting and for connecting, on the view that they trust and ask
+ * as we do. */
+int own_certificate_check(const struct net_tls *tls, bool for_peers, struct error *err);
 
 /* When the first certificate of its chain expires, in seconds since 1970. */
 int64_t own_certificate_expiry_s(const struct net_tls *tls);

@@ -34,3 +34,14 @@ void secret_file_free(struct slice contents)
         free((void *)contents.data);
     }
 }
+
+int secret_file_append(const char *path, struct buf *out, struct error *err)
+{
+    struct slice contents = SLICE_NULL;
+    if (secret_file_read(path, &contents, err) != 0) {
+        return err->code;
+    }
+    buf_put_slice(out, contents);
+    secret_file_free(contents);
+    return out->failed ? error_set(err, ENOMEM, "read") : 0;
+}

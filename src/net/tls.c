@@ -152,11 +152,11 @@ static int load_identity(SSL_CTX *context, const struct net_tls_options *options
     bool key_apart = is_set(key_file.location);
     STACK_OF(X509) *certificates = NULL;
     EVP_PKEY *key = NULL;
+    struct keystore_wanted wanted = {.certificates = &certificates, .key = key_apart ? NULL : &key};
     int code = 0;
-    if (key_apart && keystore_read(&key_file, NULL, &key, err) != 0) {
+    if (key_apart && keystore_read(&key_file, (struct keystore_wanted){.key = &key}, err) != 0) {
         code = error_wrap(err, "key file %s", key_file.location);
-    } else if (keystore_read(store, &certificates, key_apart ? NULL : &key, err) != 0 ||
-               present(context, certificates, key, err) != 0) {
+    } else if (keystore_read(store, wanted, err) != 0 || present(context, certificates, key, err) != 0) {
         code = error_wrap(err, "key store %s", store->location);
     }
     sk_X509_pop_free(certificates, X509_free);
@@ -172,7 +172,7 @@ static int load_trust(SSL_CTX *context, const struct net_tls_store *store, struc
                    : error_invalid(err, "the system's authorities: %s", openssl_failure());
     }
     STACK_OF(X509) *certificates = NULL;
-    int code = keystore_read_trusted(store, &certificates, err);
+    int code = keystore_read(store, (struct keystore_wanted){&certificates, .only_trusted = true}, err);
     int count = sk_X509_num(certificates);
     for (int i = 0; i < count && code == 0; i++) {
         X509 *certificate = sk_X509_value(certificates, i);

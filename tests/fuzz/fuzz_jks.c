@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int trusted = 0; trusted < 2; trusted++) {
         struct error err = {0};
         BIO *pem = BIO_new(BIO_s_mem());
-        int code = (trusted ? jks_write_trusted : jks_write_key)(store, "secret", pem, &err);
+        int code = jks_to_pem(store, "secret", trusted, pem, &err);
         ASSERT(code == 0 ? BIO_ctrl_pending(pem) > 0 : err.text[0] != '\0');
         BIO_free(pem);
     }
