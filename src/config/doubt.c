@@ -166,21 +166,21 @@ static int check_overridden(const struct property *property, const struct proper
         return 0;
     }
     if (strcmp(property->key, last->key) != 0 || last->loosely_read) {
-        return property_reject(property, err,
+        return PROPERTY_REJECT(property, err,
                                "%s gives it another value, in a form that ZooKeeper tells apart; keep one",
                                last->where);
     }
     if (property->is_flag && !last->is_flag && *flag_prefix_of(property->key) == '\0') {
-        return property_reject(
+        return PROPERTY_REJECT(
             property, err, "%s gives it another value, which ZooKeeper passes over; keep one", last->where);
     }
     if (property->overwritten) {
-        return property_reject(property, err,
+        return PROPERTY_REJECT(property, err,
                                "a script overwrites that variable, and %s gives another value; keep one",
                                last->where);
     }
     if (property->read_by && last->read_by && strcmp(property->read_by, last->read_by) != 0) {
-        return property_reject(property, err,
+        return PROPERTY_REJECT(property, err,
                                "%s would take this value, and %s the other one in %s; keep one",
                                property->read_by, last->read_by, last->where);
     }
@@ -198,7 +198,7 @@ int doubt_property(const struct property *property, const struct properties *wri
     }
     const struct property *last = properties_find(written, property->key);
     if (last == property && property->overwritten) {
-        return property_reject(
+        return PROPERTY_REJECT(
             property, err,
             "a script overwrites that variable, and so drops this flag. Let the script add to the "
             "variable, or take the flag out");

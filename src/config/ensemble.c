@@ -10,11 +10,6 @@
 
 #define MEMBER_PREFIX "server."
 
-/* The members' lines, in the order of `config->members`. */
-struct member_lines {
-    const struct property *all[MEMBERS_MAX];
-};
-
 static bool is_member_key(const char *key)
 {
     return strncasecmp(key, MEMBER_PREFIX, strlen(MEMBER_PREFIX)) == 0 && !foreign_key_is_meaningless(key);
@@ -35,7 +30,8 @@ static struct property *next_member_line(struct list_link *link)
     return NULL;
 }
 
-static int read_members(struct config *config, const struct properties *from, struct member_lines *lines,
+/* `lines` gets the members' lines, in the order of `config->members`. */
+static int read_members(struct config *config, const struct properties *from, const struct property **lines,
                         struct error *err)
 {
     struct members *members = &config->members;
@@ -48,14 +44,14 @@ static int read_members(struct config *config, const struct properties *from, st
             return property_blame(line, err);
         }
         if (members_find(members, member.id)) {
-            return property_reject(line, err, "an earlier line has the id %" PRIu64 " too", member.id);
+            return PROPERTY_REJECT(line, err, "an earlier line has the id %" PRIu64 " too", member.id);
         }
         if (members_put(members, &member, err) || members_check_addresses(members, err)) {
             return property_blame(line, err);
         }
         size_t at = (size_t)(members_find(members, member.id) - members->all);
-        memmove(&lines->all[at + 1], &lines->all[at], (members->count - 1 - at) * sizeof(struct property *));
-        lines->all[at] = line;
+        memmove(&lines[at + 1], &lines[at], (members->count - 1 - at) * sizeof(struct property *));
+        lines[at] = line;
     }
     return 0;
 }
@@ -73,7 +69,7 @@ static int read_dynamic_file(struct config *config, const struct config_inputs *
     struct config_record *record = config->record;
     const struct property *misplaced = next_member_line(record->written.all.first);
     if (misplaced) {
-        return property_reject(misplaced, err, "with dynamicConfigFile, server lines belong in that file");
+        return PROPERTY_REJECT(misplaced, err, "with dynamicConfigFile, server lines belong in that file");
     }
     if (config_read_properties(inputs, config->dynamic_file, &record->dynamic, err)) {
         return config_blame(config, &config->dynamic_file, err);
@@ -81,13 +77,13 @@ static int read_dynamic_file(struct config *config, const struct config_inputs *
     LIST_EACH (link, &record->dynamic.all) {
         struct property *property = PROPERTY_OF(link);
         if (!is_member_key(property->key) && !weights_own_key(slice_of_text(property->key))) {
-            return property_reject(property, err,
+            return PROPERTY_REJECT(property, err,
                                    "a dynamic file may hold only server.N, group.N and weight.N lines");
         }
     }
     LIST_EACH (link, &record->written.all) {
         if (weights_own_key(slice_of_text(PROPERTY_OF(link)->key))) {
-            return property_reject(PROPERTY_OF(link), err,
+            return PROPERTY_REJECT(PROPERTY_OF(link), err,
                                    "with dynamicConfigFile, this belongs in that file");
         }
     }
@@ -204,7 +200,7 @@ static int check_peer_type(const struct config *config, const struct member *sel
     property_cut_comment(property);
     bool observer = strcasecmp(property->value, "observer") == 0;
     if (!observer && strcasecmp(property->value, "participant") != 0) {
-        return property_reject(property, err, "\"%.100s\" is neither participant nor observer",
+        return PROPERTY_REJECT(property, err, "\"%.100s\" is neither participant nor observer",
                                property->value);
     }
     if (observer != self->observer) {
@@ -214,26 +210,26 @@ static int check_peer_type(const struct config *config, const struct member *sel
     return 0;
 }
 
-static int check_voters(const struct config *config, const struct member_lines *lines, struct error *err)
+static int check_voters(const struct config *config, const struct property *const *lines, struct error *err)
 {
     size_t voters = 0;
     for (size_t i = 0; i < config->members.count; i++) {
         voters += !config->members.all[i].observer;
     }
     if (voters == 0) {
-        return property_reject(lines->all[0], err, "every server is an observer, so none can vote");
+        return PROPERTY_REJECT(lines[0], err, "every server is an observer, so none can vote");
     }
     if (voters % 2 == 0) {
-        log_warn("%s: %zu voting servers outlast no more failures than %zu would", lines->all[0]->where,
-                 voters, voters - 1);
+        log_warn("%s: %zu voting servers outlast no more failures than %zu would", lines[0]->where, voters,
+                 voters - 1);
     }
     return 0;
 }
 
-static int join_ensemble(struct config *config, const struct member_lines *lines, struct error *err)
+static int join_ensemble(struct config *config, const struct property *const *lines, struct error *err)
 {
     const struct member *self = members_find(&config->members, config->myid);
-    const struct property *line = lines->all[self - config->members.all];
+    const struct property *line = lines[self - config->members.all];
     const char *host = config->quorum_listen_on_all_ips ? NULL : listening_host(self->host);
     config->quorum = (struct config_listener){host, self->quorum_port};
     config->election = (struct config_listener){host, self->election_port};
@@ -247,16 +243,16 @@ static int join_ensemble(struct config *config, const struct member_lines *lines
 /* For the server with that id, whose lines no longer name it among others. */
 static int stay_on_former_lines(struct config *config, uint64_t id, struct error *err)
 {
-    struct member_lines lines = {0};
+    const struct property *lines[MEMBERS_MAX] = {0};
     config->myid = id;
     config->edited_members = config->members;
     config->members.count = 0;
-    if (read_members(config, &config->record->former, &lines, err)) {
+    if (read_members(config, &config->record->former, lines, err)) {
         return err->code;
     }
     const struct member *self = members_find(&config->members, id);
     if (self == NULL) {
-        return property_reject(properties_find(&config->record->former, "myid"), err, "it has no line there");
+        return PROPERTY_REJECT(properties_find(&config->record->former, "myid"), err, "it has no line there");
     }
     const struct property *tls = properties_find(&config->record->former, "sslQuorum");
     const struct property *sasl = properties_find(&config->record->former, "quorum.auth.serverRequireSasl");
@@ -264,7 +260,7 @@ static int stay_on_former_lines(struct config *config, uint64_t id, struct error
                                      : config->quorum_sasl.server_required ? NULL
                                                                            : sasl;
     if (dropped) {
-        return property_reject(
+        return PROPERTY_REJECT(
             dropped, err,
             "this server is still a member, and would open its peer ports without it. Keep it in "
             "zoo.cfg until the other members have left, or `paddock reseed` has run");
@@ -273,19 +269,19 @@ static int stay_on_former_lines(struct config *config, uint64_t id, struct error
         config->edited_members.all[config->edited_members.count++] = *self;
     }
     config->edited_members.all[0].observer &= config->edited_members.count > 1;
-    return join_ensemble(config, &lines, err);
+    return join_ensemble(config, lines, err);
 }
 
 int ensemble_resolve(struct config *config, const struct config_inputs *inputs, struct error *err)
 {
-    struct member_lines lines = {0};
+    const struct property *lines[MEMBERS_MAX] = {0};
     struct config_record *record = config->record;
     const struct properties *from = config->dynamic_file ? &record->dynamic : &record->written;
     if ((config->dynamic_file && read_dynamic_file(config, inputs, err)) ||
-        read_members(config, from, &lines, err) || weighting_apply(config, from, err)) {
+        read_members(config, from, lines, err) || weighting_apply(config, from, err)) {
         return err->code;
     }
-    if (!lines.all[0] && !config->standalone_enabled) {
+    if (!lines[0] && !config->standalone_enabled) {
         return CONFIG_REJECT(config, &config->standalone_enabled, err, "false needs a server.N line");
     }
     uint64_t former_id;
@@ -297,12 +293,12 @@ int ensemble_resolve(struct config *config, const struct config_inputs *inputs, 
         config->standalone = true;
         config->members.count = 0;
         record->sole_member = config->members.all[0];
-        return lines.all[0] ? adopt_client_addresses(config, &record->sole_member, lines.all[0], err) : 0;
+        return lines[0] ? adopt_client_addresses(config, &record->sole_member, lines[0], err) : 0;
     }
-    if (check_voters(config, &lines, err) ||
+    if (check_voters(config, lines, err) ||
         read_myid(config, inputs, has_former_lines ? &former_id : NULL, err)) {
         return err->code;
     }
-    return members_find(&config->members, config->myid) ? join_ensemble(config, &lines, err)
+    return members_find(&config->members, config->myid) ? join_ensemble(config, lines, err)
                                                         : stay_on_former_lines(config, config->myid, err);
 }

@@ -244,23 +244,30 @@ static int read_words(struct reading *reading, struct text text)
     return rc;
 }
 
-static int read_variable(struct reading *reading, const struct source *source, char *const *variables)
-{
-    const char *value = variables_find(variables, source->variable);
-    if (value == NULL || (source->only_with && !variables_find(variables, source->only_with))) {
-        return 0;
-    }
-    reading->read_by = source->read_by;
-    return read_words(
-        reading, (struct text){value, source->variable, source->syntax, source->takes_argument_files, true});
-}
-
 /* As by JVMFLAGS=-Xmx1g, where JVMFLAGS="$JVMFLAGS -Xmx1g" would have kept it. */
 static bool is_overwritten(const struct config_inputs *inputs, const char *variable)
 {
     const char *before = variables_find(inputs->variables_before_scripts, variable);
     const char *now = variables_find(inputs->variables, variable);
     return before && !(now && strstr(now, before));
+}
+
+static int read_variables(struct reading *reading, const struct source *all, size_t count,
+                          char *const *variables)
+{
+    for (const struct source *source = all; source < all + count; source++) {
+        const char *value = variables_find(variables, source->variable);
+        if (value == NULL || (source->only_with && !variables_find(variables, source->only_with)) ||
+            (reading->overwritten && !is_overwritten(reading->inputs, source->variable))) {
+            continue;
+        }
+        reading->read_by = source->read_by;
+        struct text text = {value, source->variable, source->syntax, source->takes_argument_files, true};
+        if (read_words(reading, text)) {
+            return reading->err->code;
+        }
+    }
+    return 0;
 }
 
 int flags_read(const struct config_inputs *inputs, struct properties *flags, struct buf *java_properties,
@@ -271,30 +278,18 @@ int flags_read(const struct config_inputs *inputs, struct properties *flags, str
                               .java_properties = java_properties,
                               .overwritten = true,
                               .err = err};
-    for (size_t i = 0; i < ARRAY_COUNT(sources); i++) {
-        if (is_overwritten(inputs, sources[i].variable) &&
-            read_variable(&reading, &sources[i], inputs->variables_before_scripts)) {
-            return err->code;
-        }
+    if (read_variables(&reading, sources, ARRAY_COUNT(sources), inputs->variables_before_scripts)) {
+        return err->code;
     }
     reading.overwritten = false;
-    for (size_t i = 0; i < ARRAY_COUNT(sources); i++) {
-        if (read_variable(&reading, &sources[i], inputs->variables)) {
-            return err->code;
-        }
-    }
-    return 0;
+    return read_variables(&reading, sources, ARRAY_COUNT(sources), inputs->variables);
 }
 
 int java_properties_of_client(char *const *variables, struct buf *properties, struct error *err)
 {
     struct config_inputs inputs = {.variables = variables, .read = config_read_file};
     struct reading reading = {.inputs = &inputs, .java_properties = properties, .err = err};
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < ARRAY_COUNT(client_sources); i++) {
-        rc = read_variable(&reading, &client_sources[i], variables);
-    }
-    return rc;
+    return read_variables(&reading, client_sources, ARRAY_COUNT(client_sources), variables);
 }
 
 /* The variable that `name` looks like a slip for, or NULL. */

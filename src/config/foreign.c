@@ -143,7 +143,7 @@ static int apply_rule(const struct rule *rule, const struct property *property, 
     } else if (rule->otherwise == WARN) {
         log_warn("%s: %s is ignored: %s", property->where, property->key, rule->why);
     } else if (property->value[0] != '\0') {
-        return property_reject(property, err, "Paddock does not implement %s", rule->why);
+        return PROPERTY_REJECT(property, err, "Paddock does not implement %s", rule->why);
     }
     return 0;
 }
@@ -160,7 +160,7 @@ static int apply_auth_provider(const struct property *property, struct config *c
     } else if (slice_is(class, AUTH_PACKAGE "DigestAuthenticationProvider")) {
         config->auth.digest_provider = true;
     } else if (class.len > 0 && !slice_is(class, AUTH_PACKAGE "IPAuthenticationProvider")) {
-        return property_reject(property, err, "Paddock does not implement the auth provider %.200s",
+        return PROPERTY_REJECT(property, err, "Paddock does not implement the auth provider %.200s",
                                property->value);
     }
     return 0;
@@ -180,13 +180,13 @@ static int apply_super_user(const struct property *property, struct config *conf
 {
     if (strncmp(property->key, "superUser.", strlen("superUser.")) != 0 || property->loosely_read ||
         property->hash) {
-        return property_reject(
+        return PROPERTY_REJECT(
             property, err,
             "ZooKeeper reads this otherwise; write superUser.NAME=user, with no comment or "
             "invisible character");
     }
     if (property->overwritten) {
-        return property_reject(property, err, "a script overwrites that variable, and so drops this flag");
+        return PROPERTY_REJECT(property, err, "a script overwrites that variable, and so drops this flag");
     }
     if (property->value[0] != '\0') {
         buf_put(&config->record->sasl_super_users, property->value, strlen(property->value) + 1);

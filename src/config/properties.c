@@ -2,8 +2,6 @@
 
 #include "base/buf.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -187,7 +185,7 @@ static int parse_line(struct properties *properties, const char *name, unsigned 
 
 int properties_parse(struct properties *properties, const char *name, struct slice text, struct error *err)
 {
-    if (text.len > 0 && memchr(text.data, '\0', text.len)) {
+    if (slice_holds(text, '\0')) {
         return error_invalid(err, "%s: it holds NUL bytes, as UTF-16 does; save it as UTF-8", name);
     }
     struct lines lines = {.rest = text};
@@ -276,15 +274,4 @@ struct property *property_overrider(const struct property *property)
 int property_blame(const struct property *property, struct error *err)
 {
     return error_wrap(err, "%s: %.*s", property->where, SLICE_ARGS(property_shown_key(property->key)));
-}
-
-int property_reject(const struct property *property, struct error *err, const char *format, ...)
-{
-    char text[sizeof err->text];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    (void)error_invalid(err, "%s", text);
-    return property_blame(property, err);
 }

@@ -45,5 +45,4 @@ struct property *property_overrider(const struct property *property);
 /* Puts "where: key" before the error's text, and returns its code. */
 int property_blame(const struct property *property, struct error *err);
 /* Records "where: key: " and the text, and returns EINVAL. */
-int property_reject(const struct property *property, struct error *err, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+#define PROPERTY_REJECT(property, err, ...) (error_invalid(err, __VA_ARGS__), property_blame(property, err))

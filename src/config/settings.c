@@ -4,7 +4,6 @@
 #include "base/log.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -257,16 +256,6 @@ static int parse_host(char *text, const char **host, struct error *err)
     return 0;
 }
 
-static int refuse_control_characters(const char *text, struct error *err)
-{
-    for (; *text; text++) {
-        if (iscntrl((unsigned char)*text)) {
-            return error_invalid(err, "the value holds a control character; write a plain backslash as \\\\");
-        }
-    }
-    return 0;
-}
-
 /* ZooKeeper makes a comment part of the path, so either reading could open the wrong folder. */
 static int check_path(const struct property *property, struct error *err)
 {
@@ -279,7 +268,12 @@ static int check_path(const struct property *property, struct error *err)
         log_warn("%s: %s: quotes, \"~\" and \"$\" have no meaning here and stay part of the path",
                  property->where, property->key);
     }
-    return refuse_control_characters(property->value, err);
+    for (const char *at = property->value; *at; at++) {
+        if (iscntrl((unsigned char)*at)) {
+            return error_invalid(err, "the value holds a control character; write a plain backslash as \\\\");
+        }
+    }
+    return 0;
 }
 
 static int check_choice(const struct setting *setting, char *text, struct error *err)
@@ -311,15 +305,10 @@ static int parse_value(const struct setting *setting, struct property *property,
     case PATH:
         *(const char **)field = property->value;
         return check_path(property, err);
-    case TEXT:
+    default:
         *(const char **)field = property->value;
         return setting->choices ? check_choice(setting, property->value, err) : 0;
-    case SECRET:
-    case SECRET_WORD:
-        *(const char **)field = property->value;
-        return 0;
     }
-    return EINVAL;
 }
 
 static bool hash_starts_comment(const struct setting *setting, const struct property *property)
@@ -330,12 +319,17 @@ static bool hash_starts_comment(const struct setting *setting, const struct prop
     return setting->kind != PATH && setting->kind != SECRET;
 }
 
+/* For any kind but a number. Text that is not set is empty. */
 static const char *value_as_text(const struct setting *setting, const void *field)
 {
-    const char *text = setting->kind >= HOST  ? *(const char *const *)field
-                       : *(const bool *)field ? "true"
-                                              : "false";
-    return text ? text : "";
+    if (setting->kind == BOOLEAN) {
+        return *(const bool *)field ? "true" : "false";
+    }
+    if (setting->kind == YES_NO) {
+        return *(const bool *)field ? "yes" : "no";
+    }
+    const char *text = *(const char *const *)field;
+    return text ? text : setting->kind == HOST ? "0.0.0.0" : "";
 }
 
 /* We read more spellings than ZooKeeper does. That must not let in anyone whom ZooKeeper, with the same
@@ -446,34 +440,13 @@ static bool is_in_force(const struct config *config, const char *key)
 
 static void format_setting(const struct setting *setting, const void *field, struct buf *out)
 {
-    const char *text = setting->kind >= HOST ? *(const char *const *)field : NULL;
-    switch (setting->kind) {
-    case NUMBER:
-    case NUMBER_OR_UNSET:
-        buf_printf(out, "%s=%" PRIu32 "\n", setting->key, *(const uint32_t *)field);
-        return;
-    case PORT:
+    if (setting->kind == PORT) {
         buf_printf(out, "%s=%u\n", setting->key, *(const uint16_t *)field);
-        return;
-    case BOOLEAN:
-        text = *(const bool *)field ? "true" : "false";
-        break;
-    case YES_NO:
-        text = *(const bool *)field ? "yes" : "no";
-        break;
-    case HOST:
-        text = text ? text : "0.0.0.0";
-        break;
-    case SECRET:
-    case SECRET_WORD:
-        text = text ? "(hidden)" : NULL;
-        break;
-    case PATH:
-    case TEXT:
-        break;
-    }
-    if (text) {
-        config_format_line(setting->key, text, out);
+    } else if (setting->kind == NUMBER || setting->kind == NUMBER_OR_UNSET) {
+        buf_printf(out, "%s=%" PRIu32 "\n", setting->key, *(const uint32_t *)field);
+    } else if (*value_as_text(setting, field) != '\0') {
+        bool is_secret = setting->kind == SECRET || setting->kind == SECRET_WORD;
+        config_format_line(setting->key, is_secret ? "(hidden)" : value_as_text(setting, field), out);
     }
 }
 

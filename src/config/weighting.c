@@ -50,7 +50,7 @@ int weighting_apply(struct config *config, const struct properties *from, struct
     }
     weighted_set quorum = weights_smallest_quorum(&config->weights, UINT32_MAX);
     if (quorum == 0) {
-        return property_reject(first, err, "every server has the weight 0, so none can vote");
+        return PROPERTY_REJECT(first, err, "every server has the weight 0, so none can vote");
     }
     for (size_t i = 0; i < config->weights.count; i++) {
         const struct member *member = members_find(&config->members, config->weights.all[i].id);
