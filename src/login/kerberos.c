@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define CONFIG_VARIABLE "KRB5_CONFIG"
 #define OWN_FILES "/proc/self/fd/"
@@ -289,10 +290,6 @@ void kerberos_canonical_host(const char *host, char name[KERBEROS_NAME_BYTES])
     if (same == NULL) {
         (void)snprintf(name, KERBEROS_NAME_BYTES, "%s", host);
     }
-    if (back) {
-        freeaddrinfo(back);
-    }
-    if (first) {
-        freeaddrinfo(first);
-    }
+    uv_freeaddrinfo(back);
+    uv_freeaddrinfo(first);
 }

@@ -22,8 +22,8 @@ struct link_handlers {
     void (*failed)(struct link *link, const char *why);
 };
 
-/* Part of its owner's struct. The owner sets `stream` and `sasl`, may set `dead`, and otherwise only reads
- * it. */
+/* Part of its owner's struct. The owner sets the first four fields and the first `heard_ms`, may set `dead`,
+ * and otherwise only reads it. */
 struct link {
     const struct link_handlers *handlers;
     uv_loop_t *loop;
@@ -36,11 +36,6 @@ struct link {
 };
 
 extern const struct net_handlers link_stream_handlers;
-
-static inline struct link link_of(uv_loop_t *loop, const struct link_handlers *handlers)
-{
-    return (struct link){handlers, loop, .heard_ms = uv_now(loop)};
-}
 
 /* Not from inside one of its handlers. */
 void link_close(struct link *link);

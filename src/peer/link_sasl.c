@@ -250,9 +250,6 @@ void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route 
 
 void link_sasl_free(struct link_sasl *sasl)
 {
-    if (sasl == NULL) {
-        return;
-    }
     if (sasl->checking) {
         background_abandon(sasl->checking, free_check);
     } else {

@@ -35,7 +35,7 @@ struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_option
                                 link_sasl_failed_fn *failed);
 /* Makes this the side that dials, before the stream opens. `host` is copied. */
 void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route);
-/* At any point. Takes NULL. */
+/* At any point. */
 void link_sasl_free(struct link_sasl *sasl);
 
 void link_sasl_opened(struct link_sasl *sasl);

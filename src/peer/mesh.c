@@ -31,8 +31,6 @@ enum {
 struct port {
     struct mesh *mesh;
     enum peer_port peer_port;
-    struct net_listener *listeners[MEMBER_ADDRESSES_MAX];
-    size_t listener_count;
 };
 
 /* The first two are pending. */
@@ -57,6 +55,8 @@ struct mesh {
     struct link_sasl_options sasl;
     struct cluster *cluster;
     struct port ports[PEER_PORTS];
+    struct net_listener *listeners[PEER_PORTS * MEMBER_ADDRESSES_MAX];
+    size_t listener_count;
 
     struct list links; /* the oldest first */
     size_t link_count;
@@ -238,8 +238,9 @@ static const struct link_handlers handlers = {on_greeted, on_received, on_failed
 
 static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
 {
-    struct peer_link *link = MUST_NEW(struct peer_link, link_of(mesh->loop, &handlers), mesh, NO_SERVER,
-                                      peer_port, .phase = LINK_ACCEPTED);
+    struct peer_link *link =
+        MUST_NEW(struct peer_link, {&handlers, mesh->loop, .heard_ms = uv_now(mesh->loop)}, mesh, NO_SERVER,
+                 peer_port, .phase = LINK_ACCEPTED);
     link->io.sasl = link_sasl_new(&link->io, &mesh->sasl, link_fail);
     list_append(&mesh->links, &link->place);
     mesh->link_count++;
@@ -327,7 +328,7 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
     if (mesh->config->quorum_unified) {
         net_listener_allow_plain(listener);
     }
-    port->listeners[port->listener_count++] = listener;
+    mesh->listeners[mesh->listener_count++] = listener;
     return 0;
 }
 
@@ -345,10 +346,8 @@ static void free_links(struct mesh *mesh, bool only_dead)
 
 void mesh_free(struct mesh *mesh)
 {
-    for (struct port *port = mesh->ports; port < mesh->ports + PEER_PORTS; port++) {
-        for (size_t i = 0; i < port->listener_count; i++) {
-            net_listener_close(port->listeners[i]);
-        }
+    for (size_t i = 0; i < mesh->listener_count; i++) {
+        net_listener_close(mesh->listeners[i]);
     }
     free_links(mesh, false);
     free(mesh);
