@@ -48,13 +48,13 @@ static int put_bytes(const char *bytes, size_t count, void *out)
 
 static void put_path(const struct listing *listing, struct slice path, bool is_key)
 {
+    json_t *text = is_key ? to_json_key(path) : to_json_text(path); /* They escape what is not UTF-8. */
     if (listing->options.as_json) {
-        json_t *text = is_key ? to_json_key(path) : to_json_text(path);
         (void)json_dump_callback(text, put_bytes, listing->out, JSON_ENCODE_ANY);
-        json_decref(text);
     } else {
-        listing_put_text(listing->out, path);
+        listing_put_text(listing->out, slice_of(json_string_value(text), json_string_length(text)));
     }
+    json_decref(text);
 }
 
 static void put_session(const struct listing *listing, int64_t id, bool is_key)

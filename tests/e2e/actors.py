@@ -227,6 +227,13 @@ class SessionProxy(Proxy):
             return sum(op == opcode and containing.encode() in body for op, body in self.requests) >= count
         wait_until(seen, f"{count} of {opcode!r} for {containing}")
 
+    def await_waits(self, ahead, count=1):
+        """Until contenders have asked that often for their turn or, in Curator's way, for a node ahead."""
+        def seen():
+            return sum((op == Op.getData and ahead.encode() in body) or (op == Op.exists and b"/turn" in body)
+                       for op, body in self.requests) >= count
+        wait_until(seen, f"{count} waits behind {ahead}")
+
 
 @contextmanager
 def kazoo_client(servers):

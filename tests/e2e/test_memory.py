@@ -40,7 +40,7 @@ def test_the_least_limit_of_any_voter_holds_on_every_server(make_ensemble):
                                   (Op.delete, node, -1)])
         assert [reply.err for reply in replies] == [Err.Ok, Err.QuotaExceeded, Err.Ok, Err.NodeExists,
                                                     Err.QuotaExceeded, Err.Ok]
-        assert replies[2].value[0] == VALUE and metric(second, "paddock_tree_memory_refusals") == "2"
+        assert replies[2].value[0] == VALUE and metric(second, "paddock_tree_memory_refusals_total") == "2"
         create(other, "/new")
         create(other, "/refill", VALUE)
         swap = [(Op.delete, "/new", -1), (Op.create, "/new", VALUE, OPEN, Mode.persistent)]

@@ -33,7 +33,10 @@ def path(observer, unique_path):
 def waiting_behind(stage, lock_kind, path):
     actor, proxy = stage.behind_proxy()
     attempt = actor.lock(lock_kind, path).start(thread=2)
-    proxy.await_request(*((Op.getChildren2, "leases") if lock_kind == SEMAPHORE else (Op.getData, path)))
+    if lock_kind == SEMAPHORE:
+        proxy.await_request(Op.getChildren2, "leases")
+    else:
+        proxy.await_waits(path)
     return attempt, proxy
 
 

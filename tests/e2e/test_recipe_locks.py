@@ -82,8 +82,8 @@ def count_events(proxies):
 
 
 @pytest.mark.parametrize("lock_kind", [MUTEX, SIMPLE], ids=["mutex-wakes-one", "simple-wakes-all"])
-def test_wake_ups_for_each_release(stage, observer, unique_path, lock_kind):
-    """Counts the watch events that the server sends, to the holder too."""
+def test_wake_ups_for_each_release(stage, observer, unique_path, lock_kind, kind):
+    """Counts the watch events that the server sends, to the holder too, unless they come with the reply to a turn."""
     observer.create(unique_path)
     path = f"{unique_path}/lock"
     actors, proxies = zip(*(stage.behind_proxy() for _ in range(6)))
@@ -91,63 +91,70 @@ def test_wake_ups_for_each_release(stage, observer, unique_path, lock_kind):
     waiting = {}
     for actor, proxy in zip(actors[1:], proxies[1:]):
         waiting[actor.lock(lock_kind, path).start()] = proxy
-        proxy.await_request(Op.getData, path)
+        proxy.await_waits(path)
 
     def settle():
         """An answer shows that the server has dealt with the requests before it, and follows earlier events."""
         for each in actors:
             each("list", f"{unique_path}/none", thread=2)
 
+    by_turn = (kind, lock_kind) == ("paddock", MUTEX)
     for releases in range(1, len(actors)):
         settle()
-        before = count_events(proxies)
+        counted = list(waiting.values()) if by_turn else proxies
+        before = count_events(counted)
         grant.release()
         winner = wait_until(lambda: next((attempt for attempt in waiting if not attempt.waits()), None))
         expected = 1 if lock_kind == MUTEX else len(waiting)
         grant = winner.grant()
         del waiting[winner]
         for proxy in waiting.values():
-            proxy.await_request(Op.getData, path, 1 if lock_kind == MUTEX else 1 + releases)
+            proxy.await_waits(path, 1 if lock_kind == MUTEX else 1 + releases)
         settle()
-        assert count_events(proxies) - before == expected
+        assert count_events(counted) - before == expected
 
 
-def test_a_waiter_that_gives_up_lets_nobody_in(stage, observer, unique_path):
+def test_a_waiter_that_gives_up_lets_nobody_in(stage, observer, unique_path, kind):
     actor, proxy = stage.behind_proxy()
     grant = stage.actor().lock(MUTEX, unique_path).acquire()
     quitter = actor.lock(MUTEX, unique_path)
     quitter.start(thread=2)
     await_contenders(observer, unique_path, 2)
     last = actor.lock(MUTEX, unique_path).start(thread=3)
-    proxy.await_request(Op.getData, unique_path, 2)
+    proxy.await_waits(unique_path, 2)
     actor("cancel", quitter.handle)
-    proxy.await_request(Op.getData, grant.path, 2)
+    await_contenders(observer, unique_path, 2)
+    if kind == "apache":
+        proxy.await_request(Op.getData, grant.path, 2)
+    actor("list", unique_path)
     assert last.waits()
     grant.release()
     last.grant()
 
 
-def test_a_write_to_the_holders_node_lets_nobody_in(stage, observer, unique_path):
+def test_a_write_to_the_holders_node_lets_nobody_in(stage, observer, unique_path, kind):
     """Curator's Revoker does that."""
     grant = stage.actor().lock(MUTEX, unique_path).acquire()
     actor, proxy = stage.behind_proxy()
     attempt = actor.lock(MUTEX, unique_path).start()
-    proxy.await_request(Op.getData, grant.path)
+    proxy.await_waits(grant.path)
     observer.set(grant.path, b"__REVOKE__")
-    proxy.await_request(Op.getData, grant.path, 2)
+    if kind == "apache":
+        proxy.await_request(Op.getData, grant.path, 2)
+    actor("list", unique_path, thread=2)
     assert attempt.waits() and grant.hold() == "sure"
     grant.release()
     attempt.grant()
 
 
-def test_a_lone_waiter_does_not_list_again(stage, unique_path):
+def test_a_lone_waiter_lists_once_or_with_turns_never(stage, unique_path, kind):
     grant = stage.actor().lock(MUTEX, unique_path).acquire()
     actor, proxy = stage.behind_proxy()
     attempt = actor.lock(MUTEX, unique_path).start()
-    proxy.await_request(Op.getData, grant.path)
+    proxy.await_waits(grant.path)
     grant.release()
     attempt.grant()
-    assert sum(op == Op.getChildren2 and b"lock-" not in body for op, body in proxy.requests) == 1
+    assert sum(op == Op.getChildren2 and b"/_c_" not in body for op, body in proxy.requests) == (kind == "apache")
 
 
 def test_readers_share_and_a_waiting_writer_holds_back_later_ones(stage, observer, unique_path):

@@ -175,21 +175,23 @@ def test_deleting_any_one_of_a_holders_nodes_ends_the_hold_and_the_rest(stage, o
     wait_until(lambda: observer.get_children(unique_path) == [])
 
 
-def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(stage, observer, unique_path):
+def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(stage, observer, unique_path, kind):
     first = observer.Lock(unique_path)
     first.acquire()
     actor, proxy = stage.behind_proxy()
     waiter = actor.lock(MUTEX, unique_path).start()
-    proxy.await_request(Op.getData, first.node)
+    proxy.await_waits(first.node)
     [twin] = (name for name in observer.get_children(unique_path) if "twin-__lock__" in name)
-    observer.delete(f"{unique_path}/{twin}")
+    actor("list", unique_path, thread=2)
     second = observer.Lock(unique_path)
-    with ThreadPoolExecutor(1) as pool:
+    with proxy.slow_link(), ThreadPoolExecutor(1) as pool:
+        observer.delete(f"{unique_path}/{twin}")
         passing = pool.submit(second.acquire, timeout=60)
         await_contenders(observer, unique_path, 3)
         first.release()
         assert passing.result()
-    wait_until(lambda: not waiter.waits() or any(second.node.encode() in body for _, body in proxy.requests))
+    wait_until(lambda: not waiter.waits() or sum(op == Op.multi for op, _ in proxy.requests) > 1)
+    proxy.await_waits(second.node, 2 if kind == "paddock" else 1)
     assert waiter.waits()
     second.release()
     waiter.grant()
@@ -217,7 +219,7 @@ def test_persistent_children_that_end_in_digits_block_nobody(stage, observer, un
     election = actor.one("join", unique_path, "me")
     actor("lead", election)
     waiter = actor.lock(MUTEX, unique_path).start(thread=2)
-    proxy.await_request(Op.getData, "latch-")
+    proxy.await_waits("latch-")
     assert waiter.waits()
     actor("leave", election)
     waiter.grant()

@@ -305,16 +305,19 @@ def test_a_cache_and_its_callbacks_end_up_right_after_random_changes_and_cuts(st
     assert actor("cached_nodes", cache) == [f"{path}={tree[path]}" for path in sorted(tree)]
 
 
-def test_closing_leaves_no_watch_on_the_server(stage, observer, unique_path):
+def test_closing_leaves_no_watch_on_the_server(stage, observer, unique_path, kind):
     actor, proxy = stage.behind_proxy()
     actor("uncache", actor.one("cache", f"{unique_path}/cache", ALL, 1))
     actor("undiscover", actor.one("discover", f"{unique_path}/service"))
     grant = stage.actor().lock(MUTEX, f"{unique_path}/lock").acquire()
     waiter = actor.lock(MUTEX, f"{unique_path}/lock")
     waiter.start(thread=2)
-    proxy.await_request(Op.getData, grant.path)
+    proxy.await_waits(grant.path)
     actor("cancel", waiter.handle)
-    proxy.await_request(Op.removeWatches, unique_path, 3)
+    if kind == "paddock":  # Its watches are on its turn and its three nodes, and fire as those go.
+        wait_until(lambda: len(proxy.events) == 4)
+        proxy.events.clear()
+    proxy.await_request(Op.removeWatches, unique_path, 2 if kind == "paddock" else 3)
     actor("list", unique_path)
     grant.release()
     for name in ("cache", "service"):

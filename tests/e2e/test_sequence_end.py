@@ -77,7 +77,7 @@ def check_queue_order(stage, observer, path):
     for _ in range(5):
         actor, proxy = stage.behind_proxy()
         waiters.append(actor.lock(MUTEX, path).start())
-        proxy.await_request(Op.getData, path)
+        proxy.await_waits(path)
     while waiters:
         assert all(waiter.waits() for waiter in waiters)
         grant.release()

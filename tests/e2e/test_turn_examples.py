@@ -261,7 +261,7 @@ def test_five_libraries_never_overlap_through_leader_kills(programs, binary, mak
     def given_early():
         """A busy machine can cause an election at any time, during which servers have no metrics."""
         metrics = "".join(four_letter(server.port, "mntr") for server in ensemble.servers if server.running())
-        return sum(map(int, re.findall(r"paddock_turns_given_early\t(\d+)", metrics)))
+        return sum(map(int, re.findall(r"paddock_turns_given_early_total\t(\d+)", metrics)))
 
     def await_progress():
         ensemble.wait_serving()

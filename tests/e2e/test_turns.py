@@ -135,8 +135,8 @@ def test_the_turn_passes_while_nothing_can_commit(make_ensemble):
         assert waiter.receive().value[0][0].err == Err.Ok
         near.send_signal(signal.SIGCONT)
         assert holder.receive().err == Err.Ok
-        assert metric(far, "paddock_turns_given_early") == metric(near, "cnt_paddock_turn_hold_ms") == "1"
-        assert metric(near, "cnt_paddock_turn_wait_ms") == "1"
+        assert metric(far, "paddock_turns_given_early_total") == metric(near, "cnt_paddock_turn_hold_time") == "1"
+        assert metric(near, "cnt_paddock_turn_wait_time") == "1"
 
 
 def test_the_queue_keeps_its_order_through_a_snapshot_and_a_move(make_ensemble):
