@@ -57,19 +57,20 @@ static bool read_text(struct call *call, const char *path, const char **text)
     return ok;
 }
 
-static bool with_quota(struct call *call, bool (*act)(const struct quota *quota))
+static bool read_quota(struct call *call, struct quota *quota)
 {
+    const char *path = call->operands[0];
+    *quota = (struct quota){.call = call, .path = path};
     if (shell_has_chroot(call->shell)) {
         return reply_refuse(call, "Quotas are kept under " QUOTA_ROOT ", so connect without a chroot");
     }
-    struct quota quota = {.call = call, .path = call->operands[0]};
-    quota.folder = text_list_add(
-        &call->kept, must_format(QUOTA_ROOT "%s", strcmp(quota.path, "/") == 0 ? "" : quota.path));
-    quota.limits_path = text_list_add(&call->kept, walk_child_path(quota.folder, LIMITS_NAME));
-    quota.usage_path = text_list_add(&call->kept, walk_child_path(quota.folder, USAGE_NAME));
-    bool ok = read_text(call, quota.limits_path, &quota.limits);
-    quota.limits_version = quota.limits ? call->result->stat.version : PDK_ANY_VERSION;
-    return ok && act(&quota);
+    quota->folder =
+        text_list_add(&call->kept, must_format(QUOTA_ROOT "%s", strcmp(path, "/") == 0 ? "" : path));
+    quota->limits_path = text_list_add(&call->kept, walk_child_path(quota->folder, LIMITS_NAME));
+    quota->usage_path = text_list_add(&call->kept, walk_child_path(quota->folder, USAGE_NAME));
+    bool ok = read_text(call, quota->limits_path, &quota->limits);
+    quota->limits_version = quota->limits ? call->result->stat.version : PDK_ANY_VERSION;
+    return ok;
 }
 
 static bool write_text(struct call *call, pdk_op op, const char *text)
@@ -139,10 +140,16 @@ static void warn_if_exceeded(struct call *call, const struct numbers *limits, co
     }
 }
 
-static bool set_quota(const struct quota *quota)
+bool verb_set_quota(struct call *call)
 {
-    struct call *call = quota->call;
-    struct numbers limits = parse_numbers(quota->limits);
+    if (call->flag_count == 0) {
+        return reply_usage(call);
+    }
+    struct quota quota;
+    if (!read_quota(call, &quota)) {
+        return false;
+    }
+    struct numbers limits = parse_numbers(quota.limits);
     for (size_t i = 0; i < LIMIT_KINDS; i++) {
         if (!call_number(call, "The limit", call_flag(call, kinds[i].flag), kinds[i].min, kinds[i].max,
                          &limits.of[i])) {
@@ -151,20 +158,15 @@ static bool set_quota(const struct quota *quota)
     }
     const char *usage = NULL;
     bool ok =
-        may_have_quota(quota) && write_limits(quota, &limits) && read_text(call, quota->usage_path, &usage);
+        may_have_quota(&quota) && write_limits(&quota, &limits) && read_text(call, quota.usage_path, &usage);
     if (ok && !usage) {
         /* The servers count the subtree when this node appears. */
-        ok = write_text(call, pdk_op_of(PDK_OP_CREATE, quota->usage_path), "count=0,bytes=0") &&
-             read_text(call, quota->usage_path, &usage);
+        ok = write_text(call, pdk_op_of(PDK_OP_CREATE, quota.usage_path), "count=0,bytes=0") &&
+             read_text(call, quota.usage_path, &usage);
     }
     struct numbers used = parse_numbers(usage);
     warn_if_exceeded(call, &limits, &used);
     return ok;
-}
-
-bool verb_set_quota(struct call *call)
-{
-    return call->flag_count == 0 ? reply_usage(call) : with_quota(call, set_quota);
 }
 
 static json_t *json_of_numbers(const char *text, size_t count)
@@ -178,65 +180,56 @@ static json_t *json_of_numbers(const char *text, size_t count)
     return object;
 }
 
-static bool list_quota(const struct quota *quota)
+bool verb_list_quota(struct call *call)
 {
-    struct call *call = quota->call;
+    struct quota quota;
     const char *usage;
-    if (!read_text(call, quota->usage_path, &usage)) {
+    if (!read_quota(call, &quota) || !read_text(call, quota.usage_path, &usage)) {
         return false;
     }
-    bool found = quota->limits && usage;
-    reply_note(call, "absolute path is %s", quota->limits_path);
+    bool found = quota.limits && usage;
+    reply_note(call, "absolute path is %s", quota.limits_path);
     if (found) {
-        reply_text(call, "Output quota for %s %s\n", quota->path, quota->limits);
-        reply_text(call, "Output stat for %s %s\n", quota->path, usage);
+        reply_text(call, "Output quota for %s %s\n", quota.path, quota.limits);
+        reply_text(call, "Output stat for %s %s\n", quota.path, usage);
     } else {
-        reply_note(call, "quota for %s does not exist.", quota->path);
+        reply_note(call, "quota for %s does not exist.", quota.path);
     }
-    reply_field(call, "limits", found ? json_of_numbers(quota->limits, LIMIT_KINDS) : json_null());
+    reply_field(call, "limits", found ? json_of_numbers(quota.limits, LIMIT_KINDS) : json_null());
     reply_field(call, "usage", found ? json_of_numbers(usage, BYTES + 1) : json_null());
     return true;
 }
 
-bool verb_list_quota(struct call *call)
+/* It stops at the first folder that another quota still needs. `folder` is cut short on the way. */
+static void delete_empty_folders(struct call *call, char *folder)
 {
-    return with_quota(call, list_quota);
-}
-
-/* It stops at the first folder that another quota still needs. */
-static void delete_empty_folders(const struct quota *quota)
-{
-    char *folder = must_strdup(quota->folder);
     pdk_op op = pdk_op_of(PDK_OP_DELETE, folder);
-    while (strcmp(folder, QUOTA_ROOT) != 0 && call_try(quota->call, &op) == PDK_OK) {
+    while (strcmp(folder, QUOTA_ROOT) != 0 && call_try(call, &op) == PDK_OK) {
         *strrchr(folder, '/') = '\0';
     }
-    free(folder);
-}
-
-static bool delete_quota(const struct quota *quota)
-{
-    struct call *call = quota->call;
-    if (!quota->limits) {
-        reply_note(call, "Quota does not exist for %s", quota->path);
-        return true;
-    }
-    if (call->flag_count > 0) {
-        struct numbers limits = parse_numbers(quota->limits);
-        for (size_t i = 0; i < LIMIT_KINDS; i++) {
-            limits.of[i] = call_flag(call, kinds[i].flag) ? UNSET : limits.of[i];
-        }
-        return write_limits(quota, &limits);
-    }
-    if (!call_if_there(call, PDK_OP_DELETE, quota->usage_path) ||
-        !call_if_there(call, PDK_OP_DELETE, quota->limits_path)) {
-        return false;
-    }
-    delete_empty_folders(quota);
-    return true;
 }
 
 bool verb_delete_quota(struct call *call)
 {
-    return with_quota(call, delete_quota);
+    struct quota quota;
+    if (!read_quota(call, &quota)) {
+        return false;
+    }
+    if (!quota.limits) {
+        reply_note(call, "Quota does not exist for %s", quota.path);
+        return true;
+    }
+    if (call->flag_count > 0) {
+        struct numbers limits = parse_numbers(quota.limits);
+        for (size_t i = 0; i < LIMIT_KINDS; i++) {
+            limits.of[i] = call_flag(call, kinds[i].flag) ? UNSET : limits.of[i];
+        }
+        return write_limits(&quota, &limits);
+    }
+    if (!call_if_there(call, PDK_OP_DELETE, quota.usage_path) ||
+        !call_if_there(call, PDK_OP_DELETE, quota.limits_path)) {
+        return false;
+    }
+    delete_empty_folders(call, quota.folder);
+    return true;
 }
