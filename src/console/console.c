@@ -80,11 +80,6 @@ void console_send_asset(struct http_request *request, const char *name)
     http_reply_line(request, MHD_HTTP_NOT_FOUND, "There is no such page. The console is at /.");
 }
 
-static json_t *refusal(const char *name)
-{
-    return to_json("{ss}", "error", name);
-}
-
 /* `answer` is NULL if the reply is made elsewhere. What the service refuses is an answer like any other, and
  * has the status 200. */
 static void finish(struct call *call, json_t *answer)
@@ -99,20 +94,19 @@ static void finish(struct call *call, json_t *answer)
 
 static json_t *refusal_of(enum wire_error error)
 {
-    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? refusal("LoginRequired") : view_refusal(error);
+    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? to_json_error("LoginRequired") : view_refusal(error);
 }
 
 static void send_request(struct call *call, const struct wire_request *request, console_callback done)
 {
-    struct console_login login = {call->request->address, call->request->port,
-                                  from_json_text(call->arguments, "login")};
-    console_sessions_ask(call->sessions, &login, request, done, call);
+    struct slice credentials = from_json_text(call->arguments, "login");
+    console_sessions_ask(call->sessions, call->request, credentials, request, done, call);
 }
 
 static void on_written(void *arg, struct console_reply *result)
 {
     struct call *call = arg;
-    finish(call, result->in_doubt           ? refusal("OutcomeUnknown")
+    finish(call, result->in_doubt           ? to_json_error("OutcomeUnknown")
                  : result->error != WIRE_OK ? refusal_of(result->error)
                                             : writes_answer(&call->write, &result->body));
 }
@@ -132,7 +126,7 @@ static void send_write(struct call *call)
     struct wire_request request;
     const char *why_not = writes_prepare(call->monitor, &call->write, &request);
     if (why_not || is_too_large(call->monitor->config, &request)) {
-        finish(call, refusal(why_not ? why_not : "TooLarge"));
+        finish(call, to_json_error(why_not ? why_not : "TooLarge"));
     } else {
         send_request(call, &request, on_written);
     }
@@ -148,7 +142,7 @@ static void write_when_ready(struct call *call)
     } else if (readiness == WRITES_SOON && status_now_ms(call->monitor) - call->began_ms < VERSION_WAIT_MS) {
         send_request(call, &SYNC_REQUEST, on_served); /* It brings what the leader has committed meanwhile. */
     } else {
-        finish(call, refusal("Upgrading"));
+        finish(call, to_json_error("Upgrading"));
     }
 }
 
@@ -176,7 +170,7 @@ static void ask(struct call *call)
         http_reply_line(call->request, MHD_HTTP_BAD_REQUEST, fault);
         finish(call, NULL);
     } else if (origin_needs_certificate(call->monitor->config)) {
-        finish(call, refusal("CertificateRequired"));
+        finish(call, to_json_error("CertificateRequired"));
     } else if (route->opcode == WIRE_CREATE) {
         /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
         send_request(call, &SYNC_REQUEST, on_served);

@@ -191,21 +191,21 @@ static void send_handshake(struct console_session *session, struct slice credent
     }
 }
 
-static void hash_login(const struct console_login *login, uint8_t key[SHA256_DIGEST_LENGTH])
+static void hash_login(const char *address, struct slice credentials, uint8_t key[SHA256_DIGEST_LENGTH])
 {
     struct buf whole = {0};
-    buf_put_sized(&whole, slice_of_text(login->address));
-    buf_put_sized(&whole, login->credentials);
+    buf_put_sized(&whole, slice_of_text(address));
+    buf_put_sized(&whole, credentials);
     ASSERT(SHA256(whole.data, whole.len, key) != NULL);
     buf_free(&whole);
 }
 
 /* NULL if there is no room for another. */
 static struct console_session *find_or_open(struct console_sessions *sessions,
-                                            const struct console_login *login)
+                                            const struct http_request *asker, struct slice credentials)
 {
     uint8_t key[SHA256_DIGEST_LENGTH];
-    hash_login(login, key);
+    hash_login(asker->address, credentials, key);
     LIST_EACH (link, &sessions->all) {
         struct console_session *session = CONTAINER_OF(link, struct console_session, link);
         if (session->connection && !session->closing &&
@@ -220,21 +220,22 @@ static struct console_session *find_or_open(struct console_sessions *sessions,
         MUST_NEW(struct console_session, .owner = sessions, .close_error = WIRE_CONNECTION_LOSS);
     memcpy(session->login_key, key, sizeof key);
     session->connection =
-        connection_open(sessions->service, &transport, session, login->address, login->port);
+        connection_open(sessions->service, &transport, session, asker->address, asker->port);
     if (session->connection == NULL) {
         free_session(session);
         return NULL;
     }
     list_append(&sessions->all, &session->link);
     sessions->count++;
-    send_handshake(session, login->credentials);
+    send_handshake(session, credentials);
     return session;
 }
 
-void console_sessions_ask(struct console_sessions *sessions, const struct console_login *login,
-                          const struct wire_request *request, console_callback done, void *arg)
+void console_sessions_ask(struct console_sessions *sessions, const struct http_request *asker,
+                          struct slice credentials, const struct wire_request *request, console_callback done,
+                          void *arg)
 {
-    struct console_session *session = find_or_open(sessions, login);
+    struct console_session *session = find_or_open(sessions, asker, credentials);
     if (session == NULL) {
         done(arg, &(struct console_reply){.error = WIRE_THROTTLED});
         return;

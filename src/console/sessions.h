@@ -3,17 +3,10 @@
  * treat them as any other client. One that has been idle for a while closes its session. */
 #pragma once
 
+#include "monitor/http.h"
 #include "service/service.h"
 
-#include <uv.h>
-
 struct console_sessions;
-
-struct console_login {
-    const char *address;
-    uint16_t port;
-    struct slice credentials; /* "user:password" for the digest scheme, or null */
-};
 
 struct console_reply {
     /* WIRE_THROTTLED if there are too many sessions or connections. */
@@ -30,6 +23,8 @@ struct console_sessions *console_sessions_new(uv_loop_t *loop, struct service *s
 /* Ends every request that waits. Before the service is freed; its memory goes once the loop has run dry. */
 void console_sessions_close(struct console_sessions *sessions);
 
-/* `done` runs exactly once, perhaps inside this call, and never inside the service. It may ask again. */
-void console_sessions_ask(struct console_sessions *sessions, const struct console_login *login,
-                          const struct wire_request *request, console_callback done, void *arg);
+/* `credentials` are "user:password" for the digest scheme, or null. `done` runs exactly once, perhaps inside
+ * this call, and never inside the service. It may ask again. */
+void console_sessions_ask(struct console_sessions *sessions, const struct http_request *asker,
+                          struct slice credentials, const struct wire_request *request, console_callback done,
+                          void *arg);

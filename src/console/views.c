@@ -6,7 +6,7 @@
 
 json_t *view_refusal(enum wire_error error)
 {
-    return to_json("{ss}", "error", wire_error_name(error));
+    return to_json_error(wire_error_name(error));
 }
 
 struct slice view_child_path(struct slice parent, struct slice name, struct buf *path)

@@ -137,7 +137,7 @@ json_t *writes_answer(const struct console_write *write, struct reader *reply)
     }
     enum wire_error error = read_part(reply);
     if (error == WIRE_BAD_VERSION) {
-        return to_json("{ss}", "error", "Replaced");
+        return to_json_error("Replaced");
     }
     error = error == WIRE_OK ? read_part(reply) : error;
     if (error != WIRE_OK) {

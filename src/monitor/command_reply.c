@@ -34,8 +34,8 @@ static ssize_t read_listing(void *arg, char *into, size_t capacity)
         stream->complete = !listing_next(stream->listing, &stream->unsent.buf);
     }
     if (queue_length(&stream->unsent) == 0) {
-        buf_put_u8(&stream->unsent.buf,
-                   ' '); /* All of that part was hidden, and 0 would suspend the reply. */
+        /* All of that part was hidden, and 0 would suspend the reply. */
+        buf_put_u8(&stream->unsent.buf, ' ');
     }
     size_t count = MIN(capacity, queue_length(&stream->unsent));
     memcpy(into, queue_peek(&stream->unsent).data, count);
@@ -59,10 +59,10 @@ void command_reply_listing(struct http_request *request, const char *command, js
     json_object_set_new(complete(reply, command), field, json_object());
     char *text = json_dumps(reply, JSON_INDENT(2));
     ASSERT(text != NULL);
-    struct listing_options options = {kind, .as_json = true, slice_of(text, strlen(text) - strlen(end)),
-                                      SLICE_LITERAL(end)};
+    struct listing_options options = {kind, .as_json = true, SLICE_LITERAL(end)};
     struct streamed_listing *stream =
         MUST_NEW(struct streamed_listing, .listing = listing_begin(monitor, options));
+    buf_put(&stream->unsent.buf, text, strlen(text) - strlen(end));
     http_reply_stream(request, "application/json",
                       (struct http_body){HTTP_BODY_UNKNOWN_BYTES, read_listing, end_listing, stream});
     free(text);
@@ -71,5 +71,5 @@ void command_reply_listing(struct http_request *request, const char *command, js
 
 void command_refuse(struct http_request *request, unsigned status, const char *command, const char *why)
 {
-    command_reply(request, status, command, to_json("{so}", "error", to_json_text(slice_of_text(why))));
+    command_reply(request, status, command, to_json_error(why));
 }

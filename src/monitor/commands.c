@@ -36,7 +36,7 @@ static json_t *set_trace_mask(struct monitor *monitor, const struct http_request
     errno = 0;
     int64_t mask = text ? strtoll(text, &end, 10) : 0;
     if (end == text || *end != '\0' || errno != 0) {
-        return to_json("{ss}", "error", "setTraceMask requires long traceMask argument");
+        return to_json_error("setTraceMask requires long traceMask argument");
     }
     monitor->trace_mask = mask;
     return report_trace_mask(monitor);
@@ -107,41 +107,31 @@ static void list_commands(const struct monitor *monitor, struct http_request *re
     buf_free(&page);
 }
 
-static json_t *run(struct monitor *monitor, const struct http_request *request, const struct command *command,
-                   const char *name)
-{
-    if (command == NULL) {
-        char *why = must_format("Unknown command: %s", name);
-        json_t *refusal = to_json("{so}", "error", to_json_text(slice_of_text(why)));
-        free(why);
-        return refusal;
-    }
-    if (!command->always && status_mode(monitor) == NULL) {
-        return to_json("{ss}", "error", STATUS_NOT_SERVING);
-    }
-    return command->change ? command->change(monitor, request) : command->report(monitor);
-}
-
-static bool admit(const struct command *command, struct http_request *request)
-{
-    bool guarded = command && (command->change || command->guarded);
-    return guarded ? origin_admit_site(request) : origin_admit_probe(request);
-}
-
+/* ZooKeeper's status is 200 for errors too. */
 void commands_answer(struct monitor *monitor, struct http_request *request, const char *name)
 {
-    const struct command *command = find_command(name);
     if (*name == '\0') {
         list_commands(monitor, request);
-    } else if (!admit(command, request)) {
         return;
-    } else if (command && command->listing && status_mode(monitor)) {
+    }
+    const struct command *command = find_command(name);
+    bool guarded = command && (command->change || command->guarded);
+    if (!(guarded ? origin_admit_site(request) : origin_admit_probe(request))) {
+        return;
+    }
+    if (command == NULL) {
+        char *why = must_format("Unknown command: %s", name);
+        command_refuse(request, MHD_HTTP_OK, name, why);
+        free(why);
+    } else if (!command->always && status_mode(monitor) == NULL) {
+        command_refuse(request, MHD_HTTP_OK, command->name, STATUS_NOT_SERVING);
+    } else if (command->change) {
+        command_reply(request, MHD_HTTP_OK, command->name, command->change(monitor, request));
+    } else if (command->listing) {
         command_reply_listing(request, command->name, command->report(monitor), monitor, command->listing,
                               command->listing_field);
     } else {
-        /* ZooKeeper's status is 200 for errors too. */
-        command_reply(request, MHD_HTTP_OK, command ? command->name : name,
-                      run(monitor, request, command, name));
+        command_reply(request, MHD_HTTP_OK, command->name, command->report(monitor));
     }
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CONNECTIONS_MAX = 128, HEADER_BYTES_MAX = 32 * 1024, STREAM_BLOCK_BYTES = 256 * 1024 };
+enum { HEADER_BYTES_MAX = 32 * 1024, STREAM_BLOCK_BYTES = 256 * 1024 };
 
 struct http_server {
     struct http_options options;
@@ -165,9 +165,9 @@ void http_reply_json(struct http_request *request, unsigned status, json_t *valu
 static struct exchange *begin(struct http_server *server, struct MHD_Connection *connection,
                               const char *method, const char *path)
 {
-    struct exchange *exchange = must_alloc(sizeof *exchange);
-    *exchange = (struct exchange){
-        {method, path, .loopback_only = server->loopback_only}, .server = server, .connection = connection};
+    struct exchange *exchange =
+        MUST_NEW(struct exchange, {method, path, .loopback_only = server->loopback_only}, .server = server,
+                 .connection = connection);
     struct http_request *request = &exchange->request;
     request->port = net_format_address(
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
@@ -247,7 +247,7 @@ static void start_daemon(struct http_server *server, const struct sockaddr *addr
     server->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags,
                                       server->options.listener.port, NULL, NULL, on_request, server,
                                       MHD_OPTION_SOCK_ADDR, address,
-                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+                                      MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX,
                                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_BYTES_MAX,
                                       MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
                                       MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
@@ -290,23 +290,13 @@ static void on_relayed(void *arg, int fd, const struct sockaddr *client, socklen
 
 static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct net *net, struct error *err)
 {
-    const struct http_options *options = &server->options;
-    struct tls_relay_options relay = {.address = options->listener.host,
-                                      .port = options->listener.port,
-                                      .tls = options->tls,
-                                      .clients_tls = options->clients_tls,
-                                      .also_plain = options->also_plain,
-                                      .plain_count = options->plain_count,
-                                      .connections_max = CONNECTIONS_MAX,
-                                      .stall_ms_max = options->idle_timeout_ms,
-                                      .connected = on_relayed,
-                                      .arg = server};
-    server->loopback_only = relay.address && is_loopback(relay.address);
+    const struct config_listener *listener = &server->options.listener;
+    server->loopback_only = listener->host && is_loopback(listener->host);
     start_daemon(server, NULL, MHD_USE_NO_LISTEN_SOCKET);
     if (server->daemon == NULL) {
-        return error_set(err, errno, "serve HTTPS on port %u", relay.port);
+        return error_set(err, errno, "serve HTTPS on port %u", listener->port);
     }
-    server->relay = tls_relay_listen(loop, net, &relay, err);
+    server->relay = tls_relay_listen(loop, net, &server->options, on_relayed, server, err);
     if (server->relay == NULL) {
         MHD_stop_daemon(server->daemon);
         return err->code;
@@ -317,8 +307,7 @@ static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct ne
 struct http_server *http_listen(uv_loop_t *loop, struct net *net, const struct http_options *options,
                                 struct error *err)
 {
-    struct http_server *server = must_alloc(sizeof *server);
-    *server = (struct http_server){*options, .handles = 2};
+    struct http_server *server = MUST_NEW(struct http_server, *options, .handles = 2);
     if ((options->tls ? start_with_tls(server, loop, net, err) : start(server, err)) != 0) {
         free(server);
         return NULL;

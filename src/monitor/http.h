@@ -11,6 +11,8 @@
 
 #define HTTP_TEXT "text/plain; charset=utf-8"
 
+enum { HTTP_CONNECTIONS_MAX = 128 };
+
 struct http_server;
 
 /* Lent until it is replied to, or until a streamed body has ended. */

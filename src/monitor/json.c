@@ -67,6 +67,11 @@ json_t *to_json_base64(struct slice bytes)
     return text;
 }
 
+json_t *to_json_error(const char *why)
+{
+    return to_json("{so}", "error", to_json_text(slice_of_text(why)));
+}
+
 json_t *to_json_key(struct slice bytes)
 {
     struct buf name = {0};

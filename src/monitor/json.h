@@ -20,6 +20,9 @@ json_t *to_json_address(const char *host, uint16_t port);
 /* Null for null. */
 json_t *to_json_base64(struct slice bytes);
 
+/* An object whose one field, `error`, is this text. */
+json_t *to_json_error(const char *why);
+
 /* As to_json_text, but a NUL, which many parsers refuse in a key, is spelled \x00. */
 json_t *to_json_key(struct slice bytes);
 /* Null unless the field is a string. Lent as long as the object. */

@@ -13,7 +13,7 @@ enum { WORK_A_STEP = 64, WORK_A_PART = 256 * 1024 };
 struct listing {
     struct viewer anyone;
     struct listing_options options;
-    struct buf head, tail;
+    struct buf tail;
     struct buf *out; /* during a part */
     size_t work;
 
@@ -153,7 +153,6 @@ struct listing *listing_begin(const struct monitor *monitor, struct listing_opti
 {
     static const struct state_caller no_login;
     struct listing *listing = MUST_NEW(struct listing, {monitor, &no_login, NULL}, .options = options);
-    buf_put_slice(&listing->head, options.head);
     buf_put_slice(&listing->tail, options.tail);
     if (options.kind == LISTING_EPHEMERALS) {
         state_each_session(cluster_state(monitor->cluster), note_session, &listing->sessions);
@@ -169,8 +168,6 @@ bool listing_next(void *arg, struct buf *out)
 {
     struct listing *listing = arg;
     listing->out = out;
-    buf_put_slice(out, buf_slice(&listing->head));
-    buf_free(&listing->head);
     for (listing->work = 0; listing->work < WORK_A_PART; listing->work += WORK_A_STEP) {
         if (listing->options.kind == LISTING_EPHEMERALS
                 ? !step_ephemerals(listing)
@@ -190,7 +187,6 @@ void listing_end(void *arg)
     list_cursor_close(&listing->ephemerals);
     buf_free(&listing->sessions);
     buf_free(&listing->path);
-    buf_free(&listing->head);
     buf_free(&listing->tail);
     free(listing);
 }

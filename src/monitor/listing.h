@@ -15,7 +15,7 @@ struct listing_options {
     /* The fields of an object, in which a session id is decimal. Otherwise the lines of a four-letter word.
      */
     bool as_json;
-    struct slice head, tail; /* copied, and put before and after */
+    struct slice tail; /* copied, and put after it */
 };
 
 struct listing *listing_begin(const struct monitor *monitor, struct listing_options options);

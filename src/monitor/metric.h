@@ -50,6 +50,7 @@ static inline void metrics_visit(struct metric_visitor visitor, const struct met
     }
 }
 
-/* The tables, in metric_tables.c and metric_namespaces.c. */
-void metrics_of_server(const struct monitor *monitor, struct metric_visitor visitor);
+/* All of them, in metric_tables.c. */
+void metrics_each(const struct monitor *monitor, struct metric_visitor visitor);
+/* The last part of that, in metric_namespaces.c. */
 void metrics_of_namespaces(const struct monitor *monitor, struct metric_visitor visitor);

@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <uv.h>
 
 struct membership {
@@ -131,17 +130,17 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
         NUMBER("max_proposal_size", GAUGE, proposal.max, "Bytes of the largest log entry.",
                .absent = not_leading),
 
-        TIMES("paddock_turn_wait_time", PERCENTILES, &service_metrics(monitor->service)->turn_wait_ms, 1,
+        TIMES("paddock_turn_wait_time", PERCENTILES, &service->turn_wait_ms, 1,
               "From a ticket's creation to its turn, of those released here."),
-        TIMES("paddock_turn_hold_time", PERCENTILES, &service_metrics(monitor->service)->turn_hold_ms, 1,
+        TIMES("paddock_turn_hold_time", PERCENTILES, &service->turn_hold_ms, 1,
               "From a turn to its release."),
-        NUMBER("paddock_turns_given_early_total", COUNTER, service_metrics(monitor->service)->turns_given_early,
+        NUMBER("paddock_turns_given_early_total", COUNTER, service->turns_given_early,
                "Turns that this server gave before the release ahead of them was committed."),
         NUMBER("paddock_tree_memory_bytes", GAUGE, state_memory_bytes(cluster_state(monitor->cluster)),
                "About how much memory the tree takes."),
         NUMBER("paddock_tree_memory_limit_bytes", GAUGE, cluster_tree_bytes_max(monitor->cluster),
                "From this much on, writes that grow the tree are refused. 0 for no limit."),
-        NUMBER("paddock_tree_memory_refusals_total", COUNTER, service_metrics(monitor->service)->writes_over_memory_limit,
+        NUMBER("paddock_tree_memory_refusals_total", COUNTER, service->writes_over_memory_limit,
                "Writes that this server refused at that limit."),
         NUMBER("paddock_active_version", GAUGE, cluster_version(monitor->cluster),
                "The version of what the ensemble stores and replicates."),
@@ -313,7 +312,7 @@ static void visit_host(const struct host_metrics *host, struct metric_visitor vi
     metrics_visit(visitor, table, ARRAY_COUNT(table));
 }
 
-void metrics_of_server(const struct monitor *monitor, struct metric_visitor visitor)
+void metrics_each(const struct monitor *monitor, struct metric_visitor visitor)
 {
     struct host_metrics host;
     monitor->host.measure(monitor->host.arg, &host);
@@ -321,4 +320,5 @@ void metrics_of_server(const struct monitor *monitor, struct metric_visitor visi
     visit_clients(monitor, &host.clients, visitor);
     visit_replication(monitor, visitor);
     visit_host(&host, visitor);
+    metrics_of_namespaces(monitor, visitor);
 }

@@ -9,12 +9,6 @@
 /* The powers of two, in microseconds, that bound the buckets: 16 us to 16.8 s. */
 enum { BUCKET_POWER_MIN = 4, BUCKET_POWER_MAX = 24 };
 
-static void each_metric(const struct monitor *monitor, struct metric_visitor visitor)
-{
-    metrics_of_server(monitor, visitor);
-    metrics_of_namespaces(monitor, visitor);
-}
-
 static struct summary totals_of(const struct metric *metric)
 {
     const struct histogram *times = metric->times;
@@ -97,7 +91,7 @@ json_t *metrics_report(const struct monitor *monitor)
             report, "peer_state",
             json_sprintf("%s - %s", activities[cluster_role(monitor->cluster)], status_stage(monitor)));
     }
-    each_metric(monitor, (struct metric_visitor){report_metric, report});
+    metrics_each(monitor, (struct metric_visitor){report_metric, report});
     return report;
 }
 
@@ -186,5 +180,5 @@ void metrics_expose(const struct monitor *monitor, struct buf *out)
                "# HELP paddock_info Paddock's version and this server's mode.\n# TYPE paddock_info gauge\n"
                "paddock_info{version=\"" PADDOCK_VERSION "\",server_state=\"%s\"} 1\n",
                server_state(monitor));
-    each_metric(monitor, (struct metric_visitor){expose_metric, &(struct exposition){out, ""}});
+    metrics_each(monitor, (struct metric_visitor){expose_metric, &(struct exposition){out, ""}});
 }

@@ -145,7 +145,7 @@ bool origin_admit_to_tree(const struct config *config, struct http_request *requ
         return true;
     }
     const char *why = wanted == NULL ? "LocalOnly" : key.len > 0 ? "WrongKey" : "KeyRequired";
-    http_reply_json(request, MHD_HTTP_FORBIDDEN, to_json("{ss}", "error", why), JSON_COMPACT);
+    http_reply_json(request, MHD_HTTP_FORBIDDEN, to_json_error(why), JSON_COMPACT);
     return false;
 }
 

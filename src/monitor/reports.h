@@ -8,7 +8,6 @@
 
 /* reports_server.c */
 json_t *report_server_stats(const struct monitor *monitor);
-json_t *report_stats(const struct monitor *monitor);
 json_t *report_read_only(const struct monitor *monitor);
 json_t *report_configuration(const struct monitor *monitor);
 json_t *report_initial_configuration(const struct monitor *monitor);
@@ -23,7 +22,7 @@ json_t *report_voting_view(const struct monitor *monitor);
 json_t *report_zabstate(const struct monitor *monitor);
 
 /* reports_clients.c. */
-json_t *report_brief_connections(const struct monitor *monitor);
+json_t *report_stats(const struct monitor *monitor);
 json_t *report_connections(const struct monitor *monitor);
 
 json_t *report_expiries(const struct monitor *monitor);

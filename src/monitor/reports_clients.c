@@ -1,7 +1,6 @@
 #include "monitor/reports.h"
 
 #include "monitor/json.h"
-#include "state/inspect.h"
 
 #include <inttypes.h>
 
@@ -64,9 +63,11 @@ static json_t *list_connections(const struct monitor *monitor, bool brief)
     return to_json("{so so}", "connections", list.plain, "secure_connections", list.secure);
 }
 
-json_t *report_brief_connections(const struct monitor *monitor)
+json_t *report_stats(const struct monitor *monitor)
 {
-    return list_connections(monitor, true);
+    json_t *report = report_server_stats(monitor);
+    json_object_update_new(report, list_connections(monitor, true));
+    return report;
 }
 
 json_t *report_connections(const struct monitor *monitor)

@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <uv.h>
 
+#define NOT_A_MEMBER "server is not initialized"
+
 static int64_t zxid_of(const struct monitor *monitor)
 {
     return state_zxid(cluster_state(monitor->cluster));
@@ -54,13 +56,6 @@ json_t *report_server_stats(const struct monitor *monitor)
                    "server_stats", server_figures(monitor), "client_response",
                    sizes_of(status_reply_sizes(monitor)), "proposal_stats", proposals, "node_count",
                    to_json_count(status_node_count(monitor)));
-}
-
-json_t *report_stats(const struct monitor *monitor)
-{
-    json_t *report = report_server_stats(monitor);
-    json_object_update_new(report, report_brief_connections(monitor));
-    return report;
 }
 
 json_t *report_read_only(const struct monitor *monitor)
@@ -162,15 +157,10 @@ json_t *report_trace_mask(const struct monitor *monitor)
     return to_json("{so}", "tracemask", json_integer(monitor->trace_mask));
 }
 
-static json_t *not_a_member(void)
-{
-    return to_json("{ss}", "error", "server is not initialized");
-}
-
 json_t *report_leader(const struct monitor *monitor)
 {
     if (monitor->config->standalone) {
-        return not_a_member();
+        return to_json_error(NOT_A_MEMBER);
     }
     struct cluster_view view;
     struct members members;
@@ -240,7 +230,7 @@ json_t *report_zabstate(const struct monitor *monitor)
 {
     const struct config *config = monitor->config;
     if (config->standalone) {
-        return not_a_member();
+        return to_json_error(NOT_A_MEMBER);
     }
     const struct member *self = members_find(&config->members, config->myid);
     struct cluster_view view;

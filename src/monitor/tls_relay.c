@@ -8,7 +8,9 @@
 
 struct tls_relay {
     uv_loop_t *loop;
-    struct tls_relay_options options;
+    const struct http_options *options;
+    tls_relay_taker connected;
+    void *arg;
     struct net_listener *listener;
     struct list connections;
     size_t count;
@@ -74,8 +76,8 @@ static void on_reply(uv_stream_t *server, ssize_t count, const uv_buf_t *buffer)
     net_write(relayed->client, slice_of(buffer->base, (size_t)count));
     if (count > 0 && net_backlog(relayed->client) > 0) {
         uv_read_stop(server);
-        if (relayed->relay->options.stall_ms_max != 0) {
-            uv_timer_start(&relayed->stall, on_stalled, relayed->relay->options.stall_ms_max, 0);
+        if (relayed->relay->options->idle_timeout_ms != 0) {
+            uv_timer_start(&relayed->stall, on_stalled, relayed->relay->options->idle_timeout_ms, 0);
         }
     }
 }
@@ -114,7 +116,7 @@ static void on_judged(void *arg, const char *why)
     relayed->identified = why == NULL;
     if (why) {
         log_debug("the certificate of %s on HTTPS port %u is no client's identity: %s",
-                  net_remote_address(relayed->client), relayed->relay->options.port, why);
+                  net_remote_address(relayed->client), relayed->relay->options->listener.port, why);
     }
     net_set_reading(relayed->client, true);
 }
@@ -122,14 +124,14 @@ static void on_judged(void *arg, const char *why)
 static void on_opened(void *arg)
 {
     struct relayed *relayed = arg;
-    uint64_t *plain_count = relayed->relay->options.plain_count;
+    uint64_t *plain_count = relayed->relay->options->plain_count;
     relayed->opened = true;
     if (plain_count && !net_uses_tls(relayed->client)) {
         ++*plain_count;
     }
-    if (relayed->relay->options.clients_tls && net_remote_subject(relayed->client)) {
+    if (relayed->relay->options->clients_tls && net_remote_subject(relayed->client)) {
         net_set_reading(relayed->client, false);
-        net_judge_client(relayed->client, relayed->relay->options.clients_tls, on_judged);
+        net_judge_client(relayed->client, relayed->relay->options->clients_tls, on_judged);
     }
 }
 
@@ -142,8 +144,8 @@ static void on_ended(void *arg, const char *why)
         return;
     }
     if (!relayed->opened && log_limit_allows(&relay->log_limit, uv_now(relay->loop))) {
-        log_warn("refused %s on HTTPS port %u: %s", net_remote_address(relayed->client), relay->options.port,
-                 why);
+        log_warn("refused %s on HTTPS port %u: %s", net_remote_address(relayed->client),
+                 relay->options->listener.port, why);
     }
     end(relayed, net_close);
 }
@@ -153,10 +155,10 @@ static void hand_over(const struct tls_relay *relay, const struct net_stream *cl
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
     if (uv_ip4_addr(net_remote_address(client), net_remote_port(client), &v4) == 0) {
-        relay->options.connected(relay->options.arg, fd, (struct sockaddr *)&v4, sizeof v4);
+        relay->connected(relay->arg, fd, (struct sockaddr *)&v4, sizeof v4);
     } else {
         ASSERT(uv_ip6_addr(net_remote_address(client), net_remote_port(client), &v6) == 0);
-        relay->options.connected(relay->options.arg, fd, (struct sockaddr *)&v6, sizeof v6);
+        relay->connected(relay->arg, fd, (struct sockaddr *)&v6, sizeof v6);
     }
 }
 
@@ -176,7 +178,7 @@ static void on_accepted(void *arg, struct net_stream *client)
     static const struct net_handlers handlers = {on_opened, on_request, read_replies, on_ended};
     struct tls_relay *relay = arg;
     int pair[2];
-    if (relay->count >= relay->options.connections_max ||
+    if (relay->count >= HTTP_CONNECTIONS_MAX ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0) {
         net_close(client);
         return;
@@ -185,8 +187,8 @@ static void on_accepted(void *arg, struct net_stream *client)
     if (former) {
         former->handed_fd = -1;
     }
-    struct relayed *relayed = must_alloc(sizeof *relayed);
-    *relayed = (struct relayed){.relay = relay, .client = client, .handed_fd = pair[1], .handles = 2};
+    struct relayed *relayed =
+        MUST_NEW(struct relayed, .relay = relay, .client = client, .handed_fd = pair[1], .handles = 2);
     list_append(&relay->connections, &relayed->link);
     relay->count++;
     uv_timer_init(relay->loop, &relayed->stall);
@@ -198,13 +200,12 @@ static void on_accepted(void *arg, struct net_stream *client)
     hand_over(relay, client, pair[1]);
 }
 
-struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struct tls_relay_options *options,
-                                   struct error *err)
+struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struct http_options *options,
+                                   tls_relay_taker connected, void *arg, struct error *err)
 {
-    struct tls_relay *relay = must_zalloc(sizeof *relay);
-    relay->loop = loop;
-    relay->options = *options;
-    relay->listener = net_listen(net, options->address, options->port, options->tls, on_accepted, relay, err);
+    struct tls_relay *relay = MUST_NEW(struct tls_relay, loop, options, connected, .arg = arg);
+    relay->listener = net_listen(net, options->listener.host, options->listener.port, options->tls,
+                                 on_accepted, relay, err);
     if (relay->listener == NULL) {
         free(relay);
         return NULL;

@@ -1,7 +1,6 @@
 /* Monitoring tools parse these replies, so their spelling, order and line ends are ZooKeeper's. */
 #include "monitor/words.h"
 
-#include "monitor/json.h"
 #include "monitor/listing.h"
 #include "monitor/metrics.h"
 #include "monitor/reports.h"
@@ -20,19 +19,6 @@ struct asking {
     bool all_paths;
 };
 
-/* Ends the line. */
-static void put_value(struct buf *out, const json_t *value)
-{
-    if (json_is_string(value)) {
-        listing_put_text(out, slice_of(json_string_value(value), json_string_length(value)));
-    } else if (json_is_real(value)) {
-        buf_printf(out, "%.4f", json_real_value(value));
-    } else {
-        buf_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    }
-    buf_put_u8(out, '\n');
-}
-
 /* A line for each field. Releases the report. */
 static void put_fields(struct buf *out, json_t *report, const char *prefix, const char *separator)
 {
@@ -41,7 +27,14 @@ static void put_fields(struct buf *out, json_t *report, const char *prefix, cons
     json_object_foreach(report, name, value)
     {
         buf_printf(out, "%s%s%s", prefix, name, separator);
-        put_value(out, value);
+        if (json_is_string(value)) {
+            listing_put_text(out, slice_of(json_string_value(value), json_string_length(value)));
+        } else if (json_is_real(value)) {
+            buf_printf(out, "%.4f", json_real_value(value));
+        } else {
+            buf_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+        }
+        buf_put_u8(out, '\n');
     }
     json_decref(report);
 }
@@ -261,13 +254,9 @@ static void dump(struct asking *asking)
 
 static void wchs(struct asking *asking)
 {
-    json_t *report = report_watch_summary(asking->monitor);
-    buf_printf(asking->out, "%" JSON_INTEGER_FORMAT " connections watching %" JSON_INTEGER_FORMAT " paths\n",
-               json_integer_value(json_object_get(report, "num_connections")),
-               json_integer_value(json_object_get(report, "num_paths")));
-    buf_printf(asking->out, "Total watches:");
-    put_value(asking->out, json_object_get(report, "num_total_watches"));
-    json_decref(report);
+    struct watch_summary counts = service_watch_summary(asking->monitor->service);
+    buf_printf(asking->out, "%zu connections watching %zu paths\nTotal watches:%zu\n", counts.connections,
+               counts.paths, counts.watches);
 }
 
 static void wchc(struct asking *asking)
