@@ -18,18 +18,15 @@ static void fill_depth(struct load_session *session)
     struct load *load = session->load;
     load->now_ns = uv_hrtime();
     for (uint64_t i = 0; i < load->step->depth && load_may_begin(load); i++) {
-        session->number = load->begun++;
-        load->step->begin(session);
+        load_begin(session);
     }
 }
 
 static void fill_window(struct load *load)
 {
     while (load->begun - load->ended < load->step->window && load_may_begin(load)) {
-        struct load_session *session = &load->sessions[load->begun];
-        session->number = load->begun++;
         load->now_ns = uv_hrtime();
-        load->step->begin(session);
+        load_begin(&load->sessions[load->begun]);
     }
     load_flush(load);
 }
@@ -48,8 +45,7 @@ static bool keep_rate(struct load *load)
     bool is_full = session->sent - session->answered > load->in_flight_mask;
     uint64_t now_ns = uv_hrtime();
     if (now_ns >= load->now_ns && !is_full) {
-        session->number = load->begun++;
-        load->step->begin(session);
+        load_begin(session);
         load_flush(load);
     } else {
         struct timespec wait = {0, (long)MIN(load->now_ns - now_ns, (uint64_t)TICK_MS * NS_PER_MS)};

@@ -119,6 +119,7 @@ void load_abandon(struct load_session *session);
 
 /* What load.c takes from step.c and link.c. */
 bool load_may_begin(const struct load *load);
+void load_begin(struct load_session *session);
 void load_dial(struct load_session *session);
 void load_ping(struct load_session *session);
 void load_flush(struct load *load);

@@ -35,7 +35,7 @@ static struct slice add_digits(struct buf *path, uint64_t number, size_t count)
     return buf_slice(path);
 }
 
-static struct slice under_root(struct bench *bench, const char *rest)
+struct slice bench_path(struct bench *bench, const char *rest)
 {
     bench->path.len = 0;
     buf_put_slice(&bench->path, slice_of_text(bench->root));
@@ -45,7 +45,7 @@ static struct slice under_root(struct bench *bench, const char *rest)
 
 static struct slice folder_path(struct bench *bench, uint64_t number)
 {
-    (void)under_root(bench, "/");
+    (void)bench_path(bench, "/");
     return add_digits(&bench->path, number, FOLDER_DIGITS);
 }
 
@@ -56,19 +56,9 @@ struct slice bench_node_path(struct bench *bench, uint64_t number)
     return add_digits(&bench->path, number, NODE_DIGITS);
 }
 
-struct slice bench_live_folder(struct bench *bench)
-{
-    return under_root(bench, "/live");
-}
-
-struct slice bench_live_prefix(struct bench *bench)
-{
-    return under_root(bench, "/live/node-");
-}
-
 struct slice bench_live_path(struct bench *bench, uint64_t number)
 {
-    (void)bench_live_prefix(bench);
+    (void)bench_path(bench, BENCH_LIVE_PREFIX);
     return add_digits(&bench->path, number, NODE_DIGITS);
 }
 
@@ -109,9 +99,8 @@ void bench_send_read(struct load_session *session, enum wire_opcode opcode, stru
 
 static void create_top(struct load_session *session)
 {
-    struct bench *bench = bench_of(session);
-    bench_send_create(session, session->number == 0 ? under_root(bench, "") : bench_live_folder(bench),
-                      WIRE_PERSISTENT);
+    const char *rest = session->number == 0 ? "" : BENCH_LIVE_FOLDER;
+    bench_send_create(session, bench_path(bench_of(session), rest), WIRE_PERSISTENT);
 }
 
 static void on_top_created(struct load_session *session, struct load_reply *reply)
@@ -162,7 +151,7 @@ void bench_make_nodes(struct bench *bench, uint64_t count, uint64_t depth, struc
 
 static void begin_sync(struct load_session *session)
 {
-    load_send(session, &(struct wire_request){WIRE_SYNC, .path = under_root(bench_of(session), "")});
+    load_send(session, &(struct wire_request){WIRE_SYNC, .path = bench_path(bench_of(session), "")});
 }
 
 void bench_sync(struct bench *bench)
@@ -180,12 +169,12 @@ static void delete_folder(struct load_session *session)
 {
     struct bench *bench = bench_of(session);
     bench_send_delete(session, session->number < bench->folders_made ? folder_path(bench, session->number)
-                                                                     : bench_live_folder(bench));
+                                                                     : bench_path(bench, BENCH_LIVE_FOLDER));
 }
 
 static void delete_root(struct load_session *session)
 {
-    bench_send_delete(session, under_root(bench_of(session), ""));
+    bench_send_delete(session, bench_path(bench_of(session), ""));
 }
 
 static void remove_level(struct load *load, uint64_t count, void (*begin)(struct load_session *))

@@ -6,6 +6,9 @@
 
 #include "bench/load.h"
 
+#define BENCH_LIVE_FOLDER "/live"
+#define BENCH_LIVE_PREFIX "/live/node-"
+
 enum { BENCH_FOLDERS = 1000 };
 
 struct workload_size {
@@ -38,10 +41,9 @@ static inline struct bench *bench_of(const struct load_session *session)
 void bench_open(struct bench *bench);
 void bench_close(struct bench *bench);
 
-/* Each is lent until the next. */
+/* Each is built in `path`, and lent until the next. `rest` follows the root. */
+struct slice bench_path(struct bench *bench, const char *rest);
 struct slice bench_node_path(struct bench *bench, uint64_t number);
-struct slice bench_live_folder(struct bench *bench);
-struct slice bench_live_prefix(struct bench *bench);
 struct slice bench_live_path(struct bench *bench, uint64_t number);
 /* The number at the end of a node's name or path, or -1. */
 int64_t bench_number_of(struct slice name);

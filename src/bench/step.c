@@ -30,13 +30,18 @@ void load_record(struct load *load, uint64_t since_ns)
     }
 }
 
+void load_begin(struct load_session *session)
+{
+    session->number = session->load->begun++;
+    session->load->step->begin(session);
+}
+
 void load_end(struct load_session *session)
 {
     struct load *load = session->load;
     load->ended++;
     load->progress_ns = load->now_ns;
     if (load->step->depth > 0 && load_may_begin(load)) {
-        session->number = load->begun++;
-        load->step->begin(session);
+        load_begin(session);
     }
 }

@@ -1,8 +1,7 @@
 #include "bench/workloads.h"
 
-#include "wire/turn.h"
-
 #include "base/random.h"
+#include "wire/turn.h"
 
 enum { KEYS = 1000, TIMED_MS = 3000, SHORT_SESSION_MS = 4000 };
 
@@ -60,13 +59,13 @@ static void measure_fill(struct bench *bench)
 static void join_queue(struct load_session *session)
 {
     session->began_ns = session->load->now_ns;
-    bench_send_create(session, bench_live_prefix(bench_of(session)), WIRE_EPHEMERAL_SEQUENTIAL);
+    bench_send_create(session, bench_path(bench_of(session), BENCH_LIVE_PREFIX), WIRE_EPHEMERAL_SEQUENTIAL);
 }
 
 static void list_queue(struct load_session *session, struct slice deleted)
 {
     (void)deleted;
-    bench_send_read(session, WIRE_GET_CHILDREN, bench_live_folder(bench_of(session)), false);
+    bench_send_read(session, WIRE_GET_CHILDREN, bench_path(bench_of(session), BENCH_LIVE_FOLDER), false);
 }
 
 static void hold_and_release(struct load_session *session, struct slice to_delete)
@@ -125,18 +124,12 @@ static void measure_lock(struct bench *bench)
 
 /* The same lock, taken by turns */
 
-static struct slice turn_path(struct load_session *session, struct buf *path)
+static struct slice turn_path(const struct load_session *session)
 {
-    buf_put_slice(path, bench_live_path(bench_of(session), (uint64_t)session->ticket));
-    buf_put_slice(path, SLICE_LITERAL(TURN_SUFFIX));
-    return buf_slice(path);
-}
-
-static void use_turn(struct load_session *session)
-{
-    struct buf path = {0};
-    hold_and_release(session, turn_path(session, &path));
-    buf_free(&path);
+    struct bench *bench = bench_of(session);
+    (void)bench_live_path(bench, (uint64_t)session->ticket);
+    buf_put_slice(&bench->path, SLICE_LITERAL(TURN_SUFFIX));
+    return buf_slice(&bench->path);
 }
 
 /* A turn that was there at once is still watched, so its deletion is told too. */
@@ -144,21 +137,19 @@ static void on_turn_event(struct load_session *session, struct slice path)
 {
     (void)path;
     if (session->load->event == WIRE_NODE_CREATED) {
-        use_turn(session);
+        hold_and_release(session, turn_path(session));
     }
 }
 
 static void on_turn_answered(struct load_session *session, struct load_reply *reply)
 {
     if (reply->request.opcode == WIRE_CREATE && reply->error == WIRE_OK) {
-        struct buf path = {0};
         session->ticket = bench_number_of(reader_sized(&reply->body));
-        bench_send_read(session, WIRE_EXISTS, turn_path(session, &path), true);
-        buf_free(&path);
+        bench_send_read(session, WIRE_EXISTS, turn_path(session), true);
     } else if (reply->request.opcode != WIRE_EXISTS) {
         on_lock_answered(session, reply);
     } else if (reply->error == WIRE_OK) {
-        use_turn(session);
+        hold_and_release(session, turn_path(session));
     }
 }
 
@@ -233,7 +224,7 @@ static void measure_expiry(struct bench *bench)
 
 static void watch_folder(struct load_session *session)
 {
-    bench_send_read(session, WIRE_EXISTS, bench_live_folder(bench_of(session)), true);
+    bench_send_read(session, WIRE_EXISTS, bench_path(bench_of(session), BENCH_LIVE_FOLDER), true);
 }
 
 /* An operation here is one watcher waiting to be woken. One change wakes them all. */
@@ -242,7 +233,7 @@ static void await_change(struct load_session *session)
     struct bench *bench = bench_of(session);
     if (session->number + 1 == bench->load.step->count) {
         bench->changed_ns = bench->load.now_ns;
-        bench_send_set(extra_session(&bench->load), bench_live_folder(bench));
+        bench_send_set(extra_session(&bench->load), bench_path(bench, BENCH_LIVE_FOLDER));
     }
 }
 
@@ -274,21 +265,13 @@ static void measure_waking(struct bench *bench)
 
 /* Each size is connections, depth, count, duration, the percentage of writes, and the rate. */
 const struct workload bench_workloads[] = {
-    {"read", {64, 1, KEYS, TIMED_MS, 0, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"read-pipelined", {16, 64, KEYS, TIMED_MS, 0, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write-alone", {1, 1, KEYS, TIMED_MS, 100, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write", {64, 1, KEYS, TIMED_MS, 100, 0}, .usual = true, .prepare = prepare_keys, measure_keys},
-    {"write-pipelined",
-     {16, 64, KEYS, TIMED_MS, 100, 0},
-     .usual = true,
-     .prepare = prepare_keys,
-     measure_keys},
-    {"mixed-pipelined",
-     {16, 64, KEYS, TIMED_MS, 10, 0},
-     .usual = true,
-     .prepare = prepare_keys,
-     measure_keys},
-    {"lock", {100, 0, 0, TIMED_MS, 0, 0}, .usual = true, .prepare = bench_sync, measure_lock},
+    {"read", {64, 1, KEYS, TIMED_MS, 0, 0}, .prepare = prepare_keys, measure_keys},
+    {"read-pipelined", {16, 64, KEYS, TIMED_MS, 0, 0}, .prepare = prepare_keys, measure_keys},
+    {"write-alone", {1, 1, KEYS, TIMED_MS, 100, 0}, .prepare = prepare_keys, measure_keys},
+    {"write", {64, 1, KEYS, TIMED_MS, 100, 0}, .prepare = prepare_keys, measure_keys},
+    {"write-pipelined", {16, 64, KEYS, TIMED_MS, 100, 0}, .prepare = prepare_keys, measure_keys},
+    {"mixed-pipelined", {16, 64, KEYS, TIMED_MS, 10, 0}, .prepare = prepare_keys, measure_keys},
+    {"lock", {100, 0, 0, TIMED_MS, 0, 0}, .prepare = bench_sync, measure_lock},
     {"turn", {100, 0, 0, TIMED_MS, 0, 0}, .prepare = bench_sync, measure_turns},
     {"read-steady", {64, 0, KEYS, TIMED_MS, 0, 2000}, .prepare = prepare_keys, measure_keys},
     {"write-steady", {64, 0, KEYS, TIMED_MS, 100, 2000}, .prepare = prepare_keys, measure_keys},

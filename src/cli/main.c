@@ -51,6 +51,7 @@ int main(int argc, char **argv)
             (void)fputs((*command)->help, stdout);
             return 0;
         }
+        command_running = *command;
         return (*command)->run(argc - 1, argv + 1);
     }
     (void)fprintf(stderr, "paddock: there is no command \"%s\"; `paddock --help` lists them\n", argv[1]);

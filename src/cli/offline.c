@@ -16,22 +16,22 @@
  * one backup also passes the first. */
 #define LEAP_WRITES_PER_MS 1024
 
-int offline_fail(const struct command *command, const struct error *err, int status)
+int offline_fail(const struct error *err, int status)
 {
-    output_printf(stderr, "paddock %s: %s\n", command->name, err->text);
+    output_printf(stderr, "paddock %s: %s\n", command_running->name, err->text);
     return status;
 }
 
-int offline_run(const struct command *command, const char *config_path, offline_work work, void *arg)
+int offline_run(const char *config_path, offline_work work, void *arg)
 {
     struct error err;
     struct config *config = config_load(config_path, &err);
     if (config == NULL) {
-        return offline_fail(command, &err, EXIT_BAD_CONFIG);
+        return offline_fail(&err, EXIT_BAD_CONFIG);
     }
     int rc = work(config, arg, &err);
     config_free(config);
-    return rc == 0 ? EXIT_SUCCESS : offline_fail(command, &err, EXIT_BAD_FOLDER);
+    return rc == 0 ? EXIT_SUCCESS : offline_fail(&err, EXIT_BAD_FOLDER);
 }
 
 bool offline_is_backup(const char *path)
@@ -45,13 +45,13 @@ struct state *offline_read_backup(const char *path, struct seed_header *header, 
                                   : seed_read(fs_posix(), path, header, err);
 }
 
-int64_t offline_parse_zxid(const struct command *command, const char *text)
+int64_t offline_parse_zxid(const char *text)
 {
     char *end;
     errno = 0;
     int64_t zxid = strtoll(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
     if (!isdigit((unsigned char)text[0]) || *end != '\0' || errno != 0) {
-        exit(arguments_refuse(command, "\"%s\" is no zxid, such as 0x500000a1c", text));
+        exit(arguments_refuse("\"%s\" is no zxid, such as 0x500000a1c", text));
     }
     return zxid;
 }

@@ -7,9 +7,9 @@
 typedef int (*offline_work)(const struct config *config, void *arg, struct error *err);
 
 /* Loads the configuration and does the work. Gives the exit status, having said on stderr what failed. */
-int offline_run(const struct command *command, const char *config_path, offline_work work, void *arg);
+int offline_run(const char *config_path, offline_work work, void *arg);
 /* Says what failed, and gives `status`. */
-int offline_fail(const struct command *command, const struct error *err, int status);
+int offline_fail(const struct error *err, int status);
 
 /* Whether the file begins as a backup does. "-" stands for one on stdin. */
 bool offline_is_backup(const char *path);
@@ -19,7 +19,7 @@ struct state *offline_read_backup(const char *path, struct seed_header *header, 
 #define OFFLINE_ZXID_HELP                                                                                    \
     "  --zxid-above ZXID  count on from above this zxid, if that is further than the default\n"
 /* Decimal, or hexadecimal after "0x". A mistake is printed, and ends the process. */
-int64_t offline_parse_zxid(const struct command *command, const char *text);
+int64_t offline_parse_zxid(const char *text);
 
 /* Makes a backup fit to follow whatever its ensemble did afterwards: ends its sessions, and raises its zxid
  * and the header's floor above `above_zxid` and above all that the ensemble can plausibly have reached. */

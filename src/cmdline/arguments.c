@@ -10,8 +10,11 @@
 /* getopt's code for an option is its index plus FIRST_CODE, which is above any character. */
 enum { OPTIONS_MAX = 16, FIRST_CODE = 256 };
 
-int arguments_refuse(const struct command *command, const char *format, ...)
+const struct command *command_running;
+
+int arguments_refuse(const char *format, ...)
 {
+    const struct command *command = command_running;
     char *mistake;
     OUTPUT_FORMAT(mistake, format);
     output_printf(stderr, "paddock %s: %s\n%.*s\n", command->name, mistake, (int)strcspn(command->help, "\n"),
@@ -28,18 +31,17 @@ const char *arguments_option_name(const char *word)
     return word + (word[1] == '-' ? 2 : 1);
 }
 
-static int32_t take_number(const struct command *command, const char *name, const char *text, int32_t most)
+static int32_t take_number(const char *name, const char *text, int32_t most)
 {
     uint64_t value;
     if (!slice_parse_decimal(slice_of_text(text), (uint64_t)most, &value) || value == 0) {
-        exit(arguments_refuse(command, "--%s takes a whole number from 1 to %d", name, most));
+        exit(arguments_refuse("--%s takes a whole number from 1 to %d", name, most));
     }
     return (int32_t)value;
 }
 
 /* Takes the word at `*at`, and any value. False if it names none of `options`. */
-static bool take_one_of(const struct command *command, const struct arguments_option *options, int argc,
-                        char **argv, int *at)
+static bool take_one_of(const struct arguments_option *options, int argc, char **argv, int *at)
 {
     struct option table[OPTIONS_MAX + 1] = {0};
     for (int i = 0; options && options[i].name; i++) {
@@ -56,21 +58,19 @@ static bool take_one_of(const struct command *command, const struct arguments_op
     *at += optind - 1;
     const struct arguments_option *option = &options[index];
     if (code < FIRST_CODE || (!option->is_set && *optarg == '\0')) {
-        exit(arguments_refuse(command, "--%s %s value", option->name,
-                              option->is_set ? "takes no" : "needs a"));
+        exit(arguments_refuse("--%s %s value", option->name, option->is_set ? "takes no" : "needs a"));
     }
     if (option->is_set) {
         *option->is_set = true;
     } else if (option->value) {
         *option->value = optarg;
     } else {
-        *option->number = take_number(command, option->name, optarg, option->most);
+        *option->number = take_number(option->name, optarg, option->most);
     }
     return true;
 }
 
-static bool take_connect_option(const struct command *command, struct connect_options *connect, int argc,
-                                char **argv, int *at)
+static bool take_connect_option(struct connect_options *connect, int argc, char **argv, int *at)
 {
     const char *timeout = NULL;
     const struct arguments_option options[] = {
@@ -91,27 +91,26 @@ static bool take_connect_option(const struct command *command, struct connect_op
         {argv[*at][1] != '-' ? "timeout" : NULL, .value = &timeout}, /* only as zkCli.sh spells it */
         {0},
     };
-    bool taken = take_one_of(command, options, argc, argv, at);
+    bool taken = take_one_of(options, argc, argv, at);
     if (connect->auth) {
         title_mask(connect->auth);
     }
     if (timeout) {
-        connect->session_timeout_ms = take_number(command, "session-timeout", timeout, INT32_MAX);
+        connect->session_timeout_ms = take_number("session-timeout", timeout, INT32_MAX);
     }
     return taken;
 }
 
 void arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at)
 {
-    const struct command *command = arguments->command;
     const char *word = argv[*at], *name = arguments_option_name(word);
     if (strcmp(name, "help") == 0 || strcmp(name, "h") == 0) {
-        (void)fputs(command->help, stdout);
+        (void)fputs(command_running->help, stdout);
         exit(EXIT_SUCCESS);
     }
-    if (!take_one_of(command, arguments->options, argc, argv, at) &&
-        (arguments->offline || !take_connect_option(command, &arguments->connect, argc, argv, at))) {
-        exit(arguments_refuse(command, "there is no option %.*s", (int)strcspn(word, "="), word));
+    if (!take_one_of(arguments->options, argc, argv, at) &&
+        (arguments->offline || !take_connect_option(&arguments->connect, argc, argv, at))) {
+        exit(arguments_refuse("there is no option %.*s", (int)strcspn(word, "="), word));
     }
 }
 
@@ -119,10 +118,10 @@ static void take_program(struct arguments *arguments, char **rest)
 {
     bool has_dashes = rest[0] != NULL;
     if (has_dashes && arguments->takes_program == ARGUMENTS_NO_PROGRAM) {
-        exit(arguments_refuse(arguments->command, "it runs no command"));
+        exit(arguments_refuse("it runs no command"));
     }
     if (has_dashes ? rest[1] == NULL : arguments->takes_program == ARGUMENTS_NEED_PROGRAM) {
-        exit(arguments_refuse(arguments->command, "a command must follow --"));
+        exit(arguments_refuse("a command must follow --"));
     }
     if (has_dashes) {
         arguments->program = rest + 1;
@@ -140,11 +139,11 @@ void arguments_parse_or_exit(struct arguments *arguments, int argc, char **argv)
         } else if (count < arguments->operand_count) {
             arguments->operands[count++] = argv[at++];
         } else {
-            exit(arguments_refuse(arguments->command, "\"%s\" is one argument too many", argv[at]));
+            exit(arguments_refuse("\"%s\" is one argument too many", argv[at]));
         }
     }
     if (count < arguments->operand_count - arguments->optional_count) {
-        exit(arguments_refuse(arguments->command, "an argument is missing"));
+        exit(arguments_refuse("an argument is missing"));
     }
     take_program(arguments, argv + at);
 }

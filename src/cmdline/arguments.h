@@ -21,7 +21,6 @@ enum arguments_program { ARGUMENTS_NO_PROGRAM, ARGUMENTS_MAY_HAVE_PROGRAM, ARGUM
 
 struct arguments {
     /* What to expect. */
-    const struct command *command;
     const struct arguments_option *options; /* ends with a zeroed one */
     int operand_count;
     enum arguments_program takes_program;
@@ -40,7 +39,7 @@ void arguments_parse_or_exit(struct arguments *arguments, int argc, char **argv)
 void arguments_take_option(struct arguments *arguments, int argc, char **argv, int *at);
 
 /* Prints the mistake and the command's usage line, and gives EXIT_USAGE. */
-int arguments_refuse(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
+int arguments_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* An option's name without its dashes, or NULL for an operand, such as "-" or "-1". */
 const char *arguments_option_name(const char *word);

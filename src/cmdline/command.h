@@ -10,3 +10,6 @@ struct command {
     /* argv[0] is the subcommand's name. Returns the exit status. */
     int (*run)(int argc, char **argv);
 };
+
+/* A process runs one command. Its messages name it, so main sets this first. */
+extern const struct command *command_running;

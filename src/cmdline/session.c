@@ -29,8 +29,8 @@ static void *watch_signals(void *arg)
     while (sigwaitinfo(&awaited, &info) < 0 || (info.si_signo == DISMISSAL && info.si_pid != getpid())) {
     }
     if (info.si_signo != DISMISSAL) {
-        (void)kill(getpid(),
-                   info.si_signo); /* It stays pending, and strikes when a thread stops holding it. */
+        /* It stays pending, and strikes when a thread stops holding it. */
+        (void)kill(getpid(), info.si_signo);
         pdk_shutdown(session->client);
         struct timespec limit;
         (void)clock_gettime(CLOCK_REALTIME, &limit);
@@ -64,13 +64,6 @@ void session_lend_signals(struct session *session)
     }
 }
 
-static void add_unless_ignored(sigset_t *signals, int number)
-{
-    if (!signal_is_ignored(number)) {
-        (void)sigaddset(signals, number);
-    }
-}
-
 static void hold_signals(const struct session *session, int how)
 {
     sigset_t held = session->fatal_signals;
@@ -91,10 +84,10 @@ bool session_open(struct session *session, const struct connect_options *options
     ASSERT(status == PDK_OK);
 
     (void)sigemptyset(&session->fatal_signals);
-    add_unless_ignored(&session->fatal_signals, SIGHUP);
-    add_unless_ignored(&session->fatal_signals, SIGTERM);
+    signal_add_unless_ignored(&session->fatal_signals, SIGHUP);
+    signal_add_unless_ignored(&session->fatal_signals, SIGTERM);
     if (!session->terminal) {
-        add_unless_ignored(&session->fatal_signals, SIGINT);
+        signal_add_unless_ignored(&session->fatal_signals, SIGINT);
     }
     hold_signals(session, SIG_BLOCK);
     session_reclaim_signals(session);

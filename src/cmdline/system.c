@@ -32,11 +32,26 @@ bool signal_is_ignored(int number)
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+sigset_t signal_set(const int *numbers)
+{
+    sigset_t set;
+    (void)sigemptyset(&set);
+    for (; *numbers != 0; numbers++) {
+        (void)sigaddset(&set, *numbers);
+    }
+    return set;
+}
+
+void signal_add_unless_ignored(sigset_t *set, int number)
+{
+    if (!signal_is_ignored(number)) {
+        (void)sigaddset(set, number);
+    }
+}
+
 void signal_mask(int how, int number)
 {
-    sigset_t one;
-    (void)sigemptyset(&one);
-    (void)sigaddset(&one, number);
+    sigset_t one = signal_set((const int[]){number, 0});
     (void)pthread_sigmask(how, &one, NULL);
 }
 

@@ -10,6 +10,9 @@ const char *environment_value(const char *name);
 bool folder_has(const char *folder, const char *name);
 /* As under nohup. The kernel still queues such a signal while it is held, so whoever holds it must ask. */
 bool signal_is_ignored(int number);
+/* Of the numbers before the first 0. */
+sigset_t signal_set(const int *numbers);
+void signal_add_unless_ignored(sigset_t *set, int number);
 /* For this thread. `how` is SIG_BLOCK or SIG_UNBLOCK. */
 void signal_mask(int how, int number);
 /* Whether the file /proc/PID/NAME holds the text. False if the process is gone. */

@@ -297,10 +297,7 @@ static char *read_line(struct terminal *terminal)
 
 static int open_signals(void)
 {
-    sigset_t signals;
-    (void)sigemptyset(&signals);
-    (void)sigaddset(&signals, SIGINT);
-    (void)sigaddset(&signals, SIGWINCH);
+    sigset_t signals = signal_set((const int[]){SIGINT, SIGWINCH, 0});
     (void)pthread_sigmask(SIG_BLOCK, &signals, NULL);
     (void)sigaddset(&signals, SIGTSTP);
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

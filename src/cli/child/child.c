@@ -17,18 +17,12 @@ enum {
     UNGUARDED_CHECK_MS = 50,
 };
 
-static const int stop_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-static const int other_signals[] = {SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT, SIGCHLD};
+#define STOP_SIGNALS SIGHUP, SIGINT, SIGQUIT, SIGTERM
 
 static void take_signals(struct child *child)
 {
-    (void)sigemptyset(&child->taken);
-    for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++) {
-        (void)sigaddset(&child->taken, stop_signals[i]);
-    }
-    for (size_t i = 0; i < ARRAY_COUNT(other_signals); i++) {
-        (void)sigaddset(&child->taken, other_signals[i]);
-    }
+    child->taken =
+        signal_set((const int[]){STOP_SIGNALS, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT, SIGCHLD, 0});
     (void)signal(SIGCHLD, SIG_DFL); /* Were it ignored, there would be no status to collect. */
     (void)pthread_sigmask(SIG_BLOCK, &child->taken, &child->mask_before);
     signal_mask(SIG_BLOCK, SIGTTOU); /* We may write, and take the terminal back, from the background. */
@@ -123,12 +117,11 @@ static void collect(struct child *child)
 
 static void pass_on(struct child *child, int number)
 {
+    sigset_t stopping = signal_set((const int[]){STOP_SIGNALS, 0});
     signal_group(child, number);
-    for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++) {
-        if (number == stop_signals[i] && !signal_is_ignored(number)) {
-            child->stop_signal = number;
-            signal_group(child, SIGCONT); /* A stopped program could not act on it. */
-        }
+    if (sigismember(&stopping, number) == 1 && !signal_is_ignored(number)) {
+        child->stop_signal = number;
+        signal_group(child, SIGCONT); /* A stopped program could not act on it. */
     }
 }
 

@@ -16,8 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-extern const struct command command_backup;
-
 enum { PAUSE_US_MIN = 200, PAUSE_US_MAX = 50000, REPLY_WAIT_MS = 60000, SAVED_WAIT_MS = 5000 };
 
 struct order {
@@ -32,7 +30,6 @@ struct order {
 struct download {
     pdk_client *client;
     struct slice key;
-    enum backup_request request;
     enum backup_step step;
     struct buf chunk;
     struct snapshot_loader loader;
@@ -58,15 +55,14 @@ static int take_piece(struct download *download, struct slice reply, struct erro
     return rc;
 }
 
-static int ask(struct download *download, struct error *err)
+static int ask(struct download *download, enum backup_request request, struct error *err)
 {
     pdk_op op = pdk_op_of(CLIENT_OP_BACKUP, NULL);
-    op.version = (int32_t)download->request;
-    if (download->request == BACKUP_BEGIN) {
+    op.version = (int32_t)request;
+    if (request == BACKUP_BEGIN) {
         op.data = download->key.data;
         op.data_len = download->key.len;
     }
-    download->request = BACKUP_NEXT;
     pdk_result *result = NULL;
     pdk_status status = pdk_call(download->client, &op, pdk_after_ms(REPLY_WAIT_MS), &result);
     int rc = status == PDK_OK ? take_piece(download, slice_of(result->data, result->data_len), err)
@@ -81,8 +77,8 @@ static int ask(struct download *download, struct error *err)
 static int fetch(struct download *download, struct error *err)
 {
     useconds_t pause_us = PAUSE_US_MIN;
-    while (download->step != BACKUP_END) {
-        int rc = ask(download, err);
+    for (enum backup_request request = BACKUP_BEGIN; download->step != BACKUP_END; request = BACKUP_NEXT) {
+        int rc = ask(download, request, err);
         if (rc != 0) {
             return rc;
         }
@@ -164,7 +160,7 @@ static int back_up_running(const struct order *order, struct slice key)
     }
     pdk_close(download.client);
     buf_free(&download.chunk);
-    return rc == 0 ? EXIT_SUCCESS : offline_fail(&command_backup, &err, EXIT_FAILURE);
+    return rc == 0 ? EXIT_SUCCESS : offline_fail(&err, EXIT_FAILURE);
 }
 
 /* The key is for this server alone, so PADDOCK_SERVER has no say. */
@@ -239,12 +235,12 @@ static int back_up(struct order *order, const char *config_path)
 {
     struct error err;
     if (order->older_path && note_replaced(order, &err)) {
-        return offline_fail(&command_backup, &err, EXIT_FAILURE);
+        return offline_fail(&err, EXIT_FAILURE);
     }
     if (config_path == NULL) {
         return back_up_running(order, SLICE_NULL);
     }
-    int status = offline_run(&command_backup, config_path, back_up_local, order);
+    int status = offline_run(config_path, back_up_local, order);
     return status != EXIT_SUCCESS ? status : order->status;
 }
 
@@ -256,13 +252,13 @@ static int back_up_into_folder(struct order order, const char *config_path, size
     char *newest = NULL;
     struct error err;
     if (backup_folder_plan(folder, &next, &newest, &err)) {
-        return offline_fail(&command_backup, &err, EXIT_FAILURE);
+        return offline_fail(&err, EXIT_FAILURE);
     }
     order.path = next;
     order.older_path = newest;
     int status = back_up(&order, config_path);
     if (status == EXIT_SUCCESS && backup_folder_prune(folder, next, keep, &err)) {
-        status = offline_fail(&command_backup, &err, EXIT_FAILURE);
+        status = offline_fail(&err, EXIT_FAILURE);
     }
     free(next);
     free(newest);
@@ -278,33 +274,31 @@ static int run(int argc, char **argv)
                                                {"keep", .number = &keep, INT32_MAX},
                                                {"allow-stale", .is_set = &allow_stale},
                                                {0}};
-    struct arguments arguments = {&command_backup, options, .operand_count = 1};
+    struct arguments arguments = {options, .operand_count = 1};
     arguments_parse_or_exit(&arguments, argc, argv);
     const char *path = arguments.operands[0];
     struct order order = {arguments.connect, path, strcmp(path, "-") == 0, .allow_stale = allow_stale};
     const char *chroot = chroot_of(&order.connect, config_path != NULL);
     if (chroot) {
         return arguments_refuse(
-            &command_backup,
             "a backup holds the whole tree, and not only the chroot %s. To take one, name "
             "the servers without that",
             chroot);
     }
     if (allow_stale && config_path == NULL) {
-        return arguments_refuse(&command_backup, "--allow-stale goes with --config");
+        return arguments_refuse("--allow-stale goes with --config");
     }
     if (keep > 0) {
-        return order.to_stdout ? arguments_refuse(&command_backup, "--keep takes a folder")
+        return order.to_stdout ? arguments_refuse("--keep takes a folder")
                                : back_up_into_folder(order, config_path, (size_t)keep);
     }
     if (order.to_stdout && isatty(STDOUT_FILENO)) {
-        return arguments_refuse(&command_backup, "a backup is not for a terminal");
+        return arguments_refuse("a backup is not for a terminal");
     }
     struct stat old;
     bool replaces = !order.to_stdout && stat(path, &old) == 0;
     if (replaces && !(S_ISREG(old.st_mode) && (old.st_size == 0 || offline_is_backup(path)))) {
-        return arguments_refuse(&command_backup, "%s exists and is no backup, so it will not be replaced",
-                                path);
+        return arguments_refuse("%s exists and is no backup, so it will not be replaced", path);
     }
     order.older_path = replaces ? path : NULL;
     return back_up(&order, config_path);

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-extern const struct command command_bench;
-
 enum {
     WORKLOADS_MAX = 64,
     CONNECTIONS_MAX = 100 * 1000,
@@ -43,7 +41,7 @@ static void read_quantity(const struct quantity *quantity)
     bool whole = quantity->scale == 1;
     if (end == quantity->text || *end != '\0' || !(value >= quantity->least && value <= quantity->most) ||
         (whole && value != floor(value))) {
-        exit(arguments_refuse(&command_bench, "--%s takes a %snumber from %.9g to %.9g", quantity->name,
+        exit(arguments_refuse("--%s takes a %snumber from %.9g to %.9g", quantity->name,
                               whole ? "whole " : "", quantity->least, quantity->most));
     }
     *quantity->target = (uint64_t)llround(value * quantity->scale);
@@ -52,7 +50,7 @@ static void read_quantity(const struct quantity *quantity)
 static void add_workload(struct plan *plan, const char *name)
 {
     if (plan->workload_count == WORKLOADS_MAX) {
-        exit(arguments_refuse(&command_bench, "at most %d workloads can be named", WORKLOADS_MAX));
+        exit(arguments_refuse("at most %d workloads can be named", WORKLOADS_MAX));
     }
     for (const struct workload *workload = bench_workloads; workload->name; workload++) {
         if (strcmp(name, workload->name) == 0) {
@@ -60,7 +58,7 @@ static void add_workload(struct plan *plan, const char *name)
             return;
         }
     }
-    exit(arguments_refuse(&command_bench, "there is no workload \"%s\"; --help lists them", name));
+    exit(arguments_refuse("there is no workload \"%s\"; --help lists them", name));
 }
 
 static void read_plan(struct plan *plan, int argc, char **argv)
@@ -81,7 +79,7 @@ static void read_plan(struct plan *plan, int argc, char **argv)
     for (size_t i = 0; i < ARRAY_COUNT(quantities); i++) {
         options[FLAGS + i] = (struct arguments_option){quantities[i].name, .value = &quantities[i].text};
     }
-    struct arguments arguments = {.command = &command_bench, .options = options};
+    struct arguments arguments = {.options = options};
     for (int at = 1; at < argc;) {
         if (arguments_option_name(argv[at])) {
             arguments_take_option(&arguments, argc, argv, &at);
@@ -95,8 +93,8 @@ static void read_plan(struct plan *plan, int argc, char **argv)
         }
     }
     bool none_named = plan->workload_count == 0;
-    for (const struct workload *workload = bench_workloads; none_named && workload->usual; workload++) {
-        plan->workloads[plan->workload_count++] = workload;
+    for (size_t i = 0; none_named && i < BENCH_USUAL_WORKLOADS; i++) {
+        plan->workloads[plan->workload_count++] = &bench_workloads[i];
     }
     plan->connect = arguments.connect;
 }
@@ -185,7 +183,6 @@ static int run(int argc, char **argv)
     if (plan.connect.auth || plan.connect.auth_file || plan.connect.read_only ||
         plan.connect.request_bytes_max) {
         return arguments_refuse(
-            &command_bench,
             "of the connection options it takes only --server, the timeouts and those for SASL and TLS");
     }
     (void)signal(SIGPIPE, SIG_IGN); /* A reader that leaves must not prevent the clean-up. */
@@ -199,7 +196,7 @@ static int run(int argc, char **argv)
                           .value_bytes = plan.value_bytes};
     int status = EXIT_FAILURE;
     if (client_settings_read(&settings, &options, &bench.random) != PDK_OK) {
-        status = arguments_refuse(&command_bench, "%s", pdk_error());
+        status = arguments_refuse("%s", pdk_error());
     } else if (sasl_login_choose(&plan.connect, &settings.login)) {
         bench_open(&bench);
         status = run_plan(&bench, &plan);

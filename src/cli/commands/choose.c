@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-extern const struct command command_choose;
-
 static int choose(const struct config *config, void *arg, struct error *err)
 {
     bool apache = *(const bool *)arg;
@@ -33,13 +31,13 @@ static int choose(const struct config *config, void *arg, struct error *err)
 
 static int run(int argc, char **argv)
 {
-    struct arguments arguments = {.command = &command_choose, .operand_count = 2, .offline = true};
+    struct arguments arguments = {.operand_count = 2, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
     bool apache = strcmp(arguments.operands[0], "apache") == 0;
     if (!apache && strcmp(arguments.operands[0], "paddock") != 0) {
-        return arguments_refuse(&command_choose, "the choice is apache or paddock");
+        return arguments_refuse("the choice is apache or paddock");
     }
-    return offline_run(&command_choose, arguments.operands[1], choose, &apache);
+    return offline_run(arguments.operands[1], choose, &apache);
 }
 
 const struct command command_choose = {

@@ -20,8 +20,6 @@
 enum { SERVERS_MAX = 9, ADMIN_PORTS = 10, QUORUM_PORTS = 20, ELECTION_PORTS = 30, ALL_PORTS = 40 };
 enum { ELECTION_POLL_MS = 50 };
 
-extern const struct command command_cluster;
-
 struct cluster {
     int32_t size, port;
     char *folder;
@@ -208,22 +206,16 @@ static void dismantle(struct cluster *cluster)
 
 static int run(int argc, char **argv)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGPIPE, SIGCHLD};
     struct cluster cluster = {.size = 3, .port = 2181};
     const char *folder = NULL;
     const struct arguments_option options[] = {{"servers", .number = &cluster.size, SERVERS_MAX},
                                                {"port", .number = &cluster.port, UINT16_MAX - ALL_PORTS},
                                                {"dir", .value = &folder},
                                                {0}};
-    arguments_parse_or_exit(&(struct arguments){&command_cluster, options, .offline = true}, argc, argv);
+    arguments_parse_or_exit(&(struct arguments){options, .offline = true}, argc, argv);
     cluster.folder = folder ? must_strdup(folder) : NULL;
-    (void)sigemptyset(&cluster.signals);
-    for (size_t i = 0; i < ARRAY_COUNT(signals); i++) {
-        (void)sigaddset(&cluster.signals, signals[i]);
-    }
-    if (!signal_is_ignored(SIGHUP)) {
-        (void)sigaddset(&cluster.signals, SIGHUP);
-    }
+    cluster.signals = signal_set((const int[]){SIGINT, SIGTERM, SIGPIPE, SIGCHLD, 0});
+    signal_add_unless_ignored(&cluster.signals, SIGHUP);
     (void)sigprocmask(SIG_BLOCK, &cluster.signals, NULL);
 
     struct error err;

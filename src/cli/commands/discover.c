@@ -5,8 +5,6 @@
 #include <paddock/registry.h>
 #include <stdlib.h>
 
-extern const struct command command_discover;
-
 struct search {
     const char *path;
     bool watch, pick, json;
@@ -133,7 +131,7 @@ static int run(int argc, char **argv)
                                                {"pick", .is_set = &search.pick},
                                                {"json", .is_set = &search.json},
                                                {0}};
-    struct arguments arguments = {.command = &command_discover, .options = options, .operand_count = 1};
+    struct arguments arguments = {.options = options, .operand_count = 1};
     arguments_parse_or_exit(&arguments, argc, argv);
     struct session session = {.reports_contact = search.watch};
     if (!session_open(&session, &arguments.connect)) {

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-extern const struct command command_export;
-
 struct exporting {
     const char *folder; /* NULL for the server's own dataDir */
     int64_t above_zxid;
@@ -160,19 +158,18 @@ static int run(int argc, char **argv)
 {
     const char *above = "0";
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
-    struct arguments arguments = {&command_export, options, .operand_count = 2, .optional_count = 1,
-                                  .offline = true};
+    struct arguments arguments = {options, .operand_count = 2, .optional_count = 1, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
     const char *source = arguments.operands[0];
-    struct exporting exporting = {arguments.operands[1], offline_parse_zxid(&command_export, above)};
+    struct exporting exporting = {arguments.operands[1], offline_parse_zxid(above)};
     if (!offline_is_backup(source)) {
-        return offline_run(&command_export, source, export_server, &exporting);
+        return offline_run(source, export_server, &exporting);
     }
     if (exporting.folder == NULL) {
-        return arguments_refuse(&command_export, "a backup needs a folder to go to");
+        return arguments_refuse("a backup needs a folder to go to");
     }
     struct error err;
-    return export_backup(source, &exporting, &err) ? offline_fail(&command_export, &err, EXIT_BAD_FOLDER) : 0;
+    return export_backup(source, &exporting, &err) ? offline_fail(&err, EXIT_BAD_FOLDER) : 0;
 }
 
 const struct command command_export = {

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-extern const struct command command_inspect;
-
 static int inspect_folders(struct inspection *inspection, const char *data_dir, const char *log_dir,
                            struct error *err)
 {
@@ -43,7 +41,7 @@ static int inspect(struct inspection *inspection, const char *path, const char *
     bool from_stdin = strcmp(path, "-") == 0;
     if (!from_stdin && stat(path, &status) != 0) {
         (void)error_set(&err, errno, "%s", path);
-        return offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER);
+        return offline_fail(&err, EXIT_BAD_FOLDER);
     }
     if (!from_stdin && S_ISDIR(status.st_mode)) {
         char *data_dir = above_store(path);
@@ -51,17 +49,17 @@ static int inspect(struct inspection *inspection, const char *path, const char *
         int rc = inspect_folders(inspection, data_dir, data_log_dir, &err);
         free(data_dir);
         free(data_log_dir);
-        return rc ? offline_fail(&command_inspect, &err, EXIT_BAD_FOLDER) : EXIT_SUCCESS;
+        return rc ? offline_fail(&err, EXIT_BAD_FOLDER) : EXIT_SUCCESS;
     }
     if (log_dir) {
-        return arguments_refuse(&command_inspect, "--log-dir goes with a folder");
+        return arguments_refuse("--log-dir goes with a folder");
     }
     if (offline_is_backup(path)) {
         output_printf(stdout, "Backup %s\n", path);
         inspection_add_seed(inspection, path, true);
         return EXIT_SUCCESS;
     }
-    return offline_run(&command_inspect, path, inspect_server, inspection);
+    return offline_run(path, inspect_server, inspection);
 }
 
 static int run(int argc, char **argv)
@@ -70,7 +68,7 @@ static int run(int argc, char **argv)
     const char *log_dir = NULL;
     const struct arguments_option options[] = {
         {"nodes", .is_set = &inspection.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
-    struct arguments arguments = {&command_inspect, options, .operand_count = 1, .offline = true};
+    struct arguments arguments = {options, .operand_count = 1, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
     int status = inspect(&inspection, arguments.operands[0], log_dir);
     if (status != EXIT_SUCCESS) {

@@ -22,8 +22,6 @@ enum { PROBE_EVERY = 5, TERM_AFTER = 50, KILL_AFTER = 70, EXPIRY_AFTER = 100 };
 
 enum { WAIT_FOREVER = -1 };
 
-extern const struct command command_lock;
-
 struct holder {
     struct session session;
     pdk_grant *grant;
@@ -163,18 +161,13 @@ static int run(int argc, char **argv)
 {
     bool shared = false;
     const char *timeout = NULL;
-    struct arguments arguments = {
-        .command = &command_lock,
-        .options = (const struct arguments_option[]){{"shared", .is_set = &shared},
-                                                     {"timeout", .value = &timeout},
-                                                     {0}},
-        .operand_count = 1,
-        .takes_program = ARGUMENTS_NEED_PROGRAM,
-    };
+    const struct arguments_option options[] = {
+        {"shared", .is_set = &shared}, {"timeout", .value = &timeout}, {0}};
+    struct arguments arguments = {options, .operand_count = 1, .takes_program = ARGUMENTS_NEED_PROGRAM};
     arguments_parse_or_exit(&arguments, argc, argv);
     int64_t wait_ms = WAIT_FOREVER;
     if (timeout && !parse_duration(timeout, &wait_ms)) {
-        return arguments_refuse(&command_lock, "--timeout takes a time such as 30, 1.5s, 200ms, 5m or 1h");
+        return arguments_refuse("--timeout takes a time such as 30, 1.5s, 200ms, 5m or 1h");
     }
     struct holder holder = {0};
     if (!session_open(&holder.session, &arguments.connect)) {

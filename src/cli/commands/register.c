@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-extern const struct command command_register;
-
 static char *instance_path(const char *given)
 {
     size_t length = strlen(given);
@@ -42,8 +40,7 @@ static _Noreturn void stay_until_signal(const char *path)
 
 static int run(int argc, char **argv)
 {
-    struct arguments arguments = {
-        .command = &command_register, .operand_count = 2, .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM};
+    struct arguments arguments = {.operand_count = 2, .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM};
     arguments_parse_or_exit(&arguments, argc, argv);
     int exit_status = arguments.program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
     struct session session = {.reports_contact = true};

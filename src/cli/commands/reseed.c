@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-extern const struct command command_reseed;
-
 static int reseed(const struct config *config, void *unused, struct error *err)
 {
     (void)unused;
@@ -33,9 +31,9 @@ static int reseed(const struct config *config, void *unused, struct error *err)
 
 static int run(int argc, char **argv)
 {
-    struct arguments arguments = {.command = &command_reseed, .operand_count = 1, .offline = true};
+    struct arguments arguments = {.operand_count = 1, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
-    return offline_run(&command_reseed, arguments.operands[0], reseed, NULL);
+    return offline_run(arguments.operands[0], reseed, NULL);
 }
 
 const struct command command_reseed = {

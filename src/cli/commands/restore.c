@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-extern const struct command command_restore;
-
 struct restoring {
     const char *backup_path;
     int64_t above_zxid;
@@ -63,10 +61,10 @@ static int run(int argc, char **argv)
 {
     const char *above = "0";
     const struct arguments_option options[] = {{"zxid-above", .value = &above}, {0}};
-    struct arguments arguments = {&command_restore, options, .operand_count = 2, .offline = true};
+    struct arguments arguments = {options, .operand_count = 2, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
-    struct restoring restoring = {arguments.operands[0], offline_parse_zxid(&command_restore, above)};
-    return offline_run(&command_restore, arguments.operands[1], restore, &restoring);
+    struct restoring restoring = {arguments.operands[0], offline_parse_zxid(above)};
+    return offline_run(arguments.operands[1], restore, &restoring);
 }
 
 const struct command command_restore = {

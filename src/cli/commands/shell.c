@@ -6,14 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-extern const struct command command_shell;
-
 /* Takes the options before the command, and gives its index. */
 static int take_options(struct shell *shell, int argc, char **argv)
 {
     bool always = false;
     const char *java_settings = NULL;
-    struct arguments arguments = {.command = &command_shell};
+    struct arguments arguments = {0};
     const struct arguments_option options[] = {
         {"json", .is_set = &shell->json},
         {"r", .is_set = &arguments.connect.read_only},
@@ -28,8 +26,7 @@ static int take_options(struct shell *shell, int argc, char **argv)
     }
     shell->connect = arguments.connect;
     if (java_settings) {
-        exit(arguments_refuse(&command_shell,
-                              "a Java client's settings are not read; use --tls-ca and --tls-cert"));
+        exit(arguments_refuse("a Java client's settings are not read; use --tls-ca and --tls-cert"));
     }
     return at < argc && strcmp(argv[at], "--") == 0 ? at + 1 : at;
 }
@@ -39,7 +36,7 @@ static int run_one(struct shell *shell, int count, char **texts)
     title_end_after(texts[0]); /* Credentials, an ACL or the data may hold a password. */
     struct words words = {0};
     if (count > WORDS_MAX) {
-        return arguments_refuse(&command_shell, "a command has at most %d words", WORDS_MAX);
+        return arguments_refuse("a command has at most %d words", WORDS_MAX);
     }
     for (int i = 0; i < count; i++) {
         words.all[words.count++].text = texts[i];

@@ -10,8 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-extern const struct command command_status;
-
 enum { CLIENT_PORT_DEFAULT = 2181 };
 
 /* Every line starts as zkServer.sh's one failure does, for the scripts that look for that. `config` is NULL
@@ -57,19 +55,6 @@ static int show_mode(const struct config *config, struct probe probe)
     return EXIT_SUCCESS;
 }
 
-static int show_survey(struct probe *probes, size_t count, bool needs_leader, bool as_json)
-{
-    probe_all(probes, count, PROBE_SRVR);
-    bool ok = survey_is_well(probes, count, needs_leader);
-    if (as_json) {
-        probe_all(probes, count, PROBE_MNTR);
-        survey_print_json(probes, count, ok);
-    } else {
-        survey_print_table(probes, count);
-    }
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
 static bool shares_a_machine(const struct members *members, const struct member *member)
 {
     for (const struct member *other = members->all; other < members->all + members->count; other++) {
@@ -106,7 +91,7 @@ static int show_all(const struct config *config, struct net_tls *tls, bool as_js
         probes[i].id = config->members.all[i].id;
         lacks_port |= probes[i].port == 0;
     }
-    int status = show_survey(probes, MAX(config->members.count, 1), true, as_json);
+    int status = survey_show(probes, MAX(config->members.count, 1), true, as_json);
     if (lacks_port) {
         output_complain("to show servers that share a machine, end each server.N line with \";clientPort\"");
     }
@@ -115,7 +100,7 @@ static int show_all(const struct config *config, struct net_tls *tls, bool as_js
 
 static int show_one(const struct config *config, struct probe probe, bool as_json)
 {
-    return as_json ? show_survey(&probe, 1, false, true) : show_mode(config, probe);
+    return as_json ? survey_show(&probe, 1, false, true) : show_mode(config, probe);
 }
 
 static int show_local(int argc, char **argv, bool as_json)
@@ -184,7 +169,7 @@ static int show_remote(int argc, char **argv, bool as_json)
                                                {"tls-cert", .value = &wanted.key_store.location},
                                                {"tls-key", .value = &wanted.key_location},
                                                {0}};
-    arguments_parse_or_exit(&(struct arguments){&command_status, options, .offline = true}, argc, argv);
+    arguments_parse_or_exit(&(struct arguments){options, .offline = true}, argc, argv);
     wanted.trust_store.password = environment_value("PADDOCK_TLS_CA_PASSWORD");
     wanted.key_store.password = environment_value("PADDOCK_TLS_PASSWORD");
     uses_tls |= wanted.trust_store.location || wanted.key_store.location;
@@ -198,11 +183,10 @@ static int show_remote(int argc, char **argv, bool as_json)
     size_t count = parse_servers(list, tls, probes);
     int status =
         count == 0
-            ? arguments_refuse(&command_status,
-                               "--server takes up to %d of host, host:port or [IPv6]:port, with commas",
+            ? arguments_refuse("--server takes up to %d of host, host:port or [IPv6]:port, with commas",
                                MEMBERS_MAX)
         : count == 1 ? show_one(NULL, probes[0], as_json)
-                     : show_survey(probes, count, false, as_json);
+                     : survey_show(probes, count, false, as_json);
     free(list);
     net_tls_free(tls);
     return status;

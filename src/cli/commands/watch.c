@@ -14,8 +14,6 @@
 
 enum { KEEP_WATCHING = -1 };
 
-extern const struct command command_watch;
-
 struct change {
     const char *event;
     const char *path;
@@ -145,17 +143,12 @@ static int run(int argc, char **argv)
 {
     struct watch watch = {.session.reports_contact = true};
     bool recursive = false;
-    struct arguments arguments = {
-        .command = &command_watch,
-        .options = (const struct arguments_option[]){{"R", .is_set = &recursive},
-                                                     {"json", .is_set = &watch.json},
-                                                     {0}},
-        .operand_count = 1,
-        .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM,
-    };
+    const struct arguments_option options[] = {
+        {"R", .is_set = &recursive}, {"json", .is_set = &watch.json}, {0}};
+    struct arguments arguments = {options, .operand_count = 1, .takes_program = ARGUMENTS_MAY_HAVE_PROGRAM};
     arguments_parse_or_exit(&arguments, argc, argv);
     if (watch.json && arguments.program) {
-        return arguments_refuse(&command_watch, "with a command there is nothing to print as JSON");
+        return arguments_refuse("with a command there is nothing to print as JSON");
     }
     if (!session_open(&watch.session, &arguments.connect)) {
         return EXIT_FAILURE;

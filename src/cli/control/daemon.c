@@ -115,33 +115,26 @@ int daemon_start(const struct config *config, struct error *err)
     return status;
 }
 
-static int stop_if_running(const char *pid_path)
-{
-    struct error err;
-    pid_t pid = 0;
-    int rc = pid_file_find(pid_path, &pid, &err);
-    if (rc == ENOENT) {
-        printf("no zookeeper to stop (could not find file %s)\n", pid_path);
-        return EXIT_SUCCESS;
-    }
-    if (rc != 0 || (pid != 0 && terminate_process(pid, &err))) {
-        return fail("FAILED TO STOP", &err);
-    }
-    pid_file_tidy(pid_path);
-    if (pid == 0) {
-        printf("no zookeeper to stop (the process in %s is gone)\n", pid_path);
-    } else {
-        (void)puts("STOPPED");
-    }
-    return EXIT_SUCCESS;
-}
-
 int daemon_stop(const char *data_dir)
 {
     (void)fputs("Stopping zookeeper ... ", stdout);
     (void)fflush(stdout);
     char *pid_path = pid_path_of(data_dir);
-    int status = stop_if_running(pid_path);
+    struct error err;
+    pid_t pid = 0;
+    int status = EXIT_SUCCESS;
+    int rc = pid_file_find(pid_path, &pid, &err);
+    if (rc == ENOENT) {
+        printf("no zookeeper to stop (could not find file %s)\n", pid_path);
+    } else if (rc != 0 || (pid != 0 && terminate_process(pid, &err))) {
+        status = fail("FAILED TO STOP", &err);
+    } else if (pid == 0) {
+        pid_file_tidy(pid_path);
+        printf("no zookeeper to stop (the process in %s is gone)\n", pid_path);
+    } else {
+        pid_file_tidy(pid_path);
+        (void)puts("STOPPED");
+    }
     free(pid_path);
     return status;
 }

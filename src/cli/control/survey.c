@@ -3,6 +3,7 @@
 #include "cmdline/output.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* NULL if none leads. */
 static const struct probe *find_leader(const struct probe *probes, size_t count)
@@ -14,14 +15,14 @@ static const struct probe *find_leader(const struct probe *probes, size_t count)
     return leader;
 }
 
-bool survey_is_well(const struct probe *probes, size_t count, bool needs_leader)
+static bool all_have_quorum(const struct probe *probes, size_t count)
 {
     for (const struct probe *probe = probes; probe < probes + count; probe++) {
         if (probe->outcome != PROBE_SERVING || strcmp(probe->mode, "read-only") == 0) {
             return false;
         }
     }
-    return !needs_leader || find_leader(probes, count);
+    return true;
 }
 
 static const char *role_of(const struct probe *probe)
@@ -63,7 +64,7 @@ void survey_print_pending(const struct probe *probe)
     }
 }
 
-void survey_print_table(const struct probe *probes, size_t count)
+static void print_table(const struct probe *probes, size_t count, const struct probe *leader)
 {
     int host_width = (int)strlen("HOST");
     for (size_t i = 0; i < count; i++) {
@@ -72,9 +73,9 @@ void survey_print_table(const struct probe *probes, size_t count)
     printf("%-4s %-*s  %-6s %-14s %-14s %-8s %s\n", "ID", host_width, "HOST", "PORT", "ROLE", "ZXID", "LAG",
            "CLIENTS");
     for (size_t i = 0; i < count; i++) {
-        print_row(&probes[i], find_leader(probes, count), host_width);
+        print_row(&probes[i], leader, host_width);
     }
-    const struct probe *witness = find_leader(probes, count);
+    const struct probe *witness = leader;
     for (size_t i = 0; i < count && (witness == NULL || witness->pending[0] == '\0'); i++) {
         witness = &probes[i];
     }
@@ -114,11 +115,25 @@ static json_t *describe(const struct probe *probe, const struct probe *leader)
     return server;
 }
 
-void survey_print_json(const struct probe *probes, size_t count, bool ok)
+static void print_json(const struct probe *probes, size_t count, const struct probe *leader, bool ok)
 {
     json_t *servers = json_array();
     for (size_t i = 0; i < count; i++) {
-        json_array_append_new(servers, describe(&probes[i], find_leader(probes, count)));
+        json_array_append_new(servers, describe(&probes[i], leader));
     }
     output_print_json(stdout, json_pack("{sb so}", "ok", ok, "servers", servers));
+}
+
+int survey_show(struct probe *probes, size_t count, bool needs_leader, bool as_json)
+{
+    probe_all(probes, count, PROBE_SRVR);
+    const struct probe *leader = find_leader(probes, count);
+    bool ok = all_have_quorum(probes, count) && (leader || !needs_leader);
+    if (as_json) {
+        probe_all(probes, count, PROBE_MNTR);
+        print_json(probes, count, leader, ok);
+    } else {
+        print_table(probes, count, leader);
+    }
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
