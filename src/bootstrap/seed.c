@@ -111,28 +111,26 @@ static int read_chunk(void *arg, struct slice chunk, struct error *err)
     return seed_header_decode(chunk, reading->header, err);
 }
 
-static struct state *finish_reading(struct reading *reading, bool failed, const char *name, struct error *err)
+static struct state *read_and_close(struct fs_file *file, struct seed_header *header, struct error *err)
 {
-    if (failed) {
-        state_loader_free(reading->loader);
-        return NULL;
+    struct reading reading = {header, state_loader_new(), false};
+    struct state *state = NULL;
+    if (snapshot_file_read_from(file, read_chunk, &reading, NULL, err)) {
+        state_loader_free(reading.loader);
+    } else if ((state = state_loader_finish(reading.loader, err)) == NULL) {
+        (void)error_wrap(err, "%s", file->path);
     }
-    struct state *state = state_loader_finish(reading->loader, err);
-    if (state == NULL) {
-        (void)error_wrap(err, "%s", name);
-    }
+    fs_close(file);
     return state;
 }
 
 struct state *seed_read(struct fs *fs, const char *path, struct seed_header *header, struct error *err)
 {
-    struct reading reading = {header, state_loader_new(), false};
-    return finish_reading(&reading, snapshot_file_read(fs, path, read_chunk, &reading, NULL, err), path, err);
+    struct fs_file *file;
+    return fs_open(fs, path, FS_READ, &file, err) ? NULL : read_and_close(file, header, err);
 }
 
 struct state *seed_read_stream(int fd, const char *name, struct seed_header *header, struct error *err)
 {
-    struct reading reading = {header, state_loader_new(), false};
-    return finish_reading(&reading, snapshot_file_read_stream(fd, name, read_chunk, &reading, NULL, err),
-                          name, err);
+    return read_and_close(fs_posix_stream(fd, name), header, err);
 }

@@ -1,6 +1,7 @@
 #include "store/fs.h"
 
 #include "base/buf.h"
+#include "base/cut.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -112,18 +113,22 @@ static void note_prefixed(void *arg, const char *name)
     }
 }
 
+static const char *take_name(struct slice *names)
+{
+    return (const char *)slice_cut(names, '\0').data;
+}
+
 int fs_move(struct fs *fs, const char *from_dir, const char *prefix, const char *to_dir, struct error *err)
 {
-    struct prefixed_names found = {prefix, {0}};
+    struct prefixed_names found = {.prefix = prefix};
     int rc = fs_list(fs, from_dir, note_prefixed, &found, err);
-    for (size_t at = 0; rc == 0 && at < found.names.len;) {
-        const char *name = (const char *)found.names.data + at;
+    for (struct slice names = buf_slice(&found.names); rc == 0 && names.len > 0;) {
+        const char *name = take_name(&names);
         char *from = must_format("%s/%s", from_dir, name);
         char *to = must_format("%s/%s", to_dir, name);
         rc = fs_rename(fs, from, to, err);
         free(to);
         free(from);
-        at += strlen(name) + 1;
     }
     buf_free(&found.names);
     return rc != 0 ? rc : fs_sync_dir(fs, from_dir, err);
@@ -164,29 +169,6 @@ char *fs_numbered_path(const char *dir, const char *prefix, uint64_t number)
     return must_format("%s/%s%0*" PRIu64, dir, prefix, NUMBER_DIGITS, number);
 }
 
-struct numbered {
-    const char *prefix;
-    uint64_t *numbers;
-    size_t count;
-};
-
-static void collect_number(void *arg, const char *name)
-{
-    struct numbered *found = arg;
-    if (!slice_starts_with(slice_of_text(name), slice_of_text(found->prefix))) {
-        return;
-    }
-    const char *digits = name + strlen(found->prefix);
-    if (strspn(digits, "0123456789") != NUMBER_DIGITS || digits[NUMBER_DIGITS] != '\0') {
-        return;
-    }
-    uint64_t number = strtoull(digits, NULL, 10);
-    if (number != UINT64_MAX) {
-        found->numbers = must_realloc(found->numbers, (found->count + 1) * sizeof number);
-        found->numbers[found->count++] = number;
-    }
-}
-
 static int highest_first(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
@@ -197,31 +179,33 @@ static int highest_first(const void *left, const void *right)
 int fs_list_numbered(struct fs *fs, const char *dir, const char *prefix, uint64_t **numbers, size_t *count,
                      struct error *err)
 {
-    struct numbered found = {.prefix = prefix};
-    int rc = fs_list(fs, dir, collect_number, &found, err);
-    if (found.count > 1) {
-        qsort(found.numbers, found.count, sizeof *found.numbers, highest_first);
+    struct prefixed_names found = {.prefix = prefix};
+    int rc = fs_list(fs, dir, note_prefixed, &found, err);
+    *numbers = NULL;
+    *count = 0;
+    for (struct slice names = buf_slice(&found.names); names.len > 0;) {
+        struct slice digits = slice_of_text(take_name(&names) + strlen(prefix));
+        uint64_t number;
+        if (digits.len == NUMBER_DIGITS && slice_parse_decimal(digits, UINT64_MAX - 1, &number)) {
+            *numbers = must_realloc(*numbers, (*count + 1) * sizeof number);
+            (*numbers)[(*count)++] = number;
+        }
     }
-    *numbers = found.numbers;
-    *count = found.count;
+    if (*count > 1) {
+        qsort(*numbers, *count, sizeof **numbers, highest_first);
+    }
+    buf_free(&found.names);
     return rc;
-}
-
-struct wanted {
-    const char *name;
-    bool found;
-};
-
-static void compare_name(void *arg, const char *name)
-{
-    struct wanted *wanted = arg;
-    wanted->found |= strcmp(name, wanted->name) == 0;
 }
 
 int fs_find(struct fs *fs, const char *dir, const char *name, bool *found, struct error *err)
 {
-    struct wanted wanted = {.name = name};
-    int rc = fs_list(fs, dir, compare_name, &wanted, err);
-    *found = wanted.found;
+    struct prefixed_names alike = {.prefix = name};
+    int rc = fs_list(fs, dir, note_prefixed, &alike, err);
+    *found = false;
+    for (struct slice names = buf_slice(&alike.names); names.len > 0;) {
+        *found |= strcmp(take_name(&names), name) == 0;
+    }
+    buf_free(&alike.names);
     return rc;
 }

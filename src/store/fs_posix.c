@@ -34,9 +34,7 @@ static int unless_unsupported(int code)
 
 static struct fs_file *wrap(int fd, bool stream)
 {
-    struct posix_file *file = must_alloc(sizeof *file);
-    *file = (struct posix_file){.base.fs = fs_posix(), .fd = fd, .stream = stream};
-    return &file->base;
+    return &MUST_NEW(struct posix_file, .base.fs = fs_posix(), .fd = fd, .stream = stream)->base;
 }
 
 static int open_file(struct fs *fs, const char *path, enum fs_mode mode, struct fs_file **file)

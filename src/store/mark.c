@@ -4,13 +4,6 @@
 
 #include <errno.h>
 
-static const struct format mark_format = {"PDKSYNCD", 1, "record of the synced log"};
-
-void mark_init(struct two_copy_file *file, struct fs *fs, const char *dir)
-{
-    two_copy_init(file, fs, dir, MARK_NAME, &mark_format);
-}
-
 int mark_load(struct two_copy_file *file, bool read_only, struct log_mark *mark, struct error *err)
 {
     struct buf value = {0};

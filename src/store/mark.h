@@ -5,9 +5,6 @@
 #include "store/store.h"
 #include "store/two_copy_file.h"
 
-#define MARK_NAME "synced"
-
-void mark_init(struct two_copy_file *file, struct fs *fs, const char *dir);
 /* Gives a zeroed mark if there is none, or if it is damaged: it is only evidence about the log. */
 int mark_load(struct two_copy_file *file, bool read_only, struct log_mark *mark, struct error *err);
 int mark_save(struct two_copy_file *file, struct log_mark mark, struct error *err);

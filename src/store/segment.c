@@ -64,7 +64,7 @@ int segment_put_record(const struct segment *segment, struct appender *out, cons
 
 /* Whether `bytes` start with a header that belongs at `offset`. Gives the payload's length but no data. */
 static bool decode_header(const struct segment *segment, struct slice bytes, uint64_t offset,
-                          struct record *record, uint64_t *payload_checksum)
+                          struct record *record)
 {
     struct reader reader = reader_of(bytes);
     record->entry.index = reader_u64(&reader);
@@ -73,7 +73,7 @@ static bool decode_header(const struct segment *segment, struct slice bytes, uin
     record->synced = reader_u64(&reader);
     record->entry.type = reader_u8(&reader);
     record->entry.payload = slice_of(NULL, reader_u32(&reader));
-    *payload_checksum = reader_u64(&reader);
+    record->payload_checksum = reader_u64(&reader);
     uint64_t checksum = reader_u64(&reader);
     return !reader.failed && record->entry.payload.len <= LOG_ENTRY_BYTES_MAX &&
            checksum == header_checksum(segment, bytes.data, offset);
@@ -83,18 +83,16 @@ int segment_next_record(const struct segment *segment, struct cursor *cursor, ui
                         struct record *record, struct error *err)
 {
     struct slice bytes;
-    uint64_t checksum = 0;
     *record = (struct record){0};
     int rc = cursor_peek(cursor, RECORD_HEADER_BYTES, &bytes, err);
-    if (rc != 0 || !decode_header(segment, bytes, cursor->offset, record, &checksum) ||
-        record->entry.index != index) {
+    if (rc != 0 || !decode_header(segment, bytes, cursor->offset, record) || record->entry.index != index) {
         return rc;
     }
     struct slice *payload = &record->entry.payload;
     size_t total = RECORD_HEADER_BYTES + payload->len;
     rc = cursor_peek(cursor, total, &bytes, err);
     if (rc == 0 && bytes.len >= total &&
-        checksum == XXH3_64bits(bytes.data + RECORD_HEADER_BYTES, payload->len)) {
+        record->payload_checksum == XXH3_64bits(bytes.data + RECORD_HEADER_BYTES, payload->len)) {
         payload->data = bytes.data + RECORD_HEADER_BYTES;
         cursor_skip(cursor, total);
     }
@@ -114,9 +112,8 @@ static bool holds_later_sync(const struct segment *segment, struct slice bytes, 
         struct reader reader = reader_of(slice_from(bytes, at));
         uint64_t entries_on = reader_u64(&reader) - bad.index;
         struct record record;
-        uint64_t checksum = 0;
         if (entries_on <= (offset + at - bad.offset) / RECORD_HEADER_BYTES &&
-            decode_header(segment, slice_from(bytes, at), offset + at, &record, &checksum) &&
+            decode_header(segment, slice_from(bytes, at), offset + at, &record) &&
             record.synced > bad.offset) {
             return true;
         }
@@ -158,9 +155,8 @@ int segment_find_later_record(const struct segment *segment, struct fs_file *fil
         struct reader reader = reader_of(bytes);
         uint64_t index = reader_u64(&reader);
         struct record record;
-        uint64_t checksum;
         if (index > place->index && index <= through &&
-            decode_header(segment, bytes, cursor.offset, &record, &checksum)) {
+            decode_header(segment, bytes, cursor.offset, &record)) {
             *place = (struct segment_mark){index, cursor.offset};
             break;
         }

@@ -24,7 +24,8 @@ struct segment {
 struct record {
     struct store_record entry;
     uint64_t committed;
-    uint64_t synced; /* the segment was durable up to this offset before the record was written */
+    uint64_t synced;           /* the segment was durable up to this offset before the record was written */
+    uint64_t payload_checksum; /* only when reading */
 };
 
 void segment_put_header(const struct segment *segment, struct buf *out);

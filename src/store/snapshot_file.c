@@ -28,8 +28,7 @@ static uint64_t chunk_checksum(struct slice chunk, uint64_t offset)
 
 static struct snapshot_file_writer *writer_new(struct fs_file *file)
 {
-    struct snapshot_file_writer *writer = must_zalloc(sizeof *writer);
-    writer->out.file = file;
+    struct snapshot_file_writer *writer = MUST_NEW(struct snapshot_file_writer, .out.file = file);
     format_put(&writer->out.pending, &file_format);
     return writer;
 }
@@ -229,8 +228,8 @@ static int next_chunk(struct cursor *cursor, struct slice *chunk, struct error *
     return 0;
 }
 
-static int read_and_close(struct fs_file *file, store_chunk_visitor visit, void *arg, uint64_t *size,
-                          struct error *err)
+int snapshot_file_read_from(struct fs_file *file, store_chunk_visitor visit, void *arg, uint64_t *size,
+                            struct error *err)
 {
     struct cursor cursor = {.file = file, .read_ahead = READ_AHEAD_BYTES};
     int rc = read_format(&cursor, err);
@@ -250,7 +249,6 @@ static int read_and_close(struct fs_file *file, store_chunk_visitor visit, void 
         *size = cursor.offset + CHUNK_HEADER_BYTES;
     }
     buf_free(&cursor.window);
-    fs_close(file);
     return rc;
 }
 
@@ -259,13 +257,9 @@ int snapshot_file_read(struct fs *fs, const char *path, store_chunk_visitor visi
 {
     struct fs_file *file = NULL;
     int rc = fs_open(fs, path, FS_READ, &file, err);
-    return rc != 0 ? rc : read_and_close(file, visit, arg, size, err);
-}
-
-int snapshot_file_read_stream(int fd, const char *name, store_chunk_visitor visit, void *arg, uint64_t *size,
-                              struct error *err)
-{
-    return read_and_close(fs_posix_stream(fd, name), visit, arg, size, err);
+    rc = rc != 0 ? rc : snapshot_file_read_from(file, visit, arg, size, err);
+    fs_close(file);
+    return rc;
 }
 
 int snapshot_file_read_chunk(struct fs *fs, const char *path, uint64_t *offset, struct buf *chunk, bool *last,

@@ -35,8 +35,8 @@ bool snapshot_file_is_one(struct fs *fs, const char *path);
  * `size` may be NULL. An error names the file and the offset. */
 int snapshot_file_read(struct fs *fs, const char *path, store_chunk_visitor visit, void *arg, uint64_t *size,
                        struct error *err);
-int snapshot_file_read_stream(int fd, const char *name, store_chunk_visitor visit, void *arg, uint64_t *size,
-                              struct error *err);
+int snapshot_file_read_from(struct fs_file *file, store_chunk_visitor visit, void *arg, uint64_t *size,
+                            struct error *err);
 
 /* Appends to `chunk` the one at `*offset`, which is 0 at first, and moves `*offset` to the next.
  * A file with no chunks gives an empty one. */

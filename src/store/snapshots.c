@@ -131,39 +131,35 @@ static int sync_removals(struct snapshots *snapshots, int rc, struct error *err)
     return rc;
 }
 
+static int trash_snapshot(struct snapshots *snapshots, uint64_t index, struct error *err)
+{
+    char *path = snapshots_path(snapshots, index);
+    int rc = trash_add(&snapshots->trash, snapshots->fs, path, err);
+    free(path);
+    return rc;
+}
+
 int snapshots_prune(struct snapshots *snapshots, uint64_t before_index, struct error *err)
 {
     uint64_t *indexes = NULL;
     size_t count = 0;
     int rc = fs_list_numbered(snapshots->fs, snapshots->dir, SNAPSHOT_PREFIX, &indexes, &count, err);
     for (; rc == 0 && count > 0 && indexes[count - 1] < before_index; count--) {
-        char *path = snapshots_path(snapshots, indexes[count - 1]);
-        rc = trash_add(&snapshots->trash, snapshots->fs, path, err);
-        free(path);
+        rc = trash_snapshot(snapshots, indexes[count - 1], err);
     }
     free(indexes);
     return sync_removals(snapshots, rc, err);
 }
 
-static int remove_snapshot(struct snapshots *snapshots, uint64_t index, struct error *err)
-{
-    char *path = snapshots_path(snapshots, index);
-    int rc = trash_add(&snapshots->trash, snapshots->fs, path, err);
-    free(path);
-    return sync_removals(snapshots, rc, err);
-}
-
 static int retire_seed(struct snapshots *snapshots, bool keep, struct error *err)
 {
-    int rc = 0;
-    if (keep) {
-        char *path = must_format("%s.retired", snapshots->seed_path);
-        rc = fs_rename(snapshots->fs, snapshots->seed_path, path, err);
-        free(path);
-        return rc == ENOENT ? 0 : rc;
+    if (!keep) {
+        return sync_removals(snapshots, trash_snapshot(snapshots, STORE_SEED, err), err);
     }
-    rc = trash_add(&snapshots->trash, snapshots->fs, snapshots->seed_path, err);
-    return sync_removals(snapshots, rc, err);
+    char *path = must_format("%s.retired", snapshots->seed_path);
+    int rc = fs_rename(snapshots->fs, snapshots->seed_path, path, err);
+    free(path);
+    return rc == ENOENT ? 0 : rc;
 }
 
 int snapshots_run(struct snapshots *snapshots, struct store_job *job, struct error *err)
@@ -181,7 +177,7 @@ int snapshots_run(struct snapshots *snapshots, struct store_job *job, struct err
     case STORE_PRUNE:
         return snapshots_prune(snapshots, job->prune_before, err);
     case STORE_REMOVE_SNAPSHOT:
-        return remove_snapshot(snapshots, job->remove_snapshot, err);
+        return sync_removals(snapshots, trash_snapshot(snapshots, job->remove_snapshot, err), err);
     default:
         ASSERT(job->kind == STORE_RETIRE_SEED);
         return retire_seed(snapshots, job->keep_seed, err);

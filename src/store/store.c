@@ -10,9 +10,11 @@
 #include <stdlib.h>
 
 #define META_NAME "meta"
+#define MARK_NAME "synced"
 #define SEGMENT_BYTES_DEFAULT (16 * MIB)
 
 static const struct format meta_format = {"PDKMETAR", 1, "meta record"};
+static const struct format mark_format = {"PDKSYNCD", 1, "record of the synced log"};
 
 struct store {
     struct fs *fs;
@@ -75,16 +77,14 @@ static int survey(struct store *store, struct store_contents *contents, struct e
 struct store *store_open(struct fs *fs, const struct store_options *options, struct store_contents *contents,
                          struct error *err)
 {
-    struct store *store = must_zalloc(sizeof *store);
-    store->fs = fs;
-    store->read_only = options->read_only;
+    struct store *store = MUST_NEW(struct store, fs, .read_only = options->read_only);
     store->data_dir = must_format("%s/paddock", options->data_dir);
     store->log_dir = must_format("%s/paddock", options->log_dir ? options->log_dir : options->data_dir);
     two_copy_init(&store->meta, fs, store->data_dir, META_NAME, &meta_format);
     wal_init(&store->wal, fs, store->log_dir,
              options->segment_bytes ? options->segment_bytes : SEGMENT_BYTES_DEFAULT);
     snapshots_init(&store->snapshots, fs, store->data_dir);
-    mark_init(&store->mark, fs, store->data_dir);
+    two_copy_init(&store->mark, fs, store->data_dir, MARK_NAME, &mark_format);
 
     *contents = (struct store_contents){0};
     int rc = 0;
@@ -159,7 +159,7 @@ int store_erase(struct store *store, struct error *err)
     char *lines = must_format("%s/server-lines", store->data_dir);
     int rc = fs_remove(store->fs, lines, err);
     free(lines);
-    rc = rc != 0 && rc != ENOENT ? rc : two_copy_remove(&store->mark, err);
+    rc = rc != 0 ? rc : two_copy_remove(&store->mark, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     rc = rc != 0 ? rc : wal_erase(&store->wal, err);
     rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);

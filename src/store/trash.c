@@ -19,8 +19,7 @@ int trash_add(struct trash *trash, struct fs *fs, const char *path, struct error
         fs_close(file);
         return rc;
     }
-    struct doomed *doomed = must_alloc(sizeof *doomed);
-    *doomed = (struct doomed){.file = file, .size = status.size};
+    struct doomed *doomed = MUST_NEW(struct doomed, .file = file, .size = status.size);
     list_append(&trash->files, &doomed->link);
     return 0;
 }

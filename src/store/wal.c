@@ -259,7 +259,7 @@ static int write_batch(struct wal *wal, const struct batch *batch, struct error 
         for (size_t i = 0; i < job->entries.count && rc == 0; i++) {
             const struct log_entry *entry = job->entries.all[i];
             record.entry =
-                (struct store_record){entry->index, entry->term, entry->type, {entry->payload, entry->size}};
+                (struct store_record){entry->index, entry->term, entry->type, log_entry_payload(entry)};
             rc = segment_put_record(segment, &wal->out, &record, err);
         }
     }

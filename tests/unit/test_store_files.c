@@ -139,8 +139,9 @@ static void a_snapshot_file_goes_through_a_pipe(void **state)
     assert_int_equal(snapshot_file_writer_commit(writer, &sent, &rig->err), 0);
     assert_int_equal(close(ends[1]), 0);
     size_t count = 0;
-    assert_int_equal(
-        snapshot_file_read_stream(ends[0], "the pipe", rig_count_chunk, &count, &received, &rig->err), 0);
+    struct fs_file *stream = fs_posix_stream(ends[0], "the pipe");
+    assert_int_equal(snapshot_file_read_from(stream, rig_count_chunk, &count, &received, &rig->err), 0);
+    fs_close(stream);
     assert_true(count == 1 && sent == received);
     assert_int_equal(close(ends[0]), 0);
 }
