@@ -12,7 +12,7 @@
 
 /* How long a bare majority waits for the rest, one of which may have history or the highest id. Empty servers
  * allow for a restart, since the one that is away may be a standalone server that is getting its lines. */
-enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, UNLINKED_MS = 2000, REMINDER_MS = 10000 };
+enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, UNLINKED_MS = 2000 };
 
 struct bootstrap {
     const struct raft_parts *raft;
@@ -178,16 +178,6 @@ static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally
            (all_answer || context->now_ms >= bootstrap->quorum_since_ms + wait_ms);
 }
 
-static bool reminder_is_due(struct bootstrap *bootstrap)
-{
-    uint64_t now_ms = bootstrap->raft->context->now_ms;
-    bool due = now_ms >= bootstrap->remind_ms;
-    if (due) {
-        bootstrap->remind_ms = now_ms + REMINDER_MS;
-    }
-    return due;
-}
-
 static void ask_peers(struct bootstrap *bootstrap)
 {
     struct tally tally = count_voters(bootstrap);
@@ -198,7 +188,7 @@ static void ask_peers(struct bootstrap *bootstrap)
         engine_start(bootstrap->raft->engine);
     } else if (may_bootstrap(bootstrap, &tally)) {
         write_first_entry(bootstrap, &tally);
-    } else if (reminder_is_due(bootstrap)) {
+    } else if (raft_reminder_is_due(bootstrap->raft->context, &bootstrap->remind_ms)) {
         log_warn(
             "waiting to bootstrap the ensemble: of %zu voters, %zu answer, %zu have data and %zu have other "
             "server lines. It takes all of them, or a majority that is empty, or one that has data",
@@ -222,7 +212,7 @@ static void ask_peers(struct bootstrap *bootstrap)
 static enum bootstrap_news finish_joining(struct bootstrap *bootstrap, bool registered)
 {
     const struct raft_parts *raft = bootstrap->raft;
-    if (!registered && reminder_is_due(bootstrap)) {
+    if (!registered && raft_reminder_is_due(raft->context, &bootstrap->remind_ms)) {
         log_warn("still joining: that takes a leader, and a majority without this server");
     }
     if (!registered) {
@@ -241,7 +231,7 @@ static enum bootstrap_news await_leader(struct bootstrap *bootstrap)
             return BOOTSTRAP_START_OVER;
         }
     }
-    if (reminder_is_due(bootstrap)) {
+    if (raft_reminder_is_due(bootstrap->raft->context, &bootstrap->remind_ms)) {
         log_warn("still joining: this server has lost entries, and needs a majority without it. If none can "
                  "come back, stop every server, run `paddock reseed` on each, and start them all");
     }

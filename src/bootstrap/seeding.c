@@ -11,7 +11,7 @@
 
 #include <inttypes.h>
 
-enum { UNCOMMITTED_CHUNKS_MAX = 8, REMINDER_MS = 10000 };
+enum { UNCOMMITTED_CHUNKS_MAX = 8 };
 
 struct seeding {
     const struct raft_parts *raft;
@@ -81,22 +81,17 @@ static const struct peer *find_better_seed(const struct seeding *seeding)
 /* The servers that made the ensemble were empty, so nobody has yet counted the seeds. */
 static bool late_seed_must_wait(struct seeding *seeding)
 {
-    const struct raft_context *context = seeding->raft->context;
+    const struct raft_parts *raft = seeding->raft;
     if (seeding->machine->ensemble_id == 0 || statuses_lack_seeds(seeding->statuses, &seeding->seed) == 0) {
         return false;
     }
-    CONFIGURATION_EACH (member, raft_log_configuration(seeding->raft->log)) {
-        if (member->votes && !peers_answers(seeding->raft->peers, member->id)) {
-            if (context->now_ms >= seeding->remind_ms) {
-                seeding->remind_ms = context->now_ms + REMINDER_MS;
-                log_warn("nobody is served until server %" PRIu64
-                         " answers: it may have newer data than this server's seed",
-                         member->id);
-            }
-            return true;
-        }
+    struct configuration silent = peers_silent_voters(raft->peers, raft_log_configuration(raft->log));
+    if (silent.count > 0 && raft_reminder_is_due(raft->context, &seeding->remind_ms)) {
+        log_warn("nobody is served until server %" PRIu64
+                 " answers: it may have newer data than this server's seed",
+                 silent.members[0].id);
     }
-    return false;
+    return silent.count > 0;
 }
 
 static void decide(struct seeding *seeding)
@@ -154,22 +149,12 @@ static void read_next_chunk(struct seeding *seeding)
     }
 }
 
-static bool has_older_member(const struct seeding *seeding)
-{
-    CONFIGURATION_EACH (member, raft_log_configuration(seeding->raft->log)) {
-        if (peers_answers(seeding->raft->peers, member->id) &&
-            !statuses_say_known(seeding->statuses, member->id, VERSION_2)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The ensemble exists, and this server still has a seed. */
 static void settle_own_seed(struct seeding *seeding)
 {
     const struct raft_parts *raft = seeding->raft;
     struct seed_rank winner = seeding->machine->seeded_from;
+    const struct configuration *members = raft_log_configuration(raft->log);
     bool unused = machine_is_unused(seeding->machine);
     if (winner.present) {
         bool keep = seed_rank_compare(seeding->seed.rank, winner) > 0;
@@ -179,8 +164,8 @@ static void settle_own_seed(struct seeding *seeding)
         }
         seeding->seed = (struct seed_header){0};
         raft_submit(raft->context, (struct store_job){STORE_RETIRE_SEED, .keep_seed = keep});
-    } else if (!unused || has_older_member(seeding) ||
-               !configuration_votes(raft_log_configuration(raft->log), raft->context->id)) {
+    } else if (!unused || statuses_say_any_older(seeding->statuses, members, VERSION_2) ||
+               !configuration_votes(members, raft->context->id)) {
         raft_fail(
             raft->context,
             "the other servers bootstrapped an ensemble without this server's data, and %s. To go on from "

@@ -78,6 +78,18 @@ bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum versi
            (peer ? statuses->by_slot[peer->slot].version : statuses->own_version) >= version;
 }
 
+bool statuses_say_any_older(const struct statuses *statuses, const struct configuration *among,
+                            enum version version)
+{
+    CONFIGURATION_EACH (member, among) {
+        if (peers_answers(statuses->peers, member->id) &&
+            !statuses_say_known(statuses, member->id, version)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* If the absent servers were a quorum, they alone may have the last writes. */
 static bool has_weighted_quorum(const struct weights *weights, const struct configuration *absent)
 {

@@ -48,6 +48,9 @@ struct statuses {
 
 /* Whether that server answers, and knows the version. */
 bool statuses_say_known(const struct statuses *statuses, uint64_t id, enum version version);
+/* Whether one of these servers answers, and does not know the version. */
+bool statuses_say_any_older(const struct statuses *statuses, const struct configuration *among,
+                            enum version version);
 /* Raft's rule for an election, applied to seeds: the best of a majority holds all that was committed. So
  * unless all voters answer, this server's seed can be chosen only beside seeds from a majority of its former
  * voters. Returns how many more of those it takes at least. A standalone server's data cannot be told from a

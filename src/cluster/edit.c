@@ -142,27 +142,11 @@ static struct wish strongest_wish(const struct edit *edit)
     return best;
 }
 
-static struct configuration silent_voters(const struct edit *edit, const struct configuration *among)
-{
-    struct configuration silent = {0};
-    CONFIGURATION_EACH (member, among) {
-        if (member->votes && !peers_answers(edit->parts.raft->peers, member->id)) {
-            add(&silent, member->id);
-        }
-    }
-    return silent;
-}
-
 /* The members that a reconfig stored must follow the edit, which takes version 2. */
 static bool keeps_an_older_member(const struct edit *edit, const struct configuration *target)
 {
-    CONFIGURATION_EACH (member, target) {
-        if (peers_answers(edit->parts.raft->peers, member->id) &&
-            !statuses_say_known(edit->parts.statuses, member->id, VERSION_2)) {
-            return server_lines_stored(edit->parts.lines)->count > 0;
-        }
-    }
-    return false;
+    return server_lines_stored(edit->parts.lines)->count > 0 &&
+           statuses_say_any_older(edit->parts.statuses, target, VERSION_2);
 }
 
 /* Returns whether the change must wait, and appends why. It needs a majority of the target too, or the new
@@ -170,14 +154,14 @@ static bool keeps_an_older_member(const struct edit *edit, const struct configur
 static bool must_wait(const struct edit *edit, const struct wish *wish, struct buf *why)
 {
     const struct configuration *members = present(edit);
-    struct configuration silent = silent_voters(edit, members);
-    struct configuration absent = silent_voters(edit, wish->target);
+    struct configuration silent = peers_silent_voters(edit->parts.raft->peers, members);
+    struct configuration absent = peers_silent_voters(edit->parts.raft->peers, wish->target);
     CONFIGURATION_EACH (voter, &silent) {
         configuration_remove(&absent, voter->id);
     }
     size_t votes = votes_among(&wish->holders, members);
     size_t new_votes = votes_among(&wish->holders, wish->target);
-    if (configuration_voters(members) - silent.count < configuration_majority(members)) {
+    if (!peers_majority_answers(edit->parts.raft->peers, members)) {
         buf_printf(
             why,
             "No change is safe without a majority of the members, and %s cannot be reached. Start them "

@@ -75,17 +75,14 @@ static bool has_majority_without(const struct reconfig *reconfig, uint64_t id)
 /* Every new voter must answer, and a majority of the target must. None may be too old for the log. */
 static bool is_reachable(const struct reconfig *reconfig, const struct configuration *target)
 {
-    size_t answering = 0;
-    CONFIGURATION_EACH (member, target) {
-        bool answers = peers_answers(reconfig->raft->peers, member->id);
-        if (answers
-                ? !statuses_say_known(reconfig->statuses, member->id, proposer_version(reconfig->proposer))
-                : member->votes && !configuration_votes(present(reconfig), member->id)) {
+    struct configuration silent = peers_silent_voters(reconfig->raft->peers, target);
+    CONFIGURATION_EACH (voter, &silent) {
+        if (!configuration_votes(present(reconfig), voter->id)) {
             return false;
         }
-        answering += member->votes && answers;
     }
-    return answering >= configuration_majority(target);
+    return peers_majority_answers(reconfig->raft->peers, target) &&
+           !statuses_say_any_older(reconfig->statuses, target, proposer_version(reconfig->proposer));
 }
 
 static bool is_fit_to_vote(struct reconfig *reconfig, uint64_t id)
@@ -175,19 +172,14 @@ static void end(struct reconfig *reconfig, enum wire_error error, const struct m
 static void back_out(struct reconfig *reconfig, const struct pending_reconfig *change)
 {
     const struct configuration *configuration = present(reconfig);
-    struct members reached = {0};
     CONFIGURATION_EACH (member, configuration) {
-        const struct member *line = members_find(&change->before, member->id);
-        if (line == NULL && !member->votes) {
+        if (!member->votes && !members_find(&change->before, member->id)) {
             change_configuration(reconfig, *member, true);
             return;
         }
-        line = line ? line : members_find(&change->target, member->id);
-        if (line && reached.count < MEMBERS_MAX) {
-            reached.all[reached.count] = *line;
-            reached.all[reached.count++].observer = !member->votes;
-        }
     }
+    struct members reached;
+    members_of_configuration(configuration, &change->before, &change->target, &reached);
     struct configuration before = configuration_of_members(&change->before);
     end(reconfig, WIRE_NEW_CONFIG_NO_QUORUM,
         configuration_hash(&before) == configuration_hash(configuration) ? NULL : &reached);

@@ -215,13 +215,5 @@ void server_lines_spell(const struct server_lines *lines, const struct configura
 {
     struct members known;
     server_lines_to_link(lines, &known);
-    members->count = 0;
-    CONFIGURATION_EACH (member, configuration) {
-        const struct member *line = members_find(&known, member->id);
-        line = line ? line : members_find(&lines->options->members, member->id);
-        if (line && members->count < MEMBERS_MAX) {
-            members->all[members->count] = *line;
-            members->all[members->count++].observer = !member->votes;
-        }
-    }
+    members_of_configuration(configuration, &known, &lines->options->members, members);
 }

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-enum { REMINDER_MS = 10000 };
-
 void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses, struct proposer *proposer,
                  const struct machine *blocked, uint64_t *remind_ms)
 {
@@ -22,8 +20,7 @@ void upgrade_run(const struct raft_parts *raft, const struct statuses *statuses,
         if (never_ran || statuses_say_known(statuses, member->id, wanted)) {
             continue;
         }
-        if (raft->context->now_ms >= *remind_ms) {
-            *remind_ms = raft->context->now_ms + REMINDER_MS;
+        if (raft_reminder_is_due(raft->context, remind_ms)) {
             log_warn("a feature waits for version %u: server %" PRIu64 " is down, or runs an older Paddock",
                      wanted, member->id);
         }

@@ -19,6 +19,20 @@ struct configuration configuration_of_members(const struct members *members)
     return configuration;
 }
 
+void members_of_configuration(const struct configuration *configuration, const struct members *first,
+                              const struct members *second, struct members *members)
+{
+    members->count = 0;
+    CONFIGURATION_EACH (member, configuration) {
+        const struct member *line = members_find(first, member->id);
+        line = line ? line : members_find(second, member->id);
+        if (line && members->count < MEMBERS_MAX) {
+            members->all[members->count] = *line;
+            members->all[members->count++].observer = !member->votes;
+        }
+    }
+}
+
 static int64_t config_version(const struct state *state)
 {
     struct wire_stat stat;

@@ -17,6 +17,10 @@ struct pending_reconfig {
 };
 
 struct configuration configuration_of_members(const struct members *members);
+/* The reverse: each member's line from `first`, or else from `second`, with the role that the configuration
+ * gives it. One that neither has is left out. */
+void members_of_configuration(const struct configuration *configuration, const struct members *first,
+                              const struct members *second, struct members *members);
 
 /* Whether it has extended server lines, which VERSION_1 refuses. */
 bool reconfig_request_is_extended(const struct state *state, const struct client_command *command);

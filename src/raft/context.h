@@ -22,6 +22,8 @@ struct raft_context {
 
 /* Stops the server. Only the first cause is reported. */
 void raft_fail(struct raft_context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Paces a warning about something that lasts. When it is true, it moves `*remind_ms` on. */
+bool raft_reminder_is_due(const struct raft_context *context, uint64_t *remind_ms);
 
 /* For the bulk queue. Jobs on the log go through raft/storage.h. */
 static inline void raft_submit(const struct raft_context *context, struct store_job job)

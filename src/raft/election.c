@@ -141,13 +141,9 @@ void election_note_turn(struct election *election)
 static bool can_win(const struct election *election)
 {
     const struct configuration *configuration = raft_log_configuration(storage_log(election->storage));
-    size_t answering = 0;
-    CONFIGURATION_EACH (member, configuration) {
-        answering += member->votes && peers_answers(election->peers, member->id);
-    }
     return storage_hard_state(election->storage)->phase == PHASE_MEMBER &&
            configuration_votes(configuration, election->context->id) &&
-           answering >= configuration_majority(configuration);
+           peers_majority_answers(election->peers, configuration);
 }
 
 uint64_t election_run(struct election *election, bool may_campaign)

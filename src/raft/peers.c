@@ -49,6 +49,23 @@ bool peers_answers(const struct peers *peers, uint64_t id)
            (peer && peer->linked[PEER_PORT_ELECTION] && peer->linked[PEER_PORT_QUORUM] && peer->heard);
 }
 
+struct configuration peers_silent_voters(const struct peers *peers, const struct configuration *among)
+{
+    struct configuration silent = {0};
+    CONFIGURATION_EACH (member, among) {
+        if (member->votes && !peers_answers(peers, member->id)) {
+            configuration_put(&silent, *member);
+        }
+    }
+    return silent;
+}
+
+bool peers_majority_answers(const struct peers *peers, const struct configuration *among)
+{
+    return configuration_voters(among) - peers_silent_voters(peers, among).count >=
+           configuration_majority(among);
+}
+
 static struct peer *find_or_add(struct peers *peers, uint64_t id)
 {
     const struct peer *known = peers_find(peers, id);

@@ -32,6 +32,10 @@ const struct peer *peers_next(const struct peers *peers, const struct peer *afte
 const struct peer *peers_find(const struct peers *peers, uint64_t id);
 /* Whether it is this server, or is linked on both ports and has told its status. */
 bool peers_answers(const struct peers *peers, uint64_t id);
+/* The voters of `among` that do not answer. */
+struct configuration peers_silent_voters(const struct peers *peers, const struct configuration *among);
+/* Whether a majority of its voters answers. */
+bool peers_majority_answers(const struct peers *peers, const struct configuration *among);
 
 /* NULL if there is no slot for it. */
 const struct peer *peers_set_link(struct peers *peers, uint64_t id, enum peer_port port, bool up);
