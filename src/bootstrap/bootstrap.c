@@ -16,7 +16,6 @@ enum { SEEDED_WAIT_MS = 1500, EMPTY_WAIT_MS = 5000, UNLINKED_MS = 2000 };
 
 struct bootstrap {
     const struct raft_parts *raft;
-    const struct machine *machine;
     const struct statuses *statuses;
     const struct seed_header *seed;
     struct configuration configured;
@@ -37,12 +36,11 @@ struct tally {
     bool seed_is_vouched_for; /* one with a seed as good as ours has bootstrapped, having counted */
 };
 
-struct bootstrap *bootstrap_new(const struct raft_parts *raft, const struct machine *machine,
-                                const struct statuses *statuses, const struct seed_header *seed,
-                                const struct identity *identity, struct meta *meta,
-                                const struct recovered *recovered)
+struct bootstrap *bootstrap_new(const struct raft_parts *raft, const struct statuses *statuses,
+                                const struct seed_header *seed, const struct identity *identity,
+                                struct meta *meta, const struct recovered *recovered)
 {
-    return MUST_NEW(struct bootstrap, raft, machine, statuses, seed, identity->configured, meta,
+    return MUST_NEW(struct bootstrap, raft, statuses, seed, identity->configured, meta,
                     recovered->loss.code != 0, recovered->log_is_stale, .quorum_since_ms = NEVER);
 }
 

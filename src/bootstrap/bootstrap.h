@@ -12,10 +12,9 @@ enum bootstrap_news {
 };
 
 /* All that is pointed to is lent, and it fills in `meta`. The caller frees it. */
-struct bootstrap *bootstrap_new(const struct raft_parts *raft, const struct machine *machine,
-                                const struct statuses *statuses, const struct seed_header *seed,
-                                const struct identity *identity, struct meta *meta,
-                                const struct recovered *recovered);
+struct bootstrap *bootstrap_new(const struct raft_parts *raft, const struct statuses *statuses,
+                                const struct seed_header *seed, const struct identity *identity,
+                                struct meta *meta, const struct recovered *recovered);
 /* Starts Raft, if this server already belongs to an ensemble. */
 void bootstrap_start(struct bootstrap *bootstrap);
 /* `registered` says that this process's registration is applied and durable here. */

@@ -166,7 +166,7 @@ static int advise(struct error *err, const char *advice)
     return err->code = cause.code;
 }
 
-static int load(struct store *store, const struct store_contents *contents, bool has_peers,
+static int load(struct store *store, const struct store_contents *contents, bool among_peers,
                 struct recovered *recovered, struct error *err)
 {
     struct meta *meta = &recovered->meta;
@@ -182,7 +182,7 @@ static int load(struct store *store, const struct store_contents *contents, bool
     }
     struct scan scan = {.recovered = recovered};
     int rc = load_history(store, contents, &scan, err);
-    if (rc == EINVAL && has_peers && meta->hard_state.phase != PHASE_EMPTY && !meta->standalone) {
+    if (rc == EINVAL && among_peers && meta->hard_state.phase != PHASE_EMPTY && !meta->standalone) {
         recovered->loss = *err;
         recovery_forget_history(recovered);
         return 0;
@@ -214,12 +214,12 @@ static int load(struct store *store, const struct store_contents *contents, bool
     return replay(store, recovered, MIN(scan.committed, recovered->log.last), err);
 }
 
-static int load_or_free(struct store *store, const struct store_contents *contents, bool has_peers,
-                        struct recovered *recovered, struct error *err)
+int recovery_load_as(struct store *store, const struct store_contents *contents, bool among_peers,
+                     struct recovered *recovered, struct error *err)
 {
     *recovered = (struct recovered){.meta.hard_state.voted_for = NO_SERVER};
     uint64_t start_ms = monotonic_ms();
-    int rc = load(store, contents, has_peers, recovered, err);
+    int rc = load(store, contents, among_peers, recovered, err);
     recovered->log_load_ms = monotonic_ms() - start_ms - recovered->snapshot_load_ms;
     if (rc != 0) {
         recovery_free(recovered);
@@ -231,13 +231,7 @@ static int load_or_free(struct store *store, const struct store_contents *conten
 int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
                   struct error *err)
 {
-    return load_or_free(store, contents, false, recovered, err);
-}
-
-int recovery_load_among_peers(struct store *store, const struct store_contents *contents,
-                              struct recovered *recovered, struct error *err)
-{
-    return load_or_free(store, contents, true, recovered, err);
+    return recovery_load_as(store, contents, false, recovered, err);
 }
 
 void recovery_forget_history(struct recovered *recovered)

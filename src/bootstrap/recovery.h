@@ -24,10 +24,10 @@ struct recovered {
 /* `contents` are those that store_open just gave. On failure there is nothing to free. */
 int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
                   struct error *err);
-/* For a server that can copy the data from its peers: that no snapshot can be read is then no error
+/* `among_peers` if the server can copy the data from them: that no snapshot can be read is then no error
  * either, but a `loss` with no history. */
-int recovery_load_among_peers(struct store *store, const struct store_contents *contents,
-                              struct recovered *recovered, struct error *err);
+int recovery_load_as(struct store *store, const struct store_contents *contents, bool among_peers,
+                     struct recovered *recovered, struct error *err);
 /* In memory only. The meta record, the seed and the loss stay. */
 void recovery_forget_history(struct recovered *recovered);
 /* Opens the folders, sets the log and the snapshots aside, and leaves the server to join again. It keeps its

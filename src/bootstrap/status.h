@@ -43,6 +43,8 @@ struct statuses {
     const struct peers *peers;
     enum version own_version, own_wanted_version;
     uint64_t own_tree_bytes_max;
+    uint32_t own_clients;
+    bool own_serving;
     struct peer_status by_slot[PEERS_MAX];
 };
 

@@ -1,7 +1,6 @@
 #include "cluster/applier.h"
 
 #include "base/log.h"
-#include "cluster/addresses.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,13 +27,10 @@ static void register_again(struct applier *applier)
     parts->listener->reset(parts->listener->machine.arg);
 }
 
-/* The ensemble was bootstrapped, a reconfig began or ended, or the whole state machine is new. */
-static void ensemble_changed(struct applier *applier)
+void applier_ensemble_changed(struct applier *applier)
 {
     const struct applier_parts *parts = &applier->parts;
     uint64_t ensemble_id = parts->machine->ensemble_id;
-    const struct cluster_options *options = parts->options;
-    addresses_show(options->standalone ? NULL : &options->members, options->rules, parts->machine->state);
     server_lines_note_stored(parts->lines);
     bootstrap_learn_ensemble(parts->bootstrap, ensemble_id, 0);
     if (ensemble_id != 0 && ensemble_id != parts->raft->hard_state->ensemble_id) {
@@ -81,7 +77,7 @@ static void on_snapshot_install(void *arg, uint64_t bytes)
                 (struct store_job){STORE_PRUNE, .prune_before = parts->machine->applied});
     snapshotter_start_from(parts->snapshotter, bytes, 0);
     retention_start_from(parts->retention, NULL, 0);
-    ensemble_changed(applier);
+    applier_ensemble_changed(applier);
     log_info("installed the snapshot at zxid 0x%" PRIx64, (uint64_t)state_zxid(parts->machine->state));
 }
 
@@ -126,7 +122,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
         log_info("version %u is now active, so no older Paddock can run in this ensemble", machine->version);
     }
     if (context.ensemble_changed) {
-        ensemble_changed(applier);
+        applier_ensemble_changed(applier);
     }
     applier->paused_entry = machine->paused ? entry : NULL;
     if (machine->ending_session_id != 0) {
@@ -213,11 +209,6 @@ struct applier *applier_new(struct applier_parts parts)
                              (struct snapshot_restorer){applier, on_snapshot_begin, on_snapshot_chunk,
                                                         on_snapshot_install, on_snapshot_end});
     return applier;
-}
-
-void applier_start(struct applier *applier)
-{
-    ensemble_changed(applier);
 }
 
 void applier_free(struct applier *applier)

@@ -31,8 +31,9 @@ struct applier_parts {
 
 struct applier *applier_new(struct applier_parts parts);
 void applier_free(struct applier *applier);
-/* Acts on the members that were recovered. */
-void applier_start(struct applier *applier);
+/* The ensemble was bootstrapped, a reconfig began or ended, or the whole state machine is new. Others need
+ * call it only at the start. */
+void applier_ensemble_changed(struct applier *applier);
 
 /* Applies a bounded amount. True if the listener has paused it, and then the next call goes on from there. */
 bool applier_run(struct applier *applier);

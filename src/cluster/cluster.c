@@ -121,8 +121,8 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->seeding =
         seeding_new(raft, machine, statuses, &cluster->meta, recovered->seed, host_random_id(&cluster->host),
                     (struct seeding_listener){cluster, on_seeding_propose, on_seeding_use_version});
-    cluster->bootstrap = bootstrap_new(raft, machine, statuses, seeding_seed(cluster->seeding), identity,
-                                       &cluster->meta, recovered);
+    cluster->bootstrap =
+        bootstrap_new(raft, statuses, seeding_seed(cluster->seeding), identity, &cluster->meta, recovered);
     cluster->proposer =
         proposer_new(raft->proposals, machine, &cluster->host, cluster->options.rules, &cluster->metrics);
     cluster->forwarder =
@@ -156,17 +156,15 @@ struct cluster *cluster_new(const struct cluster_options *options, const struct 
 {
     struct identity identity = cluster_identity(options);
     identity_adopt(&identity, recovered);
-    uint32_t heartbeat_ms = MIN(HEARTBEAT_MS_MAX, MAX(options->election_timeout_ms / 5, 1));
-    struct raft_context context = {options->server_id,
-                                   0,
-                                   options->election_timeout_ms,
-                                   heartbeat_ms,
-                                   options->catch_up_timeout_ms,
-                                   false,
-                                   host->arg,
-                                   host->send,
-                                   host->submit,
-                                   host->fail};
+    struct raft_context context = {.id = options->server_id,
+                                   .election_timeout_ms = options->election_timeout_ms,
+                                   .heartbeat_ms =
+                                       MIN(HEARTBEAT_MS_MAX, MAX(options->election_timeout_ms / 5, 1)),
+                                   .catch_up_timeout_ms = options->catch_up_timeout_ms,
+                                   .arg = host->arg,
+                                   .send = host->send,
+                                   .submit = host->submit,
+                                   .fail = host->fail};
     struct cluster *cluster = MUST_NEW(
         struct cluster, *options, *host, .context = context, recovered->meta, recovered->machine,
         {.own_version = options->version, .own_tree_bytes_max = options->tree_bytes_max}, {.elections = 1});
@@ -207,7 +205,7 @@ static bool enter(struct cluster *cluster)
         cluster->started = true;
         cluster->leader_changed_ms = cluster->context.now_ms;
         bootstrap_start(cluster->bootstrap);
-        applier_start(cluster->applier);
+        applier_ensemble_changed(cluster->applier);
     }
     return !cluster->context.failed;
 }
@@ -570,7 +568,8 @@ int cluster_check_peer_ensemble(const struct cluster *cluster, uint64_t ensemble
 
 void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving)
 {
-    heartbeat_set_clients(cluster->heartbeat, clients, serving);
+    cluster->statuses.own_clients = clients;
+    cluster->statuses.own_serving = serving;
 }
 
 const struct cluster_host *cluster_host(const struct cluster *cluster)

@@ -4,19 +4,11 @@ struct heartbeat {
     struct heartbeat_sources from;
     const struct raft_parts *raft;
     uint64_t due_ms;
-    uint32_t clients;
-    bool serving;
 };
 
 struct heartbeat *heartbeat_new(struct heartbeat_sources sources)
 {
     return MUST_NEW(struct heartbeat, sources, .raft = consensus_parts(sources.consensus));
-}
-
-void heartbeat_set_clients(struct heartbeat *heartbeat, uint32_t clients, bool serving)
-{
-    heartbeat->clients = clients;
-    heartbeat->serving = serving;
 }
 
 uint64_t heartbeat_due_ms(const struct heartbeat *heartbeat)
@@ -53,11 +45,11 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
                                  .applied = from->machine->applied,
                                  .digest = machine_digest(from->machine).digest,
                                  .zxid = state_zxid(from->machine->state),
-                                 .clients = heartbeat->clients,
+                                 .clients = from->statuses->own_clients,
                                  .version = from->statuses->own_version,
                                  .wanted_version = from->statuses->own_wanted_version,
                                  .role = view_role(raft),
-                                 .serving = heartbeat->serving,
+                                 .serving = from->statuses->own_serving,
                                  .leader_id = election_leader(raft->election),
                                  .applied_term = raft_log_term(raft->log, from->machine->applied),
                                  .seed_voter = from->seed->voter,

@@ -19,7 +19,6 @@ struct heartbeat_sources {
 
 /* The caller frees it. */
 struct heartbeat *heartbeat_new(struct heartbeat_sources sources);
-void heartbeat_set_clients(struct heartbeat *heartbeat, uint32_t clients, bool serving);
 /* Asks the leader to make that version active. */
 void heartbeat_want_version(struct heartbeat *heartbeat, enum version version);
 struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat);

@@ -5,10 +5,7 @@
 #include <errno.h>
 
 struct retention {
-    const struct raft_context *context;
-    struct storage *storage;
-    const struct snapshot_sender *sender;
-    const struct replication *replication;
+    const struct raft_parts *raft;
     const struct backups *backups;
     size_t kept_max, count;
     bool checking;
@@ -22,8 +19,7 @@ struct retention *retention_new(const struct raft_parts *raft, const struct back
 {
     ASSERT(kept_max >= 2);
     struct retention *retention = must_alloc(sizeof *retention + kept_max * sizeof *retention->kept);
-    *retention = (struct retention){raft->context,     raft->storage, raft->sender,
-                                    raft->replication, backups,       .kept_max = kept_max};
+    *retention = (struct retention){raft, backups, .kept_max = kept_max};
     return retention;
 }
 
@@ -43,7 +39,7 @@ void retention_start_from(struct retention *retention, const uint64_t *older, si
     while (older_count > 0) {
         keep(retention, older[--older_count]);
     }
-    keep(retention, storage_log(retention->storage)->snapshot_index);
+    keep(retention, retention->raft->log->snapshot_index);
 }
 
 static uint64_t *fall_back(struct retention *retention)
@@ -53,16 +49,16 @@ static uint64_t *fall_back(struct retention *retention)
 
 static void drop_older(struct retention *retention)
 {
-    uint64_t newest = storage_log(retention->storage)->snapshot_index;
+    uint64_t newest = retention->raft->log->snapshot_index;
     uint64_t checked = *fall_back(retention);
     keep(retention, newest);
     /* A snapshot that is being sent stays. So does the log that a follower is catching up on, or it would
      * need one snapshot after another. */
-    uint64_t needed = MIN(retention->kept[0], snapshot_sender_oldest(retention->sender));
-    uint64_t unsent = replication_oldest_needed(retention->replication);
+    uint64_t needed = MIN(retention->kept[0], snapshot_sender_oldest(retention->raft->sender));
+    uint64_t unsent = replication_oldest_needed(retention->raft->replication);
     uint64_t for_backups = backups_oldest_needed(retention->backups);
-    storage_compact(retention->storage, newest, MIN(MIN(checked, needed), unsent));
-    raft_submit(retention->context,
+    storage_compact(retention->raft->storage, newest, MIN(MIN(checked, needed), unsent));
+    raft_submit(retention->raft->context,
                 (struct store_job){STORE_PRUNE, .prune_before = MIN(needed, for_backups)});
 }
 
@@ -71,7 +67,7 @@ static void chunk_read(void *arg, struct store_job *job);
 static void read_back(struct retention *retention, uint64_t offset)
 {
     retention->checking = true;
-    raft_submit(retention->context,
+    raft_submit(retention->raft->context,
                 (struct store_job){STORE_READ_CHUNK, .read_chunk = {*fall_back(retention), .offset = offset},
                                    .done = chunk_read, retention, retention->attempt});
 }
@@ -86,10 +82,10 @@ static void chunk_read(void *arg, struct store_job *job)
     if (job->error) {
         log_error("%s; keeping the snapshots and the log from before it", job->error->text);
         if (job->error->code == EINVAL) {
-            raft_submit(retention->context,
+            raft_submit(retention->raft->context,
                         (struct store_job){STORE_REMOVE_SNAPSHOT, .remove_snapshot = *fall_back(retention)});
         }
-        *fall_back(retention) = storage_log(retention->storage)->snapshot_index;
+        *fall_back(retention) = retention->raft->log->snapshot_index;
     } else if (job->read_chunk.last) {
         drop_older(retention);
     } else {
@@ -99,7 +95,7 @@ static void chunk_read(void *arg, struct store_job *job)
 
 bool retention_run(struct retention *retention)
 {
-    if (!retention->checking && *fall_back(retention) != storage_log(retention->storage)->snapshot_index) {
+    if (!retention->checking && *fall_back(retention) != retention->raft->log->snapshot_index) {
         if (*fall_back(retention) == 0) {
             drop_older(retention);
         } else {

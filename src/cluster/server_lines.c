@@ -121,7 +121,9 @@ const struct configuration *server_lines_of(const struct server_lines *lines, co
 
 void server_lines_note_stored(struct server_lines *lines)
 {
+    const struct cluster_options *options = lines->options;
     struct members members;
+    addresses_show(options->standalone ? NULL : &options->members, options->rules, lines->machine->state);
     lines->stored_version = addresses_stored(lines->machine->state, &members);
     lines->stored = configuration_of_members(&members);
     lines->stored_hash = configuration_hash(&lines->stored);

@@ -21,7 +21,7 @@ struct slice server_lines_for(const struct server_lines *lines, const struct pee
 void server_lines_hear(struct server_lines *lines, const struct peer *peer, const struct peer_status *status);
 /* At each turn. True if the servers to link to may have changed. */
 bool server_lines_run(struct server_lines *lines, bool registered);
-/* The stored members may have changed. */
+/* The stored members may have changed, or the state may be a new one. */
 void server_lines_note_stored(struct server_lines *lines);
 
 /* What that peer's lines name, or with NULL this server's. It is empty if a peer's are ours, or unknown. */

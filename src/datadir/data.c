@@ -52,8 +52,7 @@ int data_open_as(const struct config *config, bool among_peers, struct data *dat
     if (data->store == NULL) {
         return config_blame(config, contents.log_dir_failed ? &config->data_log_dir : &config->data_dir, err);
     }
-    if ((among_peers ? recovery_load_among_peers : recovery_load)(data->store, &contents, &data->recovered,
-                                                                  err)) {
+    if (recovery_load_as(data->store, &contents, among_peers, &data->recovered, err)) {
         data_close(data);
         return err->code;
     }

@@ -274,7 +274,7 @@ static int stay_off_old_data(const struct situation *now, struct recovered *reco
         "backup, run `paddock restore BACKUP %s`; from version-2, `paddock choose apache %s`; "
         "from nothing, move version-2 away",
         config->data_dir, config_name(config), config_name(config));
-    if (configuration_voters(&configuration) == 1 && configuration_votes(&configuration, options.server_id)) {
+    if (configuration_has_sole_voter(&configuration, options.server_id)) {
         return err->code;
     }
     log_warn("this server will copy the ensemble's data. If no member has any: %s", err->text);

@@ -23,13 +23,10 @@ struct slice entry_encode_body(const struct entry *entry, struct buf *head)
         buf_put_i32(head, entry->reconfig_end.error);
         return entry->reconfig_end.member_lines;
     case ENTRY_EXPIRE:
-        return entry->expiries;
     case ENTRY_REAP:
-        return entry->reaped;
     case ENTRY_SEED_CHUNK:
-        return entry->seed_chunk;
     case ENTRY_MEMBERS:
-        return entry->member_lines;
+        return entry->bytes;
     default:
         return SLICE_NULL;
     }
@@ -61,16 +58,10 @@ int entry_decode_body(struct slice bytes, struct entry *entry, struct error *err
         entry->reconfig_end.member_lines = reader_rest(&in);
         break;
     case ENTRY_EXPIRE:
-        entry->expiries = reader_rest(&in);
-        break;
     case ENTRY_REAP:
-        entry->reaped = reader_rest(&in);
-        break;
     case ENTRY_SEED_CHUNK:
-        entry->seed_chunk = reader_rest(&in);
-        break;
     case ENTRY_MEMBERS:
-        entry->member_lines = reader_rest(&in);
+        entry->bytes = reader_rest(&in);
         break;
     case ENTRY_SEED_BEGIN:
     case ENTRY_VERSION:

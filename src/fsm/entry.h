@@ -58,6 +58,7 @@ struct entry {
         struct slice reaped;   /* paths, each with its length */
         struct slice seed_chunk;
         struct slice member_lines;
+        struct slice bytes; /* any of those four, which are stored alike */
         struct bootstrap_entry bootstrap;
         struct reconfig_end reconfig_end;
     };

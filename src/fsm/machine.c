@@ -18,18 +18,13 @@ struct application {
 
 struct machine *machine_new(void)
 {
-    struct machine *machine = must_zalloc(sizeof *machine);
-    machine->state = state_new();
-    machine->version = VERSION_1;
-    return machine;
+    return MUST_NEW(struct machine, state_new(), .version = VERSION_1);
 }
 
 static void drop_seed_loader(struct machine *machine)
 {
-    if (machine->seed_loader) {
-        state_loader_free(machine->seed_loader);
-        machine->seed_loader = NULL;
-    }
+    state_loader_free(machine->seed_loader);
+    machine->seed_loader = NULL;
 }
 
 void machine_free(struct machine *machine)

@@ -117,9 +117,7 @@ int snapshot_loader_finish(struct snapshot_loader *loader, uint64_t expected_ind
 
 void snapshot_loader_free(struct snapshot_loader *loader)
 {
-    if (loader->state) {
-        state_loader_free(loader->state);
-    }
+    state_loader_free(loader->state);
     machine_free(loader->machine);
     *loader = (struct snapshot_loader){0};
 }

@@ -101,8 +101,7 @@ static void deliver(struct read_index *reads, uint64_t from, const struct messag
     const struct read_index_message *read = &message->read_index;
     if (message->type == MESSAGE_READ_INDEX) {
         /* One from a server that has applied more than our log holds would wait here for ever. */
-        if (read->index <= storage_log(reads->storage)->last &&
-            reads->arrived.count + reads->confirming.count < ON_LEADER_MAX) {
+        if (read->index <= storage_log(reads->storage)->last && read_index_pending(reads) < ON_LEADER_MAX) {
             enqueue(&reads->arrived, from, read);
         }
     } else if (read->nonce == reads->nonce && reads->answered.count < ANSWERED_MAX) {

@@ -300,7 +300,7 @@ static void recover(struct server *server, struct recovered *recovered)
     struct store_contents contents;
     struct error err;
     open_store(server, &contents);
-    check_start(server, recovery_load_among_peers(server->store, &contents, recovered, &err) == 0, &err);
+    check_start(server, recovery_load_as(server->store, &contents, true, recovered, &err) == 0, &err);
     check_start(server, recovered->loss.code == 0 || server->disk.has_lost_entries, &recovered->loss);
 }
 
