@@ -2,7 +2,6 @@
 
 #include "state/acl.h"
 #include "state/multi.h"
-#include "state/scheme.h"
 
 struct copy {
     struct acl_rewrite rewrite;
@@ -18,16 +17,8 @@ static uint32_t put_entry(struct copy *copy, struct wire_acl entry)
         wire_put_acl(copy->out, &entry);
         return !(copy->rewrite.refuses_digest && slice_is(entry.scheme, "digest"));
     }
-    uint32_t count = 0;
     size_t start = copy->out->len;
-    for (struct reader in = reader_of(copy->rewrite.identities); in.left > 0 && copy->room > 0;) {
-        entry.scheme = reader_sized(&in);
-        entry.id = reader_sized(&in);
-        if (scheme_authenticates(entry.scheme)) {
-            wire_put_acl(copy->out, &entry);
-            count++;
-        }
-    }
+    uint32_t count = copy->room > 0 ? acl_expand_auth(entry, copy->rewrite.identities, copy->out) : 0;
     copy->room -= MIN(copy->room, copy->out->len - start);
     return count;
 }

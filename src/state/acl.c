@@ -106,13 +106,8 @@ static bool first_sight(struct table *seen, struct seen_entry *entry)
     return true;
 }
 
-/* Appends what stands for the entry, and returns how many entries that is: none if it is invalid. */
-static uint32_t put_resolved(struct wire_acl entry, unsigned rules, struct slice identities, struct buf *out)
+uint32_t acl_expand_auth(struct wire_acl entry, struct slice identities, struct buf *out)
 {
-    if (!slice_is(entry.scheme, "auth")) {
-        wire_put_acl(out, &entry);
-        return scheme_accepts(&entry, rules);
-    }
     uint32_t count = 0;
     for (struct reader in = reader_of(identities); in.left > 0;) {
         entry.scheme = reader_sized(&in);
@@ -122,6 +117,17 @@ static uint32_t put_resolved(struct wire_acl entry, unsigned rules, struct slice
             count++;
         }
     }
+    return count;
+}
+
+/* Appends what stands for the entry, and returns how many entries that is: none if it is invalid. */
+static uint32_t put_resolved(struct wire_acl entry, unsigned rules, struct slice identities, struct buf *out)
+{
+    if (!slice_is(entry.scheme, "auth")) {
+        wire_put_acl(out, &entry);
+        return scheme_accepts(&entry, rules);
+    }
+    uint32_t count = acl_expand_auth(entry, identities, out);
     return out->len <= ACL_EXPANDED_BYTES_MAX ? count : 0;
 }
 

@@ -36,6 +36,8 @@ bool acl_well_formed(struct slice encoded);
 struct acl *acl_intern(struct acls *acls, struct slice encoded);
 void acl_release(struct acls *acls, struct acl *acl);
 
+/* Appends the entries that an "auth" entry stands for, and returns how many those are. */
+uint32_t acl_expand_auth(struct wire_acl entry, struct slice identities, struct buf *out);
 /* Turns the list that a client sent into the one to store, which lies in `scratch` or in constant memory.
  * Null if the list is invalid. */
 struct slice acl_resolve(struct slice sent, unsigned rules, struct slice identities, struct buf *scratch);

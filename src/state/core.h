@@ -12,6 +12,7 @@
  *     node, session, acl */
 #pragma once
 
+#include "base/queue.h"
 #include "state/node.h"
 
 #define SYSTEM_PATH "/zookeeper"
@@ -32,11 +33,10 @@ struct snapshot {
     uint32_t epoch; /* a node or ACL with another has not been written yet */
     size_t nodes_left;
     uint32_t branches_written, acls_written;
-    struct list_link
-        *branch; /* the walk's place: this branch's children below `position`, then later branches */
+    /* The walk's place: this branch's children below `position`, then later branches. */
+    struct list_link *branch;
     uint32_t position;
-    struct buf backlog; /* records written ahead of the walk: at most one for each node, ACL and session */
-    size_t backlog_sent;
+    struct queue backlog; /* records written ahead of the walk: at most one for each node, ACL and session */
 };
 
 struct state {

@@ -109,46 +109,31 @@ static const char *fault_in_place(const struct state *state, const struct branch
                                                      : tree_fault(state, parent, name, stored);
 }
 
-struct node_head {
-    unsigned flags;
-    struct branch *above;
-    struct acl *acl;
-    struct slice name;
-};
-
-static struct node_head read_node_head(const struct state_loader *loader, struct reader *in)
-{
-    struct node_head head;
-    head.flags = reader_u8(in);
-    head.above = numbered(&loader->branches, reader_u32(in));
-    head.acl = numbered(&loader->acls, reader_u32(in));
-    head.name = reader_sized(in);
-    return head;
-}
-
 static int load_node(struct state_loader *loader, struct reader *in, struct error *err)
 {
     struct state *state = loader->state;
-    struct node_head head = read_node_head(loader, in);
-    struct node_content content = {.acl = head.acl};
+    unsigned flags = reader_u8(in);
+    struct branch *above = numbered(&loader->branches, reader_u32(in));
+    struct node_content content = {.acl = numbered(&loader->acls, reader_u32(in))};
+    struct slice name = reader_sized(in);
     content.data = reader_sized(in);
-    read_stored_stat(in, head.flags, &content.stored);
-    if (!reader_done(in) || head.flags > SNAPSHOT_FLAGS_KNOWN || content.acl == NULL) {
+    read_stored_stat(in, flags, &content.stored);
+    if (!reader_done(in) || flags > SNAPSHOT_FLAGS_KNOWN || content.acl == NULL) {
         return error_invalid(err, "a node is malformed");
     }
-    const char *fault = fault_in_place(state, head.above, head.name, &content.stored);
+    const char *fault = fault_in_place(state, above, name, &content.stored);
     if (fault) {
-        return error_invalid(err, "node \"%.*s\": %s", SLICE_ARGS(head.name), fault);
+        return error_invalid(err, "node \"%.*s\": %s", SLICE_ARGS(name), fault);
     }
     /* The table runs ahead of the nodes, but only so far: the announced count may be false. */
     table_reserve(&state->nodes, MIN(loader->node_count, BUCKETS_PER_LOADED_NODE * state->nodes.count));
-    struct node *node = node_new(head.name, &content);
+    struct node *node = node_new(name, &content);
     if (state->root) {
-        tree_attach_unsummed(state, head.above, node);
+        tree_attach_unsummed(state, above, node);
     } else {
         tree_plant_root(state, node);
     }
-    if (head.flags & SNAPSHOT_BRANCH) {
+    if (flags & SNAPSHOT_BRANCH) {
         number(&loader->branches, tree_branch(state, node));
         tree_set_child_history(state, node, content.stored.pzxid, content.stored.children_created);
     }

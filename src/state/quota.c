@@ -1,7 +1,6 @@
 #include "state/quota.h"
 
 #include "state/undo.h"
-#include "wire/path.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -107,43 +106,33 @@ bool quota_admits(const struct state *state, const struct state_context *context
     return true;
 }
 
-struct quota_walk {
-    const struct state *state;
-    state_quota_visitor visit;
-    void *arg;
-};
-
 static int64_t limit_in_force(const struct node *limits, const char *hard_key, const char *soft_key)
 {
     int64_t hard = field(limits, hard_key);
     return hard > UNSET ? hard : MAX(field(limits, soft_key), UNSET);
 }
 
-static bool visit_if_quota(void *arg, const struct state_node *node)
-{
-    const struct quota_walk *walk = arg;
-    struct slice mirror = wire_path_parent(node->path);
-    if (!slice_equal(slice_from(node->path, mirror.len + 1), LIMITS_NAME)) {
-        return true;
-    }
-    struct slice path = slice_from(mirror, strlen(QUOTA_PATH));
-    struct quota quota = nearest_quota(walk->state, path);
-    if (quota.usage && quota.path.len == path.len) {
-        walk->visit(walk->arg, path,
-                    (struct quota_figures){field(quota.usage, "count="), field(quota.usage, "bytes="),
-                                           limit_in_force(quota.limits, "countHardLimit=", "count="),
-                                           limit_in_force(quota.limits, "byteHardLimit=", "bytes=")});
-    }
-    return true;
-}
-
 void state_each_quota(const struct state *state, size_t nodes_max, state_quota_visitor visit, void *arg)
 {
-    struct state_node top;
-    if (state_inspect(state, SLICE_LITERAL(QUOTA_PATH), &top) && top.descendants <= nodes_max) {
-        (void)state_each_node(state, SLICE_LITERAL(QUOTA_PATH), visit_if_quota,
-                              &(struct quota_walk){state, visit, arg});
+    if (state->quotas->descendants > nodes_max) {
+        return;
     }
+    const struct node *top = state->quotas->node;
+    struct buf mirror = {0};
+    for (const struct node *node = top; node; node = tree_next(top, node)) {
+        if (!slice_equal(node_name(node), LIMITS_NAME)) {
+            continue;
+        }
+        struct slice path = slice_from(node_path(node_above(node)->node, &mirror), strlen(QUOTA_PATH));
+        struct quota quota = nearest_quota(state, path);
+        if (quota.usage && quota.path.len == path.len) {
+            visit(arg, path,
+                  (struct quota_figures){field(quota.usage, "count="), field(quota.usage, "bytes="),
+                                         limit_in_force(quota.limits, "countHardLimit=", "count="),
+                                         limit_in_force(quota.limits, "byteHardLimit=", "bytes=")});
+        }
+    }
+    buf_free(&mirror);
 }
 
 static void store_usage(struct state *state, struct node *node, struct quota_usage usage)

@@ -115,7 +115,7 @@ void snapshot_write_early(struct snapshot *snapshot, struct node *node)
     }
     for (;;) {
         while (node->snapshot_epoch != snapshot->epoch) {
-            put_next_record(snapshot, node, &snapshot->backlog);
+            put_next_record(snapshot, node, &snapshot->backlog.buf);
         }
         if (waiting.len == 0) {
             break;
@@ -146,31 +146,27 @@ void state_snapshot_begin(struct state *state)
     *snapshot = (struct snapshot){
         .running = true, .epoch = snapshot->epoch + 1, .nodes_left = state_totals(state).nodes};
     enter_branch(snapshot, state->branches.first);
-    put_header(state, &snapshot->backlog);
-    state_each_session(state, put_session, &snapshot->backlog);
+    put_header(state, &snapshot->backlog.buf);
+    state_each_session(state, put_session, &snapshot->backlog.buf);
     snapshot_write_early(snapshot, state->root->node);
 }
 
 void state_snapshot_abandon(struct state *state)
 {
-    buf_free(&state->snapshot.backlog);
+    queue_free(&state->snapshot.backlog);
     state->snapshot = (struct snapshot){.epoch = state->snapshot.epoch};
 }
 
 /* Moves whole records to the chunk until it is `full_len` long. */
 static void send_backlog(struct snapshot *snapshot, struct buf *chunk, size_t full_len)
 {
-    struct slice unsent = slice_from(buf_slice(&snapshot->backlog), snapshot->backlog_sent);
+    struct slice unsent = queue_peek(&snapshot->backlog);
     struct reader records = reader_of(unsent);
     while (records.left > 0 && chunk->len + (unsent.len - records.left) < full_len) {
         (void)reader_sized(&records);
     }
     buf_put(chunk, unsent.data, unsent.len - records.left);
-    snapshot->backlog_sent += unsent.len - records.left;
-    if (snapshot->backlog_sent >= records.left) { /* Moving the rest costs no more than sending did. */
-        buf_drop_front(&snapshot->backlog, snapshot->backlog_sent);
-        snapshot->backlog_sent = 0;
-    }
+    queue_drop(&snapshot->backlog, unsent.len - records.left);
 }
 
 /* Writes at most one record, or moves on by one place. */
@@ -207,7 +203,7 @@ bool state_snapshot_next(struct state *state, size_t budget_bytes, struct buf *c
     if (chunk->len == start) {
         buf_end_sized(chunk, begin_record(chunk, SNAPSHOT_FILLER));
     }
-    if (snapshot->nodes_left > 0 || snapshot->backlog.len > 0) {
+    if (snapshot->nodes_left > 0 || queue_length(&snapshot->backlog) > 0) {
         return true;
     }
     state_snapshot_abandon(state);

@@ -46,21 +46,16 @@ bool state_is_system_node(const struct state *state, const struct node *node)
            node == state->config;
 }
 
-static bool is_as_made(const struct node *node)
-{
-    struct wire_stat stat = node_stat(node);
-    return stat.mzxid == 0 && stat.aversion <= 0;
-}
-
 bool state_is_unused(const struct state *state)
 {
-    const struct node *system[] = {state->root->node, state->quotas->parent->node, state->quotas->node,
-                                   state->config};
-    bool unused = state_totals(state).nodes == ARRAY_COUNT(system);
-    for (size_t i = 0; i < ARRAY_COUNT(system) && unused; i++) {
-        unused = is_as_made(system[i]);
+    const struct node *root = state->root->node;
+    for (const struct node *node = root; node; node = tree_next(root, node)) {
+        struct wire_stat stat = node_stat(node);
+        if (!state_is_system_node(state, node) || stat.mzxid != 0 || stat.aversion > 0) {
+            return false;
+        }
     }
-    return unused && node_stat(state->config).aversion < 0;
+    return node_stat(state->config).aversion < 0;
 }
 
 bool state_dismantle(struct state *state, size_t nodes)
@@ -85,7 +80,7 @@ void state_free(struct state *state)
     table_free(&state->sessions);
     table_free(&state->acls.table);
     free(state->undo.steps);
-    buf_free(&state->snapshot.backlog);
+    queue_free(&state->snapshot.backlog);
     buf_free(&state->stored_config);
     buf_free(&state->local_config);
     buf_free(&state->sequential_path);

@@ -103,13 +103,9 @@ const char *tree_fault(const struct state *state, const struct node *parent, str
 struct branch *tree_branch(struct state *state, struct node *node)
 {
     if (!node->has_branch) {
-        struct branch *branch = must_alloc(sizeof *branch);
-        *branch = (struct branch){
-            .node = node,
-            .parent = node->branch,
-            .pzxid = node->czxid,
-            .path_bytes = node->branch ? node_path_bytes(node) : 0,
-        };
+        struct branch *branch =
+            MUST_NEW(struct branch, .node = node, .parent = node->branch, .pzxid = node->czxid,
+                     .path_bytes = node->branch ? node_path_bytes(node) : 0);
         list_append(&state->branches, &branch->link);
         state->node_bytes += sizeof *branch;
         node->branch = branch;
