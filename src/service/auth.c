@@ -137,34 +137,28 @@ static bool add_digest(struct auth *auth, struct slice credentials)
     return added;
 }
 
-static bool is_our_ensemble(const struct service_options *options, struct slice name)
+/* Counts the check, and returns whether the client may stay. */
+static bool check_ensemble(struct service_context *context, struct slice name)
 {
-    const char *rest = options->ensemble_names;
-    bool ours = rest == NULL || name.len == 0;
-    while (!ours && *rest) {
-        size_t length = strcspn(rest, ",");
-        ours = slice_equal(slice_trim(slice_of(rest, length)), name);
-        rest += length + (rest[length] == ',');
+    if (context->options.ensemble_names == NULL || name.len == 0) {
+        context->metrics.ensemble_checks_skipped++;
+        return true;
     }
-    return ours;
-}
-
-static void count_ensemble_check(struct service_context *context, struct slice name)
-{
-    struct service_metrics *metrics = &context->metrics;
-    ++*(context->options.ensemble_names == NULL || name.len == 0 ? &metrics->ensemble_checks_skipped
-        : is_our_ensemble(&context->options, name)               ? &metrics->ensemble_checks_passed
-                                                                 : &metrics->ensemble_checks_failed);
+    for (struct slice names = slice_of_text(context->options.ensemble_names); names.len > 0;) {
+        if (slice_equal(slice_trim(slice_cut(&names, ',')), name)) {
+            context->metrics.ensemble_checks_passed++;
+            return true;
+        }
+    }
+    context->metrics.ensemble_checks_failed++;
+    return false;
 }
 
 void auth_answer(struct auth *auth, const struct request *request, const struct wire_request *fields)
 {
-    const struct service_options *options = &auth->endpoint->context->options;
-    bool names_ensemble = options->ensemble_scheme && slice_is(fields->scheme, "ensemble");
-    if (names_ensemble) {
-        count_ensemble_check(auth->endpoint->context, fields->data);
-    }
-    if (names_ensemble && !is_our_ensemble(options, fields->data)) {
+    struct service_context *context = auth->endpoint->context;
+    bool names_ensemble = context->options.ensemble_scheme && slice_is(fields->scheme, "ensemble");
+    if (names_ensemble && !check_ensemble(context, fields->data)) {
         /* With no reply, as in ZooKeeper, so that the client goes on to its next server. */
         auth_note_failure(auth, "it asks for another ensemble than ensembleAuthName names");
         endpoint_finish(auth->endpoint);

@@ -28,18 +28,10 @@ static const char *begin(struct endpoint *endpoint, const struct auth *auth, str
     return NULL;
 }
 
-static void note_saved(const struct endpoint *endpoint, struct backup_client *client)
-{
-    const struct service_host *host = endpoint->context->service_host;
-    client->sent = false;
-    if (host->backup_saved) {
-        host->backup_saved(host->arg);
-    }
-}
-
 void backups_answer(struct endpoint *endpoint, const struct auth *auth, const struct wire_request *fields,
                     struct backup_client *client)
 {
+    const struct service_host *host = &endpoint->context->service_host;
     struct buf *out = &endpoint->output;
     const char *refusal =
         fields->version == BACKUP_BEGIN ? begin(endpoint, auth, fields->data, client) : NULL;
@@ -49,7 +41,10 @@ void backups_answer(struct endpoint *endpoint, const struct auth *auth, const st
         step = backup_next(client->running, out);
         client->sent = step == BACKUP_END;
     } else if (client->sent && fields->version == BACKUP_SAVED) {
-        note_saved(endpoint, client);
+        client->sent = false;
+        if (host->backup_saved) {
+            host->backup_saved(host->arg);
+        }
         buf_put_u8(out, BACKUP_END);
     } else {
         buf_put_u8(out, BACKUP_FAILED);

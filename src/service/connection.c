@@ -20,7 +20,7 @@ struct connection {
      */
     struct tracked *tracked;
     struct watcher *watcher;
-    struct handshake *handshake;
+    struct handshake handshake;
     struct responder *responder;
     struct order *order;
     struct word_sequel sequel; /* zeroed unless a word's reply goes on */
@@ -33,7 +33,7 @@ struct connection *connection_new(struct endpoint *endpoint, struct tracker *tra
     struct connection *connection = MUST_NEW(struct connection, endpoint, .auth = auth_new(endpoint));
     connection->tracked = tracked_new(tracker, endpoint);
     connection->watcher = watcher_new(watches, endpoint);
-    connection->handshake = handshake_new(endpoint, tracker, connection->tracked);
+    connection->handshake = (struct handshake){endpoint, tracker, .tracked = connection->tracked};
     connection->responder = responder_new(endpoint, connection->auth, connection->watcher, inquiries, turns);
     connection->order = order_new(endpoint, connection->auth, connection->responder,
                                   watcher_inbox(connection->watcher), tracker, connection->tracked, turns);
@@ -75,7 +75,7 @@ static void count_received(struct endpoint *endpoint)
 static void take_word(struct connection *connection, struct slice input)
 {
     struct endpoint *endpoint = connection->endpoint;
-    const struct service_host *host = endpoint->context->service_host;
+    const struct service_host *host = &endpoint->context->service_host;
     if (endpoint->view.traffic.packets_received == 0) {
         count_received(endpoint);
     }
@@ -125,7 +125,7 @@ static bool take_frame(struct connection *connection, struct slice *input)
         return false;
     }
     endpoint->blocked =
-        !(is_new ? handshake_take(connection->handshake, payload) : order_take(connection->order, payload));
+        !(is_new ? handshake_take(&connection->handshake, payload) : order_take(connection->order, payload));
     if (!endpoint->blocked) {
         count_received(endpoint);
         *input = rest;
@@ -212,7 +212,7 @@ bool connection_command_applied(struct connection *connection, const struct outc
     endpoint_command_ended(endpoint);
     bool lost_session = outcome->error == WIRE_SESSION_MOVED || outcome->error == WIRE_SESSION_EXPIRED;
     if (endpoint->state == ENDPOINT_HANDSHAKING) {
-        handshake_applied(connection->handshake, outcome->session);
+        handshake_applied(&connection->handshake, outcome->session);
     } else if (endpoint->state == ENDPOINT_OPEN && lost_session) {
         endpoint_close(endpoint); /* The client finds out which at its next handshake. */
     } else if (endpoint->state == ENDPOINT_OPEN) {
@@ -247,7 +247,6 @@ void connection_flush(struct connection *connection)
         end_word(connection);
         order_free(connection->order);
         responder_free(connection->responder);
-        free(connection->handshake);
         watcher_free(connection->watcher);
         tracked_free(connection->tracked);
         queue_free(&connection->input);

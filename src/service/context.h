@@ -19,7 +19,7 @@ struct service_context {
     struct service_options options;
     struct cluster *cluster;
     const struct cluster_host *host; /* the cluster's, for time and randomness */
-    const struct service_host *service_host;
+    struct service_host service_host;
     unsigned rules;          /* enum state_rule */
     uint64_t now_us, now_ms; /* monotonic, as of the last context_read_clock */
     size_t work;             /* done in this part of the turn */

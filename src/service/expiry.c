@@ -5,7 +5,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "service/tracker.h"
+#include "wire/grace.h"
 
 enum { TICK_MS = 50, WHEEL_SLOTS = 256, EXPIRIES_PER_ENTRY_MAX = 1024 };
 

@@ -10,8 +10,6 @@
 
 #include "state/acl.h"
 
-#include <stdlib.h>
-
 /* What one inbox gets at a time, and no more until its transport has sent that. */
 #define PORTION_BYTES (16 * KIB)
 #define DIRECT_BYTES_MAX (64 * KIB)
@@ -203,6 +201,9 @@ static void fall_behind(struct subscription *subscription)
 
 void feeds_begin_event(struct feeds *all, const struct state_change *event)
 {
+    if (all->event == event) {
+        return;
+    }
     all->last_number++;
     all->event = event;
     all->told = all->encoded.len = 0;
@@ -232,10 +233,12 @@ void feed_publish(struct feeds *all, struct feed *feed)
     }
 }
 
-uint64_t feeds_end_event(struct feeds *all)
+void feeds_end_event(struct feeds *all)
 {
+    if (all->event && all->told > 0) {
+        summary_add(&all->context->metrics.watchers_told[all->event->type], all->told);
+    }
     all->event = NULL;
-    return all->told;
 }
 
 /* Its own feed has a new last item. */

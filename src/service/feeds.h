@@ -15,11 +15,12 @@ struct feeds *feeds_new(struct service_context *context);
 /* It must have no inboxes. */
 void feeds_free(struct feeds *all);
 
-/* Encodes the event that the next calls publish. A connection gets it once at most, and only if it may read
- * the node. `event` is lent until feeds_end_event, which returns about how many were told. */
+/* Encodes the event that the next calls publish, unless it is begun already. A connection gets it once at
+ * most, and only if it may read the node. `event` is lent until feeds_end_event. */
 void feeds_begin_event(struct feeds *all, const struct state_change *event);
 void feed_publish(struct feeds *all, struct feed *feed);
-uint64_t feeds_end_event(struct feeds *all);
+/* Counts about how many were told. It does nothing if no event was begun. */
+void feeds_end_event(struct feeds *all);
 
 /* Goes on with the inboxes that are behind, in turn, until the work is spent. */
 void feeds_deliver(struct feeds *all);

@@ -182,11 +182,9 @@ void grants_note(struct grants *grants, const struct state_change *change)
 void grants_forget(struct grants *grants)
 {
     TABLE_EACH (link, &grants->queues) {
-        table_remove(&grants->queues, link);
         free(CONTAINER_OF(link, struct lock_queue, link));
     }
     TABLE_EACH (link, &grants->places) {
-        table_remove(&grants->places, link);
         free(CONTAINER_OF(link, struct place, link));
     }
     table_free(&grants->queues);

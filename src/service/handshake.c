@@ -2,19 +2,6 @@
  * "expired" is never answered from a table that may be stale. */
 #include "service/handshake.h"
 
-struct handshake {
-    struct endpoint *endpoint;
-    struct tracker *tracker;
-    struct tracked *tracked;
-    bool has_read_only_flag; /* old clients leave it out, and expect the same */
-    uint64_t read_index;     /* the serial of the one that it waits for, or 0 */
-};
-
-struct handshake *handshake_new(struct endpoint *endpoint, struct tracker *tracker, struct tracked *tracked)
-{
-    return MUST_NEW(struct handshake, endpoint, tracker, .tracked = tracked);
-}
-
 /* A NULL session tells the client that its own has expired. */
 static void reply(const struct handshake *handshake, const struct state_session *session)
 {

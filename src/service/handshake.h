@@ -3,8 +3,15 @@
 
 #include "service/tracker.h"
 
-/* The caller frees it with free(). */
-struct handshake *handshake_new(struct endpoint *endpoint, struct tracker *tracker, struct tracked *tracked);
+/* Set the first three, and zero the rest. */
+struct handshake {
+    struct endpoint *endpoint;
+    struct tracker *tracker;
+    struct tracked *tracked;
+    bool has_read_only_flag; /* old clients leave it out, and expect the same */
+    uint64_t read_index;     /* the serial of the one that it waits for, or 0 */
+};
+
 /* False if it must wait. */
 bool handshake_take(struct handshake *handshake, struct slice payload);
 /* `session` is NULL if it was refused. */

@@ -12,6 +12,11 @@ struct traffic {
     struct summary latency_us;
 };
 
+/* Of DATA_WATCHES. All that a connection has on one path count as one. */
+struct watch_summary {
+    size_t connections, paths, watches;
+};
+
 struct service_metrics {
     struct traffic traffic; /* since the last reset */
     uint64_t bytes_received, bytes_sent;
@@ -29,6 +34,7 @@ struct service_metrics {
     struct histogram own_commit_ms, learnt_commit_ms; /* those as the leader, and the others */
     struct histogram turn_wait_ms, turn_hold_ms;      /* of the turns that were released here */
     uint64_t turns_given_early;
+    struct watch_summary data_watches;
     struct namespaces namespaces;
     struct availability availability;
     struct histogram read_latency_us, write_latency_us;
@@ -56,11 +62,6 @@ struct connection_view {
 enum watch_kind { WATCH_DATA = 1, WATCH_CHILDREN = 2, WATCH_PERSISTENT = 4, WATCH_RECURSIVE = 8 };
 /* The kinds that ZooKeeper's reports cover. */
 #define DATA_WATCHES (WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE)
-
-/* Of DATA_WATCHES. All that a connection has on one path count as one. */
-struct watch_summary {
-    size_t connections, paths, watches;
-};
 
 const struct service_options *service_options(const struct service *service);
 const struct service_metrics *service_metrics(const struct service *service);

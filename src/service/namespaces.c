@@ -1,5 +1,6 @@
 #include "service/namespaces.h"
 
+#include "base/cut.h"
 #include "state/multi.h"
 
 #include <stdlib.h>
@@ -22,11 +23,8 @@ void namespaces_clear(struct namespaces *namespaces)
 
 struct slice namespace_of(struct slice path)
 {
-    if (path.len <= 1) {
-        return SLICE_NULL;
-    }
-    const uint8_t *slash = memchr(path.data + 1, '/', path.len - 1);
-    return slice_of(path.data + 1, (slash ? (size_t)(slash - path.data) : path.len) - 1);
+    struct slice names = slice_from(path, MIN(path.len, 1));
+    return slice_cut(&names, '/');
 }
 
 static struct namespace_figures *find(const struct namespaces *namespaces, struct slice name)

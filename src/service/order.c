@@ -209,13 +209,13 @@ static bool take_write(struct order *order, const struct request *request)
     bool is_release = czxid != 0;
     command.may_wait = is_release ? !has_queue && turns_release(order->turns, path_of(request))
                                   : turns_joins_long_queue(order->turns, request);
+    struct buf scratch = {0};
     if (request->opcode == WIRE_RECONFIG) {
-        struct buf members = {0};
         if (!cluster_options(context->cluster)->standalone) {
-            cluster_format_members(context->cluster, &members);
+            cluster_format_members(context->cluster, &scratch);
         }
         command.kind = COMMAND_RECONFIG;
-        command.configured_members = buf_slice(&members);
+        command.configured_members = buf_slice(&scratch);
         command.voters_min = context->options.reconfig_voters_min;
         const struct state *state = cluster_state(context->cluster);
         unsigned rules = cluster_options(context->cluster)->rules;
@@ -223,15 +223,12 @@ static bool take_write(struct order *order, const struct request *request)
             state_may_reconfig(state, rules, &command.caller) == WIRE_OK) {
             (void)cluster_use_version(context->cluster, VERSION_2);
         }
-        endpoint_propose(order->endpoint, &command);
-        buf_free(&members);
     } else {
-        struct buf rewritten = {0};
         command.body =
-            acl_rewrite_request(auth_acl_rewrite(order->auth), request->opcode, request->body, &rewritten);
-        endpoint_propose(order->endpoint, &command);
-        buf_free(&rewritten);
+            acl_rewrite_request(auth_acl_rewrite(order->auth), request->opcode, request->body, &scratch);
     }
+    endpoint_propose(order->endpoint, &command);
+    buf_free(&scratch);
     order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
     order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);
     enqueue(order, (struct waiting_request){WAITING_WRITE, is_release, .czxid = czxid}, request);

@@ -17,7 +17,6 @@
 
 struct service {
     struct service_context context;
-    struct service_host host;
     uint64_t turn_ms, sweep_ms, cluster_due_ms;
     int64_t wall_ms; /* as of this turn's first change; 0 before that */
     struct endpoints *endpoints;
@@ -49,8 +48,9 @@ struct service_options service_default_options(void)
 static void audit(const struct service *service, const struct endpoint *endpoint,
                   const struct outcome *outcome)
 {
-    if (service->host.audit.command_applied) {
-        service->host.audit.command_applied(service->host.audit.arg, endpoint->connection, outcome);
+    const struct service_auditor *auditor = &service->context.service_host.audit;
+    if (auditor->command_applied) {
+        auditor->command_applied(auditor->arg, endpoint->connection, outcome);
     }
 }
 
@@ -77,9 +77,9 @@ static void on_node_changed(void *arg, const struct state_change *change)
     turns_note_change(service->turns, change);
     grants_note(&service->grants, change);
     count_change(service, change);
-    if (change->ended_session_id != 0 && service->host.audit.ephemeral_released) {
-        service->host.audit.ephemeral_released(service->host.audit.arg, change->ended_session_id,
-                                               change->path);
+    const struct service_auditor *auditor = &service->context.service_host.audit;
+    if (change->ended_session_id != 0 && auditor->ephemeral_released) {
+        auditor->ephemeral_released(auditor->arg, change->ended_session_id, change->path);
     }
 }
 
@@ -238,11 +238,10 @@ struct service *service_new(const struct service_options *options, const struct 
 {
     ASSERT(options->session_timeout_ms_min > 0 && options->session_timeout_ms_max <= INT32_MAX);
     ASSERT(options->turn_work > 0);
-    struct service *service = MUST_NEW(struct service, .host = *host);
+    struct service *service = must_zalloc(sizeof *service);
     struct service_context *context = &service->context;
-    *context = (struct service_context){*options, cluster, cluster_host(cluster),
+    *context = (struct service_context){*options, cluster, cluster_host(cluster), *host,
                                         .rules = cluster_options(cluster)->rules};
-    context->service_host = &service->host;
     context_read_clock(context);
     service->turn_ms = context->now_ms;
     context->metrics.availability =
@@ -438,7 +437,7 @@ void service_each_connection(const struct service *service,
 
 struct watch_summary service_watch_summary(const struct service *service)
 {
-    return watches_summary(service->watches);
+    return service->context.metrics.data_watches;
 }
 
 void service_walk_watches(struct service *service, bool by_path, struct watch_walk *walk)

@@ -18,10 +18,8 @@ struct watches {
     struct service_context *context;
     struct table by_path, by_pair;
     size_t recursive_count, recursive_path_bytes_max;
-    struct watch_summary summary;
     struct feeds *feeds;
     struct list paths, watchers, cursors; /* for walks */
-    const struct state_change *begun;     /* the event that is being published, once some path watches it */
 };
 
 struct watcher {
@@ -117,7 +115,7 @@ static size_t cost_bytes(const struct watched_path *watched)
 
 static void count_data_watch(struct watch *watch, bool present)
 {
-    struct watch_summary *summary = &watch->watcher->all->summary;
+    struct watch_summary *summary = &watch->watcher->all->context->metrics.data_watches;
     if (present) {
         summary->watches++;
         summary->paths += watch->watched->data_watch_count++ == 0;
@@ -263,10 +261,7 @@ static void fire(struct watches *watches, struct slice watched_path, unsigned on
     if (watched == NULL) {
         return;
     }
-    if (watches->begun != event) {
-        watches->begun = event;
-        feeds_begin_event(watches->feeds, event);
-    }
+    feeds_begin_event(watches->feeds, event);
     if (watched->feeds) {
         feed_publish(watches->feeds, &watched->feeds[feed]);
     }
@@ -281,15 +276,6 @@ static void fire(struct watches *watches, struct slice watched_path, unsigned on
             remove_kinds(watch, one_shot_kinds);
         }
     }
-}
-
-static void end_event(struct watches *watches)
-{
-    uint64_t told = watches->begun ? feeds_end_event(watches->feeds) : 0;
-    if (told > 0) {
-        summary_add(&watches->context->metrics.watchers_told[watches->begun->type], told);
-    }
-    watches->begun = NULL;
 }
 
 void watches_notify(struct watches *watches, const struct state_change *change)
@@ -308,24 +294,19 @@ void watches_notify(struct watches *watches, const struct state_change *change)
             fire(watches, above, 0, FEED_RECURSIVE, change);
         }
     }
-    end_event(watches);
+    feeds_end_event(watches->feeds);
     if (change->type != WIRE_NODE_DATA_CHANGED) {
         struct state_change event = {WIRE_NODE_CHILDREN_CHANGED, wire_path_parent(change->path),
                                      .acl = change->parent_acl};
         fire(watches, event.path, WATCH_CHILDREN, FEED_PERSISTENT, &event);
-        end_event(watches);
+        feeds_end_event(watches->feeds);
     }
 }
 
 void watches_notify_path(struct watches *watches, const struct state_change *event)
 {
     fire(watches, event->path, WATCH_DATA, FEED_PERSISTENT, event);
-    end_event(watches);
-}
-
-struct watch_summary watches_summary(const struct watches *watches)
-{
-    return watches->summary;
+    feeds_end_event(watches->feeds);
 }
 
 static void visit_watch(const struct watch *watch, watch_visitor visit, void *arg)

@@ -10,7 +10,6 @@ void watches_free(struct watches *watches);
 void watches_notify(struct watches *watches, const struct state_change *change);
 /* Only to those that watch that very path, which stands for no node. */
 void watches_notify_path(struct watches *watches, const struct state_change *event);
-struct watch_summary watches_summary(const struct watches *watches);
 /* As service_walk_watches. */
 void watches_walk(struct watches *watches, bool by_path, struct watch_walk *walk);
 void watches_each_on(const struct watches *watches, struct slice path, watch_visitor visit, void *arg);
