@@ -6,18 +6,19 @@
 #include "monitor/metrics.h"
 #include "monitor/origin.h"
 #include "monitor/snapshots.h"
-#include "monitor/words.h"
 
 #include <stdlib.h>
+
+enum { ADMIN_PORT, METRICS_PORT, SECURE_METRICS_PORT, HTTP_PORTS };
 
 struct admin {
     uv_loop_t *loop;
     struct net *net;
     const struct certificates *certificates;
-    struct monitor monitor;
+    struct monitor *monitor;
     struct console *console;
     struct snapshots *snapshots;
-    struct http_server *admin_port, *metrics_port, *secure_metrics_port;
+    struct http_server *ports[HTTP_PORTS]; /* NULL for those that are not open */
 };
 
 static bool is_get(const struct http_request *request)
@@ -37,7 +38,7 @@ static void serve_metrics(const struct monitor *monitor, struct http_request *re
 /* What both ports answer. */
 static void serve_monitoring(void *arg, struct http_request *request)
 {
-    const struct monitor *monitor = &((struct admin *)arg)->monitor;
+    const struct monitor *monitor = ((struct admin *)arg)->monitor;
     bool asks_ready = strcmp(request->path, "/readyz") == 0;
     if (!is_get(request)) {
         http_reply_line(request, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.");
@@ -64,7 +65,7 @@ static const char *below(const char *path, const char *folder)
 
 static bool is_command(const struct admin *admin, const struct http_request *request, const char *names)
 {
-    const char *command = below(request->path, admin->monitor.config->admin.command_url);
+    const char *command = below(request->path, admin->monitor->config->admin.command_url);
     return command && config_list_has(names, slice_of_text(command));
 }
 
@@ -79,7 +80,7 @@ static void screen_admin(void *admin, struct http_request *request)
 static void serve_admin(void *arg, struct http_request *request)
 {
     struct admin *admin = arg;
-    const struct config *config = admin->monitor.config;
+    const struct config *config = admin->monitor->config;
     const char *command = below(request->path, config->admin.command_url);
     const char *call = below(request->path, "/console/api");
     const char *asset = strcmp(request->path, "/") == 0 ? "index.html" : below(request->path, "/console");
@@ -89,7 +90,7 @@ static void serve_admin(void *arg, struct http_request *request)
         }
     } else if (command && is_get(request)) {
         if (origin_admit_monitor(config, request)) {
-            commands_answer(&admin->monitor, request, command);
+            commands_answer(admin->monitor, request, command);
         }
     } else if (call) {
         if (origin_admit_host(config, request) && origin_admit_site(request)) {
@@ -107,7 +108,7 @@ static void serve_admin(void *arg, struct http_request *request)
 static int open_metrics_port(struct admin *admin, const struct config_listener *setting,
                              struct config_listener where, struct error *err)
 {
-    const struct config *config = admin->monitor.config;
+    const struct config *config = admin->monitor->config;
     bool secure = setting == &config->secure_metrics;
     struct http_options options = {.listener = where,
                                    .tls =
@@ -117,13 +118,13 @@ static int open_metrics_port(struct admin *admin, const struct config_listener *
                                    .handle = serve_monitoring,
                                    .arg = admin};
     struct http_server *port = http_listen(admin->loop, admin->net, &options, err);
-    *(secure ? &admin->secure_metrics_port : &admin->metrics_port) = port;
+    admin->ports[secure ? SECURE_METRICS_PORT : METRICS_PORT] = port;
     return port ? 0 : config_blame(config, &setting->port, err);
 }
 
 static int open_admin_port(struct admin *admin, struct config_listener where, struct error *err)
 {
-    const struct config *config = admin->monitor.config;
+    const struct config *config = admin->monitor->config;
     const struct config_listener *listener = &config->admin.listener;
     struct http_options options = {.listener = where,
                                    .tls = certificates_for(admin->certificates, TLS_FOR_ADMIN),
@@ -131,12 +132,12 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
                                    .also_plain = config->admin.unified,
                                    .idle_timeout_ms = config->admin.idle_timeout_ms,
                                    .body_bytes_max = console_body_bytes_max(config),
-                                   .plain_count = &admin->monitor.plain_admin_connections,
+                                   .plain_count = &admin->monitor->plain_admin_connections,
                                    .screen = screen_admin,
                                    .handle = serve_admin,
                                    .arg = admin};
-    admin->admin_port = http_listen(admin->loop, admin->net, &options, err);
-    if (admin->admin_port) {
+    admin->ports[ADMIN_PORT] = http_listen(admin->loop, admin->net, &options, err);
+    if (admin->ports[ADMIN_PORT]) {
         struct buf address = {0};
         member_format_address(listener->host ? listener->host : "0.0.0.0", listener->port, &address);
         log_info("the console is at http%s://%.*s/", options.tls ? "s" : "", SLICE_ARGS(buf_slice(&address)));
@@ -156,13 +157,11 @@ static int open_admin_port(struct admin *admin, struct config_listener where, st
 }
 
 struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certificates *certificates,
-                        struct monitor monitor)
+                        struct monitor *monitor)
 {
-    struct admin *admin = must_alloc(sizeof *admin);
-    *admin = (struct admin){.loop = loop, .net = net, .certificates = certificates, .monitor = monitor};
-    status_start(&admin->monitor);
-    admin->console = console_new(loop, &admin->monitor);
-    admin->snapshots = snapshots_new(loop, &admin->monitor);
+    struct admin *admin = MUST_NEW(struct admin, loop, net, certificates, .monitor = monitor);
+    admin->console = console_new(loop, monitor);
+    admin->snapshots = snapshots_new(loop, monitor);
     return admin;
 }
 
@@ -170,27 +169,18 @@ int admin_listen(void *arg, const struct config_listener *setting, const char *a
 {
     struct admin *admin = arg;
     struct config_listener where = {address, setting->port};
-    return setting == &admin->monitor.config->admin.listener ? open_admin_port(admin, where, err)
-                                                             : open_metrics_port(admin, setting, where, err);
+    return setting == &admin->monitor->config->admin.listener ? open_admin_port(admin, where, err)
+                                                              : open_metrics_port(admin, setting, where, err);
 }
 
 void admin_close(struct admin *admin)
 {
     console_close(admin->console);
     snapshots_close(admin->snapshots);
-    if (admin->admin_port) {
-        http_close(admin->admin_port);
-    }
-    if (admin->metrics_port) {
-        http_close(admin->metrics_port);
-    }
-    if (admin->secure_metrics_port) {
-        http_close(admin->secure_metrics_port);
+    for (size_t i = 0; i < HTTP_PORTS; i++) {
+        if (admin->ports[i]) {
+            http_close(admin->ports[i]);
+        }
     }
     free(admin);
-}
-
-bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply, struct word_sequel *sequel)
-{
-    return words_answer(&admin->monitor, input, reply, sequel);
 }

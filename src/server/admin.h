@@ -10,15 +10,12 @@
 
 struct admin;
 
+/* All arguments must outlive it. */
 struct admin *admin_new(uv_loop_t *loop, struct net *net, const struct certificates *certificates,
-                        struct monitor monitor);
+                        struct monitor *monitor);
 /* Opens an HTTP port of the admin in `arg`: `setting` is the configuration's `metrics`, `secure_metrics` or
  * `admin.listener`. `address` is its host in numbers, or NULL for every interface. An error names the
  * setting. */
 int admin_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Before the service is freed. Its memory goes once the loop has run dry. */
 void admin_close(struct admin *admin);
-
-/* As service_host's answer_word. */
-bool admin_answer_word(struct admin *admin, struct slice input, struct buf *reply,
-                       struct word_sequel *sequel);

@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct limit {
-    const char *root, *controller;
-    const char *file, *version_1_file;
-};
-
 /* No limit is written "max" in version 2 of cgroups. In version 1 it is "-1", or a number near 2^63. */
 static uint64_t read_number(const char *path)
 {
@@ -27,9 +22,9 @@ static uint64_t read_number(const char *path)
 
 /* An ancestor's limit counts too. And a container sees its own group at the top, whatever the group is
  * called. */
-static uint64_t least_above(const char *root, const char *hierarchy, char *group, const char *file)
+static uint64_t least_above(uint64_t least, const char *root, const char *hierarchy, char *group,
+                            const char *file)
 {
-    uint64_t least = CGROUP_UNLIMITED;
     for (;;) {
         char *path = must_format("%s/sys/fs/cgroup/%s%s/%s", root, hierarchy, group, file);
         uint64_t number = read_number(path);
@@ -43,24 +38,9 @@ static uint64_t least_above(const char *root, const char *hierarchy, char *group
     }
 }
 
-/* "ID:CONTROLLERS:GROUP", with no controllers in version 2. */
-static uint64_t limit_by_line(const struct limit *limit, char *line)
+static uint64_t find(const char *root, const char *controller, const char *name, const char *version_1_name)
 {
-    (void)strsep(&line, ":");
-    const char *controllers = strsep(&line, ":");
-    char *group = strsep(&line, "\n");
-    if (group && *controllers == '\0') {
-        return least_above(limit->root, "", group, limit->file);
-    }
-    if (group && config_list_has(controllers, slice_of_text(limit->controller))) {
-        return least_above(limit->root, limit->controller, group, limit->version_1_file);
-    }
-    return CGROUP_UNLIMITED;
-}
-
-static uint64_t find(struct limit limit)
-{
-    char *path = must_format("%s/proc/self/cgroup", limit.root);
+    char *path = must_format("%s/proc/self/cgroup", root);
     FILE *file = fopen(path, "re");
     free(path);
     if (file == NULL) {
@@ -70,8 +50,16 @@ static uint64_t find(struct limit limit)
     size_t capacity = 0;
     uint64_t least = CGROUP_UNLIMITED;
     while (getline(&line, &capacity, file) > 0) {
-        uint64_t number = limit_by_line(&limit, line);
-        least = MIN(least, number);
+        /* "ID:CONTROLLERS:GROUP", with no controllers in version 2. */
+        char *rest = line;
+        (void)strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        char *group = strsep(&rest, "\n");
+        if (group && *controllers == '\0') {
+            least = least_above(least, root, "", group, name);
+        } else if (group && config_list_has(controllers, slice_of_text(controller))) {
+            least = least_above(least, root, controller, group, version_1_name);
+        }
     }
     free(line);
     (void)fclose(file);
@@ -80,10 +68,10 @@ static uint64_t find(struct limit limit)
 
 uint64_t cgroup_cpu_quota_us(const char *root)
 {
-    return find((struct limit){root, "cpu", "cpu.max", "cpu.cfs_quota_us"});
+    return find(root, "cpu", "cpu.max", "cpu.cfs_quota_us");
 }
 
 uint64_t cgroup_memory_bytes(const char *root)
 {
-    return find((struct limit){root, "memory", "memory.max", "memory.limit_in_bytes"});
+    return find(root, "memory", "memory.max", "memory.limit_in_bytes");
 }

@@ -174,10 +174,7 @@ static void on_starved(void *arg)
 struct clients *clients_new(struct net *net, struct io_threads *threads, const struct config *config,
                             struct net_tls *tls, const struct sasl_credentials *sasl, struct service *service)
 {
-    struct clients *clients = must_alloc(sizeof *clients);
-    *clients = (struct clients){
-        .net = net, .threads = threads, .config = config, .tls = tls, .sasl = sasl, .service = service};
-    return clients;
+    return MUST_NEW(struct clients, net, threads, config, tls, sasl, .service = service);
 }
 
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)

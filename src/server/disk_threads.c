@@ -49,14 +49,6 @@ static void free_jobs(struct list *jobs)
     }
 }
 
-static struct timespec in_us(clockid_t clock, long us)
-{
-    struct timespec at;
-    (void)clock_gettime(clock, &at);
-    long nanoseconds = at.tv_nsec + us % 1000000 * 1000;
-    return (struct timespec){at.tv_sec + us / 1000000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
-
 /* Returns false when it is to stop. */
 static bool await_work(struct disk_thread *thread, uint64_t pause_us, struct list *queue)
 {
@@ -64,7 +56,7 @@ static bool await_work(struct disk_thread *thread, uint64_t pause_us, struct lis
     if (!thread->woken && pause_us == PAUSE_UNTIL_WOKEN) {
         (void)pthread_cond_wait(&thread->wake, &thread->mutex);
     } else if (!thread->woken && pause_us > 0) {
-        struct timespec until = in_us(CLOCK_MONOTONIC, (long)pause_us);
+        struct timespec until = process_deadline(CLOCK_MONOTONIC, (long)pause_us);
         (void)pthread_cond_clockwait(&thread->wake, &thread->mutex, CLOCK_MONOTONIC, &until);
     }
     thread->woken = false;
@@ -212,7 +204,7 @@ static void on_closed(uv_handle_t *handle)
 
 bool disk_threads_stop(struct disk_threads *disk)
 {
-    struct timespec until = in_us(CLOCK_REALTIME, STOP_WAIT_US);
+    struct timespec until = process_deadline(CLOCK_REALTIME, STOP_WAIT_US);
     for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
         (void)pthread_mutex_lock(&thread->mutex);
         thread->woken = thread->stopping = true;

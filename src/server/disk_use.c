@@ -52,10 +52,9 @@ static void *keep_looking(void *arg)
 
 struct disk_use_watch *disk_use_start(const struct config *config)
 {
-    struct disk_use_watch *watch = must_alloc(sizeof *watch);
-    *watch = (struct disk_use_watch){
-        {must_format("%s/paddock", config->data_dir), must_format("%s/paddock", config->data_log_dir)},
-        .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct disk_use_watch *watch = MUST_NEW(struct disk_use_watch, .lock = PTHREAD_MUTEX_INITIALIZER);
+    watch->paths[FOLDER_DATA] = must_format("%s/paddock", config->data_dir);
+    watch->paths[FOLDER_LOG] = must_format("%s/paddock", config->data_log_dir);
     (void)look(watch);
     process_start_thread(keep_looking, watch);
     return watch;
@@ -68,10 +67,9 @@ void disk_use_stop(struct disk_use_watch *watch)
     (void)pthread_mutex_unlock(&watch->lock);
 }
 
-struct disk_use disk_use_of(struct disk_use_watch *watch, enum status_folder folder)
+void disk_use_get(struct disk_use_watch *watch, struct disk_use uses[FOLDERS])
 {
     (void)pthread_mutex_lock(&watch->lock);
-    struct disk_use use = watch->uses[folder];
+    memcpy(uses, watch->uses, sizeof watch->uses);
     (void)pthread_mutex_unlock(&watch->lock);
-    return use;
 }

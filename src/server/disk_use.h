@@ -9,4 +9,4 @@ struct disk_use_watch;
 struct disk_use_watch *disk_use_start(const struct config *config);
 /* The thread frees it, and nothing waits for that. */
 void disk_use_stop(struct disk_use_watch *watch);
-struct disk_use disk_use_of(struct disk_use_watch *watch, enum status_folder folder);
+void disk_use_get(struct disk_use_watch *watch, struct disk_use uses[FOLDERS]);

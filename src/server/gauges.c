@@ -12,24 +12,18 @@ static void measure(void *arg, struct host_metrics *metrics)
     *metrics = (struct host_metrics){.clients = clients_metrics(gauges->clients),
                                      .last_backup_s = gauges->last_backup_s,
                                      .log_lines_dropped = logs_dropped()};
-    for (enum status_folder folder = 0; folder < FOLDERS; folder++) {
-        metrics->disks[folder] = disk_use_of(gauges->disk_use, folder);
-    }
+    disk_use_get(gauges->disk_use, metrics->disks);
     for (enum tls_use use = 0; use < TLS_USES; use++) {
         const struct net_tls *tls = certificates_for(gauges->certificates, use);
         metrics->certificate_expiry_s[use] = tls ? own_certificate_expiry_s(tls) : 0;
     }
 }
 
-void gauges_note_backup(struct gauges *gauges)
+static void on_backup_saved(void *arg)
 {
+    struct gauges *gauges = arg;
     gauges->last_backup_s = time(NULL);
     last_backup_write(gauges->config, gauges->last_backup_s);
-}
-
-static void on_backup_saved(void *gauges)
-{
-    gauges_note_backup(gauges);
 }
 
 struct monitor_host gauges_start(struct gauges *gauges, const struct config *config,

@@ -17,4 +17,3 @@ struct gauges {
 struct monitor_host gauges_start(struct gauges *gauges, const struct config *config,
                                  const struct certificates *certificates, const struct clients *clients);
 void gauges_stop(struct gauges *gauges);
-void gauges_note_backup(struct gauges *gauges);

@@ -97,13 +97,12 @@ static void on_ended(void *arg, const char *why)
 
 static const struct net_handlers stream_handlers = {on_opened, on_received, on_drained, on_ended};
 
-static void read_on_thread(void *arg, struct letter letter, struct slice bytes)
+static void read_on_thread(struct letter letter, struct slice bytes)
 {
-    struct io_thread *thread = arg;
     struct io_socket *socket = letter.subject;
     switch ((enum letter_kind)letter.kind) {
     case ADOPT:
-        net_attach(thread->net, socket->stream, &stream_handlers, socket);
+        net_attach(socket->thread->net, socket->stream, &stream_handlers, socket);
         break;
     case WRITE:
         net_write(socket->stream, bytes);
@@ -124,8 +123,8 @@ static void read_on_thread(void *arg, struct letter letter, struct slice bytes)
         (letter.number ? net_finish : net_close)(socket->stream);
         tell_core(socket, CLOSED, 0, SLICE_NULL);
         break;
-    default:
-        uv_stop(&thread->loop);
+    default: /* STOP, whose subject is the loop */
+        uv_stop(letter.subject);
     }
 }
 
@@ -149,9 +148,8 @@ static void tell_thread(struct io_socket *socket, enum letter_kind kind, uint64_
     mailbox_add(&socket->thread->to_thread, (struct letter){socket, number, .kind = kind}, bytes);
 }
 
-static void read_on_core(void *arg, struct letter letter, struct slice bytes)
+static void read_on_core(struct letter letter, struct slice bytes)
 {
-    (void)arg;
     struct io_socket *socket = letter.subject;
     const char *text = bytes.len > 0 ? (const char *)bytes.data : NULL;
     if (letter.kind == CLOSED) {
@@ -181,7 +179,7 @@ static void tell_core(struct io_socket *socket, enum letter_kind kind, uint64_t 
     if (socket->thread) {
         mailbox_add(&socket->thread->to_core, letter, bytes);
     } else {
-        read_on_core(NULL, letter, bytes);
+        read_on_core(letter, bytes);
     }
 }
 
@@ -259,8 +257,8 @@ struct io_threads *io_threads_start(uv_loop_t *loop, size_t count, const struct 
         if (thread->net == NULL) {
             panic(__FILE__, __LINE__, "an I/O thread's event loop cannot be made");
         }
-        mailbox_open(&thread->to_thread, &thread->loop, read_on_thread, thread);
-        mailbox_open(&thread->to_core, loop, read_on_core, NULL);
+        mailbox_open(&thread->to_thread, &thread->loop, read_on_thread);
+        mailbox_open(&thread->to_core, loop, read_on_core);
         (void)uv_prepare_init(&thread->loop, &thread->turn_end);
         (void)uv_prepare_start(&thread->turn_end, on_turn_end);
         thread->handle = process_start_joinable_thread("paddock-io", run_thread, thread);
@@ -278,7 +276,7 @@ void io_threads_flush(struct io_threads *threads)
 void io_threads_stop(struct io_threads *threads)
 {
     for (struct io_thread *thread = threads->all; thread < threads->all + threads->count; thread++) {
-        mailbox_add(&thread->to_thread, (struct letter){.kind = STOP}, SLICE_NULL);
+        mailbox_add(&thread->to_thread, (struct letter){&thread->loop, .kind = STOP}, SLICE_NULL);
         mailbox_post(&thread->to_thread);
         (void)pthread_join(thread->handle, NULL);
         mailbox_collect(&thread->to_core);

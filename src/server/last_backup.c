@@ -4,7 +4,6 @@
 #include "store/fs.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* The same length each time, so that it is written in place. */

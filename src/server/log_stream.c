@@ -198,10 +198,7 @@ struct log_stream *log_stream_open(const char *path, const char *fallback_path, 
 static bool await_queue_within(struct log_stream *stream, size_t bytes, unsigned wait_ms)
 {
     if (queue_length(&stream->queue) > bytes) {
-        struct timespec deadline;
-        (void)clock_gettime(CLOCK_MONOTONIC, &deadline);
-        long ns = deadline.tv_nsec + wait_ms * 1000000L;
-        deadline = (struct timespec){deadline.tv_sec + ns / 1000000000, ns % 1000000000};
+        struct timespec deadline = process_deadline(CLOCK_MONOTONIC, wait_ms * 1000L);
         while (queue_length(&stream->queue) > bytes &&
                pthread_cond_clockwait(&stream->wrote, &stream->lock, CLOCK_MONOTONIC, &deadline) == 0) {
         }

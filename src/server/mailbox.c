@@ -19,7 +19,7 @@ void mailbox_collect(struct mailbox *mailbox)
     for (struct reader in = reader_of(buf_slice(&mailbox->taken)); in.left > 0;) {
         struct letter letter;
         reader_copy(&in, &letter, sizeof letter);
-        mailbox->read(mailbox->arg, letter, reader_take(&in, letter.byte_count));
+        mailbox->read(letter, reader_take(&in, letter.byte_count));
     }
     mailbox->taken.len = 0;
     if (mailbox->taken.cap > IDLE_BYTES_MAX) {
@@ -32,10 +32,9 @@ static void on_bell(uv_async_t *bell)
     mailbox_collect(CONTAINER_OF(bell, struct mailbox, bell));
 }
 
-void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop, void (*read)(void *, struct letter, struct slice),
-                  void *arg)
+void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop, void (*read)(struct letter, struct slice))
 {
-    *mailbox = (struct mailbox){.mutex = PTHREAD_MUTEX_INITIALIZER, .read = read, .arg = arg};
+    *mailbox = (struct mailbox){.mutex = PTHREAD_MUTEX_INITIALIZER, .read = read};
     int rc = uv_async_init(loop, &mailbox->bell, on_bell);
     ASSERT(rc == 0);
 }

@@ -19,14 +19,12 @@ struct mailbox {
     struct buf posted;
     struct buf taken; /* this and the rest are the receiver's */
     uv_async_t bell;
-    void (*read)(void *arg, struct letter letter, struct slice bytes);
-    void *arg;
+    void (*read)(struct letter letter, struct slice bytes);
 };
 
 /* `read` runs on `loop`, and its bytes are lent. Call these two while no other thread uses that loop or the
  * mailbox. It must stay in place until the loop has run dry. */
-void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop, void (*read)(void *, struct letter, struct slice),
-                  void *arg);
+void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop, void (*read)(struct letter, struct slice));
 void mailbox_close(struct mailbox *mailbox);
 
 void mailbox_add(struct mailbox *mailbox, struct letter letter, struct slice bytes);

@@ -59,6 +59,14 @@ void process_notify(const char *state)
     }
 }
 
+struct timespec process_deadline(clockid_t clock, long in_us)
+{
+    struct timespec now;
+    (void)clock_gettime(clock, &now);
+    long ns = now.tv_nsec + in_us % 1000000 * 1000;
+    return (struct timespec){now.tv_sec + in_us / 1000000 + ns / 1000000000, ns % 1000000000};
+}
+
 /* This clock runs on while the machine is suspended, as the other servers' do. */
 uint64_t process_monotonic_us(void *unused)
 {

@@ -12,6 +12,8 @@ void process_prepare(void);
 pthread_t process_start_joinable_thread(const char *name, void *(*run)(void *arg), void *arg);
 /* Nothing waits for this one, not even the end of the process. */
 void process_start_thread(void *(*run)(void *arg), void *arg);
+/* For a thread's timed wait. */
+struct timespec process_deadline(clockid_t clock, long in_us);
 
 #define PROCESS_READY "READY=1"
 #define PROCESS_MAJORITY_ANSWERS "STATUS=has reached a majority, and waits for a leader"

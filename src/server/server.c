@@ -12,6 +12,7 @@
 #include "datadir/backup_key.h"
 #include "datadir/prepare.h"
 #include "datadir/settings.h"
+#include "monitor/words.h"
 #include "peer/mesh.h"
 #include "server/admin.h"
 #include "server/cgroup.h"
@@ -40,6 +41,7 @@ struct server {
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
     struct gauges gauges;
+    struct monitor monitor;
     int status;
     bool core_runs, ready, stopping, starts_over;
     struct progress progress;
@@ -97,12 +99,13 @@ static void host_start_over(void *arg, const char *why)
 
 static bool host_answer_word(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel)
 {
-    return admin_answer_word(((struct server *)arg)->admin, input, reply, sequel);
+    return words_answer(&((struct server *)arg)->monitor, input, reply, sequel);
 }
 
 static void host_backup_saved(void *arg)
 {
-    gauges_note_backup(&((struct server *)arg)->gauges);
+    const struct monitor_host *host = &((struct server *)arg)->monitor.host;
+    host->backup_saved(host->arg);
 }
 
 static void on_job_done(void *arg, struct store_job *job)
@@ -299,10 +302,11 @@ static void plan_ports(struct server *server)
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS),
                                 &credentials->sasl, server->cluster);
     }
-    struct monitor monitor = {
+    server->monitor = (struct monitor){
         config, server->cluster, server->service, .disk = &server->disk_metrics,
         .host = gauges_start(&server->gauges, config, credentials->certificates, server->clients)};
-    server->admin = admin_new(&server->loop, server->net, credentials->certificates, monitor);
+    status_start(&server->monitor);
+    server->admin = admin_new(&server->loop, server->net, credentials->certificates, &server->monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
     const struct port_plan fixed[] = {
         {&config->client, PORT_RETRY_NEVER, clients_listen, server->clients},

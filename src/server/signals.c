@@ -12,7 +12,6 @@
 /* Scripts send SIGQUIT for a JVM's thread dump, and SIGUSR1 or SIGUSR2 after they rotate logs. Without
  * SIGPIPE and SIGXFSZ, the write that would raise them fails with an error. */
 static const int ignored[] = {SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
-static const int stopping[] = {SIGTERM, SIGINT};
 
 /* Loading is safe against a crash at any point, so the process can simply exit. This needs a handler,
  * since the default action does nothing to process 1 of a container. */
@@ -28,9 +27,8 @@ void signals_take(void)
     for (size_t i = 0; i < ARRAY_COUNT(ignored); i++) {
         (void)signal(ignored[i], SIG_IGN);
     }
-    for (size_t i = 0; i < ARRAY_COUNT(stopping); i++) {
-        (void)signal(stopping[i], leave);
-    }
+    (void)signal(SIGTERM, leave);
+    (void)signal(SIGINT, leave);
     sigset_t put_off;
     (void)sigemptyset(&put_off);
     (void)sigaddset(&put_off, SIGHUP);
@@ -52,9 +50,8 @@ void signals_watch(struct signals *signals, uv_loop_t *loop, void (*heard)(void 
     sigset_t watched;
     (void)sigemptyset(&watched);
     (void)sigaddset(&watched, SIGHUP);
-    for (size_t i = 0; i < ARRAY_COUNT(stopping); i++) {
-        (void)sigaddset(&watched, stopping[i]);
-    }
+    (void)sigaddset(&watched, SIGTERM);
+    (void)sigaddset(&watched, SIGINT);
     (void)pthread_sigmask(SIG_BLOCK, &watched, NULL);
     *signals = (struct signals){heard, arg, .fd = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC)};
     if (signals->fd < 0 || uv_poll_init(loop, &signals->poll, signals->fd) != 0) {
