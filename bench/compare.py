@@ -22,10 +22,11 @@ from typing import NamedTuple, TypedDict
 
 from chart import Pair, Panel, draw
 from harness import APACHE, Ensemble, Server, four_letter
-from measuring import (Result, add_only_option, at_least, figure, measure, note, print_heading, print_row,
-                       require_disk, verdict)
+from measuring import (Result, add_only_option, at_least, figure, measure, measure_mutex, note, print_heading,
+                       print_row, require_disk, verdict)
 
 SETTLE_SECONDS = 2
+CONTENDERS = 100  # as `paddock bench lock` has
 SECONDS_MIN = 0.01  # of `paddock bench`
 FOOTPRINT = "footprint"
 
@@ -46,6 +47,7 @@ WORKLOADS = {
     "mixed-pipelined": Line("One write in ten, pipelined", "/s", 12),
     "lock": Line("Lock hand-overs, Curator's way", "/s", 2.5, 1.8),
     "turn": Line("Lock hand-overs, by turns", "/s", 10, 35),
+    "mutex": Line("Lock hand-overs, libpaddock's mutex", "/s", 8, 28),
 }
 COSTS = {
     "idle": Line("Resident memory, empty", " MiB", 5),
@@ -79,7 +81,10 @@ class Figures(TypedDict):
 
 def run_workload(build: Path, ensemble: Ensemble, name: str, seconds: float) -> Result:
     servers = [ensemble.leader()] if name == "write-alone" else ensemble.servers
-    name = "lock" if name == "turn" and ensemble.servers[0].program == APACHE else name  # It has no turns.
+    if name in ("turn", "mutex") and servers[0].program == APACHE:  # It has no turns.
+        name = "lock"
+    if name == "mutex":
+        return measure_mutex(build, servers, CONTENDERS, seconds)
     return measure(build, servers, name, "--seconds", f"{seconds:.2f}")
 
 

@@ -1,8 +1,8 @@
 """Measure Paddock at a usual size and at ten times that. Time an operation and memory an item should stay flat.
 
-Every size gets new servers: one, or three for slow syncs, snapshots and catching up. Times are the wall clock's
-divided by the operations, unless they say CPU, which is the server's. Memory is the growth of the server's resident
-set. A figure is the median of the rounds, but a longest wait is their worst. This prints a Markdown table.
+Every size gets new servers: one, or three for turns, slow syncs, snapshots and catching up. Times are the wall
+clock's divided by the operations, unless they say CPU, which is the server's. Memory is the growth of the server's
+resident set. A figure is the median of the rounds, but a longest wait is their worst. This prints a Markdown table.
 The exit status is 1 if a figure passes its limit.
 
 Run it with PYTHONPATH=tests, after building the target `benchmarks`.
@@ -24,7 +24,7 @@ from typing import NamedTuple
 import stalls
 from harness import Ensemble, Server, four_letter, wait_until
 from measuring import (UNTIL_INTERRUPTED, Bench, Figure, Result, add_only_option, at_least, bench, figure, measure,
-                       print_heading, print_row, require_disk, verdict)
+                       measure_mutex, print_heading, print_row, require_disk, verdict)
 
 PAUSE_MS_MAX = 50.0
 SLOW_SYNC_MS = 5.0
@@ -122,9 +122,13 @@ def waking(build: Path, size: int) -> Iterator[Figure]:
 
 def mutex(build: Path, size: int) -> Iterator[Figure]:
     with Ensemble(build / "paddock") as ensemble:
-        command = [str(build / "mutex-handover"), ensemble.connect_string, str(size), str(2 * SECONDS)]
-        rate = re.findall(r"(\d+) hand-overs", subprocess.check_output(command, text=True))[0]
-    yield Figure("a hand-over", 1e6 / int(rate), "µs")
+        yield time_of("a hand-over", measure_mutex(build, ensemble.servers, size, 2 * SECONDS))
+
+
+def turns(build: Path, size: int) -> Iterator[Figure]:
+    with Ensemble(build / "paddock", 3) as ensemble:
+        result = measure(build, ensemble.servers, "turn", "--connections", size, "--seconds", 4 * SECONDS)
+    yield time_of("a hand-over", result)
 
 
 def syncs(build: Path, slowed: int) -> Iterator[Figure]:
@@ -246,6 +250,7 @@ class Case(NamedTuple):
     title: str  # {} is the two sizes
     measure: Callable[[Path, int], Iterator[Figure]]
     usual_size: int  # 0 for a case that is off, then on
+    factor: int = 10
 
 
 CASES = {
@@ -255,7 +260,8 @@ CASES = {
     "connections": Case("{} connections", connections, 1000),
     "expiry": Case("{} sessions expire together", expiry, 1000),
     "waking": Case("One change wakes {} watchers", waking, 1000),
-    "mutex": Case("The mutex with {} waiters", mutex, 100),
+    "mutex": Case("libpaddock's mutex with {} waiters", mutex, 100),
+    "turns": Case("{} waiters take turns", turns, 100, factor=100),
     "syncs": Case("Syncs as they are → slowed to 5 ms", syncs, 0),
     "snapshot": Case("Snapshots of {} nodes under load", snapshot, 100_000),
     "catch-up": Case("A wiped peer fetches {} nodes under load", catching_up, 100_000),
@@ -273,7 +279,7 @@ def combine(rounds: Sequence[Figure]) -> Figure:
 def run_case(build: Path, case: Case, scale: float, round_count: int) -> Iterator[str]:
     """Prints its rows, and gives those that pass a limit."""
     size = max(round(case.usual_size * scale), 1)
-    sizes = (size, 10 * size) if case.usual_size else (False, True)
+    sizes = (size, case.factor * size) if case.usual_size else (False, True)
     title = case.title.format(f"{sizes[0]:,} → {sizes[1]:,}")
     rounds = [[list(case.measure(build, each)) for each in sizes] for _ in range(round_count)]
     columns = [[combine(row) for row in zip(*column)] for column in zip(*rounds)]

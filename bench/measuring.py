@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import re
 import signal
 import statistics
 import subprocess
@@ -109,6 +110,15 @@ def bench(build: Path, servers: Iterable[Server], *arguments: object) -> Iterato
 def measure(build: Path, servers: Iterable[Server], *arguments: object) -> Result:
     with bench(build, servers, *arguments) as running:
         return running.measure()
+
+
+def measure_mutex(build: Path, servers: Iterable[Server], waiters: int, seconds: float) -> Result:
+    """libpaddock's mutex, with a thread and a session for each waiter."""
+    whole_seconds = math.ceil(seconds)
+    command = [str(build / "mutex-handover"), ",".join(server.address for server in servers), str(waiters),
+               str(whole_seconds)]
+    rate, *waits_ms = map(int, re.findall(r"\b\d+", subprocess.check_output(command, text=True)))
+    return Result(rate * whole_seconds, rate, *waits_ms)
 
 
 def add_only_option(parser: argparse.ArgumentParser, names: Collection[str]) -> None:

@@ -24,6 +24,7 @@ struct waiter {
 
 static atomic_long grants;
 static atomic_llong last_token;
+static atomic_long waits[SETTLE_MS]; /* counts, by the millisecond in which they ended */
 
 static void must(pdk_status status)
 {
@@ -36,7 +37,10 @@ static void *contend(void *lock)
 {
     pdk_grant *grant;
     pdk_status status;
-    while ((status = pdk_lock_acquire(lock, 0, PDK_FOREVER, &grant)) == PDK_OK) {
+    for (pdk_deadline asked = pdk_after_ms(0);
+         (status = pdk_lock_acquire(lock, 0, PDK_FOREVER, &grant)) == PDK_OK; asked = pdk_after_ms(0)) {
+        pdk_deadline waited_ms = pdk_after_ms(0) - asked;
+        waits[waited_ms < SETTLE_MS ? waited_ms : SETTLE_MS - 1]++;
         if (atomic_exchange(&last_token, pdk_grant_token(grant)) >= pdk_grant_token(grant)) {
             errx(1, "the lock was granted out of order");
         }
@@ -45,6 +49,19 @@ static void *contend(void *lock)
     }
     must(status == PDK_CANCELLED ? PDK_OK : status);
     return NULL;
+}
+
+static int wait_ms_of(double share)
+{
+    long all = 0, so_far = 0;
+    for (int ms = 0; ms < SETTLE_MS; ms++) {
+        all += waits[ms];
+    }
+    int ms = 0;
+    while ((double)(so_far += waits[ms]) < share * (double)all) {
+        ms++;
+    }
+    return ms;
 }
 
 static long read_count(const char *text)
@@ -124,12 +141,16 @@ int main(int argc, char **argv)
             errx(1, "the queue does not move");
         }
     }
+    for (int ms = 0; ms < SETTLE_MS; ms++) {
+        waits[ms] = 0;
+    }
     long first = grants;
     pdk_deadline began = pdk_after_ms(0);
     sleep((unsigned)seconds);
     double rate = (double)(grants - first) * 1000 / (double)(pdk_after_ms(0) - began);
-    printf("%ld waiters: %.0f hand-overs a second\n", count, rate);
     stop(waiters, count);
+    printf("%.0f hand-overs a second, with waits of %d ms at the median, %d at p99 and %d at most\n", rate,
+           wait_ms_of(0.5), wait_ms_of(0.99), wait_ms_of(1));
     free(waiters);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "client/result.h"
 #include "client/session.h"
 #include "client/task_queue.h"
+#include "client/waiting.h"
 #include "client/watch.h"
 #include "login/login.h"
 
@@ -71,6 +72,9 @@ void client_free(struct client *client)
     LIST_EACH (link, &client->views) {
         free(CONTAINER_OF(link, pdk_client, link));
     }
+    if (client->waiting) {
+        client_waiting_free(client->waiting);
+    }
     if (client->network) {
         client_network_free(client->network);
     }
@@ -93,7 +97,7 @@ void client_free(struct client *client)
 static void *network_thread(void *arg)
 {
     (void)pthread_setname_np(pthread_self(), "paddock-net");
-    client_network_run(((struct client *)arg)->network);
+    client_waiting_serve(arg);
     return NULL;
 }
 
@@ -147,6 +151,9 @@ pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_c
         made->settings.login = login;
     }
     status = client_network_new(made);
+    if (status == PDK_OK) {
+        status = client_waiting_new(made);
+    }
     if (status == PDK_OK) {
         status = start_threads(made);
     }

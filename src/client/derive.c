@@ -34,7 +34,7 @@ static bool surely_matches(const pdk_acl *entry, const struct maker *maker)
 
 /* Only the server can match addresses and certificates. But some entry lets the maker create, so it is enough
  * if all such entries give what is needed. */
-static bool copy_is_enough(const pdk_acl *acl, size_t count, const struct maker *maker)
+bool client_copy_is_enough(const pdk_acl *acl, size_t count, const struct maker *maker)
 {
     int32_t sure = 0, of_every_creator = NEEDED;
     for (size_t i = 0; i < count; i++) {
@@ -49,7 +49,7 @@ static bool copy_is_enough(const pdk_acl *acl, size_t count, const struct maker 
 
 void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker)
 {
-    bool enough = copy_is_enough(ancestors, count, maker);
+    bool enough = client_copy_is_enough(ancestors, count, maker);
     bool anonymous = maker->credentials.len == 0 && !maker->has_identity;
     size_t count_at = out->len;
     uint32_t written = 0;

@@ -11,5 +11,6 @@ struct maker {
     bool has_identity;        /* from a certificate or SASL */
 };
 
+bool client_copy_is_enough(const pdk_acl *acl, size_t count, const struct maker *maker);
 /* Appends the encoded ACL. `count` is 0 if the ancestor's may not be read. */
 void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker);

@@ -3,7 +3,7 @@
  * Urgent callbacks run on the network thread, one at a time and in wire order. They save a hand-off, and run
  * even while the callback thread is busy or is itself waiting for them. They must not block: they may take a
  * lock that nobody holds across a blocking call, signal, submit, post, set timers and free urgent watchers.
- * None runs inside a call to the library. */
+ * None runs inside a call to the library, but for a guest's. */
 #pragma once
 
 #include "base/list.h"
@@ -54,6 +54,9 @@ struct slice client_prefix(const pdk_client *client);
 /* Two thirds of the timeout after the last answered request was sent, which is at least half the server's
  * grace before pdk_session_alive_until. It is 0 where that is. */
 pdk_deadline client_sure_until(pdk_client *client, int64_t session_id);
+
+/* Whether a node that is made without an ACL, under a parent with this one, gets an exact copy. */
+bool client_inherits_unchanged(pdk_client *client, const pdk_acl *acl, size_t count);
 
 /* Takes a part out of a blocking multi's result. */
 void client_result_drop_part(pdk_result *result, size_t index);
@@ -110,3 +113,15 @@ struct client_task {
  * left to do. `run` may free the task or post it again. */
 void client_post(pdk_client *client, enum client_thread thread, struct client_task *task);
 bool client_is_on(pdk_client *client, enum client_thread thread);
+
+/* A thread that is about to send a request and block may be the network thread's guest, if the link is up and
+ * there is no other; see waiting.h. Urgent callbacks and tasks then run on it, inside client_guest_wait and
+ * client_guest_end, where it must hold no recipe's mutex. It must not block in any other way meanwhile. */
+void client_guest_begin(pdk_client *client);
+bool client_is_guest(void);
+/* Returns after any news, a nudge, the deadline, or for no reason. It may be a guest no longer. */
+void client_guest_wait(pdk_deadline deadline);
+/* From any thread. */
+void client_guest_nudge(pdk_client *client);
+/* Does nothing on a thread that is no guest. */
+void client_guest_end(void);

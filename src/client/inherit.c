@@ -147,14 +147,19 @@ static void ask(struct acl_lookup *lookup, pdk_op_kind kind)
     }
 }
 
+static struct maker maker_of(const struct client *client)
+{
+    return (struct maker){buf_slice(&client->credentials),
+                          client->settings.has_certificate || client->settings.login};
+}
+
 /* `ancestor` is NULL if its ACL may not be read. */
 static void finish(struct acl_lookup *lookup, const pdk_result *ancestor)
 {
     struct client *client = lookup->client;
     struct request *request = lookup->request;
     struct slice parent = slice_of_text(lookup->parent);
-    struct maker maker = {buf_slice(&client->credentials),
-                          client->settings.has_certificate || client->settings.login};
+    struct maker maker = maker_of(client);
     struct buf acl = {.fallible = true};
     client_derive_acl(&acl, ancestor ? ancestor->acl : NULL, ancestor ? ancestor->acl_count : 0, &maker);
     if (acl.failed) {
@@ -230,4 +235,15 @@ void client_inherit_start(struct client *client, struct request *request)
 void client_inherit_abandon(struct acl_lookup *lookup)
 {
     lookup->request = NULL;
+}
+
+bool client_inherits_unchanged(pdk_client *handle, const pdk_acl *acl, size_t count)
+{
+    struct client *client = handle->client;
+    client_lock(client);
+    struct maker maker = maker_of(client);
+    bool unchanged = slice_equal(buf_slice(&client->settings.acl), ACL_PLACEHOLDER) &&
+                     client_copy_is_enough(acl, count, &maker);
+    client_unlock(client);
+    return unchanged;
 }

@@ -1,6 +1,5 @@
-/* The network thread's libuv loop. Callbacks from the stream only feed the session (session.c). Just
- * before the loop waits, one turn advances the session, runs this thread's tasks and writes all new output
- * with one call. */
+/* The client's libuv loop. Callbacks from the stream only feed the session (session.c). After them, one turn
+ * advances the session, runs the network thread's tasks and writes all new output with one call. */
 #include "client/network.h"
 
 #include "client/session.h"
@@ -17,9 +16,7 @@ enum { PROBE_EVERY_MS = 2000 };
 struct network {
     struct client *client;
     uv_loop_t loop;
-    uv_prepare_t before_wait;
     uv_async_t wake;
-    uv_timer_t timer;
     struct net *net;
     struct net_stream *stream;
     uint64_t link_number;        /* that `stream` is for */
@@ -171,22 +168,8 @@ static bool follow_login(struct network *network)
 static bool has_nothing_left(const struct client *client)
 {
     const struct task_queue *callbacks = &client->queues[CLIENT_CALLBACK_THREAD];
-    return client->released && client->link.phase == LINK_FINISHED &&
+    return client->released && client->link.phase == LINK_FINISHED && !client->has_guest &&
            client->queues[CLIENT_NETWORK_THREAD].count == 0 && callbacks->count == 0 && !callbacks->awake;
-}
-
-static void close_handles(struct network *network)
-{
-    login_attempt_end(network->login);
-    uv_close((uv_handle_t *)&network->before_wait, NULL);
-    uv_close((uv_handle_t *)&network->wake, NULL);
-    uv_close((uv_handle_t *)&network->timer, NULL);
-}
-
-/* It only ends the loop's wait: a turn follows. */
-static void timer_due(uv_timer_t *timer)
-{
-    (void)timer;
 }
 
 static bool is_backed_up(const struct network *network)
@@ -216,10 +199,9 @@ static int64_t plan_turn(struct network *network)
     return more_to_send || more_to_run ? now_ms : MIN(due_ms, probe_due_ms);
 }
 
-/* Runs each time before the loop waits, so all that came up meanwhile goes out in one write. */
-static void turn(uv_prepare_t *handle)
+int64_t client_network_run(struct network *network)
 {
-    struct network *network = CONTAINER_OF(handle, struct network, before_wait);
+    (void)uv_run(&network->loop, UV_RUN_NOWAIT);
     struct client *client = enter(network);
     int64_t due_ms = plan_turn(network);
     struct buf output = client->link.output;
@@ -242,13 +224,13 @@ static void turn(uv_prepare_t *handle)
     if (wake_callbacks) {
         (void)pthread_cond_signal(&client->callbacks_due);
     }
-    if (stopped) {
-        close_handles(network);
-        return;
-    }
-    uv_update_time(&network->loop);
-    int64_t wait_ms = due_ms - pdk_after_ms(0);
-    (void)uv_timer_start(&network->timer, timer_due, (uint64_t)MAX(wait_ms, 0), 0);
+    int wait_ms = net_loop_timeout_ms(network->net);
+    return stopped ? NETWORK_STOPPED : wait_ms < 0 ? due_ms : MIN(due_ms, pdk_after_ms(wait_ms));
+}
+
+int client_network_fd(const struct network *network)
+{
+    return uv_backend_fd(&network->loop);
 }
 
 pdk_status client_network_new(struct client *client)
@@ -268,9 +250,6 @@ pdk_status client_network_new(struct client *client)
     if (rc != 0) {
         goto close_loop;
     }
-    (void)uv_timer_init(&network->loop, &network->timer);
-    (void)uv_prepare_init(&network->loop, &network->before_wait);
-    (void)uv_prepare_start(&network->before_wait, turn);
     client->network = network;
     client->wake = &network->wake;
     return PDK_OK;
@@ -283,17 +262,11 @@ free_network:
     return client_fail(PDK_NO_MEMORY, "start the event loop: %s", uv_strerror(rc));
 }
 
-void client_network_run(struct network *network)
-{
-    (void)uv_run(&network->loop, UV_RUN_DEFAULT);
-}
-
 void client_network_free(struct network *network)
 {
-    if (!uv_is_closing((uv_handle_t *)&network->wake)) { /* Its thread never started. */
-        close_handles(network);
-        client_network_run(network);
-    }
+    login_attempt_end(network->login);
+    uv_close((uv_handle_t *)&network->wake, NULL);
+    (void)uv_run(&network->loop, UV_RUN_DEFAULT);
     net_free(network->net);
     (void)uv_loop_close(&network->loop);
     buf_free(&network->writing);

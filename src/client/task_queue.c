@@ -2,9 +2,12 @@
 
 #include <uv.h>
 
+_Thread_local struct guest client_guest;
+
 bool client_queue_is_current(const struct client *client, enum client_thread thread)
 {
-    return pthread_equal(client->queues[thread].thread, pthread_self());
+    return pthread_equal(client->queues[thread].thread, pthread_self()) ||
+           (thread == CLIENT_NETWORK_THREAD && client_guest.client == client && client_guest.is_running);
 }
 
 void client_queue_wake(struct client *client, enum client_thread thread)
@@ -13,12 +16,12 @@ void client_queue_wake(struct client *client, enum client_thread thread)
         return;
     }
     client->queues[thread].awake = true;
-    if (thread == CLIENT_NETWORK_THREAD) {
+    if (thread == CLIENT_CALLBACK_THREAD) {
+        (void)pthread_cond_signal(&client->callbacks_due);
+    } else if (client_guest.client != client) {     /* A guest looks before it waits or leaves. */
         int cancel_state = client_put_off_cancel(); /* uv_async_send calls write(), a cancellation point. */
         (void)uv_async_send(client->wake);
         client_allow_cancel(cancel_state);
-    } else {
-        (void)pthread_cond_signal(&client->callbacks_due);
     }
 }
 

@@ -28,6 +28,8 @@ struct net_handlers {
 };
 
 struct net *net_new(uv_loop_t *loop);
+/* For one who polls uv_backend_fd: how long until the loop must run again anyway, or -1. */
+int net_loop_timeout_ms(struct net *net);
 /* For shutdown: closes the streams that linger after net_finish, so that the loop runs dry at once. */
 void net_close_lingering(struct net *net);
 /* After every stream and listener is closed and the loop has run dry. */

@@ -542,7 +542,15 @@ void stream_watch(struct net_stream *stream)
     if (events != stream->events) {
         stream->events = events;
         uv_poll_start(&stream->poll, events, on_poll);
+        stream->net->polls_changed = true;
     }
+}
+
+int net_loop_timeout_ms(struct net *net)
+{
+    bool changed = net->polls_changed; /* Older versions of libuv overlook that. */
+    net->polls_changed = false;
+    return changed ? 0 : uv_backend_timeout(net->loop);
 }
 
 /* Progress counts the kernel's queue too: a slow reader can take long to make the socket writable. */

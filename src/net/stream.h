@@ -16,6 +16,7 @@ struct net {
     struct list queries;           /* lookup.c's */
     struct revocation *revocation; /* for the streams that came from another loop; may be NULL */
     uint64_t last_try_us;          /* of the paced handshakes that wait, on the loop's clock */
+    bool polls_changed;
     uint8_t received[NET_READ_BYTES];
     uint8_t decrypted[NET_READ_BYTES + TLS_CARRY_BYTES];
 };

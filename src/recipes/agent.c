@@ -140,7 +140,15 @@ bool agent_wait(struct agent *agent, pdk_deadline deadline)
         return false;
     }
     agent->users++;
-    (void)client_wait(&agent->changed, &agent->root->mutex, deadline);
+    if (client_is_guest()) {
+        agent->has_guest = true;
+        pthread_mutex_unlock(&agent->root->mutex);
+        client_guest_wait(deadline);
+        agent_lock(agent);
+        agent->has_guest = false;
+    } else {
+        (void)client_wait(&agent->changed, &agent->root->mutex, deadline);
+    }
     agent->users--;
     return true;
 }
@@ -148,6 +156,9 @@ bool agent_wait(struct agent *agent, pdk_deadline deadline)
 void agent_wake(struct agent *agent)
 {
     pthread_cond_broadcast(&agent->changed);
+    if (agent->has_guest) {
+        client_guest_nudge(agent->client);
+    }
 }
 
 pdk_status agent_timed_out(struct agent *agent, const char *what, const char *path, const char *why)

@@ -37,6 +37,7 @@ struct agent {
     int64_t retry_ms;
     pdk_deadline timer_at; /* 0 while no timer is set */
     bool connected;        /* to a server that can write */
+    bool has_guest;        /* the thread that waits for it is the network thread's guest */
     bool tell_due, telling, closed, retired;
 };
 

@@ -15,6 +15,7 @@ struct pdk_lock {
     struct list waiting, granted;
     bool cancelled;
     bool counter_ended, gate_counter_ended; /* as the last grant found, which saves the next a write */
+    struct acl_guess *acl;                  /* likewise, and a read; a grant that waits borrows it */
     bool by_turn;                           /* likewise, and a round trip */
 };
 
@@ -159,6 +160,7 @@ static void lock_destroy(struct agent *agent)
     free(lock->label);
     free(lock->gate_path);
     free(lock->leases_path);
+    free(lock->acl);
     free(lock);
 }
 
@@ -304,6 +306,7 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
     if (!grant) {
         return recipe_no_memory("lock", lock->path);
     }
+    client_guest_begin(lock->agent.client);
     pdk_status status = agent_start_under(&grant->agent, &grant_class, &lock->agent);
     if (status != PDK_OK) {
         return status;
@@ -328,9 +331,14 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
     grant->ticket.counter_ended = lock->counter_ended;
     grant->ticket.leases = (size_t)lock->options.leases;
     grant->ticket.heir_of = writer ? writer->ticket.path : NULL;
+    grant->ticket.acl = lock->acl;
+    lock->acl = NULL;
     list_append(&lock->waiting, &grant->link);
 
     status = await_grant(grant, deadline);
+    free(lock->acl);
+    lock->acl = grant->ticket.acl;
+    grant->ticket.acl = NULL;
     lock->by_turn = grant->ticket.by_turn;
     lock->counter_ended = grant->ticket.counter_ended;
     lock->gate_counter_ended = grant->gate.counter_ended;
@@ -391,6 +399,7 @@ pdk_status pdk_lock_acquire(pdk_lock *lock, unsigned flags, pdk_deadline deadlin
     agent_lock(&lock->agent);
     pdk_status status = acquire(lock, flags, deadline, grant);
     agent_unlock(&lock->agent);
+    client_guest_end();
     return status;
 }
 
@@ -406,6 +415,7 @@ static pdk_status release(pdk_grant *grant, pdk_deadline deadline)
         grant->depth--;
         return lost ? report_lost(grant) : PDK_OK;
     }
+    client_guest_begin(grant->agent.client);
     let_go(grant);
     pdk_status status = lost ? report_lost(grant) : ticket_await_idle(&grant->ticket, deadline);
     drop(grant);
@@ -421,6 +431,7 @@ pdk_status pdk_grant_release(pdk_grant *grant, pdk_deadline deadline)
     agent_lock(root);
     pdk_status status = release(grant, deadline);
     agent_unlock(root);
+    client_guest_end();
     return status;
 }
 

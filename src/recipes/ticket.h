@@ -49,6 +49,8 @@ struct ticket {
     bool counter_ended;
     /* The server has turns. A guess too, which saves a round trip. */
     bool by_turn;
+    /* The ACL of `base`, or NULL. Another such guess, which the ticket owns; see ticket_acl.c. */
+    struct acl_guess *acl;
 
     /* The owner reads these. `path` stays until the next start. */
     enum ticket_phase phase;

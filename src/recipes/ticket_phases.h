@@ -42,6 +42,12 @@ void ticket_send_read(struct ticket *ticket, pdk_op_kind kind, const char *path,
                       pdk_result_cb answered);
 void ticket_go(struct ticket *ticket, enum ticket_phase phase);
 
+/* ticket_acl.c */
+/* Gives the create the ACL that is guessed, if one is. */
+void ticket_guess_acl(const struct ticket *ticket, pdk_op *create);
+/* Right after the create is submitted. */
+void ticket_check_acl(struct ticket *ticket);
+
 /* ticket_make.c */
 void ticket_take_simple(struct ticket *ticket);
 void ticket_send_create(struct ticket *ticket);

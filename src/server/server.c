@@ -27,6 +27,7 @@
 #include "server/process.h"
 #include "server/progress.h"
 #include "server/signals.h"
+#include "service/inspect.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -126,6 +127,8 @@ static bool keep_pace(struct server *server)
     uint64_t now_us = process_monotonic_us(NULL);
     pace_note_turn(pace, now_us, cluster_awaits_commit(server->cluster),
                    cluster_metrics(server->cluster)->commits);
+    const struct service_metrics *metrics = service_metrics(server->service);
+    pace_note_hand_overs(pace, now_us, metrics->turns_given_early + metrics->turn_hold_ms.count);
     if (pace_may_yield(pace, now_us)) {
         (void)sched_yield();
         pace_note_yield(pace, now_us, process_monotonic_us(NULL));

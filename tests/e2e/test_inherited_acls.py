@@ -98,6 +98,21 @@ def test_the_maker_is_not_shut_out(stage, ann, unique_path, user, parents, expec
     actor.lock(MUTEX, f"{unique_path}/job").acquire().release()
 
 
+def test_a_mutex_that_is_taken_again_follows_the_acl(stage, ann, unique_path, kind):
+    ann.create(unique_path)
+    actor, proxy = stage.behind_proxy()
+    lock = logged_in(actor, "ann").lock(MUTEX, unique_path)
+    for text in ("anyone:cdrwa", "ann:cdrwa", "ann:cdrwa bob:r", "ann:cdrwa bob:rw", "ann:cdrwa eve:rw"):
+        ann.set_acls(unique_path, acl(text))
+        for _ in range(3):
+            proxy.requests.clear()
+            grant = lock.acquire()
+            assert acls_below(ann, unique_path) == [acl(text)] * 3
+            grant.release()
+        sent = [op for op, _ in proxy.requests if op in (Op.multi, Op.getACL)]
+        assert sent[:2] == ([Op.multi, Op.getACL] if kind == "paddock" else [Op.getACL, Op.multi])
+
+
 def test_users_who_may_not_read_each_others_nodes_share_a_lock(stage, unique_path, ann):
     ann.create(unique_path, acl=acl("ann:cdrw bob:cdrw"))
     grant = logged_in(stage.actor(), "ann").lock(MUTEX, unique_path).acquire()

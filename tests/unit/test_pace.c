@@ -8,10 +8,10 @@ static bool commit_each_in(struct pace *pace, uint64_t *now_us, int commits, uin
 {
     bool polled = false;
     for (; commits > 0; commits--) {
-        pace_note_turn(pace, *now_us, true, pace->commits);
+        pace_note_turn(pace, *now_us, true, pace->commit.count);
         polled = pace_polls(pace, *now_us);
         *now_us += took_us;
-        pace_note_turn(pace, *now_us, false, pace->commits + 1);
+        pace_note_turn(pace, *now_us, false, pace->commit.count + 1);
         assert_false(pace_polls(pace, *now_us));
     }
     return polled;
@@ -39,6 +39,28 @@ static void polling_follows_the_disks_usual_speed(void **state)
     assert_true(commit_each_in(&pace, &now_us, 1, 200));
     assert_false(commit_each_in(&pace, &now_us, 20, 5000));
     assert_true(commit_each_in(&pace, &now_us, 20, 200));
+}
+
+static bool hand_over_each_in(struct pace *pace, uint64_t *now_us, int hand_overs, uint64_t took_us)
+{
+    for (; hand_overs > 0; hand_overs--) {
+        *now_us += took_us;
+        pace_note_hand_overs(pace, *now_us, pace->hand_over.count + 1);
+    }
+    return pace_polls(pace, *now_us);
+}
+
+static void a_lock_is_polled_for_only_while_it_changes_hands_quickly(void **state)
+{
+    (void)state;
+    struct pace pace = {.poll_us_max = POLL_US};
+    uint64_t now_us = START_US;
+    pace_note_hand_overs(&pace, now_us, 0);
+    assert_false(pace_polls(&pace, now_us));
+    assert_true(hand_over_each_in(&pace, &now_us, 100, 200));
+    assert_false(pace_polls(&pace, now_us + POLL_US));
+    assert_false(hand_over_each_in(&pace, &now_us, 20, 5000));
+    assert_true(hand_over_each_in(&pace, &now_us, 20, 200));
 }
 
 static void a_limit_of_zero_never_polls(void **state)
@@ -71,6 +93,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_commit_is_polled_for_no_longer_than_the_limit),
         cmocka_unit_test(polling_follows_the_disks_usual_speed),
+        cmocka_unit_test(a_lock_is_polled_for_only_while_it_changes_hands_quickly),
         cmocka_unit_test(a_limit_of_zero_never_polls),
         cmocka_unit_test(a_long_yield_is_followed_by_a_rest),
     };

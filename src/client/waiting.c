@@ -1,0 +1,177 @@
+#include "client/waiting.h"
+
+#include "client/network.h"
+#include "client/status.h"
+#include "client/task_queue.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct waiting {
+    int gate_fd;  /* where the network thread waits: an epoll of the network's descriptor, or of nothing */
+    int nudge_fd; /* ends the guest's wait */
+
+    pthread_mutex_t running; /* held while the network runs, and taken before any other mutex */
+    int64_t due_ms;          /* as the last run said */
+    int64_t thread_due_ms;   /* as the network thread's last run said */
+};
+
+static int ms_until(int64_t when_ms)
+{
+    int64_t left_ms = when_ms - pdk_after_ms(0);
+    return (int)MIN(MAX(left_ms, 0), INT_MAX);
+}
+
+static int set_gate(const struct client *client, int operation, bool open)
+{
+    return epoll_ctl(client->waiting->gate_fd, operation, client_network_fd(client->network),
+                     &(struct epoll_event){.events = open ? EPOLLIN : 0});
+}
+
+pdk_status client_waiting_new(struct client *client)
+{
+    struct waiting *waiting = client->waiting = malloc(sizeof *waiting);
+    if (waiting == NULL) {
+        return client_fail(PDK_NO_MEMORY, "out of memory");
+    }
+    *waiting = (struct waiting){epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                .running = PTHREAD_MUTEX_INITIALIZER};
+    if (waiting->gate_fd < 0 || waiting->nudge_fd < 0 || set_gate(client, EPOLL_CTL_ADD, true) != 0) {
+        return client_fail(PDK_NO_MEMORY, "start the event loop: %s", strerrordesc_np(errno));
+    }
+    return PDK_OK;
+}
+
+void client_waiting_free(struct waiting *waiting)
+{
+    (void)close(waiting->gate_fd);
+    (void)close(waiting->nudge_fd);
+    (void)pthread_mutex_destroy(&waiting->running);
+    free(waiting);
+}
+
+void client_waiting_serve(struct client *client)
+{
+    struct waiting *waiting = client->waiting;
+    for (;;) {
+        (void)pthread_mutex_lock(&waiting->running);
+        int64_t due_ms = waiting->due_ms = waiting->thread_due_ms = client_network_run(client->network);
+        (void)pthread_mutex_unlock(&waiting->running);
+        if (due_ms == NETWORK_STOPPED) {
+            return;
+        }
+        (void)epoll_wait(waiting->gate_fd, &(struct epoll_event){0}, 1, ms_until(due_ms));
+    }
+}
+
+/* The guest. */
+
+/* Dialling, handshakes and logins stay on the network thread, with its stack and its blocked signals. */
+static bool suits_a_guest(const struct client *client)
+{
+    return client->link.phase == LINK_UP && !client->link.read_only && !client->close_by_ms;
+}
+
+void client_guest_begin(pdk_client *handle)
+{
+    struct client *client = handle->client;
+    client_lock(client);
+    if (client->waiting && !client->has_guest && suits_a_guest(client) &&
+        set_gate(client, EPOLL_CTL_MOD, false) == 0) {
+        client->has_guest = true;
+        client_guest = (struct guest){client, .cancel_state = client_put_off_cancel()};
+    }
+    client_unlock(client);
+}
+
+bool client_is_guest(void)
+{
+    return client_guest.client != NULL;
+}
+
+/* With `running`. What fails in there is not the caller's failure, so pdk_error() stays as it is. */
+static void run_as_guest(struct client *client)
+{
+    char error[CLIENT_ERROR_BYTES_MAX];
+    (void)snprintf(error, sizeof error, "%s", pdk_error());
+    client_guest.is_running = true;
+    client->waiting->due_ms = client_network_run(client->network);
+    client_guest.is_running = false;
+    (void)client_fail(PDK_OK, "%s", error);
+}
+
+/* Runs the network if `has_news`, or if tasks or requests wait. Returns when it is next due, which is at once
+ * if it has run, since the caller's wait may then be over. NETWORK_STOPPED if a guest may not run it. */
+static int64_t attend(struct client *client, bool has_news)
+{
+    struct waiting *waiting = client->waiting;
+    (void)pthread_mutex_lock(&waiting->running);
+    client_lock(client);
+    int64_t due_ms = suits_a_guest(client) ? waiting->due_ms : NETWORK_STOPPED;
+    has_news |= client->queues[CLIENT_NETWORK_THREAD].awake;
+    client_unlock(client);
+    if (has_news && due_ms != NETWORK_STOPPED) {
+        run_as_guest(client);
+        due_ms = 0;
+    }
+    (void)pthread_mutex_unlock(&waiting->running);
+    return due_ms;
+}
+
+void client_guest_wait(pdk_deadline deadline)
+{
+    struct client *client = client_guest.client;
+    int64_t due_ms = attend(client, false);
+    if (due_ms == NETWORK_STOPPED) {
+        client_guest_end();
+    } else if (due_ms != 0) {
+        struct pollfd fds[] = {{client_network_fd(client->network), .events = POLLIN},
+                               {client->waiting->nudge_fd, .events = POLLIN}};
+        (void)poll(fds, ARRAY_COUNT(fds), ms_until(MIN(due_ms, deadline)));
+        if (fds[1].revents) {
+            (void)eventfd_read(fds[1].fd, &(eventfd_t){0});
+        }
+        (void)attend(client, true);
+    }
+}
+
+void client_guest_nudge(pdk_client *handle)
+{
+    if (client_guest.client != handle->client) {
+        int cancel_state = client_put_off_cancel();
+        (void)eventfd_write(handle->client->waiting->nudge_fd, 1);
+        client_allow_cancel(cancel_state);
+    }
+}
+
+void client_guest_end(void)
+{
+    struct client *client = client_guest.client;
+    if (client == NULL) {
+        return;
+    }
+    (void)attend(client, false);
+    struct waiting *waiting = client->waiting;
+    (void)pthread_mutex_lock(&waiting->running);
+    bool oversleeps = waiting->due_ms < waiting->thread_due_ms;
+    (void)pthread_mutex_unlock(&waiting->running);
+    int cancel_state = client_guest.cancel_state;
+    client_guest = (struct guest){0};
+
+    client_lock(client);
+    client->has_guest = false;
+    (void)set_gate(client, EPOLL_CTL_MOD, true);
+    struct task_queue *queue = &client->queues[CLIENT_NETWORK_THREAD];
+    if (oversleeps || queue->awake || client->released) {
+        queue->awake = false;
+        client_queue_wake(client, CLIENT_NETWORK_THREAD);
+    }
+    client_unlock(client);
+    client_allow_cancel(cancel_state);
+}
