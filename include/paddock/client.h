@@ -1,9 +1,9 @@
 /* A client: its session, calls and watchers.
  *
  * Every function may be called from any thread. A client has two threads of its own, with signals blocked.
- * One does the network. The other runs all callbacks, one at a time, in the order of the server's replies and
- * events. A callback may make blocking calls, but holds up other callbacks meanwhile.
- * A client does not survive fork(). */
+ * One does the network, unless a thread that waits for a lock does. The other runs all callbacks, one at a
+ * time, in the order of the server's replies and events. A callback may make blocking calls, but holds up
+ * other callbacks meanwhile. A client does not survive fork(). */
 #pragma once
 
 #include <paddock/op.h>

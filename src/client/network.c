@@ -2,6 +2,7 @@
  * advances the session, runs the network thread's tasks and writes all new output with one call. */
 #include "client/network.h"
 
+#include "client/request.h"
 #include "client/session.h"
 #include "client/task_queue.h"
 #include "net/net.h"
@@ -193,8 +194,9 @@ static int64_t plan_turn(struct network *network)
         due_ms = now_ms;
     }
     int64_t probe_due_ms = probe(network, now_ms);
-    bool more_to_send =
-        client->link.phase == LINK_UP && !list_empty(&client->unsent) && !is_backed_up(network);
+    bool more_to_send = client->link.phase == LINK_UP && !list_empty(&client->unsent) &&
+                        !is_backed_up(network) &&
+                        !CONTAINER_OF(client->unsent.first, struct request, link)->lookup;
     bool more_to_run = client->queues[CLIENT_NETWORK_THREAD].count > 0;
     return more_to_send || more_to_run ? now_ms : MIN(due_ms, probe_due_ms);
 }

@@ -3,11 +3,14 @@
 
 #include "client/core.h"
 
+#include <signal.h>
+
 /* What this thread is to a client's network thread; see waiting.h. */
 struct guest {
     struct client *client; /* NULL if it is nobody's guest */
     bool is_running;
-    int cancel_state;
+    int cancel_state; /* these two as the thread had them */
+    sigset_t signals;
 };
 extern _Thread_local struct guest client_guest;
 

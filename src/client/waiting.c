@@ -72,7 +72,7 @@ void client_waiting_serve(struct client *client)
 
 /* The guest. */
 
-/* Dialling, handshakes and logins stay on the network thread, with its stack and its blocked signals. */
+/* Handshakes and logins stay on the network thread, since a guest's stack may be small. */
 static bool suits_a_guest(const struct client *client)
 {
     return client->link.phase == LINK_UP && !client->link.read_only && !client->close_by_ms;
@@ -86,6 +86,9 @@ void client_guest_begin(pdk_client *handle)
         set_gate(client, EPOLL_CTL_MOD, false) == 0) {
         client->has_guest = true;
         client_guest = (struct guest){client, .cancel_state = client_put_off_cancel()};
+        sigset_t all; /* A handler that blocked while we ran the network would hold up the pings. */
+        (void)sigfillset(&all);
+        (void)pthread_sigmask(SIG_SETMASK, &all, &client_guest.signals);
     }
     client_unlock(client);
 }
@@ -133,7 +136,9 @@ void client_guest_wait(pdk_deadline deadline)
     } else if (due_ms != 0) {
         struct pollfd fds[] = {{client_network_fd(client->network), .events = POLLIN},
                                {client->waiting->nudge_fd, .events = POLLIN}};
-        (void)poll(fds, ARRAY_COUNT(fds), ms_until(MIN(due_ms, deadline)));
+        int wait_ms = ms_until(MIN(due_ms, deadline));
+        (void)ppoll(fds, ARRAY_COUNT(fds), &(struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000L},
+                    &client_guest.signals);
         if (fds[1].revents) {
             (void)eventfd_read(fds[1].fd, &(eventfd_t){0});
         }
@@ -161,7 +166,7 @@ void client_guest_end(void)
     (void)pthread_mutex_lock(&waiting->running);
     bool oversleeps = waiting->due_ms < waiting->thread_due_ms;
     (void)pthread_mutex_unlock(&waiting->running);
-    int cancel_state = client_guest.cancel_state;
+    struct guest was = client_guest;
     client_guest = (struct guest){0};
 
     client_lock(client);
@@ -173,5 +178,6 @@ void client_guest_end(void)
         client_queue_wake(client, CLIENT_NETWORK_THREAD);
     }
     client_unlock(client);
-    client_allow_cancel(cancel_state);
+    (void)pthread_sigmask(SIG_SETMASK, &was.signals, NULL);
+    client_allow_cancel(was.cancel_state);
 }

@@ -3,7 +3,11 @@
  * that could grant the lock. If the ACL has changed, the ticket leaves, and its owner queues again. */
 #include "recipes/ticket_phases.h"
 
+/* Later on the lock's node may have been reaped, and a wrong guess costs two commits. */
+enum { GUESS_MS_MAX = 10000 };
+
 struct acl_guess {
+    pdk_deadline good_until;
     size_t count;
     pdk_acl entries[]; /* and then their texts */
 };
@@ -46,24 +50,32 @@ static void on_acl_read(void *arg, const pdk_result *result)
     if (ticket->acl && !is_right(ticket->acl, result)) {
         free(ticket->acl);
         ticket->acl = NULL;
-        ticket_give_up(ticket, PDK_LOCK_LOST, "the lock's ACL has changed");
+        ticket_leave(ticket);
     } else if (!ticket->acl && result->status == PDK_OK &&
                client_inherits_unchanged(ticket->agent->client, result->acl, result->acl_count)) {
         ticket->acl = copy_acl(result->acl, result->acl_count);
     }
+    if (ticket->acl) {
+        ticket->acl->good_until = pdk_after_ms(GUESS_MS_MAX);
+    }
 }
 
-void ticket_guess_acl(const struct ticket *ticket, pdk_op *create)
+void ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count)
 {
-    if (ticket->acl) {
-        create->acl = ticket->acl->entries;
-        create->acl_count = ticket->acl->count;
+    if (ticket->acl && pdk_after_ms(0) > ticket->acl->good_until) {
+        free(ticket->acl);
+        ticket->acl = NULL;
+    }
+    for (size_t i = 0; ticket->acl && i < count; i++) {
+        creates[i].acl = ticket->acl->entries;
+        creates[i].acl_count = ticket->acl->count;
     }
 }
 
 void ticket_check_acl(struct ticket *ticket)
 {
     if (ticket->acl || ticket->by_turn) {
-        ticket_send_read(ticket, PDK_OP_GET_ACL, ticket->base, false, on_acl_read);
+        pdk_op op = pdk_op_of(PDK_OP_GET_ACL, ticket->base);
+        agent_submit(ticket->agent, &op, ticket->deadline, on_acl_read, ticket);
     }
 }

@@ -143,9 +143,9 @@ void ticket_send_create(struct ticket *ticket)
         parts[i].flags = PDK_EPHEMERAL | (number[0] ? 0U : PDK_SEQUENTIAL);
         parts[i].data = ticket->label;
         parts[i].data_len = strlen(ticket->label);
-        ticket_guess_acl(ticket, &parts[i]);
     }
     if (named) {
+        ticket_guess_acl(ticket, parts, nodes_wanted(ticket));
         agent_submit_all(ticket->agent, parts, nodes_wanted(ticket), ticket->deadline, on_created, ticket);
         ticket_check_acl(ticket);
     } else {

@@ -43,8 +43,8 @@ void ticket_send_read(struct ticket *ticket, pdk_op_kind kind, const char *path,
 void ticket_go(struct ticket *ticket, enum ticket_phase phase);
 
 /* ticket_acl.c */
-/* Gives the create the ACL that is guessed, if one is. */
-void ticket_guess_acl(const struct ticket *ticket, pdk_op *create);
+/* Gives the creates the ACL that is guessed, if one is. */
+void ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count);
 /* Right after the create is submitted. */
 void ticket_check_acl(struct ticket *ticket);
 

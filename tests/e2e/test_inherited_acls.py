@@ -3,7 +3,7 @@
 import pytest
 from kazoo.security import make_acl, make_digest_acl
 
-from actors import MUTEX, READ_WRITE, SEMAPHORE, SIMPLE, await_contenders, kazoo_client
+from actors import MUTEX, READ_WRITE, SEMAPHORE, SIMPLE, Stage, await_contenders, kazoo_client
 from command_line import CommandLine
 from harness.wire import Op
 
@@ -111,6 +111,17 @@ def test_a_mutex_that_is_taken_again_follows_the_acl(stage, ann, unique_path, ki
             grant.release()
         sent = [op for op, _ in proxy.requests if op in (Op.multi, Op.getACL)]
         assert sent[:2] == ([Op.multi, Op.getACL] if kind == "paddock" else [Op.getACL, Op.multi])
+
+
+def test_a_ticket_with_an_outdated_acl_goes_without_the_right_to_delete(binary, paddock_server, unique_path):
+    with Stage(binary("recipes-actor"), paddock_server) as stage, kazoo_client(paddock_server.address) as client:
+        client.create(unique_path)
+        lock = stage.actor().lock(MUTEX, unique_path)
+        for _ in range(2):
+            lock.acquire().release()
+        client.set_acls(unique_path, acl("anyone:crwa"))
+        lock.acquire().release()
+        assert client.get_children(unique_path) == []
 
 
 def test_users_who_may_not_read_each_others_nodes_share_a_lock(stage, unique_path, ann):
