@@ -56,11 +56,10 @@ struct situation {
 static int load_record(const struct config *config, struct record *record, struct error *err)
 {
     struct two_copy_file file;
-    struct buf bytes = {0};
     two_copy_init(&file, fs_posix(), config->data_dir, RECORD_NAME, &record_format);
-    int rc = two_copy_load(&file, true, &bytes, err);
+    int rc = two_copy_load(&file, true, err);
     if (rc == 0) {
-        struct reader in = reader_of(buf_slice(&bytes));
+        struct reader in = reader_of(buf_slice(&file.loaded));
         record->stage = reader_u8(&in);
         record->fingerprint = reader_i64(&in);
         record->zxid_floor = reader_i64(&in);
@@ -70,7 +69,6 @@ static int load_record(const struct config *config, struct record *record, struc
         }
     }
     two_copy_free(&file);
-    buf_free(&bytes);
     return rc == ENOENT ? 0 : rc;
 }
 
@@ -81,9 +79,8 @@ static int save_record(struct situation *now, enum stage stage, struct error *er
     now->record.stage = stage;
     two_copy_init(&file, fs_posix(), now->config->data_dir, RECORD_NAME, &record_format);
     /* Once it is loaded, a save writes in place. */
-    int rc = two_copy_load(&file, false, &bytes, err);
+    int rc = two_copy_load(&file, false, err);
     if (rc == 0 || rc == ENOENT) {
-        bytes.len = 0;
         buf_put_u8(&bytes, (uint8_t)stage);
         buf_put_i64(&bytes, now->record.fingerprint);
         buf_put_i64(&bytes, now->record.zxid_floor);

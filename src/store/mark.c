@@ -6,16 +6,14 @@
 
 int mark_load(struct two_copy_file *file, bool read_only, struct log_mark *mark, struct error *err)
 {
-    struct buf value = {0};
-    int rc = two_copy_load(file, read_only, &value, err);
-    struct reader in = reader_of(buf_slice(&value));
+    int rc = two_copy_load(file, read_only, err);
+    struct reader in = reader_of(buf_slice(&file->loaded));
     mark->ensemble_id = reader_u64(&in);
     mark->synced.segment = reader_u64(&in);
     mark->synced.offset = reader_u64(&in);
     mark->synced.next_index = reader_u64(&in);
     mark->synced.salt = reader_u64(&in);
     mark->synced.commit_index = reader_u64(&in);
-    buf_free(&value);
     if (rc == EINVAL) {
         log_warn("%s, so the end of the log cannot be checked", err->text);
     }

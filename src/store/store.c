@@ -24,7 +24,6 @@ struct store {
 
     /* The log queue's. */
     struct two_copy_file meta;
-    struct buf meta_at_start;
     struct wal wal;
     bool recovered;
     bool read_only_log; /* it is damaged or has lost its end, and appending would hide that */
@@ -58,9 +57,9 @@ static int claim_dir(struct fs *fs, const char *dir, const char *lock_name, stru
 
 static int survey(struct store *store, struct store_contents *contents, struct error *err)
 {
-    int rc = two_copy_load(&store->meta, store->read_only, &store->meta_at_start, err);
+    int rc = two_copy_load(&store->meta, store->read_only, err);
     if (rc == 0) {
-        contents->meta = buf_slice(&store->meta_at_start);
+        contents->meta = buf_slice(&store->meta.loaded);
     } else if (rc != ENOENT) {
         return rc;
     }
@@ -112,7 +111,6 @@ void store_close(struct store *store)
     wal_free(&store->wal);
     two_copy_free(&store->mark);
     two_copy_free(&store->meta);
-    buf_free(&store->meta_at_start);
     fs_close(store->log_lock);
     fs_close(store->data_lock);
     free(store->log_dir);
@@ -205,7 +203,7 @@ int store_set_aside(struct store *store, struct error *err)
     rc = rc != 0 ? rc : fs_move(fs, store->data_dir, SNAPSHOT_PREFIX, data_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->data_dir, MARK_NAME, data_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->log_dir, SEGMENT_PREFIX, log_to, err);
-    rc = rc != 0 ? rc : two_copy_save(&meta, buf_slice(&store->meta_at_start), err);
+    rc = rc != 0 ? rc : two_copy_save(&meta, buf_slice(&store->meta.loaded), err);
     if (rc == 0) {
         log_warn("this server's log and snapshots are now in the folder paddock-aside-%u under dataDir and "
                  "dataLogDir. Remove it once you have no more use for it",

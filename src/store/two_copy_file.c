@@ -20,6 +20,7 @@ void two_copy_free(struct two_copy_file *pair)
 {
     fs_close(pair->file);
     free(pair->path);
+    buf_free(&pair->loaded);
 }
 
 static struct buf encode_copy(const struct two_copy_file *pair, struct slice value)
@@ -41,15 +42,14 @@ static bool is_whole(struct slice copy)
     return reader_u64(&checksum) == XXH3_64bits(copy.data, CHECKED_BYTES);
 }
 
-static int decode_copy(const struct two_copy_file *pair, struct slice copy, struct buf *value,
-                       struct error *err)
+static int decode_copy(struct two_copy_file *pair, struct slice copy, struct error *err)
 {
     struct reader reader = reader_of(copy);
     int rc = format_check(&reader, pair->format, pair->path, err);
     if (rc != 0) {
         return rc;
     }
-    buf_put_slice(value, reader_sized(&reader));
+    buf_put_slice(&pair->loaded, reader_sized(&reader));
     return reader.failed ? format_damage(err, pair->path, FORMAT_BYTES, "its length is impossible") : 0;
 }
 
@@ -63,7 +63,7 @@ static int write_weak_copy(struct two_copy_file *pair, struct slice copy, struct
     return rc;
 }
 
-int two_copy_load(struct two_copy_file *pair, bool read_only, struct buf *value, struct error *err)
+int two_copy_load(struct two_copy_file *pair, bool read_only, struct error *err)
 {
     uint8_t bytes[2 * COPY_BYTES] = {0};
     size_t count = 0;
@@ -83,7 +83,7 @@ int two_copy_load(struct two_copy_file *pair, bool read_only, struct buf *value,
         }
         return format_damage(err, pair->path, 0, "neither of its two copies has the right checksum");
     }
-    rc = decode_copy(pair, copies[good], value, err);
+    rc = decode_copy(pair, copies[good], err);
     if (rc != 0 || read_only || slice_equal(copies[0], copies[1])) {
         return rc;
     }

@@ -130,17 +130,15 @@ static int save_manifest(struct wal *wal, struct error *err)
 
 int wal_load_manifest(struct wal *wal, bool read_only, uint64_t *end_number, struct error *err)
 {
-    struct buf value = {0};
-    int rc = two_copy_load(&wal->manifest, read_only, &value, err);
+    int rc = two_copy_load(&wal->manifest, read_only, err);
     if (rc == ENOENT) {
         rc = error_invalid(err, "%s is missing, though there are log segments beside it", wal->manifest.path);
     }
-    struct reader reader = reader_of(buf_slice(&value));
+    struct reader reader = reader_of(buf_slice(&wal->manifest.loaded));
     wal->garbage_number = wal->next_number = reader_u64(&reader);
     *end_number = reader_u64(&reader);
     wal->next_index = reader_u64(&reader);
     wal->committed = reader_u64(&reader);
-    buf_free(&value);
     if (rc == 0 && (!reader_done(&reader) || *end_number < wal->next_number)) {
         rc = format_damage(err, wal->manifest.path, FORMAT_BYTES, "its fields are impossible");
     }
