@@ -62,25 +62,18 @@ struct scan {
     uint64_t committed;
 };
 
-static void note_older_snapshots(struct recovered *recovered, const uint64_t *indexes, size_t count)
-{
-    if (count > 0) {
-        recovered->older_snapshots = must_alloc(count * sizeof *indexes);
-        recovered->older_snapshot_count = count;
-        memcpy(recovered->older_snapshots, indexes, count * sizeof *indexes);
-    }
-}
-
 static int load_snapshot(struct store *store, const struct store_contents *contents, struct scan *scan,
                          struct error *err)
 {
+    struct recovered *recovered = scan->recovered;
     for (size_t i = 0; i < contents->snapshot_count; i++) {
         uint64_t index = contents->snapshots[i];
-        if (store_read_snapshot(store, index, snapshot_loader_feed, &scan->loader,
-                                &scan->recovered->snapshot_bytes, err) == 0 &&
+        if (store_read_snapshot(store, index, snapshot_loader_feed, &scan->loader, &recovered->snapshot_bytes,
+                                err) == 0 &&
             snapshot_loader_finish(&scan->loader, index, err) == 0) {
-            note_older_snapshots(scan->recovered, contents->snapshots + i + 1,
-                                 contents->snapshot_count - i - 1);
+            size_t older = recovered->older_snapshot_count = contents->snapshot_count - i - 1;
+            recovered->older_snapshots = must_alloc(older * sizeof index);
+            memcpy(recovered->older_snapshots, contents->snapshots + i + 1, older * sizeof index);
             return 0;
         }
         snapshot_loader_free(&scan->loader);
@@ -90,7 +83,7 @@ static int load_snapshot(struct store *store, const struct store_contents *conte
         log_warn("snapshot %" PRIu64 " is damaged, so trying what came before it: %s", index, err->text);
         scan->damage = i == 0 ? *err : scan->damage;
     }
-    scan->recovered->snapshot_bytes = 0;
+    recovered->snapshot_bytes = 0;
     return 0;
 }
 
@@ -214,8 +207,8 @@ static int load(struct store *store, const struct store_contents *contents, bool
     return replay(store, recovered, MIN(scan.committed, recovered->log.last), err);
 }
 
-int recovery_load_as(struct store *store, const struct store_contents *contents, bool among_peers,
-                     struct recovered *recovered, struct error *err)
+int recovery_load(struct store *store, const struct store_contents *contents, bool among_peers,
+                  struct recovered *recovered, struct error *err)
 {
     *recovered = (struct recovered){.meta.hard_state.voted_for = NO_SERVER};
     uint64_t start_ms = monotonic_ms();
@@ -226,12 +219,6 @@ int recovery_load_as(struct store *store, const struct store_contents *contents,
     }
     return rc == ENOTSUP ? advise(err, "The data is sound: leave it as it is, and run the newer Paddock")
                          : rc;
-}
-
-int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
-                  struct error *err)
-{
-    return recovery_load_as(store, contents, false, recovered, err);
 }
 
 void recovery_forget_history(struct recovered *recovered)

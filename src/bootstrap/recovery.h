@@ -21,13 +21,11 @@ struct recovered {
     bool half_reseeded; /* recovery_reseed was cut short and must run again; nothing else was loaded */
 };
 
-/* `contents` are those that store_open just gave. On failure there is nothing to free. */
-int recovery_load(struct store *store, const struct store_contents *contents, struct recovered *recovered,
-                  struct error *err);
-/* `among_peers` if the server can copy the data from them: that no snapshot can be read is then no error
+/* `contents` are those that store_open just gave. On failure there is nothing to free.
+ * `among_peers` if the server can copy the data from them: that no snapshot can be read is then no error
  * either, but a `loss` with no history. */
-int recovery_load_as(struct store *store, const struct store_contents *contents, bool among_peers,
-                     struct recovered *recovered, struct error *err);
+int recovery_load(struct store *store, const struct store_contents *contents, bool among_peers,
+                  struct recovered *recovered, struct error *err);
 /* In memory only. The meta record, the seed and the loss stay. */
 void recovery_forget_history(struct recovered *recovered);
 /* Opens the folders, sets the log and the snapshots aside, and leaves the server to join again. It keeps its

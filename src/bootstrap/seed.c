@@ -55,23 +55,6 @@ int seed_header_decode(struct slice chunk, struct seed_header *header, struct er
     return sound ? 0 : error_invalid(err, "its first chunk is malformed");
 }
 
-static int add_state(struct snapshot_file_writer *writer, struct state *state, struct buf *chunk,
-                     struct error *err)
-{
-    state_snapshot_begin(state);
-    for (bool more = true; more;) {
-        chunk->len = 0;
-        more = state_snapshot_next(state, CHUNK_BYTES, chunk);
-        if (snapshot_file_writer_add(writer, buf_slice(chunk), err)) {
-            if (more) {
-                state_snapshot_abandon(state);
-            }
-            return err->code;
-        }
-    }
-    return 0;
-}
-
 int seed_write(struct fs *fs, const char *path, struct seed_header header, struct state *state,
                struct error *err)
 {
@@ -85,12 +68,18 @@ int seed_write_into(struct snapshot_file_writer *writer, struct seed_header head
     struct buf chunk = {0};
     header.digest = state_digest(state);
     seed_header_encode(&header, &chunk);
-    bool failed =
-        snapshot_file_writer_add(writer, buf_slice(&chunk), err) || add_state(writer, state, &chunk, err);
+    int rc = snapshot_file_writer_add(writer, buf_slice(&chunk), err);
+    state_snapshot_begin(state);
+    for (bool more = true; more && rc == 0;) {
+        chunk.len = 0;
+        more = state_snapshot_next(state, CHUNK_BYTES, &chunk);
+        rc = snapshot_file_writer_add(writer, buf_slice(&chunk), err);
+    }
     buf_free(&chunk);
-    if (failed) {
+    if (rc != 0) {
+        state_snapshot_abandon(state);
         snapshot_file_writer_abandon(writer);
-        return err->code;
+        return rc;
     }
     return snapshot_file_writer_commit(writer, NULL, err);
 }

@@ -52,7 +52,7 @@ int data_open_as(const struct config *config, bool among_peers, struct data *dat
     if (data->store == NULL) {
         return config_blame(config, contents.log_dir_failed ? &config->data_log_dir : &config->data_dir, err);
     }
-    if (recovery_load_as(data->store, &contents, among_peers, &data->recovered, err)) {
+    if (recovery_load(data->store, &contents, among_peers, &data->recovered, err)) {
         data_close(data);
         return err->code;
     }

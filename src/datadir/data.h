@@ -14,7 +14,7 @@ struct data {
 int data_check_mounted(const struct config *config, struct error *err);
 /* Checks that, locks the folders and reads them as they are. An error names the setting. */
 int data_open(const struct config *config, struct data *data, struct error *err);
-/* `among_peers` is as for recovery_load_as. */
+/* `among_peers` is as for recovery_load. */
 int data_open_as(const struct config *config, bool among_peers, struct data *data, struct error *err);
 /* Closes the folders and reads them again, after a change to them. */
 int data_reopen(const struct config *config, struct data *data, struct error *err);

@@ -50,18 +50,17 @@ int data_open_for_serving(const struct config *config, struct data *data, struct
 {
     struct cluster_options options = settings_for_cluster(config);
     struct identity identity = cluster_identity(&options);
-    if (data_open_as(config, identity_has_other_voters(&identity), data, err) ||
-        migration_settle(config, data, err) || check_former_lines(config, &data->recovered.meta, err)) {
+    bool failed = data_open_as(config, identity_has_other_voters(&identity), data, err) ||
+                  migration_settle(config, data, err) ||
+                  check_former_lines(config, &data->recovered.meta, err);
+    if (!failed && identity_needs_reseeding(&identity, &data->recovered)) {
+        log_info("this server's data will seed the new ensemble");
+        failed =
+            recovery_reseed(fs_posix(), data->store, &data->recovered, err) || data_reopen(config, data, err);
+    }
+    if (failed) {
         data_close(data);
         return err->code;
-    }
-    if (identity_needs_reseeding(&identity, &data->recovered)) {
-        log_info("this server's data will seed the new ensemble");
-        if (recovery_reseed(fs_posix(), data->store, &data->recovered, err) ||
-            data_reopen(config, data, err)) {
-            data_close(data);
-            return err->code;
-        }
     }
     if (identity_check(&identity, &data->recovered, err)) {
         data_close(data);

@@ -300,7 +300,7 @@ static void recover(struct server *server, struct recovered *recovered)
     struct store_contents contents;
     struct error err;
     open_store(server, &contents);
-    check_start(server, recovery_load_as(server->store, &contents, true, recovered, &err) == 0, &err);
+    check_start(server, recovery_load(server->store, &contents, true, recovered, &err) == 0, &err);
     check_start(server, recovered->loss.code == 0 || server->disk.has_lost_entries, &recovered->loss);
 }
 
@@ -310,7 +310,7 @@ struct error server_find_loss(struct server *server)
     struct recovered recovered;
     struct error err;
     open_store(server, &contents);
-    if (recovery_load(server->store, &contents, &recovered, &err) == 0) {
+    if (recovery_load(server->store, &contents, false, &recovered, &err) == 0) {
         err = recovered.loss;
         recovery_free(&recovered);
     }
@@ -324,7 +324,7 @@ struct log_position server_find_log_end(struct server *server, struct log_positi
     struct recovered recovered;
     struct error err;
     open_store(server, &contents);
-    check_start(server, recovery_load(server->store, &contents, &recovered, &err) == 0, &err);
+    check_start(server, recovery_load(server->store, &contents, false, &recovered, &err) == 0, &err);
     *mark = contents.mark.ensemble_id == recovered.meta.hard_state.ensemble_id ? contents.mark.synced
                                                                                : (struct log_position){0};
     recovery_free(&recovered);

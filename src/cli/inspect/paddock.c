@@ -81,7 +81,7 @@ static void add_identity(const struct recovered *recovered)
         output_printf(stdout, "  server %" PRIu64 ", %s ensemble %016" PRIx64 " (%s), in term %" PRIu64 "\n",
                       meta->server_id, meta->hard_state.phase == PHASE_JOINING ? "joining" : "a member of",
                       meta->hard_state.ensemble_id,
-                      configuration_describe(&*raft_log_configuration(&recovered->log)).text,
+                      configuration_describe(raft_log_configuration(&recovered->log)).text,
                       meta->hard_state.term);
     }
 }
@@ -93,7 +93,7 @@ static void add_history(struct inspection *inspection, const struct store_option
     struct recovered recovered = {0};
     struct error err;
     struct store *store = store_open(fs_posix(), options, &contents, &err);
-    if (store == NULL || recovery_load(store, &contents, &recovered, &err) ||
+    if (store == NULL || recovery_load(store, &contents, false, &recovered, &err) ||
         recovery_apply_all(store, &recovered, &err)) {
         inspection_add_damage(inspection, err.text);
     } else {

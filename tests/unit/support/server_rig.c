@@ -88,7 +88,7 @@ static void start_server(struct rig_server *server)
     server->disk = memory_fs_new(server->id);
     server->store = store_open(memory_fs_interface(server->disk), &folders, &contents, &err);
     ASSERT(server->store);
-    int rc = recovery_load(server->store, &contents, &recovered, &err);
+    int rc = recovery_load(server->store, &contents, false, &recovered, &err);
     ASSERT(rc == 0);
 
     struct cluster_options options = options_for(server);
