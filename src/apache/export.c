@@ -2,7 +2,7 @@
 #include "apache/format.h"
 #include "apache/listing.h"
 #include "base/table.h"
-#include "store/fs.h"
+#include "store/buffered.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,11 +17,9 @@ struct listed_acl {
 };
 
 struct writer {
-    struct fs_file *file;
-    uint64_t written_bytes;
+    struct appender out;
     bool failed;
     struct error *err;
-    struct buf pending;
     uLong checksum;
     struct table acls;
     struct apache_needs *needs;
@@ -30,12 +28,9 @@ struct writer {
 /* False once a write has failed. */
 static bool flush_above(struct writer *writer, size_t bytes)
 {
-    if (writer->pending.len > bytes) {
-        writer->checksum = adler32_z(writer->checksum, writer->pending.data, writer->pending.len);
-        writer->failed = writer->failed || fs_write(writer->file, writer->written_bytes,
-                                                    buf_slice(&writer->pending), writer->err) != 0;
-        writer->written_bytes += writer->pending.len;
-        writer->pending.len = 0;
+    if (!writer->failed && writer->out.pending.len > bytes) {
+        writer->checksum = adler32_z(writer->checksum, writer->out.pending.data, writer->out.pending.len);
+        writer->failed = appender_flush(&writer->out, writer->err) != 0;
     }
     return !writer->failed;
 }
@@ -67,24 +62,24 @@ static bool note_node(void *arg, const struct state_node *node)
 static void put_session(void *arg, const struct state_session *session)
 {
     struct writer *writer = arg;
-    buf_put_i64(&writer->pending, session->id);
-    buf_put_i32(&writer->pending, session->timeout_ms);
+    buf_put_i64(&writer->out.pending, session->id);
+    buf_put_i32(&writer->out.pending, session->timeout_ms);
     (void)flush_above(writer, FLUSH_BYTES);
 }
 
 static bool put_node(void *arg, const struct state_node *node)
 {
     struct writer *writer = arg;
-    buf_put_sized(&writer->pending, node->path.len == 1 ? SLICE_LITERAL("") : node->path);
-    buf_put_sized(&writer->pending, node->data);
-    buf_put_i64(&writer->pending, key_of(writer, node->acl));
-    apache_put_stat(&writer->pending, &node->stored);
+    buf_put_sized(&writer->out.pending, node->path.len == 1 ? SLICE_LITERAL("") : node->path);
+    buf_put_sized(&writer->out.pending, node->data);
+    buf_put_i64(&writer->out.pending, key_of(writer, node->acl));
+    apache_put_stat(&writer->out.pending, &node->stored);
     return flush_above(writer, FLUSH_BYTES);
 }
 
 static void put_snapshot(struct writer *writer, const struct state *state)
 {
-    struct buf *out = &writer->pending;
+    struct buf *out = &writer->out.pending;
     buf_put_u32(out, APACHE_SNAPSHOT_MAGIC);
     buf_put_u32(out, APACHE_FORMAT_VERSION);
     buf_put_i64(out, -1); /* a database id that Apache never uses */
@@ -110,17 +105,17 @@ static int write_file(const struct state *state, const char *path, struct apache
                       struct error *err)
 {
     struct writer writer = {.checksum = adler32(0, NULL, 0), .needs = needs, .err = err};
-    if (fs_create(fs_posix(), path, &writer.file, err) != 0) {
+    if (fs_create(fs_posix(), path, &writer.out.file, err) != 0) {
         return err->code;
     }
     put_snapshot(&writer, state);
-    int result = writer.failed ? err->code : fs_sync(writer.file, err);
-    fs_close(writer.file);
+    int result = writer.failed ? err->code : fs_sync(writer.out.file, err);
+    fs_close(writer.out.file);
     TABLE_EACH (link, &writer.acls) {
         free(CONTAINER_OF(link, struct listed_acl, link));
     }
     table_free(&writer.acls);
-    buf_free(&writer.pending);
+    buf_free(&writer.out.pending);
     return result;
 }
 

@@ -69,7 +69,7 @@ static int read_snappy_block(struct input *input, struct error *err)
         return 0;
     }
     const char *packed = (const char *)input->block.data;
-    struct buf *plain = &input->plain;
+    struct buf *plain = &input->plain.buf;
     if (snappy_uncompressed_length(packed, packed_bytes, &bytes) != SNAPPY_OK ||
         bytes > SNAPPY_BLOCK_BYTES_MAX || !buf_grow(plain, bytes) ||
         snappy_uncompress(packed, packed_bytes, (char *)plain->data + plain->len, &bytes) != SNAPPY_OK) {
@@ -110,37 +110,33 @@ void input_close(struct input *input)
     if (input->file) {
         (void)gzclose(input->file);
     }
-    buf_free(&input->plain);
+    queue_free(&input->plain);
     buf_free(&input->block);
 }
 
 int input_peek(struct input *input, size_t count, struct slice *ahead, struct error *err)
 {
     *ahead = SLICE_NULL;
-    while (input->plain.len - input->position < count && !input->ended) {
-        buf_drop_front(&input->plain, input->position);
-        input->position = 0;
+    while (queue_length(&input->plain) < count && !input->ended) {
         if (input->snappy ? read_snappy_block(input, err)
-                          : read_file(input, READ_BYTES, &input->plain, err)) {
-            return input_blame(input, input->offset + input->plain.len, err);
+                          : read_file(input, READ_BYTES, &input->plain.buf, err)) {
+            return input_blame(input, input->offset + queue_length(&input->plain), err);
         }
     }
-    *ahead = slice_from(buf_slice(&input->plain), input->position);
+    *ahead = queue_peek(&input->plain);
     return 0;
 }
 
 void input_skip(struct input *input, size_t count)
 {
-    ASSERT(count <= input->plain.len - input->position);
-    input->position += count;
+    queue_drop(&input->plain, count);
     input->offset += count;
 }
 
 void input_take(struct input *input, size_t count)
 {
+    input->checksum = (uint32_t)adler32_z(input->checksum, queue_peek(&input->plain).data, count);
     input_skip(input, count);
-    input->checksum =
-        (uint32_t)adler32_z(input->checksum, input->plain.data + input->position - count, count);
 }
 
 int input_take_header(struct input *input, uint32_t magic, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apache/listing.h"
+#include "base/queue.h"
 
 #include <zlib.h>
 
@@ -13,9 +14,9 @@ struct input {
     const struct apache_listener *listener;
     gzFile file;
     bool snappy, ended;
-    struct buf plain, block;
-    size_t position;   /* in `plain` */
-    uint64_t offset;   /* of that position among the file's plain bytes */
+    struct buf block;
+    struct queue plain;
+    uint64_t offset;   /* of the front of that queue among the file's plain bytes */
     uint32_t checksum; /* Adler-32 of all that input_take has taken */
     uint64_t reported_bytes;
 };
@@ -25,7 +26,7 @@ int input_open(struct input *input, const struct apache_file *source, const stru
                struct error *err);
 void input_close(struct input *input);
 
-/* Lends, until the next peek, the bytes ahead: at least `count`, unless the file ends sooner. */
+/* Lends, until the next call, the bytes ahead: at least `count`, unless the file ends sooner. */
 int input_peek(struct input *input, size_t count, struct slice *ahead, struct error *err);
 /* These move past bytes that were peeked at. */
 void input_skip(struct input *input, size_t count);

@@ -48,8 +48,7 @@ struct situation {
     const struct config *config;
     struct apache_folder folder;
     struct record record;
-    bool has_files;
-    int64_t fingerprint; /* 0 if Apache's files, if any, show no write */
+    struct apache_survey files; /* the fingerprint is 0 if Apache's files, if any, show no write */
     int64_t next_epoch_zxid;
 };
 
@@ -95,20 +94,17 @@ static int save_record(struct situation *now, enum stage stage, struct error *er
 static int look(const struct config *config, struct situation *now, struct error *err)
 {
     *now = (struct situation){config, .folder = {config->data_dir, config->data_log_dir}};
-    struct apache_survey survey;
     if (load_record(config, &now->record, err)) {
         return err->code;
     }
-    if (apache_survey(&now->folder, &survey, err)) {
+    if (apache_survey(&now->folder, &now->files, err)) {
         return error_wrap(err, "Apache ZooKeeper's files cannot be read");
     }
-    now->has_files = survey.has_data;
-    now->fingerprint = survey.fingerprint;
     now->next_epoch_zxid =
-        seed_next_epoch(MAX(survey.fingerprint, MIN(survey.accepted_epoch, INT32_MAX) << 32));
+        seed_next_epoch(MAX(now->files.fingerprint, MIN(now->files.accepted_epoch, INT32_MAX) << 32));
     /* Stored at once, since a later export in place would hide it. */
     bool export_was_carried_off =
-        now->record.stage == STAGE_EXPORTED_IN_PLACE && now->fingerprint < now->record.fingerprint;
+        now->record.stage == STAGE_EXPORTED_IN_PLACE && now->files.fingerprint < now->record.fingerprint;
     return export_was_carried_off ? save_record(now, STAGE_EXPORTED, err) : 0;
 }
 
@@ -168,8 +164,10 @@ static void name_apaches_members(const struct config *config, const struct state
     struct configuration ours = configuration_of_members(&options.members);
     struct members members = {0};
     struct weights weights = {0};
+    struct state_node node;
     struct error ignored;
-    if (weights_parse(state_imported_config(state), &members, &weights, &ignored) != 0) {
+    if (!state_inspect(state, SLICE_LITERAL("/zookeeper/config"), &node) ||
+        weights_parse(node.data, &members, &weights, &ignored) != 0) {
         members.count = weights.count = 0;
     }
     bool are_ours = true;
@@ -291,7 +289,7 @@ static int ask(const struct config *config, const char *why, struct error *err)
 
 static bool has_unseen_writes(const struct situation *now)
 {
-    return now->fingerprint != 0 && now->fingerprint != now->record.fingerprint;
+    return now->files.fingerprint != 0 && now->files.fingerprint != now->record.fingerprint;
 }
 
 static int ask_if_in_doubt(const struct situation *now, struct error *err)
@@ -299,7 +297,7 @@ static int ask_if_in_doubt(const struct situation *now, struct error *err)
     if (has_unseen_writes(now)) {
         return ask(
             now->config,
-            now->fingerprint > now->record.fingerprint
+            now->files.fingerprint > now->record.fingerprint
                 ? "Apache ZooKeeper's files have changed since Paddock last saw them"
                 : "Apache ZooKeeper's files end earlier than when Paddock last saw them (if its logs are "
                   "gone, put them back or move all of version-2 away)",
@@ -321,8 +319,8 @@ int migration_settle(const struct config *config, struct data *data, struct erro
         return err->code;
     }
     bool empty = data_is_empty(data);
-    bool advanced = now.fingerprint > now.record.fingerprint;
-    if (now.record.stage == STAGE_TAKING && !now.has_files) {
+    bool advanced = now.files.fingerprint > now.record.fingerprint;
+    if (now.record.stage == STAGE_TAKING && !now.files.has_data) {
         return error_invalid(
             err,
             "a take-over was cut short, and version-2 is gone from %s. Put it back; or to do "
@@ -331,13 +329,13 @@ int migration_settle(const struct config *config, struct data *data, struct erro
     }
     if (now.record.stage == STAGE_TAKING || (advanced && (empty || holds_only_apaches(&now, recovered)))) {
         /* The run that was cut short had accepted the files, but only as they then stood. */
-        bool accepted = now.record.stage == STAGE_TAKING && now.fingerprint == now.record.fingerprint;
+        bool accepted = now.record.stage == STAGE_TAKING && now.files.fingerprint == now.record.fingerprint;
         return take_over(&now, data, accepted, err);
     }
-    if (empty && now.has_files && now.fingerprint == 0 && check_never_written(&now, err)) {
+    if (empty && now.files.has_data && now.files.fingerprint == 0 && check_never_written(&now, err)) {
         return err->code;
     }
-    if (empty ? now.fingerprint != 0 && stay_off_old_data(&now, recovered, err)
+    if (empty ? now.files.fingerprint != 0 && stay_off_old_data(&now, recovered, err)
               : ask_if_in_doubt(&now, err)) {
         return err->code;
     }
@@ -363,7 +361,7 @@ int migration_choose_apache(const struct config *config, struct data *data, char
     if (look(config, &now, err)) {
         return err->code;
     }
-    if (!now.has_files || (now.fingerprint == 0 && data_has_state(data))) {
+    if (!now.files.has_data || (now.files.fingerprint == 0 && data_has_state(data))) {
         return error_invalid(err, "%s/version-2 holds no data of Apache ZooKeeper's", config->data_dir);
     }
     if (now.record.stage == STAGE_EXPORTED && !has_unseen_writes(&now)) {
@@ -421,7 +419,7 @@ int migration_choose_paddock(const struct config *config, struct data *data, boo
 
 static int save_as_seen(struct situation *now, enum stage stage, struct error *err)
 {
-    now->record.fingerprint = now->fingerprint;
+    now->record.fingerprint = now->files.fingerprint;
     now->record.seed_digest = 0;
     return save_record(now, stage, err);
 }
@@ -432,7 +430,7 @@ int migration_note_seen(const struct config *config, struct error *err)
     if (look(config, &now, err)) {
         return err->code;
     }
-    if (now.fingerprint == 0 && now.record.stage == STAGE_SETTLED) {
+    if (now.files.fingerprint == 0 && now.record.stage == STAGE_SETTLED) {
         return 0;
     }
     return save_as_seen(&now, STAGE_SETTLED, err);

@@ -1,5 +1,4 @@
 /* The node /zookeeper/config. */
-#include "state/import.h"
 #include "state/session.h"
 #include "state/undo.h"
 
@@ -61,11 +60,6 @@ void state_set_config(struct state *state, const struct state_context *context, 
     content.stored.mtime_ms = context->time_ms;
     txn_rewrite(state, state->config, &content, true);
     txn_commit(state, context);
-}
-
-struct slice state_imported_config(const struct state *state)
-{
-    return node_data(state->config);
 }
 
 void state_bootstrap(struct state *state, int64_t zxid)

@@ -21,8 +21,5 @@ void state_import_child_history(struct state *state, struct slice path, int64_t 
 /* Deletes the node and all below it. False if it is not there, or is a system node. */
 bool state_import_delete(struct state *state, struct slice path);
 
-/* The data of /zookeeper/config, as it was imported. */
-struct slice state_imported_config(const struct state *state);
-
 /* Recounts the usage of every quota, and sets the zxid. */
 void state_import_finish(struct state *state, int64_t zxid);
