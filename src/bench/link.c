@@ -35,16 +35,12 @@ void load_send(struct load_session *session, const struct wire_request *request)
     session->in_flight[session->sent & load->in_flight_mask] =
         (struct load_request){load->now_ns, request->opcode};
     load->requests_in_flight++;
-    struct buf *out = output_for(session);
-    size_t start = wire_begin_request(out, xid_of(session->sent++), request->opcode);
-    wire_put_request(out, request);
-    buf_end_sized(out, start);
+    wire_put_request_frame(output_for(session), xid_of(session->sent++), request);
 }
 
 void load_ping(struct load_session *session)
 {
-    struct buf *out = output_for(session);
-    buf_end_sized(out, wire_begin_request(out, WIRE_XID_PING, WIRE_PING));
+    wire_put_request_frame(output_for(session), WIRE_XID_PING, &(struct wire_request){.opcode = WIRE_PING});
 }
 
 void load_hang_up(struct load_session *session)
@@ -60,12 +56,6 @@ void load_abandon(struct load_session *session)
     load_hang_up(session);
 }
 
-static void end_connecting(struct load_session *session)
-{
-    load_record(session->load, session->began_ns);
-    load_end(session);
-}
-
 static void on_login_stepped(void *arg, struct login_step step)
 {
     struct load_session *session = arg;
@@ -75,15 +65,12 @@ static void on_login_stepped(void *arg, struct login_step step)
         return;
     }
     if (step.outcome == LOGIN_SEND) {
-        struct buf *out = output_for(session);
-        size_t start = wire_begin_request(out, 0, WIRE_SASL);
-        buf_put_sized(out, step.token);
-        buf_end_sized(out, start);
+        wire_put_request_frame(output_for(session), 0, &(struct wire_request){WIRE_SASL, .data = step.token});
         session->awaits_token = true;
     } else if (step.outcome == LOGIN_DONE) {
         login_attempt_end(session->login);
         session->login = NULL;
-        end_connecting(session);
+        load_end_timed(session, session->began_ns);
     } else {
         load_fail(load, "%s: %s", session->server->name, step.why);
     }
@@ -110,7 +97,7 @@ static void take_handshake(struct load_session *session, struct reader *in)
     session->timeout_ms = timeout_ms;
     struct load *load = session->load;
     if (load->settings->login == NULL) {
-        end_connecting(session);
+        load_end_timed(session, session->began_ns);
         return;
     }
     struct login_request request = {LOGIN_FOR_CLIENTS, session->server->host, NULL, on_login_stepped,
@@ -150,8 +137,7 @@ static void take_reply(struct load_session *session, struct wire_reply_header he
         load->step->answered(session, &reply);
         *in = reply.body;
     } else {
-        load_record(load, reply.request.sent_ns);
-        load_end(session);
+        load_end_timed(session, reply.request.sent_ns);
     }
 }
 

@@ -113,6 +113,8 @@ void load_pause(struct load *load);
 /* For a step's functions. */
 void load_record(struct load *load, uint64_t since_ns);
 void load_end(struct load_session *session);
+/* Both of those. */
+void load_end_timed(struct load_session *session, uint64_t since_ns);
 void load_send(struct load_session *session, const struct wire_request *request);
 /* Gives one last sign of life and hangs up, so that the session is left to expire. */
 void load_abandon(struct load_session *session);

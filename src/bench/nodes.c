@@ -62,14 +62,6 @@ struct slice bench_live_path(struct bench *bench, uint64_t number)
     return add_digits(&bench->path, number, NODE_DIGITS);
 }
 
-int64_t bench_number_of(struct slice name)
-{
-    uint64_t number;
-    bool has_number = name.len >= NODE_DIGITS &&
-                      slice_parse_decimal(slice_from(name, name.len - NODE_DIGITS), INT64_MAX, &number);
-    return has_number ? (int64_t)number : -1;
-}
-
 static void send_create(struct load_session *session, struct slice path, struct slice data, int32_t mode)
 {
     struct slice acl = buf_slice(&session->load->settings->acl);

@@ -45,8 +45,6 @@ void bench_close(struct bench *bench);
 struct slice bench_path(struct bench *bench, const char *rest);
 struct slice bench_node_path(struct bench *bench, uint64_t number);
 struct slice bench_live_path(struct bench *bench, uint64_t number);
-/* The number at the end of a node's name or path, or -1. */
-int64_t bench_number_of(struct slice name);
 
 void bench_send_create(struct load_session *session, struct slice path, enum wire_create_mode mode);
 void bench_send_set(struct load_session *session, struct slice path);

@@ -45,3 +45,9 @@ void load_end(struct load_session *session)
         load_begin(session);
     }
 }
+
+void load_end_timed(struct load_session *session, uint64_t since_ns)
+{
+    load_record(session->load, since_ns);
+    load_end(session);
+}

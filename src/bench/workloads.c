@@ -37,8 +37,7 @@ static void on_key_answered(struct load_session *session, struct load_reply *rep
         !slice_equal(reader_sized(&reply->body), buf_slice(&bench_of(session)->value))) {
         load_fail(session->load, "%s returned a value that was never written", session->server->name);
     }
-    load_record(session->load, reply->request.sent_ns);
-    load_end(session);
+    load_end_timed(session, reply->request.sent_ns);
 }
 
 static void measure_keys(struct bench *bench)
@@ -84,7 +83,7 @@ static void take_turn_or_wait(struct load_session *session, struct reader *child
     struct bench *bench = bench_of(session);
     int64_t ahead = -1;
     for (int32_t left = wire_read_count(children, WIRE_LENGTH_BYTES); left > 0; left--) {
-        int64_t ticket = bench_number_of(reader_sized(children));
+        int64_t ticket = lock_name_number(reader_sized(children));
         ahead = ticket < session->ticket ? MAX(ahead, ticket) : ahead;
     }
     if (ahead >= 0) {
@@ -104,7 +103,7 @@ static void on_lock_answered(struct load_session *session, struct load_reply *re
     } else if (reply->error == WIRE_NO_NODE) {
         load_fail(session->load, "a node of the lock has gone from %s", session->server->name);
     } else if (opcode == WIRE_CREATE) {
-        session->ticket = bench_number_of(reader_sized(&reply->body));
+        session->ticket = lock_name_number(reader_sized(&reply->body));
         list_queue(session, SLICE_NULL);
     } else if (opcode == WIRE_GET_CHILDREN) {
         take_turn_or_wait(session, &reply->body);
@@ -144,7 +143,7 @@ static void on_turn_event(struct load_session *session, struct slice path)
 static void on_turn_answered(struct load_session *session, struct load_reply *reply)
 {
     if (reply->request.opcode == WIRE_CREATE && reply->error == WIRE_OK) {
-        session->ticket = bench_number_of(reader_sized(&reply->body));
+        session->ticket = lock_name_number(reader_sized(&reply->body));
         bench_send_read(session, WIRE_EXISTS, turn_path(session), true);
     } else if (reply->request.opcode != WIRE_EXISTS) {
         on_lock_answered(session, reply);
@@ -200,7 +199,7 @@ static void prepare_expiry(struct bench *bench)
 static void on_expired(struct load_session *watcher, struct slice path)
 {
     struct load *load = watcher->load;
-    uint64_t number = (uint64_t)bench_number_of(path);
+    uint64_t number = (uint64_t)lock_name_number(path);
     if (number < load->begun) {
         const struct load_session *gone = &load->sessions[number];
         uint64_t timeout_ns = (uint64_t)gone->timeout_ms * NS_PER_MS;
@@ -208,8 +207,7 @@ static void on_expired(struct load_session *watcher, struct slice path)
         if (load->now_ns < gone->active_ns + timeout_ns / 2) {
             load_fail(load, "%s lost a session's node long before its timeout", watcher->server->name);
         }
-        load_record(load, gone->active_ns + timeout_ns);
-        load_end(watcher);
+        load_end_timed(watcher, gone->active_ns + timeout_ns);
     }
 }
 
@@ -246,8 +244,7 @@ static void on_changed(struct load_session *session, struct load_reply *reply)
 static void on_woken(struct load_session *session, struct slice path)
 {
     (void)path;
-    load_record(session->load, bench_of(session)->changed_ns);
-    load_end(session);
+    load_end_timed(session, bench_of(session)->changed_ns);
 }
 
 static void measure_waking(struct bench *bench)

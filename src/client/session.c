@@ -262,9 +262,8 @@ void client_session_login_stepped(struct client *client, struct login_step step,
         return;
     }
     if (step.outcome == LOGIN_SEND) {
-        size_t start = wire_begin_request(&link->output, client_session_next_xid(link), WIRE_SASL);
-        buf_put_sized(&link->output, step.token);
-        buf_end_sized(&link->output, start);
+        struct wire_request sasl = {WIRE_SASL, .data = step.token};
+        wire_put_request_frame(&link->output, client_session_next_xid(link), &sasl);
         link->sasl_turn = SASL_TOKEN_SENT;
     } else if (step.outcome == LOGIN_DONE) {
         come_up(client, now_ms);
@@ -489,21 +488,17 @@ static int64_t ping_at_ms(const struct client *client)
     return may ? link->sent_at_ms + client->session.timeout_ms / 3 : INT64_MAX;
 }
 
-static void put_empty_request(struct link *link, int32_t xid, int32_t opcode)
-{
-    buf_end_sized(&link->output, wire_begin_request(&link->output, xid, opcode));
-}
-
 static void send_due(struct client *client, size_t room_bytes, int64_t now_ms)
 {
     struct link *link = &client->link;
     client_request_send_some(client, room_bytes, now_ms);
     if (client->close_by_ms && !link->farewell_sent && list_empty(&client->unsent)) {
-        put_empty_request(link, client_session_next_xid(link), WIRE_CLOSE_SESSION);
+        struct wire_request farewell = {.opcode = WIRE_CLOSE_SESSION};
+        wire_put_request_frame(&link->output, client_session_next_xid(link), &farewell);
         link->farewell_sent = true;
     }
     if (now_ms >= ping_at_ms(client)) {
-        put_empty_request(link, WIRE_XID_PING, WIRE_PING);
+        wire_put_request_frame(&link->output, WIRE_XID_PING, &(struct wire_request){.opcode = WIRE_PING});
         link->sent_at_ms = now_ms;
         if (link->ping_replies_due++ == 0) {
             link->ping_sent_at_ms = now_ms;

@@ -43,11 +43,11 @@ bool lock_name_is_kazoo_lease(struct slice name)
 
 struct lock_name lock_name_parse(struct slice name)
 {
-    struct lock_name parsed = {.numbered = true};
-    if (name.len < LOCK_SEQUENCE_DIGITS || lock_name_is_kazoo_lease(name) ||
-        !slice_parse_decimal(slice_from(name, name.len - LOCK_SEQUENCE_DIGITS), UINT64_MAX, &parsed.number)) {
+    int64_t number = lock_name_number(name);
+    if (number < 0 || lock_name_is_kazoo_lease(name)) {
         return (struct lock_name){0};
     }
+    struct lock_name parsed = {.numbered = true, .number = (uint64_t)number};
     struct slice stem = slice_of(name.data, name.len - LOCK_SEQUENCE_DIGITS);
     parsed.marked = lock_has_mark(stem);
     stem = slice_from(stem, parsed.marked ? LOCK_MARK_BYTES : 0);

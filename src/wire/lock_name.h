@@ -34,6 +34,16 @@ struct lock_name {
     bool unmistakable; /* only a recipe would write it */
 };
 
+/* The server's number at the end of a name or a path, or -1. */
+static inline int64_t lock_name_number(struct slice name)
+{
+    uint64_t number;
+    bool has_number =
+        name.len >= LOCK_SEQUENCE_DIGITS &&
+        slice_parse_decimal(slice_from(name, name.len - LOCK_SEQUENCE_DIGITS), INT64_MAX, &number);
+    return has_number ? (int64_t)number : -1;
+}
+
 struct lock_name lock_name_parse(struct slice name);
 
 /* Programs keep numbered nodes of their own beside locks, but only a recipe's stay for ever by design. */

@@ -244,6 +244,13 @@ size_t wire_begin_request(struct buf *out, int32_t xid, int32_t opcode)
     return frame;
 }
 
+void wire_put_request_frame(struct buf *out, int32_t xid, const struct wire_request *request)
+{
+    size_t frame = wire_begin_request(out, xid, request->opcode);
+    wire_put_request(out, request);
+    buf_end_sized(out, frame);
+}
+
 size_t wire_begin_reply(struct buf *out, struct wire_reply_header header)
 {
     size_t frame = buf_begin_sized(out);

@@ -101,6 +101,9 @@ size_t wire_begin_request(struct buf *out, int32_t xid, int32_t opcode);
 size_t wire_begin_reply(struct buf *out, struct wire_reply_header header);
 struct wire_reply_header wire_read_reply_header(struct reader *in);
 
+/* A whole frame. */
+void wire_put_request_frame(struct buf *out, int32_t xid, const struct wire_request *request);
+
 /* A client's string as ZooKeeper sends it back. It encodes each UTF-16 unit by itself, so a character above
  * U+FFFF returns as two surrogates. No valid path has one, but sync echoes its path unchecked. */
 void wire_put_echoed_string(struct buf *out, struct slice text);

@@ -10,9 +10,7 @@
 /* Whether an ephemeral node of that name, or at that path, is a ticket. */
 static inline bool turn_name_is_ticket(struct slice name)
 {
-    uint64_t number;
-    return name.len >= LOCK_SEQUENCE_DIGITS &&
-           slice_parse_decimal(slice_from(name, name.len - LOCK_SEQUENCE_DIGITS), UINT64_MAX, &number);
+    return lock_name_number(name) >= 0;
 }
 
 /* What comes before the suffix, or null if the path does not end in it. */
