@@ -90,14 +90,14 @@ static void call_back(struct client_task *task)
     free(submitted);
 }
 
-static pdk_status submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline, struct submitted wanted)
+static pdk_status submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline,
+                         enum client_thread thread, pdk_result_cb callback, void *arg)
 {
     struct submitted *submitted = malloc(sizeof *submitted);
     if (submitted == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
-    *submitted = wanted;
-    submitted->outcome.task.run = call_back;
+    *submitted = (struct submitted){{.task.run = call_back, .thread = thread}, callback, arg};
     pdk_status status = start(client, op, deadline, &submitted->outcome);
     if (status != PDK_OK) {
         free(submitted);
@@ -109,13 +109,13 @@ pdk_status pdk_submit(pdk_client *client, const pdk_op *op, pdk_deadline deadlin
                       void *arg)
 {
     enum client_thread thread = callback ? CLIENT_CALLBACK_THREAD : CLIENT_NETWORK_THREAD;
-    return submit(client, op, deadline, (struct submitted){{.thread = thread}, callback, arg});
+    return submit(client, op, deadline, thread, callback, arg);
 }
 
 pdk_status client_urgent_submit(pdk_client *client, const pdk_op *op, pdk_deadline deadline,
                                 pdk_result_cb callback, void *arg)
 {
-    return submit(client, op, deadline, (struct submitted){{.thread = CLIENT_NETWORK_THREAD}, callback, arg});
+    return submit(client, op, deadline, CLIENT_NETWORK_THREAD, callback, arg);
 }
 
 static pdk_status call_for_stat(pdk_client *client, const pdk_op *op, pdk_deadline deadline, pdk_stat *stat)
@@ -129,25 +129,12 @@ static pdk_status call_for_stat(pdk_client *client, const pdk_op *op, pdk_deadli
     return status;
 }
 
-static pdk_op with_data(pdk_op_kind kind, const char *path, const void *data, size_t data_len)
-{
-    pdk_op op = pdk_op_of(kind, path);
-    op.data = data;
-    op.data_len = data_len;
-    return op;
-}
-
-static pdk_op with_watcher(pdk_op_kind kind, const char *path, pdk_watcher *watcher)
-{
-    pdk_op op = pdk_op_of(kind, path);
-    op.watcher = watcher;
-    return op;
-}
-
 pdk_status pdk_create(pdk_client *client, const char *path, const void *data, size_t data_len, unsigned flags,
                       pdk_deadline deadline, pdk_result **result)
 {
-    pdk_op op = with_data(PDK_OP_CREATE, path, data, data_len);
+    pdk_op op = pdk_op_of(PDK_OP_CREATE, path);
+    op.data = data;
+    op.data_len = data_len;
     op.flags = flags;
     return pdk_call(client, &op, deadline, result);
 }
@@ -164,7 +151,9 @@ pdk_status pdk_delete(pdk_client *client, const char *path, int32_t version, uns
 pdk_status pdk_set(pdk_client *client, const char *path, const void *data, size_t data_len, int32_t version,
                    pdk_deadline deadline, pdk_stat *stat)
 {
-    pdk_op op = with_data(PDK_OP_SET, path, data, data_len);
+    pdk_op op = pdk_op_of(PDK_OP_SET, path);
+    op.data = data;
+    op.data_len = data_len;
     op.version = version;
     return call_for_stat(client, &op, deadline, stat);
 }
@@ -172,20 +161,23 @@ pdk_status pdk_set(pdk_client *client, const char *path, const void *data, size_
 pdk_status pdk_exists(pdk_client *client, const char *path, pdk_watcher *watcher, pdk_deadline deadline,
                       pdk_stat *stat)
 {
-    pdk_op op = with_watcher(PDK_OP_EXISTS, path, watcher);
+    pdk_op op = pdk_op_of(PDK_OP_EXISTS, path);
+    op.watcher = watcher;
     return call_for_stat(client, &op, deadline, stat);
 }
 
 pdk_status pdk_get(pdk_client *client, const char *path, pdk_watcher *watcher, pdk_deadline deadline,
                    pdk_result **result)
 {
-    pdk_op op = with_watcher(PDK_OP_GET, path, watcher);
+    pdk_op op = pdk_op_of(PDK_OP_GET, path);
+    op.watcher = watcher;
     return pdk_call(client, &op, deadline, result);
 }
 
 pdk_status pdk_children(pdk_client *client, const char *path, pdk_watcher *watcher, pdk_deadline deadline,
                         pdk_result **result)
 {
-    pdk_op op = with_watcher(PDK_OP_CHILDREN, path, watcher);
+    pdk_op op = pdk_op_of(PDK_OP_CHILDREN, path);
+    op.watcher = watcher;
     return pdk_call(client, &op, deadline, result);
 }

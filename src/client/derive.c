@@ -18,10 +18,10 @@ static bool is_masked(const pdk_acl *entry)
     return is_digest(entry) && colon && strcmp(colon, ":x") == 0;
 }
 
-static bool surely_matches(const pdk_acl *entry, const struct maker *maker)
+static bool surely_matches(const pdk_acl *entry, struct slice credentials)
 {
     struct slice user = slice_of(entry->id, strcspn(entry->id, ":") + 1);
-    for (struct reader frames = reader_of(maker->credentials); is_digest(entry) && frames.left > 0;) {
+    for (struct reader frames = reader_of(credentials); is_digest(entry) && frames.left > 0;) {
         struct reader body = reader_of(slice_from(reader_sized(&frames), WIRE_REQUEST_HEADER_BYTES));
         struct wire_request auth;
         wire_read_request(&body, WIRE_AUTH, &auth);
@@ -34,23 +34,24 @@ static bool surely_matches(const pdk_acl *entry, const struct maker *maker)
 
 /* Only the server can match addresses and certificates. But some entry lets the maker create, so it is enough
  * if all such entries give what is needed. */
-bool client_copy_is_enough(const pdk_acl *acl, size_t count, const struct maker *maker)
+bool client_copy_is_enough(const pdk_acl *acl, size_t count, struct slice credentials)
 {
     int32_t sure = 0, of_every_creator = NEEDED;
     for (size_t i = 0; i < count; i++) {
         if (is_masked(&acl[i])) {
             return false;
         }
-        sure |= surely_matches(&acl[i], maker) ? acl[i].perms : 0;
+        sure |= surely_matches(&acl[i], credentials) ? acl[i].perms : 0;
         of_every_creator &= acl[i].perms & PDK_PERM_CREATE ? acl[i].perms : NEEDED;
     }
     return count > 0 && ((sure | of_every_creator) & NEEDED) == NEEDED;
 }
 
-void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker)
+void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, struct slice credentials,
+                       bool has_identity)
 {
-    bool enough = client_copy_is_enough(ancestors, count, maker);
-    bool anonymous = maker->credentials.len == 0 && !maker->has_identity;
+    bool enough = client_copy_is_enough(ancestors, count, credentials);
+    bool anonymous = credentials.len == 0 && !has_identity;
     size_t count_at = out->len;
     uint32_t written = 0;
     buf_put_u32(out, 0);

@@ -6,11 +6,9 @@
 
 #include <paddock/op.h>
 
-struct maker {
-    struct slice credentials; /* auth frames */
-    bool has_identity;        /* from a certificate or SASL */
-};
-
-bool client_copy_is_enough(const pdk_acl *acl, size_t count, const struct maker *maker);
-/* Appends the encoded ACL. `count` is 0 if the ancestor's may not be read. */
-void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, const struct maker *maker);
+/* `credentials` are the client's auth frames. */
+bool client_copy_is_enough(const pdk_acl *acl, size_t count, struct slice credentials);
+/* Appends the encoded ACL. `count` is 0 if the ancestor's may not be read. An identity comes from a
+ * certificate or SASL. */
+void client_derive_acl(struct buf *out, const pdk_acl *ancestors, size_t count, struct slice credentials,
+                       bool has_identity);

@@ -147,28 +147,20 @@ static void ask(struct acl_lookup *lookup, pdk_op_kind kind)
     }
 }
 
-static struct maker maker_of(const struct client *client)
-{
-    return (struct maker){buf_slice(&client->credentials),
-                          client->settings.has_certificate || client->settings.login};
-}
-
 /* `ancestor` is NULL if its ACL may not be read. */
 static void finish(struct acl_lookup *lookup, const pdk_result *ancestor)
 {
     struct client *client = lookup->client;
     struct request *request = lookup->request;
     struct slice parent = slice_of_text(lookup->parent);
-    struct maker maker = maker_of(client);
+    bool has_identity = client->settings.has_certificate || client->settings.login;
     struct buf acl = {.fallible = true};
-    client_derive_acl(&acl, ancestor ? ancestor->acl : NULL, ancestor ? ancestor->acl_count : 0, &maker);
-    if (acl.failed) {
-        buf_free(&acl);
-        fail(lookup, PDK_NO_MEMORY, "out of memory");
-        return;
-    }
+    client_derive_acl(&acl, ancestor ? ancestor->acl : NULL, ancestor ? ancestor->acl_count : 0,
+                      buf_slice(&client->credentials), has_identity);
     request->lookup = NULL;
-    if (request->queue && request->kind == PDK_OP_CREATE) {
+    if (acl.failed) {
+        client_request_fail(client, request, PDK_NO_MEMORY, "out of memory");
+    } else if (request->queue && request->kind == PDK_OP_CREATE) {
         fill_in_run(client, &request->link, parent, buf_slice(&acl));
     } else if (fill_in(client, request, parent, buf_slice(&acl)) && !request->queue) {
         client_request_enqueue_again(client, request);
@@ -241,9 +233,8 @@ bool client_inherits_unchanged(pdk_client *handle, const pdk_acl *acl, size_t co
 {
     struct client *client = handle->client;
     client_lock(client);
-    struct maker maker = maker_of(client);
     bool unchanged = slice_equal(buf_slice(&client->settings.acl), ACL_PLACEHOLDER) &&
-                     client_copy_is_enough(acl, count, &maker);
+                     client_copy_is_enough(acl, count, buf_slice(&client->credentials));
     client_unlock(client);
     return unchanged;
 }

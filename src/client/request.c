@@ -169,26 +169,19 @@ free_frame:
     return status;
 }
 
-static pdk_status refuse(const struct request *request, pdk_status status, const char *cause)
-{
-    char text[CLIENT_ERROR_BYTES_MAX];
-    client_result_describe(request, cause, text);
-    return client_fail(status, "%s", text);
-}
-
 /* The request is still the caller's if this fails. */
 static pdk_status admit(struct client *client, struct request *request, struct outcome *outcome)
 {
     if (client->close_by_ms) {
-        return refuse(request, PDK_CLOSED, "the client is closed");
+        return client_result_refuse(request, PDK_CLOSED, "the client is closed");
     }
     /* Results that wait for a slow callback count too, or they could pile up without end. */
     size_t waiting = client->request_count + (outcome ? client->queues[outcome->thread].count : 0);
     if (waiting >= REQUESTS_MAX || client->request_bytes >= REQUEST_BYTES_MAX) {
-        return refuse(request, PDK_BUSY, "too many calls are waiting already");
+        return client_result_refuse(request, PDK_BUSY, "too many calls are waiting already");
     }
     if (request->kind == PDK_OP_AUTH && client->credentials.len >= CREDENTIALS_BYTES_MAX) {
-        return refuse(request, PDK_TOO_LARGE, "the client holds too many credentials already");
+        return client_result_refuse(request, PDK_TOO_LARGE, "the client holds too many credentials already");
     }
     request->outcome = outcome;
     if (request->session_id != 0 && request->session_id != client->session.id) {

@@ -43,28 +43,11 @@ static void describe(pdk_op_kind kind, struct slice path, size_t prefix_len, con
                    path.data ? " " : "", SLICE_ARGS(shown), cause);
 }
 
-void client_result_describe(const struct request *request, const char *cause,
-                            char text[CLIENT_ERROR_BYTES_MAX])
+pdk_status client_result_refuse(const struct request *request, pdk_status status, const char *cause)
 {
+    char text[CLIENT_ERROR_BYTES_MAX];
     describe(request->kind, request->path, request->prefix_len, cause, text);
-}
-
-static void describe_refusal(pdk_op_kind kind, bool sequential, struct slice path, size_t prefix_len,
-                             int32_t code, char *text)
-{
-    char missing[2 * SHOWN_PATH_BYTES_MAX];
-    const char *cause = client_status_explain(code);
-    if (kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
-        struct slice parent = wire_path_parent(path);
-        bool visible = parent.len > prefix_len;
-        struct slice shown = shortened(visible ? slice_from(parent, prefix_len) : parent);
-        (void)snprintf(missing, sizeof missing, "%s %.*s does not exist",
-                       visible ? "parent" : "chroot or namespace", SLICE_ARGS(shown));
-        cause = missing;
-    } else if (sequential && code == WIRE_BAD_ARGUMENTS) { /* The encoder has ruled out all other causes. */
-        cause = "its parent has used up its sequence numbers; delete the parent and make it again";
-    }
-    describe(kind, path, prefix_len, cause, text);
+    return client_fail(status, "%s", text);
 }
 
 static const char *copy_text(char **space, struct slice text)
@@ -142,6 +125,26 @@ static pdk_result *assemble(const struct fields *fields)
         parts[i] = fields->parts[i];
     }
     return result;
+}
+
+static pdk_result *assemble_refusal(pdk_op_kind kind, bool sequential, struct slice path, size_t prefix_len,
+                                    int32_t code)
+{
+    char missing[2 * SHOWN_PATH_BYTES_MAX];
+    const char *cause = client_status_explain(code);
+    if (kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
+        struct slice parent = wire_path_parent(path);
+        bool visible = parent.len > prefix_len;
+        struct slice shown = shortened(visible ? slice_from(parent, prefix_len) : parent);
+        (void)snprintf(missing, sizeof missing, "%s %.*s does not exist",
+                       visible ? "parent" : "chroot or namespace", SLICE_ARGS(shown));
+        cause = missing;
+    } else if (sequential && code == WIRE_BAD_ARGUMENTS) { /* The encoder has ruled out all other causes. */
+        cause = "its parent has used up its sequence numbers; delete the parent and make it again";
+    }
+    char error[CLIENT_ERROR_BYTES_MAX];
+    describe(kind, path, prefix_len, cause, error);
+    return assemble(&(struct fields){.status = client_status_of_code(code), .error = error});
 }
 
 void pdk_result_free(pdk_result *result)
@@ -241,7 +244,6 @@ static pdk_op_kind kind_of_part(int32_t opcode)
 
 static pdk_result *read_part(struct reader *in, const struct wire_request *asked, size_t prefix_len)
 {
-    char error[CLIENT_ERROR_BYTES_MAX];
     struct fields fields = {0};
     pdk_op_kind kind = kind_of_part(asked->opcode);
     struct wire_multi_header header = wire_read_multi_header(in);
@@ -256,8 +258,7 @@ static pdk_result *read_part(struct reader *in, const struct wire_request *asked
         code = code == WIRE_OK ? WIRE_RUNTIME_INCONSISTENCY : code; /* It came before the one that failed. */
         bool sequential = asked->flags == WIRE_PERSISTENT_SEQUENTIAL ||
                           asked->flags == WIRE_EPHEMERAL_SEQUENTIAL || asked->flags == WIRE_TTL_SEQUENTIAL;
-        describe_refusal(kind, sequential, asked->path, prefix_len, code, error);
-        fields = (struct fields){.status = client_status_of_code(code), .error = error};
+        return in->failed ? NULL : assemble_refusal(kind, sequential, asked->path, prefix_len, code);
     }
     return in->failed ? NULL : assemble(&fields);
 }
@@ -310,10 +311,8 @@ static pdk_result *read_multi(const struct request *request, struct reader *in)
 pdk_result *client_result_of_reply(const struct request *request, int32_t code, struct reader *body)
 {
     if (code != WIRE_OK) {
-        char error[CLIENT_ERROR_BYTES_MAX];
-        describe_refusal(request->kind, request->flags & PDK_SEQUENTIAL, request->path, request->prefix_len,
-                         code, error);
-        return assemble(&(struct fields){.status = client_status_of_code(code), .error = error});
+        return assemble_refusal(request->kind, request->flags & PDK_SEQUENTIAL, request->path,
+                                request->prefix_len, code);
     }
     int32_t opcode = client_encode_rules(request->kind)->opcode;
     if (opcode == WIRE_MULTI || opcode == WIRE_MULTI_READ || opcode == WIRE_CHECK) {
@@ -330,7 +329,7 @@ pdk_result *client_result_of_reply(const struct request *request, int32_t code, 
 pdk_result *client_result_of_failure(const struct request *request, pdk_status status, const char *cause)
 {
     char error[CLIENT_ERROR_BYTES_MAX];
-    client_result_describe(request, cause, error);
+    describe(request->kind, request->path, request->prefix_len, cause, error);
     return assemble(&(struct fields){.status = status, .error = error});
 }
 

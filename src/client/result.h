@@ -10,9 +10,8 @@ pdk_result *client_result_of_failure(const struct request *request, pdk_status s
 /* Says where the answer came from, in its parts too. */
 void client_result_stamp(pdk_result *result, int64_t session_id, int64_t zxid);
 
-/* "get /a: cause" */
-void client_result_describe(const struct request *request, const char *cause,
-                            char text[CLIENT_ERROR_BYTES_MAX]);
+/* Sets pdk_error() to "get /a: cause", and returns `status`. */
+pdk_status client_result_refuse(const struct request *request, pdk_status status, const char *cause);
 /* "no server reachable: a:2181: cause; ..." */
 void client_result_explain_unreachable(const struct client *client, char *text, size_t size);
 /* A path that starts with the prefix, as the caller spells it. */

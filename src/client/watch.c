@@ -52,13 +52,13 @@ static bool is_lasting(const struct watch *watch)
     return watch->kind == PDK_WATCH_PERSISTENT || watch->kind == PDK_WATCH_RECURSIVE;
 }
 
-static enum roll roll_of(const struct watch *watch)
+static bool belongs(const struct watch *watch, enum roll roll)
 {
     static const enum roll rolls[] = {[PDK_WATCH_DATA] = ROLL_DATA,
                                       [PDK_WATCH_CHILDREN] = ROLL_CHILDREN,
                                       [PDK_WATCH_PERSISTENT] = ROLL_PERSISTENT,
                                       [PDK_WATCH_RECURSIVE] = ROLL_RECURSIVE};
-    return watch->missing ? ROLL_MISSING : rolls[watch->kind];
+    return !watch->pending && roll == (watch->missing ? ROLL_MISSING : rolls[watch->kind]);
 }
 
 /* Restoring */
@@ -88,11 +88,6 @@ static void send_batch(struct batch *batch)
     buf_end_sized(out, frame);
     batch->count = 0;
     buf_free(&batch->paths);
-}
-
-static bool belongs(const struct watch *watch, enum roll roll)
-{
-    return !watch->pending && roll_of(watch) == roll;
 }
 
 static const struct watch *first_in_roll(const struct client *client, struct slice path, enum roll roll)
