@@ -66,13 +66,11 @@ pdk_status pdk_cache_open_reporting(pdk_client *client, const char *path, int de
     if (depth < PDK_DEPTH_ALL) {
         return client_fail(PDK_INVALID, "cache %s: %d is no depth", path, depth);
     }
-    pdk_cache *cache = calloc(1, sizeof *cache);
+    pdk_cache *cache = malloc(sizeof *cache);
     if (!cache) {
         return recipe_no_memory("cache", path);
     }
-    cache->callback = callback;
-    cache->unreadable = unreadable;
-    cache->arg = arg;
+    *cache = (pdk_cache){.callback = callback, .unreadable = unreadable, .arg = arg};
     pdk_status status =
         mirror_open(&cache->mirror, &cache_class, client, path, depth, unreadable != NULL, deadline);
     if (status == PDK_OK) {

@@ -17,7 +17,7 @@
 #include "recipes/agent.h"
 #include "recipes/name.h"
 
-enum { CLAIM_PATH_BYTES = sizeof CLIENT_CLAIMS + 16 + 1 + MARK_LEN };
+enum { CLAIM_PATH_BYTES = sizeof CLIENT_CLAIMS + 16 + 1 + LOCK_MARK_BYTES };
 
 struct claim {
     bool held; /* or may be, after a lost reply */

@@ -137,13 +137,11 @@ pdk_status pdk_discovery_open(pdk_client *client, const char *path, pdk_discover
     if (client_check_path("discover", path) != PDK_OK) {
         return PDK_INVALID;
     }
-    pdk_discovery *discovery = calloc(1, sizeof *discovery);
+    pdk_discovery *discovery = malloc(sizeof *discovery);
     if (!discovery) {
         return recipe_no_memory("discover", path);
     }
-    discovery->callback = callback;
-    discovery->arg = arg;
-    discovery->untold = true;
+    *discovery = (pdk_discovery){.callback = callback, .arg = arg, .untold = true};
     pdk_status status =
         mirror_open(&discovery->mirror, &discovery_class, client, path, PDK_DEPTH_CHILDREN, true, deadline);
     if (status == PDK_OK) {

@@ -40,18 +40,6 @@ static struct entry *find_entry(const struct mirror *mirror, const char *path)
     return NULL;
 }
 
-static struct entry *add_entry(struct mirror *mirror, const char *path)
-{
-    size_t size = strlen(path) + 1;
-    struct entry *entry = calloc(1, sizeof *entry + size);
-    if (entry) {
-        entry->mirror = mirror;
-        memcpy(entry->path, path, size);
-        table_insert(&mirror->entries, &entry->link, table_hash_bytes(slice_of_text(path)));
-    }
-    return entry;
-}
-
 static void drop_if_unused(struct entry *entry)
 {
     struct mirror *mirror = entry->mirror;
@@ -122,11 +110,6 @@ static void start_over(struct mirror *mirror, pdk_status status, const char *tex
     }
 }
 
-static void run_out_of_memory(struct mirror *mirror)
-{
-    start_over(mirror, PDK_NO_MEMORY, "out of memory");
-}
-
 static void set_unwalked(struct entry *entry, bool unwalked)
 {
     entry->mirror->unwalked = entry->mirror->unwalked - entry->unwalked + unwalked;
@@ -144,13 +127,15 @@ static void read_soon(struct entry *entry, bool walk)
 /* Takes NULL, for a path that there was no memory for. */
 static void discover(struct mirror *mirror, const char *path, bool walk)
 {
-    struct entry *entry = path ? add_entry(mirror, path) : NULL;
-    if (entry) {
-        entry->relist = mirror->seeks_unreadable;
-        read_soon(entry, walk);
-    } else {
-        run_out_of_memory(mirror);
+    struct entry *entry = path ? calloc(1, sizeof *entry + strlen(path) + 1) : NULL;
+    if (!entry) {
+        start_over(mirror, PDK_NO_MEMORY, "out of memory");
+        return;
     }
+    *entry = (struct entry){.mirror = mirror, .relist = mirror->seeks_unreadable};
+    memcpy(entry->path, path, strlen(path) + 1);
+    table_insert(&mirror->entries, &entry->link, table_hash_bytes(slice_of_text(path)));
+    read_soon(entry, walk);
 }
 
 static void request(struct entry *entry, pdk_op_kind kind, pdk_result_cb answered)
@@ -229,7 +214,7 @@ static void store(struct entry *entry, const pdk_result *result)
     if (copy) {
         set_node(entry, copy, false);
     } else {
-        run_out_of_memory(entry->mirror);
+        start_over(entry->mirror, PDK_NO_MEMORY, "out of memory");
     }
 }
 
@@ -435,7 +420,6 @@ void mirror_destroy(struct agent *agent)
             free(entry->now);
         }
         free(entry->taken);
-        table_remove(&mirror->entries, link);
         free(entry);
     }
     table_free(&mirror->entries);

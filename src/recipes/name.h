@@ -20,7 +20,6 @@ enum { TWINS = 2 };
 struct mark {
     char text[LOCK_MARK_BYTES + 1];
 };
-enum { MARK_LEN = LOCK_MARK_BYTES };
 
 /* False if the system has no random bytes to give. */
 bool name_draw_mark(struct mark *mark);

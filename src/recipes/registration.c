@@ -12,9 +12,7 @@ enum finding { NODE_UNKNOWN, NODE_ABSENT, NODE_OURS, NODE_FOREIGN };
 
 struct data {
     uint64_t serial;
-    bool is_null;
-    size_t len;
-    char bytes[];
+    struct slice bytes; /* null, or right after this struct */
 };
 
 struct pdk_registration {
@@ -40,10 +38,7 @@ static struct data *data_new(const void *bytes, size_t len)
 {
     struct data *data = len < SIZE_MAX - sizeof *data ? malloc(sizeof *data + len) : NULL;
     if (data) {
-        *data = (struct data){.is_null = !bytes, .len = len};
-        if (bytes) {
-            memcpy(data->bytes, bytes, len);
-        }
+        *data = (struct data){.bytes = bytes ? slice_of(memcpy(data + 1, bytes, len), len) : SLICE_NULL};
     }
     return data;
 }
@@ -187,8 +182,7 @@ static void inspect(pdk_registration *registration)
 static struct slice data_to_send(pdk_registration *registration)
 {
     move_data(&registration->sent, &registration->next);
-    const struct data *data = latest(registration);
-    return slice_of(data->is_null ? NULL : data->bytes, data->len);
+    return latest(registration)->bytes;
 }
 
 /* Makes the node, in place of the one that was found if there is one. */
@@ -395,10 +389,8 @@ pdk_status pdk_registration_set_load(pdk_registration *registration, int64_t loa
         return client_fail(PDK_INVALID, "set the load of %s: it is below 0", registration->path);
     }
     agent_lock(&registration->agent);
-    const struct data *data = latest(registration);
     char *text = NULL;
-    pdk_status status =
-        instance_write_load(registration->path, slice_of(data->bytes, data->len), load, &text);
+    pdk_status status = instance_write_load(registration->path, latest(registration)->bytes, load, &text);
     if (status == PDK_OK) {
         status = publish(registration, text, strlen(text), deadline);
     }

@@ -135,7 +135,7 @@ void ticket_send_create(struct ticket *ticket)
     bool named = true;
     ticket_forget_nodes(ticket);
     for (size_t i = 0; i < nodes_wanted(ticket); i++) {
-        char name[2 * MARK_LEN];
+        char name[2 * LOCK_MARK_BYTES];
         (void)snprintf(name, sizeof name, "%s%s%s", ticket->mark.text, name_marker(ticket->role, i), number);
         paths[i] = recipe_join_path(ticket->base, name);
         named = named && paths[i];

@@ -21,7 +21,7 @@ static inline bool ticket_keep_path(char **slot, char *path)
 
 static inline bool ticket_bears_our_mark(const struct ticket *ticket, const char *text)
 {
-    return text && strncmp(text, ticket->mark.text, MARK_LEN) == 0;
+    return text && strncmp(text, ticket->mark.text, LOCK_MARK_BYTES) == 0;
 }
 
 /* ticket.c */

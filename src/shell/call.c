@@ -131,18 +131,18 @@ bool call_check_path(struct call *call, const char *path, bool sequential)
     }
 }
 
-static bool parse_number(const char *text, int64_t min, int64_t max, int64_t *number)
+bool call_parse_number(const char *text, int base, int64_t min, int64_t max, int64_t *number)
 {
     char *end;
     errno = 0;
-    *number = strtoll(text, &end, 10);
+    *number = strtoll(text, &end, base);
     return end != text && !*end && errno == 0 && *number >= min && *number <= max;
 }
 
 bool call_number(struct call *call, const char *what, const char *text, int64_t min, int64_t max,
                  int64_t *number)
 {
-    return !text || parse_number(text, min, max, number) ||
+    return !text || call_parse_number(text, 10, min, max, number) ||
            reply_refuse(call, "%s must be a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"", what,
                         min, max, text);
 }
@@ -152,7 +152,7 @@ bool call_version(struct call *call, size_t operand_index, int32_t *version)
     int64_t number = PDK_ANY_VERSION;
     const char *flag = call_flag(call, "v");
     const char *operand = call->operands[operand_index];
-    if (operand && (flag || !parse_number(operand, PDK_ANY_VERSION, INT32_MAX, &number))) {
+    if (operand && (flag || !call_parse_number(operand, 10, PDK_ANY_VERSION, INT32_MAX, &number))) {
         return call_refuse_surplus(call);
     }
     bool ok = call_number(call, "The version", flag, PDK_ANY_VERSION, INT32_MAX, &number);

@@ -53,6 +53,8 @@ bool call_refuse_surplus(struct call *call);
 const char *call_flag(const struct call *call, const char *name);
 
 bool call_check_path(struct call *call, const char *path, bool sequential);
+/* False, with no complaint, if `text` is no such number. */
+bool call_parse_number(const char *text, int base, int64_t min, int64_t max, int64_t *number);
 /* `what` names the number in a complaint. A NULL `text` leaves `*number` as it is. */
 bool call_number(struct call *call, const char *what, const char *text, int64_t min, int64_t max,
                  int64_t *number);

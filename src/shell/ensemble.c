@@ -5,9 +5,6 @@
 #include "shell/verbs.h"
 #include "wire/members.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 static bool reply_client_addresses(struct call *call)
 {
     const pdk_result *config = call->result;
@@ -22,8 +19,7 @@ static bool reply_client_addresses(struct call *call)
     for (const struct member *member = members.all; member < members.all + members.count; member++) {
         if (member->client_port != 0) {
             buf_printf(&list, "%s", list.len ? "," : "");
-            member_format_address(member->client_host[0] ? member->client_host : "0.0.0.0",
-                                  member->client_port, &list);
+            member_format_address(member->client_host, member->client_port, &list);
         }
     }
     buf_put_u8(&list, '\0');
@@ -114,13 +110,7 @@ static bool check_reconfig(struct call *call, pdk_op *op)
         return reply_refuse(call, "Can't use -file and -members together");
     }
     const char *version = call_flag(call, "v");
-    if (!version) {
-        return true;
-    }
-    char *end;
-    errno = 0;
-    op->config_version = strtoll(version, &end, 16);
-    return (end != version && !*end && errno == 0) ||
+    return !version || call_parse_number(version, 16, INT64_MIN, INT64_MAX, &op->config_version) ||
            reply_refuse(call, "-v must be followed by a long (configuration version)");
 }
 
