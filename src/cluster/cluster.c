@@ -199,8 +199,7 @@ void cluster_free(struct cluster *cluster)
 /* Each call from the host begins with this. False once the server has failed. */
 static bool enter(struct cluster *cluster)
 {
-    cluster->context.now_ms =
-        MAX(cluster->context.now_ms, cluster->host.monotonic_us(cluster->host.arg) / 1000);
+    cluster->context.now_ms = MAX(cluster->context.now_ms, cluster_now_ms(cluster));
     if (!cluster->started) {
         cluster->started = true;
         cluster->leader_changed_ms = cluster->context.now_ms;
@@ -575,6 +574,16 @@ void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving
 const struct cluster_host *cluster_host(const struct cluster *cluster)
 {
     return &cluster->host;
+}
+
+uint64_t cluster_now_ms(const struct cluster *cluster)
+{
+    return cluster->host.monotonic_us(cluster->host.arg) / 1000;
+}
+
+int64_t cluster_wall_clock_ms(const struct cluster *cluster)
+{
+    return cluster->host.wall_clock_ms(cluster->host.arg);
 }
 
 const struct cluster_options *cluster_options(const struct cluster *cluster)

@@ -48,6 +48,9 @@ bool cluster_stopped(const struct cluster *cluster);
 
 void cluster_listen(struct cluster *cluster, const struct cluster_listener *listener);
 const struct cluster_host *cluster_host(const struct cluster *cluster);
+/* The host's monotonic clock and its wall clock, read afresh. */
+uint64_t cluster_now_ms(const struct cluster *cluster);
+int64_t cluster_wall_clock_ms(const struct cluster *cluster);
 const struct cluster_options *cluster_options(const struct cluster *cluster);
 /* Lent until the cluster is next called. */
 struct state *cluster_state(const struct cluster *cluster);

@@ -139,7 +139,8 @@ static void write_when_ready(struct call *call)
     enum writes_readiness readiness = writes_get_ready(call->monitor, &call->write);
     if (readiness == WRITES_READY) {
         send_write(call);
-    } else if (readiness == WRITES_SOON && status_now_ms(call->monitor) - call->began_ms < VERSION_WAIT_MS) {
+    } else if (readiness == WRITES_SOON &&
+               cluster_now_ms(call->monitor->cluster) - call->began_ms < VERSION_WAIT_MS) {
         send_request(call, &SYNC_REQUEST, on_served); /* It brings what the leader has committed meanwhile. */
     } else {
         finish(call, to_json_error("Upgrading"));
@@ -205,7 +206,7 @@ void console_answer(struct console *console, struct http_request *request, const
     } else if (route) {
         if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
             ask(MUST_NEW(struct call, monitor, route, request, json_incref(arguments),
-                         .sessions = console->sessions, .began_ms = status_now_ms(monitor)));
+                         .sessions = console->sessions, .began_ms = cluster_now_ms(monitor->cluster)));
         }
     } else if (strcmp(name, "ensemble") == 0) {
         http_reply_json(request, MHD_HTTP_OK, view_ensemble(monitor, console->events), JSON_COMPACT);

@@ -37,9 +37,10 @@ struct events {
 /* Takes `details` over. */
 static void note(struct events *events, const char *kind, uint64_t at_ms, json_t *details)
 {
-    int64_t age_ms = (int64_t)(status_now_ms(events->monitor) - at_ms);
+    int64_t age_ms = (int64_t)(cluster_now_ms(events->monitor->cluster) - at_ms);
     json_object_set_new(details, "kind", json_string(kind));
-    json_object_set_new(details, "at", json_integer(status_wall_clock_ms(events->monitor) - age_ms));
+    json_object_set_new(details, "at",
+                        json_integer(cluster_wall_clock_ms(events->monitor->cluster) - age_ms));
     if (json_array_size(events->log) == EVENTS_MAX) {
         json_array_remove(events->log, 0);
     }
@@ -177,7 +178,7 @@ static void follow_members(struct events *events)
 static void on_turn(uv_prepare_t *turn)
 {
     struct events *events = turn->data;
-    uint64_t now_ms = status_now_ms(events->monitor);
+    uint64_t now_ms = cluster_now_ms(events->monitor->cluster);
     if (events->has_served && now_ms - events->turn_ms > STALL_MS) {
         note(events, "stalled", events->turn_ms,
              to_json("{so}", "pauseMs", to_json_count(now_ms - events->turn_ms)));
@@ -195,8 +196,8 @@ static void on_turn(uv_prepare_t *turn)
 
 struct events *events_new(uv_loop_t *loop, const struct monitor *monitor)
 {
-    struct events *events =
-        MUST_NEW(struct events, .monitor = monitor, .log = json_array(), .turn_ms = status_now_ms(monitor));
+    struct events *events = MUST_NEW(struct events, .monitor = monitor, .log = json_array(),
+                                     .turn_ms = cluster_now_ms(monitor->cluster));
     note(events, "started", events->turn_ms, json_object());
     uv_prepare_init(loop, &events->turn);
     events->turn.data = events;

@@ -240,7 +240,7 @@ static void finish(const struct viewer *viewer, const struct findings *findings,
             finish_contender(viewer, findings, lock, json_array_get(contenders, i));
         }
     }
-    json_object_set_new(view, "now", json_integer(status_wall_clock_ms(viewer->monitor)));
+    json_object_set_new(view, "now", json_integer(cluster_wall_clock_ms(viewer->monitor->cluster)));
 }
 
 json_t *view_locks(const struct viewer *viewer, const json_t *arguments)

@@ -129,7 +129,7 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments)
     struct wire_stat stat = wire_read_stat(&in);
     bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
     json_t *node = to_json("{so so sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
-                           "now", json_integer(status_wall_clock_ms(viewer->monitor)));
+                           "now", json_integer(cluster_wall_clock_ms(viewer->monitor->cluster)));
     if (!has_seen(arguments, stat.mzxid) &&
         viewer_read(viewer, WIRE_GET_DATA, path, &reply, &in) == WIRE_OK) {
         json_object_set_new(node, "data", to_json_base64(reader_sized(&in)));

@@ -82,23 +82,12 @@ static const char *inherit_acl(const struct monitor *monitor, struct wire_reques
 
 /* We ask for a version only if all members know it. Otherwise it would become active at some later time,
  * by surprise, and end the chance of a rollback. */
-static bool all_members_know(const struct cluster *cluster, enum version version)
-{
-    struct cluster_view view;
-    cluster_view(cluster, &view);
-    bool all = true;
-    for (size_t i = 0; i < view.peer_count; i++) {
-        all &= view.peers[i].linked && view.peers[i].status.version >= version;
-    }
-    return all;
-}
-
 enum writes_readiness writes_get_ready(const struct monitor *monitor, const struct console_write *write)
 {
     if (write->operation.opcode == WIRE_CREATE || cluster_version(monitor->cluster) >= VERSION_2) {
         return WRITES_READY;
     }
-    if (!all_members_know(monitor->cluster, VERSION_2)) {
+    if (!cluster_may_use_version(monitor->cluster, VERSION_2)) {
         return WRITES_NOT_YET;
     }
     return cluster_use_version(monitor->cluster, VERSION_2) ? WRITES_READY : WRITES_SOON;

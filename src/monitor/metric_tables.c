@@ -75,7 +75,7 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
     struct process_use process = measure_process();
     struct histogram load_ms = {0};
     histogram_add(&load_ms, monitor->disk->load_ms, 1);
-    uint64_t now_ms = status_now_ms(monitor);
+    uint64_t now_ms = cluster_now_ms(monitor->cluster);
     bool alone = monitor->config->standalone;
     bool not_leading = !status_leads(monitor);
 

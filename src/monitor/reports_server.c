@@ -41,7 +41,7 @@ static json_t *server_figures(const struct monitor *monitor)
                    "log_dir_size", to_json_count(status_folder_bytes(monitor, FOLDER_LOG)),
                    "last_processed_zxid", json_integer(zxid_of(monitor)),
                    "num_alive_client_connections", to_json_count(metrics->connections),
-                   "uptime", to_json_count(status_now_ms(monitor) - monitor->started_ms),
+                   "uptime", to_json_count(cluster_now_ms(monitor->cluster) - monitor->started_ms),
                    "auth_failed_count", to_json_count(metrics->auth_failures),
                    "client_response_stats", sizes_of(status_reply_sizes(monitor)),
                    "non_mtlslocal_conn_count", to_json_count(host.clients.plain_local),

@@ -152,7 +152,7 @@ static void on_timer(uv_timer_t *timer)
 static bool admit(struct snapshots *snapshots, struct http_request *request)
 {
     struct monitor *monitor = snapshots->monitor;
-    uint64_t now_ms = status_now_ms(monitor);
+    uint64_t now_ms = cluster_now_ms(monitor->cluster);
     if (!monitor->config->admin.snapshots) {
         command_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, COMMAND, "admin.snapshot.enabled is false");
     } else if (!status_has_quorum(monitor)) {
@@ -182,7 +182,7 @@ void snapshots_answer(struct snapshots *snapshots, struct http_request *request)
         command_refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, COMMAND, "Too many backups are being sent");
         return;
     }
-    snapshots->allowed_ms = status_now_ms(monitor) + monitor->config->admin.snapshot_interval_ms;
+    snapshots->allowed_ms = cluster_now_ms(monitor->cluster) + monitor->config->admin.snapshot_interval_ms;
     log_info("taking a snapshot for %s:%u", request->address, request->port);
     const char *streaming = http_query(request, "streaming");
     bool wants_body = strcmp(request->method, MHD_HTTP_METHOD_GET) == 0 &&

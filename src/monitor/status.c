@@ -8,20 +8,8 @@ enum { TRACE_MASK_DEFAULT = 306 };
 
 void status_start(struct monitor *monitor)
 {
-    monitor->started_ms = status_now_ms(monitor);
+    monitor->started_ms = cluster_now_ms(monitor->cluster);
     monitor->trace_mask = TRACE_MASK_DEFAULT;
-}
-
-uint64_t status_now_ms(const struct monitor *monitor)
-{
-    const struct cluster_host *host = cluster_host(monitor->cluster);
-    return host->monotonic_us(host->arg) / 1000;
-}
-
-int64_t status_wall_clock_ms(const struct monitor *monitor)
-{
-    const struct cluster_host *host = cluster_host(monitor->cluster);
-    return host->wall_clock_ms(host->arg);
 }
 
 bool status_has_quorum(const struct monitor *monitor)

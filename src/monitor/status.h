@@ -59,10 +59,6 @@ struct monitor {
 /* Sets the last two fields. */
 void status_start(struct monitor *monitor);
 
-/* On the cluster's monotonic clock. */
-uint64_t status_now_ms(const struct monitor *monitor);
-int64_t status_wall_clock_ms(const struct monitor *monitor);
-
 /* As srvr's Mode line. NULL while the server does not serve. */
 const char *status_mode(const struct monitor *monitor);
 bool status_has_quorum(const struct monitor *monitor);

@@ -198,7 +198,8 @@ static void conf(struct asking *asking)
 
 static void put_expiries(const struct monitor *monitor, json_t *by_expiry, struct buf *out)
 {
-    int64_t clock_offset_ms = status_wall_clock_ms(monitor) - (int64_t)status_now_ms(monitor);
+    int64_t clock_offset_ms =
+        cluster_wall_clock_ms(monitor->cluster) - (int64_t)cluster_now_ms(monitor->cluster);
     const char *deadline_ms;
     json_t *ids;
     json_object_foreach(by_expiry, deadline_ms, ids)

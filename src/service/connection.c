@@ -262,12 +262,11 @@ void connection_flush(struct connection *connection)
 struct connection_view connection_view(const struct connection *connection)
 {
     const struct endpoint *endpoint = connection->endpoint;
-    const struct cluster_host *host = endpoint->context->host;
     struct connection_view view = endpoint->view;
     view.writing = unsent_bytes(endpoint) > 0;
     view.session_id = endpoint->caller.session_id;
-    view.established_wall_ms =
-        host->wall_clock_ms(host->arg) - (int64_t)(endpoint->context->now_ms - endpoint->opened_ms);
+    view.established_wall_ms = cluster_wall_clock_ms(endpoint->context->cluster) -
+                               (int64_t)(endpoint->context->now_ms - endpoint->opened_ms);
     return view;
 }
 

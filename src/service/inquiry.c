@@ -29,17 +29,12 @@ struct inquiry {
     void *arg;
 };
 
-static uint64_t now_ms(const struct cluster *cluster)
-{
-    const struct cluster_host *host = cluster_host(cluster);
-    return host->monotonic_us(host->arg) / 1000;
-}
-
 bool member_is_heard(const struct cluster *cluster, const struct peer_view *peer)
 {
     const struct cluster_options *options = cluster_options(cluster);
     return peer->member.id == options->server_id ||
-           (peer->linked && now_ms(cluster) - peer->heard_ms < MIN(options->election_timeout_ms, WAIT_MS));
+           (peer->linked &&
+            cluster_now_ms(cluster) - peer->heard_ms < MIN(options->election_timeout_ms, WAIT_MS));
 }
 
 void inquiry_cancel(struct inquiry *inquiry)
@@ -142,7 +137,7 @@ struct inquiry *inquiry_start(struct inquiries *inquiries, const struct question
 {
     struct inquiry *inquiry =
         MUST_NEW(struct inquiry, .owner = inquiries, .serial = ++inquiries->serial,
-                 .deadline_ms = now_ms(inquiries->cluster) + WAIT_MS, .done = done, .arg = arg);
+                 .deadline_ms = cluster_now_ms(inquiries->cluster) + WAIT_MS, .done = done, .arg = arg);
     list_append(&inquiries->open, &inquiry->link);
     inquiries->open_count++;
 
@@ -173,7 +168,7 @@ static void end_due(struct inquiries *inquiries, uint64_t by_ms)
 void inquiries_expire(struct inquiries *inquiries)
 {
     if (inquiries->open_count > 0) {
-        end_due(inquiries, now_ms(inquiries->cluster));
+        end_due(inquiries, cluster_now_ms(inquiries->cluster));
     }
 }
 
@@ -187,8 +182,7 @@ struct inquiries *inquiries_new(struct cluster *cluster, inquiry_answerer answer
     struct inquiries *inquiries =
         MUST_NEW(struct inquiries, .cluster = cluster, .answer = answer, .arg = arg);
     /* So that an answer to this server's last run is not taken for one to this. */
-    const struct cluster_host *host = cluster_host(cluster);
-    inquiries->serial = (uint64_t)host->wall_clock_ms(host->arg) << 16;
+    inquiries->serial = (uint64_t)cluster_wall_clock_ms(cluster) << 16;
     cluster_listen_to_monitoring(cluster, on_message, inquiries);
     return inquiries;
 }

@@ -218,9 +218,8 @@ static bool take_write(struct order *order, const struct request *request)
         command.configured_members = buf_slice(&scratch);
         command.voters_min = context->options.reconfig_voters_min;
         const struct state *state = cluster_state(context->cluster);
-        unsigned rules = cluster_options(context->cluster)->rules;
-        if ((rules & STATE_RECONFIG) && reconfig_request_is_extended(state, &command) &&
-            state_may_reconfig(state, rules, &command.caller) == WIRE_OK) {
+        if ((context->rules & STATE_RECONFIG) && reconfig_request_is_extended(state, &command) &&
+            state_may_reconfig(state, context->rules, &command.caller) == WIRE_OK) {
             (void)cluster_use_version(context->cluster, VERSION_2);
         }
     } else {

@@ -47,7 +47,7 @@ void reaper_run(struct reaper *reaper)
         reaper->minute_ends_ms = context->now_ms + MINUTE_MS;
         reaper->reaped_this_minute = 0;
     }
-    int64_t time_ms = context->host->wall_clock_ms(context->host->arg);
+    int64_t time_ms = cluster_wall_clock_ms(context->cluster);
     if (state_find_reapable(cluster_state(context->cluster), time_ms, NODES_PER_TURN, note_due, reaper)) {
         reaper->due_ms = context->now_ms + context->options.reap_interval_ms;
     }

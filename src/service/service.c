@@ -59,7 +59,7 @@ static void count_change(struct service *service, const struct state_change *cha
     struct service_context *context = &service->context;
     namespaces_count_change(&context->metrics.namespaces, change);
     if (service->wall_ms == 0) {
-        service->wall_ms = context->host->wall_clock_ms(context->host->arg);
+        service->wall_ms = cluster_wall_clock_ms(context->cluster);
     }
     if (service->wall_ms >= change->time_ms) { /* The leader's clock may be ahead of ours. */
         struct service_metrics *metrics = &context->metrics;

@@ -80,8 +80,7 @@ static struct held *find_held(const struct turns *turns, struct slice ticket, in
 
 static struct held *add_held(struct turns *turns, struct slice path, const struct state_ticket *ticket)
 {
-    const struct cluster_host *host = turns->context->host;
-    int64_t wall_ms = host->wall_clock_ms(host->arg);
+    int64_t wall_ms = cluster_wall_clock_ms(turns->context->cluster);
     struct held *held = must_alloc(sizeof *held + path.len);
     *held = (struct held){.czxid = ticket->stat.czxid,
                           .session_id = ticket->stat.ephemeral_owner,
