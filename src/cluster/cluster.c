@@ -616,11 +616,9 @@ const struct cluster_metrics *cluster_metrics(const struct cluster *cluster)
     return &cluster->metrics;
 }
 
-uint64_t cluster_digest(const struct cluster *cluster, int64_t *zxid)
+struct applied_digest cluster_digest(const struct cluster *cluster)
 {
-    struct applied_digest last = machine_digest(cluster->machine);
-    *zxid = last.zxid;
-    return last.digest;
+    return machine_digest(cluster->machine);
 }
 
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest)

@@ -108,7 +108,7 @@ void cluster_view(const struct cluster *cluster, struct cluster_view *view);
 const char *cluster_pending_members(const struct cluster *cluster);
 const struct cluster_metrics *cluster_metrics(const struct cluster *cluster);
 /* The state's zxid and digest, as of one moment. */
-uint64_t cluster_digest(const struct cluster *cluster, int64_t *zxid);
+struct applied_digest cluster_digest(const struct cluster *cluster);
 /* The state's digest after that entry, if it is among the last few that were applied. */
 bool cluster_digest_at(const struct cluster *cluster, uint64_t index, uint64_t *digest);
 /* For cluster/backup.h. */

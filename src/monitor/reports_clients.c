@@ -83,8 +83,8 @@ struct expiries {
 static void add_expiry(void *arg, const struct state_session *session)
 {
     const struct expiries *expiries = arg;
-    uint64_t deadline_ms;
-    if (service_session_deadline(expiries->monitor->service, session->id, &deadline_ms)) {
+    uint64_t deadline_ms = service_session_deadline_ms(expiries->monitor->service, session->id);
+    if (deadline_ms != 0) {
         char key[sizeof "18446744073709551615"];
         (void)snprintf(key, sizeof key, "%" PRIu64, deadline_ms);
         if (json_object_get(expiries->by_deadline, key) == NULL) {
@@ -103,7 +103,7 @@ json_t *report_expiries(const struct monitor *monitor)
 
 json_t *report_watch_summary(const struct monitor *monitor)
 {
-    struct watch_summary counts = service_watch_summary(monitor->service);
+    struct watch_summary counts = service_metrics(monitor->service)->data_watches;
     return to_json("{so so so}", "num_connections", to_json_count(counts.connections), "num_paths",
                    to_json_count(counts.paths), "num_total_watches", to_json_count(counts.watches));
 }

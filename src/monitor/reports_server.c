@@ -137,9 +137,9 @@ json_t *report_dirs(const struct monitor *monitor)
 
 json_t *report_hash(const struct monitor *monitor)
 {
-    int64_t zxid;
-    uint64_t digest = cluster_digest(monitor->cluster, &zxid);
-    return to_json("{s[{so so}]}", "digests", "zxid", json_integer(zxid), "digest", to_json_count(digest));
+    struct applied_digest last = cluster_digest(monitor->cluster);
+    return to_json("{s[{so so}]}", "digests", "zxid", json_integer(last.zxid), "digest",
+                   to_json_count(last.digest));
 }
 
 /* With no snapshot to tell of, ZooKeeper too says -1 for both. */

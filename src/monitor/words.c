@@ -255,7 +255,7 @@ static void dump(struct asking *asking)
 
 static void wchs(struct asking *asking)
 {
-    struct watch_summary counts = service_watch_summary(asking->monitor->service);
+    struct watch_summary counts = service_metrics(asking->monitor->service)->data_watches;
     buf_printf(asking->out, "%zu connections watching %zu paths\nTotal watches:%zu\n", counts.connections,
                counts.paths, counts.watches);
 }
@@ -272,9 +272,8 @@ static void wchp(struct asking *asking)
 
 static void hash(struct asking *asking)
 {
-    int64_t zxid;
-    uint64_t digest = cluster_digest(asking->monitor->cluster, &zxid);
-    buf_printf(asking->out, "%" PRIx64 ": %" PRId64 "\n", (uint64_t)zxid, (int64_t)digest);
+    struct applied_digest last = cluster_digest(asking->monitor->cluster);
+    buf_printf(asking->out, "%" PRIx64 ": %" PRId64 "\n", (uint64_t)last.zxid, (int64_t)last.digest);
 }
 
 static void srst(struct asking *asking)

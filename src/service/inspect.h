@@ -72,8 +72,6 @@ struct connection_view connection_view(const struct connection *connection);
 void service_each_connection(const struct service *service,
                              void (*visit)(void *arg, const struct connection *), void *arg);
 
-struct watch_summary service_watch_summary(const struct service *service);
-
 typedef void (*watch_visitor)(void *arg, struct slice path, int64_t session_id, unsigned kinds);
 /* A walk over all watches that may last for many turns. Those of one connection come together, or else those
  * of one path. Start with a zeroed one, and end it before the service is freed. */
@@ -95,5 +93,5 @@ void service_each_queue(const struct service *service, bool (*visit)(void *arg, 
 /* When this server sent the newest ReadIndex that a quorum has confirmed, on the monotonic clock. */
 uint64_t service_confirmed_ms(const struct service *service);
 
-/* When the session will expire unless it is heard from, on the monotonic clock. Known on the leader only. */
-bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms);
+/* When the session will expire unless it is heard from, on the monotonic clock. 0 except on the leader. */
+uint64_t service_session_deadline_ms(const struct service *service, int64_t session_id);

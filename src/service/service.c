@@ -435,11 +435,6 @@ void service_each_connection(const struct service *service,
     }
 }
 
-struct watch_summary service_watch_summary(const struct service *service)
-{
-    return service->context.metrics.data_watches;
-}
-
 void service_walk_watches(struct service *service, bool by_path, struct watch_walk *walk)
 {
     watches_walk(service->watches, by_path, walk);
@@ -460,8 +455,7 @@ uint64_t service_confirmed_ms(const struct service *service)
     return tracker_progress(service->tracker)->confirmed_ms;
 }
 
-bool service_session_deadline(const struct service *service, int64_t session_id, uint64_t *deadline_ms)
+uint64_t service_session_deadline_ms(const struct service *service, int64_t session_id)
 {
-    *deadline_ms = expiry_deadline_ms(service->expiry, session_id);
-    return *deadline_ms != 0;
+    return expiry_deadline_ms(service->expiry, session_id);
 }
