@@ -112,32 +112,28 @@ static void await_snapshot(struct backup *backup)
     }
 }
 
-static enum backup_step give(struct buf *out, enum backup_step step, struct slice bytes)
-{
-    buf_put_u8(out, (uint8_t)step);
-    buf_put_slice(out, bytes);
-    return step;
-}
-
-enum backup_step backup_next(struct backup *backup, struct buf *out)
+enum backup_step backup_next(struct backup *backup, struct slice *content)
 {
     backup->asked_ms = backup->backups->context->now_ms;
     if (backup->index == 0) {
         await_snapshot(backup);
     }
     if (backup->failure.code != 0) {
-        return give(out, BACKUP_FAILED, slice_of_text(backup->failure.text));
+        *content = slice_of_text(backup->failure.text);
+        return BACKUP_FAILED;
     }
     if (backup->index == 0 || backup->reading) {
-        return give(out, BACKUP_WAIT, SLICE_NULL);
+        *content = SLICE_NULL;
+        return BACKUP_WAIT;
     }
-    struct slice rest = slice_from(buf_slice(&backup->chunk), backup->given_bytes);
-    if (rest.len > PIECE_BYTES_MAX) {
+    *content = slice_from(buf_slice(&backup->chunk), backup->given_bytes);
+    if (content->len > PIECE_BYTES_MAX) {
         backup->given_bytes += PIECE_BYTES_MAX;
-        return give(out, BACKUP_PART, slice_of(rest.data, PIECE_BYTES_MAX));
+        content->len = PIECE_BYTES_MAX;
+        return BACKUP_PART;
     }
     if (!backup->last) {
         read_chunk(backup);
     }
-    return give(out, backup->last ? BACKUP_END : BACKUP_CHUNK, rest);
+    return backup->last ? BACKUP_END : BACKUP_CHUNK;
 }

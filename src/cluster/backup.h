@@ -27,8 +27,9 @@ uint64_t backups_oldest_needed(const struct backups *backups);
 
 /* It will hold all that this server has applied by now. NULL if BACKUPS_MAX are under way. */
 struct backup *backup_begin(struct backups *backups);
-/* Appends the step's byte and its content. After BACKUP_END or BACKUP_FAILED, only backup_end may follow. */
-enum backup_step backup_next(struct backup *backup, struct buf *out);
+/* `content` is lent until the backup or the cluster is next called. After BACKUP_END or BACKUP_FAILED, only
+ * backup_end may follow. */
+enum backup_step backup_next(struct backup *backup, struct slice *content);
 /* The size of its snapshot's file, once it has given bytes. */
 uint64_t backup_snapshot_bytes(const struct backup *backup);
 /* Frees it. */

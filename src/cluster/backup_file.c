@@ -29,14 +29,12 @@ static int put_seed_header(struct backup_file *file, struct buf *out, struct err
 /* Gathers a whole chunk. */
 static enum backup_step take_chunk(struct backup_file *file, struct error *err)
 {
-    struct buf piece = {0};
     enum backup_step step = BACKUP_PART;
     while (step == BACKUP_PART) {
-        piece.len = 0;
+        struct slice piece;
         step = backup_next(file->backup, &piece);
-        buf_put_slice(&file->chunk, slice_from(buf_slice(&piece), 1));
+        buf_put_slice(&file->chunk, piece);
     }
-    buf_free(&piece);
     if (step == BACKUP_FAILED) {
         (void)error_invalid(err, "%.*s", SLICE_ARGS(buf_slice(&file->chunk)));
     }

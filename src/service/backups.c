@@ -35,21 +35,23 @@ void backups_answer(struct endpoint *endpoint, const struct auth *auth, const st
     struct buf *out = &endpoint->output;
     const char *refusal =
         fields->version == BACKUP_BEGIN ? begin(endpoint, auth, fields->data, client) : NULL;
-    size_t start = buf_begin_sized(out);
+    struct slice content = SLICE_NULL;
     enum backup_step step = BACKUP_FAILED;
     if (client->running) {
-        step = backup_next(client->running, out);
+        step = backup_next(client->running, &content);
         client->sent = step == BACKUP_END;
     } else if (client->sent && fields->version == BACKUP_SAVED) {
         client->sent = false;
         if (host->backup_saved) {
             host->backup_saved(host->arg);
         }
-        buf_put_u8(out, BACKUP_END);
+        step = BACKUP_END;
     } else {
-        buf_put_u8(out, BACKUP_FAILED);
-        buf_put_slice(out, slice_of_text(refusal ? refusal : "the connection was lost half-way"));
+        content = slice_of_text(refusal ? refusal : "the connection was lost half-way");
     }
+    size_t start = buf_begin_sized(out);
+    buf_put_u8(out, (uint8_t)step);
+    buf_put_slice(out, content);
     buf_end_sized(out, start);
     if (step == BACKUP_END || step == BACKUP_FAILED) {
         backups_end(client);
