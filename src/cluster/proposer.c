@@ -63,7 +63,7 @@ static bool stamp_and_queue(struct proposer *proposer, struct entry *entry)
     proposer->term.awaits_bootstrap |= entry->kind == ENTRY_BOOTSTRAP;
     proposer->metrics->proposals++;
     proposer->metrics->last_proposal_bytes = proposer->head.len + rest.len;
-    histogram_add(&proposer->metrics->proposal_bytes, proposer->head.len + rest.len, 1);
+    summary_add(&proposer->metrics->proposal_bytes, proposer->head.len + rest.len);
     return true;
 }
 

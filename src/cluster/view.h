@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/histogram.h"
+#include "base/summary.h"
 #include "bootstrap/status.h"
 #include "raft/consensus.h"
 
@@ -12,7 +13,7 @@ struct cluster_metrics {
     uint64_t entries_received, commits_as_learner;
     size_t read_indexes_pending; /* on the leader */
     struct histogram election_ms, snapshot_ms;
-    struct histogram proposal_bytes;
+    struct summary proposal_bytes;
     uint64_t last_proposal_bytes;
     int64_t snapshot_zxid, snapshot_time_ms; /* of the last one since the start; 0 if none */
 };

@@ -187,8 +187,7 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
     metrics_visit(visitor, table, ARRAY_COUNT(table));
 }
 
-static void visit_clients(const struct monitor *monitor, const struct clients_metrics *ports,
-                          struct metric_visitor visitor)
+static void visit_clients(const struct monitor *monitor, struct metric_visitor visitor)
 {
     const struct service_metrics *service = service_metrics(monitor->service);
     const struct summary *told = service->watchers_told;
@@ -221,12 +220,12 @@ static void visit_clients(const struct monitor *monitor, const struct clients_me
         NUMBER("ensemble_auth_fail", COUNTER, service->ensemble_checks_failed, "Those that named another."),
         NUMBER("ensemble_auth_skip", COUNTER, service->ensemble_checks_skipped,
                "Those where either side had no name."),
-        NUMBER("outstanding_tls_handshake", GAUGE, ports->tls_handshakes, "TLS handshakes under way."),
-        NUMBER("unsuccessful_handshake", COUNTER, ports->failed_tls_handshakes,
+        NUMBER("outstanding_tls_handshake", GAUGE, monitor->clients.tls_handshakes, "TLS handshakes under way."),
+        NUMBER("unsuccessful_handshake", COUNTER, monitor->clients.failed_tls_handshakes,
                "TLS handshakes of clients that failed."),
-        NUMBER("non_mtls_local_conn_count", GAUGE, ports->plain_local,
+        NUMBER("non_mtls_local_conn_count", GAUGE, monitor->clients.plain_local,
                "Connections without TLS from loopback, since the start."),
-        NUMBER("non_mtls_remote_conn_count", GAUGE, ports->plain_remote,
+        NUMBER("non_mtls_remote_conn_count", GAUGE, monitor->clients.plain_remote,
                "Connections without TLS from elsewhere, since the start."),
         NUMBER("insecure_admin_count", COUNTER, monitor->plain_admin_connections,
                "Connections without TLS to an admin port that offers it."),
@@ -317,7 +316,7 @@ void metrics_each(const struct monitor *monitor, struct metric_visitor visitor)
     struct host_metrics host;
     monitor->host.measure(monitor->host.arg, &host);
     visit_main_table(monitor, visitor);
-    visit_clients(monitor, &host.clients, visitor);
+    visit_clients(monitor, visitor);
     visit_replication(monitor, visitor);
     visit_host(&host, visitor);
     metrics_of_namespaces(monitor, visitor);

@@ -25,8 +25,6 @@ static json_t *server_figures(const struct monitor *monitor)
 {
     const struct service_metrics *metrics = service_metrics(monitor->service);
     struct latency latency = status_latency(&metrics->traffic);
-    struct host_metrics host;
-    monitor->host.measure(monitor->host.arg, &host);
     /* clang-format off */
     return to_json("{so so so ss so so sf so so so so so so so so so so}",
                    "packets_sent", to_json_count(metrics->traffic.packets_sent),
@@ -44,8 +42,8 @@ static json_t *server_figures(const struct monitor *monitor)
                    "uptime", to_json_count(cluster_now_ms(monitor->cluster) - monitor->started_ms),
                    "auth_failed_count", to_json_count(metrics->auth_failures),
                    "client_response_stats", sizes_of(status_reply_sizes(monitor)),
-                   "non_mtlslocal_conn_count", to_json_count(host.clients.plain_local),
-                   "non_mtlsremote_conn_count", to_json_count(host.clients.plain_remote));
+                   "non_mtlslocal_conn_count", to_json_count(monitor->clients.plain_local),
+                   "non_mtlsremote_conn_count", to_json_count(monitor->clients.plain_remote));
     /* clang-format on */
 }
 
@@ -65,7 +63,7 @@ json_t *report_read_only(const struct monitor *monitor)
 
 static json_t *folder_path(const struct monitor *monitor, enum status_folder folder)
 {
-    char *path = status_folder_path(monitor, folder);
+    char *path = status_folder_path(monitor->config, folder);
     json_t *text = to_json_text(slice_of_text(path));
     free(path);
     return text;

@@ -80,8 +80,7 @@ static void on_body_ended(void *arg, bool whole)
 {
     struct download *download = arg;
     if (whole && download->owner) {
-        const struct monitor_host *host = &download->owner->monitor->host;
-        host->backup_saved(host->arg);
+        status_backup_saved(download->owner->monitor);
     }
     free_download(download);
 }

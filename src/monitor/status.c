@@ -12,6 +12,12 @@ void status_start(struct monitor *monitor)
     monitor->trace_mask = TRACE_MASK_DEFAULT;
 }
 
+void status_backup_saved(void *arg)
+{
+    const struct monitor_host *host = &((struct monitor *)arg)->host;
+    host->backup_saved(host->arg);
+}
+
 bool status_has_quorum(const struct monitor *monitor)
 {
     return service_mode(monitor->service) == SERVICE_SERVING &&
@@ -59,36 +65,34 @@ struct latency status_latency(const struct traffic *traffic)
                             (double)tenths_of_us / 10000};
 }
 
+static struct buffer_sizes sizes_of(uint64_t last, struct summary all)
+{
+    if (all.count == 0) {
+        return (struct buffer_sizes){-1, -1, -1};
+    }
+    return (struct buffer_sizes){(int64_t)last, (int64_t)all.min, (int64_t)all.max};
+}
+
 struct buffer_sizes status_proposal_sizes(const struct monitor *monitor)
 {
     const struct cluster_metrics *metrics = cluster_metrics(monitor->cluster);
-    if (metrics->proposal_bytes.count == 0) {
-        return (struct buffer_sizes){-1, -1, -1};
-    }
-    return (struct buffer_sizes){(int64_t)metrics->last_proposal_bytes, (int64_t)metrics->proposal_bytes.min,
-                                 (int64_t)metrics->proposal_bytes.max};
+    return sizes_of(metrics->last_proposal_bytes, metrics->proposal_bytes);
 }
 
 struct buffer_sizes status_reply_sizes(const struct monitor *monitor)
 {
     const struct service_metrics *metrics = service_metrics(monitor->service);
-    if (metrics->reply_bytes.count == 0) {
-        return (struct buffer_sizes){-1, -1, -1};
-    }
-    return (struct buffer_sizes){(int64_t)metrics->last_reply_bytes, (int64_t)metrics->reply_bytes.min,
-                                 (int64_t)metrics->reply_bytes.max};
+    return sizes_of(metrics->last_reply_bytes, metrics->reply_bytes);
 }
 
-char *status_folder_path(const struct monitor *monitor, enum status_folder folder)
+char *status_folder_path(const struct config *config, enum status_folder folder)
 {
-    const struct config *config = monitor->config;
-    return must_format("%s/paddock", folder == FOLDER_LOG && config->data_log_dir ? config->data_log_dir
-                                                                                  : config->data_dir);
+    return must_format("%s/paddock", folder == FOLDER_LOG ? config->data_log_dir : config->data_dir);
 }
 
 uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder)
 {
-    char *path = status_folder_path(monitor, folder);
+    char *path = status_folder_path(monitor->config, folder);
     uint64_t bytes = status_bytes_in(path);
     free(path);
     return bytes;

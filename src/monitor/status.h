@@ -24,6 +24,7 @@ struct disk_use {
     uint64_t used_bytes, free_bytes, capacity_bytes;
 };
 
+/* Kept by whoever runs the client ports. */
 struct clients_metrics {
     uint64_t tls_handshakes, failed_tls_handshakes;
     uint64_t plain_local, plain_remote;
@@ -31,7 +32,6 @@ struct clients_metrics {
 
 /* Times are in seconds since 1970, or 0 for none. */
 struct host_metrics {
-    struct clients_metrics clients;
     struct disk_use disks[FOLDERS];
     int64_t certificate_expiry_s[TLS_USES];
     int64_t last_backup_s;
@@ -51,6 +51,7 @@ struct monitor {
     struct service *service;
     const struct disk_metrics *disk;
     struct monitor_host host;
+    struct clients_metrics clients;
     uint64_t plain_admin_connections, snapshot_errors, snapshots_rate_limited;
     uint64_t started_ms;
     int64_t trace_mask; /* only kept, for scripts that set it and read it back */
@@ -58,6 +59,8 @@ struct monitor {
 
 /* Sets the last two fields. */
 void status_start(struct monitor *monitor);
+/* As service_host's backup_saved, with a monitor as `arg`. */
+void status_backup_saved(void *arg);
 
 /* As srvr's Mode line. NULL while the server does not serve. */
 const char *status_mode(const struct monitor *monitor);
@@ -85,7 +88,7 @@ struct buffer_sizes status_proposal_sizes(const struct monitor *monitor);
 struct buffer_sizes status_reply_sizes(const struct monitor *monitor);
 
 /* For the caller to free. */
-char *status_folder_path(const struct monitor *monitor, enum status_folder folder);
+char *status_folder_path(const struct config *config, enum status_folder folder);
 uint64_t status_folder_bytes(const struct monitor *monitor, enum status_folder folder);
 /* Of the files directly in that folder. Any thread may call. */
 uint64_t status_bytes_in(const char *path);

@@ -1,6 +1,5 @@
 #include "monitor/viewer.h"
 
-#include "state/inspect.h"
 #include "wire/path.h"
 
 enum wire_error viewer_read(const struct viewer *viewer, int32_t opcode, struct slice path, struct buf *reply,

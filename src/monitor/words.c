@@ -155,7 +155,7 @@ static void cons(struct asking *asking)
 static void put_folder(const struct asking *asking, enum status_folder folder, const char *path_key,
                        const char *size_key)
 {
-    char *path = status_folder_path(asking->monitor, folder);
+    char *path = status_folder_path(asking->monitor->config, folder);
     buf_printf(asking->out, "%s=", path_key);
     listing_put_text(asking->out, slice_of_text(path));
     buf_printf(asking->out, "\n%s=%" PRIu64 "\n", size_key, status_folder_bytes(asking->monitor, folder));
@@ -325,8 +325,9 @@ static const struct word {
     {"wchs", .answer = wchs},
 };
 
-bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply, struct word_sequel *sequel)
+bool words_answer(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel)
 {
+    struct monitor *monitor = arg;
     struct asking asking = {monitor, reader_of(input), reply, .sequel = sequel};
     struct slice name = reader_take(&asking.argument, WORD_BYTES);
     const struct word *word = words;

@@ -3,5 +3,5 @@
 
 #include "monitor/status.h"
 
-/* As service_host's answer_word. */
-bool words_answer(struct monitor *monitor, struct slice input, struct buf *reply, struct word_sequel *sequel);
+/* As service_host's answer_word, with a monitor as `arg`. */
+bool words_answer(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel);

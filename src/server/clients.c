@@ -14,9 +14,9 @@ struct clients {
     struct net_tls *tls;
     const struct sasl_credentials *sasl;
     struct service *service;
+    struct clients_metrics *metrics;
     struct net_listener *plain, *secure;
     struct log_limit log_limit;
-    struct clients_metrics metrics;
 };
 
 struct client {
@@ -44,8 +44,8 @@ static void end_tls_handshake(struct client *client, bool failed)
 {
     if (client->in_tls_handshake) {
         client->in_tls_handshake = false;
-        client->clients->metrics.tls_handshakes--;
-        client->clients->metrics.failed_tls_handshakes += failed;
+        client->clients->metrics->tls_handshakes--;
+        client->clients->metrics->failed_tls_handshakes += failed;
     }
 }
 
@@ -63,7 +63,7 @@ static void on_opened(void *arg, bool uses_tls, const char *subject)
     if (uses_tls) {
         connection_set_secure(client->connection);
     } else {
-        count_plain(&client->clients->metrics, connection_view(client->connection).address);
+        count_plain(client->clients->metrics, connection_view(client->connection).address);
     }
     if (subject) {
         const char *super = client->clients->config->auth.x509_super_user;
@@ -160,7 +160,7 @@ static void on_accepted(void *arg, struct net_stream *stream)
         return;
     }
     client->in_tls_handshake = net_uses_tls(stream);
-    clients->metrics.tls_handshakes += client->in_tls_handshake;
+    clients->metrics->tls_handshakes += client->in_tls_handshake;
     client->socket = io_socket_new(clients->threads, stream, client);
 }
 
@@ -172,9 +172,10 @@ static void on_starved(void *arg)
 }
 
 struct clients *clients_new(struct net *net, struct io_threads *threads, const struct config *config,
-                            struct net_tls *tls, const struct sasl_credentials *sasl, struct service *service)
+                            struct net_tls *tls, const struct sasl_credentials *sasl, struct service *service,
+                            struct clients_metrics *metrics)
 {
-    return MUST_NEW(struct clients, net, threads, config, tls, sasl, .service = service);
+    return MUST_NEW(struct clients, net, threads, config, tls, sasl, service, .metrics = metrics);
 }
 
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err)
@@ -199,11 +200,6 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
              : unified ? ", with TLS or without"
                        : "");
     return 0;
-}
-
-struct clients_metrics clients_metrics(const struct clients *clients)
-{
-    return clients->metrics;
 }
 
 bool clients_listening(const struct clients *clients)

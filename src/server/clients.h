@@ -14,13 +14,11 @@ extern const struct io_handlers clients_handlers;
 
 /* `tls` may be NULL. All arguments must outlive it. */
 struct clients *clients_new(struct net *net, struct io_threads *threads, const struct config *config,
-                            struct net_tls *tls, const struct sasl_credentials *sasl,
-                            struct service *service);
+                            struct net_tls *tls, const struct sasl_credentials *sasl, struct service *service,
+                            struct clients_metrics *metrics);
 /* As a port_plan's `listen`, for the configuration's `client` or `secure_client`. */
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Whether either port is open. */
 bool clients_listening(const struct clients *clients);
 /* After the service has been freed, which closes the connections. */
 void clients_free(struct clients *clients);
-
-struct clients_metrics clients_metrics(const struct clients *clients);

@@ -168,8 +168,7 @@ static void on_finished(uv_async_t *handle)
 struct disk_threads *disk_threads_start(uv_loop_t *loop, const struct disk_threads_options *options)
 {
     static const char *const names[STORE_QUEUES] = {"paddock-log", "paddock-bulk"};
-    struct disk_threads *disk = must_zalloc(sizeof *disk);
-    disk->options = *options;
+    struct disk_threads *disk = MUST_NEW(struct disk_threads, .options = *options);
     int rc = uv_async_init(loop, &disk->finished, on_finished);
     ASSERT(rc == 0);
     disk->finished.data = disk;

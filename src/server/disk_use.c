@@ -53,8 +53,8 @@ static void *keep_looking(void *arg)
 struct disk_use_watch *disk_use_start(const struct config *config)
 {
     struct disk_use_watch *watch = MUST_NEW(struct disk_use_watch, .lock = PTHREAD_MUTEX_INITIALIZER);
-    watch->paths[FOLDER_DATA] = must_format("%s/paddock", config->data_dir);
-    watch->paths[FOLDER_LOG] = must_format("%s/paddock", config->data_log_dir);
+    watch->paths[FOLDER_DATA] = status_folder_path(config, FOLDER_DATA);
+    watch->paths[FOLDER_LOG] = status_folder_path(config, FOLDER_LOG);
     (void)look(watch);
     process_start_thread(keep_looking, watch);
     return watch;

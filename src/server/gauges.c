@@ -9,9 +9,8 @@
 static void measure(void *arg, struct host_metrics *metrics)
 {
     struct gauges *gauges = arg;
-    *metrics = (struct host_metrics){.clients = clients_metrics(gauges->clients),
-                                     .last_backup_s = gauges->last_backup_s,
-                                     .log_lines_dropped = logs_dropped()};
+    *metrics =
+        (struct host_metrics){.last_backup_s = gauges->last_backup_s, .log_lines_dropped = logs_dropped()};
     disk_use_get(gauges->disk_use, metrics->disks);
     for (enum tls_use use = 0; use < TLS_USES; use++) {
         const struct net_tls *tls = certificates_for(gauges->certificates, use);
@@ -27,10 +26,9 @@ static void on_backup_saved(void *arg)
 }
 
 struct monitor_host gauges_start(struct gauges *gauges, const struct config *config,
-                                 const struct certificates *certificates, const struct clients *clients)
+                                 const struct certificates *certificates)
 {
-    *gauges =
-        (struct gauges){config, certificates, clients, disk_use_start(config), last_backup_read(config)};
+    *gauges = (struct gauges){config, certificates, disk_use_start(config), last_backup_read(config)};
     return (struct monitor_host){gauges, measure, on_backup_saved};
 }
 

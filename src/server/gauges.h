@@ -1,19 +1,17 @@
-/* What only the process can tell monitoring: its disks, certificates, log, ports and last backup. */
+/* What only the process can tell monitoring: its disks, certificates, log and last backup. */
 #pragma once
 
 #include "auth/certificates.h"
-#include "server/clients.h"
 #include "server/disk_use.h"
 
 struct gauges {
     const struct config *config;
     const struct certificates *certificates;
-    const struct clients *clients;
     struct disk_use_watch *disk_use;
     int64_t last_backup_s;
 };
 
 /* The arguments must outlive the gauges, which must not move while a monitor has the result. It blocks. */
 struct monitor_host gauges_start(struct gauges *gauges, const struct config *config,
-                                 const struct certificates *certificates, const struct clients *clients);
+                                 const struct certificates *certificates);
 void gauges_stop(struct gauges *gauges);

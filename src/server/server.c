@@ -98,17 +98,6 @@ static void host_start_over(void *arg, const char *why)
     ((struct server *)arg)->starts_over = true;
 }
 
-static bool host_answer_word(void *arg, struct slice input, struct buf *reply, struct word_sequel *sequel)
-{
-    return words_answer(&((struct server *)arg)->monitor, input, reply, sequel);
-}
-
-static void host_backup_saved(void *arg)
-{
-    const struct monitor_host *host = &((struct server *)arg)->monitor.host;
-    host->backup_saved(host->arg);
-}
-
 static void on_job_done(void *arg, struct store_job *job)
 {
     cluster_job_done(((struct server *)arg)->cluster, job);
@@ -280,10 +269,10 @@ static void start_core(struct server *server)
 
     struct service_options service = settings_for_service(server->config);
     service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
-    struct service_host service_host = {.arg = server,
-                                        .answer_word = host_answer_word,
+    struct service_host service_host = {.arg = &server->monitor,
+                                        .answer_word = words_answer,
                                         .audit = audit_hooks(&server->audit),
-                                        .backup_saved = host_backup_saved};
+                                        .backup_saved = status_backup_saved};
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
@@ -299,15 +288,15 @@ static void plan_ports(struct server *server)
     server->io_threads = io_threads_start(&server->loop, io_threads, &clients_handlers);
     server->clients = clients_new(server->net, server->io_threads, config,
                                   certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
-                                  &credentials->sasl, server->service);
+                                  &credentials->sasl, server->service, &server->monitor.clients);
     if (!config->standalone) {
         server->mesh = mesh_new(&server->loop, server->net, config,
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS),
                                 &credentials->sasl, server->cluster);
     }
-    server->monitor = (struct monitor){
-        config, server->cluster, server->service, .disk = &server->disk_metrics,
-        .host = gauges_start(&server->gauges, config, credentials->certificates, server->clients)};
+    server->monitor =
+        (struct monitor){config, server->cluster, server->service, .disk = &server->disk_metrics,
+                         .host = gauges_start(&server->gauges, config, credentials->certificates)};
     status_start(&server->monitor);
     server->admin = admin_new(&server->loop, server->net, credentials->certificates, &server->monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
