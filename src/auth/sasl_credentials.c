@@ -62,18 +62,12 @@ static int load_for_peers(const struct config *config, struct sasl_credentials *
 
 static int configure_kerberos(const struct config *config, struct error *err)
 {
-    if (config->kerberos.config_file) {
-        kerberos_use_config(config->kerberos.config_file);
-    }
     const char *realm = jaas_flag(config_java_properties(config), KERBEROS_REALM_FLAG);
     const char *kdcs = jaas_flag(config_java_properties(config), KERBEROS_KDC_FLAG);
-    if (realm && kdcs) {
-        return kerberos_use_realm(realm, kdcs, err);
-    }
-    if (realm || kdcs) {
+    if ((realm == NULL) != (kdcs == NULL)) {
         log_warn("-D" KERBEROS_REALM_FLAG " and -D" KERBEROS_KDC_FLAG " count only together");
     }
-    return 0;
+    return kerberos_configure(config->kerberos.config_file, realm, kdcs, err);
 }
 
 int sasl_credentials_load(const struct config *config, struct sasl_credentials *credentials,

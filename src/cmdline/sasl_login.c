@@ -18,13 +18,9 @@ static bool is_on(struct slice properties, const char *name)
 /* The commands that we run inherit it, so it is not set where no login is tried. */
 static int use_kerberos_config(struct slice properties, struct error *err)
 {
-    const char *path = jaas_flag(properties, "java.security.krb5.conf");
-    if (path) {
-        kerberos_use_config(path);
-    }
-    const char *realm = jaas_flag(properties, KERBEROS_REALM_FLAG);
-    const char *kdcs = jaas_flag(properties, KERBEROS_KDC_FLAG);
-    return realm && kdcs ? kerberos_use_realm(realm, kdcs, err) : 0;
+    return kerberos_configure(jaas_flag(properties, "java.security.krb5.conf"),
+                              jaas_flag(properties, KERBEROS_REALM_FLAG),
+                              jaas_flag(properties, KERBEROS_KDC_FLAG), err);
 }
 
 static int from_options(const struct connect_options *options, const char *jaas_path, struct slice properties,

@@ -1,5 +1,7 @@
 #include "login/kerberos.h"
 
+#include "net/lookup.h"
+
 #include <errno.h>
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
@@ -26,13 +28,6 @@ static const char *config_path(void)
     return path ? path : "/etc/krb5.conf";
 }
 
-void kerberos_use_config(const char *path)
-{
-    if (strcmp(path, config_path()) != 0) {
-        (void)setenv(CONFIG_VARIABLE, path, 1);
-    }
-}
-
 void kerberos_forget_realm(void)
 {
     const char *rest = strchr(config_path(), ':');
@@ -54,10 +49,16 @@ static bool write_realm(int fd, const char *realm, const char *kdcs)
     return written && dprintf(fd, "\n}\n") > 0;
 }
 
-/* Kerberos takes settings only from files, of which the first in the variable wins. This one is in memory,
+/* Kerberos takes settings only from files, of which the first in the variable wins. The realm's is in memory,
  * and stays open. */
-int kerberos_use_realm(const char *realm, const char *kdcs, struct error *err)
+int kerberos_configure(const char *path, const char *realm, const char *kdcs, struct error *err)
 {
+    if (path && strcmp(path, config_path()) != 0) {
+        (void)setenv(CONFIG_VARIABLE, path, 1);
+    }
+    if (realm == NULL || kdcs == NULL) {
+        return 0;
+    }
     if (strpbrk(realm, " \t\r\n\"'#;*=[]{}")) {
         return error_invalid(err, "-D" KERBEROS_REALM_FLAG ": \"%.100s\" is no name of a realm", realm);
     }
@@ -269,19 +270,15 @@ void kerberos_destroy_cache(const char *name)
     krb5_free_context(context);
 }
 
-static struct addrinfo *addresses_of(const char *host)
-{
-    struct addrinfo *addresses;
-    return getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses) ? NULL
-                                                                                               : addresses;
-}
-
 void kerberos_canonical_host(const char *host, char name[KERBEROS_NAME_BYTES])
 {
-    struct addrinfo *first = addresses_of(host);
-    bool named = first && getnameinfo(first->ai_addr, first->ai_addrlen, name, KERBEROS_NAME_BYTES, NULL, 0,
-                                      NI_NAMEREQD) == 0;
-    struct addrinfo *back = named ? addresses_of(name) : NULL;
+    struct addrinfo *first = NULL, *back = NULL;
+    bool named =
+        net_resolve(host, 0, 0, &first) == 0 &&
+        getnameinfo(first->ai_addr, first->ai_addrlen, name, KERBEROS_NAME_BYTES, NULL, 0, NI_NAMEREQD) == 0;
+    if (named) {
+        (void)net_resolve(name, 0, 0, &back);
+    }
     const struct addrinfo *same = back;
     while (same && (same->ai_addrlen != first->ai_addrlen ||
                     memcmp(same->ai_addr, first->ai_addr, first->ai_addrlen) != 0)) {

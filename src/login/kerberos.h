@@ -15,16 +15,14 @@ struct kerberos_identity {
 
 /* These read files, and never the network. */
 
-/* Makes `path` the process's krb5.conf. Call it before any thread uses Kerberos. */
-void kerberos_use_config(const char *path);
-/* Java's two flags, which count only together. `kdcs` has colons or blanks between hosts, and a number there
- * is a port. */
+/* Java's two flags, which count only together. */
 #define KERBEROS_REALM_FLAG "java.security.krb5.realm"
 #define KERBEROS_KDC_FLAG "java.security.krb5.kdc"
-/* After that call: puts a default realm and its KDCs before what krb5.conf says, which then need not exist.
- */
-int kerberos_use_realm(const char *realm, const char *kdcs, struct error *err);
-/* Undoes that. Call it before an exec, after which Kerberos would read some other open file. */
+/* Makes `path` the process's krb5.conf, and puts a default realm and its KDCs before what that says, which
+ * then need not exist. Each may be NULL. `kdcs` has colons or blanks between hosts, and a number there is a
+ * port. Call it before any thread uses Kerberos. */
+int kerberos_configure(const char *path, const char *realm, const char *kdcs, struct error *err);
+/* Drops that realm. Call it before an exec, after which Kerberos would read some other open file. */
 void kerberos_forget_realm(void);
 /* As krb5.conf names it now, or "". */
 void kerberos_default_realm(char realm[KERBEROS_NAME_BYTES]);
