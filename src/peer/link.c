@@ -49,14 +49,6 @@ void link_flush(struct link *link)
     }
 }
 
-void link_fail(struct link *link, const char *why)
-{
-    if (!link->dead) {
-        link->dead = true;
-        link->handlers->failed(link, why);
-    }
-}
-
 /* What follows the known fields is left for later versions. */
 static void take_greeting(struct link *link, struct slice bytes)
 {
@@ -71,8 +63,7 @@ static void take_greeting(struct link *link, struct slice bytes)
         link_fail(link, "it is not a Paddock server");
         return;
     }
-    const char *fault =
-        link_sasl_check(link->sasl, (struct link_route){greeting.from, greeting.to, greeting.peer_port});
+    const char *fault = link_sasl_check(link->sasl, greeting);
     if (fault) {
         link_fail(link, fault);
         return;

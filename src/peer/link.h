@@ -39,8 +39,14 @@ extern const struct net_handlers link_stream_handlers;
 
 /* Not from inside one of its handlers. */
 void link_close(struct link *link);
-/* Calls `failed`, unless the link is dead already. */
-void link_fail(struct link *link, const char *why);
+
+static inline void link_fail(struct link *link, const char *why)
+{
+    if (!link->dead) {
+        link->dead = true;
+        link->handlers->failed(link, why);
+    }
+}
 
 /* These only gather. link_flush writes, once any login is done. */
 void link_greet(struct link *link, struct greeting greeting);

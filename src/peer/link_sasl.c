@@ -32,7 +32,6 @@ struct host_check {
 struct link_sasl {
     struct link *link;
     const struct link_sasl_options *options;
-    link_sasl_failed_fn *failed;
     enum phase phase;
     char route[ROUTE_BYTES]; /* that the login is for */
 
@@ -44,9 +43,10 @@ struct link_sasl {
     struct background *checking;
 };
 
-static void format_route(struct link_route route, char text[ROUTE_BYTES])
+static void format_route(struct greeting greeting, char text[ROUTE_BYTES])
 {
-    (void)snprintf(text, ROUTE_BYTES, "%" PRIu64 "-%" PRIu64 "-%u", route.from, route.to, route.peer_port);
+    (void)snprintf(text, ROUTE_BYTES, "%" PRIu64 "-%" PRIu64 "-%u", greeting.from, greeting.to,
+                   greeting.peer_port);
 }
 
 /* Past the link's output, where a greeting may be waiting for the login. */
@@ -68,7 +68,7 @@ static void say(const struct link_sasl *sasl, enum kind kind, struct slice token
 static void fail(struct link_sasl *sasl, const char *why)
 {
     sasl->phase = PHASE_FAILED;
-    sasl->failed(sasl->link, why);
+    link_fail(sasl->link, why);
 }
 
 /* The side that dialled */
@@ -235,17 +235,16 @@ static void take_response(struct link_sasl *sasl, struct slice token)
 
 /* Both */
 
-struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options,
-                                link_sasl_failed_fn *failed)
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options)
 {
-    return MUST_NEW(struct link_sasl, .link = link, .options = options, .failed = failed);
+    return MUST_NEW(struct link_sasl, .link = link, .options = options);
 }
 
-void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route)
+void link_sasl_dial(struct link_sasl *sasl, const char *host, struct greeting greeting)
 {
     sasl->host = must_strdup(host);
     sasl->phase = sasl->options->login ? PHASE_DIALING : PHASE_NONE;
-    format_route(route, sasl->route);
+    format_route(greeting, sasl->route);
 }
 
 void link_sasl_free(struct link_sasl *sasl)
@@ -302,7 +301,7 @@ bool link_sasl_take(struct link_sasl *sasl, struct slice message)
     return true;
 }
 
-const char *link_sasl_check(const struct link_sasl *sasl, struct link_route route)
+const char *link_sasl_check(const struct link_sasl *sasl, struct greeting greeting)
 {
     if (sasl->host) { /* link_sasl_take has let no greeting pass before our login was done. */
         return NULL;
@@ -313,6 +312,6 @@ const char *link_sasl_check(const struct link_sasl *sasl, struct link_route rout
                    : NULL;
     }
     char text[ROUTE_BYTES];
-    format_route(route, text);
+    format_route(greeting, text);
     return strcmp(text, sasl->route) == 0 ? NULL : "its SASL login was meant for another server or port";
 }

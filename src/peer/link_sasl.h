@@ -16,25 +16,18 @@ struct link_sasl_options {
     bool canonicalize;
 };
 
-/* Who dials whom, and on which port. A login holds for that alone, so that whoever answers at a dead server's
- * address cannot pass it on to a live one. */
-struct link_route {
-    uint64_t from, to;
-    unsigned peer_port;
-};
-
 #define LINK_SASL_MESSAGE_BYTES_MAX (LOGIN_TOKEN_BYTES_MAX + 16)
 
+struct greeting;
 struct link;
 struct link_sasl;
 
-typedef void link_sasl_failed_fn(struct link *link, const char *why);
-
-/* It writes its messages straight to the link's stream. */
-struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options,
-                                link_sasl_failed_fn *failed);
-/* Makes this the side that dials, before the stream opens. `host` is copied. */
-void link_sasl_dial(struct link_sasl *sasl, const char *host, struct link_route route);
+/* It writes its messages straight to the link's stream, and fails the link if the login fails. */
+struct link_sasl *link_sasl_new(struct link *link, const struct link_sasl_options *options);
+/* Makes this the side that dials, before the stream opens. `host` is copied. The login holds only for
+ * the greeting's route: who dials whom, and on which port. So whoever answers at a dead server's address
+ * cannot pass it on to a live one. */
+void link_sasl_dial(struct link_sasl *sasl, const char *host, struct greeting greeting);
 /* At any point. */
 void link_sasl_free(struct link_sasl *sasl);
 
@@ -48,5 +41,5 @@ const char *link_sasl_explain_close(const struct link_sasl *sasl);
 
 /* Offered each message until the greeting. False leaves this one to be taken for that. */
 bool link_sasl_take(struct link_sasl *sasl, struct slice message);
-/* Why to refuse a greeting that names this route, or NULL. */
-const char *link_sasl_check(const struct link_sasl *sasl, struct link_route route);
+/* Why to refuse this greeting, or NULL. */
+const char *link_sasl_check(const struct link_sasl *sasl, struct greeting greeting);

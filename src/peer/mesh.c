@@ -241,7 +241,7 @@ static struct peer_link *add_link(struct mesh *mesh, enum peer_port peer_port)
     struct peer_link *link =
         MUST_NEW(struct peer_link, {&handlers, mesh->loop, .heard_ms = uv_now(mesh->loop)}, mesh, NO_SERVER,
                  peer_port, .phase = LINK_ACCEPTED);
-    link->io.sasl = link_sasl_new(&link->io, &mesh->sasl, link_fail);
+    link->io.sasl = link_sasl_new(&link->io, &mesh->sasl);
     list_append(&mesh->links, &link->place);
     mesh->link_count++;
     return link;
@@ -285,7 +285,7 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_port 
     link->address = mesh->dials[member - mesh->members.all][peer_port]++ % (member->further_count + 1U);
     struct member_address address = member_address(member, link->address);
     link_sasl_dial(link->io.sasl, address.host,
-                   (struct link_route){mesh->config->myid, member->id, peer_port});
+                   (struct greeting){peer_port, mesh->config->myid, .to = member->id});
     link->io.stream =
         net_connect(mesh->net, address.host, port_of(&address, peer_port),
                     mesh->config->quorum_uses_tls ? mesh->tls : NULL, &link_stream_handlers, &link->io);
@@ -299,14 +299,13 @@ static void dial(struct mesh *mesh, const struct member *member, enum peer_port 
 struct mesh *mesh_new(uv_loop_t *loop, struct net *net, const struct config *config, struct net_tls *tls,
                       const struct sasl_credentials *sasl, struct cluster *cluster)
 {
-    struct mesh *mesh = must_zalloc(sizeof *mesh);
-    *mesh = (struct mesh){.loop = loop, .net = net, .config = config, .tls = tls, .cluster = cluster};
+    struct mesh *mesh = MUST_NEW(struct mesh, .loop = loop, .net = net, .config = config, .tls = tls,
+                                 .cluster = cluster, .members_stale = true);
     mesh->sasl = (struct link_sasl_options){.realm = sasl->peers,
                                             .login = sasl->learner,
                                             .required = config->quorum_sasl.server_required,
                                             .members = {&mesh->members, &config->members},
                                             .canonicalize = config->kerberos.canonicalize_hosts};
-    mesh->members_stale = true;
     mesh->ports[PEER_PORT_ELECTION] = (struct port){mesh, .peer_port = PEER_PORT_ELECTION};
     mesh->ports[PEER_PORT_QUORUM] = (struct port){mesh, .peer_port = PEER_PORT_QUORUM};
     return mesh;
