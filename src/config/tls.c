@@ -51,21 +51,18 @@ static struct net_tls_options options_for(const struct config *config, enum tls_
     return options;
 }
 
-/* The setting behind a field of the options. A password that is not set has no line to name. */
-static const void *setting_at_fault(const struct config_tls *tls, const struct net_tls_options *options,
-                                    const void *option)
+/* A password that is not set has no line to name. */
+static const void *setting_at_fault(const struct config_tls *tls, enum net_tls_option option, int code)
 {
-    if (option == &options->protocols || option == &options->cipher_suites) {
-        return option == &options->protocols ? &tls->protocols : &tls->cipher_suites;
+    if (option == NET_TLS_PROTOCOLS || option == NET_TLS_CIPHER_SUITES) {
+        return option == NET_TLS_PROTOCOLS ? &tls->protocols : &tls->cipher_suites;
     }
-    const struct net_tls_store *trust = &options->trust_store;
-    bool of_trust = option == &trust->location || option == &trust->password || option == &trust->type;
-    const struct net_tls_store *given = of_trust ? trust : &options->key_store;
-    const struct config_key_store *store = of_trust ? &tls->trust_store : &tls->key_store;
-    if (option == &given->password && given->password) {
+    const struct config_key_store *store =
+        option == NET_TLS_TRUST_STORE ? &tls->trust_store : &tls->key_store;
+    if (code == NET_TLS_BAD_PASSWORD && (store->password_path || store->password)) {
         return store->password_path ? &store->password_path : &store->password;
     }
-    return option == &given->type ? &store->type : &store->location;
+    return code == NET_TLS_BAD_TYPE ? &store->type : &store->location;
 }
 
 struct net_tls *config_tls_new(const struct config *config, enum tls_use use, struct error *err)
@@ -77,10 +74,10 @@ struct net_tls *config_tls_new(const struct config *config, enum tls_use use, st
     struct net_tls *context = NULL;
     if (load_store(config, &tls->key_store, &key_password, &options.key_store, err) == 0 &&
         load_store(config, &tls->trust_store, &trust_password, &options.trust_store, err) == 0) {
-        const void *option = NULL;
+        enum net_tls_option option;
         context = net_tls_new(&options, &option, err);
         if (!context) {
-            (void)config_blame(config, setting_at_fault(tls, &options, option), err);
+            (void)config_blame(config, setting_at_fault(tls, option, err->code), err);
         }
     }
     buf_free(&key_password);

@@ -1,4 +1,4 @@
-/* Internal: Java's JKS key stores. Errors give the cause, with the codes of net/keystore.h. */
+/* Internal: Java's JKS key stores. Errors give the cause, with the codes of net/tls.h. */
 #pragma once
 
 #include "base/error.h"

@@ -241,7 +241,7 @@ int keystore_read(const struct net_tls_store *store, struct keystore_wanted want
     if (type && *type && strcasecmp(type, "PEM") != 0 && strcasecmp(type, "PKCS12") != 0 &&
         strcasecmp(type, "JKS") != 0 && strcasecmp(type, "JCEKS") != 0) {
         (void)error_invalid(err, "the type %s is not supported: use PEM, PKCS12 or JKS", type);
-        return err->code = KEYSTORE_BAD_TYPE;
+        return err->code = NET_TLS_BAD_TYPE;
     }
     struct slice contents;
     int code = secret_file_read(store->location, &contents, err);

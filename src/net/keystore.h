@@ -3,18 +3,13 @@
 
 #include "net/tls.h"
 
-#include <errno.h>
 #include <openssl/x509.h>
-
-/* The codes of failures that the store's password or type is at fault for, and not its file. */
-#define KEYSTORE_BAD_PASSWORD EKEYREJECTED
-#define KEYSTORE_BAD_TYPE EMEDIUMTYPE
 
 /* These record a failure that several formats share. */
 static inline int keystore_refuse_password(const char *password, struct error *err)
 {
     (void)error_invalid(err, password && *password ? "the password is wrong" : "it needs a password");
-    return err->code = KEYSTORE_BAD_PASSWORD;
+    return err->code = NET_TLS_BAD_PASSWORD;
 }
 
 static inline int keystore_refuse_unmarked(struct error *err)

@@ -85,12 +85,12 @@ static int choose_suites(SSL_CTX *context, const char *suites, struct versions *
     return code;
 }
 
-static int choose_algorithms(SSL_CTX *context, const struct net_tls_options *options, const void **at_fault,
-                             struct error *err)
+static int choose_algorithms(SSL_CTX *context, const struct net_tls_options *options,
+                             enum net_tls_option *at_fault, struct error *err)
 {
     struct versions versions = {true, true};
     if (is_set(options->protocols) && parse_protocols(options->protocols, &versions, err) != 0) {
-        *at_fault = &options->protocols;
+        *at_fault = NET_TLS_PROTOCOLS;
         return err->code;
     }
     if (!SSL_CTX_set_cipher_list(context, DEFAULT_SUITES)) {
@@ -98,7 +98,7 @@ static int choose_algorithms(SSL_CTX *context, const struct net_tls_options *opt
     }
     if (is_set(options->cipher_suites) &&
         choose_suites(context, options->cipher_suites, &versions, err) != 0) {
-        *at_fault = &options->cipher_suites;
+        *at_fault = NET_TLS_CIPHER_SUITES;
         return err->code;
     }
     SSL_CTX_set_min_proto_version(context, versions.tls_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
@@ -187,14 +187,7 @@ static int load_trust(SSL_CTX *context, const struct net_tls_store *store, struc
     return code ? error_wrap(err, "trust store %s", store->location) : 0;
 }
 
-static const void *part_at_fault(const struct net_tls_store *store, int code)
-{
-    return code == KEYSTORE_BAD_PASSWORD ? &store->password
-           : code == KEYSTORE_BAD_TYPE   ? &store->type
-                                         : &store->location;
-}
-
-static int configure(SSL_CTX *context, const struct net_tls_options *options, const void **at_fault,
+static int configure(SSL_CTX *context, const struct net_tls_options *options, enum net_tls_option *at_fault,
                      struct error *err)
 {
     /* Resumption would save little, as connections live long, and would let a client skip reloaded trust. */
@@ -211,11 +204,10 @@ static int configure(SSL_CTX *context, const struct net_tls_options *options, co
         return err->code;
     }
     if (is_set(options->key_store.location) && load_identity(context, options, err) != 0) {
-        *at_fault = part_at_fault(&options->key_store, err->code);
         return err->code;
     }
     if (load_trust(context, &options->trust_store, err) != 0) {
-        *at_fault = part_at_fault(&options->trust_store, err->code);
+        *at_fault = NET_TLS_TRUST_STORE;
         return err->code;
     }
     return 0;
@@ -234,9 +226,10 @@ static void decide_accepting(struct net_tls *tls, const struct net_tls_options *
     }
 }
 
-struct net_tls *net_tls_new(const struct net_tls_options *options, const void **at_fault, struct error *err)
+struct net_tls *net_tls_new(const struct net_tls_options *options, enum net_tls_option *at_fault,
+                            struct error *err)
 {
-    const void *fault = &options->key_store.location;
+    enum net_tls_option fault = NET_TLS_KEY_STORE; /* unless `configure` finds another */
     struct net_tls *tls = calloc(1, sizeof *tls);
     int code = tls ? 0 : error_set(err, ENOMEM, "TLS");
     if (tls) {

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include <errno.h>
+
 struct net_tls;
 
 struct net_tls_store {
@@ -36,8 +38,15 @@ struct net_tls_options {
     const char *cipher_suites;
 };
 
-/* NULL on failure. Then `*at_fault`, unless that is NULL, points to the field of `options` to blame. */
-struct net_tls *net_tls_new(const struct net_tls_options *options, const void **at_fault, struct error *err);
+enum net_tls_option { NET_TLS_KEY_STORE, NET_TLS_TRUST_STORE, NET_TLS_PROTOCOLS, NET_TLS_CIPHER_SUITES };
+
+/* The codes of failures that a store's password or type is at fault for, and not its file. */
+#define NET_TLS_BAD_PASSWORD EKEYREJECTED
+#define NET_TLS_BAD_TYPE EMEDIUMTYPE
+
+/* NULL on failure. Then `*at_fault`, unless that is NULL, is the option to blame. */
+struct net_tls *net_tls_new(const struct net_tls_options *options, enum net_tls_option *at_fault,
+                            struct error *err);
 /* Makes `tls` what `fresh` is, for streams made from now on; those that exist go on undisturbed. It frees
  * `fresh`. On failure `tls` stays as it was. No other thread may be using `tls`. */
 int net_tls_replace(struct net_tls *tls, struct net_tls *fresh, struct error *err);
