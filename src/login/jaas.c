@@ -396,10 +396,7 @@ static int parse_section(struct parser *parser)
 int jaas_parse(struct slice text, const struct jaas_source *source, struct jaas *jaas, struct error *err)
 {
     *jaas = (struct jaas){0};
-    if (text.len == 0) {
-        return 0;
-    }
-    if (memchr(text.data, '\0', text.len)) {
+    if (slice_holds(text, '\0')) {
         return error_invalid(err, "it is not UTF-8 text; if it is UTF-16, save it again as UTF-8");
     }
     struct parser parser = {.rest = text, .line = 1, .source = source, .jaas = jaas, .err = err};

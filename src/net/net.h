@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/slice.h"
 
-#include <errno.h>
 #include <uv.h>
 
 struct net; /* one a loop: it holds the read buffer that all of its streams share */

@@ -3,7 +3,7 @@
  * Call only from the loop's thread. */
 #pragma once
 
-#include "base/error.h"
+#include "base/base.h"
 
 #include <openssl/x509.h>
 #include <uv.h>

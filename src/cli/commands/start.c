@@ -33,14 +33,6 @@ static int print_command(const char *program, const struct invocation *invocatio
     return EXIT_SUCCESS;
 }
 
-static int become_server(const char *program, const char *config_path)
-{
-    struct error err;
-    (void)execl(program, program, "server", config_path, NULL);
-    (void)error_set(&err, errno, "run %s", program);
-    return report_failure(&err, EXIT_FAILURE);
-}
-
 static int run(int argc, char **argv)
 {
     struct invocation invocation = invocation_parse_or_exit(argc, argv, "--foreground,--print-cmd");
@@ -51,7 +43,9 @@ static int run(int argc, char **argv)
     if (!invocation.option) {
         status = daemon_start(invocation_load_config(&invocation, true, &err), &err);
     } else if (strcmp(invocation.option, "--foreground") == 0) {
-        status = become_server(program, invocation.config_path);
+        (void)execl(program, program, "server", invocation.config_path, NULL);
+        (void)error_set(&err, errno, "run %s", program);
+        status = report_failure(&err, EXIT_FAILURE);
     } else {
         status = print_command(program, &invocation);
     }

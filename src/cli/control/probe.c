@@ -42,18 +42,13 @@ static enum probe_outcome read_reply(struct probe *probe, const char *reply)
     return PROBE_SERVING;
 }
 
-static void read_versions(struct probe *probe, const char *reply)
-{
-    probe->active_version = strtoull(field_of(reply, "\nzk_paddock_active_version\t"), NULL, 10);
-    probe->newest_version = strtoull(field_of(reply, "\nzk_paddock_newest_version\t"), NULL, 10);
-}
-
 static void finish(struct attempt *attempt, const char *reason, bool timed_out)
 {
     struct probe *probe = attempt->probe;
     (void)snprintf(probe->reason, sizeof probe->reason, "%s", reason ? reason : "");
     if (attempt->round->asks_versions) {
-        read_versions(probe, attempt->reply);
+        probe->active_version = strtoull(field_of(attempt->reply, "\nzk_paddock_active_version\t"), NULL, 10);
+        probe->newest_version = strtoull(field_of(attempt->reply, "\nzk_paddock_newest_version\t"), NULL, 10);
     } else if (attempt->opened) {
         probe->outcome =
             timed_out && attempt->reply_length == 0 ? PROBE_SILENT : read_reply(probe, attempt->reply);
