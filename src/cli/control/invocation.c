@@ -6,7 +6,6 @@
 #include "cmdline/output.h"
 #include "cmdline/system.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
