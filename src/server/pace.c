@@ -11,6 +11,8 @@
 enum { LONG_YIELD_US = 2000, REST_FACTOR = 10, REST_US_MAX = 100000 };
 
 enum { WAITS_AVERAGED = 16 };
+/* A server sees only its own clients' share of a lock's hand-overs, so it may wait longer for the next. */
+enum { HAND_OVER_FACTOR = 4 };
 
 static void note(struct pace_wait *wait, uint64_t poll_us_max, uint64_t now_us, bool awaits, uint64_t count)
 {
@@ -34,7 +36,7 @@ void pace_note_turn(struct pace *pace, uint64_t now_us, bool awaits_commit, uint
 
 void pace_note_hand_overs(struct pace *pace, uint64_t now_us, uint64_t hand_overs)
 {
-    note(&pace->hand_over, pace->poll_us_max, now_us, hand_overs > 0, hand_overs);
+    note(&pace->hand_over, HAND_OVER_FACTOR * pace->poll_us_max, now_us, hand_overs > 0, hand_overs);
 }
 
 bool pace_may_yield(const struct pace *pace, uint64_t now_us)
@@ -56,6 +58,7 @@ static bool ends_soon(const struct pace_wait *wait, uint64_t poll_us_max, uint64
 
 bool pace_polls(const struct pace *pace, uint64_t now_us)
 {
-    return pace_may_yield(pace, now_us) && (ends_soon(&pace->commit, pace->poll_us_max, now_us) ||
-                                            ends_soon(&pace->hand_over, pace->poll_us_max, now_us));
+    return pace_may_yield(pace, now_us) &&
+           (ends_soon(&pace->commit, pace->poll_us_max, now_us) ||
+            ends_soon(&pace->hand_over, HAND_OVER_FACTOR * pace->poll_us_max, now_us));
 }

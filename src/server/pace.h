@@ -12,14 +12,14 @@ struct pace_wait {
 };
 
 struct pace {
-    uint32_t poll_us_max; /* for one wait; 0 never polls */
+    uint64_t poll_us_max; /* for one commit; 0 never polls */
     struct pace_wait commit, hand_over;
     uint64_t rest_until_us;
 };
 
 /* Call at the end of each turn, with the number of entries applied so far. */
 void pace_note_turn(struct pace *pace, uint64_t now_us, bool awaits_commit, uint64_t commits);
-/* Likewise, with how often a lock has come to or left a client of this server. */
+/* Likewise, with how often a lock has passed to a waiting client of this server. */
 void pace_note_hand_overs(struct pace *pace, uint64_t now_us, uint64_t hand_overs);
 bool pace_may_yield(const struct pace *pace, uint64_t now_us);
 void pace_note_yield(struct pace *pace, uint64_t began_us, uint64_t ended_us);

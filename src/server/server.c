@@ -116,8 +116,7 @@ static bool keep_pace(struct server *server)
     uint64_t now_us = process_monotonic_us(NULL);
     pace_note_turn(pace, now_us, cluster_awaits_commit(server->cluster),
                    cluster_metrics(server->cluster)->commits);
-    const struct service_metrics *metrics = service_metrics(server->service);
-    pace_note_hand_overs(pace, now_us, metrics->turns_given_early + metrics->turn_hold_ms.count);
+    pace_note_hand_overs(pace, now_us, service_metrics(server->service)->turns_given_early);
     if (pace_may_yield(pace, now_us)) {
         (void)sched_yield();
         pace_note_yield(pace, now_us, process_monotonic_us(NULL));

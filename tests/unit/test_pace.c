@@ -58,8 +58,9 @@ static void a_lock_is_polled_for_only_while_it_changes_hands_quickly(void **stat
     pace_note_hand_overs(&pace, now_us, 0);
     assert_false(pace_polls(&pace, now_us));
     assert_true(hand_over_each_in(&pace, &now_us, 100, 200));
-    assert_false(pace_polls(&pace, now_us + POLL_US));
-    assert_false(hand_over_each_in(&pace, &now_us, 20, 5000));
+    assert_true(pace_polls(&pace, now_us + 3999));
+    assert_false(pace_polls(&pace, now_us + 4000));
+    assert_false(hand_over_each_in(&pace, &now_us, 20, 10000));
     assert_true(hand_over_each_in(&pace, &now_us, 20, 200));
 }
 
