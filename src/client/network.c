@@ -201,9 +201,13 @@ static int64_t plan_turn(struct network *network)
     return more_to_send || more_to_run ? now_ms : MIN(due_ms, probe_due_ms);
 }
 
-int64_t client_network_run(struct network *network)
+int64_t client_network_run(struct network *network, bool only_send)
 {
-    (void)uv_run(&network->loop, UV_RUN_NOWAIT);
+    if (only_send) {
+        uv_update_time(&network->loop);
+    } else {
+        (void)uv_run(&network->loop, UV_RUN_NOWAIT);
+    }
     struct client *client = enter(network);
     int64_t due_ms = plan_turn(network);
     struct buf output = client->link.output;

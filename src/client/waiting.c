@@ -61,7 +61,8 @@ void client_waiting_serve(struct client *client)
     struct waiting *waiting = client->waiting;
     for (;;) {
         (void)pthread_mutex_lock(&waiting->running);
-        int64_t due_ms = waiting->due_ms = waiting->thread_due_ms = client_network_run(client->network);
+        int64_t due_ms = waiting->due_ms = waiting->thread_due_ms =
+            client_network_run(client->network, false);
         (void)pthread_mutex_unlock(&waiting->running);
         if (due_ms == NETWORK_STOPPED) {
             return;
@@ -99,12 +100,12 @@ bool client_is_guest(void)
 }
 
 /* With `running`. What fails in there is not the caller's failure, so pdk_error() stays as it is. */
-static void run_as_guest(struct client *client)
+static void run_as_guest(struct client *client, bool only_send)
 {
     char error[CLIENT_ERROR_BYTES_MAX];
     (void)snprintf(error, sizeof error, "%s", pdk_error());
     client_guest.is_running = true;
-    client->waiting->due_ms = client_network_run(client->network);
+    client->waiting->due_ms = client_network_run(client->network, only_send);
     client_guest.is_running = false;
     (void)client_fail(PDK_OK, "%s", error);
 }
@@ -117,10 +118,10 @@ static int64_t attend(struct client *client, bool has_news)
     (void)pthread_mutex_lock(&waiting->running);
     client_lock(client);
     int64_t due_ms = suits_a_guest(client) ? waiting->due_ms : NETWORK_STOPPED;
-    has_news |= client->queues[CLIENT_NETWORK_THREAD].awake;
+    bool has_work = has_news || client->queues[CLIENT_NETWORK_THREAD].awake;
     client_unlock(client);
-    if (has_news && due_ms != NETWORK_STOPPED) {
-        run_as_guest(client);
+    if (has_work && due_ms != NETWORK_STOPPED) {
+        run_as_guest(client, !has_news);
         due_ms = 0;
     }
     (void)pthread_mutex_unlock(&waiting->running);

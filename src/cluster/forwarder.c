@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define BATCH_BYTES (256 * KIB)
-enum { MAY_WAIT_MS = 2 };
+enum { MAY_WAIT_MS = 4 };
 
 /* Commands are encoded straight into the body that goes to the leader. */
 struct pending_batch {
