@@ -24,6 +24,7 @@ enum endpoint_state {
 enum endpoint_wait {
     WAIT_NONE,
     WAIT_TURN,
+    WAIT_SMALL_WORK,
     WAIT_WORK,
     WAIT_APPLY,
     WAIT_LOG,

@@ -137,12 +137,16 @@ static bool may_work(const struct order *order, const struct request *request)
         endpoint_wait(endpoint, WAIT_APPLY);
         return false;
     }
-    if (!context_is_spent(endpoint->context) ||
-        endpoint->work + WORK_REQUEST + responder_reply_size(order->responder, request) <=
-            endpoint->context->options.turn_work / WORK_SHARES) {
+    if (!context_is_spent(endpoint->context)) {
         return true;
     }
-    endpoint_wait(endpoint, WAIT_WORK);
+    size_t work = WORK_REQUEST + responder_reply_size(order->responder, request);
+    size_t share = endpoint->context->options.turn_work / WORK_SHARES;
+    if (endpoint->work + work <= share) {
+        return true;
+    }
+    /* A burst of small requests must not cost it a wait behind all the large ones. */
+    endpoint_wait(endpoint, work <= share ? WAIT_SMALL_WORK : WAIT_WORK);
     return false;
 }
 

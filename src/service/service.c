@@ -312,14 +312,23 @@ enum service_mode service_mode(const struct service *service)
     return tracker_mode(service->tracker);
 }
 
+static void resume_for_work(struct service *service, enum endpoint_wait wait)
+{
+    struct connection *connection;
+    service->context.work = 0;
+    while (!context_is_spent(&service->context) &&
+           (connection = endpoints_take_waiting(service->endpoints, wait))) {
+        connection_resume(connection);
+    }
+}
+
 static void resume_waiting(struct service *service)
 {
     struct service_context *context = &service->context;
     struct connection *connection;
-    context->work = 0;
-    while (!context_is_spent(context) &&
-           (connection = endpoints_take_waiting(service->endpoints, WAIT_WORK))) {
-        connection_resume(connection);
+    resume_for_work(service, WAIT_SMALL_WORK);
+    if (endpoints_await(service->endpoints, WAIT_WORK)) {
+        resume_for_work(service, WAIT_WORK);
     }
     /* Those that the log kept waiting go before the rest, or the busiest connections would keep it full. */
     while (!cluster_congested(context->cluster) &&
@@ -394,7 +403,8 @@ uint64_t service_flush(struct service *service)
     bool must_ask =
         tracker_progress(service->tracker)->due_ms == 0 && cluster_role(context->cluster) != ROLE_LOOKING;
     /* New input must not take the work that others are waiting for. */
-    bool work_is_awaited = endpoints_await(service->endpoints, WAIT_WORK);
+    bool work_is_awaited = endpoints_await(service->endpoints, WAIT_SMALL_WORK) ||
+                           endpoints_await(service->endpoints, WAIT_WORK);
     context->work = work_is_awaited ? context->options.turn_work : 0;
     bool busy =
         work_is_awaited || endpoints_await(service->endpoints, WAIT_TURN) || feeds_have_work(service->feeds);

@@ -92,6 +92,21 @@ def test_large_reads_that_take_turns_keep_their_order_with_writes(server, unique
             assert [len(reply.value[0]) for reply in replies[1:5]] == [400_000] * 4 and replies[6].value[0] == b"new"
 
 
+def test_a_burst_of_small_reads_does_not_queue_behind_large_ones(make_ensemble, unique_path):
+    server = make_ensemble(1, {"ioThreads": 0}).servers[0]  # so that all input comes in one turn
+    take_number = (Op.create, f"{unique_path}/", b"", OPEN, Mode.sequential)
+    with ExitStack() as stack:
+        *crowd, bystander = clients = [stack.enter_context(Client(server.port)) for _ in range(400)]
+        create(bystander, unique_path, bytes(100_000))
+        server.send_signal(signal.SIGSTOP)
+        for client in crowd:
+            client.send_all([(Op.getData, unique_path, False), take_number])
+        bystander.send_all([*[(Op.exists, unique_path, False)] * 100, take_number])
+        server.send_signal(signal.SIGCONT)
+        last = [[client.receive() for _ in range(101 if client is bystander else 2)][-1] for client in clients]
+    assert int(last[-1].value[0][-10:]) < len(crowd) // 2
+
+
 def test_long_reports_name_once_all_that_lasts_while_nodes_and_watches_change(server, unique_path):
     def churn():
         with Client(server.port) as client:
