@@ -143,7 +143,7 @@ def test_output_is_that_of_apaches_shell(cli, theirs):
     _, our_out, our_err = cli.run("shell", stdin=ORDINARY_COMMANDS.lstrip().replace("@", "/shell-ours"))
 
     # Apache's event thread prints in the midst of its results, so events are compared apart.
-    their_events = re.findall(r"type:(?!None)(\w+) path:/shell-apache(.*)", theirs.stdout)
+    their_events = re.findall(r"type:(?!None)(\w+) path:/shell-apache(\S*)", theirs.stdout)
     assert [(kind, path.removeprefix("/shell-ours")) for kind, path in events_in(our_err)] == their_events
     assert len(their_events) == 8
 

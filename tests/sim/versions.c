@@ -33,17 +33,26 @@ void versions_use_newest(struct server *server)
     server_wake(server);
 }
 
+static void check_knows(struct world *world, uint64_t id, enum version version)
+{
+    CHECK(world, world->servers[id]->version >= version, "versions can mix",
+          "version %u is made active, and server %" PRIu64 " knows only %u", version, id,
+          world->servers[id]->version);
+}
+
+/* The members are the log's, since edited lines leave the stored ones as they are. But a reconfig that is
+ * under way may yet go back to those. */
 void versions_check_raise(struct world *world, enum version version)
 {
-    struct members members;
-    operator_members(world, &members);
+    struct members stored;
+    operator_members(world, &stored);
     CHECK(world, world->plan->version_is_wanted || world->plan->late_seed.holder, "versions can mix",
           "version %u is made active, and nothing needs it", version);
-    for (size_t i = 0; i < members.count; i++) {
-        const struct server *member = world->servers[members.all[i].id];
-        CHECK(world, member->version >= version, "versions can mix",
-              "version %u is made active, and server %" PRIu64 " knows only %u", version, member->id,
-              member->version);
+    CONFIGURATION_EACH (member, witness_configuration(world)) {
+        check_knows(world, member->id, version);
+    }
+    for (size_t i = 0; witness_machine(world)->reconfig && i < stored.count; i++) {
+        check_knows(world, stored.all[i].id, version);
     }
     world->counters[COUNT_VERSIONS_RAISED]++;
 }
