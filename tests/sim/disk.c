@@ -94,6 +94,21 @@ static bool end_step(struct server *server, enum store_queue which)
     return true;
 }
 
+static void run_oldest_sync(struct server *server)
+{
+    struct disk *disk = &server->disk;
+    struct store_sync *sync = disk->syncs[disk->syncs_ended++ % SYNCS_MAX];
+    store_sync_run(sync);
+    store_sync_end(server->store, sync, &disk->queues[STORE_QUEUE_LOG].done);
+}
+
+void disk_await_syncs(struct server *server)
+{
+    while (server->disk.syncs_ended < server->disk.syncs_begun) {
+        run_oldest_sync(server);
+    }
+}
+
 static void end_oldest_sync(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
@@ -101,9 +116,7 @@ static void end_oldest_sync(struct world *world, const struct event *event)
     if (!disk_answers(world, event)) {
         return;
     }
-    struct store_sync *sync = disk->syncs[disk->syncs_ended++ % SYNCS_MAX];
-    store_sync_run(sync);
-    store_sync_end(server->store, sync, &disk->queues[STORE_QUEUE_LOG].done);
+    run_oldest_sync(server);
     if (end_step(server, STORE_QUEUE_LOG) && !disk->queues[STORE_QUEUE_LOG].running) {
         plan_run(server, STORE_QUEUE_LOG, 0);
     }

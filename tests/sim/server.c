@@ -199,8 +199,11 @@ static void end_process(struct server *server)
 {
     enum ending ending = server->ending;
     struct error err;
-    bool marked = (ending == ENDS_CLEANLY || ending == ENDS_CLEANLY_AND_LOSES_TAIL) &&
-                  store_mark_log(server->store, cluster_ensemble_id(server->cluster), &err) == 0;
+    bool marked = false;
+    if (ending == ENDS_CLEANLY || ending == ENDS_CLEANLY_AND_LOSES_TAIL) {
+        disk_await_syncs(server);
+        marked = store_mark_log(server->store, cluster_ensemble_id(server->cluster), &err) == 0;
+    }
     server_crash(server, MEMORY_FS_KILL);
     if (ending == ENDS_TO_START_OVER) {
         set_aside(server);

@@ -122,6 +122,8 @@ void disk_wipe_log(struct server *server);
 void disk_clone(struct server *server, struct memory_fs *original);
 /* Flips a byte in an old segment. */
 void disk_damage_log(struct server *server);
+/* As a server does that stops cleanly. */
+void disk_await_syncs(struct server *server);
 /* Cuts, zeroes or changes records that are known to be synced: all of them after a clean stop, and else those
  * before the mark. A server without peers must refuse to start, and then gets its file back. */
 void disk_lose_tail(struct server *server, bool stopped_cleanly);
