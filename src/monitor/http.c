@@ -239,21 +239,23 @@ static bool is_loopback(const char *address)
     return strncmp(address, "127.", 4) == 0 || strcmp(address, "::1") == 0;
 }
 
-/* Sets errno if it fails. */
-static void start_daemon(struct http_server *server, const struct sockaddr *address, unsigned flags)
+/* Takes the listening socket, or -1 for none. The library keeps no cause for a failure, so we bind. */
+static int start_daemon(struct http_server *server, int fd, struct error *err)
 {
+    unsigned flags = fd < 0 ? MHD_USE_NO_LISTEN_SOCKET : 0;
     unsigned idle_seconds = (unsigned)(((uint64_t)server->options.idle_timeout_ms + 999) / 1000);
     /* clang-format off */
     server->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | flags,
-                                      server->options.listener.port, NULL, NULL, on_request, server,
-                                      MHD_OPTION_SOCK_ADDR, address,
+                                      0, NULL, NULL, on_request, server,
                                       MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX,
                                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_BYTES_MAX,
                                       MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
                                       MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
                                       MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                                      fd < 0 ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, fd,
                                       MHD_OPTION_END);
     /* clang-format on */
+    return server->daemon ? 0 : error_invalid(err, "libmicrohttpd does not start");
 }
 
 /* As on the client port: both families for every interface, and for a name its IPv4 address if it has one. */
@@ -271,8 +273,8 @@ static int start(struct http_server *server, struct error *err)
             char text[INET6_ADDRSTRLEN] = "";
             (void)net_format_address(address->ai_addr, text);
             server->loopback_only = is_loopback(text);
-            start_daemon(server, address->ai_addr, address->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
-            rc = server->daemon ? 0 : error_set(err, errno ? errno : EIO, "bind");
+            int fd = net_listening_socket(address);
+            rc = fd < 0 ? error_set(err, -fd, "bind") : start_daemon(server, fd, err);
             freeaddrinfo(address);
         }
     }
@@ -292,9 +294,8 @@ static int start_with_tls(struct http_server *server, uv_loop_t *loop, struct ne
 {
     const struct config_listener *listener = &server->options.listener;
     server->loopback_only = listener->host && is_loopback(listener->host);
-    start_daemon(server, NULL, MHD_USE_NO_LISTEN_SOCKET);
-    if (server->daemon == NULL) {
-        return error_set(err, errno, "serve HTTPS on port %u", listener->port);
+    if (start_daemon(server, -1, err)) {
+        return error_wrap(err, "serve HTTPS on port %u", listener->port);
     }
     server->relay = tls_relay_listen(loop, net, &server->options, on_relayed, server, err);
     if (server->relay == NULL) {

@@ -142,8 +142,7 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&listener->poll, UV_READABLE, on_connections);
 }
 
-/* Returns the socket, or a negative errno value. */
-static int listen_on(const struct addrinfo *address)
+int net_listening_socket(const struct addrinfo *address)
 {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) {
@@ -168,7 +167,7 @@ static int open_socket(const char *host, uint16_t port, int *fd, struct error *e
     if (code != 0) {
         return error_invalid(err, "that is no address: %s", gai_strerror(code));
     }
-    *fd = listen_on(address);
+    *fd = net_listening_socket(address);
     freeaddrinfo(address);
     return *fd < 0 ? error_set(err, -*fd, "bind") : 0;
 }

@@ -40,6 +40,8 @@ void net_free(struct net *net);
 struct net_listener *net_listen(struct net *net, const char *host, uint16_t port, struct net_tls *tls,
                                 void (*accepted)(void *arg, struct net_stream *stream), void *arg,
                                 struct error *err);
+/* For a library that accepts by itself. Returns the socket, or a negative errno value. */
+int net_listening_socket(const struct addrinfo *address);
 /* The port that it is bound to, which the system chose if 0 was asked for. */
 uint16_t net_listener_port(const struct net_listener *listener);
 /* Lets a listener with TLS take plain text too. A connection's first byte decides, so the client must speak

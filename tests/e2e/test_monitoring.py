@@ -207,6 +207,7 @@ def test_http_input_is_bounded(server):
 
 def test_zktop_shows_three_servers(paddock, paddock_trio, tmp_path):
     with CommandLine(paddock, paddock_trio.servers[0], tmp_path) as cli:
+        cli.environment["TERM"] = "linux"  # For xterm, ncurses may repeat characters in a way that pyte lacks.
         terminal = cli.on_terminal("zktop", "--servers", paddock_trio.connect_string, columns=100)
 
         def modes():
