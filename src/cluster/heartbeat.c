@@ -94,6 +94,7 @@ bool heartbeat_hear_status(struct heartbeat *heartbeat, const struct peer *peer,
     struct raft_status for_raft = {status.phase, status.term, status.leads, status.disk_stalled};
     heartbeat->from.statuses->by_slot[peer->slot] = status;
     consensus_hear_status(heartbeat->from.consensus, peer, for_raft);
+    heartbeat_want_version(heartbeat, status.wanted_version);
     bool we_differ = divergence_hear_status(heartbeat->from.divergence, peer);
     heartbeat->from.statuses->by_slot[peer->slot].origins = SLICE_NULL;
     heartbeat->from.statuses->by_slot[peer->slot].lines = SLICE_NULL;

@@ -1,5 +1,5 @@
 /* Raising the active version, which fsm/version.h describes. A server that needs a version says so in its
- * status, and the leader proposes it once every member is up and knows it. */
+ * status. Those that know the version repeat that, and the leader proposes it once every member does. */
 #pragma once
 
 #include "cluster/proposer.h"

@@ -23,7 +23,14 @@ void versions_swap(struct server *server)
     }
     server->version = server->version == VERSION_1 ? VERSION_NEWEST : VERSION_1;
     world->counters[server->version == VERSION_1 ? COUNT_DOWNGRADES : COUNT_UPGRADES]++;
-    server_crash(server, MEMORY_FS_KILL);
+    /* The others may not notice that it has gone, and ask for a feature while they recall its old status. */
+    bool unnoticed = server->version == VERSION_1 && world_one_in(world, 2);
+    server_crash(server, unnoticed ? MEMORY_FS_POWER_CUT : MEMORY_FS_KILL);
+    for (size_t id = 0; unnoticed && id < SERVERS_MAX; id++) {
+        if (server_is_awake(world->servers[id])) {
+            versions_use_newest(world->servers[id]);
+        }
+    }
 }
 
 void versions_use_newest(struct server *server)
