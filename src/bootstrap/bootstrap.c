@@ -80,12 +80,13 @@ static void count_voter(const struct bootstrap *bootstrap, struct tally *tally,
 }
 
 /* A member that has seen no election has nothing to lose yet. Nor has one that may be waiting for our seed,
- * which a joining server could never bring in. */
+ * which a joining server could never bring in. Nor a sole voter that leads before it has stored anything. */
 static bool has_history(const struct bootstrap *bootstrap, const struct peer_status *status)
 {
     bool may_await_us =
         !status->knows_ensemble_id && seed_rank_compare(bootstrap->seed->rank, status->seed) > 0;
-    return !may_await_us && (status->phase == PHASE_JOINING || status->term > 1);
+    bool may_forget = status->leads && status->phase == PHASE_EMPTY;
+    return !may_await_us && !may_forget && (status->phase == PHASE_JOINING || status->term > 1);
 }
 
 static struct tally count_voters(const struct bootstrap *bootstrap)
@@ -154,6 +155,16 @@ static bool an_unlinked_voter_runs(const struct bootstrap *bootstrap, const stru
            !peers_answers(bootstrap->raft->peers, bootstrap->unlinked_id);
 }
 
+/* The ensemble's voters may be observers on the lines of these empty servers. */
+static bool an_observer_is_unheard(const struct bootstrap *bootstrap, const struct tally *tally)
+{
+    bool unheard = false;
+    CONFIGURATION_EACH (member, &bootstrap->configured) {
+        unheard |= !member->votes && !peers_answers(bootstrap->raft->peers, member->id);
+    }
+    return unheard && tally->seeded == 0;
+}
+
 static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally)
 {
     const struct raft_context *context = bootstrap->raft->context;
@@ -171,9 +182,10 @@ static bool may_bootstrap(struct bootstrap *bootstrap, const struct tally *tally
     }
     bootstrap->quorum_since_ms = MIN(bootstrap->quorum_since_ms, context->now_ms);
     uint64_t wait_ms = tally->seeded > 0 ? SEEDED_WAIT_MS : EMPTY_WAIT_MS;
+    bool at_once = all_answer && !an_observer_is_unheard(bootstrap, tally);
     /* The best seed goes first, or an election among the rest would leave it outside, joining. */
     return !tally->better_seed_undecided &&
-           (all_answer || context->now_ms >= bootstrap->quorum_since_ms + wait_ms);
+           (at_once || context->now_ms >= bootstrap->quorum_since_ms + wait_ms);
 }
 
 static void ask_peers(struct bootstrap *bootstrap)

@@ -187,6 +187,19 @@ static void choose_lines(struct world *world, struct members *lines)
     }
 }
 
+/* It is then all the voters of its own lines. False if that server is no new one. */
+static bool leave_the_vote_to(struct members *lines, uint64_t id)
+{
+    if (members_find(lines, id)) {
+        return false;
+    }
+    for (size_t i = 0; i < lines->count; i++) {
+        lines->all[i].observer = true;
+    }
+    operator_put_member(lines, id, false);
+    return true;
+}
+
 /* Lines that a server had before a reconfig are no edit. */
 static bool can_begin(const struct world *world, const struct edits *edits)
 {
@@ -228,7 +241,11 @@ static void begin(struct world *world)
     *edits = (struct edits){.turn_back_us = NEVER};
     operator_members(world, &edits->before);
     edits->after = edits->before;
-    choose_lines(world, &edits->after);
+    bool has_new_sole_voter =
+        world_one_in(world, 8) && leave_the_vote_to(&edits->after, world_between(world, 0, SERVERS_MAX - 1));
+    if (!has_new_sole_voter) {
+        choose_lines(world, &edits->after);
+    }
     if (!can_begin(world, edits)) {
         return;
     }
@@ -248,7 +265,7 @@ static void begin(struct world *world)
     if (world_one_in(world, 4)) {
         edits->turn_back_us = world->now_us + world_between(world, 0, 3 * SECOND);
     }
-    if (world_one_in(world, 3)) {
+    if (has_new_sole_voter || world_one_in(world, 3)) {
         start_new_servers_first(world);
     }
 }
