@@ -88,7 +88,7 @@ static void restart_on_lines(struct server *server)
     server->version = VERSION_NEWEST;
     server_start_after(server, server->down_us);
     edits->to_restart &= ~(1U << server->id);
-    edits->given |= edits->rolled_back ? 0 : 1U << server->id;
+    edits->given |= edits->goes_back ? 0 : 1U << server->id;
 }
 
 static void turn_back(struct world *world)
@@ -103,6 +103,7 @@ static void turn_back(struct world *world)
         edits->to_restart |= (unsigned)world->servers[id]->in_use << id & ids_of(&edits->before);
     }
     edits->rolled_back = true;
+    edits->goes_back = !edits->goes_back;
     edits->turn_back_us = NEVER;
     world->counters[COUNT_EDITS_ROLLED_BACK]++;
 }

@@ -38,6 +38,7 @@ struct late_seed {
 
 struct edits {
     bool active, rolled_back;
+    bool goes_back; /* a second rolling back makes the edit again */
     struct members before, after;
     unsigned to_restart; /* bits by id */
     unsigned given;      /* those that have had the lines of `after` */
