@@ -70,6 +70,7 @@ class Terminal:
         self.stream = pyte.Stream(self.screen)
         self.decoder = codecs.getincrementaldecoder("utf-8")()
         self.raw = b""
+        environment = {name: value for name, value in environment.items() if name not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen([*DEFAULT_SIGNALS, "setsid", "--ctty", *arguments], env=environment,
                                         stdin=self.slave, stdout=self.slave, stderr=self.slave)
 
