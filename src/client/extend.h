@@ -56,7 +56,7 @@ struct slice client_prefix(const pdk_client *client);
 pdk_deadline client_sure_until(pdk_client *client, int64_t session_id);
 
 /* Whether a node that is made without an ACL, under a parent with this one, gets an exact copy. */
-bool client_inherits_unchanged(pdk_client *client, const pdk_acl *acl, size_t count);
+bool client_inherits_unchanged(pdk_client *handle, const pdk_acl *acl, size_t count);
 
 /* Takes a part out of a blocking multi's result. */
 void client_result_drop_part(pdk_result *result, size_t index);
@@ -117,11 +117,11 @@ bool client_is_on(pdk_client *client, enum client_thread thread);
 /* A thread that is about to send a request and block may be the network thread's guest, if the link is up and
  * there is no other; see waiting.h. Urgent callbacks and tasks then run on it, inside client_guest_wait and
  * client_guest_end, where it must hold no recipe's mutex. It must not block in any other way meanwhile. */
-void client_guest_begin(pdk_client *client);
+void client_guest_begin(pdk_client *handle);
 bool client_is_guest(void);
 /* Returns after any news, a nudge, the deadline, or for no reason. It may be a guest no longer. */
 void client_guest_wait(pdk_deadline deadline);
 /* From any thread. */
-void client_guest_nudge(pdk_client *client);
+void client_guest_nudge(pdk_client *handle);
 /* Does nothing on a thread that is no guest. */
 void client_guest_end(void);

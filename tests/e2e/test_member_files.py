@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
@@ -70,8 +71,13 @@ def test_a_take_over_waits_for_the_server_whose_weight_was_a_quorum(make_ensembl
     ensemble = make_ensemble(3, {**WEIGHTS, "tickTime": 500}, kind=APACHE)
     heavy, *light = ensemble.servers
     fill(heavy, "/everywhere", 1)
+
+    def has_it(server):
+        with suppress(ConnectionError):  # The heavy one may have led alone, and Apache then elects again.
+            return children(server, "/everywhere") == {"0"}
+
+    wait_until(lambda: all(map(has_it, light)), "the write to reach the light servers")
     for server in light:
-        assert children(server, "/everywhere") == {"0"}
         server.kill()
     wait_until(lambda: heavy.mode() == "leader", "the heavy server to lead alone", 60)
     fill(heavy, "/on-one", 1)
