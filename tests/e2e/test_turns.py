@@ -124,6 +124,7 @@ def test_the_turn_passes_while_nothing_can_commit(make_ensemble):
         held, waiting = queue(holder, "/lock"), queue(waiter, "/lock")
         assert has_turn(holder, held) and not has_turn(waiter, waiting)
         holder.call(Op.setData, "/lock", b"the holder's", -1)
+        waiter.call(Op.sync, "/")  # Its server gives no turn before it has heard that this write is committed.
         leader.send_signal(signal.SIGSTOP)
         holder.send(Op.delete, f"{held}/turn", -1)
         assert told(waiter) == (Change.NodeCreated, f"{waiting}/turn")
