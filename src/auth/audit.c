@@ -157,6 +157,9 @@ static void record_operation(struct audit *audit, struct event event, const stru
     case WIRE_DELETE:
         event.operation = "delete";
         break;
+    case WIRE_DELETE_SUBTREE:
+        event.operation = "deleteSubtree";
+        break;
     case WIRE_SET_DATA:
         event.operation = "setData";
         (void)wire_read_stat(reply);

@@ -96,6 +96,17 @@ static enum wire_error begin_reconfig(struct application *apply, const struct cl
     return WIRE_OK;
 }
 
+static enum wire_error delete_subtree(struct application *apply, const struct client_command *command)
+{
+    struct machine *machine = apply->machine;
+    enum wire_error error = WIRE_UNIMPLEMENTED;
+    bool stops = machine->version >= VERSION_2 &&
+                 !state_delete_subtree(machine->state, &apply->state, &command->caller, command->body,
+                                       &apply->ephemerals_left, &error);
+    machine->ending_session_id = stops ? command->caller.session_id : 0;
+    return error;
+}
+
 static enum wire_error apply_write(struct application *apply, const struct client_command *command, bool ours)
 {
     struct machine *machine = apply->machine;
@@ -117,7 +128,11 @@ static bool apply_command(struct application *apply, const struct client_command
     machine->reply.len = 0;
     switch (command->kind) {
     case COMMAND_WRITE:
-        outcome.error = apply_write(apply, command, ours);
+        outcome.error = command->opcode == WIRE_DELETE_SUBTREE ? delete_subtree(apply, command)
+                                                               : apply_write(apply, command, ours);
+        if (machine->ending_session_id != 0) {
+            return false;
+        }
         break;
     case COMMAND_OPEN_SESSION:
         outcome.session = state_open_session(machine->state, &apply->state, origin->server_id,
@@ -184,6 +199,9 @@ static int apply_commands(struct application *apply, struct slice commands, cons
         if (apply_command(apply, &command, origin, ours)) {
             machine->paused = true;
             machine->paused_bytes_left = reader_rest(&in).len;
+        } else if (machine->ending_session_id != 0) {
+            machine->paused_bytes_left = bytes_left;
+            return 0;
         }
     }
     return 0;

@@ -31,7 +31,7 @@ struct machine {
     struct origin origins[CONFIGURATION_MAX];
     struct buf reply;
     bool paused; /* part-way through entry `applied`, which is a batch */
-    /* Or part-way through the entry after `applied`, in the end of this session; otherwise 0. */
+    /* Or part-way through the entry after `applied`, in this session's end or its deleteSubtree; else 0. */
     int64_t ending_session_id;
     size_t paused_bytes_left;                    /* of either */
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
@@ -66,7 +66,7 @@ struct apply_context {
     const struct machine_listener *listener; /* NULL while the log is replayed */
     uint64_t server_id, incarnation;         /* ours */
     struct slice next_batch;                 /* the commands of our oldest batch that is not applied */
-    size_t ephemerals_max; /* that sessions' ends may delete in one call; 0 for any number */
+    size_t ephemerals_max; /* that sessions' ends and deleteSubtrees may delete in one call; 0 for any */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;
@@ -80,7 +80,7 @@ void machine_free(struct machine *machine);
 /* Applies the next entry. It fails on one that this Paddock does not know in every part, since skipping a
  * part would leave this server's state unlike the others'. The machine can then only be freed.
  * If the listener has paused it, call it again with the same entry, and until then only read the state.
- * Likewise if it has left a session's end unfinished, though then turns may pass; see
+ * Likewise if it has left a session's end or a deleteSubtree unfinished, though then turns may pass; see
  * state_end_session_in_part. */
 int machine_apply(struct machine *machine, const struct log_entry *entry, struct apply_context *context,
                   struct error *err);

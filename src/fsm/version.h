@@ -12,7 +12,8 @@
 enum version {
     VERSION_1 = 1,
     /* ENTRY_VERSION; ENTRY_MEMBERS; extended server lines in a reconfig; a seed may replace an unused tree;
-       MESSAGE_MONITORING; a longer status; checkCzxid; turns, with COMMAND_TAKE_TURN and MESSAGE_TURN_NOTE */
+       MESSAGE_MONITORING; a longer status; checkCzxid; deleteSubtree; turns, with COMMAND_TAKE_TURN and
+       MESSAGE_TURN_NOTE */
     VERSION_2,
     VERSION_NEWEST = VERSION_2,
 };

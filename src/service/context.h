@@ -12,6 +12,7 @@
  * had to wait. Each may do `turn_work` units of work, and leaves the rest for the next turn. A unit is a byte
  * copied, or about a nanosecond. Work is counted and not timed, so that a simulation replays. */
 enum { WORK_A_TURN = 2000 * 1000, WORK_REQUEST = 300, WORK_CHANGE = 500, WORK_EVENT = 20, WORK_SEND = 8000 };
+enum { WORK_SORT = 400 }; /* a child, for pages. Below WORK_CHANGE, so that sorting gains on creates. */
 /* Once it is spent, each connection may still do this fraction of it, so small requests wait for nobody. */
 enum { WORK_SHARES = 256 };
 

@@ -109,9 +109,11 @@ void namespaces_count_read(struct namespaces *namespaces, const struct wire_requ
         count_read(namespaces, request->path, reader_sized(&in).len);
         break;
     case WIRE_GET_CHILDREN:
+    case WIRE_GET_CHILDREN_PAGE:
     case WIRE_GET_CHILDREN2: { /* The names are what is left without their lengths and the Stat. */
         size_t framing = (size_t)reader_i32(&in) * WIRE_LENGTH_BYTES +
-                         (request->opcode == WIRE_GET_CHILDREN2 ? WIRE_STAT_BYTES : 0);
+                         (request->opcode != WIRE_GET_CHILDREN ? WIRE_STAT_BYTES : 0) +
+                         (request->opcode == WIRE_GET_CHILDREN_PAGE ? WIRE_PAGE_END_BYTES : 0);
         count_read(namespaces, request->path, in.left - framing);
         break;
     }

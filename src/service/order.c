@@ -14,10 +14,12 @@
 #include "service/order.h"
 
 #include "base/queue.h"
+#include "state/inspect.h"
 
 #define WAITING_BYTES_MAX MIB
 /* Of replies behind events. It is small, since all of a path's watchers fall behind together. */
 #define HELD_BYTES_MAX (16 * KIB)
+enum { VERSION_WAIT_MS = 1000 };
 
 struct order {
     struct endpoint *endpoint;
@@ -34,6 +36,7 @@ struct order {
     bool exclusive;             /* a closeSession or reconfig is in flight, and nothing may follow it yet */
     uint64_t received_us;       /* of the newest request */
     uint64_t answered_at_once;  /* since the last send, which is when their latency is counted */
+    uint64_t version_asked_ms;  /* when it first sent a deleteSubtree that had to wait; or 0 */
 };
 
 enum waiting_kind { WAITING_LOCAL, WAITING_SYNC, WAITING_WRITE };
@@ -127,6 +130,24 @@ static void dequeue(struct order *order, const struct waiting_request *waiting)
     endpoint_mark(endpoint);
 }
 
+/* For a page. It sorts a wide node's children, for as long as the turn has work left. */
+static bool sort_children(const struct order *order, const struct request *request)
+{
+    struct endpoint *endpoint = order->endpoint;
+    const struct service_context *context = endpoint->context;
+    size_t budget =
+        context_is_spent(context) ? 0 : (context->options.turn_work - context->work) / WORK_SORT + 1;
+    size_t left = budget;
+    bool is_done = !auth_suffices(order->auth) ||
+                   state_sort_children(cluster_state(context->cluster), context->rules,
+                                       endpoint->caller.identities, path_of(request), &left);
+    endpoint_charge(endpoint, (budget - left) * WORK_SORT);
+    if (!is_done) {
+        tracked_touch(order->tracked); /* We are not reading its pings. */
+    }
+    return is_done;
+}
+
 /* Whether the tree can answer that request now, and the turn or the connection's own share has the work. */
 static bool may_work(const struct order *order, const struct request *request)
 {
@@ -135,6 +156,10 @@ static bool may_work(const struct order *order, const struct request *request)
     if ((ending_id != 0 && !responder_outlasts(order->responder, request, ending_id)) ||
         (request->opcode == WIRE_EXISTS && turns_are_awaited(order->turns, path_of(request)))) {
         endpoint_wait(endpoint, WAIT_APPLY);
+        return false;
+    }
+    if (request->opcode == WIRE_GET_CHILDREN_PAGE && !sort_children(order, request)) {
+        endpoint_wait(endpoint, WAIT_WORK);
         return false;
     }
     if (!context_is_spent(endpoint->context)) {
@@ -239,6 +264,30 @@ static bool take_write(struct order *order, const struct request *request)
     return true;
 }
 
+/* Before its version is active, a deleteSubtree must stay out of the log, where an older server would stop at
+ * it. It waits a moment if the version can be had. Otherwise it is taken for its carrier, or refused. */
+static bool take_early_subtree(struct order *order, struct request *request, int32_t sent_opcode)
+{
+    struct service_context *context = order->endpoint->context;
+    if (cluster_may_use_version(context->cluster, VERSION_2)) {
+        (void)cluster_use_version(context->cluster, VERSION_2);
+        order->version_asked_ms = order->version_asked_ms ? order->version_asked_ms : context->now_ms;
+        if (context->now_ms - order->version_asked_ms < VERSION_WAIT_MS) {
+            endpoint_wait(order->endpoint, WAIT_APPLY);
+            return false;
+        }
+    }
+    if (sent_opcode == WIRE_DELETE) {
+        request->opcode = WIRE_DELETE;
+        return take_write(order, request);
+    }
+    if (queue_length(&order->waiting) > 0) {
+        return false;
+    }
+    reply(order, request, WIRE_UNIMPLEMENTED, SLICE_NULL);
+    return true;
+}
+
 static bool output_is_full(const struct order *order)
 {
     return unsent_bytes(order->endpoint) + order->foreseen_bytes >= OUTPUT_PAUSE_BYTES ||
@@ -250,8 +299,9 @@ bool order_take(struct order *order, struct slice payload)
     struct endpoint *endpoint = order->endpoint;
     struct reader in = reader_of(payload);
     struct request request = {.xid = reader_i32(&in)};
-    request.opcode = reader_i32(&in);
+    int32_t sent_opcode = reader_i32(&in);
     request.body = reader_rest(&in);
+    request.opcode = wire_carried(sent_opcode, request.body);
     if (in.failed) {
         endpoint_drop(endpoint, "it sent a request of %zu bytes, too short for a header", payload.len);
         return true;
@@ -270,6 +320,10 @@ bool order_take(struct order *order, struct slice payload)
     bool goes_alone = operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
                       request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL;
     if (needs_log && !endpoint->read_only && auth_suffices(order->auth)) {
+        if (request.opcode == WIRE_DELETE_SUBTREE &&
+            cluster_version(endpoint->context->cluster) < VERSION_2) {
+            return take_early_subtree(order, &request, sent_opcode);
+        }
         if (request.opcode != WIRE_SYNC) {
             return take_write(order, &request);
         }

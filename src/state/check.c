@@ -1,5 +1,6 @@
 #include "state/inspect.h"
 #include "state/session.h"
+#include "state/sorted.h"
 #include "state/ticket.h"
 #include "state/tree.h"
 
@@ -37,6 +38,7 @@ static const char *check_branch(const struct node *node)
         REQUIRE(ticket_next(ticket) == NULL || ticket_next(ticket)->czxid >= ticket->czxid);
     }
     REQUIRE(tickets == 0);
+    REQUIRE(sorted_is_sound(branch));
     REQUIRE(branch->descendants == descendants);
     REQUIRE(branch->descendant_data_bytes == data_bytes);
     REQUIRE(branch->child_name_bytes == name_bytes);

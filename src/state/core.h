@@ -1,14 +1,14 @@
 /* The inside of a state, for this folder only. It is one data structure, and the files that work on it are
  * layers that call only downward:
  *
- *     reap, import, loader, check
+ *     reap, subtree, import, loader, check
  *     write, read, growth, turns
- *     quota, config
+ *     quota, config, page
  *     undo        every change to the tree
  *     snapshot
  *     state, inspect
  *     tree        the indexes, totals and digest
- *     ticket
+ *     ticket, sorted
  *     node, session, acl */
 #pragma once
 
@@ -61,6 +61,7 @@ struct state {
     struct list_link *reap_next;
 
     struct buf stored_config, local_config;
+    struct buf half_deleted; /* between the parts of a deleteSubtree, its path; otherwise empty */
     struct undo_log undo;
     struct snapshot snapshot;
     /* Kept only to spare an allocation for each write. Each has one user. */

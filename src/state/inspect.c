@@ -4,8 +4,6 @@
 #include "state/session.h"
 #include "state/tree.h"
 
-#include <stdlib.h>
-
 static struct state_node describe(const struct node *node, struct slice path)
 {
     struct node_content content = node_content(node);
@@ -109,57 +107,4 @@ bool state_may_see(const struct state_node *node, unsigned rules, struct slice i
         may = acl_allows(above->node->acl, rules, identities, WIRE_PERM_READ);
     }
     return may;
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    const struct slice *a = left, *b = right;
-    int order = a->len && b->len ? memcmp(a->data, b->data, MIN(a->len, b->len)) : 0;
-    return order ? order : (a->len > b->len) - (a->len < b->len);
-}
-
-static int compare_names_backwards(const void *a, const void *b)
-{
-    return compare_names(b, a);
-}
-
-struct state_page state_children_page(const struct state *state, struct slice path,
-                                      const struct state_page_request *request, struct slice *names)
-{
-    const struct node *node = tree_find(state, path);
-    size_t limit = node ? MIN(request->limit, node_child_count(node)) : 0;
-    struct state_page page = {0};
-    if (limit == 0) {
-        return page;
-    }
-    int (*compare)(const void *, const void *) = request->backwards ? compare_names_backwards : compare_names;
-    /* Gathers up to two pages, then keeps the first, whose last name rules out most of what follows. */
-    struct slice *best = must_alloc(2 * limit * sizeof *best);
-    size_t count = 0, skipped = 0;
-    bool trimmed = false;
-    for (uint32_t i = 0; i < node->branch->child_count; i++) {
-        struct slice name = node_name(node->branch->children[i]);
-        if (!slice_starts_with(name, request->prefix)) {
-            continue;
-        }
-        page.total++;
-        if (request->anchor.len > 0 && compare(&name, &request->anchor) <= 0) {
-            skipped++;
-        } else if (!trimmed || compare(&name, &best[limit - 1]) < 0) {
-            best[count++] = name;
-        }
-        if (count == 2 * limit) {
-            qsort(best, count, sizeof *best, compare);
-            count = limit;
-            trimmed = true;
-        }
-    }
-    qsort(best, count, sizeof *best, compare);
-    page.count = MIN(count, limit);
-    page.offset = request->backwards ? page.total - skipped - page.count : skipped;
-    for (size_t i = 0; i < page.count; i++) {
-        names[i] = best[request->backwards ? page.count - 1 - i : i];
-    }
-    free(best);
-    return page;
 }

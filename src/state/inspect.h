@@ -74,7 +74,12 @@ struct state_page {
     size_t offset, total; /* of the names with the prefix: those before the page, and all */
 };
 
-/* Fills `names`, which has room for the limit. It looks once at every child. */
+/* Sorts up to `*budget` more of a wide node's children, if these identities may list it, and takes them off
+ * the budget. True once a page of that path costs about as much as the page is long. It changes only a cache.
+ */
+bool state_sort_children(const struct state *state, unsigned rules, struct slice identities,
+                         struct slice path, size_t *budget);
+/* Fills `names`, which has room for the limit. Until the children are sorted, it looks once at each. */
 struct state_page state_children_page(const struct state *state, struct slice path,
                                       const struct state_page_request *request, struct slice *names);
 

@@ -15,6 +15,7 @@ struct branch {
     struct node *node;
     struct branch *parent;  /* NULL for the root */
     struct node **children; /* in no set order */
+    struct sorted *sorted;  /* see sorted.h; NULL for all but a few */
     uint32_t child_count, child_capacity, ephemeral_count;
     int32_t children_created;
     uint32_t snapshot_number;

@@ -3,6 +3,8 @@
 #include "state/tree.h"
 #include "wire/path.h"
 
+#include <stdlib.h>
+
 enum { MULTI_HEADER_BYTES = 9 };
 
 struct read {
@@ -62,6 +64,49 @@ static void put_node(const struct read *read, int32_t opcode, const struct node 
     wire_put_stat(read->reply, &stat);
 }
 
+static enum wire_error put_page(const struct read *read, const struct wire_request *request,
+                                const struct node *node)
+{
+    static const int32_t modes[] = {[STATE_PERSISTENT] = WIRE_PERSISTENT,
+                                    [STATE_EPHEMERAL] = WIRE_EPHEMERAL,
+                                    [STATE_CONTAINER] = WIRE_CONTAINER,
+                                    [STATE_TTL] = WIRE_TTL};
+    struct reader in = reader_of(request->tail);
+    struct wire_page_range range = wire_read_page_range(&in);
+    if (in.failed || range.limit <= 0) {
+        return in.failed ? WIRE_MARSHALLING_ERROR : WIRE_BAD_ARGUMENTS;
+    }
+    size_t limit = MIN((uint32_t)MIN(range.limit, WIRE_PAGE_NAMES_MAX), node_child_count(node));
+    struct slice *names = must_alloc((limit + 1) * sizeof *names);
+    struct state_page page =
+        state_children_page(read->state, request->path,
+                            &(struct state_page_request){range.prefix, range.after, false, limit}, names);
+    size_t start = buf_begin_sized(read->reply);
+    uint32_t count = 0;
+    while (count < page.count && read->reply->len - start < WIRE_PAGE_BYTES_MAX) {
+        buf_put_sized(read->reply, names[count++]);
+    }
+    buf_patch_u32(read->reply, start, count);
+    free(names);
+    put_node(read, WIRE_EXISTS, node);
+    struct state_stored_stat stored = node_content(node).stored;
+    wire_put_page_end(read->reply,
+                      (struct wire_page_end){page.offset + count < page.total, modes[stored.kind],
+                                             stored.ttl_ms, stored.children_created});
+    return WIRE_OK;
+}
+
+/* As if its names were of average length. */
+static size_t page_bytes(const struct node *node, struct slice tail)
+{
+    struct reader in = reader_of(tail);
+    size_t limit = (uint32_t)wire_read_page_range(&in).limit;
+    size_t count = node_child_count(node);
+    limit = MIN(limit, WIRE_PAGE_NAMES_MAX);
+    size_t bytes = count <= limit ? children_bytes(node) : children_bytes(node) / count * limit;
+    return MIN(bytes, WIRE_PAGE_BYTES_MAX) + WIRE_PAGE_END_BYTES;
+}
+
 static enum wire_error find_readable(const struct read *read, const struct wire_request *request,
                                      const struct node **node)
 {
@@ -117,6 +162,8 @@ static size_t node_reply_bytes(const struct state *state, const struct wire_requ
     case WIRE_GET_CHILDREN:
     case WIRE_GET_CHILDREN2:
         return WIRE_STAT_BYTES + children_bytes(node);
+    case WIRE_GET_CHILDREN_PAGE:
+        return WIRE_STAT_BYTES + page_bytes(node, request->tail);
     case WIRE_GET_ACL:
         return WIRE_STAT_BYTES + node->acl->size;
     default:
@@ -162,6 +209,9 @@ enum wire_error state_read(const struct state *state, unsigned rules, const stru
     }
     const struct node *node;
     enum wire_error error = find_readable(&read, request, &node);
+    if (error == WIRE_OK && request->opcode == WIRE_GET_CHILDREN_PAGE) {
+        return put_page(&read, request, node);
+    }
     if (error == WIRE_OK) {
         put_node(&read, request->opcode, node);
     }
@@ -187,13 +237,22 @@ size_t state_read_size(const struct state *state, const struct state_caller *cal
     return MIN(bytes, STATE_MULTI_READ_BYTES_MAX) + MULTI_HEADER_BYTES;
 }
 
+static bool lies_apart(const struct state *state, struct slice path, struct slice top)
+{
+    bool is_within = slice_starts_with(path, top) && (path.len == top.len || path.data[top.len] == '/');
+    return !is_within && tree_find(state, path) != tree_find(state, wire_path_parent(top));
+}
+
 bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request)
 {
-    int32_t opcode = request->opcode;
+    int32_t opcode = wire_carrier(request->opcode);
     if ((opcode != WIRE_GET_DATA && opcode != WIRE_EXISTS && opcode != WIRE_GET_ACL &&
          opcode != WIRE_GET_CHILDREN && opcode != WIRE_GET_CHILDREN2) ||
         slice_starts_with(request->path, SLICE_LITERAL(QUOTA_PATH))) {
         return false;
+    }
+    if (state->half_deleted.len > 0) {
+        return lies_apart(state, request->path, buf_slice(&state->half_deleted));
     }
     /* For a missing node, its parent tells whether it has just gone, or is a ticket's turn. */
     const struct node *node = tree_find(state, request->path);

@@ -83,6 +83,7 @@ void state_free(struct state *state)
     queue_free(&state->snapshot.backlog);
     buf_free(&state->stored_config);
     buf_free(&state->local_config);
+    buf_free(&state->half_deleted);
     buf_free(&state->sequential_path);
     buf_free(&state->resolved_acl);
     buf_free(&state->quota_path);

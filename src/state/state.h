@@ -86,12 +86,19 @@ int64_t state_zxid(const struct state *state);
 /* A running digest of all that is replicated, in constant time. */
 uint64_t state_digest(const struct state *state);
 
-/* Applies a client's write: any WIRE_ROUTE_WRITE operation but reconfig. `body` is as the client sent it.
- * The reply's body is appended to `reply` on WIRE_OK, unless that is NULL, as it is on all other servers.
- * WIRE_SESSION_EXPIRED and WIRE_SESSION_MOVED mean that the caller no longer owns a session. */
+/* Applies a client's write: any WIRE_ROUTE_WRITE operation but reconfig and deleteSubtree. `body` is as the
+ * client sent it. The reply's body is appended to `reply` on WIRE_OK, unless that is NULL, as it is on all
+ * other servers. WIRE_SESSION_EXPIRED and WIRE_SESSION_MOVED mean that the caller no longer owns a session.
+ */
 enum wire_error state_write(struct state *state, const struct state_context *context,
                             const struct state_caller *caller, int32_t opcode, struct slice body,
                             struct buf *reply);
+
+/* Applies a deleteSubtree, or as much of it as `*budget` allows, which counts nodes. True once it is over,
+ * with `*error` set. Until then call it again, with the same care as between the parts of a session's end. */
+bool state_delete_subtree(struct state *state, const struct state_context *context,
+                          const struct state_caller *caller, struct slice body, size_t *budget,
+                          enum wire_error *error);
 
 /* Deletes every ticket ahead of that one, unless it is gone. */
 void state_take_turn(struct state *state, const struct state_context *context, struct slice path,
@@ -129,7 +136,8 @@ bool state_expire_session(struct state *state, const struct state_context *conte
  * budget. Between the parts, nothing else may write or begin a snapshot, and few reads give a true answer. */
 bool state_end_session_in_part(struct state *state, const struct state_context *context, int64_t id,
                                uint32_t resume_count, size_t *budget);
-/* Whether that read is one of the few: its answer is the same before and after that session's end. */
+/* Whether that read is one of the few: its answer is the same before and after that session's end, or the
+ * deleteSubtree that is under way. */
 bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request);
 const struct state_session *state_find_session(const struct state *state, int64_t id);
 /* In constant time. False if there is no such session. */

@@ -2,6 +2,7 @@
 
 #include "state/hash.h"
 #include "state/session.h"
+#include "state/sorted.h"
 #include "state/ticket.h"
 
 #include <stdlib.h>
@@ -65,9 +66,11 @@ struct node *tree_child(const struct state *state, const struct node *parent, st
 
 struct node *tree_next(const struct node *top, const struct node *node)
 {
-    if (node_child_count(node) > 0) {
-        return node->branch->children[0];
-    }
+    return node_child_count(node) > 0 ? node->branch->children[0] : tree_next_after(top, node);
+}
+
+struct node *tree_next_after(const struct node *top, const struct node *node)
+{
     while (node != top) {
         const struct branch *above = node_above(node);
         if (node->position + 1 < above->child_count) {
@@ -264,6 +267,9 @@ void tree_detach(struct state *state, struct node *node)
     /* Children only ever move to a lower position, which a snapshot's walk relies on. */
     struct branch *above = node_above(node);
     tickets_remove(above, node);
+    if (above->sorted) {
+        sorted_remove(above, node);
+    }
     struct node *last = above->children[--above->child_count];
     above->children[node->position] = last;
     last->position = node->position;
@@ -281,6 +287,7 @@ void tree_discard(struct state *state, struct node *node)
         }
         list_remove(&state->branches, &node->branch->link);
         state->node_bytes -= sizeof *node->branch;
+        sorted_free(node->branch);
         free(node->branch->children);
         free(node->branch);
     }
@@ -302,6 +309,9 @@ void tree_swap(struct state *state, struct node *node, struct node *next)
     if (above) {
         above->children[next->position] = next;
         tickets_swap(above, node, next);
+        if (above->sorted) {
+            sorted_swap(above, node, next);
+        }
         table_remove(&state->nodes, &node->link);
         table_insert(&state->nodes, &next->link, next->link.hash);
     }
@@ -336,6 +346,7 @@ bool tree_free_some(struct state *state, size_t count)
             node_free(&state->acls, node);
         } else {
             list_remove(&state->branches, &branch->link);
+            sorted_free(branch);
             free(branch->children);
             free(branch);
         }

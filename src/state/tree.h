@@ -9,6 +9,8 @@ struct node *tree_find(const struct state *state, struct slice path);
 struct node *tree_child(const struct state *state, const struct node *parent, struct slice name);
 /* The node after `node` in a parents-first walk of `top` and all below it, or NULL. */
 struct node *tree_next(const struct node *top, const struct node *node);
+/* The same, past all that is below `node`. */
+struct node *tree_next_after(const struct node *top, const struct node *node);
 
 /* For nodes from a file: why this one cannot be a child of `parent`, which may be NULL. NULL if it can. */
 const char *tree_fault(const struct state *state, const struct node *parent, struct slice name,

@@ -115,8 +115,10 @@ static void announce(struct state *state, const struct state_context *context, c
         .ticket_czxid = step->node->is_ticket ? step->node->czxid : 0,
     };
     context->observer(context->observer_arg, &change);
-    /* Of several steps in one queue, only the last leaves that place the first. */
-    const struct node *first = step->turn_czxid != 0 && context->turn_came ? tickets_first(above) : NULL;
+    /* Of several steps in one queue, only the last leaves that place the first. In a subtree that is half
+     * deleted, the first is about to go too. */
+    bool may_give = step->turn_czxid != 0 && context->turn_came && state->half_deleted.len == 0;
+    const struct node *first = may_give ? tickets_first(above) : NULL;
     if (first && first->czxid == step->turn_czxid && !ticket_is_held_up(first) &&
         node_lifetime(first)->owner_or_ttl != state->undo.ended_session_id) {
         context->turn_came(context->observer_arg, node_path(first, &state->changed_path));

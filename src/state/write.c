@@ -191,7 +191,7 @@ static enum wire_error create(const struct write *write, const struct wire_reque
     return create_under(write, request, parent, acl, &content);
 }
 
-static void remove_node(struct state *state, struct node *node, struct quota_bill *bill)
+void write_remove_node(struct state *state, struct node *node, struct quota_bill *bill)
 {
     struct branch *above = node_above(node);
     txn_remove(state, node);
@@ -202,7 +202,7 @@ static void remove_node(struct state *state, struct node *node, struct quota_bil
 void write_delete_node(struct state *state, struct node *node)
 {
     struct quota_bill bill = {0};
-    remove_node(state, node, &bill);
+    write_remove_node(state, node, &bill);
     quota_settle(state, &bill);
 }
 
@@ -245,30 +245,39 @@ void state_take_turn(struct state *state, const struct state_context *context, s
     }
 }
 
-static enum wire_error delete_node(const struct write *write, const struct wire_request *request)
+enum wire_error write_find_deletable(const struct state *state, unsigned rules,
+                                     const struct state_caller *caller, const struct wire_request *request,
+                                     struct node **node)
 {
     enum wire_error error = check_outline(request->path);
     if (error != WIRE_OK) {
         return error;
     }
-    struct node *ticket = ticket_with_turn_at(write, request->path);
-    if (ticket) {
-        return release(write, ticket);
-    }
-    struct node *node = tree_find(write->state, request->path);
-    if (node && state_is_system_node(write->state, node)) {
+    *node = tree_find(state, request->path);
+    if (*node && state_is_system_node(state, *node)) {
         return WIRE_BAD_ARGUMENTS;
     }
     const struct node *parent =
-        node ? node_above(node)->node : tree_find(write->state, wire_path_parent(request->path));
-    if (parent && !allowed(write, parent, WIRE_PERM_DELETE)) {
+        *node ? node_above(*node)->node : tree_find(state, wire_path_parent(request->path));
+    if (parent && !acl_allows(parent->acl, rules, caller->identities, WIRE_PERM_DELETE)) {
         return WIRE_NO_AUTH;
     }
-    if (node == NULL) {
+    if (*node == NULL) {
         return WIRE_NO_NODE;
     }
-    if (!version_matches(request, node_stat(node).version)) {
-        return WIRE_BAD_VERSION;
+    return version_matches(request, node_stat(*node).version) ? WIRE_OK : WIRE_BAD_VERSION;
+}
+
+static enum wire_error delete_node(const struct write *write, const struct wire_request *request)
+{
+    struct node *node = ticket_with_turn_at(write, request->path);
+    if (node) {
+        return release(write, node);
+    }
+    enum wire_error error =
+        write_find_deletable(write->state, write->context->rules, write->caller, request, &node);
+    if (error != WIRE_OK) {
+        return error;
     }
     if (node_child_count(node) > 0) {
         return WIRE_NOT_EMPTY;
@@ -448,7 +457,7 @@ static void remove_ephemerals(struct state *state, struct session *session, size
             table_prefetch(&state->nodes, &node_of_lifetime(link->next)->link,
                            &node_of_lifetime(link->next->next)->link);
         }
-        remove_node(state, node_of_lifetime(link), &bill);
+        write_remove_node(state, node_of_lifetime(link), &bill);
     }
     quota_settle(state, &bill);
 }

@@ -1,7 +1,7 @@
 #include "wire/protocol.h"
 
 /* Fields: p path, d data, a ACL list, f flags, t ttl, v version, w watch, k kind, s scheme,
- * z czxid, 0 an unused int, * a tail with a decoder of its own. */
+ * z czxid, o its own opcode, 0 an unused int, * a tail with a decoder of its own. */
 static const struct wire_operation operations[] = {
     [WIRE_CREATE] = {"create", "CREA", WIRE_ROUTE_WRITE, "pdaf"},
     [WIRE_DELETE] = {"delete", "DELE", WIRE_ROUTE_WRITE, "pv"},
@@ -38,6 +38,8 @@ const struct wire_operation *wire_operation(int32_t opcode)
     static const struct wire_operation close_session = {"closeSession", "CLOS", WIRE_ROUTE_WRITE, ""};
     static const struct wire_operation backup = {"backup", "BACK", WIRE_ROUTE_CONNECTION, "vd"};
     static const struct wire_operation check_czxid = {"checkCzxid", "CHEC", WIRE_ROUTE_MULTI_ONLY, "pz"};
+    static const struct wire_operation page = {"getChildrenPage", "GETP", WIRE_ROUTE_READ, "pwo*"};
+    static const struct wire_operation delete_subtree = {"deleteSubtree", "DELS", WIRE_ROUTE_WRITE, "pvoz"};
     if (opcode >= 0 && (size_t)opcode < ARRAY_COUNT(operations) && operations[opcode].name) {
         return &operations[opcode];
     }
@@ -48,6 +50,10 @@ const struct wire_operation *wire_operation(int32_t opcode)
         return &backup;
     case WIRE_CHECK_CZXID:
         return &check_czxid;
+    case WIRE_GET_CHILDREN_PAGE:
+        return &page;
+    case WIRE_DELETE_SUBTREE:
+        return &delete_subtree;
     default:
         return NULL;
     }
@@ -86,5 +92,5 @@ const char *wire_error_name(int32_t code)
         [-WIRE_THROTTLED] = "Throttled",
     };
     bool known = code <= 0 && code > -(int32_t)ARRAY_COUNT(names) && names[-code];
-    return known ? names[-code] : "UnknownError";
+    return known ? names[-code] : code == WIRE_TOO_LARGE ? "TooLarge" : "UnknownError";
 }

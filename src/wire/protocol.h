@@ -41,6 +41,9 @@ enum wire_opcode {
     WIRE_WHO_AM_I = 107,
     WIRE_BACKUP = 0x50444b01, /* Paddock's own, far from any that ZooKeeper may add: see cluster/backup.h */
     WIRE_CHECK_CZXID = 0x50444b10, /* ours too: as check, but BadVersion means that the node was made anew */
+    /* Ours too. Each may travel under another's opcode; see wire_carrier. */
+    WIRE_GET_CHILDREN_PAGE = 0x50444b11,
+    WIRE_DELETE_SUBTREE = 0x50444b12,
 };
 
 enum wire_error {
@@ -72,6 +75,7 @@ enum wire_error {
     WIRE_SESSION_CLOSED_REQUIRE_AUTH = -124,
     WIRE_QUOTA_EXCEEDED = -125,
     WIRE_THROTTLED = -127,
+    WIRE_TOO_LARGE = -1004, /* Paddock's own, and only for a deleteSubtree */
 };
 
 enum wire_create_mode {
@@ -114,6 +118,9 @@ enum wire_watch_type {
 enum { WIRE_XID_EVENT = -1, WIRE_XID_PING = -2, WIRE_XID_AUTH = -4, WIRE_XID_SET_WATCHES = -8 };
 enum { WIRE_STATE_CONNECTED = 3, WIRE_ANY_VERSION = -1, WIRE_PASSWORD_BYTES = 16 };
 enum { WIRE_FRAME_BYTES_DEFAULT_MAX = 0xfffff };
+/* A page ends with the name that takes it past these bytes. A subtree's nodes include its top. */
+enum { WIRE_PAGE_NAMES_MAX = 10000, WIRE_PAGE_BYTES_MAX = 512 * 1024 };
+enum { WIRE_SUBTREE_NODES_MAX = 250000, WIRE_SUBTREE_PATH_BYTES_MAX = 64 * 1024 * 1024 };
 #define WIRE_TTL_MS_MAX ((INT64_C(1) << 40) - 1)
 
 /* What a server does with a request. */

@@ -167,6 +167,9 @@ void wire_put_request(struct buf *out, const struct wire_request *request)
         case 'w':
             buf_put_u8(out, request->watch);
             break;
+        case 'o':
+            buf_put_i32(out, request->opcode);
+            break;
         case '0':
             buf_put_i32(out, 0);
             break;
@@ -211,6 +214,7 @@ void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *r
         case 'w':
             request->watch = reader_bool(in);
             break;
+        case 'o':
         case '0':
             (void)reader_i32(in);
             break;
@@ -218,6 +222,59 @@ void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *r
             request->tail = reader_rest(in);
         }
     }
+}
+
+int32_t wire_carrier(int32_t opcode)
+{
+    return opcode == WIRE_GET_CHILDREN_PAGE ? WIRE_GET_CHILDREN2
+           : opcode == WIRE_DELETE_SUBTREE  ? WIRE_DELETE
+                                            : opcode;
+}
+
+int32_t wire_carried(int32_t opcode, struct slice body)
+{
+    if (opcode != WIRE_GET_CHILDREN2 && opcode != WIRE_DELETE) {
+        return opcode;
+    }
+    struct reader in = reader_of(body);
+    (void)reader_sized(&in);
+    (void)reader_take(&in, opcode == WIRE_DELETE ? sizeof(int32_t) : sizeof(uint8_t));
+    int32_t carried = in.left > 0 ? reader_i32(&in) : opcode;
+    return wire_carrier(carried) == opcode ? carried : opcode;
+}
+
+void wire_put_page_range(struct buf *out, struct wire_page_range range)
+{
+    buf_put_sized(out, range.after);
+    buf_put_sized(out, range.prefix);
+    buf_put_i32(out, range.limit);
+}
+
+struct wire_page_range wire_read_page_range(struct reader *in)
+{
+    struct wire_page_range range;
+    range.after = reader_sized(in);
+    range.prefix = reader_sized(in);
+    range.limit = reader_i32(in);
+    return range;
+}
+
+void wire_put_page_end(struct buf *out, struct wire_page_end end)
+{
+    buf_put_u8(out, end.has_more);
+    buf_put_i32(out, end.mode);
+    buf_put_i64(out, end.ttl_ms);
+    buf_put_i32(out, end.next_sequence);
+}
+
+struct wire_page_end wire_read_page_end(struct reader *in)
+{
+    struct wire_page_end end;
+    end.has_more = reader_bool(in);
+    end.mode = reader_i32(in);
+    end.ttl_ms = reader_i64(in);
+    end.next_sequence = reader_i32(in);
+    return end;
 }
 
 void wire_put_multi_header(struct buf *out, struct wire_multi_header header)

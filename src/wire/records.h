@@ -71,12 +71,41 @@ struct wire_request {
     int64_t ttl_ms;
     int64_t czxid;
     bool watch;
-    struct slice tail; /* the undecoded body of multi, multiRead, setWatches and reconfig */
+    struct slice tail; /* the undecoded body of multi, multiRead, setWatches and reconfig; a page's range */
 };
 
 /* The body only. wire_operation() must know the opcode. */
 void wire_put_request(struct buf *out, const struct wire_request *request);
 void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *request);
+
+/* ZooKeeper closes a connection over an opcode that it does not know, but ignores bytes after a request's
+ * fields. So getChildrenPage begins as getChildren2 does and deleteSubtree as delete, each goes on with its
+ * own opcode, and a client sends it under that of its carrier. A server that does not know it answers the
+ * carrier: with all the children, or with NotEmpty. Any other opcode is its own carrier. */
+int32_t wire_carrier(int32_t opcode);
+/* What a request with that opcode and body asks for. */
+int32_t wire_carried(int32_t opcode, struct slice body);
+
+/* The tail of a getChildrenPage: the first `limit` names that come after `after` and start with `prefix`. */
+struct wire_page_range {
+    struct slice after, prefix;
+    int32_t limit;
+};
+
+/* Its reply is that of a getChildren2, with the names in bytewise order, and then this. */
+struct wire_page_end {
+    bool has_more;
+    int32_t mode; /* WIRE_PERSISTENT, WIRE_EPHEMERAL, WIRE_CONTAINER or WIRE_TTL */
+    int64_t ttl_ms;
+    int32_t next_sequence;
+};
+
+enum { WIRE_PAGE_END_BYTES = 17 };
+
+void wire_put_page_range(struct buf *out, struct wire_page_range range);
+struct wire_page_range wire_read_page_range(struct reader *in);
+void wire_put_page_end(struct buf *out, struct wire_page_end end);
+struct wire_page_end wire_read_page_end(struct reader *in);
 
 /* Each part of a multi, in both directions, follows one of these. */
 struct wire_multi_header {

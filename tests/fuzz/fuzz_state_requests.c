@@ -15,17 +15,18 @@ static void read_any(struct state_rig *rig, int32_t opcode, struct slice body)
     if (!in.failed) {
         size_t expected_bytes = state_read_size(rig->state, &rig->caller, &request);
         enum wire_error error = state_rig_call(rig, request);
-        /* A masked id can be one byte longer than the stored one. */
-        ASSERT(rig->reply.len <= (error != WIRE_OK         ? 0
-                                  : opcode == WIRE_GET_ACL ? 2 * expected_bytes
-                                                           : expected_bytes));
+        /* A masked id can be one byte longer than the stored one. A page's names need not be average. */
+        ASSERT(rig->reply.len <= (error != WIRE_OK                   ? 0
+                                  : opcode == WIRE_GET_CHILDREN_PAGE ? WIRE_PAGE_BYTES_MAX
+                                  : opcode == WIRE_GET_ACL           ? 2 * expected_bytes
+                                                                     : expected_bytes));
     }
 }
 
 static void write_any(struct state_rig *rig, int32_t opcode, struct slice body, struct buf *reply)
 {
     uint64_t digest = state_digest(rig->state);
-    enum wire_error error = state_write(rig->state, &rig->context, &rig->caller, opcode, body, reply);
+    enum wire_error error = state_rig_write(rig, opcode, body, reply);
     ASSERT(error == WIRE_OK || state_digest(rig->state) == digest);
 }
 
@@ -41,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int count = 0; count < REQUESTS_MAX && in.left > 0; count++) {
             int32_t opcode = reader_u8(&in);
             size_t length = reader_u8(&in);
+            opcode = wire_carried(opcode, slice_of(in.at, MIN(length, in.left)));
             const struct wire_operation *operation = wire_operation(opcode);
             if (operation == NULL) {
                 state_rig_random_step(rig, (uint64_t)opcode << 8 | length);

@@ -123,6 +123,7 @@ bool workload_is_refused_as_read_only(const struct client *client, const struct 
 void workload_check_timely(const struct client *client, const struct call *call, const struct reply *reply);
 
 void multi_ask(struct client *client);
+void subtree_ask_something(struct client *client);
 
 void access_ask_something(struct client *client);
 void access_authenticate(struct client *client, enum user user);

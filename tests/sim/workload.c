@@ -189,7 +189,7 @@ static void ask_something(struct client *client)
 {
     uint64_t choice = client->only_reads && plan_is_rough(client->world)
                           ? world_between(client->world, 10, 14)
-                          : world_between(client->world, 0, 20);
+                          : world_between(client->world, 0, 22);
     if (choice < 7) {
         write_register(client, some_register(client), choice < 2);
     } else if (choice < 13) {
@@ -204,6 +204,8 @@ static void ask_something(struct client *client)
         access_ask_something(client);
     } else if (choice < 20) {
         list_children(client);
+    } else if (choice < 22) {
+        subtree_ask_something(client);
     } else {
         litter(client);
     }

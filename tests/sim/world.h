@@ -24,6 +24,10 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(MULTIS_FAILED, "multis rolled back")                                                                   \
     X(CZXID_CHECKS, "of both, with a checkCzxid")                                                            \
     X(MULTIS_TOO_NEW, "multis refused before version 2")                                                     \
+    X(SUBTREES, "subtrees deleted")                                                                          \
+    X(SUBTREES_DENIED, "subtrees kept by an ACL")                                                            \
+    X(SUBTREES_TOO_NEW, "subtrees kept before version 2")                                                    \
+    X(PAGES, "pages of children")                                                                            \
     X(ACLS_SET, "ACLs set")                                                                                  \
     X(AUTHS, "identities added")                                                                             \
     X(DENIED, "requests denied by an ACL")                                                                   \
@@ -41,7 +45,7 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(GUARDED_WRITES, "writes under the lock")                                                               \
     X(RESUMES, "sessions resumed")                                                                           \
     X(EXPIRIES, "sessions expired")                                                                          \
-    X(ENDS_IN_PARTS, "parts of sessions' ends")                                                              \
+    X(ENDS_IN_PARTS, "parts of sessions' ends and of subtrees")                                              \
     X(HOLDERS_EXPIRED, "lock holders expired")                                                               \
     X(READ_ONLY_SESSIONS, "read-only sessions")                                                              \
     X(ELECTIONS, "leaders elected")                                                                          \

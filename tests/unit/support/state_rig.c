@@ -62,6 +62,17 @@ static void put_request(struct buf *out, struct wire_request request)
     wire_put_request(out, &request);
 }
 
+enum wire_error state_rig_write(struct state_rig *rig, int32_t opcode, struct slice body, struct buf *reply)
+{
+    if (opcode != WIRE_DELETE_SUBTREE) {
+        return state_write(rig->state, &rig->context, &rig->caller, opcode, body, reply);
+    }
+    enum wire_error error;
+    while (!state_delete_subtree(rig->state, &rig->context, &rig->caller, body, &(size_t){2}, &error)) {
+    }
+    return error;
+}
+
 enum wire_error state_rig_call(struct state_rig *rig, struct wire_request request)
 {
     rig->reply.len = rig->events.len = 0;
@@ -71,8 +82,7 @@ enum wire_error state_rig_call(struct state_rig *rig, struct wire_request reques
     }
     struct buf body = {0};
     put_request(&body, request);
-    enum wire_error error =
-        state_write(rig->state, &rig->context, &rig->caller, request.opcode, buf_slice(&body), &rig->reply);
+    enum wire_error error = state_rig_write(rig, request.opcode, buf_slice(&body), &rig->reply);
     buf_free(&body);
     return error;
 }
@@ -195,6 +205,9 @@ void state_rig_random_step(struct state_rig *rig, uint64_t seed)
         state_set_config(rig->state, &rig->context, TEXT("server.1=a:1:2:participant\n"));
     } else if (choice < 25) {
         random_multi(rig, &seed);
+    } else if (choice < 26) {
+        state_rig_call(rig, (struct wire_request){WIRE_DELETE_SUBTREE, random_request(&seed, false).path,
+                                                  .version = WIRE_ANY_VERSION});
     } else {
         state_rig_call(rig, random_request(&seed, false));
     }

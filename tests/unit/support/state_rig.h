@@ -22,6 +22,8 @@ void state_rig_free(struct state_rig *rig);
 void state_rig_open_session(struct state_rig *rig);
 void state_rig_add_identity(struct state_rig *rig, const char *scheme, const char *id);
 
+/* Any bytes as a write. A deleteSubtree goes in small parts. */
+enum wire_error state_rig_write(struct state_rig *rig, int32_t opcode, struct slice body, struct buf *reply);
 /* Sends a read or a write. A request with no ACL gets the open one. */
 enum wire_error state_rig_call(struct state_rig *rig, struct wire_request request);
 /* `opcode` is multi or multiRead. The parts end at one with opcode 0. */
