@@ -1,4 +1,5 @@
 /* Opening and closing a client, and what can be asked of its session. */
+#include "base/thread.h"
 #include "client/encode.h"
 #include "client/network.h"
 #include "client/result.h"
@@ -8,7 +9,6 @@
 #include "client/watch.h"
 #include "login/login.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -119,18 +119,13 @@ static void *callback_thread(void *arg)
 static pdk_status start_threads(struct client *client)
 {
     pthread_t *callbacks = &client->queues[CLIENT_CALLBACK_THREAD].thread;
-    sigset_t all, before;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t *network = &client->queues[CLIENT_NETWORK_THREAD].thread;
     /* The mutex keeps each thread from starting its work until both threads' ids are stored. */
     client_lock(client);
-    int callbacks_rc = pthread_create(callbacks, NULL, callback_thread, client);
-    int rc = callbacks_rc ? callbacks_rc
-                          : pthread_create(&client->queues[CLIENT_NETWORK_THREAD].thread, NULL,
-                                           network_thread, client);
+    int callbacks_rc = thread_start(callbacks, callback_thread, client);
+    int rc = callbacks_rc ? callbacks_rc : thread_start(network, network_thread, client);
     client->stopped = rc != 0;
     client_unlock(client);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (rc != 0 && callbacks_rc == 0) {
         (void)pthread_join(*callbacks, NULL);
     }

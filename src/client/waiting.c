@@ -1,5 +1,6 @@
 #include "client/waiting.h"
 
+#include "base/thread.h"
 #include "client/network.h"
 #include "client/status.h"
 #include "client/task_queue.h"
@@ -87,9 +88,8 @@ void client_guest_begin(pdk_client *handle)
         set_gate(client, EPOLL_CTL_MOD, false) == 0) {
         client->has_guest = true;
         client_guest = (struct guest){client, .cancel_state = client_put_off_cancel()};
-        sigset_t all; /* A handler that blocked while we ran the network would hold up the pings. */
-        (void)sigfillset(&all);
-        (void)pthread_sigmask(SIG_SETMASK, &all, &client_guest.signals);
+        /* A handler that blocked while we ran the network would hold up the pings. */
+        thread_block_signals(&client_guest.signals);
     }
     client_unlock(client);
 }
@@ -99,51 +99,49 @@ bool client_is_guest(void)
     return client_guest.client != NULL;
 }
 
-/* With `running`. What fails in there is not the caller's failure, so pdk_error() stays as it is. */
-static void run_as_guest(struct client *client, bool only_send)
-{
-    char error[CLIENT_ERROR_BYTES_MAX];
-    (void)snprintf(error, sizeof error, "%s", pdk_error());
-    client_guest.is_running = true;
-    client->waiting->due_ms = client_network_run(client->network, only_send);
-    client_guest.is_running = false;
-    (void)client_fail(PDK_OK, "%s", error);
-}
+enum attendance { GUEST_MUST_LEAVE, GUEST_HAS_RUN, GUEST_MAY_SLEEP };
 
-/* Runs the network if `has_news`, or if tasks or requests wait. Returns when it is next due, which is at once
- * if it has run, since the caller's wait may then be over. NETWORK_STOPPED if a guest may not run it. */
-static int64_t attend(struct client *client, bool has_news)
+/* With `running`. Runs the network if `has_news`, or if tasks or requests wait. */
+static enum attendance attend(struct client *client, bool has_news)
 {
-    struct waiting *waiting = client->waiting;
-    (void)pthread_mutex_lock(&waiting->running);
     client_lock(client);
-    int64_t due_ms = suits_a_guest(client) ? waiting->due_ms : NETWORK_STOPPED;
+    bool suits = suits_a_guest(client);
     bool has_work = has_news || client->queues[CLIENT_NETWORK_THREAD].awake;
     client_unlock(client);
-    if (has_work && due_ms != NETWORK_STOPPED) {
-        run_as_guest(client, !has_news);
-        due_ms = 0;
+    if (!suits || !has_work) {
+        return suits ? GUEST_MAY_SLEEP : GUEST_MUST_LEAVE;
     }
-    (void)pthread_mutex_unlock(&waiting->running);
-    return due_ms;
+    char error[CLIENT_ERROR_BYTES_MAX]; /* What fails in there is not the caller's failure. */
+    (void)snprintf(error, sizeof error, "%s", pdk_error());
+    client_guest.is_running = true;
+    client->waiting->due_ms = client_network_run(client->network, !has_news);
+    client_guest.is_running = false;
+    (void)client_fail(PDK_OK, "%s", error);
+    return GUEST_HAS_RUN;
 }
 
 void client_guest_wait(pdk_deadline deadline)
 {
     struct client *client = client_guest.client;
-    int64_t due_ms = attend(client, false);
-    if (due_ms == NETWORK_STOPPED) {
-        client_guest_end();
-    } else if (due_ms != 0) {
+    struct waiting *waiting = client->waiting;
+    (void)pthread_mutex_lock(&waiting->running);
+    enum attendance attendance = attend(client, false);
+    if (attendance == GUEST_MAY_SLEEP) {
         struct pollfd fds[] = {{client_network_fd(client->network), .events = POLLIN},
-                               {client->waiting->nudge_fd, .events = POLLIN}};
-        int wait_ms = ms_until(MIN(due_ms, deadline));
+                               {waiting->nudge_fd, .events = POLLIN}};
+        int wait_ms = ms_until(MIN(waiting->due_ms, deadline));
+        (void)pthread_mutex_unlock(&waiting->running);
         (void)ppoll(fds, ARRAY_COUNT(fds), &(struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000L},
                     &client_guest.signals);
         if (fds[1].revents) {
             (void)eventfd_read(fds[1].fd, &(eventfd_t){0});
         }
+        (void)pthread_mutex_lock(&waiting->running);
         (void)attend(client, true);
+    }
+    (void)pthread_mutex_unlock(&waiting->running);
+    if (attendance == GUEST_MUST_LEAVE) {
+        client_guest_end();
     }
 }
 
@@ -162,9 +160,9 @@ void client_guest_end(void)
     if (client == NULL) {
         return;
     }
-    (void)attend(client, false);
     struct waiting *waiting = client->waiting;
     (void)pthread_mutex_lock(&waiting->running);
+    (void)attend(client, false);
     bool oversleeps = waiting->due_ms < waiting->thread_due_ms;
     (void)pthread_mutex_unlock(&waiting->running);
     struct guest was = client_guest;

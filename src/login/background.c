@@ -1,7 +1,7 @@
 #include "login/background.h"
 
-#include <pthread.h>
-#include <signal.h>
+#include "base/thread.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -85,14 +85,8 @@ struct background *background_start(uv_loop_t *loop, void (*run)(void *data), vo
     }
     call->finished.data = call;
 
-    /* Signals are for the program's own threads. */
-    sigset_t all, before;
     pthread_t thread;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    int rc = pthread_create(&thread, NULL, run_thread, call);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (rc != 0) {
+    if (thread_start(&thread, run_thread, call) != 0) {
         call->references = 1;
         uv_close((uv_handle_t *)&call->finished, on_closed);
         return NULL;

@@ -5,10 +5,9 @@
  * was slow to come is kept for a while, or a caller whose time limit is shorter would never get one. */
 #include "net/lookup.h"
 
+#include "base/thread.h"
 #include "net/stream.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -106,14 +105,8 @@ static struct query *start_query(struct net *net, const char *host, uint16_t por
         .port = port, .mutex = PTHREAD_MUTEX_INITIALIZER, .references = 2, .usable_until_ms = UINT64_MAX};
     memcpy(query->host, host, host_size);
 
-    /* Signals are for the program's own threads. */
-    sigset_t all, before;
     pthread_t thread;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    int rc = pthread_create(&thread, NULL, run_query, query);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (rc != 0) {
+    if (thread_start(&thread, run_query, query) != 0) {
         free(query);
         return NULL;
     }
