@@ -55,7 +55,9 @@ struct slice client_prefix(const pdk_client *client);
  * grace before pdk_session_alive_until. It is 0 where that is. */
 pdk_deadline client_sure_until(pdk_client *client, int64_t session_id);
 
-/* Whether a node that is made without an ACL, under a parent with this one, gets an exact copy. */
+/* Whether a node that is made without an ACL inherits one, since the client's options give none. */
+bool client_inherits(const pdk_client *handle);
+/* Whether such a node, under a parent with this ACL, gets an exact copy. */
 bool client_inherits_unchanged(pdk_client *handle, const pdk_acl *acl, size_t count);
 
 /* Takes a part out of a blocking multi's result. */

@@ -229,12 +229,16 @@ void client_inherit_abandon(struct acl_lookup *lookup)
     lookup->request = NULL;
 }
 
+bool client_inherits(const pdk_client *handle)
+{
+    return slice_equal(buf_slice(&handle->client->settings.acl), ACL_PLACEHOLDER);
+}
+
 bool client_inherits_unchanged(pdk_client *handle, const pdk_acl *acl, size_t count)
 {
     struct client *client = handle->client;
     client_lock(client);
-    bool unchanged = slice_equal(buf_slice(&client->settings.acl), ACL_PLACEHOLDER) &&
-                     client_copy_is_enough(acl, count, buf_slice(&client->credentials));
+    bool unchanged = client_copy_is_enough(acl, count, buf_slice(&client->credentials));
     client_unlock(client);
     return unchanged;
 }

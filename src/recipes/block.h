@@ -12,6 +12,13 @@ struct block_shape {
     size_t data_offset, data_len_offset;
 };
 
-/* These give NULL if memory ran out. A list is a count and a pointer to pointers, like pdk_nodes. */
+/* Laid out like pdk_nodes. The items also form an array, which starts at `items[0]`. */
+struct block_list {
+    size_t count;
+    void **items;
+};
+
+/* These give NULL if memory ran out. The last two give a block_list. */
 void *block_copy(const struct block_shape *shape, const void *item);
 void *block_copy_list(const struct block_shape *shape, const void *const *items, size_t count);
+void *block_copy_array(const struct block_shape *shape, const void *array, size_t count);

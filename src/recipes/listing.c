@@ -74,16 +74,12 @@ struct node_source listing_source(struct listing *listing)
 static pdk_contenders *copy_out(const struct contention *lock)
 {
     pdk_contender *items = calloc(lock->count + 1, sizeof *items);
-    const void **pointers = calloc(lock->count + 1, sizeof *pointers);
-    for (size_t i = 0; items && pointers && i < lock->count; i++) {
+    for (size_t i = 0; items && i < lock->count; i++) {
         const struct contender *node = &lock->all[i];
         items[i] = (pdk_contender){node->path, node->label ? node->label : "", (pdk_role)node->role,
                                    node->holds, STAT_AS(pdk_stat, node->stat)};
-        pointers[i] = &items[i];
     }
-    pdk_contenders *copy =
-        items && pointers ? block_copy_list(&contender_shape, pointers, lock->count) : NULL;
-    free(pointers);
+    pdk_contenders *copy = items ? block_copy_array(&contender_shape, items, lock->count) : NULL;
     free(items);
     return copy;
 }

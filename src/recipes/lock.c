@@ -15,7 +15,7 @@ struct pdk_lock {
     struct list waiting, granted;
     bool cancelled;
     bool counter_ended, gate_counter_ended; /* as the last grant found, which saves the next a write */
-    struct acl_guess *acl;                  /* likewise, and a read; a grant that waits borrows it */
+    struct acl_guess guess;                 /* likewise, and a read; a grant that waits borrows it */
     bool by_turn;                           /* likewise, and a round trip */
 };
 
@@ -160,7 +160,7 @@ static void lock_destroy(struct agent *agent)
     free(lock->label);
     free(lock->gate_path);
     free(lock->leases_path);
-    free(lock->acl);
+    free(lock->guess.acl);
     free(lock);
 }
 
@@ -331,14 +331,14 @@ static pdk_status acquire_anew(pdk_lock *lock, unsigned flags, const pdk_grant *
     grant->ticket.counter_ended = lock->counter_ended;
     grant->ticket.leases = (size_t)lock->options.leases;
     grant->ticket.heir_of = writer ? writer->ticket.path : NULL;
-    grant->ticket.acl = lock->acl;
-    lock->acl = NULL;
+    grant->ticket.guess = lock->guess;
+    lock->guess.acl = NULL;
     list_append(&lock->waiting, &grant->link);
 
     status = await_grant(grant, deadline);
-    free(lock->acl);
-    lock->acl = grant->ticket.acl;
-    grant->ticket.acl = NULL;
+    free(lock->guess.acl);
+    lock->guess = grant->ticket.guess;
+    grant->ticket.guess.acl = NULL;
     lock->by_turn = grant->ticket.by_turn;
     lock->counter_ended = grant->ticket.counter_ended;
     lock->gate_counter_ended = grant->gate.counter_ended;

@@ -422,7 +422,7 @@ void ticket_free(struct ticket *ticket)
     free(ticket->path);
     free(ticket->ahead);
     free(ticket->marked_label);
-    free(ticket->acl);
+    free(ticket->guess.acl);
     ticket_forget_nodes(ticket);
 }
 

@@ -14,6 +14,7 @@
  * node it clears up and goes idle, and its owner decides. */
 #pragma once
 
+#include "recipes/block.h"
 #include "recipes/claim.h"
 #include "recipes/guard.h"
 #include "recipes/queue.h"
@@ -33,6 +34,12 @@ enum ticket_phase {
     TICKET_DELETE
 };
 
+/* See ticket_acl.c. */
+struct acl_guess {
+    struct block_list *acl; /* of pdk_acl, or NULL */
+    pdk_deadline good_until;
+};
+
 struct ticket {
     /* The owner sets these, and keeps the texts alive. */
     struct agent *agent;
@@ -49,8 +56,8 @@ struct ticket {
     bool counter_ended;
     /* The server has turns. A guess too, which saves a round trip. */
     bool by_turn;
-    /* The ACL of `base`, or NULL. Another such guess, which the ticket owns; see ticket_acl.c. */
-    struct acl_guess *acl;
+    /* The ACL of `base`. Another such guess, which the ticket owns. */
+    struct acl_guess guess;
 
     /* The owner reads these. `path` stays until the next start. */
     enum ticket_phase phase;
