@@ -1,9 +1,9 @@
 #include "monitor/http.h"
 
 #include "monitor/tls_relay.h"
+#include "net/lookup.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { HEADER_BYTES_MAX = 32 * 1024, STREAM_BLOCK_BYTES = 256 * 1024 };
@@ -263,22 +263,22 @@ static int start(struct http_server *server, struct error *err)
 {
     const struct config_listener *listener = &server->options.listener;
     const int families[] = {listener->host ? AF_INET : AF_INET6, listener->host ? AF_INET6 : AF_INET};
-    char port[sizeof "65535"];
-    (void)snprintf(port, sizeof port, "%u", listener->port);
+    struct addrinfo *addresses = NULL;
+    (void)net_resolve(listener->host, listener->port, AI_PASSIVE, &addresses);
     int rc = error_invalid(err, "the name does not resolve");
-    for (size_t i = 0; i < ARRAY_COUNT(families) && rc != 0 && rc != EADDRINUSE; i++) {
-        struct addrinfo hints = {AI_PASSIVE | AI_NUMERICSERV, families[i], .ai_socktype = SOCK_STREAM};
-        struct addrinfo *address;
-        if (getaddrinfo(listener->host, port, &hints, &address) == 0) {
-            char text[INET6_ADDRSTRLEN] = "";
-            (void)net_format_address(address->ai_addr, text);
-            server->loopback_only = is_loopback(text);
-            int fd = net_listening_socket(address);
-            rc = fd < 0 ? error_set(err, -fd, "bind") : start_daemon(server, fd, err);
-            freeaddrinfo(address);
+    for (size_t i = 0; i < ARRAY_COUNT(families); i++) {
+        for (struct addrinfo *at = addresses; at && rc != 0 && rc != EADDRINUSE; at = at->ai_next) {
+            if (at->ai_family == families[i]) {
+                char text[INET6_ADDRSTRLEN] = "";
+                (void)net_format_address(at->ai_addr, text);
+                server->loopback_only = is_loopback(text);
+                int fd = net_listening_socket(at);
+                rc = fd < 0 ? error_set(err, -fd, "bind") : start_daemon(server, fd, err);
+            }
         }
     }
-    return rc ? error_wrap(err, "serve HTTP on port %s of %s", port,
+    uv_freeaddrinfo(addresses);
+    return rc ? error_wrap(err, "serve HTTP on port %u of %s", listener->port,
                            listener->host ? listener->host : "every interface")
               : 0;
 }

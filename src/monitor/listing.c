@@ -5,6 +5,7 @@
 #include "monitor/viewer.h"
 
 #include <inttypes.h>
+#include <openssl/asn1.h>
 #include <stdlib.h>
 
 /* A step, and each byte of a path that it looks at. A part takes about two milliseconds. */
@@ -31,11 +32,14 @@ struct listing {
 
 void listing_put_text(struct buf *out, struct slice text)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.data[i] < ' ' || text.data[i] == 0x7f) {
-            buf_printf(out, "\\x%02x", text.data[i]);
+    for (size_t i = 0; i < text.len;) {
+        unsigned long code;
+        int bytes = UTF8_getc(text.data + i, (int)MIN(text.len - i, 4), &code);
+        if (bytes <= 0 || code < ' ' || code == 0x7f || code > 0x10ffff) {
+            buf_printf(out, "\\x%02x", text.data[i++]);
         } else {
-            buf_put_u8(out, text.data[i]);
+            buf_put(out, text.data + i, (size_t)bytes);
+            i += (size_t)bytes;
         }
     }
 }
@@ -48,13 +52,13 @@ static int put_bytes(const char *bytes, size_t count, void *out)
 
 static void put_path(const struct listing *listing, struct slice path, bool is_key)
 {
-    json_t *text = is_key ? to_json_key(path) : to_json_text(path); /* They escape what is not UTF-8. */
     if (listing->options.as_json) {
+        json_t *text = is_key ? to_json_key(path) : to_json_text(path);
         (void)json_dump_callback(text, put_bytes, listing->out, JSON_ENCODE_ANY);
+        json_decref(text);
     } else {
-        listing_put_text(listing->out, slice_of(json_string_value(text), json_string_length(text)));
+        listing_put_text(listing->out, path);
     }
-    json_decref(text);
 }
 
 static void put_session(const struct listing *listing, int64_t id, bool is_key)

@@ -23,5 +23,6 @@ struct listing *listing_begin(const struct monitor *monitor, struct listing_opti
 bool listing_next(void *arg, struct buf *out);
 void listing_end(void *arg);
 
-/* A watch may be on any bytes, and none of them may pass for a line of ours. */
+/* A watch may be on any bytes, and none of them may pass for a line of ours. So control characters, and
+ * bytes that are not UTF-8, are spelled \xNN. */
 void listing_put_text(struct buf *out, struct slice text);

@@ -119,6 +119,11 @@ def test_a_watched_path_cannot_forge_a_line(server):
         client.call(Op.addWatch, "/a\0b", 0)
         assert "/a\\x00b" in command(server, "wchp")["path_to_session_ids"]
         assert "/a\\x00b\n" in four_letter(server.port, "wchp")
+        for path, shown in [("/é€😀", "/é€😀"), ("/é\udcc3", "/é\\xc3"), ("/\udcc0\udc8a", "/\\xc0\\x8a"),
+                            ("/\udced\udca0\udc80", "/\\xed\\xa0\\x80"),
+                            ("/\udcf4\udc90\udc80\udc80", "/\\xf4\\x90\\x80\\x80")]:
+            client.call(Op.exists, path, True)
+            assert f"\t{shown}\n" in four_letter(server.port, "wchc")
     assert command(server, "%ff")["error"] == "Unknown command: \\xff"
 
 
