@@ -73,7 +73,7 @@ void client_free(struct client *client)
         free(CONTAINER_OF(link, pdk_client, link));
     }
     if (client->waiting) {
-        client_waiting_free(client->waiting);
+        client_waiting_free(client);
     }
     if (client->network) {
         client_network_free(client->network);

@@ -81,6 +81,7 @@ struct client {
     struct network *network;     /* NULL while there are no threads */
     struct waiting *waiting;     /* likewise */
     bool has_guest;              /* see waiting.h */
+    int nudge_fd;                /* ends the guest's wait */
     struct uv_async_s *wake;     /* ends its wait, from any thread, until the client has stopped */
     struct task_queue queues[2]; /* by enum client_thread */
     struct alarms alarms;

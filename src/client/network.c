@@ -201,12 +201,15 @@ static int64_t plan_turn(struct network *network)
     return more_to_send || more_to_run ? now_ms : MIN(due_ms, probe_due_ms);
 }
 
-int64_t client_network_run(struct network *network, bool only_send)
+int64_t client_network_run(struct network *network, enum network_input input)
 {
-    if (only_send) {
-        uv_update_time(&network->loop);
-    } else {
+    if (input == NETWORK_POLL_ALL || is_backed_up(network)) {
         (void)uv_run(&network->loop, UV_RUN_NOWAIT);
+    } else {
+        uv_update_time(&network->loop);
+        if (input == NETWORK_READ_SOCKET) {
+            net_read(network->stream);
+        }
     }
     struct client *client = enter(network);
     int64_t due_ms = plan_turn(network);
@@ -237,6 +240,11 @@ int64_t client_network_run(struct network *network, bool only_send)
 int client_network_fd(const struct network *network)
 {
     return uv_backend_fd(&network->loop);
+}
+
+int client_network_link_fd(const struct network *network)
+{
+    return is_backed_up(network) ? client_network_fd(network) : net_socket(network->stream);
 }
 
 pdk_status client_network_new(struct client *client)

@@ -97,6 +97,11 @@ const char *pdk_error(void)
     return last_error;
 }
 
+char *client_error_text(void)
+{
+    return last_error;
+}
+
 pdk_status client_fail(pdk_status status, const char *format, ...)
 {
     char text[sizeof last_error];

@@ -1,5 +1,6 @@
 #include "client/task_queue.h"
 
+#include <sys/eventfd.h>
 #include <uv.h>
 
 _Thread_local struct guest client_guest;
@@ -10,6 +11,15 @@ bool client_queue_is_current(const struct client *client, enum client_thread thr
            (thread == CLIENT_NETWORK_THREAD && client_guest.client == client && client_guest.is_running);
 }
 
+void client_guest_nudge(pdk_client *handle)
+{
+    if (client_guest.client != handle->client) { /* A guest looks before it waits or leaves. */
+        int cancel_state = client_put_off_cancel();
+        (void)eventfd_write(handle->client->nudge_fd, 1);
+        client_allow_cancel(cancel_state);
+    }
+}
+
 void client_queue_wake(struct client *client, enum client_thread thread)
 {
     if (client->queues[thread].awake || client->network == NULL || client->stopped) {
@@ -18,7 +28,9 @@ void client_queue_wake(struct client *client, enum client_thread thread)
     client->queues[thread].awake = true;
     if (thread == CLIENT_CALLBACK_THREAD) {
         (void)pthread_cond_signal(&client->callbacks_due);
-    } else if (client_guest.client != client) {     /* A guest looks before it waits or leaves. */
+    } else if (client->has_guest) {
+        client_guest_nudge(&client->root);
+    } else {
         int cancel_state = client_put_off_cancel(); /* uv_async_send calls write(), a cancellation point. */
         (void)uv_async_send(client->wake);
         client_allow_cancel(cancel_state);

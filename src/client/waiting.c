@@ -8,15 +8,13 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 struct waiting {
-    int gate_fd;  /* where the network thread waits: an epoll of the network's descriptor, or of nothing */
-    int nudge_fd; /* ends the guest's wait */
+    int gate_fd; /* where the network thread waits: an epoll of the network's descriptor, or of nothing */
 
     pthread_mutex_t running; /* held while the network runs, and taken before any other mutex */
     int64_t due_ms;          /* as the last run said */
@@ -41,20 +39,20 @@ pdk_status client_waiting_new(struct client *client)
     if (waiting == NULL) {
         return client_fail(PDK_NO_MEMORY, "out of memory");
     }
-    *waiting = (struct waiting){epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                .running = PTHREAD_MUTEX_INITIALIZER};
-    if (waiting->gate_fd < 0 || waiting->nudge_fd < 0 || set_gate(client, EPOLL_CTL_ADD, true) != 0) {
+    *waiting = (struct waiting){epoll_create1(EPOLL_CLOEXEC), .running = PTHREAD_MUTEX_INITIALIZER};
+    client->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (waiting->gate_fd < 0 || client->nudge_fd < 0 || set_gate(client, EPOLL_CTL_ADD, true) != 0) {
         return client_fail(PDK_NO_MEMORY, "start the event loop: %s", strerrordesc_np(errno));
     }
     return PDK_OK;
 }
 
-void client_waiting_free(struct waiting *waiting)
+void client_waiting_free(struct client *client)
 {
-    (void)close(waiting->gate_fd);
-    (void)close(waiting->nudge_fd);
-    (void)pthread_mutex_destroy(&waiting->running);
-    free(waiting);
+    (void)close(client->waiting->gate_fd);
+    (void)close(client->nudge_fd);
+    (void)pthread_mutex_destroy(&client->waiting->running);
+    free(client->waiting);
 }
 
 void client_waiting_serve(struct client *client)
@@ -63,7 +61,12 @@ void client_waiting_serve(struct client *client)
     for (;;) {
         (void)pthread_mutex_lock(&waiting->running);
         int64_t due_ms = waiting->due_ms = waiting->thread_due_ms =
-            client_network_run(client->network, false);
+            client_network_run(client->network, NETWORK_POLL_ALL);
+        client_lock(client);
+        if (client->has_guest) { /* Its socket may be gone, or more may be due. */
+            client_guest_nudge(&client->root);
+        }
+        client_unlock(client);
         (void)pthread_mutex_unlock(&waiting->running);
         if (due_ms == NETWORK_STOPPED) {
             return;
@@ -101,56 +104,63 @@ bool client_is_guest(void)
 
 enum attendance { GUEST_MUST_LEAVE, GUEST_HAS_RUN, GUEST_MAY_SLEEP };
 
-/* With `running`. Runs the network if `has_news`, or if tasks or requests wait. */
-static enum attendance attend(struct client *client, bool has_news)
+/* With `running`. Runs the network if there may be input, or if tasks or requests wait. */
+static enum attendance attend(struct client *client, enum network_input input)
 {
+    struct waiting *waiting = client->waiting;
+    input = waiting->due_ms <= pdk_after_ms(0) ? NETWORK_POLL_ALL : input;
     client_lock(client);
     bool suits = suits_a_guest(client);
-    bool has_work = has_news || client->queues[CLIENT_NETWORK_THREAD].awake;
+    bool has_work = input != NETWORK_NO_INPUT || client->queues[CLIENT_NETWORK_THREAD].awake;
     client_unlock(client);
     if (!suits || !has_work) {
         return suits ? GUEST_MAY_SLEEP : GUEST_MUST_LEAVE;
     }
     char error[CLIENT_ERROR_BYTES_MAX]; /* What fails in there is not the caller's failure. */
-    (void)snprintf(error, sizeof error, "%s", pdk_error());
+    size_t error_bytes = strlen(pdk_error()) + 1;
+    memcpy(error, pdk_error(), error_bytes);
     client_guest.is_running = true;
-    client->waiting->due_ms = client_network_run(client->network, !has_news);
+    waiting->due_ms = client_network_run(client->network, input);
     client_guest.is_running = false;
-    (void)client_fail(PDK_OK, "%s", error);
+    memcpy(client_error_text(), error, error_bytes);
     return GUEST_HAS_RUN;
+}
+
+static bool thread_oversleeps(const struct waiting *waiting)
+{
+    return waiting->due_ms < waiting->thread_due_ms;
+}
+
+/* Lets go of `running` meanwhile. Returns whether the link has news. */
+static bool sleep_as_guest(struct client *client, pdk_deadline deadline)
+{
+    struct waiting *waiting = client->waiting;
+    struct pollfd fds[] = {{client_network_link_fd(client->network), .events = POLLIN},
+                           {client->nudge_fd, .events = POLLIN}};
+    pdk_deadline until = thread_oversleeps(waiting) ? MIN(waiting->due_ms, deadline) : deadline;
+    int wait_ms = ms_until(until);
+    struct timespec wait = {wait_ms / 1000, wait_ms % 1000 * 1000000L};
+    (void)pthread_mutex_unlock(&waiting->running);
+    (void)ppoll(fds, ARRAY_COUNT(fds), until == PDK_FOREVER ? NULL : &wait, &client_guest.signals);
+    if (fds[1].revents) {
+        (void)eventfd_read(fds[1].fd, &(eventfd_t){0});
+    }
+    (void)pthread_mutex_lock(&waiting->running);
+    return fds[0].revents != 0;
 }
 
 void client_guest_wait(pdk_deadline deadline)
 {
     struct client *client = client_guest.client;
-    struct waiting *waiting = client->waiting;
-    (void)pthread_mutex_lock(&waiting->running);
-    enum attendance attendance = attend(client, false);
+    (void)pthread_mutex_lock(&client->waiting->running);
+    enum attendance attendance = attend(client, NETWORK_NO_INPUT);
     if (attendance == GUEST_MAY_SLEEP) {
-        struct pollfd fds[] = {{client_network_fd(client->network), .events = POLLIN},
-                               {waiting->nudge_fd, .events = POLLIN}};
-        int wait_ms = ms_until(MIN(waiting->due_ms, deadline));
-        (void)pthread_mutex_unlock(&waiting->running);
-        (void)ppoll(fds, ARRAY_COUNT(fds), &(struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000L},
-                    &client_guest.signals);
-        if (fds[1].revents) {
-            (void)eventfd_read(fds[1].fd, &(eventfd_t){0});
-        }
-        (void)pthread_mutex_lock(&waiting->running);
-        (void)attend(client, true);
+        attendance =
+            attend(client, sleep_as_guest(client, deadline) ? NETWORK_READ_SOCKET : NETWORK_NO_INPUT);
     }
-    (void)pthread_mutex_unlock(&waiting->running);
+    (void)pthread_mutex_unlock(&client->waiting->running);
     if (attendance == GUEST_MUST_LEAVE) {
         client_guest_end();
-    }
-}
-
-void client_guest_nudge(pdk_client *handle)
-{
-    if (client_guest.client != handle->client) {
-        int cancel_state = client_put_off_cancel();
-        (void)eventfd_write(handle->client->waiting->nudge_fd, 1);
-        client_allow_cancel(cancel_state);
     }
 }
 
@@ -162,8 +172,8 @@ void client_guest_end(void)
     }
     struct waiting *waiting = client->waiting;
     (void)pthread_mutex_lock(&waiting->running);
-    (void)attend(client, false);
-    bool oversleeps = waiting->due_ms < waiting->thread_due_ms;
+    (void)attend(client, NETWORK_NO_INPUT);
+    bool oversleeps = thread_oversleeps(waiting);
     (void)pthread_mutex_unlock(&waiting->running);
     struct guest was = client_guest;
     client_guest = (struct guest){0};

@@ -12,4 +12,4 @@
 pdk_status client_waiting_new(struct client *client);
 /* The network thread's whole life. It returns once the client has stopped. */
 void client_waiting_serve(struct client *client);
-void client_waiting_free(struct waiting *waiting);
+void client_waiting_free(struct client *client);

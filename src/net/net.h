@@ -73,6 +73,10 @@ bool net_awaits_name(const struct net_stream *stream);
  * Bytes written before `opened` wait in the backlog. The owner bounds the backlog. */
 void net_write(struct net_stream *stream, struct slice bytes);
 size_t net_backlog(const struct net_stream *stream);
+/* For an owner that waits on one open stream by itself, to save running the loop. The socket is lent.
+ * net_read reads it once, and unlike the other calls, runs the handlers. */
+int net_socket(const struct net_stream *stream);
+void net_read(struct net_stream *stream);
 /* A stream starts out reading. While paused, a reset still shows as `ended`, but an orderly close waits. */
 void net_set_reading(struct net_stream *stream, bool reading);
 

@@ -527,6 +527,16 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     stream_watch(stream);
 }
 
+int net_socket(const struct net_stream *stream)
+{
+    return stream->fd;
+}
+
+void net_read(struct net_stream *stream)
+{
+    on_poll(&stream->poll, 0, UV_READABLE);
+}
+
 void stream_watch(struct net_stream *stream)
 {
     if (stream->state == STREAM_FAILED || stream->state == STREAM_CLOSED) {

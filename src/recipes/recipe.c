@@ -1,6 +1,7 @@
 #include "recipes/recipe.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 void recipe_failure_set(struct failure *failure, pdk_status status, const char *text)
 {
@@ -21,8 +22,11 @@ const pdk_result *recipe_failed_part(const pdk_result *result, size_t *index)
 
 char *recipe_join_path(const char *parent, const char *name)
 {
-    char *path;
-    return asprintf(&path, "%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name) < 0 ? NULL : path;
+    char *path = malloc(strlen(parent) + 1 + strlen(name) + 1);
+    if (path) {
+        (void)stpcpy(stpcpy(stpcpy(path, strcmp(parent, "/") == 0 ? "" : parent), "/"), name);
+    }
+    return path;
 }
 
 pdk_status recipe_null_argument(const char *function)
