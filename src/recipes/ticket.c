@@ -288,7 +288,7 @@ void ticket_start(struct ticket *ticket)
 {
     ASSERT(ticket->phase == TICKET_IDLE);
     ticket->queued = ticket->granted = ticket->leaving = ticket->sure = ticket->ahead_is_all = false;
-    ticket->twins_watched = ticket->watches_base = false;
+    ticket->twins_watched = ticket->watches_base = ticket->by_mark = false;
     ticket->token = ticket->session_id = ticket->due_at = 0;
     if (ticket_is_simple(ticket)) {
         claim_init(&ticket->claim, ticket->agent, ticket->base, ticket);
@@ -328,6 +328,16 @@ pdk_status ticket_await_idle(struct ticket *ticket, pdk_deadline deadline)
     return ticket_failed(ticket) ? client_fail(ticket->failure.status, "%s", ticket->failure.text) : PDK_OK;
 }
 
+static void watch_twins(struct ticket *ticket)
+{
+    ticket->twins_watched = true;
+    for (size_t i = 0; i < ticket->node_count && ticket_holds(ticket); i++) {
+        if (strcmp(ticket->nodes[i], ticket->path) != 0) {
+            ticket_send_read(ticket, PDK_OP_CHILDREN, ticket->nodes[i], true, on_twin_watched);
+        }
+    }
+}
+
 static void hear_state(struct ticket *ticket, const pdk_event *event)
 {
     if (event->state == PDK_STATE_CLOSED) {
@@ -338,21 +348,15 @@ static void hear_state(struct ticket *ticket, const pdk_event *event)
     } else if (!ticket->agent->connected) {
         ticket->sure = false;
         /* The next server could tell of the turn before it tells of a twin that has gone. */
-        if (ticket->phase == TICKET_WAIT && ticket->by_turn) {
+        if ((ticket->phase == TICKET_WAIT && ticket->by_turn) ||
+            (ticket->phase == TICKET_TURN && ticket->by_mark)) {
             ticket_go(ticket, TICKET_TURN);
+        } else if (ticket_holds(ticket) && ticket->by_mark) {
+            watch_twins(ticket);
         }
+        ticket->by_mark = false;
     } else if (ticket->phase == TICKET_HOLD && !ticket->sure) {
         ticket_go(ticket, TICKET_VERIFY);
-    }
-}
-
-static void watch_twins(struct ticket *ticket)
-{
-    ticket->twins_watched = true;
-    for (size_t i = 0; i < ticket->node_count && ticket_holds(ticket); i++) {
-        if (strcmp(ticket->nodes[i], ticket->path) != 0) {
-            ticket_send_read(ticket, PDK_OP_CHILDREN, ticket->nodes[i], true, on_twin_watched);
-        }
     }
 }
 
@@ -386,7 +390,7 @@ static bool is_own_node(const struct ticket *ticket, const char *path)
             return true;
         }
     }
-    return strcmp(path, ticket->path) == 0;
+    return strcmp(path, ticket->path) == 0 || ticket_is_named_by_mark(ticket, path);
 }
 
 void ticket_hear(struct ticket *ticket, const pdk_event *event)

@@ -82,6 +82,7 @@ struct ticket {
     /* When a waiter makes way for a reader of kazoo's, or a holder starts to watch its twins; or 0. */
     pdk_deadline due_at;
     bool twins_watched;
+    bool by_mark;     /* it has asked for its turn by its mark, and counts on that; see ticket_turn.c */
     bool steps_aside; /* it has no node until `ahead` is gone */
     int64_t aside_since, aside_ms;
 

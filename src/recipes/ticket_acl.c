@@ -36,7 +36,7 @@ static void on_acl_read(void *arg, const pdk_result *result)
     }
 }
 
-void ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count)
+bool ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count)
 {
     struct acl_guess *guess = &ticket->guess;
     if (pdk_after_ms(0) > guess->good_until) {
@@ -47,6 +47,7 @@ void ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count)
         creates[i].acl = guess->acl->items[0];
         creates[i].acl_count = guess->acl->count;
     }
+    return guess->acl || !client_inherits(ticket->agent->client);
 }
 
 void ticket_check_acl(struct ticket *ticket)

@@ -63,6 +63,8 @@ static void own_node(struct ticket *ticket, const pdk_result *result)
     } else if (!ticket->counter_ended && !has_usable_numbers(ticket)) {
         ticket->counter_ended = true;
         ticket_give_up(ticket, PDK_LOCK_LOST, "the sequence numbers are used up");
+    } else if (ticket->by_mark) {
+        ticket->phase = TICKET_TURN;
     } else if (ticket->may_take_turns && !ticket->counter_ended) {
         ticket_go(ticket, TICKET_TURN);
     } else {
@@ -133,6 +135,7 @@ void ticket_send_create(struct ticket *ticket)
     char *paths[1 + TWINS] = {0};
     const char *number = chosen_number(ticket);
     bool named = true;
+    ticket->by_mark = false;
     ticket_forget_nodes(ticket);
     for (size_t i = 0; i < nodes_wanted(ticket); i++) {
         char name[2 * LOCK_MARK_BYTES];
@@ -145,9 +148,12 @@ void ticket_send_create(struct ticket *ticket)
         parts[i].data_len = strlen(ticket->label);
     }
     if (named) {
-        ticket_guess_acl(ticket, parts, nodes_wanted(ticket));
+        bool knows_acl = ticket_guess_acl(ticket, parts, nodes_wanted(ticket));
         agent_submit_all(ticket->agent, parts, nodes_wanted(ticket), ticket->deadline, on_created, ticket);
         ticket_check_acl(ticket);
+        if (knows_acl) {
+            ticket_ask_by_mark(ticket);
+        }
     } else {
         ticket_stall(ticket);
     }

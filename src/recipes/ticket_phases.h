@@ -43,8 +43,8 @@ void ticket_send_read(struct ticket *ticket, pdk_op_kind kind, const char *path,
 void ticket_go(struct ticket *ticket, enum ticket_phase phase);
 
 /* ticket_acl.c */
-/* Gives the creates the ACL that is guessed, if one is. */
-void ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count);
+/* Gives the creates the ACL that is guessed, if one is. False if they will wait for a read of the ACL. */
+bool ticket_guess_acl(struct ticket *ticket, pdk_op *creates, size_t count);
 /* Right after the create is submitted. */
 void ticket_check_acl(struct ticket *ticket);
 
@@ -57,6 +57,9 @@ void ticket_on_adopted(void *arg, const pdk_result *result);
 
 /* ticket_turn.c */
 void ticket_ask_turn(struct ticket *ticket);
+/* Right after the create is submitted. It may set `by_mark`, and then the TURN phase has nothing to send. */
+void ticket_ask_by_mark(struct ticket *ticket);
+bool ticket_is_named_by_mark(const struct ticket *ticket, const char *path);
 void ticket_hear_turn(struct ticket *ticket, const pdk_event *event);
 /* False if its nodes have to be deleted as Curator does it. */
 bool ticket_release_turn(struct ticket *ticket);

@@ -1,7 +1,11 @@
 /* A ticket's wait and release where the server keeps the queue; see docs/turns.md.
  *
  * The event that brings the turn grants the lock with no further request. So all of the ticket's nodes are
- * watched beforehand: were a twin deleted, another library's waiter could pass us. */
+ * watched beforehand: were a twin deleted, another library's waiter could pass us.
+ *
+ * A lock that has taken a turn before asks by its mark, right behind the create. That saves a round trip, and
+ * one watch covers all its nodes. The mark means something only to that server, so after a lost connection or
+ * any other surprise the ticket asks again by its nodes' names. */
 #include "recipes/ticket_phases.h"
 #include "wire/turn.h"
 
@@ -63,6 +67,7 @@ static void on_detected(void *arg, const pdk_result *result)
  * ever. */
 void ticket_ask_turn(struct ticket *ticket)
 {
+    ticket->by_mark = false;
     char *queued = recipe_join_path(ticket->path, &QUEUED_SUFFIX[1]);
     if (queued && ticket_keep_path(&ticket->ahead, recipe_join_path(ticket->path, &TURN_SUFFIX[1]))) {
         ticket_send_read(ticket, PDK_OP_EXISTS, queued, false, on_detected);
@@ -73,6 +78,51 @@ void ticket_ask_turn(struct ticket *ticket)
         ticket_stall(ticket);
     }
     free(queued);
+}
+
+/* Whether the ticket can go on by its mark. It cannot unless the create was answered first, and well. */
+static bool mark_is_good(struct ticket *ticket, bool answer_is_good)
+{
+    ticket->by_mark = ticket->by_mark && ticket->phase == TICKET_TURN;
+    if (ticket->by_mark && !answer_is_good) {
+        ticket_go(ticket, TICKET_TURN);
+    }
+    return ticket->by_mark;
+}
+
+static void on_mark_detected(void *arg, const pdk_result *result)
+{
+    (void)mark_is_good(arg, result->status == PDK_OK);
+}
+
+static void on_marks_turn_read(void *arg, const pdk_result *result)
+{
+    if (mark_is_good(arg, result->status == PDK_OK || result->status == PDK_NO_NODE)) {
+        on_turn_read(arg, result);
+    }
+}
+
+/* Not for a candidate, whose watcher would keep the watches of every create that failed. */
+void ticket_ask_by_mark(struct ticket *ticket)
+{
+    if (!ticket->by_turn || !ticket->has_twins || ticket->counter_ended || ticket->phase != TICKET_CREATE ||
+        ticket->stalled) {
+        return;
+    }
+    char *mark = recipe_join_path(ticket->base, ticket->mark.text);
+    char *queued = mark ? recipe_join_path(mark, &QUEUED_SUFFIX[1]) : NULL;
+    if (queued && ticket_keep_path(&ticket->ahead, recipe_join_path(mark, &TURN_SUFFIX[1]))) {
+        ticket->by_mark = true;
+        ticket_send_read(ticket, PDK_OP_EXISTS, queued, true, on_mark_detected);
+        ticket_send_read(ticket, PDK_OP_EXISTS, ticket->ahead, !ticket->only_try, on_marks_turn_read);
+    }
+    free(queued);
+    free(mark);
+}
+
+bool ticket_is_named_by_mark(const struct ticket *ticket, const char *path)
+{
+    return ticket->by_mark && strncmp(path, ticket->ahead, strlen(ticket->ahead) - strlen(TURN_SUFFIX)) == 0;
 }
 
 void ticket_hear_turn(struct ticket *ticket, const pdk_event *event)

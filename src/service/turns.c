@@ -38,13 +38,22 @@ struct held {
     uint8_t path[]; /* of one of its tickets */
 };
 
+/* A ticket that is also known by its mark, for as long as its place is whole. */
+struct marked {
+    struct table_link link; /* by the path up to the mark's end */
+    int64_t czxid;
+    size_t path_bytes;
+    uint8_t path[];
+};
+
 struct turns {
     struct service_context *context;
     struct tracker *tracker;
     struct watches *watches;
     bool used; /* until then nobody watches a turn, and tickets are like any other nodes */
     uint64_t version_asked_ms;
-    struct table held, untaken;
+    struct table held, untaken, marked;
+    struct buf newest;                       /* the path of the ticket that was made last */
     struct buf notes;                        /* that wait for their zxids, each with its length */
     uint64_t long_queue_hash, long_until_ms; /* of the lock whose queue was last found long */
     struct buf path;                         /* of the event being sent */
@@ -112,6 +121,11 @@ void turns_forget(struct turns *turns)
     TABLE_EACH (link, &turns->held) {
         remove_held(turns, CONTAINER_OF(link, struct held, link));
     }
+    TABLE_EACH (link, &turns->marked) {
+        table_remove(&turns->marked, link);
+        free(CONTAINER_OF(link, struct marked, link));
+    }
+    buf_free(&turns->newest);
     buf_free(&turns->notes);
 }
 
@@ -120,6 +134,7 @@ void turns_free(struct turns *turns)
     turns_forget(turns);
     table_free(&turns->held);
     table_free(&turns->untaken);
+    table_free(&turns->marked);
     buf_free(&turns->path);
     free(turns);
 }
@@ -128,6 +143,50 @@ static bool has_turn(const struct turns *turns, struct slice path, const struct 
 {
     const struct held *held = ticket->is_first ? NULL : find_held(turns, path, ticket->stat.czxid);
     return !ticket->is_held_up && (ticket->is_first || (held && held->is_early));
+}
+
+/* Marks. A client does not know its ticket's number until the create is answered. By the mark it can ask for
+ * its turn right behind the create, and watch all nodes of the place at once. */
+
+/* Null if the last name is too short to have a mark. */
+static struct slice up_to_mark(struct slice path)
+{
+    size_t name_bytes = wire_path_name(path).len;
+    return name_bytes < LOCK_MARK_BYTES ? SLICE_NULL
+                                        : slice_of(path.data, path.len - name_bytes + LOCK_MARK_BYTES);
+}
+
+static struct marked *find_marked(const struct turns *turns, struct slice mark)
+{
+    struct table_link *link = mark.data ? table_first(&turns->marked, table_hash_bytes(mark)) : NULL;
+    for (; link; link = table_next(link)) {
+        struct marked *marked = CONTAINER_OF(link, struct marked, link);
+        if (slice_equal(up_to_mark(slice_of(marked->path, marked->path_bytes)), mark)) {
+            return marked;
+        }
+    }
+    return NULL;
+}
+
+/* The ticket that `path` stands for, which is itself unless it ends in a known mark. A mark becomes known
+ * only right after the write that made its tickets, since any later one may have deleted some of them. */
+static struct slice ticket_named(struct turns *turns, struct slice path)
+{
+    struct slice name = wire_path_name(path), newest = buf_slice(&turns->newest);
+    if (name.len != LOCK_MARK_BYTES || !lock_has_mark(name) || turn_name_is_ticket(name)) {
+        return path;
+    }
+    struct marked *marked = find_marked(turns, path);
+    struct state_ticket ticket;
+    if (!marked && slice_equal(up_to_mark(newest), path) &&
+        state_find_ticket(state_of(turns), newest, &ticket) &&
+        ticket.stat.czxid == state_zxid(state_of(turns))) {
+        marked = must_alloc(sizeof *marked + newest.len);
+        *marked = (struct marked){.czxid = ticket.stat.czxid, .path_bytes = newest.len};
+        memcpy(marked->path, newest.data, newest.len);
+        table_insert(&turns->marked, &marked->link, table_hash_bytes(path));
+    }
+    return marked ? slice_of(marked->path, marked->path_bytes) : path;
 }
 
 /* Events. */
@@ -150,18 +209,42 @@ static void tell(void *arg, struct slice ticket)
                         &(struct state_change){telling->type, buf_slice(path), .acl = telling->parent_acl});
 }
 
+static void tell_one_turn(void *telling, struct slice path)
+{
+    struct turns *turns = ((struct telling *)telling)->turns;
+    const struct marked *marked = find_marked(turns, up_to_mark(path));
+    if (marked && slice_equal(slice_of(marked->path, marked->path_bytes), path)) {
+        tell(telling, up_to_mark(path));
+    }
+    tell(telling, path);
+}
+
 static void tell_turn(struct turns *turns, const struct state_ticket *ticket)
 {
-    state_each_of_place(ticket, tell,
+    state_each_of_place(ticket, tell_one_turn,
                         &(struct telling){turns, WIRE_NODE_CREATED, TURN_SUFFIX, ticket->parent_acl});
 }
 
 /* A waiter too hears that its ticket has gone, or it would wait for ever. */
+static void tell_gone(struct turns *turns, struct slice path, const struct acl *parent_acl)
+{
+    tell(&(struct telling){turns, WIRE_NODE_DELETED, TURN_SUFFIX, parent_acl}, path);
+    tell(&(struct telling){turns, WIRE_NODE_DELETED, QUEUED_SUFFIX, parent_acl}, path);
+}
+
 void turns_note_change(struct turns *turns, const struct state_change *change)
 {
-    if (turns->used && change->ticket_czxid != 0 && change->type == WIRE_NODE_DELETED) {
-        tell(&(struct telling){turns, WIRE_NODE_DELETED, TURN_SUFFIX, change->parent_acl}, change->path);
-        tell(&(struct telling){turns, WIRE_NODE_DELETED, QUEUED_SUFFIX, change->parent_acl}, change->path);
+    if (turns->used && change->ticket_czxid != 0 && change->type == WIRE_NODE_CREATED) {
+        turns->newest.len = 0;
+        buf_put_slice(&turns->newest, change->path);
+    } else if (turns->used && change->ticket_czxid != 0 && change->type == WIRE_NODE_DELETED) {
+        tell_gone(turns, change->path, change->parent_acl);
+        struct marked *marked = find_marked(turns, up_to_mark(change->path));
+        if (marked && marked->czxid == change->ticket_czxid) {
+            tell_gone(turns, up_to_mark(change->path), change->parent_acl);
+            table_remove(&turns->marked, &marked->link);
+            free(marked);
+        }
         struct held *held = find_held(turns, change->path, change->ticket_czxid);
         if (held) {
             remove_held(turns, held);
@@ -332,7 +415,7 @@ bool turns_are_awaited(struct turns *turns, struct slice path)
 enum wire_error turns_exists(struct turns *turns, const struct state_caller *caller, struct slice path,
                              struct wire_stat *stat)
 {
-    struct slice ticket_path = ticket_of_either(path);
+    struct slice ticket_path = ticket_named(turns, ticket_of_either(path));
     struct state_ticket ticket;
     if (!are_active(turns) || !state_find_ticket(state_of(turns), ticket_path, &ticket)) {
         return WIRE_NO_NODE;

@@ -38,7 +38,7 @@ def test_the_mutex_is_fair_and_its_tokens_rise(stage, observer, unique_path):
 
 
 @every_kind
-def test_try_timeout_and_cancel_leave_no_node(stage, observer, unique_path, lock_kind):
+def test_try_timeout_and_cancel_leave_no_node(stage, observer, unique_path, lock_kind, kind):
     grant = stage.actor().lock(lock_kind, unique_path).acquire(TRY)
     held = await_contenders(observer, unique_path, 1)
     actor, proxy = stage.behind_proxy()
@@ -51,7 +51,10 @@ def test_try_timeout_and_cancel_leave_no_node(stage, observer, unique_path, lock
 
     proxy.requests.clear()
     attempt = lock.start(thread=2)
-    proxy.await_request(Op.getData if lock_kind == SIMPLE else Op.getChildren2, unique_path)
+    if (kind, lock_kind) == ("paddock", MUTEX):
+        proxy.await_request(Op.exists, "/turn")
+    else:
+        proxy.await_request(Op.getData if lock_kind == SIMPLE else Op.getChildren2, unique_path)
     actor("cancel", lock.handle)
     with fails("Cancelled"):
         attempt.grant()

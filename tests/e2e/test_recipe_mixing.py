@@ -175,12 +175,42 @@ def test_deleting_any_one_of_a_holders_nodes_ends_the_hold_and_the_rest(stage, o
     wait_until(lambda: observer.get_children(unique_path) == [])
 
 
-def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(stage, observer, unique_path, kind):
+def used_mutex(stage, observer, path, uses):
+    """After two uses it knows the server and the ACL, and so asks for its turn by its mark."""
+    observer.create(path)
+    actor, proxy = stage.behind_proxy()
+    lock = actor.lock(MUTEX, path)
+    for _ in range(uses):
+        lock.acquire().release()
+    proxy.requests.clear()
+    return lock, proxy
+
+
+@pytest.mark.parametrize("node, reconnects", [("-lock-", False), ("twin-__WRIT__", False), ("twin-__lock__", True)])
+def test_a_holder_that_asked_by_its_mark_hears_of_any_node_that_goes(stage, observer, unique_path, kind, node,
+                                                                     reconnects):
+    lock, proxy = used_mutex(stage, observer, unique_path, 2)
+    grant = lock.acquire()
+    if kind == "paddock":
+        assert [op for op, _ in proxy.requests if op != Op.ping] == [Op.multi, Op.getACL, Op.exists, Op.exists]
+    if reconnects:
+        proxy.cut()
+        grant.told("doubt", "sure")
+    [name] = (name for name in observer.get_children(unique_path) if node in name)
+    observer.delete(f"{unique_path}/{name}")
+    grant.told("lost")
+
+
+@pytest.mark.parametrize("uses", [0, 2])
+def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(stage, observer, unique_path, kind,
+                                                                                uses):
+    lock, proxy = used_mutex(stage, observer, unique_path, uses)
+    actor = lock.actor
     first = observer.Lock(unique_path)
     first.acquire()
-    actor, proxy = stage.behind_proxy()
-    waiter = actor.lock(MUTEX, unique_path).start()
+    waiter = lock.start()
     proxy.await_waits(first.node)
+    await_contenders(observer, unique_path, 2)  # It may have asked before its create was answered.
     [twin] = (name for name in observer.get_children(unique_path) if "twin-__lock__" in name)
     actor("list", unique_path, thread=2)
     second = observer.Lock(unique_path)

@@ -183,3 +183,35 @@ def test_a_release_whose_ticket_was_just_deleted_does_not_pass_for_one_of_its_tw
     assert has_turn(client, ticket, False)
     replies = client.pipeline([(Op.delete, ticket, -1), (Op.delete, f"{ticket}/turn", -1), (Op.exists, twin, False)])
     assert [reply.err for reply in replies] == [Err.Ok, Err.NoNode, Err.Ok]
+
+
+def queue_and_ask_by_mark(client, lock, *between):
+    """Gives the two tickets, and the answers for `queued` and `turn`."""
+    creates = [(Op.create, f"{lock}/{MARK}{name}", b"", OPEN, Mode.ephemeralSequential) for name in "ab"]
+    looks = [(Op.exists, f"{lock}/{MARK}/{end}", True) for end in ("queued", "turn")]
+    made, *_, queued, turn = client.pipeline([(Op.multi, creates), *between, *looks])
+    return [part.value[0] for part in made.value[0]], (queued.err, turn.err)
+
+
+@pytest.mark.parametrize("deleted", [0, 1])
+def test_a_mark_stands_for_its_tickets_until_one_of_them_goes(clients, unique_path, deleted):
+    holder, waiter, _ = clients
+    held, mark = queue(holder, unique_path), f"{unique_path}/{MARK}"
+    assert waiter.call(Op.sync, "/").err == waiter.call(Op.exists, f"{held}/queued", False).err == Err.Ok
+    twins, answers = queue_and_ask_by_mark(waiter, unique_path)
+    assert answers == (Err.Ok, Err.NoNode)
+    assert holder.call(Op.delete, queue(holder, unique_path, MARK), -1).err == release(holder, held) == Err.Ok
+    assert told(waiter) == (Change.NodeCreated, f"{mark}/turn")
+    assert waiter.call(Op.exists, f"{mark}/turn", False).value == waiter.call(Op.exists, twins[1], False).value
+    holder.call(Op.delete, twins[deleted], -1)
+    assert told(waiter) == (Change.NodeDeleted, f"{mark}/queued")
+    assert not has_turn(waiter, mark, False)
+
+
+def test_a_mark_means_nothing_if_a_write_came_before_the_first_look(clients, unique_path):
+    client = clients[0]
+    ticket = queue(client, unique_path)
+    assert has_turn(client, ticket, False) and release(client, ticket) == Err.Ok
+    twins, answers = queue_and_ask_by_mark(client, unique_path, (Op.delete, f"{unique_path}/{MARK}a0000000001", -1))
+    assert answers == (Err.NoNode, Err.NoNode)
+    assert client.call(Op.exists, twins[0], False).err == Err.NoNode and has_turn(client, twins[1], False)
