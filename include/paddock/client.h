@@ -98,6 +98,14 @@ PDK_API pdk_status pdk_get(pdk_client *client, const char *path, pdk_watcher *wa
                            pdk_result **result);
 PDK_API pdk_status pdk_children(pdk_client *client, const char *path, pdk_watcher *watcher,
                                 pdk_deadline deadline, pdk_result **result);
+/* Up to `limit` names after `after`, and a server may give fewer: while `has_more`, go on after the last. A
+ * server without pages, such as Apache ZooKeeper, gives all that follow, whatever the limit. */
+PDK_API pdk_status pdk_children_page(pdk_client *client, const char *path, const char *after, size_t limit,
+                                     pdk_deadline deadline, pdk_result **result);
+/* Deletes a node and all below it in one write, or nothing. It gives PDK_TOO_LARGE past 250,000 nodes or 64
+ * MiB of paths, and PDK_UNIMPLEMENTED if the node has children and the ensemble has no such write. */
+PDK_API pdk_status pdk_delete_subtree(pdk_client *client, const char *path, int32_t version,
+                                      pdk_deadline deadline);
 
 /* The session. */
 

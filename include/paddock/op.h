@@ -38,8 +38,8 @@ enum {
     PDK_CONTAINER = 1 << 2,         /* create */
     PDK_PARENTS = 1 << 3,           /* create: make missing ancestors, persistent, with the default ACL */
     PDK_CONTAINER_PARENTS = 1 << 4, /* create: the same, as containers */
-    PDK_RECURSIVE = 1 << 5,         /* delete: with all below it. Not atomic: a failure may leave a part. */
-    PDK_LOCAL = 1 << 6              /* remove watches: in this client alone, which needs no server */
+    PDK_RECURSIVE = 1 << 5, /* delete: with all below it. Atomic only if a DELETE_SUBTREE can do it. */
+    PDK_LOCAL = 1 << 6      /* remove watches: in this client alone, which needs no server */
 };
 
 typedef enum pdk_watch_kind {
@@ -71,8 +71,19 @@ typedef enum pdk_op_kind {
     PDK_OP_AUTH,              /* scheme data. Once accepted, it is sent again on every connection. */
     PDK_OP_WHO_AM_I,          /* -> acl: the connection's identities, without perms */
     PDK_OP_GET_CONFIG,        /* [watcher] -> data, stat of /zookeeper/config, whatever the chroot */
-    PDK_OP_RECONFIG           /* joining and leaving, or members; [config_version] -> data, stat */
+    PDK_OP_RECONFIG,          /* joining and leaving, or members; [config_version] -> data, stat */
+    PDK_OP_CHILDREN_PAGE, /* path [after prefix limit watcher] -> names, has_more, stat, node_kind, ttl_ms */
+    PDK_OP_DELETE_SUBTREE /* path [version]: with all below it, all or none */
 } pdk_op_kind;
+
+/* No Stat shows a container or a TTL, so only a server that has pages tells them from a persistent node. */
+typedef enum pdk_node_kind {
+    PDK_NODE_UNKNOWN = 0, /* not ephemeral */
+    PDK_NODE_PERSISTENT,
+    PDK_NODE_EPHEMERAL,
+    PDK_NODE_CONTAINER,
+    PDK_NODE_TTL
+} pdk_node_kind;
 
 /* Start from pdk_op_of, then set fields. A call copies all that an op points to before it returns. */
 typedef struct pdk_op {
@@ -89,9 +100,20 @@ typedef struct pdk_op {
     size_t acl_count;
     int64_t ttl_ms; /* above 0 for a node that goes once it is childless and unchanged for so long */
     const struct pdk_op *ops; /* an array. Parts take no watcher, parents or recursion. */
-    size_t op_count;
+    union {
+        size_t op_count;
+        size_t limit; /* of a page's names; 0 for 1,000 */
+    };
     const char *scheme;
-    const char *joining, *leaving, *members; /* lists with commas */
+    union {
+        const char *joining; /* a list with commas, as `leaving` and `members` are */
+        const char *after;   /* a page begins after this name, which need not exist; NULL for the first */
+    };
+    union {
+        const char *leaving;
+        const char *prefix; /* a page has only names that start so; NULL for any */
+    };
+    const char *members;
     int64_t config_version;
     int64_t session_id; /* any kind: if not 0, give PDK_SESSION_LOST rather than run in another session */
 } pdk_op;
@@ -119,7 +141,7 @@ typedef struct pdk_result {
     const char *data; /* NULL for null data. A NUL follows it, which `data_len` does not count. */
     size_t data_len;
     pdk_stat stat;            /* within a multi, zero for children, and for a create on older servers */
-    const char *const *names; /* in no set order */
+    const char *const *names; /* in no set order, but a page's are in that of strcmp */
     size_t name_count;
     const pdk_acl *acl;
     size_t acl_count;
@@ -127,6 +149,10 @@ typedef struct pdk_result {
     /* One for each op. A failed multi has them too: one has the multi's status, the rest PDK_ROLLED_BACK. */
     const struct pdk_result *const *parts;
     size_t part_count;
+    bool has_more; /* names follow this page's */
+    pdk_node_kind node_kind;
+    int64_t ttl_ms;
+    int32_t next_sequence; /* with a page: the number that the next sequential child gets */
 } pdk_result;
 
 /* Frees a blocking call's result with all that it points to, before or after pdk_close. Takes NULL. */

@@ -1,5 +1,8 @@
 /* A job keeps a stack of paths to create or delete, and works through it in rounds of pipelined steps.
- * It lives on the network thread. */
+ * It lives on the network thread.
+ *
+ * Each delete is tried as one of the whole subtree. Where the server cannot do that, a page of the node's
+ * children is deleted in the same way, and then the node is tried again. */
 #include "client/compound.h"
 
 #include "client/result.h"
@@ -16,6 +19,7 @@ struct job {
     struct request *request;
     struct list stack; /* of steps, with its top last */
     size_t steps_out;
+    bool has_deleted_top;
     pdk_status status;
     char cause[CLIENT_ERROR_BYTES_MAX];
 };
@@ -66,7 +70,7 @@ static void push(struct job *job, pdk_op_kind kind, struct slice path, const cha
     *step = (struct step){.outcome = {.task.run = step_done, .thread = CLIENT_NETWORK_THREAD},
                           .job = job,
                           .kind = kind,
-                          .waits = name == NULL && kind != PDK_OP_CHILDREN};
+                          .waits = name == NULL && kind != PDK_OP_CHILDREN_PAGE};
     (void)snprintf(step->path, path_bytes, "%.*s%s%s", SLICE_ARGS(path), name ? "/" : "", name ? name : "");
     list_append(&job->stack, &step->link);
 }
@@ -86,6 +90,12 @@ static pdk_status send_step(struct job *job, struct step *step)
     if (step->kind == PDK_OP_CREATE) {
         op.data = "";
         op.flags = makes_container(job, path_len) ? PDK_CONTAINER : 0;
+    } else if (step->kind == PDK_OP_CHILDREN_PAGE) {
+        op.limit = WIRE_PAGE_NAMES_MAX;
+    } else if (path_len == job->request->path.len) {
+        struct reader body = reader_of(slice_from(buf_slice(&job->request->frame), FRAME_BODY_AT));
+        (void)reader_sized(&body);
+        op.version = reader_i32(&body);
     }
     struct request *request;
     pdk_status status = client_request_new(job->client, SLICE_NULL, &op, job->request->deadline, &request);
@@ -104,6 +114,9 @@ static void finish(struct job *job)
     }
     if (job->status != PDK_OK) {
         client_request_fail(job->client, request, job->status, job->cause);
+    } else if (job->has_deleted_top) {
+        struct reader nothing = reader_of(SLICE_NULL);
+        (void)client_request_answer(job->client, request, WIRE_OK, &nothing);
     } else {
         client_request_enqueue_again(job->client, request);
     }
@@ -145,16 +158,19 @@ static bool follow_up(struct job *job, const struct step *step, pdk_status statu
         }
         return status == PDK_OK || status == PDK_NODE_EXISTS;
     }
-    if (step->kind == PDK_OP_DELETE && status == PDK_NOT_EMPTY) {
-        push(job, PDK_OP_CHILDREN, path, NULL);
-        return true;
-    }
-    if (step->kind == PDK_OP_CHILDREN && status == PDK_OK) {
-        if (path.len > job->request->path.len) { /* The top is left to the request itself. */
-            push(job, PDK_OP_DELETE, path, NULL);
+    bool is_top = path.len == job->request->path.len;
+    if (step->kind == PDK_OP_DELETE_SUBTREE) {
+        job->has_deleted_top = is_top && status == PDK_OK;
+        if (status == PDK_UNIMPLEMENTED || status == PDK_TOO_LARGE) {
+            push(job, PDK_OP_CHILDREN_PAGE, path, NULL);
+            return true;
+        }
+    } else if (status == PDK_OK) {
+        if (!is_top) { /* The top is left to the request itself. */
+            push(job, PDK_OP_DELETE_SUBTREE, path, NULL);
         }
         for (size_t i = 0; i < step->outcome.result->name_count; i++) {
-            push(job, PDK_OP_DELETE, path, step->outcome.result->names[i]);
+            push(job, PDK_OP_DELETE_SUBTREE, path, step->outcome.result->names[i]);
         }
     }
     return status == PDK_OK || status == PDK_NO_NODE;
@@ -188,7 +204,7 @@ void client_compound_start(struct client *client, struct request *request)
     if (request->kind != PDK_OP_DELETE) {
         push(job, PDK_OP_CREATE, wire_path_parent(request->path), NULL);
     } else {
-        push(job, PDK_OP_CHILDREN, request->path, NULL);
+        push(job, PDK_OP_DELETE_SUBTREE, request->path, NULL);
     }
     start_round(job);
 }

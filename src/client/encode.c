@@ -8,7 +8,7 @@ enum {
     CREATE_FLAGS = PDK_EPHEMERAL | PDK_SEQUENTIAL | PDK_CONTAINER | PARENT_FLAGS | CLIENT_RECIPE,
 };
 
-enum { STRUCT_BYTES_MAX = 4096 };
+enum { STRUCT_BYTES_MAX = 4096, PAGE_NAMES_DEFAULT = 1000 };
 
 static const struct op_rules all_rules[] = {
     [PDK_OP_CREATE] = {"create", WIRE_CREATE2, .has_path = true, .writes = true, .flags = CREATE_FLAGS,
@@ -36,6 +36,8 @@ static const struct op_rules all_rules[] = {
     [PDK_OP_WHO_AM_I] = {"whoami", WIRE_WHO_AM_I, .writes = false},
     [PDK_OP_GET_CONFIG] = {"get", WIRE_GET_DATA, .sets = PDK_WATCH_DATA},
     [PDK_OP_RECONFIG] = {"reconfig", WIRE_RECONFIG, .writes = true},
+    [PDK_OP_CHILDREN_PAGE] = {"list", WIRE_GET_CHILDREN_PAGE, .has_path = true, .sets = PDK_WATCH_CHILDREN},
+    [PDK_OP_DELETE_SUBTREE] = {"delete the subtree", WIRE_DELETE_SUBTREE, .has_path = true, .writes = true},
 };
 
 struct encoder {
@@ -345,7 +347,8 @@ static pdk_status put_frame(struct encoder *encoder, const pdk_op *op)
         return status;
     }
     struct buf *out = encoder->out;
-    size_t frame = wire_begin_request(out, 0, op->kind == PDK_OP_CHECK ? WIRE_MULTI : request.opcode);
+    size_t frame =
+        wire_begin_request(out, 0, op->kind == PDK_OP_CHECK ? WIRE_MULTI : wire_carrier(request.opcode));
     if (op->kind == PDK_OP_CHECK) { /* Servers take it only inside a multi. */
         wire_put_multi_header(out, (struct wire_multi_header){WIRE_CHECK, false, -1});
         wire_put_request(out, &request);
@@ -354,6 +357,11 @@ static pdk_status put_frame(struct encoder *encoder, const pdk_op *op)
         status = put_parts(encoder, op);
     } else if (op->kind == PDK_OP_RECONFIG) {
         status = put_reconfig(out, op);
+    } else if (op->kind == PDK_OP_CHILDREN_PAGE) {
+        int32_t limit = op->limit ? (int32_t)MIN(op->limit, INT32_MAX) : PAGE_NAMES_DEFAULT;
+        wire_put_request(out, &request);
+        wire_put_page_range(
+            out, (struct wire_page_range){slice_of_text(op->after), slice_of_text(op->prefix), limit});
     } else {
         wire_put_request(out, &request);
         buf_put_slice(out, op->kind == CLIENT_OP_INSPECT ? request.data : SLICE_NULL);

@@ -264,8 +264,8 @@ void client_request_send_some(struct client *client, size_t bytes_max, int64_t n
         if (request->watch) {
             bool ask_server = client_watch_prepare(client, request->watch);
             if (request->kind != PDK_OP_ADD_WATCH) {
-                /* A read's last byte is its watch flag. */
-                request->frame.data[request->frame.len - 1] = ask_server;
+                /* A read's watch flag follows its path. */
+                request->frame.data[FRAME_BODY_AT + WIRE_LENGTH_BYTES + request->path.len] = ask_server;
             }
         }
         buf_put_slice(&link->output, buf_slice(&request->frame));

@@ -130,21 +130,32 @@ static pdk_result *assemble(const struct fields *fields)
 static pdk_result *assemble_refusal(pdk_op_kind kind, bool sequential, struct slice path, size_t prefix_len,
                                     int32_t code)
 {
-    char missing[2 * SHOWN_PATH_BYTES_MAX];
+    char detail[2 * SHOWN_PATH_BYTES_MAX];
     const char *cause = client_status_explain(code);
+    pdk_status status = client_status_of_code(code);
     if (kind == PDK_OP_CREATE && code == WIRE_NO_NODE) {
         struct slice parent = wire_path_parent(path);
         bool visible = parent.len > prefix_len;
         struct slice shown = shortened(visible ? slice_from(parent, prefix_len) : parent);
-        (void)snprintf(missing, sizeof missing, "%s %.*s does not exist",
+        (void)snprintf(detail, sizeof detail, "%s %.*s does not exist",
                        visible ? "parent" : "chroot or namespace", SLICE_ARGS(shown));
-        cause = missing;
+        cause = detail;
     } else if (sequential && code == WIRE_BAD_ARGUMENTS) { /* The encoder has ruled out all other causes. */
         cause = "its parent has used up its sequence numbers; delete the parent and make it again";
+    } else if (kind == PDK_OP_DELETE_SUBTREE && code == WIRE_NOT_EMPTY) { /* It was taken for a delete. */
+        status = PDK_UNIMPLEMENTED;
+        cause =
+            "the ensemble cannot do that in one write: every server must be a Paddock that can, and be up "
+            "the first time";
+    } else if (kind == PDK_OP_DELETE_SUBTREE && code == WIRE_TOO_LARGE) {
+        status = PDK_TOO_LARGE;
+        (void)snprintf(detail, sizeof detail, "one write deletes at most %d nodes, with %d MiB of paths",
+                       WIRE_SUBTREE_NODES_MAX, WIRE_SUBTREE_PATH_BYTES_MAX / (int)MIB);
+        cause = detail;
     }
     char error[CLIENT_ERROR_BYTES_MAX];
     describe(kind, path, prefix_len, cause, error);
-    return assemble(&(struct fields){.status = client_status_of_code(code), .error = error});
+    return assemble(&(struct fields){.status = status, .error = error});
 }
 
 void pdk_result_free(pdk_result *result)
@@ -308,6 +319,63 @@ static pdk_result *read_multi(const struct request *request, struct reader *in)
     return result;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* For a server that has answered with all the children. The limit is not kept to, or each page would cost
+ * them all again. */
+static void cut_to_page(const struct request *request, pdk_result *result)
+{
+    struct reader asked = reader_of(slice_from(buf_slice(&request->frame), FRAME_BODY_AT));
+    struct wire_request fields;
+    wire_read_request(&asked, WIRE_GET_CHILDREN_PAGE, &fields);
+    asked = reader_of(fields.tail);
+    struct wire_page_range range = wire_read_page_range(&asked);
+    const char **names = (const char **)result->names;
+    size_t count = 0;
+    for (size_t i = 0; i < result->name_count; i++) {
+        struct slice name = slice_of_text(names[i]);
+        int order = range.after.len ? strncmp(names[i], (const char *)range.after.data, range.after.len) : 0;
+        if ((order ? order > 0 : name.len > range.after.len) && slice_starts_with(name, range.prefix)) {
+            names[count++] = names[i];
+        }
+    }
+    qsort(names, count, sizeof *names, compare_names);
+    result->name_count = count;
+}
+
+static pdk_result *read_page(const struct request *request, struct reader *in)
+{
+    struct fields fields = {0};
+    read_fields(in, WIRE_GET_CHILDREN2, SLICE_NULL, &fields);
+    bool has_pages = in->left > 0;
+    struct wire_page_end end = has_pages ? wire_read_page_end(in) : (struct wire_page_end){0};
+    if (end.has_more && fields.names.count == 0) {
+        reader_fail(in); /* There would be no name to go on after. */
+    }
+    pdk_result *result = in->failed ? NULL : assemble(&fields);
+    if (result == NULL) {
+        return NULL;
+    }
+    if (!has_pages) {
+        cut_to_page(request, result);
+        /* Each child that was ever created counts twice in the cversion, less once if it is still there. */
+        end.next_sequence =
+            (int32_t)(((uint32_t)fields.stat.cversion + (uint32_t)fields.stat.child_count) / 2);
+    }
+    result->has_more = end.has_more;
+    result->ttl_ms = end.ttl_ms;
+    result->next_sequence = end.next_sequence;
+    result->node_kind = fields.stat.ephemeral_owner != 0 ? PDK_NODE_EPHEMERAL
+                        : !has_pages                     ? PDK_NODE_UNKNOWN
+                        : end.mode == WIRE_CONTAINER     ? PDK_NODE_CONTAINER
+                        : end.mode == WIRE_TTL           ? PDK_NODE_TTL
+                                                         : PDK_NODE_PERSISTENT;
+    return result;
+}
+
 pdk_result *client_result_of_reply(const struct request *request, int32_t code, struct reader *body)
 {
     if (code != WIRE_OK) {
@@ -317,6 +385,9 @@ pdk_result *client_result_of_reply(const struct request *request, int32_t code, 
     int32_t opcode = client_encode_rules(request->kind)->opcode;
     if (opcode == WIRE_MULTI || opcode == WIRE_MULTI_READ || opcode == WIRE_CHECK) {
         return read_multi(request, body);
+    }
+    if (opcode == WIRE_GET_CHILDREN_PAGE) {
+        return read_page(request, body);
     }
     struct fields fields = {0};
     read_fields(body, opcode, slice_of(request->path.data, request->prefix_len), &fields);

@@ -103,7 +103,50 @@ static void parents_and_recursion(pdk_client *client)
     OK(run_op(client, guarded));
     make(client, "/p/kept/child", 0);
     GIVES(PDK_NO_AUTH, pdk_delete(client, "/p", PDK_ANY_VERSION, PDK_RECURSIVE, SOON));
-    SAYS("delete /p: delete /p/kept/child: the ACL does not allow it");
+    SAYS("delete /p: delete the subtree /p");
+    SAYS(": the ACL does not allow it");
+}
+
+static void pages_and_subtrees(pdk_client *client)
+{
+    static const char *const paths[] = {"/a/b2", "/a/c/d", "/a/b1", "/a/é", "/a/a", "/a/b"};
+    make(client, "/a", PDK_CONTAINER);
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        make(client, paths[i], PDK_PARENTS);
+    }
+    OK(pdk_delete(client, "/a/a", PDK_ANY_VERSION, 0, SOON));
+    char listed[64] = "", after[8] = "";
+    size_t pages = 0;
+    bool has_pages = false;
+    for (bool more = true; more; pages++) {
+        pdk_result *page;
+        OK(pdk_children_page(client, "/a", after, 2, SOON, &page));
+        for (size_t i = 0; i < page->name_count; i++) {
+            (void)snprintf(listed + strlen(listed), sizeof listed - strlen(listed), "%s ", page->names[i]);
+            (void)snprintf(after, sizeof after, "%s", page->names[i]);
+        }
+        CHECK(page->next_sequence == 6 && page->stat.child_count == 5);
+        has_pages = page->node_kind == PDK_NODE_CONTAINER;
+        more = page->has_more;
+        pdk_result_free(page);
+    }
+    ask(has_pages ? "server.program != 'apache'" : "server.program == 'apache'");
+    CHECK(strcmp(listed, "b b1 b2 c é ") == 0 && pages == (has_pages ? 3 : 1));
+
+    struct diary *diary = diary_watch(client);
+    pdk_op page = pdk_op_of(PDK_OP_CHILDREN_PAGE, "/a");
+    page.after = "b";
+    page.prefix = "b";
+    page.watcher = diary->watcher;
+    const pdk_result *result = result_of(client, page);
+    CHECK(result->name_count == 2 && strcmp(result->names[0], "b1") == 0 && !result->has_more);
+    OK(pdk_delete_subtree(client, "/a/b", 0, SOON));
+    HEARS(diary, "children /a");
+    diary_free(diary);
+
+    GIVES(PDK_BAD_VERSION, pdk_delete_subtree(client, "/a", 1, SOON));
+    GIVES(has_pages ? PDK_OK : PDK_UNIMPLEMENTED, pdk_delete_subtree(client, "/a", 0, SOON));
+    GIVES(has_pages ? PDK_NO_NODE : PDK_OK, pdk_exists(client, "/a/c/d", NULL, SOON, NULL));
 }
 
 static void multis(pdk_client *client)
@@ -365,6 +408,7 @@ const struct scenario operation_scenarios[] = {
     {"data_and_versions", data_and_versions},
     {"create_modes", create_modes},
     {"parents_and_recursion", parents_and_recursion},
+    {"pages_and_subtrees", pages_and_subtrees},
     {"multis", multis},
     {"auth_and_acls", auth_and_acls},
     {"submitted_creates_inherit_in_order", submitted_creates_inherit_in_order},

@@ -20,7 +20,7 @@ def play(binary, unique_path, tmp_path):
         errors = tmp_path / f"{name}.stderr"
         with ExitStack() as stack:
             proxy = stack.enter_context(Proxy(server.port))
-            names = {"proxy": proxy, "Op": Op, "wait_until": wait_until,
+            names = {"proxy": proxy, "server": server, "Op": Op, "wait_until": wait_until,
                      "sent": lambda op: [each for each, _ in proxy.requests].count(op)}
             process = stack.enter_context(subprocess.Popen(
                 [binary("client-scenarios"), name, proxy.address + unique_path,

@@ -15,7 +15,7 @@ SCENARIOS = [
     "data_and_versions", "create_modes", "parents_and_recursion", "multis", "namespaces", "size_limits",
     "one_time_watches", "lasting_watches", "removing_watches", "many_watches_are_restored", "memory_runs_out",
     "session_is_lost", "locks_take_structs_from_a_newer_header", "failing_cache_backs_off",
-    "submitted_creates_inherit_in_order",
+    "submitted_creates_inherit_in_order", "pages_and_subtrees",
 ]
 THREADED = [
     "auth_and_acls", "watches_are_restored", "lost_replies", "deadlines",

@@ -48,7 +48,7 @@ static void call(struct run *run, struct reader *script)
     pdk_op writes[] = {pdk_op_of(PDK_OP_CREATE, "/a"), pdk_op_of(PDK_OP_SET, "/"),
                        pdk_op_of(PDK_OP_DELETE, "/c")};
     pdk_op reads[] = {pdk_op_of(PDK_OP_GET, "/a"), pdk_op_of(PDK_OP_CHILDREN, "/")};
-    pdk_op_kind kind = 1 + reader_u8(script) % PDK_OP_RECONFIG;
+    pdk_op_kind kind = 1 + reader_u8(script) % PDK_OP_DELETE_SUBTREE;
     unsigned choice = reader_u8(script);
     const struct op_rules *rules = client_encode_rules(kind);
     pdk_op op = pdk_op_of(kind, paths[choice % ARRAY_COUNT(paths)]);
