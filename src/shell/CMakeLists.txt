@@ -1,1 +1,1 @@
-paddock_library(shell paddock_cmdline paddock_recipes PkgConfig::libedit)
+paddock_library(shell paddock_cmdline paddock_recipes paddock_subtree PkgConfig::libedit)

@@ -1,11 +1,8 @@
 /* Who may do what: ACLs and identities. */
+#include "subtree/acl.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "shell/walk.h"
-
-static const char PERM_LETTERS[] = "cdrwa";
-static const int32_t PERM_BITS[] = {PDK_PERM_CREATE, PDK_PERM_DELETE, PDK_PERM_READ, PDK_PERM_WRITE,
-                                    PDK_PERM_ADMIN};
 
 static bool parse_entry(struct call *call, char *text, pdk_acl *entry)
 {
@@ -17,11 +14,11 @@ static bool parse_entry(struct call *call, char *text, pdk_acl *entry)
     *first = *last = '\0';
     *entry = (pdk_acl){.scheme = text, .id = first + 1};
     for (const char *letter = last + 1; *letter; letter++) {
-        const char *known = strchr(PERM_LETTERS, *letter);
-        if (!known) {
+        int32_t permission = subtree_acl_permission(*letter);
+        if (permission == 0) {
             return reply_refuse(call, "Unknown perm type: %c", *letter);
         }
-        entry->perms |= PERM_BITS[known - PERM_LETTERS];
+        entry->perms |= permission;
     }
     return true;
 }
@@ -43,16 +40,11 @@ bool acl_take(struct call *call, const char *text, pdk_op *op)
 
 static void reply_entry(struct call *call, const pdk_acl *entry)
 {
-    char perms[sizeof PERM_LETTERS] = "";
-    for (size_t i = 0, count = 0; i < ARRAY_COUNT(PERM_BITS); i++) {
-        if (entry->perms & PERM_BITS[i]) {
-            perms[count++] = PERM_LETTERS[i];
-        }
-    }
-    reply_text(call, "'%s,'%s\n: %s\n", entry->scheme, entry->id, perms);
+    struct subtree_letters letters = subtree_acl_letters(entry->perms);
+    reply_text(call, "'%s,'%s\n: %s\n", entry->scheme, entry->id, letters.text);
     reply_item(call, "acl",
                json_pack("{s:o, s:o, s:s}", "scheme", output_json_text(entry->scheme), "id",
-                         output_json_text(entry->id), "perms", perms));
+                         output_json_text(entry->id), "perms", letters.text));
 }
 
 bool verb_get_acl(struct call *call)
@@ -93,7 +85,12 @@ bool verb_add_auth(struct call *call)
     op.scheme = call->operands[0];
     op.data = credentials.data;
     op.data_len = credentials.len;
-    return call_do(call, &op);
+    if (!call_do(call, &op)) {
+        return false;
+    }
+    text_list_add(&call->shell->added_auth, must_strdup(op.scheme));
+    text_list_add(&call->shell->added_auth, must_strdup(op.data));
+    return true;
 }
 
 bool verb_who_am_i(struct call *call)

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { UNASKED_DELETES_MAX = 100 };
+
 enum flag_kind { FLAG_UNKNOWN, FLAG_PLAIN, FLAG_VALUE, FLAG_VALUES };
 
 static enum flag_kind kind_of_flag(const struct verb *verb, struct slice name)
@@ -160,10 +162,36 @@ bool call_version(struct call *call, size_t operand_index, int32_t *version)
     return ok;
 }
 
+bool call_connect(struct call *call)
+{
+    struct shell *shell = call->shell;
+    return shell->session.client ||
+           (shell->mode == SHELL_ONE_COMMAND ? shell_connect(shell) : reply_refuse(call, "Not connected"));
+}
+
+pdk_deadline call_deadline(const struct call *call)
+{
+    return pdk_after_ms(connect_timeout_ms(&call->shell->connect));
+}
+
+bool call_goes_on(struct call *call)
+{
+    return !shell_interrupted(call->shell) || reply_refuse(call, "Interrupted");
+}
+
+bool call_may_delete(struct call *call, const char *path, int64_t count)
+{
+    if (count <= UNASKED_DELETES_MAX || call_flag(call, "y") || !shell_may_ask(call->shell)) {
+        return true;
+    }
+    char *question = must_format("Delete %" PRId64 " nodes of %s?", count, path);
+    return shell_confirm(text_list_add(&call->kept, question)) || reply_refuse(call, "Nothing was changed");
+}
+
 pdk_status call_try(struct call *call, const pdk_op *op)
 {
     pdk_result_free(call->result);
-    return pdk_call(call->shell->session.client, op, session_deadline(&call->shell->session), &call->result);
+    return pdk_call(call->shell->session.client, op, call_deadline(call), &call->result);
 }
 
 bool call_do(struct call *call, const pdk_op *op)

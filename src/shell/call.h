@@ -10,7 +10,7 @@ struct call;
 
 enum {
     VERB_PATH = 1 << 0,    /* its first operand must be a valid path */
-    VERB_OFFLINE = 1 << 1, /* it needs no session */
+    VERB_OFFLINE = 1 << 1, /* it needs no session, or calls call_connect itself */
 };
 
 /* The shell's commands are called verbs here, to tell them from the program's. */
@@ -60,6 +60,16 @@ bool call_number(struct call *call, const char *what, const char *text, int64_t 
                  int64_t *number);
 /* From -v or, as in 3.4, from the operand at `operand_index`. Without either, any version. */
 bool call_version(struct call *call, size_t operand_index, int32_t *version);
+
+/* Opens the session of a lone command. False if there is none. */
+bool call_connect(struct call *call);
+/* For a request made now, to any ensemble. */
+pdk_deadline call_deadline(const struct call *call);
+/* False, and says so, after Ctrl-C. */
+bool call_goes_on(struct call *call);
+/* Whether a delete of that many nodes may go ahead. It asks a person if they are many, unless there is a -y.
+ */
+bool call_may_delete(struct call *call, const char *path, int64_t count);
 
 /* Runs `op`, and replaces the call's result. */
 pdk_status call_try(struct call *call, const pdk_op *op);

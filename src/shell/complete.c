@@ -1,8 +1,10 @@
 #include "shell/complete.h"
 
+#include "shell/pipeline.h"
 #include "shell/verbs.h"
 #include "wire/path.h"
 
+#include <glob.h>
 #include <stdlib.h>
 
 enum { LOOKUP_TIMEOUT_MS = 2000, CHOICES_SHOWN_MAX = 200 };
@@ -75,21 +77,61 @@ static void complete_verb(struct completion *out, const char *typed)
 /* A slash is added only at a second Tab, since no command takes a path that ends in one. */
 static void complete_path(struct completion *out, pdk_client *client, const char *typed)
 {
-    pdk_deadline deadline = pdk_after_ms(LOOKUP_TIMEOUT_MS);
     const char *name = strrchr(typed, '/') + 1;
     char *parent = must_format("%.*s", SLICE_ARGS(wire_path_parent(slice_of_text(typed))));
-    pdk_result *listing;
-    if (pdk_children(client, parent, NULL, deadline, &listing) == PDK_OK) {
+    pdk_op page = pipeline_page(parent);
+    page.prefix = name;
+    struct text_list names = {0};
+    pdk_result *last = NULL;
+    if (pipeline_list(client, page, LOOKUP_TIMEOUT_MS, SIZE_MAX, &names, &last) == PDK_OK) {
         buf_printf(&out->word, "%.*s", (int)(name - typed), typed);
         pdk_stat stat;
-        if (match(out, name, listing->names, listing->name_count) == 1 &&
-            pdk_exists(client, (const char *)out->word.data, NULL, deadline, &stat) == PDK_OK) {
+        if (match(out, name, (const char *const *)names.all, names.count) == 1 &&
+            pdk_exists(client, (const char *)out->word.data, NULL, pdk_after_ms(LOOKUP_TIMEOUT_MS), &stat) ==
+                PDK_OK) {
             out->finished = stat.child_count == 0;
             buf_printf(&out->word, "%s", !out->finished && slice_is(buf_slice(&out->word), typed) ? "/" : "");
         }
-        pdk_result_free(listing);
     }
+    pdk_result_free(last);
+    text_list_free(&names);
     free(parent);
+}
+
+static void complete_flag(struct completion *out, const struct verb *verb, const char *typed)
+{
+    struct text_list flags = {0};
+    const char *dashes = typed[1] == '-' ? "--" : "-";
+    for (const char *at = verb->flags; *at; at += strspn(at, ":+ ")) {
+        int length = (int)strcspn(at, ":+ ");
+        text_list_add(&flags, must_format("%s%.*s", dashes, length, at));
+        at += length;
+    }
+    out->finished = match(out, typed, (const char *const *)flags.all, flags.count) == 1;
+    text_list_free(&flags);
+}
+
+static void complete_file(struct completion *out, const char *typed)
+{
+    char *pattern = must_format("%s*", typed);
+    glob_t found = {0};
+    (void)glob(pattern, GLOB_MARK, NULL, &found);
+    out->finished = match(out, typed, (const char *const *)found.gl_pathv, found.gl_pathc) == 1 &&
+                    out->word.data[out->word.len - 1] != '/';
+    globfree(&found);
+    free(pattern);
+}
+
+/* Whether the word after these is a file's name. */
+static bool takes_file(const struct words *before)
+{
+    const char *last = before->all[before->count - 1].text;
+    bool is_first_of_load = strcmp(before->all[0].text, "load") == 0;
+    for (size_t i = 1; i < before->count; i++) {
+        is_first_of_load &= before->all[i].text[0] == '-';
+    }
+    return is_first_of_load || strcmp(last, "-f") == 0 || strcmp(last, "-o") == 0 ||
+           strcmp(last, "-file") == 0;
 }
 
 static void quote_word(struct buf *word, bool was_quoted)
@@ -114,12 +156,21 @@ struct completion complete(struct shell *shell, const char *line)
         *strchrnul(typed, *word) = '\0';
     }
     const char *first_word = line + strspn(line, " \t");
+    char *start = must_format("%.*s", (int)out.word_start, line);
+    struct words before;
+    const struct verb *verb =
+        !words_split(start, &before) && before.count > 0 ? verbs_find(before.all[0].text) : NULL;
     if (word == first_word || strncmp(first_word, "help ", strlen("help ")) == 0) {
         complete_verb(&out, typed);
+    } else if (verb && *word == '-') {
+        complete_flag(&out, verb, typed);
+    } else if (verb && takes_file(&before)) {
+        complete_file(&out, typed);
     } else if (shell->session.client && (*typed == '/' || !*typed)) {
         complete_path(&out, shell->session.client, *typed ? typed : "/");
     }
     quote_word(&out.word, quoted);
+    free(start);
     free(typed);
     return out;
 }

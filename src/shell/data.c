@@ -7,12 +7,9 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-/* Far above what servers take. The client knows their limit, and refuses in its own words. */
-#define FILE_BYTES_MAX (64 * MIB)
-
 enum { DUMP_ROW_BYTES = 16 };
 
-bool data_read_file(struct call *call, const char *name, struct buf *data)
+bool data_read_file(struct call *call, const char *name, size_t bytes_max, struct buf *data)
 {
     bool is_stdin = strcmp(name, "-") == 0;
     if (is_stdin && call->shell->mode != SHELL_ONE_COMMAND) {
@@ -20,11 +17,10 @@ bool data_read_file(struct call *call, const char *name, struct buf *data)
     }
     FILE *file = is_stdin ? stdin : fopen(name, "re");
     char piece[16 * KIB];
-    for (size_t count;
-         file && data->len <= FILE_BYTES_MAX && (count = fread(piece, 1, sizeof piece, file)) > 0;) {
+    for (size_t count; file && data->len <= bytes_max && (count = fread(piece, 1, sizeof piece, file)) > 0;) {
         buf_put(data, piece, count);
     }
-    int code = !file || ferror(file) ? errno : data->len > FILE_BYTES_MAX ? EFBIG : 0;
+    int code = !file || ferror(file) ? errno : data->len > bytes_max ? EFBIG : 0;
     if (file && !is_stdin) {
         (void)fclose(file);
     }
@@ -59,7 +55,7 @@ bool data_take(struct call *call, const char *operand, pdk_op *op)
     if (!file) {
         buf_put_slice(&call->data, slice_of_text(operand));
     }
-    if ((file && !data_read_file(call, file, &call->data)) ||
+    if ((file && !data_read_file(call, file, DATA_FILE_BYTES_MAX, &call->data)) ||
         (call_flag(call, "b") && !decode_base64(call, &call->data))) {
         return false;
     }

@@ -3,8 +3,11 @@
 
 #include "shell/call.h"
 
+/* Far above what servers take. The client knows their limit, and refuses in its own words. */
+#define DATA_FILE_BYTES_MAX (64 * MIB)
+
 /* Appends the file's bytes; "-" is stdin. */
-bool data_read_file(struct call *call, const char *name, struct buf *data);
+bool data_read_file(struct call *call, const char *name, size_t bytes_max, struct buf *data);
 
 /* Points `op` at the data that -f names, or else at `operand`, decoded if there is a -b. With neither it is
  * null. */

@@ -65,7 +65,7 @@ static bool read_members(struct call *call, const char *name, pdk_op *op)
 {
     struct buf *list = &call->data;
     struct buf file = {0};
-    bool ok = data_read_file(call, name, &file);
+    bool ok = data_read_file(call, name, DATA_FILE_BYTES_MAX, &file);
     buf_put_u8(&file, '\0');
     char *rest = (char *)text_without_mark(buf_slice(&file)).data;
     while (ok && rest) {

@@ -1,5 +1,6 @@
 /* The commands that read or write one node. */
 #include "shell/data.h"
+#include "shell/pipeline.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "wire/path.h"
@@ -133,15 +134,29 @@ bool verb_stat(struct call *call)
 
 bool verb_ls(struct call *call)
 {
-    if (call_flag(call, "R")) {
-        pdk_watcher *watcher = NULL;
-        return take_watch(call, &watcher) && verb_ls_recursive(call, watcher);
-    }
-    if (!read_node(call, PDK_OP_CHILDREN)) {
+    pdk_op page = pipeline_page(call->operands[0]);
+    page.after = call_flag(call, "after");
+    const char *limit = call_flag(call, "limit");
+    int64_t wanted = INT32_MAX;
+    if (!take_watch(call, &page.watcher) || !call_number(call, "The limit", limit, 1, INT32_MAX, &wanted)) {
         return false;
     }
-    reply_names(call, "children", call->result->names, call->result->name_count);
-    return call_end(call);
+    if (call_flag(call, "R")) {
+        return page.after || limit ? reply_refuse(call, "-R cannot be combined with -after or -limit")
+                                   : verb_ls_recursive(call, page.watcher);
+    }
+    const struct session *session = &call->shell->session;
+    struct text_list names = {0};
+    pdk_status status = pipeline_list(session->client, page, session->request_timeout_ms, (size_t)wanted,
+                                      &names, &call->result);
+    if (status == PDK_OK) {
+        reply_names(call, "children", (const char *const *)names.all, MIN(names.count, (size_t)wanted));
+    }
+    if (status == PDK_OK && limit) {
+        reply_field(call, "more", json_boolean(call->result->has_more || names.count > (size_t)wanted));
+    }
+    text_list_free(&names);
+    return status == PDK_OK ? call_end(call) : reply_fail(call, status, page.path);
 }
 
 bool verb_ls2(struct call *call)

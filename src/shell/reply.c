@@ -94,6 +94,12 @@ void reply_stat(struct call *call, const pdk_stat *stat)
     reply_field(call, "stat", object);
 }
 
+void reply_path(struct call *call, const char *path)
+{
+    reply_text(call, "%s\n", path);
+    reply_item(call, "paths", output_json_text(path));
+}
+
 void reply_names(struct call *call, const char *key, const char *const *names, size_t count)
 {
     struct text_list sorted = text_list_sorted(names, count);

@@ -13,6 +13,7 @@ void reply_item(struct call *call, const char *key, json_t *value);
 
 /* These give both forms. */
 void reply_stat(struct call *call, const pdk_stat *stat);
+void reply_path(struct call *call, const char *path); /* one of "paths" */
 void reply_names(struct call *call, const char *key, const char *const *names, size_t count);
 /* Gives the data as JSON only. */
 void reply_data(struct call *call, struct slice data);

@@ -1,8 +1,9 @@
 /* The shell: a session, and the commands that work on it. All of it runs on the main thread, but for
- * events.c's callback and walk.c's. */
+ * events.c's callback and pipeline.c's. */
 #pragma once
 
 #include "cmdline/session.h"
+#include "cmdline/text_list.h"
 #include "shell/events.h"
 #include "shell/words.h"
 
@@ -20,6 +21,7 @@ struct shell {
     struct connect_options connect;
     char *server; /* the last one that `connect` named */
     struct session session;
+    struct text_list added_auth; /* in this session: a scheme, then its credentials, and so on */
     struct events events;
     bool done, redoing;
     /* For `history` and `redo`: line n, while it is kept, is at n % SHELL_LINES_KEPT. */
@@ -39,6 +41,10 @@ void shell_free(struct shell *shell);
 bool shell_has_chroot(const struct shell *shell);
 /* Whether Ctrl-C was pressed during this command. Only at a terminal: elsewhere it ends the shell. */
 bool shell_interrupted(const struct shell *shell);
+/* Whether there is a person to ask. */
+bool shell_may_ask(const struct shell *shell);
+/* Asks, and is true for yes. */
+bool shell_confirm(const char *question);
 
 /* Each reads commands from stdin until `quit` or the end, and gives the exit status. */
 int shell_run_script(struct shell *shell);

@@ -1,22 +1,12 @@
-/* Listing, drawing and deleting a whole subtree. */
+/* Listing and drawing a whole subtree. */
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "shell/walk.h"
 
 #include <stdlib.h>
 
-enum { DELETE_BATCH_DEFAULT = 1000, DELETE_OVERHEAD_BYTES = 17 };
-/* Well under a request's limit, since a chroot lengthens each path. */
-#define DELETE_BATCH_BYTES_MAX (256 * KIB)
-
 /* Jansson recurses once a level to print and to free, and so do most readers of JSON. */
 enum { JSON_DEPTH_MAX = 1000 };
-
-static void reply_path(struct call *call, const char *path)
-{
-    reply_text(call, "%s\n", path);
-    reply_item(call, "paths", output_json_text(path));
-}
 
 static enum walk_next list_node(struct walk *walk, struct walk_node *node)
 {
@@ -95,68 +85,4 @@ bool verb_tree(struct call *call)
     return call_number(call, "The depth", call_flag(call, "d"), 0, INT32_MAX, &depth) &&
            walk_run(&(struct walk){.call = call, .visit = draw_node, .arg = &depth},
                     call->operands[0] ? call->operands[0] : "/");
-}
-
-static enum walk_next collect_path(struct walk *walk, struct walk_node *node)
-{
-    text_list_add(walk->arg, must_strdup(node->path));
-    return WALK_INTO;
-}
-
-/* After a batch was refused: finds out which node it was. One that is gone already is no obstacle. */
-static bool delete_singly(struct call *call, const pdk_op *ops, size_t count)
-{
-    for (const pdk_op *op = ops; op < ops + count; op++) {
-        if (!call_if_there(call, PDK_OP_DELETE, op->path)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Deletes from the end of `paths`, where children come after their parents, and counts `*left` down. */
-static bool delete_batch(struct call *call, char **paths, size_t *left, size_t count_max)
-{
-    pdk_op *ops = must_alloc(MIN(*left, count_max) * sizeof *ops);
-    pdk_op multi = pdk_op_of(PDK_OP_MULTI, NULL);
-    multi.ops = ops;
-    for (size_t bytes = 0; *left > 0 && multi.op_count < count_max && bytes < DELETE_BATCH_BYTES_MAX;) {
-        const char *path = paths[--*left];
-        ops[multi.op_count++] = pdk_op_of(PDK_OP_DELETE, path);
-        bytes += strlen(path) + DELETE_OVERHEAD_BYTES;
-    }
-    bool ok = call_try(call, &multi) == PDK_OK || delete_singly(call, ops, multi.op_count);
-    free(ops);
-    return ok || reply_refuse(call, "Failed to delete some node(s) in the subtree!");
-}
-
-/* The servers never delete these, so deleting all below them would leave the job half done. */
-static bool is_system_node(const struct call *call, const char *path)
-{
-    return strcmp(path, "/") == 0 ||
-           (!shell_has_chroot(call->shell) &&
-            (strcmp(path, "/zookeeper") == 0 || strcmp(path, "/zookeeper/quota") == 0 ||
-             strcmp(path, "/zookeeper/config") == 0));
-}
-
-bool verb_deleteall(struct call *call)
-{
-    const char *path = call->operands[0];
-    int64_t batch_size = DELETE_BATCH_DEFAULT;
-    if (!call_number(call, "The batch size", call_flag(call, "b"), 0, INT32_MAX, &batch_size)) {
-        return false;
-    }
-    if (is_system_node(call, path)) {
-        return reply_fail(call, PDK_BAD_ARGUMENTS, path);
-    }
-    struct text_list found = {0};
-    bool ok = walk_run(
-        &(struct walk){.call = call, .visit = collect_path, .arg = &found, .allows_forbidden = true}, path);
-    for (size_t left = found.count; ok && left > 0;) {
-        ok = shell_interrupted(call->shell)
-                 ? reply_refuse(call, "Interrupted")
-                 : delete_batch(call, found.all, &left, (size_t)MAX(batch_size, 1));
-    }
-    text_list_free(&found);
-    return ok;
 }

@@ -43,11 +43,14 @@ static bool verb_help(struct call *call)
     return true;
 }
 
+#define LOAD_USAGE "[-n] [-p] [-y] [--overwrite | --keep] [--prune] [--no-acl]"
+#define LOAD_FLAGS "n dry-run p y overwrite keep prune no-acl no-counters"
+
 /* clang-format off */
 const struct verb verbs[] = {
-    {"ls", "ls [-s] [-w] [-R] path",
+    {"ls", "ls [-s] [-w] [-R] [-after name] [-limit count] path",
      "List the children. -s adds the Stat, -w watches once, -R lists every path below.",
-     "s w R", 1, 2, VERB_PATH, verb_ls},
+     "s w R after: limit:", 1, 2, VERB_PATH, verb_ls},
     {"tree", "tree [-d depth] [path]",
      "Draw the nodes below a path, to at most that depth.",
      "d:", 0, 1, VERB_PATH, verb_tree},
@@ -66,9 +69,25 @@ const struct verb verbs[] = {
     {"delete", "delete [-v version] path",
      "Delete a node that has no children.",
      "v:", 1, 2, VERB_PATH, verb_delete},
-    {"deleteall", "deleteall path [-b batch size]",
-     "Delete a node and all below it, 1000 at a time.",
-     "b:", 1, 1, VERB_PATH, verb_deleteall},
+    {"deleteall", "deleteall [-y] path [--atomic | -b batch size]",
+     "Delete a node and all below it, in one write where that can be done. -y asks nothing.",
+     "y atomic b:", 1, 1, VERB_PATH, verb_deleteall},
+    {"find", "find [path] [-name glob] [-data regex] [-acl regex] [-type kind] [-owner session] "
+             "[-size bytes] [-newer age] [-older age] [-maxdepth depth]",
+     "List the paths of the nodes that match all of these. An age is as in 90s, 15m, 12h or 30d.",
+     "name: data: acl: type: owner: size: newer: older: maxdepth:", 0, 1, VERB_OFFLINE, verb_find},
+    {"dump", "dump path [-o file] [--no-acl] [--no-counters | --all-counters]",
+     "Print a subtree as text that can be edited, kept in git, and loaded.",
+     "o: no-acl no-counters all-counters", 1, 1, VERB_OFFLINE, verb_dump},
+    {"load", "load file [path] " LOAD_USAGE " [--no-counters]",
+     "Make the nodes of a dump, at its own path or at another. -n only shows the changes.",
+     LOAD_FLAGS, 1, 2, VERB_OFFLINE, verb_load},
+    {"cp", "cp from to " LOAD_USAGE " [--no-counters | --all-counters]",
+     "Copy a subtree. Here and in the others, host:port/path is one on another ensemble.",
+     LOAD_FLAGS " all-counters", 2, 2, VERB_OFFLINE, verb_cp},
+    {"diff", "diff {path other | [path] -f file} [--no-acl]",
+     "Show what would turn one subtree into another, or into a dump. It fails if they differ.",
+     "f: no-acl", 0, 2, VERB_OFFLINE, verb_diff},
     {"getAllChildrenNumber", "getAllChildrenNumber path",
      "Count all the nodes below a path.",
      "", 1, 1, VERB_PATH, verb_count_descendants},
@@ -128,7 +147,7 @@ const struct verb verbs[] = {
     {"quit", "quit", "End the session and leave.", "", 0, 0, VERB_OFFLINE, verb_quit},
     {"exit", "exit", "The same as quit.", "", 0, 0, VERB_OFFLINE, verb_quit},
     {"ls2", "ls2 path [watch]", "The same as ls -s.", "", 1, 2, VERB_PATH, verb_ls2},
-    {"rmr", "rmr path", "The same as deleteall.", "", 1, 1, VERB_PATH, verb_deleteall},
+    {"rmr", "rmr [-y] path", "The same as deleteall.", "y", 1, 1, VERB_PATH, verb_deleteall},
     {0},
 };
 /* clang-format on */
@@ -143,15 +162,6 @@ const struct verb *verbs_find(const char *name)
     return NULL;
 }
 
-static bool ensure_session(struct call *call)
-{
-    struct shell *shell = call->shell;
-    if (shell->session.client || (call->verb->traits & VERB_OFFLINE)) {
-        return true;
-    }
-    return shell->mode == SHELL_ONE_COMMAND ? shell_connect(shell) : reply_refuse(call, "Not connected");
-}
-
 int shell_run_words(struct shell *shell, const struct words *words)
 {
     struct call call = {.shell = shell, .json = shell->json, .verb = verbs_find(words->all[0].text)};
@@ -159,7 +169,8 @@ int shell_run_words(struct shell *shell, const struct words *words)
         (void)reply_refuse(&call, "Command not found: %s (help lists the commands)", words->all[0].text);
         return EXIT_UNKNOWN_COMMAND;
     }
-    bool ok = call_parse(&call, words) && ensure_session(&call) && call.verb->run(&call);
+    bool ok = call_parse(&call, words) && ((call.verb->traits & VERB_OFFLINE) || call_connect(&call)) &&
+              call.verb->run(&call);
     if (!reply_finish(&call)) {
         ok = false;
         shell->done = true;

@@ -23,7 +23,18 @@ bool verb_count_descendants(struct call *call);
 /* subtree.c */
 bool verb_ls_recursive(struct call *call, pdk_watcher *watcher);
 bool verb_tree(struct call *call);
+
+/* deleteall.c */
 bool verb_deleteall(struct call *call);
+
+/* find.c */
+bool verb_find(struct call *call);
+
+/* transfer.c */
+bool verb_dump(struct call *call);
+bool verb_load(struct call *call);
+bool verb_cp(struct call *call);
+bool verb_diff(struct call *call);
 
 /* locks.c */
 bool verb_locks(struct call *call);

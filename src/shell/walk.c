@@ -1,5 +1,6 @@
 #include "shell/walk.h"
 
+#include "shell/pipeline.h"
 #include "shell/reply.h"
 
 #include <stdlib.h>
@@ -11,35 +12,37 @@ char *walk_child_path(const char *parent, const char *name)
     return must_format("%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name);
 }
 
-/* On the callback thread while the main thread waits, unless the request was refused at once. */
-static void on_listed(void *arg, const pdk_result *result)
+static void take_page(void *nodes, size_t index, const pdk_result *result)
 {
-    struct walk_node *node = arg;
+    struct walk_node *node = (struct walk_node *)nodes + index;
     node->status = result->status;
     node->error = must_strdup(result->error);
     node->stat = result->stat;
     node->children = text_list_sorted(result->names, result->name_count);
-    (void)sem_post(node->listed);
+    node->has_more = result->has_more;
 }
 
+/* Only the first page of each. */
 static void list_all(const struct walk *walk, struct walk_node *nodes, size_t count)
 {
-    struct session *session = &walk->call->shell->session;
-    sem_t listed;
-    (void)sem_init(&listed, 0, 0);
-    for (struct walk_node *node = nodes; node < nodes + count; node++) {
-        pdk_op op = pdk_op_of(PDK_OP_CHILDREN, node->path);
-        op.watcher = walk->watcher;
-        node->listed = &listed;
-        pdk_status status = pdk_submit(session->client, &op, session_deadline(session), on_listed, node);
-        if (status != PDK_OK) {
-            on_listed(node, &(pdk_result){.status = status, .error = pdk_error()});
-        }
+    pdk_op pages[LISTINGS_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        pages[i] = pipeline_page(nodes[i].path);
+        pages[i].watcher = walk->watcher;
     }
-    for (size_t awaited = count; awaited > 0;) {
-        awaited -= sem_wait(&listed) == 0;
-    }
-    (void)sem_destroy(&listed);
+    pipeline_run(walk->call->shell->session.client, pages, count, call_deadline(walk->call), take_page,
+                 nodes);
+}
+
+static void list_rest(const struct walk *walk, struct walk_node *node)
+{
+    const struct session *session = &walk->call->shell->session;
+    pdk_result *last = NULL;
+    node->status = pipeline_list(session->client, pipeline_page(node->path), session->request_timeout_ms,
+                                 SIZE_MAX, &node->children, &last);
+    free(node->error);
+    node->error = must_strdup(pdk_error());
+    pdk_result_free(last);
 }
 
 static void free_node(struct walk_node *node)
@@ -57,13 +60,12 @@ enum walk_next walk_fail(struct walk *walk, pdk_status status, const char *path,
 
 static enum walk_next visit(struct walk *walk, struct walk_node *node)
 {
-    if (shell_interrupted(walk->call->shell)) {
-        walk->failed = !reply_refuse(walk->call, "Interrupted");
-        return WALK_STOP;
-    }
-    if (ferror(stdout)) {
+    if (!call_goes_on(walk->call) || ferror(stdout)) {
         walk->failed = true;
         return WALK_STOP;
+    }
+    if (node->has_more) {
+        list_rest(walk, node);
     }
     if (node->status == PDK_NO_NODE && node->parent) {
         return WALK_PAST;

@@ -11,12 +11,12 @@ struct walk_node {
     bool is_last; /* of its siblings */
     void *mark;   /* the visitor's, to find again as the parent's */
 
-    /* From listing it. Unless the status is PDK_OK, the rest is zero. */
+    /* From listing it. Unless the status is PDK_OK, the rest is zero or incomplete. */
     pdk_status status;
     char *error;
     pdk_stat stat;
     struct text_list children;
-    sem_t *listed;
+    bool has_more;
 };
 
 enum walk_next { WALK_INTO, WALK_PAST, WALK_STOP };

@@ -103,7 +103,7 @@ static size_t page_bytes(const struct node *node, struct slice tail)
     size_t limit = (uint32_t)wire_read_page_range(&in).limit;
     size_t count = node_child_count(node);
     limit = MIN(limit, WIRE_PAGE_NAMES_MAX);
-    size_t bytes = count <= limit ? children_bytes(node) : children_bytes(node) / count * limit;
+    size_t bytes = count <= limit ? children_bytes(node) : children_bytes(node) / MAX(count, 1) * limit;
     return MIN(bytes, WIRE_PAGE_BYTES_MAX) + WIRE_PAGE_END_BYTES;
 }
 

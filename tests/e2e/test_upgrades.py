@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from admin_port import ADMIN, call
+from command_line import CommandLine
 from folders import contents, files, fill_past_snapshots
 from harness import HOST, wait_until
 from harness.wire import Client, Op
@@ -41,6 +42,20 @@ def restart_as(ensemble, server, program):
     server.stop()
     server.program = str(program)
     ensemble.start()
+
+
+def test_pages_and_subtrees_go_the_plain_way_while_a_member_runs_the_release(make_ensemble, paddock, release, tmp_path):
+    ensemble = make_ensemble(3, start=False)
+    old, new, _ = ensemble.servers
+    old.program = str(release)
+    ensemble.start()
+    script = "create -p /a/b/c\ncreate /a/d\nls -after b /a\ndeleteall --atomic /a\nls /a\ndeleteall /a\nls /\n"
+    for server in old, new:
+        with CommandLine(paddock, server, tmp_path) as cli:
+            status, out, err = cli.run("shell", stdin=script)
+        assert (status, out.splitlines()[2:]) == (1, ["[d]", "[b, d]", "[zookeeper]"])
+        assert len(err.splitlines()) == 1 and "cannot do that in one write" in err
+    assert old.mode() and metric(new, "paddock_active_version") == "1"
 
 
 def test_a_member_that_runs_the_release_follows_a_change_by_edited_lines(make_ensemble, release):

@@ -1,0 +1,1 @@
+paddock_library(subtree paddock_wire PkgConfig::openssl)

@@ -1,0 +1,48 @@
+/* Changes as writes of the plain protocol. Each is guarded by the version that was compared against, so one
+ * fails rather than undo what someone else has written since. */
+#pragma once
+
+#include "subtree/compare.h"
+
+/* Raising a counter takes a create and a delete for each number. */
+enum { SUBTREE_SKIPS_MAX = 1000000 };
+#define SUBTREE_SKIP_NAME ".paddock-sequence"
+
+enum subtree_write_kind {
+    SUBTREE_WRITE_CREATE,
+    SUBTREE_WRITE_REPLACE, /* a delete and a create, in one multi */
+    SUBTREE_WRITE_SKIP, /* a create and a delete of the child SUBTREE_SKIP_NAME, in one multi, many times */
+    SUBTREE_WRITE_DATA,
+    SUBTREE_WRITE_ACL,
+    SUBTREE_WRITE_DELETE,
+};
+
+/* The writes of a stage may be sent together, in order. The next must wait until all have succeeded. */
+enum subtree_stage {
+    SUBTREE_STAGE_ACLS, /* first, so that new data never lies under an old ACL */
+    SUBTREE_STAGE_NODES,
+    SUBTREE_STAGE_DELETES, /* late, so that nothing is lost to a plan that fails */
+    SUBTREE_STAGE_CLOSING, /* takes the writer's own entry out again; see subtree_plan */
+};
+
+struct subtree_write {
+    enum subtree_stage stage;
+    enum subtree_write_kind kind;
+    const struct subtree_pair *pair;
+    struct slice acl; /* null for a create means that of the nearest ancestor */
+    int32_t version;
+};
+
+/* It points into the changes. */
+struct subtree_plan {
+    struct subtree_write *writes;
+    size_t count;
+    struct buf made_acls; /* an array of slices, which it owns */
+};
+
+/* If a node's new ACL might keep the writer from its work on that node or its children, it has one more entry
+ * until the end. That is `auth` if the writer `has_identity`, and otherwise one for anyone, without READ.
+ * The error names a node below `top` for which there can be no plan. The caller frees the plan either way. */
+int subtree_plan(const char *top, const struct subtree_changes *changes, bool has_identity,
+                 struct subtree_plan *plan, struct error *err);
+void subtree_plan_free(struct subtree_plan *plan);
