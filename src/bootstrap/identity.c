@@ -39,7 +39,8 @@ int identity_check(const struct identity *identity, const struct recovered *reco
     if (meta->hard_state.phase == PHASE_EMPTY) {
         return 0;
     }
-    if (recovered->loss.code != 0 && (meta->standalone || !identity_has_other_voters(identity))) {
+    bool alone = meta->hard_state.phase == PHASE_MEMBER && !identity_has_other_voters(identity);
+    if (recovered->loss.code != 0 && (meta->standalone || alone)) {
         return error_invalid(
             err,
             "%s. Acknowledged writes are missing, so put the files back as they were, or run "

@@ -235,14 +235,15 @@ int recovery_set_aside(struct fs *fs, const struct store_options *options, struc
     struct meta meta;
     struct store *store = store_open(fs, options, &contents, err);
     int rc = store ? meta_decode(contents.meta, &meta, err) : err->code;
-    rc = rc != 0 ? rc : store_set_aside(store, err);
     if (rc == 0) {
+        /* First, so that the files that a crash leaves behind are not taken for a member's damaged log. */
         struct store_job *job = store_job_new((struct store_job){.kind = STORE_SAVE_META});
         meta.hard_state.phase = PHASE_JOINING;
         meta_encode(&meta, &meta.hard_state, &job->save_meta);
         rc = run_job(store, job, err);
         store_job_free(job);
     }
+    rc = rc != 0 ? rc : store_set_aside(store, err);
     store_close(store);
     return rc;
 }
