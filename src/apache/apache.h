@@ -1,5 +1,5 @@
 /* Apache ZooKeeper's data files, of releases 3.4 to 3.9. All of these functions block.
- * Only apache_export writes, and it never changes a file that is there. */
+ * None changes a file that is there; fence.h alone does. */
 #pragma once
 
 #include "state/state.h"

@@ -1,5 +1,7 @@
 #include "apache/format.h"
 
+#include "state/import.h"
+
 #include <zlib.h>
 
 /* The top 24 bits of a TTL node's owner. Release 3.5.3 alone used the second. */
@@ -82,31 +84,64 @@ struct state_session apache_session(int64_t id, int32_t timeout_ms)
     return session;
 }
 
-struct digest_sum {
-    uint64_t value;
-    struct buf bytes;
-};
-
-static bool add_to_digest(void *arg, const struct state_node *node)
+bool apache_password_fits(int64_t id, struct slice password)
 {
-    struct digest_sum *sum = arg;
-    if (!slice_starts_with(node->path, SLICE_LITERAL("/zookeeper/"))) {
-        sum->bytes.len = 0;
-        buf_put(&sum->bytes, node->path.data, node->path.len == 1 ? 0 : node->path.len);
-        buf_put_slice(&sum->bytes, node->data);
-        buf_put_i64(&sum->bytes, node->stored.czxid);
-        buf_put_i64(&sum->bytes, node->stored.mzxid);
-        buf_put_i64(&sum->bytes, node->stored.pzxid);
-        put_times_to_owner(&sum->bytes, &node->stored);
-        sum->value += crc32_z(0, sum->bytes.data, sum->bytes.len);
+    struct state_session session = apache_session(id, 0);
+    return slice_equal(password, slice_of(session.password, sizeof session.password));
+}
+
+/* zlib starts afresh at a null pointer. */
+static uLong extend_crc(uLong crc, struct slice bytes)
+{
+    return bytes.len > 0 ? crc32_z(crc, bytes.data, bytes.len) : crc;
+}
+
+uint64_t apache_node_digest(const struct state_node *node)
+{
+    if (slice_starts_with(node->path, SLICE_LITERAL("/zookeeper/"))) {
+        return 0;
     }
+    uint8_t room[APACHE_STAT_BYTES];
+    struct buf stat = {room, .cap = sizeof room};
+    buf_put_i64(&stat, node->stored.czxid);
+    buf_put_i64(&stat, node->stored.mzxid);
+    buf_put_i64(&stat, node->stored.pzxid);
+    put_times_to_owner(&stat, &node->stored);
+    uLong crc = node->path.len == 1 ? 0 : extend_crc(0, node->path);
+    return extend_crc(extend_crc(crc, node->data), buf_slice(&stat));
+}
+
+static bool add_to_digest(void *sum, const struct state_node *node)
+{
+    *(uint64_t *)sum += apache_node_digest(node);
     return true;
 }
 
-uint64_t apache_tree_digest(const struct state *state)
+uint64_t apache_tree_digest(const struct state *state, struct slice path)
 {
-    struct digest_sum sum = {0};
-    state_each_node(state, SLICE_LITERAL("/"), add_to_digest, &sum);
-    buf_free(&sum.bytes);
-    return sum.value;
+    uint64_t sum = 0;
+    state_each_node(state, path, add_to_digest, &sum);
+    return sum;
+}
+
+bool transaction_decode(struct slice payload, struct transaction *transaction)
+{
+    struct reader in = reader_of(payload);
+    transaction->payload = payload;
+    transaction->session_id = reader_i64(&in);
+    transaction->xid = reader_i32(&in);
+    transaction->zxid = reader_i64(&in);
+    transaction->time_ms = reader_i64(&in);
+    transaction->type = reader_i32(&in);
+    transaction->body = reader_rest(&in);
+    return !in.failed && transaction->zxid >= 0 && transaction->zxid <= STATE_ZXID_MAX;
+}
+
+void transaction_put_header(struct buf *out, const struct transaction *transaction)
+{
+    buf_put_i64(out, transaction->session_id);
+    buf_put_i32(out, transaction->xid);
+    buf_put_i64(out, transaction->zxid);
+    buf_put_i64(out, transaction->time_ms);
+    buf_put_i32(out, transaction->type);
 }

@@ -11,7 +11,11 @@ enum {
     APACHE_DIGEST_VERSION = 2,
     APACHE_OPEN_ACL_KEY = -1,
     APACHE_EPOCH_SHIFT = 32,
+    APACHE_STAT_BYTES = 60,
 };
+
+/* Far above any jute.maxbuffer in use, so a longer record is damage. */
+#define APACHE_RECORD_BYTES_MAX (512 * MIB)
 
 /* It ends a snapshot's nodes, where the root's path is empty, and follows each checksum. */
 #define APACHE_END_MARK SLICE_LITERAL("/")
@@ -25,5 +29,33 @@ struct slice apache_read_acl(struct reader *in);
 
 /* With the password that Apache derives from the id. */
 struct state_session apache_session(int64_t id, int32_t timeout_ms);
+bool apache_password_fits(int64_t id, struct slice password);
 
-uint64_t apache_tree_digest(const struct state *state);
+/* Apache's digest of a tree is the sum of its nodes' shares. */
+uint64_t apache_node_digest(const struct state_node *node);
+/* Of the node at `path` and all below it. */
+uint64_t apache_tree_digest(const struct state *state, struct slice path);
+
+/* The payload of a log's record, or of a packet from the leader. */
+struct transaction {
+    int64_t session_id, zxid, time_ms;
+    int32_t xid, type;
+    struct slice body;    /* and the digest, if one follows */
+    struct slice payload; /* all of it */
+};
+
+/* False if it is malformed. The slices point into `payload`. */
+bool transaction_decode(struct slice payload, struct transaction *transaction);
+/* All that comes before the body. */
+void transaction_put_header(struct buf *out, const struct transaction *transaction);
+
+static inline int64_t apache_epoch_of(int64_t zxid)
+{
+    return zxid >> APACHE_EPOCH_SHIFT;
+}
+
+/* Zxids rise by one within an epoch, and a new epoch begins at 1. */
+static inline bool apache_zxid_follows(int64_t zxid, int64_t last)
+{
+    return zxid - 1 == last || (apache_epoch_of(zxid) > apache_epoch_of(last) && (uint32_t)zxid == 1);
+}

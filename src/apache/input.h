@@ -6,9 +6,6 @@
 
 #include <zlib.h>
 
-/* Far above any jute.maxbuffer in use, so a longer record is damage. */
-#define INPUT_RECORD_BYTES_MAX (512 * MIB)
-
 struct input {
     const struct apache_file *source;
     const struct apache_listener *listener;

@@ -130,7 +130,7 @@ void listing_free(struct listing *listing)
 
 static int parse_epoch(FILE *file, const char *path, int64_t *epoch, struct error *err)
 {
-    char text[32] = {0}, *end;
+    char text[LISTING_EPOCH_BYTES + 1] = {0}, *end;
     if (fread(text, 1, sizeof text - 1, file) == 0 && ferror(file)) {
         return error_set(err, errno, "read %s", path);
     }

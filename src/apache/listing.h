@@ -27,5 +27,7 @@ struct listing {
 int listing_read(struct listing *listing, const struct apache_folder *folder, struct error *err);
 void listing_free(struct listing *listing);
 
-/* `name` is "currentEpoch" or "acceptedEpoch". Gives 0 if there is no such file. */
+enum { LISTING_EPOCH_BYTES = 31 };
+/* `name` is "currentEpoch" or "acceptedEpoch", of which it reads that many bytes. Gives 0 if there is no such
+ * file. */
 int listing_read_epoch(const struct listing *listing, const char *name, int64_t *epoch, struct error *err);

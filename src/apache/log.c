@@ -2,7 +2,10 @@
 
 #include "apache/input.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 enum { RECORD_HEAD_BYTES = 12, RECORD_END = 'B' };
 
@@ -22,7 +25,7 @@ static int peek_record(struct input *input, struct record *record, struct error 
     struct reader head = reader_of(record->ahead);
     record->checksum = reader_u64(&head);
     record->length = reader_u32(&head);
-    if (record->length > INPUT_RECORD_BYTES_MAX) {
+    if (record->length > APACHE_RECORD_BYTES_MAX) {
         error_invalid(err, "the record's length is damaged");
         return input_blame(input, input->offset, err);
     }
@@ -57,6 +60,22 @@ static bool ends_sooner(const struct record *record)
     return false;
 }
 
+/* Apache sets 64 MiB aside as a hole, and reading all that would add to a cut-over's pause. */
+static int has_more_after(const char *path, off_t offset, bool *has_more, struct error *err)
+{
+    uint8_t block[64 * KIB];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : 1;
+    for (; count > 0 && !*has_more; offset += count) {
+        offset = lseek(fd, offset, SEEK_DATA);
+        count = offset >= 0 ? pread(fd, block, sizeof block, offset) : errno == ENXIO ? 0 : -1;
+        *has_more = count > 0 && !all_zeros(slice_of(block, (size_t)count));
+    }
+    int rc = count < 0 ? error_set(err, errno, "read %s", path) : 0;
+    (void)close(fd);
+    return rc;
+}
+
 /* Apache takes any record that is not whole for the end of the log, and so drops whatever follows damage.
  * A write that was cut off is followed by nothing but zeros. */
 static int check_end(struct input *input, const struct record *record, bool *torn, struct error *err)
@@ -66,12 +85,8 @@ static int check_end(struct input *input, const struct record *record, bool *tor
         slice_of(record->ahead.data, MIN(record->ahead.len, RECORD_HEAD_BYTES + record->length));
     bool damaged = ends_sooner(record);
     *torn = !all_zeros(rest);
-    while (!damaged && rest.len > 0) {
-        input_skip(input, rest.len);
-        if (input_peek(input, 1, &rest, err) != 0) {
-            return err->code;
-        }
-        damaged = !all_zeros(rest);
+    if (has_more_after(input->source->path, (off_t)(offset + rest.len), &damaged, err)) {
+        return err->code;
     }
     if (damaged) {
         *torn = false;
@@ -91,14 +106,8 @@ static int visit_record(const struct record *record, transaction_visitor visit, 
     if (adler32_z(adler32(0, NULL, 0), record->payload.data, record->payload.len) != record->checksum) {
         return error_invalid(err, "the record's checksum is wrong");
     }
-    struct reader in = reader_of(record->payload);
-    struct transaction transaction = {.session_id = reader_i64(&in)};
-    (void)reader_i32(&in); /* the client's xid */
-    transaction.zxid = reader_i64(&in);
-    transaction.time_ms = reader_i64(&in);
-    transaction.type = reader_i32(&in);
-    transaction.body = reader_rest(&in);
-    if (in.failed || transaction.zxid < 0) {
+    struct transaction transaction;
+    if (!transaction_decode(record->payload, &transaction)) {
         return error_invalid(err, "the record is malformed");
     }
     return visit(arg, &transaction, err);

@@ -38,11 +38,6 @@ static void load_snapshot(struct recovery *recovery)
     }
 }
 
-static int64_t epoch_of(int64_t zxid)
-{
-    return zxid >> APACHE_EPOCH_SHIFT;
-}
-
 static int replay_transaction(void *arg, const struct transaction *transaction, struct error *err)
 {
     struct recovery *recovery = arg;
@@ -51,7 +46,7 @@ static int replay_transaction(void *arg, const struct transaction *transaction, 
     if (zxid <= last) {
         return 0; /* It is in the snapshot, or Apache logged it twice. */
     }
-    if (zxid - 1 != last && !(epoch_of(zxid) > epoch_of(last) && (uint32_t)zxid == 1)) {
+    if (!apache_zxid_follows(zxid, last)) {
         return error_invalid(err, "there is a gap: zxid 0x%" PRIx64 " follows 0x%" PRIx64, (uint64_t)zxid,
                              (uint64_t)last);
     }
@@ -97,10 +92,10 @@ static int settle_epochs(struct recovery *recovery, struct error *err)
         listing_read_epoch(&recovery->listing, "acceptedEpoch", &history->accepted_epoch, err) != 0) {
         return err->code;
     }
-    history->current_epoch = MAX(history->current_epoch, epoch_of(history->last_zxid));
+    history->current_epoch = MAX(history->current_epoch, apache_epoch_of(history->last_zxid));
     history->accepted_epoch = MAX(history->accepted_epoch, history->current_epoch);
-    int64_t highest = MAX(history->accepted_epoch, epoch_of(recovery->replay.highest_zxid));
-    if (highest >= epoch_of(STATE_ZXID_MAX)) {
+    int64_t highest = MAX(history->accepted_epoch, apache_epoch_of(recovery->replay.highest_zxid));
+    if (highest >= apache_epoch_of(STATE_ZXID_MAX)) {
         return error_invalid(err, "%s: the epoch %" PRId64 " is too high", recovery->listing.snapshot_dir,
                              highest);
     }

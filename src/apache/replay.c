@@ -2,6 +2,7 @@
 
 #include "apache/input.h"
 #include "state/import.h"
+#include "state/multi.h"
 #include "wire/path.h"
 
 #include <inttypes.h>
@@ -10,7 +11,9 @@ enum { DIGEST_BYTES = 12, STAND_IN_TIMEOUT_MS = 0, NEXT_CHILD = -1 };
 
 struct replay replay_new(void)
 {
-    return (struct replay){.state = state_new(), .from_nothing = true};
+    struct state *state = state_new();
+    return (struct replay){state, .from_nothing = true,
+                           .own_digest = apache_tree_digest(state, SLICE_LITERAL("/"))};
 }
 
 static int malformed(struct error *err)
@@ -35,14 +38,53 @@ static struct slice read_path(struct reader *in)
     return path;
 }
 
-int replay_put_node(struct replay *replay, const struct state_node *node, struct error *err)
+/* `old_share` is that of the node which it replaces, in the digest. */
+static int put_node(struct replay *replay, const struct state_node *node, uint64_t old_share,
+                    struct error *err)
 {
     int64_t owner = node->stored.session_id;
-    if (owner != 0 && state_find_session(replay->state, owner) == NULL) {
+    if (owner != 0 && !replay->live && state_find_session(replay->state, owner) == NULL) {
         struct state_session stand_in = apache_session(owner, STAND_IN_TIMEOUT_MS);
         state_import_session(replay->state, &stand_in);
     }
-    return state_import_node(replay->state, node, err);
+    uint64_t share = apache_node_digest(node); /* Now, since the state may have lent the data. */
+    if (state_import_node(replay->state, replay->live, node, err)) {
+        return err->code;
+    }
+    replay->own_digest += share - old_share;
+    return 0;
+}
+
+int replay_put_node(struct replay *replay, const struct state_node *node, struct error *err)
+{
+    struct state_node old;
+    bool replaces = state_inspect(replay->state, node->path, &old);
+    return put_node(replay, node, replaces ? apache_node_digest(&old) : 0, err);
+}
+
+static void set_child_history(struct replay *replay, struct state_node *parent, int64_t pzxid, int32_t count)
+{
+    replay->own_digest -= apache_node_digest(parent);
+    parent->stored.pzxid = pzxid;
+    parent->stored.children_created = count;
+    replay->own_digest += apache_node_digest(parent);
+    state_import_child_history(replay->state, parent->path, pzxid, count);
+}
+
+static bool remove_subtree(struct replay *replay, struct slice path)
+{
+    uint64_t share = apache_tree_digest(replay->state, path);
+    bool removed = state_import_delete(replay->state, replay->live, path);
+    replay->own_digest -= removed ? share : 0;
+    return removed;
+}
+
+static void reply_stat(const struct replay *replay, struct slice path)
+{
+    struct wire_stat stat;
+    if (replay->reply && state_stat(replay->state, path, &stat)) {
+        wire_put_stat(replay->reply, &stat);
+    }
 }
 
 /* Returns the parent's count of children created, as of this one. */
@@ -84,11 +126,20 @@ static int create(struct replay *replay, const struct transaction *transaction, 
         count = (int32_t)((uint32_t)parent.stored.children_created + 1);
     }
     if (count > parent.stored.children_created) {
-        state_import_child_history(replay->state, parent_path, transaction->zxid, count);
+        set_child_history(replay, &parent, transaction->zxid, count);
     }
     /* If the snapshot has the node already, all that it shows there comes again in later transactions. */
-    state_import_delete(replay->state, node.path);
-    return replay_put_node(replay, &node, err);
+    (void)remove_subtree(replay, node.path);
+    if (replay_put_node(replay, &node, err)) {
+        return err->code;
+    }
+    if (replay->reply) {
+        buf_put_sized(replay->reply, node.path);
+    }
+    if (transaction->type != WIRE_CREATE) {
+        reply_stat(replay, node.path);
+    }
+    return 0;
 }
 
 static int delete_node(struct replay *replay, int64_t zxid, struct reader *in, struct error *err)
@@ -99,9 +150,9 @@ static int delete_node(struct replay *replay, int64_t zxid, struct reader *in, s
     }
     struct state_node found;
     if (state_inspect(replay->state, parent_path, &found) && zxid > found.stored.pzxid) {
-        state_import_child_history(replay->state, parent_path, zxid, found.stored.children_created);
+        set_child_history(replay, &found, zxid, found.stored.children_created);
     }
-    return state_import_delete(replay->state, path) ? 0 : missing(replay, path, err);
+    return remove_subtree(replay, path) ? 0 : missing(replay, path, err);
 }
 
 static int change(struct replay *replay, const struct transaction *transaction, struct reader *in,
@@ -118,6 +169,7 @@ static int change(struct replay *replay, const struct transaction *transaction, 
     if (!state_inspect(replay->state, path, &node)) {
         return missing(replay, path, err);
     }
+    uint64_t old_share = apache_node_digest(&node);
     if (sets_acl) {
         node.acl = value;
         node.stored.aversion = version;
@@ -127,7 +179,9 @@ static int change(struct replay *replay, const struct transaction *transaction, 
         node.stored.mzxid = transaction->zxid;
         node.stored.mtime_ms = transaction->time_ms;
     }
-    return state_import_node(replay->state, &node, err);
+    int rc = put_node(replay, &node, old_share, err);
+    reply_stat(replay, path);
+    return rc;
 }
 
 static int open_session(struct replay *replay, int64_t id, struct reader *in, struct error *err)
@@ -145,6 +199,24 @@ static bool only_digest_follows(struct reader in)
     return in.left == DIGEST_BYTES && reader_i32(&in) == APACHE_DIGEST_VERSION;
 }
 
+static bool list_path(void *paths, const struct state_node *node)
+{
+    buf_put_sized(paths, node->path);
+    return true;
+}
+
+static void end_session(struct replay *replay, int64_t id, int64_t zxid)
+{
+    struct buf paths = {0};
+    struct error ignored;
+    state_each_ephemeral(replay->state, id, list_path, &paths);
+    for (struct reader in = reader_of(buf_slice(&paths)); in.left > 0;) {
+        (void)delete_node(replay, zxid, &in, &ignored);
+    }
+    buf_free(&paths);
+    state_import_session_end(replay->state, id, zxid);
+}
+
 static int close_session(struct replay *replay, const struct transaction *transaction, struct reader *in,
                          struct error *err)
 {
@@ -156,7 +228,7 @@ static int close_session(struct replay *replay, const struct transaction *transa
             return err->code;
         }
     }
-    state_import_session_end(replay->state, transaction->session_id, transaction->zxid);
+    end_session(replay, transaction->session_id, transaction->zxid);
     return in->failed ? malformed(err) : 0;
 }
 
@@ -181,11 +253,28 @@ static int apply_single(struct replay *replay, const struct transaction *transac
         return open_session(replay, transaction->session_id, in, err);
     case WIRE_CLOSE_SESSION:
         return close_session(replay, transaction, in, err);
-    case WIRE_CHECK:
     case WIRE_ERROR:
+        replay->error = reader_i32(in);
+        return 0;
+    case WIRE_CHECK:
         return 0;
     default:
         return error_invalid(err, "transactions of type %" PRId32 " are unknown", transaction->type);
+    }
+}
+
+static void reply_to_part(struct replay *replay, int32_t type, struct reader body, bool failed)
+{
+    if (!failed) {
+        bool has_stat = type == WIRE_CREATE_CONTAINER || type == WIRE_CREATE_TTL;
+        wire_put_multi_header(replay->reply,
+                              (struct wire_multi_header){has_stat ? WIRE_CREATE2 : type, false, WIRE_OK});
+        return;
+    }
+    enum wire_error error = type == WIRE_ERROR ? reader_i32(&body) : WIRE_OK;
+    multi_put_error(replay->reply, error);
+    if (error == WIRE_SESSION_MOVED || error == WIRE_SESSION_EXPIRED) {
+        replay->error = error;
     }
 }
 
@@ -203,13 +292,19 @@ static int apply_multi(struct replay *replay, const struct transaction *transact
     if (in->failed) {
         return malformed(err);
     }
-    for (int32_t i = 0; i < count && !failed; i++) {
+    for (int32_t i = 0; i < count; i++) {
         struct transaction part = *transaction;
         part.type = reader_i32(&parts);
         struct reader body = reader_of(reader_sized(&parts));
-        if (apply_single(replay, &part, &body, err) != 0) {
+        if (replay->reply) {
+            reply_to_part(replay, part.type, body, failed);
+        }
+        if (!failed && apply_single(replay, &part, &body, err) != 0) {
             return err->code;
         }
+    }
+    if (replay->reply) {
+        wire_put_multi_header(replay->reply, WIRE_MULTI_END);
     }
     return 0;
 }
@@ -238,8 +333,9 @@ static void list_stand_in(void *arg, const struct state_session *session)
     }
 }
 
-static void end_stand_ins(struct state *state, int64_t zxid, const struct apache_listener *listener)
+static void end_stand_ins(struct replay *replay, int64_t zxid, const struct apache_listener *listener)
 {
+    const struct state *state = replay->state;
     struct buf ids = {0};
     state_each_session(state, list_stand_in, &ids);
     for (struct reader in = reader_of(buf_slice(&ids)); in.left > 0;) {
@@ -249,7 +345,7 @@ static void end_stand_ins(struct state *state, int64_t zxid, const struct apache
             apache_warn(listener, "session 0x%" PRIx64 " has ended, so its %zu ephemeral nodes are left out",
                         (uint64_t)id, count);
         }
-        state_import_session_end(state, id, zxid);
+        end_session(replay, id, zxid);
     }
     buf_free(&ids);
 }
@@ -273,8 +369,7 @@ enum apache_digest replay_finish(struct replay *replay, int64_t last_zxid,
                     ", so the writes between are there only in part",
                     (uint64_t)replay->highest_zxid, (uint64_t)last_zxid);
     } else if (replay->digest_zxid != 0 && replay->digest_zxid == last_zxid) {
-        bool equal = apache_tree_digest(replay->state) == replay->digest;
-        digest = equal ? APACHE_DIGEST_EQUAL : APACHE_DIGEST_DIFFERENT;
+        digest = replay->own_digest == replay->digest ? APACHE_DIGEST_EQUAL : APACHE_DIGEST_DIFFERENT;
     }
     if (digest == APACHE_DIGEST_DIFFERENT) {
         apache_warn(listener, "the tree differs from the digest that ZooKeeper recorded at zxid 0x%" PRIx64,
@@ -283,7 +378,7 @@ enum apache_digest replay_finish(struct replay *replay, int64_t last_zxid,
     if (replay->has_unknown_acls) {
         state_each_node(replay->state, SLICE_LITERAL("/"), warn_of_unknown_acl, (void *)listener);
     }
-    end_stand_ins(replay->state, last_zxid, listener);
+    end_stand_ins(replay, last_zxid, listener);
     state_import_finish(replay->state, MAX(last_zxid, replay->highest_zxid));
     return digest;
 }

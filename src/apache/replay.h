@@ -1,4 +1,4 @@
-/* A state under construction from a snapshot and the transactions after it.
+/* Applying Apache's transactions: to a snapshot of its own, or to a state that follows it.
  *
  * Apache goes on writing while it takes a snapshot, so the snapshot may show any part of the later history.
  * Each transaction therefore sets what it says, and passes over what it cannot find. */
@@ -7,12 +7,6 @@
 #include "apache/apache.h"
 #include "apache/format.h"
 
-struct transaction {
-    int64_t session_id, zxid, time_ms;
-    int32_t type;
-    struct slice body; /* and the digest, if one follows */
-};
-
 struct replay {
     struct state *state;
     bool from_nothing;    /* there was no snapshot, so a node that is missing means lost history */
@@ -20,6 +14,12 @@ struct replay {
     uint64_t digest;      /* of the tree, the latest that Apache recorded */
     int64_t digest_zxid;  /* the transaction after which that holds; 0 if there is none */
     bool has_unknown_acls;
+    uint64_t own_digest; /* the same sum over this state, kept up with each change */
+
+    /* Only for a state that is in use. */
+    const struct state_context *live;
+    struct buf *reply;     /* may be NULL; gets the body of the reply that Apache would send */
+    enum wire_error error; /* of that reply */
 };
 
 /* For a node whose ACL a snapshot's table lacks, until a transaction names it. It allows nothing. */

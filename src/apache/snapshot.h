@@ -1,5 +1,5 @@
-/* Reading one of Apache's snapshots: a header, the sessions, a table of ACLs, the nodes with parents first,
- * and a checksum of all that. From 3.6 a digest and a second checksum may follow. */
+/* Reading one of Apache's snapshots: a header, a body (snapshot_body.h), and a checksum of all that.
+ * From 3.6 a digest and a second checksum may follow. */
 #pragma once
 
 #include "apache/listing.h"

@@ -25,6 +25,9 @@ static void register_again(struct applier *applier)
     forwarder_start_over(parts->forwarder, host_random_id(parts->host));
     read_index_forget(parts->raft->read_index);
     parts->listener->reset(parts->listener->machine.arg);
+    if (parts->relay->start_over) {
+        parts->relay->start_over(parts->relay->arg);
+    }
 }
 
 void applier_ensemble_changed(struct applier *applier)
@@ -92,7 +95,9 @@ static void end_bootstrap(struct applier *applier, bool took_effect)
     seeding_end(parts->seeding);
     proposer_bootstrap_ended(parts->proposer);
     if (took_effect && forwarder_incarnation(parts->forwarder) != 0) {
-        log_info("the unused tree has given way to another server's data");
+        if (parts->machine->followed.stage == FOLLOW_NEVER) {
+            log_info("the unused tree has given way to another server's data");
+        }
         register_again(applier);
     }
     if (took_effect) {
@@ -109,6 +114,8 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     struct apply_context context = forwarder_apply_context(parts->forwarder);
     context.listener = &parts->listener->machine;
     context.ephemerals_max = parts->options->ephemerals_a_turn;
+    context.claim = parts->relay->claim;
+    context.claim_arg = parts->relay->arg;
     enum version version = machine->version;
     struct error err;
     if (machine->seed_loader) {

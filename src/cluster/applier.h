@@ -7,6 +7,7 @@
 #include "cluster/divergence.h"
 #include "cluster/forwarder.h"
 #include "cluster/reconfig.h"
+#include "cluster/relay.h"
 #include "cluster/retention.h"
 #include "cluster/server_lines.h"
 
@@ -27,6 +28,7 @@ struct applier_parts {
     struct snapshotter *snapshotter;
     struct retention *retention;
     struct server_lines *lines;
+    const struct cluster_relay *relay; /* zeroed if there is none */
 };
 
 struct applier *applier_new(struct applier_parts parts);

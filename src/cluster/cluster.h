@@ -74,11 +74,18 @@ uint64_t cluster_tree_bytes_max(const struct cluster *cluster);
 uint64_t cluster_memory_bytes(const struct cluster *cluster);
 /* Whether the state is an ensemble's, however stale. */
 bool cluster_has_history(const struct cluster *cluster);
+/* Whether Apache ZooKeeper decides the writes, and ends sessions; see cluster/relay.h. */
+bool cluster_follows(const struct cluster *cluster);
+/* Until when that session's client may yet be answered by a left-over Apache server. 0 if it cannot be. */
+uint64_t cluster_left_over_until_ms(const struct cluster *cluster, const struct state_session *session);
 /* Whether new sessions may be served. Commands may be proposed from when it is first true until the
  * listener's `reset`. */
 bool cluster_registered(const struct cluster *cluster);
 /* Whether so much is unapplied that no more should be proposed for now. */
 bool cluster_congested(const struct cluster *cluster);
+/* WIRE_OK unless that write must not be proposed, since Apache could not take it. */
+enum wire_error cluster_refusal(const struct cluster *cluster, int32_t opcode, struct slice body);
+/* Outcomes come in the order of the commands, but those of resumes keep an order of their own. */
 void cluster_propose(struct cluster *cluster, const struct client_command *command);
 /* Only while leading. False if the log has no room now. */
 bool cluster_propose_as_leader(struct cluster *cluster, struct entry entry);
@@ -91,6 +98,8 @@ void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving
 /* The lines of the present members, which this server's own may be ahead of or behind. */
 void cluster_format_members(const struct cluster *cluster, struct buf *out);
 
+enum version cluster_active_version(const struct cluster *cluster);
+/* The one whose features clients may use. Apache has none of them, so it is the first while that decides. */
 enum version cluster_version(const struct cluster *cluster);
 /* Whether that version is active. If it is not, the leader is asked to make it so, and from then on no older
  * Paddock can take a member's place. So call it only when a feature of that version is about to be used. */

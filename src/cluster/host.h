@@ -14,6 +14,7 @@ struct cluster_options {
     enum version version;          /* the newest to offer; only tests set an older one */
     uint32_t election_timeout_ms;
     uint32_t catch_up_timeout_ms; /* without progress, a transfer starts over and a reconfig fails */
+    uint32_t left_over_ms;        /* how long an Apache server that lost its quorum may go on answering */
     uint64_t snapshot_bytes_min;  /* of log between snapshots; never less than the last snapshot's size */
     uint64_t snapshot_bytes_max, snapshot_writes; /* either brings one on sooner, unless it is 0 */
     size_t snapshots_kept;                        /* at least 2 */

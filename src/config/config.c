@@ -138,7 +138,7 @@ static struct config_inputs real_inputs(const struct scripts *scripts, const cha
                                   .read = config_read_file};
 }
 
-struct config *config_load_after(const struct scripts *scripts, const char *path, struct error *err)
+static struct config *load_alone(const struct scripts *scripts, const char *path, struct error *err)
 {
     if (scripts->fault.code != 0) {
         *err = scripts->fault;
@@ -146,6 +146,30 @@ struct config *config_load_after(const struct scripts *scripts, const char *path
     }
     struct config_inputs inputs = real_inputs(scripts, path);
     return config_build(&inputs, err);
+}
+
+static struct config *load_neighbour(const char *path, struct error *err)
+{
+    struct scripts scripts;
+    scripts_run(&scripts, path);
+    struct config *neighbour = load_alone(&scripts, path, err);
+    scripts_free(&scripts);
+    return neighbour;
+}
+
+struct config *config_load_after(const struct scripts *scripts, const char *path, struct error *err)
+{
+    struct config *config = load_alone(scripts, path, err);
+    if (config == NULL || config->follow == NULL) {
+        return config;
+    }
+    config->neighbour = load_neighbour(config->follow, err);
+    if (config->neighbour ? config_settle_neighbour(config, err)
+                          : config_blame(config, &config->follow, err)) {
+        config_free(config);
+        return NULL;
+    }
+    return config;
 }
 
 struct config *config_load(const char *path, struct error *err)
@@ -170,6 +194,7 @@ char *config_load_data_dir(const struct scripts *scripts, const char *path, stru
 void config_free(struct config *config)
 {
     if (config) {
+        config_free(config->neighbour);
         properties_free(&config->record->written);
         properties_free(&config->record->dynamic);
         properties_free(&config->record->former);

@@ -36,6 +36,8 @@ struct config {
     bool autocreate;    /* of those two, where no server has been yet */
     bool autocreate_db; /* or else only the file `initialize` lets an empty server bootstrap */
     struct config_listener client, secure_client;
+    const char *follow;       /* the zoo.cfg of the Apache server beside this one */
+    struct config *neighbour; /* what that says; NULL without it */
 
     uint32_t tick_ms, init_limit_ticks, sync_limit_ticks, election_timeout_ms;
     uint32_t commit_poll_us;              /* 0 never polls */

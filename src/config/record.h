@@ -112,3 +112,6 @@ int config_settle_tls(struct config *config, struct error *err);
 
 /* checks.c: defaults that follow from other settings, and settings that contradict each other. */
 int config_settle(struct config *config, struct error *err);
+
+/* neighbour.c: the same, between this server's settings and those of the Apache server that it follows. */
+int config_settle_neighbour(struct config *config, struct error *err);

@@ -62,6 +62,7 @@ struct setting {
 static const struct setting settings[] = {
     {"dataDir",                 AT(data_dir),                    PATH},
     {"dataLogDir",              AT(data_log_dir),                PATH},
+    {"follow",                  AT(follow),                      PATH},
     {"clientPort",              AT(client.port),                 PORT},
     {"clientPortAddress",       AT(client.host),                 HOST, ACCESS},
     {"secureClientPort",        AT(secure_client.port),          PORT, ACCESS},

@@ -12,7 +12,7 @@
  * The record's stage lets a take-over survive a crash, and remembers an export. */
 #include "datadir/migration.h"
 
-#include "apache/apache.h"
+#include "apache/fence.h"
 #include "base/log.h"
 #include "base/reader.h"
 #include "datadir/settings.h"
@@ -340,6 +340,32 @@ int migration_settle(const struct config *config, struct data *data, struct erro
         return err->code;
     }
     return now.record.stage == STAGE_SETTLED ? 0 : save_record(&now, STAGE_SETTLED, err);
+}
+
+int migration_fence(const struct config *config, struct error *err)
+{
+    struct situation now;
+    struct apache_folder folder = {config->data_dir, config->data_log_dir};
+    if (apache_is_fenced(&folder)) {
+        return 0;
+    }
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    if (now.files.fingerprint > now.record.fingerprint) {
+        return error_invalid(err,
+                             "Apache ZooKeeper wrote more while Paddock was starting. Start Paddock again");
+    }
+    /* A standalone Apache never reads the fence, and only ever has the port that we hold. */
+    if (now.files.has_data && !config->standalone) {
+        if (apache_fence(&folder, err)) {
+            log_warn("Apache ZooKeeper could start again on %s/version-2, since it cannot be fenced: %s",
+                     config->data_dir, err->text);
+        } else {
+            log_info("fenced %s/version-2, so that Apache ZooKeeper cannot start on it", config->data_dir);
+        }
+    }
+    return 0;
 }
 
 static int save_backup(const struct config *config, struct data *data, char **path, struct error *err)

@@ -15,6 +15,10 @@
  * or if Apache's files show that some of them are missing. */
 int migration_settle(const struct config *config, struct data *data, struct error *err);
 
+/* Once the server holds the client port, so that Apache is not running: keeps Apache from starting on its old
+ * files, or on an export that Paddock has gone on from. Fails if it has written since migration_settle. */
+int migration_fence(const struct config *config, struct error *err);
+
 /* Puts Apache's data in the place of Paddock's. If that held anything of its own, `*saved_path` names a
  * backup of it, for the caller to free. */
 int migration_choose_apache(const struct config *config, struct data *data, char **saved_path,

@@ -1,6 +1,6 @@
 #include "datadir/settings.h"
 
-enum { STANDALONE_ID = 1 };
+enum { STANDALONE_ID = 1, LEFT_OVER_MS_MAX = INT32_MAX };
 
 static unsigned rules_of(const struct config *config)
 {
@@ -24,6 +24,10 @@ struct cluster_options settings_for_cluster(const struct config *config)
     options.election_timeout_ms = config->election_timeout_ms;
     options.catch_up_timeout_ms =
         (uint32_t)MIN((uint64_t)config->init_limit_ticks * config->tick_ms, UINT32_MAX);
+    /* A leader lasts syncLimit ticks without its followers, and they as long without it. */
+    const struct config *apache = config->neighbour ? config->neighbour : config;
+    uint64_t left_over_ms = (2 * (uint64_t)apache->sync_limit_ticks + 2) * apache->tick_ms;
+    options.left_over_ms = apache->standalone ? 0 : (uint32_t)MIN(left_over_ms, LEFT_OVER_MS_MAX);
     options.snapshot_writes = config->snapshot.after_writes;
     options.snapshot_bytes_max = (uint64_t)config->snapshot.after_kib * KIB;
     options.snapshots_kept = MAX(options.snapshots_kept, config->snapshot.retain_count);

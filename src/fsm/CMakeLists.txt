@@ -1,1 +1,1 @@
-paddock_library(fsm paddock_state paddock_raft)
+paddock_library(fsm paddock_apache paddock_state paddock_raft PkgConfig::libxxhash)

@@ -1,5 +1,7 @@
 #include "fsm/entry.h"
 
+#include "fsm/followed.h"
+
 struct slice entry_encode_body(const struct entry *entry, struct buf *head)
 {
     switch (entry->kind) {
@@ -153,6 +155,11 @@ static int check_command(const struct client_command *command, bool cut_short, s
         break;
     case COMMAND_TAKE_TURN:
         sound = sound && command->body.len > sizeof(int64_t);
+        break;
+    case COMMAND_FOLLOW:
+        if (sound && (command->opcode < FOLLOW_STEP_TRANSACTION || command->opcode >= FOLLOW_STEPS)) {
+            return error_too_new(err, "it has the unknown step %d in following Apache", command->opcode);
+        }
         break;
     case COMMAND_RECONFIG:
         sound = sound && command->voters_min > 0;

@@ -92,6 +92,7 @@ enum command_kind {
     COMMAND_RECONFIG,
     /* A server's own, with no outcome. Its body is a ticket's czxid and path. */
     COMMAND_TAKE_TURN,
+    COMMAND_FOLLOW, /* a server's own too; see fsm/followed.h */
 };
 
 /* One client's request. Each kind uses the fields that name it. */

@@ -1,5 +1,6 @@
 #include "fsm/machine.h"
 
+#include "fsm/follow_steps.h"
 #include "state/multi.h"
 
 #include <errno.h>
@@ -148,6 +149,10 @@ static bool apply_command(struct application *apply, const struct client_command
         state_take_turn(machine->state, &apply->state, reader_rest(&in), czxid);
         return false;
     }
+    case COMMAND_FOLLOW:
+        follow_step_apply(machine, command, &apply->state, apply->context, &outcome);
+        ours = outcome.command != NULL;
+        break;
     case COMMAND_RECONFIG:
         outcome.error = begin_reconfig(apply, command, origin, &why);
         outcome.deferred = outcome.error == WIRE_OK;
@@ -157,9 +162,12 @@ static bool apply_command(struct application *apply, const struct client_command
     outcome.reply = outcome.error == WIRE_OK ? buf_slice(&machine->reply) : SLICE_NULL;
     bool pause = ours && apply->listener->command_applied(apply->listener->arg, &outcome);
     if (outcome.session) {
-        tell_session(apply, outcome.session->id);
+        outcome.changed_session_id = outcome.session->id;
     } else if (command->opcode == WIRE_CLOSE_SESSION && outcome.error == WIRE_OK) {
-        tell_session(apply, command->caller.session_id);
+        outcome.changed_session_id = command->caller.session_id;
+    }
+    if (outcome.changed_session_id != 0) {
+        tell_session(apply, outcome.changed_session_id);
     }
     return pause;
 }

@@ -2,6 +2,7 @@
  * Every server applies the same entries to the same effect. */
 #pragma once
 
+#include "fsm/followed.h"
 #include "fsm/reconfig_request.h"
 #include "raft/raft_log.h"
 
@@ -18,14 +19,15 @@ struct applied_digest {
 
 enum { DIGESTS_KEPT = 1024 };
 
-/* Anyone may read it. Only machine.c and snapshot.c change it. */
+/* Anyone may read it. Only this folder changes it. */
 struct machine {
     struct state *state;
     uint64_t applied;
     enum version version; /* the active one */
     uint64_t ensemble_id; /* 0 until it is bootstrapped */
     struct seed_rank seeded_from;
-    struct state_loader *seed_loader; /* between ENTRY_SEED_BEGIN and ENTRY_BOOTSTRAP */
+    struct state_loader *seed_loader; /* while a seed, or a copy of Apache's tree, comes through the log */
+    struct followed followed;
     struct pending_reconfig *reconfig;
     size_t origin_count;
     struct origin origins[CONFIGURATION_MAX];
@@ -44,6 +46,7 @@ struct outcome {
     struct slice reply;
     const struct state_session *session; /* opened or resumed; NULL if it was refused */
     bool deferred;                       /* an accepted reconfig: `reconfig_ended` follows */
+    int64_t changed_session_id;          /* of one that it opened, resumed or ended; otherwise 0 */
     const char *refusal;                 /* why a reconfig was refused; otherwise NULL */
 };
 
@@ -67,6 +70,9 @@ struct apply_context {
     uint64_t server_id, incarnation;         /* ours */
     struct slice next_batch;                 /* the commands of our oldest batch that is not applied */
     size_t ephemerals_max; /* that sessions' ends and deleteSubtrees may delete in one call; 0 for any */
+    /* May be NULL. The command that this server sent to Apache and that became this transaction, or NULL. */
+    const struct client_command *(*claim)(void *arg, const struct transaction *transaction);
+    void *claim_arg;
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;

@@ -28,6 +28,9 @@ static void encode_machine(const struct machine *machine, struct buf *out)
         encode_members(&machine->reconfig->before, out);
         encode_members(&machine->reconfig->target, out);
     }
+    if (machine->followed.stage != FOLLOW_NEVER) {
+        followed_encode(&machine->followed, out);
+    }
 }
 
 static void decode_machine(struct reader *in, struct machine *machine)
@@ -56,6 +59,9 @@ static void decode_machine(struct reader *in, struct machine *machine)
             members_parse(reader_sized(in), &change->target, &ignored)) {
             reader_fail(in);
         }
+    }
+    if (in->left > 0 && machine->version >= VERSION_2) {
+        followed_decode(in, &machine->followed);
     }
 }
 

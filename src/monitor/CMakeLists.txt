@@ -1,4 +1,4 @@
-paddock_library(monitor paddock_service paddock_net paddock_config PkgConfig::libuv PkgConfig::libmicrohttpd PkgConfig::jansson)
+paddock_library(monitor paddock_follow paddock_service paddock_net paddock_config PkgConfig::libuv PkgConfig::libmicrohttpd PkgConfig::jansson)
 
 # Monitoring tools expect a date in the version. It is the build folder's, so that configuring again rebuilds
 # nothing, and it follows SOURCE_DATE_EPOCH.

@@ -142,7 +142,7 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
                "From this much on, writes that grow the tree are refused. 0 for no limit."),
         NUMBER("paddock_tree_memory_refusals_total", COUNTER, service->writes_over_memory_limit,
                "Writes that this server refused at that limit."),
-        NUMBER("paddock_active_version", GAUGE, cluster_version(monitor->cluster),
+        NUMBER("paddock_active_version", GAUGE, cluster_active_version(monitor->cluster),
                "The version of what the ensemble stores and replicates."),
         NUMBER("paddock_newest_version", GAUGE, VERSION_NEWEST, "The newest version that this server knows."),
         NUMBER("proposal_count", COUNTER, cluster->proposals, "Log entries proposed as the leader."),
@@ -311,6 +311,28 @@ static void visit_host(const struct host_metrics *host, struct metric_visitor vi
     metrics_visit(visitor, table, ARRAY_COUNT(table));
 }
 
+static void visit_following(struct follow_view view, struct metric_visitor visitor)
+{
+    /* clang-format off */
+    const struct metric table[] = {
+        NUMBER("paddock_following", GAUGE, view.stage != FOLLOW_CUT_OVER,
+               "1 while Apache ZooKeeper decides the writes."),
+        NUMBER("paddock_follow_linked", GAUGE, view.linked, "1 while there is a link to Apache's leader."),
+        NUMBER("paddock_follow_lag_transactions", GAUGE, view.lag_transactions,
+               "Transactions that Apache has sent and this server has not applied."),
+        NUMBER("paddock_follow_lag_ms", GAUGE, view.lag_ms,
+               "How long the first of those has waited, or how long there has been no link."),
+        NUMBER("paddock_follow_digests_total", COUNTER, view.digests_compared,
+               "Transactions after which the tree was compared with Apache's digest."),
+        NUMBER("paddock_follow_differences_total", COUNTER, view.differences,
+               "Transactions that left the tree unlike Apache's."),
+        NUMBER("paddock_follow_armed", GAUGE, view.armed, "1 if `paddock cutover` has armed this server."),
+        NUMBER("paddock_follow_fenced_servers", GAUGE, view.fenced, "Apache's servers that are fenced."),
+    };
+    /* clang-format on */
+    metrics_visit(visitor, table, ARRAY_COUNT(table));
+}
+
 void metrics_each(const struct monitor *monitor, struct metric_visitor visitor)
 {
     struct host_metrics host;
@@ -319,5 +341,8 @@ void metrics_each(const struct monitor *monitor, struct metric_visitor visitor)
     visit_clients(monitor, visitor);
     visit_replication(monitor, visitor);
     visit_host(&host, visitor);
+    if (monitor->follow) {
+        visit_following(follow_view(monitor->follow), visitor);
+    }
     metrics_of_namespaces(monitor, visitor);
 }

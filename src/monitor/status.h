@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "follow/follow.h"
 #include "service/inspect.h"
 
 /* Clients take the leading numbers for ZooKeeper's, and some tools insist on the rest of the form. */
@@ -51,6 +52,7 @@ struct monitor {
     struct service *service;
     const struct disk_metrics *disk;
     struct monitor_host host;
+    const struct follow *follow; /* NULL without a follow line */
     struct clients_metrics clients;
     uint64_t plain_admin_connections, snapshot_errors, snapshots_rate_limited;
     uint64_t started_ms;

@@ -106,6 +106,24 @@ static void put_server(const struct monitor *monitor, bool with_clients, struct 
     }
 }
 
+/* `paddock status` and `paddock cutover` read this. */
+static void put_following(struct follow_view view, struct buf *out)
+{
+    buf_printf(out, "Following Apache: %s", view.state);
+    if (view.linked) {
+        buf_printf(out, ", leader %" PRIu64, view.leader_id);
+    }
+    if (view.stage == FOLLOW_FOLLOWING) {
+        buf_printf(out,
+                   ", lag %" PRIu64 ", lag_ms %" PRIu64 ", digests %" PRIu64 ", differences %" PRIu64
+                   ", fenced %zu%s%s%s",
+                   view.lag_transactions, view.lag_ms, view.digests_compared, view.differences, view.fenced,
+                   view.voters_agree ? "" : ", other voters", view.armed ? ", armed" : "",
+                   view.holds_neighbour ? ", holding" : "");
+    }
+    buf_printf(out, "\n");
+}
+
 static void srvr(struct asking *asking)
 {
     put_server(asking->monitor, false, asking->out);
@@ -350,6 +368,9 @@ bool words_answer(void *arg, struct slice input, struct buf *reply, struct word_
     const char *pending = cluster_pending_members(monitor->cluster);
     if (word->answer == srvr && pending[0] != '\0') {
         buf_printf(reply, "Pending change of members: %s\n", pending);
+    }
+    if (word->answer == srvr && monitor->follow) {
+        put_following(follow_view(monitor->follow), reply);
     }
     return true;
 }

@@ -1,1 +1,1 @@
-paddock_library(server paddock_auth paddock_console paddock_datadir paddock_monitor paddock_peer Threads::Threads)
+paddock_library(server paddock_auth paddock_console paddock_datadir paddock_follow paddock_monitor paddock_peer Threads::Threads)

@@ -207,7 +207,7 @@ bool clients_listening(const struct clients *clients)
     return clients->plain || clients->secure;
 }
 
-void clients_free(struct clients *clients)
+void clients_stop_listening(struct clients *clients)
 {
     if (clients->plain) {
         net_listener_close(clients->plain);
@@ -215,5 +215,11 @@ void clients_free(struct clients *clients)
     if (clients->secure) {
         net_listener_close(clients->secure);
     }
+    clients->plain = clients->secure = NULL;
+}
+
+void clients_free(struct clients *clients)
+{
+    clients_stop_listening(clients);
     free(clients);
 }

@@ -20,5 +20,7 @@ struct clients *clients_new(struct net *net, struct io_threads *threads, const s
 int clients_listen(void *arg, const struct config_listener *setting, const char *address, struct error *err);
 /* Whether either port is open. */
 bool clients_listening(const struct clients *clients);
+/* Closes the ports, and leaves the connections. */
+void clients_stop_listening(struct clients *clients);
 /* After the service has been freed, which closes the connections. */
 void clients_free(struct clients *clients);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "net/lookup.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum { RETRY_MS = 1000, COMPLAINT_INTERVAL_MS = 30000 };
@@ -94,13 +95,21 @@ static int blame_name(const struct ports *ports, const struct port *port, struct
 /* Once a port has had to wait, the server may be serving, and no failure of that port ends it. */
 static bool may_retry(const struct port *port)
 {
-    return port->tried || (port->code != 0 && port->plan.retry == PORT_RETRY_ALWAYS) ||
+    return port->tried || (port->code != 0 && port->plan.retry >= PORT_RETRY_ALWAYS) ||
            (port->code == EAI_AGAIN && port->plan.retry == PORT_RETRY_IF_TEMPORARY);
+}
+
+static bool awaits_owner(const struct port *port, int rc)
+{
+    return rc == EADDRINUSE && port->plan.retry == PORT_RETRY_WHILE_TAKEN;
 }
 
 static int use_answer(const struct ports *ports, struct port *port, struct error *err)
 {
     int rc = port->code == 0 ? listen_on_first(port, err) : blame_name(ports, port, err);
+    if (awaits_owner(port, rc)) {
+        return 0;
+    }
     end_lookup(port);
     if (rc != 0 && !may_retry(port)) {
         return rc;
@@ -121,8 +130,9 @@ static int tend(const struct ports *ports, struct port *port, struct error *err)
     const struct config_listener *setting = port->plan.setting;
     if (port->lookup == NULL && uv_now(ports->loop) >= port->retry_ms) {
         if (setting->host == NULL || net_is_address(setting->host)) {
-            port->open = port->tried = true;
-            return port->plan.listen(port->plan.arg, setting, setting->host, err);
+            int rc = port->plan.listen(port->plan.arg, setting, setting->host, err);
+            port->open = port->tried = rc == 0;
+            return awaits_owner(port, rc) ? 0 : rc;
         }
         port->lookup = net_lookup_start(ports->net, setting->host, setting->port, on_answer, port);
         if (port->lookup == NULL) {
@@ -137,6 +147,10 @@ int ports_tend(struct ports *ports, struct error *err)
     int rc = 0;
     for (size_t i = 0; i < ports->count && rc == 0; i++) {
         rc = ports->all[i].open ? 0 : tend(ports, &ports->all[i], err);
+        /* Its owner may have let go of a later one only for a moment. */
+        if (!ports->all[i].open && ports->all[i].plan.retry == PORT_RETRY_WHILE_TAKEN) {
+            break;
+        }
     }
     return rc;
 }
@@ -145,6 +159,16 @@ bool ports_all_tried(const struct ports *ports)
 {
     for (size_t i = 0; i < ports->count; i++) {
         if (!ports->all[i].tried) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool ports_all_open(const struct ports *ports)
+{
+    for (size_t i = 0; i < ports->count; i++) {
+        if (!ports->all[i].open) {
             return false;
         }
     }

@@ -7,8 +7,9 @@
 
 struct ports;
 
-/* Which failures to look a port's name up are tried again. Any other stops the server. */
-enum port_retry { PORT_RETRY_NEVER, PORT_RETRY_IF_TEMPORARY, PORT_RETRY_ALWAYS };
+/* Which failures to look a port's name up are tried again. Any other stops the server. The last is as the one
+ * before, and also tries in each turn, in silence, while another process has the port. */
+enum port_retry { PORT_RETRY_NEVER, PORT_RETRY_IF_TEMPORARY, PORT_RETRY_ALWAYS, PORT_RETRY_WHILE_TAKEN };
 
 struct port_plan {
     const struct config_listener *setting; /* a port of 0 is passed over */
@@ -28,3 +29,4 @@ void ports_free(struct ports *ports);
 int ports_tend(struct ports *ports, struct error *err);
 /* Whether each port is open, or has been tried once and waits for its name. */
 bool ports_all_tried(const struct ports *ports);
+bool ports_all_open(const struct ports *ports);

@@ -10,6 +10,7 @@
 #include "auth/credentials.h"
 #include "base/log.h"
 #include "datadir/backup_key.h"
+#include "datadir/migration.h"
 #include "datadir/prepare.h"
 #include "datadir/settings.h"
 #include "monitor/words.h"
@@ -22,6 +23,7 @@
 #include "server/logs.h"
 #include "server/member_files.h"
 #include "server/memory.h"
+#include "server/neighbour.h"
 #include "server/pace.h"
 #include "server/ports.h"
 #include "server/process.h"
@@ -37,7 +39,7 @@
 struct server {
     const struct config *config;
     struct audit audit;
-    struct credentials credentials;
+    struct credentials credentials, neighbours_credentials;
     struct data data;
     struct backup_key backup_key;
     struct disk_metrics disk_metrics;
@@ -62,6 +64,8 @@ struct server {
     struct mesh *mesh; /* NULL when standalone */
     struct io_threads *io_threads;
     struct clients *clients;
+    struct neighbour *neighbour; /* these two are NULL without a follow line */
+    struct clients *neighbours_clients;
     struct admin *admin;
     struct ports *ports;
     struct member_files *member_files;
@@ -145,7 +149,8 @@ static void stop(struct server *server)
 static void open_ports(struct server *server)
 {
     struct error err;
-    if (ports_tend(server->ports, &err)) {
+    if (ports_tend(server->ports, &err) ||
+        (!server->core_runs && core_may_run(server) && migration_fence(server->config, &err))) {
         log_fatal("%s", err.text);
         server->status = EXIT_FAILURE;
         stop(server);
@@ -170,8 +175,10 @@ static void run_core(struct server *server)
     if (server->mesh) {
         mesh_flush(server->mesh);
     }
+    uint64_t neighbour_ms = server->neighbour ? neighbour_tend(server->neighbour) : NEVER;
     logs_settle();
     uint64_t due_ms = service_flush(server->service);
+    due_ms = MIN(due_ms, neighbour_ms);
     io_threads_flush(server->io_threads);
     memory_trim(&server->trimmer, cluster_memory_bytes(server->cluster), uv_now(&server->loop));
     (void)uv_timer_start(&server->alarm, on_alarm, keep_pace(server) ? 0 : due_ms, 0);
@@ -201,6 +208,9 @@ static void on_signal(void *arg, int number)
     if (number == SIGHUP) {
         logs_reopen();
         certificates_reload(server->credentials.certificates);
+        if (server->neighbour) {
+            certificates_reload(server->neighbours_credentials.certificates);
+        }
     } else {
         log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
         stop(server);
@@ -275,6 +285,20 @@ static void start_core(struct server *server)
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
+/* Clients that come to the neighbour's ports find its certificates and its SASL users there. */
+static void meet_neighbour(struct server *server)
+{
+    const struct credentials *credentials = &server->neighbours_credentials;
+    server->neighbours_clients = clients_new(server->net, server->io_threads, server->config->neighbour,
+                                             certificates_for(credentials->certificates, TLS_FOR_CLIENTS),
+                                             &credentials->sasl, server->service, &server->monitor.clients);
+    server->neighbour =
+        neighbour_new((struct neighbour_parts){&server->loop, server->net, server->config, credentials,
+                                               server->cluster, server->neighbours_clients});
+    server->monitor.follow = neighbour_follow(server->neighbour);
+    certificates_watch(credentials->certificates, &server->loop);
+}
+
 /* A peer's name often appears only once its server runs. The server also does without its HTTP ports while
  * the resolver is down, but a name that does not exist is a mistake. */
 static void plan_ports(struct server *server)
@@ -297,6 +321,9 @@ static void plan_ports(struct server *server)
         (struct monitor){config, server->cluster, server->service, .disk = &server->disk_metrics,
                          .host = gauges_start(&server->gauges, config, credentials->certificates)};
     status_start(&server->monitor);
+    if (config->neighbour) {
+        meet_neighbour(server);
+    }
     server->admin = admin_new(&server->loop, server->net, credentials->certificates, &server->monitor);
     bool metrics_share_port = config->metrics.port == config->secure_metrics.port;
     const struct port_plan fixed[] = {
@@ -331,6 +358,11 @@ static void shut_down(struct server *server)
     admin_close(server->admin);
     gauges_stop(&server->gauges);
     service_free(server->service);
+    if (server->neighbour) {
+        certificates_stop_watching(server->neighbours_credentials.certificates);
+        neighbour_free(server->neighbour);
+        clients_free(server->neighbours_clients);
+    }
     clients_free(server->clients);
     io_threads_stop(server->io_threads);
     if (!disk_threads_stop(server->disk)) {
@@ -374,7 +406,9 @@ static void serve(struct server *server)
 static int load(struct server *server, struct error *err)
 {
     uint64_t start_us = process_monotonic_us(NULL);
-    if (credentials_load(server->config, &server->credentials, err)) {
+    const struct config *neighbour = server->config->neighbour;
+    if ((neighbour && credentials_load(neighbour, &server->neighbours_credentials, err)) ||
+        credentials_load(server->config, &server->credentials, err)) {
         return EXIT_BAD_CONFIG;
     }
     if (data_open_for_serving(server->config, &server->data, err)) {
@@ -426,6 +460,7 @@ static int run_once(const struct config *config, bool *starts_over)
     audit_free(&server.audit);
     data_close(&server.data);
     credentials_free(&server.credentials);
+    credentials_free(&server.neighbours_credentials);
     *starts_over = server.starts_over && !server.stopping;
     return server.status;
 }

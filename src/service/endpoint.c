@@ -29,7 +29,7 @@ struct endpoints {
     struct service_context *context;
     struct list before_handshake, established, unflushed, waiting[WAITS];
     struct table by_address;
-    struct queue proposers; /* an endpoint's pointer for each command in flight, in order */
+    struct queue resumers, proposers; /* an endpoint's pointer for each command in flight, in order */
     size_t buffer_bytes;
     uint64_t within_limit_ms; /* when a flush last left them so */
 };
@@ -59,6 +59,7 @@ struct endpoints *endpoints_new(struct service_context *context)
 void endpoints_free(struct endpoints *all)
 {
     table_free(&all->by_address);
+    queue_free(&all->resumers);
     queue_free(&all->proposers);
     free(all);
 }
@@ -176,21 +177,27 @@ bool endpoints_await(const struct endpoints *all, enum endpoint_wait wait)
     return !list_empty(&all->waiting[wait]);
 }
 
-/* Commands in flight. The cluster tells their outcomes in the order in which they were proposed. */
+/* Commands in flight. The cluster tells their outcomes in order; see cluster_propose. */
+
+static struct queue *proposers_of(struct endpoints *all, enum command_kind kind)
+{
+    return kind == COMMAND_RESUME_SESSION ? &all->resumers : &all->proposers;
+}
 
 void endpoint_propose(struct endpoint *endpoint, const struct client_command *command)
 {
     cluster_propose(endpoint->context->cluster, command);
-    buf_put(&LISTED(endpoint)->all->proposers.buf, &endpoint, sizeof(struct endpoint *));
+    buf_put(&proposers_of(LISTED(endpoint)->all, command->kind)->buf, &endpoint, sizeof(struct endpoint *));
     endpoint->commands_in_flight++;
 }
 
-struct endpoint *endpoints_take_proposer(struct endpoints *all)
+struct endpoint *endpoints_take_proposer(struct endpoints *all, enum command_kind kind)
 {
+    struct queue *proposers = proposers_of(all, kind);
     struct endpoint *endpoint = NULL;
-    if (queue_length(&all->proposers) > 0) {
-        memcpy(&endpoint, queue_peek(&all->proposers).data, sizeof(struct endpoint *));
-        queue_drop(&all->proposers, sizeof(struct endpoint *));
+    if (queue_length(proposers) > 0) {
+        memcpy(&endpoint, queue_peek(proposers).data, sizeof(struct endpoint *));
+        queue_drop(proposers, sizeof(struct endpoint *));
     }
     return endpoint;
 }

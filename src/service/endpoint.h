@@ -86,8 +86,9 @@ struct connection *endpoints_take_waiting(struct endpoints *all, enum endpoint_w
 /* All that wait for this now wait only for the next turn. */
 void endpoints_wake(struct endpoints *all, enum endpoint_wait wait);
 bool endpoints_await(const struct endpoints *all, enum endpoint_wait wait);
-/* Whose command is the oldest in flight, or NULL. endpoint_command_ended must follow. */
-struct endpoint *endpoints_take_proposer(struct endpoints *all);
+/* Whose command is the oldest in flight, among the resumes or among the rest; or NULL. endpoint_command_ended
+ * must follow. */
+struct endpoint *endpoints_take_proposer(struct endpoints *all, enum command_kind kind);
 /* It stays the first until endpoint_settle. NULL if there is none. */
 struct connection *endpoints_first_unflushed(const struct endpoints *all);
 void endpoints_drop_late_handshakes(struct endpoints *all);

@@ -20,6 +20,7 @@ struct expiry {
 struct session_timer {
     struct state_session session;
     uint64_t touched_ms;
+    uint64_t held_ms; /* it does not count as silent before this */
     struct table_link link;
     struct list_link wheel_link;
     struct list *slot; /* NULL once its expiry is proposed, after which its touches are refused */
@@ -37,7 +38,8 @@ static struct session_timer *find_timer(const struct expiry *expiry, int64_t id)
 static uint64_t deadline_of(const struct expiry *expiry, const struct session_timer *timer)
 {
     int32_t timeout_ms = timer->session.timeout_ms;
-    return MAX(timer->touched_ms, expiry->stalled_ms) + (uint64_t)timeout_ms + grace_ms(timeout_ms);
+    return MAX(MAX(timer->touched_ms, timer->held_ms), expiry->stalled_ms) + (uint64_t)timeout_ms +
+           grace_ms(timeout_ms);
 }
 
 static void schedule(struct expiry *expiry, struct session_timer *timer)
@@ -51,7 +53,8 @@ static void start_timer(void *arg, const struct state_session *session)
 {
     struct expiry *expiry = arg;
     struct session_timer *timer =
-        MUST_NEW(struct session_timer, *session, .touched_ms = expiry->context->now_ms);
+        MUST_NEW(struct session_timer, *session, .touched_ms = expiry->context->now_ms,
+                 .held_ms = cluster_left_over_until_ms(expiry->context->cluster, session));
     table_insert(&expiry->timers, &timer->link, table_hash_number((uint64_t)session->id));
     schedule(expiry, timer);
 }

@@ -17,6 +17,7 @@ static void reply(const struct handshake *handshake, const struct state_session 
     endpoint_mark(endpoint);
     endpoint->state = session ? ENDPOINT_OPEN : ENDPOINT_FINISHING;
     if (session) {
+        endpoint->view.timeout_ms = session->timeout_ms; /* One that Apache has keeps its first. */
         tracked_attach(handshake->tracked, session);
         log_debug("session 0x%" PRIx64 " was %s by %s:%u, with a timeout of %" PRId32 " ms",
                   (uint64_t)session->id, session->resume_count > 0 ? "resumed" : "opened",

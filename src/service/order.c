@@ -225,6 +225,13 @@ static bool take_write(struct order *order, const struct request *request)
         refuse_growth(order, request);
         return true;
     }
+    enum wire_error refusal = cluster_refusal(context->cluster, request->opcode, request->body);
+    if (refusal != WIRE_OK) {
+        if (!has_queue) {
+            reply(order, request, refusal, SLICE_NULL);
+        }
+        return !has_queue;
+    }
     if (cluster_congested(context->cluster)) {
         endpoint_wait(order->endpoint, WAIT_LOG);
         return false;

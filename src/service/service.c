@@ -96,7 +96,7 @@ static void on_turn_note(void *arg, struct slice note)
 static bool on_command_applied(void *arg, const struct outcome *outcome)
 {
     struct service *service = arg;
-    service->proposer = endpoints_take_proposer(service->endpoints);
+    service->proposer = endpoints_take_proposer(service->endpoints, outcome->command->kind);
     ASSERT(service->proposer != NULL);
     audit(service, service->proposer, outcome);
     if (outcome->refusal) {
@@ -180,6 +180,7 @@ static void on_leading_changed(void *arg, bool leading)
     expiry_free(service->expiry);
     free(service->reaper);
     context_read_clock(&service->context);
+    leading &= !cluster_follows(service->context.cluster);
     service->expiry = leading ? expiry_new(&service->context) : NULL;
     service->reaper = leading ? reaper_new(&service->context) : NULL;
 }
@@ -212,7 +213,9 @@ static void on_reset(void *arg)
     grants_forget(&service->grants);
     turns_forget(service->turns);
     namespaces_clear(&service->context.metrics.namespaces); /* Their nodes may be gone. */
-    for (struct endpoint *proposer; (proposer = endpoints_take_proposer(service->endpoints));) {
+    for (struct endpoint *proposer;
+         (proposer = endpoints_take_proposer(service->endpoints, COMMAND_WRITE)) ||
+         (proposer = endpoints_take_proposer(service->endpoints, COMMAND_RESUME_SESSION));) {
         endpoint_command_ended(proposer);
     }
     if (service->reconfigurer) {

@@ -47,7 +47,30 @@ static const char *fault_of(const struct state *state, const struct state_node *
     return tree_fault(state, parent, wire_path_name(given->path), &given->stored);
 }
 
-int state_import_node(struct state *state, const struct state_node *node, struct error *err)
+void state_import_zxid(struct state *state, int64_t zxid)
+{
+    state->zxid = zxid;
+}
+
+static void settle(struct state *state, const struct state_context *live, struct node *node,
+                   struct quota_usage change)
+{
+    if (live == NULL) {
+        txn_settle(state);
+        return;
+    }
+    if (change.count != 0 || change.bytes != 0) {
+        quota_charge(state, node, change);
+    }
+    if (change.count > 0) {
+        quota_recount(state, node);
+    }
+    state->zxid--; /* The commit takes it again. */
+    txn_commit(state, live);
+}
+
+int state_import_node(struct state *state, const struct state_context *live, const struct state_node *node,
+                      struct error *err)
 {
     struct node *parent = tree_find(state, wire_path_parent(node->path));
     struct node *stored = tree_find(state, node->path);
@@ -56,11 +79,14 @@ int state_import_node(struct state *state, const struct state_node *node, struct
         return error_invalid(err, "node %.*s: %s", SLICE_ARGS(node->path), fault);
     }
     struct node_content content = {node->data, acl_intern(&state->acls, node->acl), node->stored};
-    stored = stored ? txn_rewrite(state, stored, &content, false)
+    struct quota_usage change = {stored == NULL, (int64_t)node->data.len - (stored ? stored->data_bytes : 0)};
+    bool has_new_data = stored && (node_stat(stored).mzxid != node->stored.mzxid ||
+                                   node_stat(stored).version != node->stored.version);
+    stored = stored ? txn_rewrite(state, stored, &content, has_new_data)
                     : txn_add(state, parent, wire_path_name(node->path), &content);
     acl_release(&state->acls, content.acl);
     txn_set_child_history(state, stored, content.stored.pzxid, content.stored.children_created);
-    txn_settle(state);
+    settle(state, live, stored, change);
     return 0;
 }
 
@@ -72,7 +98,7 @@ void state_import_child_history(struct state *state, struct slice path, int64_t 
     txn_set_child_history(state, node, pzxid, children_created);
 }
 
-bool state_import_delete(struct state *state, struct slice path)
+bool state_import_delete(struct state *state, const struct state_context *live, struct slice path)
 {
     struct node *top = tree_find(state, path);
     if (top == NULL || state_is_system_node(state, top)) {
@@ -84,7 +110,7 @@ bool state_import_delete(struct state *state, struct slice path)
         }
         parent = node == top ? NULL : node_above(node)->node;
         txn_remove(state, node);
-        txn_settle(state);
+        settle(state, live, node, (struct quota_usage){-1, -(int64_t)node->data_bytes});
     }
     return true;
 }

@@ -54,6 +54,7 @@ class Server:
         self.port, self.quorum_port, self.election_port, self.admin_port = self.ports
         self.settings: dict[str, object] = {}
         self.jvm_flags: list[str] = []
+        self.classpath = APACHE_CLASSPATH
         self.environment: dict[str, str] = {}
         self.process: subprocess.Popen[bytes] | None = None
         self.data_dir.mkdir(parents=True)
@@ -83,7 +84,7 @@ class Server:
         if self.program != APACHE:
             return [os.path.abspath(self.program), "server", str(self.config)]
         return ["java", "-Xmx2g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", *self.jvm_flags,
-                "-cp", APACHE_CLASSPATH, "org.apache.zookeeper.server.quorum.QuorumPeerMain", str(self.config)]
+                "-cp", self.classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", str(self.config)]
 
     def start(self) -> None:
         """Start the process, without waiting for it to serve."""

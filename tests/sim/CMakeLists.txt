@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(simulator OBJECT ${sources} ../unit/support/memory_fs.c ../unit/support/memory_file.c)
 target_include_directories(simulator PRIVATE ../unit)
-target_link_libraries(simulator PUBLIC paddock_service paddock_cluster paddock_store paddock_recipes)
+target_link_libraries(simulator PUBLIC paddock_service paddock_follow paddock_cluster paddock_store paddock_recipes)
 target_link_options(simulator INTERFACE -Wl,--wrap=machine_apply,--wrap=state_write,--wrap=pdk_after_ms,--wrap=getentropy)
 
 add_executable(paddock-sim)

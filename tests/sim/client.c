@@ -28,7 +28,7 @@ void client_ask(struct client *client, const struct wire_request *request, struc
     call.xid = call.xid ? call.xid : ++client->last_xid;
     call.users = client->users;
     call.sent_us = client->world->now_us;
-    call.zxid_then = state_zxid(witness_machine(client->world)->state);
+    call.zxid_then = state_zxid(witness_state(client->world));
     client->pending[(client->pending_start + client->pending_count++) % PENDING_MAX] = call;
     TRACE(client->world, "client %zu asks %d: %s %.*s%s", client->end.id, call.xid,
           wire_operation(request->opcode)->name, SLICE_ARGS(request->path),
@@ -68,7 +68,7 @@ static void connect_to_next(struct client *client)
     client->end.socket = socket_dial(&client->end, server);
     client->heard_us = world->now_us;
     client->users = 1U << USER_ANYONE;
-    client->zxid_at_dial = state_zxid(witness_machine(world)->state);
+    client->zxid_at_dial = state_zxid(witness_state(world));
     struct wire_handshake hello = {client->last_zxid,
                                    client->timeout_ms,
                                    client->session_id,
@@ -192,7 +192,7 @@ static void take_handshake(struct client *client, struct reader in)
           "the protocol", "client %zu got a wrong answer to its handshake", client->end.id);
     if (answer.timeout_ms <= 0) {
         TRACE(world, "client %zu hears that its session has expired", client->end.id);
-        CHECK(world, state_find_session(witness_machine(world)->state, client->session_id) == NULL,
+        CHECK(world, state_find_session(witness_state(world), client->session_id) == NULL,
               "no session expires early", "client %zu is told so of a live session", client->end.id);
         forget_session(client);
         disconnect(client);

@@ -59,8 +59,7 @@ static bool step(struct agent *agent)
         struct state_ticket seen;
         world->counters[COUNT_TURNS] += ticket->by_turn;
         world->counters[COUNT_EARLY_TURNS] +=
-            ticket->by_turn &&
-            state_find_ticket(witness_machine(world)->state, slice_of_text(ticket->path), &seen) &&
+            ticket->by_turn && state_find_ticket(witness_state(world), slice_of_text(ticket->path), &seen) &&
             !seen.is_first;
         holder_read(world, ticket);
         if (world->plan->takes_turns && world_one_in(world, 2)) {

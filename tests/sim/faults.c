@@ -507,7 +507,7 @@ static void plan_fault(struct world *world, const struct event *event);
 /* Goes on once the zxid has passed the event's number. */
 static void await_write(struct world *world, const struct event *event)
 {
-    uint64_t zxid = (uint64_t)state_zxid(witness_machine(world)->state);
+    uint64_t zxid = (uint64_t)state_zxid(witness_state(world));
     if (zxid > event->number || world->now_us >= world->plan->faults_until_us) {
         plan_fault(world, event);
     } else {
@@ -519,7 +519,7 @@ static void await_write(struct world *world, const struct event *event)
 static void end_lull(struct world *world, const struct event *event)
 {
     (void)event;
-    await_write(world, &(struct event){.number = (uint64_t)state_zxid(witness_machine(world)->state)});
+    await_write(world, &(struct event){.number = (uint64_t)state_zxid(witness_state(world))});
 }
 
 /* Clients are stirred first, so that the fault finds requests at every stage. Faults come in clusters, so
@@ -560,6 +560,11 @@ void faults_begin(struct world *world)
     }
     for (size_t kind = 0; plan->focus && kind < ARRAY_COUNT(faults); kind++) {
         plan->fault_kinds = faults[kind].focus == plan->focus ? UINT64_C(1) << kind : plan->fault_kinds;
+    }
+    for (size_t kind = 0; plan->follows && kind < ARRAY_COUNT(faults); kind++) {
+        bool fits = faults[kind].theme != THEME_OPERATOR || faults[kind].strike == operator_wipe;
+        plan->fault_kinds &= ~((uint64_t)!fits << kind);
+        plan->fault_kinds |= (uint64_t)(faults[kind].strike == kill_process) << kind;
     }
     plan->ambushes = world_one_in(world, 4);
     plan->snipes = world_one_in(world, 2) ? world_between(world, 1, 8) : 0;

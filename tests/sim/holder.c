@@ -33,7 +33,7 @@ static void on_written(void *arg, const pdk_result *result)
     }
     /* On another server its turn may be missing for a moment. */
     struct wire_stat stat;
-    const struct state *state = witness_machine(world)->state;
+    const struct state *state = witness_state(world);
     CHECK(world,
           result->status != PDK_NO_NODE || *asked->connection != asked->granted_on ||
               !state_stat(state, slice_of_text(asked->ticket), &stat) || result->part_count == 0 ||

@@ -14,19 +14,21 @@
 enum { EXIT_USAGE = 2, FAILURES_MAX = 20, SEED_SECONDS_MAX = 60 };
 
 static const char usage[] =
-    "Usage: paddock-sim --seeds FIRST[-LAST] [--trace] [--twice] [--focused] [--until PROMISE]\n"
+    "Usage: paddock-sim --seeds FIRST[-LAST] [--trace] [--twice] [--focused | --following] [--until "
+    "PROMISE]\n"
     "Runs Paddock's servers and clients over a simulated network, clocks and disks, with faults.\n\n"
     "  --seeds     the runs to make; a seed always gives the same run\n"
     "  --trace     print all that happens\n"
     "  --twice     run each seed again, and fail if the two runs differ\n"
     "  --focused   only every tenth seed, in which a single rare fault strikes\n"
+    "  --following only the seeds that end in 5, in which the ensemble follows Apache\n"
     "  --until     succeed as soon as a seed breaks this promise, and fail if none does\n\n"
     "It gives up after 20 seeds have failed.\n";
 
 struct options {
     uint64_t first, last;
     const char *until;
-    bool trace, twice, focused;
+    bool trace, twice, focused, following;
 };
 
 /* In memory that is shared with the child. */
@@ -39,7 +41,8 @@ static void run_seeds(const struct options *options, struct tally *tally)
 {
     while (tally->next_seed <= options->last) {
         uint64_t seed = tally->next_seed++;
-        if (options->focused && seed % FOCUS_EVERY != 0) {
+        if ((options->focused && seed % FOCUS_EVERY != 0) ||
+            (options->following && seed % FOCUS_EVERY != FOLLOWS_AT)) {
             continue;
         }
         struct outcomes ignored = {0};
@@ -81,10 +84,13 @@ static bool parse_number(const char *text, char **end, uint64_t *number)
 
 static bool parse_options(int argc, char **argv, struct options *options)
 {
-    static const struct option known[] = {
-        {"seeds", required_argument, NULL, 's'}, {"until", required_argument, NULL, 'u'},
-        {"trace", no_argument, NULL, 't'},       {"twice", no_argument, NULL, '2'},
-        {"focused", no_argument, NULL, 'f'},     {0}};
+    static const struct option known[] = {{"seeds", required_argument, NULL, 's'},
+                                          {"until", required_argument, NULL, 'u'},
+                                          {"trace", no_argument, NULL, 't'},
+                                          {"twice", no_argument, NULL, '2'},
+                                          {"focused", no_argument, NULL, 'f'},
+                                          {"following", no_argument, NULL, 'a'},
+                                          {0}};
     bool valid = true;
     for (int option; valid && (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         char *end = "";
@@ -98,6 +104,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         options->trace |= option == 't';
         options->twice |= option == '2';
         options->focused |= option == 'f';
+        options->following |= option == 'a';
         valid = valid && option != '?' && *end == '\0';
     }
     return valid && optind == argc && options->first != 0 && options->first <= options->last;

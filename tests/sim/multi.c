@@ -65,8 +65,11 @@ static void answered(struct client *client, const struct call *call, struct repl
     if (workload_is_refused_as_read_only(client, reply)) {
         return;
     }
-    workload_check_timely(client, call, reply);
-    if (reply->header.error == WIRE_UNIMPLEMENTED && call->is_too_new) {
+    bool is_refused = reply->header.error == WIRE_UNIMPLEMENTED && call->is_too_new;
+    if (!is_refused || !world->plan->follows) { /* A server that follows refuses it by itself. */
+        workload_check_timely(client, call, reply);
+    }
+    if (is_refused) {
         world->counters[COUNT_MULTIS_TOO_NEW]++;
         return;
     }
@@ -138,7 +141,9 @@ void multi_ask(struct client *client)
         write.version = check.opcode == WIRE_CHECK_CZXID ? VERSION_2 : VERSION_1;
         parts[call.part_count++] = check;
     }
-    call.is_too_new = write.version > witness_machine(world)->version;
+    const struct cluster *cluster = client->end.socket->server->cluster;
+    call.is_too_new =
+        write.version > (cluster && cluster_follows(cluster) ? VERSION_1 : witness_machine(world)->version);
     struct buf body = {0};
     for (size_t i = 0, shift = world_between(world, 0, call.part_count - 1); i < call.part_count; i++) {
         call.parts[i] = parts[(i + shift) % call.part_count];

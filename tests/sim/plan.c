@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include "apache.h"
 #include "base/log.h"
 #include "base/table.h"
 #include "client.h"
@@ -20,7 +21,7 @@ static void choose_members(struct world *world, struct plan *plan)
     static const uint64_t focused_sizes[FOCUSES] = {
         [FOCUS_SHRINK] = 5, [FOCUS_ROLLBACK] = 3, [FOCUS_GROW] = 1};
     voters = plan->focus ? focused_sizes[plan->focus] : voters;
-    uint64_t observers = world_one_in(world, 4);
+    uint64_t observers = !plan->follows && world_one_in(world, 4);
     uint64_t first = world_between(world, 0, SERVERS_MAX - 1);
     for (uint64_t i = 0; i < voters + observers; i++) {
         operator_put_member(&plan->options.members, (first + i) % SERVERS_MAX, i >= voters);
@@ -36,8 +37,11 @@ static void choose_settings(struct world *world, struct plan *plan)
         plan->focus = (enum focus)(1 + world->seed / FOCUS_EVERY % (FOCUSES - 1));
         plan->is_drill = false;
     }
-    plan->awaits_expiry = world_one_in(world, 4);
+    plan->follows = world->seed % FOCUS_EVERY == FOLLOWS_AT;
+    plan->is_drill &= !plan->follows;
+    plan->awaits_expiry = world_one_in(world, 4) && !plan->follows;
     plan->options = cluster_default_options();
+    plan->options.left_over_ms = plan->follows ? APACHE_LEFT_OVER_US / MS + 400 : 0;
     plan->options.rules = STATE_RECONFIG | STATE_EXTENDED_TYPES;
     plan->options.snapshot_bytes_min = plan->focus ? 1536 : world_spread(world, 1536, 96 * KIB);
     plan->options.snapshot_chunk_bytes = world_spread(world, 100, 2 * KIB);
@@ -181,7 +185,7 @@ static const char *unmet_goal(const struct world *world)
         unmet = contender_has_recovered(world->contenders[i]) ? NULL : "a client cannot lock and write";
     }
     if (unmet == NULL && plan->awaits_expiry &&
-        state_totals(witness_machine(world)->state).sessions > world->client_count + world->contender_count) {
+        state_totals(witness_state(world)).sessions > world->client_count + world->contender_count) {
         unmet = "an abandoned session does not expire";
     }
     return unmet;
@@ -190,8 +194,8 @@ static const char *unmet_goal(const struct world *world)
 static void look_at_recovery(struct world *world, const struct event *event)
 {
     struct plan *plan = world->plan;
-    const char *upgrading = versions_finish_upgrade(world);
-    const char *unmet = upgrading ? upgrading : unmet_goal(world);
+    const char *unfinished = plan->follows ? neighbours_finish(world) : versions_finish_upgrade(world);
+    const char *unmet = unfinished ? unfinished : unmet_goal(world);
     CHECK(world, unmet == NULL || world->now_us < plan->deadline_us, "progress",
           "a minute after the last fault, %s", unmet);
     if (unmet == NULL) {
@@ -231,9 +235,17 @@ static void populate(struct world *world)
     }
     world->network = network_new(world);
     world->witness = witness_new(world);
-    late_seed_choose(world);
+    if (plan->follows) {
+        apache_begin(world);
+        neighbours_plan(world);
+        plan->version_is_wanted = true;
+    } else {
+        late_seed_choose(world);
+    }
     versions_choose(world);
-    edits_choose(world);
+    if (!plan->follows) {
+        edits_choose(world);
+    }
     for (size_t i = 0; i < members->count; i++) {
         struct server *server = world->servers[members->all[i].id];
         operator_provide(server, members);
@@ -289,6 +301,9 @@ uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
         memory_fs_free(plan.stale_copy);
     }
     sockets_free(&world);
+    if (world.apache) {
+        apache_end(world.apache);
+    }
     witness_free(world.witness);
     free(world.network);
     log_redirect(NULL, NULL);

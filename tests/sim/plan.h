@@ -20,7 +20,7 @@ enum theme { THEME_PROCESSES, THEME_DISKS, THEME_NETWORK, THEME_SESSIONS, THEME_
 /* A few runs have only one kind of fault, which others seldom reach: it needs a healthy ensemble of its size.
  */
 enum focus { FOCUS_NONE, FOCUS_SHRINK, FOCUS_ROLLBACK, FOCUS_GROW, FOCUSES };
-enum { FOCUS_EVERY = 10 }; /* seeds */
+enum { FOCUS_EVERY = 10, FOLLOWS_AT = 5 }; /* seeds, and their last digit */
 
 struct rollback {
     unsigned majority; /* bits by id; 0 until the copies are made */
@@ -51,6 +51,7 @@ struct plan {
     enum stage stage;
     uint64_t faults_until_us, deadline_us;
     bool is_drill, awaits_expiry, overlaps_syncs;
+    bool follows; /* an Apache ensemble, and then its members and versions stay as they are */
 
     struct cluster_options options; /* with the first members */
     struct service_options service_options;

@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include "apache.h"
 #include "base/random.h"
 #include "network.h"
 #include "plan.h"
@@ -81,6 +82,9 @@ static void free_process(struct server *server)
 {
     check_state(server);
     service_free(server->service);
+    if (server->follow) {
+        neighbour_end(server);
+    }
     cluster_free(server->cluster);
     disk_drop_jobs(server);
     store_close(server->store);
@@ -218,6 +222,9 @@ static void end_process(struct server *server)
 static void finish_turn(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
+    if (server->follow) {
+        neighbour_tend(server);
+    }
     uint64_t wait_ms = service_flush(server->service);
     note_changes(server);
     invariants_check(server);
@@ -415,6 +422,9 @@ void server_start(struct server *server)
     server->disk.last_appended = recovered.log.last;
     server->cluster = cluster_new(&server->options, &host, &recovered);
     server->service = service_new(&world->plan->service_options, &(struct service_host){0}, server->cluster);
+    if (world->apache) {
+        neighbour_begin(server);
+    }
     server->turn_planned = server->leads = false;
     server->members_stale = true;
     server->standing = (struct standing){.leader_id = NO_SERVER};

@@ -64,6 +64,8 @@ struct server {
     struct store *store;
     struct cluster *cluster; /* NULL while it is down */
     struct service *service;
+    struct follow *follow;
+    bool neighbour_is_busy;
     unsigned listed; /* bits by id: the servers that it keeps links to */
     bool members_stale, turn_planned, leads;
     uint64_t paused_until_us, timer_us, due_us;

@@ -5,7 +5,8 @@
 
 void versions_choose(struct world *world)
 {
-    bool mixed = !world->plan->late_seed.holder && !world->plan->focus && world_one_in(world, 3);
+    bool mixed = !world->plan->follows && !world->plan->late_seed.holder && !world->plan->focus &&
+                 world_one_in(world, 3);
     for (size_t id = 0; id < SERVERS_MAX; id++) {
         world->servers[id]->version = mixed && world_one_in(world, 2) ? VERSION_1 : VERSION_NEWEST;
     }

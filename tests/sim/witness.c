@@ -1,10 +1,12 @@
 #include "witness.h"
 
+#include "apache.h"
+#include "apache/replay.h"
 #include "base/table.h"
 #include "client.h"
 #include "contender.h"
 #include "plan.h"
-#include "state/inspect.h"
+#include "state/import.h"
 #include "wire/path.h"
 
 #include <stdlib.h>
@@ -26,6 +28,7 @@ struct applied_entry {
 
 struct witness {
     struct machine *machine;
+    struct replay apaches;
     struct buf entries; /* by index - 1 */
     struct buf leaders; /* ids by term */
     struct buf writes;  /* by id - 1 */
@@ -158,7 +161,7 @@ static void note_change(void *arg, const struct state_change *told)
         return;
     }
     witness->has_seen_a_change = true;
-    struct change change = present_form(witness->machine->state, told->path, told->type);
+    struct change change = present_form(witness_state(world), told->path, told->type);
     struct timeline *node = timeline_of(witness, told->path, OF_DATA);
     change.node = node;
     buf_put(&node->changes, &change, sizeof change);
@@ -209,11 +212,41 @@ static void note_session(void *arg, int64_t id, const struct state_session *sess
 {
     struct world *world = arg;
     operator_note_session(world, id);
+    if (world->apache && session == NULL) {
+        apache_note_session_end(world->apache, id);
+    }
     for (size_t i = 0; i < world->client_count && session == NULL; i++) {
         client_note_session_end(world->clients[i], id);
     }
     for (size_t i = 0; i < world->contender_count && session == NULL; i++) {
         contender_note_session_end(world->contenders[i], id);
+    }
+}
+
+static bool apache_decides(const struct world *world)
+{
+    return world->apache && !world->apache->has_cut_over;
+}
+
+const struct state *witness_state(const struct world *world)
+{
+    return apache_decides(world) ? world->witness->apaches.state : world->witness->machine->state;
+}
+
+void witness_apply_apaches(struct world *world, struct slice payload)
+{
+    struct replay *replay = &world->witness->apaches;
+    struct transaction transaction;
+    struct error err;
+    (void)transaction_decode(payload, &transaction);
+    replay->live = &(struct state_context){.observer = note_change, .observer_arg = world};
+    state_import_zxid(replay->state, transaction.zxid);
+    CHECK(world, replay_apply(replay, &transaction, &err) == 0, "sound log", "%s", err.text);
+    struct reader body = reader_of(transaction.body);
+    if (transaction.type == WIRE_SET_ACL) {
+        note_acl(replay->state, timeline_of(world->witness, reader_sized(&body), OF_ACL));
+    } else if (transaction.type == WIRE_CLOSE_SESSION) {
+        note_session(world, transaction.session_id, NULL);
     }
 }
 
@@ -283,7 +316,8 @@ static void learn(struct world *world, const struct log_entry *entry)
     struct machine *machine = witness->machine;
     struct machine_listener listener = {
         .arg = world, .node_changed = note_change, .session_changed = note_session};
-    struct apply_context context = {.listener = &listener, .server_id = NO_SERVER};
+    struct apply_context context = {.listener = apache_decides(world) ? NULL : &listener,
+                                    .server_id = NO_SERVER};
     bool was_bootstrapped = machine->ensemble_id != 0;
     enum version version = machine->version;
     struct error err;
@@ -303,7 +337,9 @@ static void learn(struct world *world, const struct log_entry *entry)
     if (machine->version > version) {
         versions_check_raise(world, machine->version);
     }
-    if (context.bootstrap_ended && context.ensemble_changed) {
+    if (apache_decides(world)) {
+        apache_check_entry(world->apache, machine);
+    } else if (context.bootstrap_ended && context.ensemble_changed) {
         if (machine->seeded_from.present) {
             late_seed_note_bootstrap(world, was_bootstrapped);
         }
@@ -365,7 +401,7 @@ bool witness_has_seen_a_change(const struct world *world)
 bool witness_lacks_session(const struct world *world, int64_t session_id)
 {
     const struct machine *machine = world->witness->machine;
-    return machine->ensemble_id != 0 && state_find_session(machine->state, session_id) == NULL;
+    return machine->ensemble_id != 0 && state_find_session(witness_state(world), session_id) == NULL;
 }
 
 bool witness_digest(const struct world *world, uint64_t index, uint64_t *digest)
@@ -445,6 +481,7 @@ struct witness *witness_new(struct world *world)
 {
     struct witness *witness = must_zalloc(sizeof *witness);
     witness->machine = machine_new();
+    witness->apaches = replay_new();
     watched = world;
     return witness;
 }
@@ -461,6 +498,7 @@ void witness_free(struct witness *witness)
     table_free(&witness->timelines);
     forget_entries_after(witness, 0);
     machine_free(witness->machine);
+    state_free(witness->apaches.state);
     buf_free(&witness->entries);
     buf_free(&witness->leaders);
     buf_free(&witness->writes);

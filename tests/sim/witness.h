@@ -45,6 +45,9 @@ enum aspect { OF_DATA, OF_CHILDREN, OF_ACL, OF_SUBTREE };
 struct witness *witness_new(struct world *world);
 void witness_free(struct witness *witness);
 const struct machine *witness_machine(const struct world *world);
+/* What clients must see. Until a cut-over that is what Apache has committed, and Paddock's log lags. */
+const struct state *witness_state(const struct world *world);
+void witness_apply_apaches(struct world *world, struct slice payload);
 
 /* The last that was committed. */
 const struct configuration *witness_configuration(const struct world *world);

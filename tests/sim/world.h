@@ -88,6 +88,12 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(DOWNGRADES, "servers downgraded")                                                                      \
     X(VERSIONS_RAISED, "versions made active")                                                               \
     X(STRANGERS, "messages of another ensemble refused")                                                     \
+    X(RELAYED, "writes sent to Apache")                                                                      \
+    X(APACHE_SNAPSHOTS, "trees sent by Apache")                                                              \
+    X(CUT_OVERS, "cut-overs")                                                                                \
+    X(TAIL_RECORDS, "transactions that only a cut-over committed")                                           \
+    X(WHOLE_READS, "neighbours read whole")                                                                  \
+    X(FENCES_LIFTED, "fences lifted")                                                                        \
     X(DRILLS, "timed failovers")
 
 #define COUNTER_CONSTANT(name, text) COUNT_##name,
@@ -117,6 +123,7 @@ struct world {
     struct plan *plan;
     struct network *network;
     struct witness *witness;
+    struct apache *apache; /* NULL unless the ensemble begins by following one */
     struct server *servers[SERVERS_MAX];
     const struct server *speaker; /* whose code is running, for its log lines */
     size_t client_count;

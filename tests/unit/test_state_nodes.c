@@ -189,7 +189,7 @@ static void a_version_wraps_and_passes_over_any(void **unused)
     struct state_rig *rig = state_rig_new();
     for (size_t i = 0; i < ARRAY_COUNT(steps); i++) {
         struct state_node node = {.path = TEXT("/a"), .acl = STATE_OPEN_ACL, .stored.version = steps[i][0]};
-        assert_int_equal(state_import_node(rig->state, &node, &(struct error){0}), 0);
+        assert_int_equal(state_import_node(rig->state, NULL, &node, &(struct error){0}), 0);
         assert_int_equal(CALL(WIRE_SET_DATA, "/a", .version = steps[i][0]), WIRE_OK);
         assert_int_equal(state_rig_node(rig, "/a").stat.version, steps[i][1]);
     }

@@ -47,7 +47,7 @@ const struct command command_choose = {
         "usage: paddock choose apache|paddock zoo.cfg\n"
         "\n"
         "Says which data a stopped server goes on from, when Apache ZooKeeper has run since Paddock did.\n"
-        "Make the same choice on every member. Neither changes Apache's files.\n"
+        "Make the same choice on every member.\n"
         "\n"
         "  apache   take version-2 over again; Paddock's data is kept as a backup in dataDir\n"
         "           (this also accepts files that a take-over refused for a missing log or their digest)\n"

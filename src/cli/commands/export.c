@@ -104,11 +104,15 @@ static int export_data(const struct config *config, struct data *data, const str
         return err->code;
     }
     export_members(state, zxid);
-    const char *folder = exporting->folder ? exporting->folder : config->data_dir;
-    bool in_place = fs_posix_same_folder(folder, config->data_dir);
-    if ((in_place ? export_in_place(config, state, &needs, err)
+    const struct config *apache = config->neighbour ? config->neighbour : config;
+    const char *folder = exporting->folder ? exporting->folder : apache->data_dir;
+    bool in_place = fs_posix_same_folder(folder, apache->data_dir);
+    if (in_place && data->recovered.machine->followed.stage == FOLLOW_FOLLOWING) {
+        return error_invalid(err, "this server has seen no cut-over, so Apache's own files may be the newer");
+    }
+    if ((in_place ? export_in_place(apache, state, &needs, err)
                   : apache_export(state, folder, &needs, err)) ||
-        migration_note_export(config, state_zxid(state), in_place, err)) {
+        migration_note_export(config, state_zxid(state), in_place && apache == config, err)) {
         return err->code;
     }
     report(state, folder, &needs);
@@ -179,7 +183,8 @@ const struct command command_export = {
             "\n"
             "Writes a stopped server's data, or a backup's, as FOLDER/version-2, and says which settings\n"
             "Apache ZooKeeper needs for it. Without FOLDER it goes into the server's own dataDir, and\n"
-            "Apache's older files are moved aside. Stop every member, export on each, and start Apache.\n"
+            "Apache's older files are moved aside; with a follow line, it goes into Apache's dataDir.\n"
+            "Stop every member, export on each, and start Apache.\n"
             "\n"
             "From a backup, sessions end and the zxid leaps as in `paddock restore`.\n"
             "\n" OFFLINE_ZXID_HELP,

@@ -5,7 +5,7 @@
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
 #include "cmdline/system.h"
-#include "config/tls.h"
+#include "net/tls.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +19,9 @@ static void explain_failure(const struct config *config, const struct probe *pro
     pid_t pid = config ? daemon_find(config->data_dir) : 0;
     (void)fputs("Error contacting service. ", stdout);
     if (probe->outcome == PROBE_NOT_SERVING) {
-        (void)puts(config && config->standalone
+        (void)puts(probe_following(probe, "unlinked", NULL)
+                       ? "It is running, but has no link to Apache's leader, or no quorum."
+                   : config && config->standalone
                        ? "It is running, but does not serve yet."
                        : "It is running, but has no quorum or is still catching up.");
     } else if (pid != 0) {
@@ -47,6 +49,9 @@ static int show_mode(const struct config *config, struct probe probe)
            probe.tls ? "true" : "false");
     probe_all(&probe, 1, PROBE_SRVR);
     survey_print_pending(&probe);
+    if (probe.following[0] != '\0') {
+        printf("Following Apache: %s\n", probe.following);
+    }
     if (probe.outcome != PROBE_SERVING) {
         explain_failure(config, &probe);
         return EXIT_FAILURE;
@@ -110,15 +115,10 @@ static int show_local(int argc, char **argv, bool as_json)
     struct net_tls *tls = NULL;
     invocation_announce(&invocation);
     struct config *config = invocation_load_config(&invocation, false, &err);
-    bool needs_tls = config && config->client.port == 0 && config->secure_client.port != 0;
-    if (needs_tls) {
-        /* We come with the server's own certificate, and ask at "localhost", which that will hardly name. */
-        config->tls.verify_host = config->tls.crl = config->tls.ocsp = false;
-        tls = config_tls_new(config, TLS_FOR_CLIENTS, &err);
-    }
-    int exit_status = !config || (needs_tls && !tls) ? report_failure(&err, EXIT_FAILURE)
-                      : invocation.option            ? show_all(config, tls, as_json)
-                                                     : show_one(config, probe_of_own(config, tls), as_json);
+    bool failed = config == NULL || probe_own_tls(config, &tls, &err) != 0;
+    int exit_status = failed              ? report_failure(&err, EXIT_FAILURE)
+                      : invocation.option ? show_all(config, tls, as_json)
+                                          : show_one(config, probe_of_own(config, tls), as_json);
     net_tls_free(tls);
     invocation_free(&invocation);
     return exit_status;

@@ -1,5 +1,8 @@
 #include "cli/control/probe.h"
 
+#include "base/cut.h"
+#include "config/tls.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -28,6 +31,7 @@ static const char *field_of(const char *reply, const char *label)
 static enum probe_outcome read_reply(struct probe *probe, const char *reply)
 {
     (void)sscanf(field_of(reply, "\nPending change of members: "), "%1023[ -~]", probe->pending);
+    (void)sscanf(field_of(reply, "\nFollowing Apache: "), "%255[ -~]", probe->following);
     if (strstr(reply, "is not currently serving requests")) {
         return PROBE_NOT_SERVING;
     }
@@ -123,6 +127,18 @@ void probe_all(struct probe *probes, size_t count, enum probe_word word)
     free(round);
 }
 
+int probe_own_tls(struct config *config, struct net_tls **tls, struct error *err)
+{
+    *tls = NULL;
+    if (config->client.port != 0 || config->secure_client.port == 0) {
+        return 0;
+    }
+    /* We come with the server's own certificate, and ask at "localhost", which that will hardly name. */
+    config->tls.verify_host = config->tls.crl = config->tls.ocsp = false;
+    *tls = config_tls_new(config, TLS_FOR_CLIENTS, err);
+    return *tls ? 0 : err->code;
+}
+
 struct probe probe_of_own(const struct config *config, struct net_tls *tls)
 {
     const struct config_listener *listener = tls ? &config->secure_client : &config->client;
@@ -137,4 +153,16 @@ bool probe_leads(const struct probe *probe)
 {
     return probe->outcome == PROBE_SERVING &&
            (strcmp(probe->mode, "leader") == 0 || strcmp(probe->mode, "standalone") == 0);
+}
+
+bool probe_following(const struct probe *probe, const char *item, uint64_t *number)
+{
+    for (struct slice rest = slice_of_text(probe->following); rest.len > 0;) {
+        struct slice value = slice_trim(slice_cut(&rest, ','));
+        if (number ? slice_is(slice_cut(&value, ' '), item) && slice_parse_decimal(value, UINT64_MAX, number)
+                   : slice_is(value, item)) {
+            return true;
+        }
+    }
+    return false;
 }

@@ -75,6 +75,11 @@ static void print_table(const struct probe *probes, size_t count, const struct p
     for (size_t i = 0; i < count; i++) {
         print_row(&probes[i], leader, host_width);
     }
+    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+        if (probe->following[0] != '\0') {
+            printf("%s:%u following Apache: %s\n", probe->host, probe->port, probe->following);
+        }
+    }
     const struct probe *witness = leader;
     for (size_t i = 0; i < count && (witness == NULL || witness->pending[0] == '\0'); i++) {
         witness = &probes[i];
@@ -90,6 +95,24 @@ static json_t *number_if(bool known, uint64_t number)
 static json_t *text_if_any(const char *text)
 {
     return text && text[0] ? output_json_text(text) : json_null();
+}
+
+static json_t *describe_following(const struct probe *probe)
+{
+    static const char *const numbers[][2] = {
+        {"leader", "leader"},           {"lag", "lag"},      {"lag_ms", "lagMs"}, {"digests", "digests"},
+        {"differences", "differences"}, {"fenced", "fenced"}};
+    if (probe->following[0] == '\0') {
+        return json_null();
+    }
+    json_t *following = json_pack("{ss% sb}", "state", probe->following, strcspn(probe->following, ","),
+                                  "armed", probe_following(probe, "armed", NULL));
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
+        uint64_t number = 0;
+        bool known = probe_following(probe, numbers[i][0], &number);
+        json_object_set_new(following, numbers[i][1], number_if(known, number));
+    }
+    return following;
 }
 
 static json_t *describe(const struct probe *probe, const struct probe *leader)
@@ -111,6 +134,7 @@ static json_t *describe(const struct probe *probe, const struct probe *leader)
     json_object_set_new(server, "newestVersion",
                         number_if(probe->newest_version != 0, probe->newest_version));
     json_object_set_new(server, "pendingMembers", text_if_any(probe->pending));
+    json_object_set_new(server, "following", describe_following(probe));
     json_object_set_new(server, "error", text_if_any(serves ? NULL : probe->reason));
     return server;
 }

@@ -1,0 +1,27 @@
+#include "datadir/arming.h"
+
+#include "store/fs.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ARMING_PATH "%s/paddock-cutover"
+
+bool arming_is_set(const struct config *config)
+{
+    char *path = must_format(ARMING_PATH, config->data_dir);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
+int arming_set(const struct config *config, bool armed, struct error *err)
+{
+    char *path = must_format(ARMING_PATH, config->data_dir);
+    struct fs_file *file = NULL;
+    int rc =
+        armed ? fs_open(fs_posix(), path, FS_UPDATE_OR_CREATE, &file, err) : fs_remove(fs_posix(), path, err);
+    fs_close(file);
+    free(path);
+    return rc != 0 ? rc : fs_sync_dir(fs_posix(), config->data_dir, err);
+}

@@ -1,0 +1,1 @@
+paddock_library(follow paddock_cluster)

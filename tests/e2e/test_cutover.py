@@ -1,0 +1,81 @@
+"""Cut-overs that need an Apache ensemble of their own. `make test-cutovers` plays many more."""
+
+import signal
+
+import pytest
+
+import cutovers
+from following import arm, follow, is_fenced, lift_fence, read_synced, resume, wait_for
+from harness import APACHE, wait_until
+from harness.certificates import PASSWORD, Authority
+from harness.wire import OPEN, Client, Err, Mode, Op
+from logins import REQUIRED, give_jaas, peer_sections
+from moving import stop_all, tree
+
+pytestmark = pytest.mark.asan
+
+
+def test_curator_and_kazoo_lose_nothing_on_either_side(paddock):
+    cutovers.play(paddock, rounds=1, nodes=1000, seed=1)
+
+
+def test_over_tls_and_sasl_with_weights_and_from_a_later_epoch(paddock, make_ensemble, tmp_path):
+    authority = Authority(tmp_path)
+    settings = {**REQUIRED, "sslQuorum": "true", "ssl.quorum.trustStore.location": authority.pem,
+                "ssl.quorum.keyStore.location": authority.issue("server").pkcs12,
+                "ssl.quorum.keyStore.password": PASSWORD}
+    apache = make_ensemble(3, {**settings, "group.1": "1:2:3", "weight.1": 2, "weight.2": 2, "weight.3": 1},
+                           kind=APACHE, start=False)
+    ensemble = follow(apache, make_ensemble(3, settings, start=False))
+    for server in apache.servers + ensemble.servers:
+        give_jaas(server, peer_sections())
+    for server in apache.servers:
+        server.jvm_flags.append(f"-Djava.security.auth.login.config={server.home / 'jaas.conf'}")
+    apache.start()
+    ensemble.start()
+    wait_for(ensemble.servers, "linked")
+    arm(paddock, ensemble.servers)
+    stop_all(ensemble)
+
+    apache.leader().kill()
+    leader = apache.leader()
+    client = Client(leader.port)
+    assert client.call(Op.create, "/lock", b"", OPEN, Mode.ephemeral).err == Err.Ok
+    before = tree(leader)
+    for server in apache.servers:
+        server.kill()
+    ensemble.start()
+    assert any("read whole" in server.output() for server in ensemble.servers)
+    assert all(tree(server) == before for server in ensemble.servers)
+    with resume(client, leader.port) as moved:
+        assert moved.call(Op.setData, "/lock", b"", -1).err == Err.Ok
+
+
+def test_a_take_over_fences_apache_and_outwaits_a_left_over_leader(paddock, make_ensemble):
+    apache = make_ensemble(3, {"tickTime": 300, "syncLimit": 5, "initLimit": 50, "maxSessionTimeout": 60000}, kind=APACHE)
+    leader, followers = apache.leader(), apache.followers()
+    holder = Client(leader.port, timeout_ms=1500)
+    assert holder.call(Op.create, "/lock", b"", OPEN, Mode.ephemeral).err == Err.Ok
+    wait_until(lambda: holder.call(Op.ping) and all(read_synced(server, "/lock").err == Err.Ok for server in followers))
+    leader.send_signal(signal.SIGSTOP)
+    for server in followers:
+        server.kill()
+        server.program = str(paddock)
+        server.start()
+    wait_until(lambda: all(server.mode() for server in followers), "Paddock to serve")
+    assert all(is_fenced(server) for server in followers)
+
+    # This one is silent for longer, and yet it expires first.
+    later = Client(followers[0].port, timeout_ms=2000)
+    assert later.call(Op.create, "/later", b"", OPEN, Mode.ephemeral).err == Err.Ok
+    with Client(followers[0].port) as watcher:
+        watcher.pipeline([(Op.exists, path, True) for path in ("/lock", "/later")])
+        assert [watcher.read_event().path, watcher.read_event().path] == ["/later", "/lock"]
+
+    server = followers[0]
+    server.stop()
+    server.program = APACHE
+    server.start()
+    assert server.process.wait(60) != 0 and "fenced by Paddock" in server.output()
+    lift_fence(server)
+    assert not is_fenced(server)
