@@ -302,12 +302,6 @@ static int adopt_seed(struct machine *machine, uint64_t digest, struct error *er
                                           : error_invalid(err, "the seed in the log is not the one chosen");
 }
 
-bool machine_is_unused(const struct machine *machine)
-{
-    return machine->ensemble_id != 0 && !machine->seeded_from.present && machine->reconfig == NULL &&
-           state_is_unused(machine->state);
-}
-
 static bool takes_a_seed(const struct machine *machine)
 {
     return machine->ensemble_id == 0 || (machine->version >= VERSION_2 && machine_is_unused(machine));

@@ -92,7 +92,11 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
                   struct error *err);
 const struct origin *machine_origin(const struct machine *machine, uint64_t server_id);
 /* Whether the ensemble was bootstrapped without data, and a seed could still replace its tree at no loss. */
-bool machine_is_unused(const struct machine *machine);
+static inline bool machine_is_unused(const struct machine *machine)
+{
+    return machine->ensemble_id != 0 && !machine->seeded_from.present && machine->reconfig == NULL &&
+           state_is_unused(machine->state);
+}
 
 /* Records the state's digest under `applied`. machine_apply does so by itself. */
 void machine_note_digest(struct machine *machine);

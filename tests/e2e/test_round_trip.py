@@ -5,6 +5,7 @@ import random
 import pytest
 
 from actors import MUTEX, Actor, curator_command
+from following import is_fenced
 from harness import APACHE, wait_until
 from harness.wire import OPEN, Client, Mode, Op, kept_awake
 from moving import files, run, stop_all, tree, zxid
@@ -70,7 +71,7 @@ def test_there_and_back(paddock, make_ensemble, source_dir, tmp_path):
             fill(first, "/load", 0)
             on_apache = tree(first)
             acknowledged = kill_under_load(ensemble)
-        untouched = files(ensemble.root, "*/*/version-2/*")
+        untouched = files(ensemble.root, "*/*/version-2/[!a]*")
 
         become(ensemble, paddock)
         ensemble.start()
@@ -78,7 +79,8 @@ def test_there_and_back(paddock, make_ensemble, source_dir, tmp_path):
         assert [tree(server) for server in ensemble.servers[1:]] == [taken] * 2
         assert outside_load(taken) == outside_load(on_apache)
         assert acknowledged <= children(first, "/load")
-        assert files(ensemble.root, "*/*/version-2/*") == untouched
+        assert files(ensemble.root, "*/*/version-2/[!a]*") == untouched
+        assert all(is_fenced(server) for server in ensemble.servers)
         for client in clients:
             assert client.resume().handshake.session_id == client.handshake.session_id
         # It is the same session that waits in vain, so it has reconnected, and its lock has held.
