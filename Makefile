@@ -12,7 +12,7 @@ CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --te
 PYTEST = $(PYTHON) -m pytest -q -n $$((2 * $(JOBS))) --maxprocesses 8 --dist loadfile
 
 .PHONY: all server run test test-release test-asan test-tsan lint format soak fuzz bench demo install deb dist image
-.PHONY: test-debian test-arm64 test-systemd clean
+.PHONY: test-cutovers test-debian test-arm64 test-systemd clean
 .NOTPARALLEL:
 
 all: setup-sale configure-release
@@ -74,6 +74,15 @@ dist: setup-package server
 
 image: setup-image server
 	archive=$$(packaging/make-archive build build) && packaging/make-image "$$archive" build
+
+# On the system's Apache ZooKeeper, and on Debian 13's 3.9.
+CUTOVERS = PYTHONPATH=tests $(PYTHON) tests/e2e/cutovers.py build/paddock
+NEWER_JARS = $(or $(PADDOCK_DEPS),.deps)/zookeeper-3.9/usr/share/java
+test-cutovers: setup-cutovers server
+	$(CUTOVERS) --rounds 50
+	$(CUTOVERS) --rounds 50 --seed 51 --jars $(NEWER_JARS)
+	$(CUTOVERS) --rounds 5 --nodes 1000000
+	$(CUTOVERS) --rounds 5 --nodes 1000000 --seed 6 --jars $(NEWER_JARS)
 
 test-debian: setup-chroot
 	tests/platforms/debian '$(SUITE)' 'build/$(SUITE)' '$(URL)'

@@ -191,9 +191,11 @@ def play_round(paddock, curator, tree, chance, jars=None):
         stack.push(lambda kind, *_: kind and print(apache.log_tails(), ensemble.log_tails(), sep="\n"))
         for server in apache.servers:
             shutil.copytree(tree / "version-2", server.data_dir / "version-2")
-            server.classpath = f"{jars}/zookeeper.jar:{jars}/zookeeper-jute.jar:" * bool(jars) + server.classpath
+            # The second names the system's copy of the first.
+            server.classpath = f"{jars}/zookeeper-jute.jar:{jars}/zookeeper.jar:" * bool(jars) + server.classpath
             server.start()
         ensemble.start()
+        apache.wait_serving()
         wait_for(ensemble.servers, "linked")
         inside, sides = threading.Lock(), [EagerSide([server.port for server in apache.servers])]
         for name, servers in ("apache", apache), ("paddock", ensemble):
