@@ -37,8 +37,7 @@ static int replace_epoch(const struct listing *listing, const char *text, struct
     char *temporary = must_format("%s.paddock", path);
     struct fs_file *file = NULL;
     struct stat old;
-    bool failed = fs_make_dirs(fs_posix(), listing->snapshot_dir, err) ||
-                  fs_create(fs_posix(), temporary, &file, err) || fs_write(file, 0, slice_of_text(text), err);
+    bool failed = fs_create(fs_posix(), temporary, &file, err) || fs_write(file, 0, slice_of_text(text), err);
     if (!failed && (stat(path, &old) == 0 || stat(listing->snapshot_dir, &old) == 0)) {
         bool has_its_owner = chown(temporary, old.st_uid, old.st_gid) == 0;
         (void)chmod(temporary, has_its_owner ? old.st_mode & 0666 : 0644);
@@ -78,6 +77,22 @@ int apache_fence(const struct apache_folder *folder, struct error *err)
 int apache_lift_fence(const struct apache_folder *folder, struct error *err)
 {
     return set_fence(folder, false, err);
+}
+
+/* Apache makes both folders at each start, so one that is missing is not mounted here. */
+int apache_check_reach(const struct apache_folder *folder, struct error *err)
+{
+    struct listing listing;
+    int rc = listing_read(&listing, folder, err);
+    const struct apache_files *logs = &listing.logs;
+    const char *log = logs->count > 0 ? logs->all[logs->count - 1].path : listing.log_dir;
+    if (rc == 0 && access(listing.snapshot_dir, W_OK) != 0) {
+        rc = error_set(err, errno, "write to %s", listing.snapshot_dir);
+    } else if (rc == 0 && access(log, R_OK) != 0) {
+        rc = error_set(err, errno, "read %s", log);
+    }
+    listing_free(&listing);
+    return rc;
 }
 
 bool apache_is_fenced(const struct apache_folder *folder)

@@ -8,6 +8,8 @@
 /* Durably. The caller must hold Apache's client port, which shows that Apache is not running. */
 int apache_fence(const struct apache_folder *folder, struct error *err);
 int apache_lift_fence(const struct apache_folder *folder, struct error *err);
+/* Fails unless this process could fence it and read its logs. */
+int apache_check_reach(const struct apache_folder *folder, struct error *err);
 /* False too if that cannot be read. */
 bool apache_is_fenced(const struct apache_folder *folder);
 

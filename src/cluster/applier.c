@@ -116,6 +116,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     context.ephemerals_max = parts->options->ephemerals_a_turn;
     context.claim = parts->relay->claim;
     context.claim_arg = parts->relay->arg;
+    context.replaced = &applier->replaced;
     enum version version = machine->version;
     struct error err;
     if (machine->seed_loader) {

@@ -148,7 +148,7 @@ static struct config *load_alone(const struct scripts *scripts, const char *path
     return config_build(&inputs, err);
 }
 
-static struct config *load_neighbour(const char *path, struct error *err)
+struct config *config_load_neighbour(const char *path, struct error *err)
 {
     struct scripts scripts;
     scripts_run(&scripts, path);
@@ -163,7 +163,7 @@ struct config *config_load_after(const struct scripts *scripts, const char *path
     if (config == NULL || config->follow == NULL) {
         return config;
     }
-    config->neighbour = load_neighbour(config->follow, err);
+    config->neighbour = config_load_neighbour(config->follow, err);
     if (config->neighbour ? config_settle_neighbour(config, err)
                           : config_blame(config, &config->follow, err)) {
         config_free(config);

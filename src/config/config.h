@@ -136,6 +136,10 @@ struct scripts;
 struct config *config_load(const char *path, struct error *err);
 /* The same, for a caller that has run the scripts. */
 struct config *config_load_after(const struct scripts *scripts, const char *path, struct error *err);
+/* As config_load, for the file that `follow` names. */
+struct config *config_load_neighbour(const char *path, struct error *err);
+/* Whether two readings of that file give Apache the same id, ports and folders. */
+bool config_is_same_neighbour(const struct config *a, const struct config *b);
 void config_free(struct config *config);
 /* Just the dataDir, for the caller to free, even if other lines or flags are wrong. NULL on failure. */
 char *config_load_data_dir(const struct scripts *scripts, const char *path, struct error *err);

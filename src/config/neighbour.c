@@ -88,10 +88,17 @@ static int check_nothing_left_out(const struct config *config, struct error *err
                                  config_origin_of(neighbour, guards[i])->where);
         }
     }
-    if (neighbour->client.host && config->client.port != 0 && !config_is_set(config, &config->client.host)) {
-        return CONFIG_REJECT(config, &config->follow, err,
-                             "Apache takes clients only on %s. Set clientPortAddress here too",
-                             neighbour->client.host);
+    bool is_private = neighbour->client.host || neighbour->client.port == 0;
+    if (is_private && config->client.port != 0 && !config_is_set(config, &config->client.host)) {
+        return CONFIG_REJECT(
+            config, &config->client.port, err,
+            "Apache takes no plain connections on every address. Set clientPortAddress here too");
+    }
+    if (neighbour->secure_client.host && config->secure_client.port != 0 &&
+        !config_is_set(config, &config->secure_client.host)) {
+        return CONFIG_REJECT(config, &config->secure_client.port, err,
+                             "Apache takes TLS only on %s. Set secureClientPortAddress here too",
+                             neighbour->secure_client.host);
     }
     return 0;
 }
@@ -114,4 +121,17 @@ int config_settle_neighbour(struct config *config, struct error *err)
     return check_folders(config, err) || check_ports(config, err) || check_nothing_left_out(config, err)
                ? err->code
                : 0;
+}
+
+static bool is_same_listener(const struct config_listener *a, const struct config_listener *b)
+{
+    return a->port == b->port && strcmp(a->host ? a->host : "", b->host ? b->host : "") == 0;
+}
+
+bool config_is_same_neighbour(const struct config *a, const struct config *b)
+{
+    return a->myid == b->myid && is_same_listener(&a->client, &b->client) &&
+           is_same_listener(&a->secure_client, &b->secure_client) &&
+           is_same_listener(&a->election, &b->election) && is_same_folder(a->data_dir, b->data_dir) &&
+           is_same_folder(a->data_log_dir, b->data_log_dir);
 }

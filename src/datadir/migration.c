@@ -368,6 +368,22 @@ int migration_fence(const struct config *config, struct error *err)
     return 0;
 }
 
+int migration_lift_fence(const struct config *config, const struct data *data, bool forced, struct error *err)
+{
+    struct situation now;
+    if (look(config, &now, err)) {
+        return err->code;
+    }
+    if (!forced && !holds_only_apaches(&now, &data->recovered)) {
+        return error_invalid(
+            err,
+            "Paddock may have served writes that Apache's files lack. To keep them, run `paddock "
+            "export %s`. To give them up, stop every member and add --force on each",
+            config_name(config));
+    }
+    return apache_lift_fence(&now.folder, err);
+}
+
 static int save_backup(const struct config *config, struct data *data, char **path, struct error *err)
 {
     struct seed_header header;

@@ -18,6 +18,9 @@ int migration_settle(const struct config *config, struct data *data, struct erro
 /* Once the server holds the client port, so that Apache is not running: keeps Apache from starting on its old
  * files, or on an export that Paddock has gone on from. Fails if it has written since migration_settle. */
 int migration_fence(const struct config *config, struct error *err);
+/* Unless `forced`, only if this server has been in no ensemble since its take-over. */
+int migration_lift_fence(const struct config *config, const struct data *data, bool forced,
+                         struct error *err);
 
 /* Puts Apache's data in the place of Paddock's. If that held anything of its own, `*saved_path` names a
  * backup of it, for the caller to free. */

@@ -124,7 +124,7 @@ static void offer_history(struct cutover *cutover)
     int64_t zxid = state_zxid(state);
     if (cutover->ending.reconfig_zxid > zxid) {
         complain(cutover, "Apache's last writes include a reconfig");
-    } else if (fence_end_zxid(&cutover->told) < zxid) {
+    } else if (((uint32_t)zxid == 0 ? fence_end_zxid(&cutover->told) : cutover->told.last_zxid) < zxid) {
         complain(cutover, "Apache's files end before what its leader has sent");
     } else if (fence_tail_fits(&cutover->told, zxid, buf_slice(&cutover->ending.tail))) {
         struct buf body = {0};
@@ -179,6 +179,11 @@ void cutover_arm(struct cutover *cutover, bool armed)
     cutover->armed = armed;
 }
 
+void cutover_set_voters(struct cutover *cutover, struct weights voters)
+{
+    cutover->voters = voters;
+}
+
 void cutover_note_fencing(struct cutover *cutover)
 {
     cutover->may_be_fenced = true;
@@ -204,7 +209,8 @@ void cutover_note_read(struct cutover *cutover, struct state *state)
     if ((uint32_t)config.stored.mzxid != 0) {
         cutover->ending.reconfig_zxid = MAX(cutover->ending.reconfig_zxid, config.stored.mzxid);
     }
-    if (!cutover->wants_whole || forwarder_incarnation(cutover->parts->forwarder) == 0 ||
+    if (!cutover->wants_whole || state_zxid(state) < cutover->ending.last_zxid ||
+        forwarder_incarnation(cutover->parts->forwarder) == 0 ||
         cutover->ending.reconfig_zxid > state_zxid(cutover->parts->machine->state)) {
         state_free(state);
         return;

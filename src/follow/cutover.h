@@ -30,6 +30,8 @@ void cutover_start_over(struct cutover *cutover);
 
 void cutover_arm(struct cutover *cutover, bool armed);
 enum neighbour_task cutover_task(const struct cutover *cutover);
+/* As the neighbour's configuration has them now. */
+void cutover_set_voters(struct cutover *cutover, struct weights voters);
 /* Before the fence is written. */
 void cutover_note_fencing(struct cutover *cutover);
 /* It takes the tail. */

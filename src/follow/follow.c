@@ -18,8 +18,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { OBSERVER_ID_STEP = 1000, DIAL_MS = 3000, ROUND_MS = 50, STEADY_MS = 10000 };
-enum { PATIENCE_MS_MIN = 100, PATIENCE_MS_MAX = 30000 };
+enum { OBSERVER_ID_STEP = 1000, DIAL_MS = 3000, STEADY_MS = 10000 };
+enum { ROUND_MS_MIN = 50, ROUND_MS_MAX = 2000, PATIENCE_MS_MIN = 100, PATIENCE_MS_MAX = 30000 };
 
 struct follow {
     struct follow_options options;
@@ -103,15 +103,18 @@ static void dial_next(struct follow *follow)
 {
     struct members members;
     list_members(follow, &members);
-    const struct member *member = &members.all[follow->dials++ % members.count];
-    if (follow->dials % members.count == 0) {
-        follow->retry_ms = now_ms(follow) + ROUND_MS;
+    const struct member *member = &members.all[follow->dials % members.count];
+    struct member_address address =
+        member_address(member, follow->dials / members.count % (member->further_count + 1U));
+    /* Quickly during an election, and then ever less often: a leader that refuses us logs each attempt. */
+    if (++follow->dials % members.count == 0) {
+        uint64_t tenth_ms = (now_ms(follow) - follow->lost_ms) / 10;
+        follow->retry_ms = now_ms(follow) + MIN(MAX(tenth_ms, ROUND_MS_MIN), ROUND_MS_MAX);
     }
     follow->dialled_id = member->id;
     follow->is_connected = true;
     follow->heard_ms = now_ms(follow);
-    follow->host.dial(follow->host.arg, member_host_is_wildcard(member->host) ? "localhost" : member->host,
-                      member->quorum_port);
+    follow->host.dial(follow->host.arg, address.host, address.quorum_port);
 }
 
 static void on_copied(void *arg, int64_t zxid, const struct replay *copy)
@@ -140,7 +143,6 @@ static void on_up_to_date(void *arg)
     follow->wants_tree = false;
     follow->up_ms = follow->heard_ms;
     follow->failure.code = 0;
-    follow->dials--; /* It is the likeliest to lead next time too. */
 }
 
 static void on_revalidated(void *arg, bool valid)
@@ -174,7 +176,8 @@ void follow_connected(struct follow *follow)
     bool has_tree = follow->stage == FOLLOW_FOLLOWING && !follow->wants_tree;
     struct learner_options options = {
         observer_id(follow), has_tree ? MAX(follow->backlog.end_zxid, state_zxid(parts->machine->state)) : 0,
-        election_leads(parts->raft->election), cluster_wall_clock_ms(parts->cluster)};
+        election_leads(parts->raft->election), cluster_wall_clock_ms(parts->cluster),
+        requests_new_session_id(&follow->requests)};
     follow->heard_ms = now_ms(follow);
     follow->learner =
         learner_new(options, (struct learner_listener){follow, on_copied, on_transaction, on_up_to_date,
@@ -297,6 +300,7 @@ static void enter_stage(struct follow *follow, enum follow_stage stage)
 {
     const struct relay_parts *parts = &follow->parts;
     follow->stage = stage;
+    follow->lost_ms = now_ms(follow);
     if (stage == FOLLOW_CUT_OVER) {
         log_info("cut over: Paddock decides the writes from zxid 0x%" PRIx64 " on",
                  (uint64_t)state_zxid(parts->machine->state));
@@ -406,8 +410,7 @@ struct follow_view follow_view(const struct follow *follow)
                                .digests_compared = followed->digests_compared,
                                .differences = followed->differences,
                                .armed = cutover_is_armed(follow->cutover),
-                               .holds_neighbour = cutover_holds_neighbour(follow->cutover),
-                               .voters_agree = cutover_voters_agree(follow->cutover)};
+                               .holds_neighbour = cutover_holds_neighbour(follow->cutover)};
     view.state = view.stage == FOLLOW_CUT_OVER ? "cut over"
                  : view.linked                 ? "linked"
                  : is_copying                  ? "copying"

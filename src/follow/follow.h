@@ -19,7 +19,8 @@ struct follow_options {
 /* None of these may call back. */
 struct follow_host {
     void *arg;
-    /* Ends in follow_connected or follow_disconnected, unless `hang_up` comes first. */
+    /* Ends in follow_connected or follow_disconnected, unless `hang_up` comes first. The neighbour's own host
+     * may be a wildcard. */
     void (*dial)(void *arg, const char *host, uint16_t port);
     void (*send)(void *arg, struct slice bytes);
     void (*hang_up)(void *arg);
@@ -50,7 +51,7 @@ struct follow_view {
      */
     uint64_t lag_transactions, lag_ms;
     uint64_t digests_compared, differences;
-    bool armed, voters_agree;
+    bool armed;
     bool holds_neighbour; /* it may be fenced, or be about to be */
     size_t fenced;        /* Apache's servers */
 };

@@ -36,6 +36,7 @@ enum packet_type {
 };
 
 enum { PROTOCOL_VERSION = 0x10000, NO_ZXID = -1, NULL_VECTOR = -1, CONFIG_NODE_VERSION = -1 };
+enum { OWN_SESSION_MS = 40000 };
 #define SIGNATURE SLICE_LITERAL("\0\0\0\12BenWasHere")
 
 enum phase { AWAITS_EPOCH, AWAITS_MODE, IN_SNAPSHOT, AWAITS_NEWLEADER, AWAITS_UPTODATE, UP };
@@ -47,7 +48,8 @@ struct learner {
     struct queue input;
     struct buf output;
     int64_t epoch_zxid;
-    int64_t last_zxid; /* of the last transaction, or else of what they start from */
+    int64_t session_id; /* for our syncs; or 0 */
+    int64_t last_zxid;  /* of the last transaction, or else of what they start from */
     struct buf proposal, member_lines;
     struct buf held; /* the transactions of a DIFF, each with its length */
 
@@ -267,6 +269,13 @@ static int take_up_to_date(struct learner *learner, struct error *err)
     }
     learner->phase = UP;
     learner->may_repeat = false;
+    /* Release 3.4 logs a line for each sync that has no session. */
+    if (learner_leader_is_old(learner)) {
+        uint32_t timeout = htobe32(OWN_SESSION_MS);
+        learner->session_id = learner->options.spare_session_id;
+        learner_request(learner, learner->session_id, 0, WIRE_CREATE_SESSION,
+                        slice_of(&timeout, sizeof timeout), SLICE_NULL);
+    }
     learner->listener.up_to_date(learner->listener.arg);
     return 0;
 }
@@ -388,7 +397,13 @@ void learner_request(struct learner *learner, int64_t session_id, int32_t xid, i
 
 void learner_touch(struct learner *learner, struct slice sessions)
 {
-    send_packet(learner, PACKET_PING, learner->last_zxid, sessions);
+    size_t start = begin_packet(learner, PACKET_PING, learner->last_zxid);
+    buf_put_slice(&learner->output, sessions);
+    if (learner->session_id != 0) {
+        buf_put_i64(&learner->output, learner->session_id);
+        buf_put_i32(&learner->output, OWN_SESSION_MS);
+    }
+    end_packet(learner, start, SLICE_NULL);
 }
 
 void learner_revalidate(struct learner *learner, int64_t session_id, int32_t timeout_ms)
@@ -401,5 +416,5 @@ void learner_revalidate(struct learner *learner, int64_t session_id, int32_t tim
 
 void learner_sync(struct learner *learner)
 {
-    learner_request(learner, 0, 0, WIRE_SYNC, SLICE_LITERAL("\0\0\0\1/"), SLICE_NULL);
+    learner_request(learner, learner->session_id, 0, WIRE_SYNC, SLICE_LITERAL("\0\0\0\1/"), SLICE_NULL);
 }

@@ -26,6 +26,7 @@ struct learner_options {
     int64_t zxid; /* the last that is held; 0 asks for the whole tree */
     bool keeps_tree;
     int64_t time_ms; /* for the start of an epoch */
+    int64_t spare_session_id;
 };
 
 /* Of transactions that wait, here for UPTODATE or later for the log. */

@@ -93,7 +93,7 @@ static void resume(struct requests *requests, struct learner *learner, const str
 
 /* The leader would not refuse an id that is in use. These have few enough bits to stay below those that
  * Paddock takes from the clock later. */
-static int64_t new_session_id(const struct requests *requests)
+int64_t requests_new_session_id(const struct requests *requests)
 {
     const struct relay_parts *parts = requests->parts;
     int64_t id;
@@ -116,7 +116,7 @@ void requests_propose(struct requests *requests, struct learner *learner,
     struct client_command sent = *command;
     if (command->kind == COMMAND_OPEN_SESSION) {
         uint32_t timeout = htobe32((uint32_t)command->timeout_ms);
-        sent.caller.session_id = new_session_id(requests);
+        sent.caller.session_id = requests_new_session_id(requests);
         learner_request(learner, sent.caller.session_id, xid, WIRE_CREATE_SESSION,
                         slice_of(&timeout, sizeof timeout), SLICE_NULL);
     } else {

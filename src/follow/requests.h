@@ -22,6 +22,7 @@ struct requests {
 /* Drops all. The service must await none of it. */
 void requests_forget(struct requests *requests);
 bool requests_are_many(const struct requests *requests);
+int64_t requests_new_session_id(const struct requests *requests);
 
 /* The learner must be up. */
 void requests_propose(struct requests *requests, struct learner *learner,

@@ -128,7 +128,11 @@ static bool adopt_copy(const struct step *step, uint64_t id)
         state_free(copy);
         return false;
     }
-    state_free(machine->state);
+    struct state **replaced = step->context->replaced;
+    state_free(replaced ? *replaced : machine->state);
+    if (replaced) {
+        *replaced = machine->state;
+    }
     machine->state = copy;
     machine->seeded_from =
         (struct seed_rank){true, (uint64_t)apache_epoch_of(state_zxid(copy)), (uint64_t)state_zxid(copy)};

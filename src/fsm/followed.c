@@ -104,6 +104,13 @@ static bool counts(const struct fence *fence, uint64_t voters_hash)
     return fence && fence->stands && fence->current_epoch > 0 && fence->voters_hash == voters_hash;
 }
 
+/* A crash can leave a voter with a new epoch and without that epoch's history, so both must be compared. */
+static bool is_ahead(const struct fence *a, const struct fence *b)
+{
+    return a->current_epoch != b->current_epoch ? a->current_epoch > b->current_epoch
+                                                : a->last_zxid > b->last_zxid;
+}
+
 bool followed_may_cut_over(const struct followed *followed, const struct weights *voters, uint64_t apache_id)
 {
     uint64_t hash = followed_voters_hash(voters);
@@ -116,7 +123,7 @@ bool followed_may_cut_over(const struct followed *followed, const struct weights
     bool votes = false;
     for (size_t i = 0; i < voters->count; i++) {
         const struct fence *fence = followed_fence(followed, voters->all[i].id);
-        among |= (weighted_set)(counts(fence, hash) && fence_end_zxid(fence) <= fence_end_zxid(best)) << i;
+        among |= (weighted_set)(counts(fence, hash) && !is_ahead(fence, best)) << i;
         votes |= fence == best;
     }
     return votes && weights_smallest_quorum(voters, among) != 0;

@@ -73,6 +73,8 @@ struct apply_context {
     /* May be NULL. The command that this server sent to Apache and that became this transaction, or NULL. */
     const struct client_command *(*claim)(void *arg, const struct transaction *transaction);
     void *claim_arg;
+    struct state *
+        *replaced; /* may be NULL; gets a tree that a copy of Apache's has replaced, to free later */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;

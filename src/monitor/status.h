@@ -53,6 +53,7 @@ struct monitor {
     const struct disk_metrics *disk;
     struct monitor_host host;
     const struct follow *follow; /* NULL without a follow line */
+    const char *arming_refusal;  /* with one: why `paddock cutover` has not armed the server, or empty */
     struct clients_metrics clients;
     uint64_t plain_admin_connections, snapshot_errors, snapshots_rate_limited;
     uint64_t started_ms;

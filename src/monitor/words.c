@@ -107,7 +107,7 @@ static void put_server(const struct monitor *monitor, bool with_clients, struct 
 }
 
 /* `paddock status` and `paddock cutover` read this. */
-static void put_following(struct follow_view view, struct buf *out)
+static void put_following(struct follow_view view, const char *refusal, struct buf *out)
 {
     buf_printf(out, "Following Apache: %s", view.state);
     if (view.linked) {
@@ -116,12 +116,14 @@ static void put_following(struct follow_view view, struct buf *out)
     if (view.stage == FOLLOW_FOLLOWING) {
         buf_printf(out,
                    ", lag %" PRIu64 ", lag_ms %" PRIu64 ", digests %" PRIu64 ", differences %" PRIu64
-                   ", fenced %zu%s%s%s",
+                   ", fenced %zu%s%s",
                    view.lag_transactions, view.lag_ms, view.digests_compared, view.differences, view.fenced,
-                   view.voters_agree ? "" : ", other voters", view.armed ? ", armed" : "",
-                   view.holds_neighbour ? ", holding" : "");
+                   view.armed ? ", armed" : "", view.holds_neighbour ? ", holding" : "");
     }
     buf_printf(out, "\n");
+    if (refusal[0] != '\0') {
+        buf_printf(out, "Cannot be armed: %s\n", refusal);
+    }
 }
 
 static void srvr(struct asking *asking)
@@ -370,7 +372,7 @@ bool words_answer(void *arg, struct slice input, struct buf *reply, struct word_
         buf_printf(reply, "Pending change of members: %s\n", pending);
     }
     if (word->answer == srvr && monitor->follow) {
-        put_following(follow_view(monitor->follow), reply);
+        put_following(follow_view(monitor->follow), monitor->arming_refusal, reply);
     }
     return true;
 }

@@ -14,7 +14,7 @@ enum { LOGIN_IN_PROGRESS = 0, LOGIN_SUCCESS = 1, SRVR_BYTES_MAX = 4096 };
 struct apache_link {
     uv_loop_t *loop;
     struct net *net;
-    const struct config *neighbour;
+    const struct config *config, *neighbour;
     const struct credentials *credentials;
     bool release_is_safe;
     struct follow *follow;
@@ -27,12 +27,12 @@ struct apache_link {
     struct buf input; /* of `srvr`, or of the login */
 };
 
-struct apache_link *apache_link_new(uv_loop_t *loop, struct net *net, const struct config *neighbour,
+struct apache_link *apache_link_new(uv_loop_t *loop, struct net *net, const struct config *config,
                                     const struct credentials *credentials)
 {
     /* One with only a secure port is not asked. No stable release before 3.5.5 had that. */
-    return MUST_NEW(struct apache_link, loop, net, neighbour, credentials,
-                    .release_is_safe = neighbour->client.port == 0);
+    return MUST_NEW(struct apache_link, loop, net, config, config->neighbour, credentials,
+                    .release_is_safe = config->neighbour->client.port == 0);
 }
 
 static void hang_up(void *arg)
@@ -167,13 +167,24 @@ static void on_srvr_ended(void *arg, const char *why)
     }
 }
 
+/* A certificate or a Kerberos principal has this machine's name, and hardly "localhost". */
+static char *name_own_host(const struct apache_link *link)
+{
+    const struct member *own = members_find(&link->config->members, link->config->myid);
+    char name[UV_MAXHOSTNAMESIZE] = "localhost";
+    if (link->neighbour->quorum_uses_tls || link->credentials->sasl.learner) {
+        (void)uv_os_gethostname(name, &(size_t){sizeof name});
+    }
+    return must_strdup(own && !member_host_is_wildcard(own->host) ? own->host : name);
+}
+
 static void dial(void *arg, const char *host, uint16_t port)
 {
     static const struct net_handlers asking = {.received = on_srvr_received, .ended = on_srvr_ended};
     struct apache_link *link = arg;
     const struct config_listener *client = &link->neighbour->client;
     free(link->host);
-    link->host = must_strdup(host);
+    link->host = member_host_is_wildcard(host) ? name_own_host(link) : must_strdup(host);
     link->port = port;
     /* If the ensemble follows already, some server has asked. */
     if (link->release_is_safe || follow_view(link->follow).stage != FOLLOW_NEVER) {

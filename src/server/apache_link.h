@@ -8,8 +8,8 @@
 
 struct apache_link;
 
-/* `neighbour` and `credentials` are Apache's. All arguments must outlive it. */
-struct apache_link *apache_link_new(uv_loop_t *loop, struct net *net, const struct config *neighbour,
+/* `credentials` are the neighbour's. All arguments must outlive it. */
+struct apache_link *apache_link_new(uv_loop_t *loop, struct net *net, const struct config *config,
                                     const struct credentials *credentials);
 void apache_link_free(struct apache_link *link);
 struct follow_host apache_link_host(struct apache_link *link);

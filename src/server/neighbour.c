@@ -31,6 +31,7 @@ struct neighbour {
     struct job *job;
     struct background *running;
     uint64_t arming_ms, retry_ms;
+    struct error refusal; /* zeroed unless this server was to be armed, and cannot be */
 };
 
 struct neighbour *neighbour_new(struct neighbour_parts parts)
@@ -40,17 +41,45 @@ struct neighbour *neighbour_new(struct neighbour_parts parts)
     struct follow_options options = {
         apache->myid, apache->members, apache->weights, apache->sync_limit_ticks * apache->tick_ms,
         apache_is_fenced(&(struct apache_folder){apache->data_dir, apache->data_log_dir})};
-    neighbour->link = apache_link_new(parts.loop, parts.net, apache, parts.credentials);
+    neighbour->link = apache_link_new(parts.loop, parts.net, parts.config, parts.credentials);
     neighbour->follow = follow_new(parts.cluster, &options, apache_link_host(neighbour->link));
     neighbour->cutover = follow_cutover(neighbour->follow);
-    cutover_arm(neighbour->cutover, arming_is_set(parts.config));
     apache_link_serve(neighbour->link, neighbour->follow);
+    /* The first turn must not take a fence that stands for one that is cancelled. */
+    cutover_arm(neighbour->cutover, options.is_fenced && arming_is_set(parts.config));
     return neighbour;
 }
 
 const struct follow *neighbour_follow(const struct neighbour *neighbour)
 {
     return neighbour->follow;
+}
+
+const char *neighbour_refusal(const struct neighbour *neighbour)
+{
+    return neighbour->refusal.text;
+}
+
+/* Apache may have been given other ports since we read its file, and then it is no proof that ours are free.
+ */
+static int look_again(struct neighbour *neighbour, struct error *err)
+{
+    const struct config *config = neighbour->parts.config;
+    struct config *now = config_load_neighbour(config->follow, err);
+    if (now == NULL) {
+        return err->code;
+    }
+    int rc = apache_check_reach(&(struct apache_folder){now->data_dir, now->data_log_dir}, err);
+    if (rc == 0 && !config_is_same_neighbour(now, config->neighbour)) {
+        rc = error_invalid(err,
+                           "%s has other ports or folders than when this server started. Restart this server",
+                           config->follow);
+    }
+    if (rc == 0) {
+        cutover_set_voters(neighbour->cutover, followed_voters(&now->members, &now->weights));
+    }
+    config_free(now);
+    return rc;
 }
 
 /* Its ports. */
@@ -70,6 +99,19 @@ static int hold_election_port(void *arg, const struct config_listener *setting, 
     return neighbour->election ? 0 : err->code;
 }
 
+static void leave_ports(struct neighbour *neighbour)
+{
+    if (neighbour->ports) {
+        ports_free(neighbour->ports);
+        clients_stop_listening(neighbour->parts.clients);
+    }
+    if (neighbour->election) {
+        net_listener_close(neighbour->election);
+    }
+    neighbour->ports = NULL;
+    neighbour->election = NULL;
+}
+
 /* Apache has its client port for as long as it runs, and exits at the start without it. */
 static bool take_ports(struct neighbour *neighbour)
 {
@@ -84,24 +126,14 @@ static bool take_ports(struct neighbour *neighbour)
         neighbour->ports = ports_new(parts->loop, parts->net, apache, plans, ARRAY_COUNT(plans));
     }
     struct error err;
-    if (ports_tend(neighbour->ports, &err)) {
-        log_error("cannot take Apache's ports: %s", err.text);
+    if (ports_tend(neighbour->ports, &err) ||
+        (ports_all_open(neighbour->ports) && !cutover_holds_neighbour(neighbour->cutover) &&
+         look_again(neighbour, &err))) {
+        log_error("cannot take Apache's place: %s", err.text);
         neighbour->retry_ms = uv_now(parts->loop) + RETRY_MS;
+        leave_ports(neighbour);
     }
-    return ports_all_open(neighbour->ports);
-}
-
-static void leave_ports(struct neighbour *neighbour)
-{
-    if (neighbour->ports) {
-        ports_free(neighbour->ports);
-        clients_stop_listening(neighbour->parts.clients);
-    }
-    if (neighbour->election) {
-        net_listener_close(neighbour->election);
-    }
-    neighbour->ports = NULL;
-    neighbour->election = NULL;
+    return neighbour->ports && ports_all_open(neighbour->ports);
 }
 
 /* Its files. */
@@ -177,13 +209,37 @@ static void start_job(struct neighbour *neighbour, enum neighbour_task task)
     }
 }
 
+static int check_ready(struct neighbour *neighbour, struct error *err)
+{
+    if (look_again(neighbour, err)) {
+        return err->code;
+    }
+    return cutover_voters_agree(neighbour->cutover)
+               ? 0
+               : error_invalid(err, "Apache's leader names other voters than %s does",
+                               neighbour->parts.config->follow);
+}
+
+/* The operator must hear of a problem before Apache is stopped. */
 static void read_arming(struct neighbour *neighbour)
 {
     bool armed = arming_is_set(neighbour->parts.config);
-    if (armed != cutover_is_armed(neighbour->cutover)) {
-        log_info(armed ? "armed: this server takes Apache's place when that stops" : "no longer armed");
-        cutover_arm(neighbour->cutover, armed);
+    bool was_refused = neighbour->refusal.code != 0;
+    neighbour->refusal = (struct error){0};
+    if (armed == cutover_is_armed(neighbour->cutover)) {
+        return;
     }
+    struct error err;
+    if (armed && check_ready(neighbour, &err)) {
+        if (!was_refused) {
+            log_error("cannot be armed: %s", err.text);
+        }
+        neighbour->refusal = err;
+        neighbour->arming_ms += was_refused ? RETRY_MS : 0;
+        return;
+    }
+    log_info(armed ? "armed: this server takes Apache's place when that stops" : "no longer armed");
+    cutover_arm(neighbour->cutover, armed);
 }
 
 uint64_t neighbour_tend(struct neighbour *neighbour)

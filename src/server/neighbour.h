@@ -23,5 +23,7 @@ struct neighbour *neighbour_new(struct neighbour_parts parts);
 /* After the service has been freed. */
 void neighbour_free(struct neighbour *neighbour);
 const struct follow *neighbour_follow(const struct neighbour *neighbour);
+/* Why it is not armed though it was to be; or empty. The text stays in place for the neighbour's life. */
+const char *neighbour_refusal(const struct neighbour *neighbour);
 /* After service_advance. Returns the milliseconds until the next turn is due at the latest. */
 uint64_t neighbour_tend(struct neighbour *neighbour);

@@ -296,6 +296,7 @@ static void meet_neighbour(struct server *server)
         neighbour_new((struct neighbour_parts){&server->loop, server->net, server->config, credentials,
                                                server->cluster, server->neighbours_clients});
     server->monitor.follow = neighbour_follow(server->neighbour);
+    server->monitor.arming_refusal = neighbour_refusal(server->neighbour);
     certificates_watch(credentials->certificates, &server->loop);
 }
 

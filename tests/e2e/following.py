@@ -34,12 +34,6 @@ def is_fenced(neighbour):
     return "fenced by Paddock" in (neighbour.data_dir / "version-2/acceptedEpoch").read_text()
 
 
-def lift_fence(neighbour):
-    """As an operator would, by hand."""
-    file = neighbour.data_dir / "version-2/acceptedEpoch"
-    file.write_text(file.read_text().split()[0])
-
-
 def resume(client, port):
     """As a stock client does, until a server takes it."""
     def attempt():

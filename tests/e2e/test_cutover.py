@@ -5,12 +5,12 @@ import signal
 import pytest
 
 import cutovers
-from following import arm, follow, is_fenced, lift_fence, read_synced, resume, wait_for
+from following import arm, follow, is_fenced, read_synced, resume, wait_for
 from harness import APACHE, wait_until
 from harness.certificates import PASSWORD, Authority
 from harness.wire import OPEN, Client, Err, Mode, Op
 from logins import REQUIRED, give_jaas, peer_sections
-from moving import stop_all, tree
+from moving import plant, run, stop_all, tree
 
 pytestmark = pytest.mark.asan
 
@@ -77,5 +77,18 @@ def test_a_take_over_fences_apache_and_outwaits_a_left_over_leader(paddock, make
     server.program = APACHE
     server.start()
     assert server.process.wait(60) != 0 and "fenced by Paddock" in server.output()
-    lift_fence(server)
+    assert "add --force" in run(paddock, "cutover", "--cancel", server.config, status=3)
+    run(paddock, "cutover", "--cancel", "--force", server.config)
     assert not is_fenced(server)
+
+
+def test_a_take_over_that_formed_no_ensemble_can_be_cancelled(paddock, make_ensemble):
+    server = make_ensemble(3, start=False).servers[0]
+    plant(server)
+    epoch = server.data_dir / "version-2/acceptedEpoch"
+    before = epoch.read_text()
+    server.start()
+    wait_until(lambda: is_fenced(server), "the fence")
+    server.stop()
+    run(paddock, "cutover", "--cancel", server.config)
+    assert epoch.read_text() == before

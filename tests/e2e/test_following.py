@@ -7,7 +7,7 @@ import pytest
 
 import differential
 from following import arm, follow, following, is_fenced, read_synced, resume, wait_for
-from harness import APACHE, four_letter, wait_until
+from harness import APACHE, HOST, four_letter, wait_until
 from harness.wire import ALL, OPEN, Acl, Change, Client, Err, Event, Mode, Op, digest, frame, kept_awake, pack
 from moving import SUPER, empty, run, stop_all
 from samples.record_apache import node_lines
@@ -178,6 +178,31 @@ def test_an_ensemble_with_data_of_its_own_keeps_it(apache, make_ensemble):
     assert read_synced(server, "/own").err == Err.Ok
 
 
+@pytest.mark.parametrize("change, complaint", [
+    (lambda neighbour: {f"server.{neighbour.myid}": f"{HOST}:{neighbour.quorum_port}:{neighbour.admin_port}"},
+     "other ports or folders"),
+    (lambda neighbour: {"dataLogDir": neighbour.home}, "check dataDir and dataLogDir"),
+    (lambda neighbour: {"server.4": f"{HOST}:1:2"}, "names other voters"),
+])
+def test_a_server_that_could_not_cut_over_is_not_armed(paddock, apache, ensemble, change, complaint):
+    neighbour, server = apache.servers[0], ensemble.servers[0]
+    before = neighbour.settings
+    neighbour.configure(change(neighbour))
+    try:
+        assert complaint in run(paddock, "cutover", server.config, status=1)
+    finally:
+        neighbour.settings = {}
+        neighbour.configure(before)
+    assert "armed" not in following(server) and not is_fenced(neighbour)
+
+
+def test_an_export_leaves_a_live_apache_alone(paddock, ensemble):
+    server = ensemble.followers()[0]
+    server.stop()
+    assert "no cut-over has fenced" in run(paddock, "export", server.config, status=3)
+    ensemble.start()
+
+
 def test_a_cancel_lets_apache_start_again(paddock, apache, ensemble):
     neighbour = apache.followers()[0]
     server = ensemble.servers[neighbour.myid - 1]
@@ -233,3 +258,4 @@ def test_an_export_is_the_way_back(paddock, apache, ensemble):
     apache.start()
     assert tree(apache.leader()) == before
     assert "paddock choose" in run(paddock, "server", ensemble.servers[0].config, status=3)
+    assert "no cut-over has fenced" in run(paddock, "export", ensemble.servers[0].config, status=3)

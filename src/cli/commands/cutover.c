@@ -4,6 +4,7 @@
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
 #include "datadir/arming.h"
+#include "datadir/migration.h"
 #include "fsm/followed.h"
 #include "net/tls.h"
 
@@ -50,12 +51,6 @@ static int check_ready(const struct config *config, const struct probe *server, 
         return error_invalid(err, server->following[0]
                                       ? "the server has no copy of Apache's tree yet"
                                       : "the server is not running, or not with this follow line");
-    }
-    if (probe_following(server, "other voters", NULL)) {
-        return error_invalid(err,
-                             "Apache's leader names other voters than %s did when this server started. "
-                             "Make them agree, and restart this server",
-                             config->follow);
     }
     if (differences > 0 && !wishes->force) {
         return error_invalid(err,
@@ -104,15 +99,25 @@ static int arm(const struct config *config, struct net_tls *tls, const struct wi
                struct error *err)
 {
     struct probe server = ask(config, tls);
+    for (int waited_ms = 0; server.refusal[0] && !arming_is_set(config) && waited_ms < WAIT_MS;
+         waited_ms += POLL_MS) {
+        uv_sleep(POLL_MS); /* It is an earlier attempt's, and soon withdrawn. */
+        server = ask(config, tls);
+    }
     if (!probe_following(&server, "cut over", NULL) && !probe_following(&server, "armed", NULL) &&
         (check_ready(config, &server, wishes, err) || arming_set(config, true, err))) {
         return err->code;
     }
-    for (int waited_ms = 0; waited_ms < WAIT_MS; waited_ms += POLL_MS, server = ask(config, tls)) {
+    for (int waited_ms = 0; waited_ms < WAIT_MS; waited_ms += POLL_MS) {
         uint64_t leader_id;
+        server = ask(config, tls);
         if (probe_following(&server, "cut over", NULL)) {
             output_printf(stdout, "The ensemble has cut over. Stop Apache here, if it still runs.\n");
             return 0;
+        }
+        if (server.refusal[0] != '\0') {
+            (void)arming_set(config, false, err);
+            return error_invalid(err, "the server cannot be armed: %s", server.refusal);
         }
         if (probe_following(&server, "armed", NULL)) {
             output_printf(stdout,
@@ -150,6 +155,17 @@ static int cancel(const struct config *config, struct net_tls *tls, struct error
                          "it is disarmed, but Apache stays fenced until this server runs and has a quorum");
 }
 
+static int cancel_take_over(const struct config *config, bool forced, struct error *err)
+{
+    struct data data;
+    bool failed = data_open(config, &data, err) || migration_lift_fence(config, &data, forced, err);
+    data_close(&data);
+    if (!failed) {
+        output_printf(stdout, "Apache can run here.\n");
+    }
+    return failed ? err->code : 0;
+}
+
 static int run(int argc, char **argv)
 {
     struct wishes wishes = {0};
@@ -163,11 +179,13 @@ static int run(int argc, char **argv)
     struct net_tls *tls = NULL;
     struct config *config = config_load(arguments.operands[0], &err);
     int status = 0;
-    if (config && config->neighbour == NULL) {
-        (void)error_invalid(&err, "%s has no follow line", config->path);
-    }
-    if (config == NULL || config->neighbour == NULL || probe_own_tls(config, &tls, &err)) {
+    if (config == NULL || probe_own_tls(config, &tls, &err)) {
         status = offline_fail(&err, EXIT_BAD_CONFIG);
+    } else if (config->neighbour == NULL && !wishes.cancel) {
+        (void)error_invalid(&err, "%s has no follow line", config->path);
+        status = offline_fail(&err, EXIT_BAD_CONFIG);
+    } else if (config->neighbour == NULL) {
+        status = cancel_take_over(config, wishes.force, &err) ? offline_fail(&err, EXIT_BAD_FOLDER) : 0;
     } else if (wishes.cancel ? cancel(config, tls, &err) : arm(config, tls, &wishes, &err)) {
         status = offline_fail(&err, EXIT_FAILURE);
     }
@@ -179,15 +197,17 @@ static int run(int argc, char **argv)
 const struct command command_cutover = {
     .name = "cutover",
     .summary = "arm a server that follows Apache ZooKeeper to take its place",
-    .help = "usage: paddock cutover [--force] [--apache-stopped] paddock.cfg | --cancel paddock.cfg\n"
+    .help = "usage: paddock cutover [--cancel] [--force] [--apache-stopped] paddock.cfg\n"
             "\n"
             "Arms a running server that has a follow line. When the Apache server beside it stops, it\n"
             "takes that one's client ports and fences it. Once a quorum of Apache's servers is fenced,\n"
             "Paddock decides the writes. Run this on every host, and then stop Apache in the order shown.\n"
             "\n"
             "Options:\n"
-            "  --cancel          disarm the server and lift its fence, unless the ensemble has cut over\n"
-            "  --force           arm it though its tree has differed from Apache's\n"
+            "  --cancel          disarm the server and lift its fence, unless the ensemble has cut over;\n"
+            "                    with no follow line, lift the fence that a take-over has set\n"
+            "  --force           arm it though its tree has differed from Apache's; or cancel a\n"
+            "                    take-over though Paddock has served\n"
             "  --apache-stopped  arm it though Apache's ports are free here already\n",
     .run = run,
 };

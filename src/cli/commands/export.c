@@ -1,4 +1,4 @@
-#include "apache/apache.h"
+#include "apache/fence.h"
 #include "cli/offline.h"
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
@@ -107,8 +107,14 @@ static int export_data(const struct config *config, struct data *data, const str
     const struct config *apache = config->neighbour ? config->neighbour : config;
     const char *folder = exporting->folder ? exporting->folder : apache->data_dir;
     bool in_place = fs_posix_same_folder(folder, apache->data_dir);
-    if (in_place && data->recovered.machine->followed.stage == FOLLOW_FOLLOWING) {
-        return error_invalid(err, "this server has seen no cut-over, so Apache's own files may be the newer");
+    if (in_place && config->neighbour &&
+        (data->recovered.machine->followed.stage != FOLLOW_CUT_OVER ||
+         !apache_is_fenced(&(struct apache_folder){apache->data_dir, apache->data_log_dir}))) {
+        return error_invalid(
+            err,
+            "no cut-over has fenced %s, so Apache's own files there may be the newer, or in use. "
+            "Export to another folder",
+            folder);
     }
     if ((in_place ? export_in_place(apache, state, &needs, err)
                   : apache_export(state, folder, &needs, err)) ||
