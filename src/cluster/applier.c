@@ -133,10 +133,10 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
         applier_ensemble_changed(applier);
     }
     applier->paused_entry = machine->paused ? entry : NULL;
-    if (machine->ending_session_id != 0) {
+    if (machine->unfinished_write_session_id != 0) {
         applier->turn_bytes = TURN_BYTES_MAX;
     }
-    if (machine->ending_session_id != 0 || applier->paused_entry) {
+    if (machine->unfinished_write_session_id != 0 || applier->paused_entry) {
         return;
     }
     applier->turn_bytes += sizeof *entry + entry->size;

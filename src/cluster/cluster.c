@@ -613,9 +613,9 @@ uint64_t cluster_tree_bytes_max(const struct cluster *cluster)
     return least;
 }
 
-int64_t cluster_ending_session(const struct cluster *cluster)
+int64_t cluster_unfinished_write(const struct cluster *cluster)
 {
-    return cluster->machine->ending_session_id;
+    return cluster->machine->unfinished_write_session_id;
 }
 
 uint64_t cluster_memory_bytes(const struct cluster *cluster)

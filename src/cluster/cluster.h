@@ -66,8 +66,9 @@ uint64_t cluster_flush(struct cluster *cluster);
 /* Whether a write is waiting for this server's next turn after a sync or a peer's answer. */
 bool cluster_awaits_commit(const struct cluster *cluster);
 
-/* The session whose end is being applied over several turns, or 0. See state_read_outlasts. */
-int64_t cluster_ending_session(const struct cluster *cluster);
+/* The session whose end or deleteSubtree is being applied over several turns, or 0. See state_read_outlasts.
+ */
+int64_t cluster_unfinished_write(const struct cluster *cluster);
 /* The least of this server's and the voters', since each holds the whole tree. 0 if none has a limit. */
 uint64_t cluster_tree_bytes_max(const struct cluster *cluster);
 /* Of the state, and of an old one that is being freed. */

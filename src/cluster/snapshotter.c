@@ -167,7 +167,7 @@ static bool is_due(struct snapshotter *snapshotter)
     bool unreadable =
         snapshot_sender_totals(snapshotter->raft->sender).unreadable > snapshotter->unreadable_mended;
     return (unreadable || (wanted && is_newer)) && machine->ensemble_id != 0 &&
-           machine->seed_loader == NULL && machine->ending_session_id == 0 &&
+           machine->seed_loader == NULL && machine->unfinished_write_session_id == 0 &&
            !snapshotter_has_just_failed(snapshotter) &&
            !snapshot_receiver_is_active(snapshotter->raft->receiver);
 }

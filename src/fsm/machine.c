@@ -104,7 +104,7 @@ static enum wire_error delete_subtree(struct application *apply, const struct cl
     bool stops = machine->version >= VERSION_2 &&
                  !state_delete_subtree(machine->state, &apply->state, &command->caller, command->body,
                                        &apply->ephemerals_left, &error);
-    machine->ending_session_id = stops ? command->caller.session_id : 0;
+    machine->unfinished_write_session_id = stops ? command->caller.session_id : 0;
     return error;
 }
 
@@ -131,7 +131,7 @@ static bool apply_command(struct application *apply, const struct client_command
     case COMMAND_WRITE:
         outcome.error = command->opcode == WIRE_DELETE_SUBTREE ? delete_subtree(apply, command)
                                                                : apply_write(apply, command, ours);
-        if (machine->ending_session_id != 0) {
+        if (machine->unfinished_write_session_id != 0) {
             return false;
         }
         break;
@@ -179,7 +179,7 @@ static bool stops_in_end_of(struct application *apply, int64_t session_id, uint3
     struct machine *machine = apply->machine;
     bool stops = state_end_session_in_part(machine->state, &apply->state, session_id, resume_count,
                                            &apply->ephemerals_left);
-    machine->ending_session_id = stops ? session_id : 0;
+    machine->unfinished_write_session_id = stops ? session_id : 0;
     machine->paused_bytes_left = bytes_left;
     return stops;
 }
@@ -207,7 +207,7 @@ static int apply_commands(struct application *apply, struct slice commands, cons
         if (apply_command(apply, &command, origin, ours)) {
             machine->paused = true;
             machine->paused_bytes_left = reader_rest(&in).len;
-        } else if (machine->ending_session_id != 0) {
+        } else if (machine->unfinished_write_session_id != 0) {
             machine->paused_bytes_left = bytes_left;
             return 0;
         }
@@ -387,7 +387,7 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
         context,
         context->listener,
         {.time_ms = entry.time_ms, .rules = entry.rules, .has_turns = machine->version >= VERSION_2},
-        machine->paused || machine->ending_session_id != 0,
+        machine->paused || machine->unfinished_write_session_id != 0,
         context->ephemerals_max ? context->ephemerals_max : SIZE_MAX};
     if (apply.listener) {
         apply.state.observer = apply.listener->node_changed;
@@ -411,7 +411,7 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
         return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,
                           err->code == ENOTSUP ? "needs a newer Paddock" : "cannot be applied");
     }
-    if (machine->ending_session_id != 0) {
+    if (machine->unfinished_write_session_id != 0) {
         machine->applied--;
     } else if (!machine->paused) {
         machine_note_digest(machine);
@@ -421,7 +421,7 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
 
 struct applied_digest machine_digest(const struct machine *machine)
 {
-    return machine->ending_session_id != 0
+    return machine->unfinished_write_session_id != 0
                ? machine->digests[machine->applied % DIGESTS_KEPT]
                : (struct applied_digest){machine->applied, state_digest(machine->state),
                                          state_zxid(machine->state)};

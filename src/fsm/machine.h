@@ -34,7 +34,7 @@ struct machine {
     struct buf reply;
     bool paused; /* part-way through entry `applied`, which is a batch */
     /* Or part-way through the entry after `applied`, in this session's end or its deleteSubtree; else 0. */
-    int64_t ending_session_id;
+    int64_t unfinished_write_session_id;
     size_t paused_bytes_left;                    /* of either */
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };

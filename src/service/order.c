@@ -152,8 +152,8 @@ static bool sort_children(const struct order *order, const struct request *reque
 static bool may_work(const struct order *order, const struct request *request)
 {
     struct endpoint *endpoint = order->endpoint;
-    int64_t ending_id = cluster_ending_session(endpoint->context->cluster);
-    if ((ending_id != 0 && !responder_outlasts(order->responder, request, ending_id)) ||
+    int64_t writer_id = cluster_unfinished_write(endpoint->context->cluster);
+    if ((writer_id != 0 && !responder_outlasts(order->responder, request, writer_id)) ||
         (request->opcode == WIRE_EXISTS && turns_are_awaited(order->turns, path_of(request)))) {
         endpoint_wait(endpoint, WAIT_APPLY);
         return false;

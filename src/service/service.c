@@ -361,7 +361,7 @@ void service_advance(struct service *service)
         tree_bytes_max != 0 && state_memory_bytes(cluster_state(cluster)) >= tree_bytes_max;
     service->context.work = 0;
     feeds_deliver(service->feeds);
-    bool is_between_writes = cluster_ending_session(cluster) == 0;
+    bool is_between_writes = cluster_unfinished_write(cluster) == 0;
     if (is_between_writes) {
         endpoints_wake(service->endpoints, WAIT_APPLY);
     }
@@ -388,7 +388,7 @@ uint64_t service_flush(struct service *service)
     uint64_t heartbeat_ms = cluster_heartbeat_ms(context->cluster);
     /* No ReadIndex is confirmed while a write takes many turns. Output waits for one, but nobody need be
      * closed. */
-    if (cluster_ending_session(context->cluster) != 0) {
+    if (cluster_unfinished_write(context->cluster) != 0) {
         service->sweep_ms = context->now_ms + 5 * heartbeat_ms;
     }
     if (context->now_ms >= service->sweep_ms) {

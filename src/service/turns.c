@@ -334,7 +334,7 @@ bool turns_release(struct turns *turns, struct slice path)
     count_release(turns, ticket_path, &ticket);
     struct buf next = {0}, note = {0};
     bool may_wait = false;
-    if (cluster_ending_session(cluster) == 0 && state_next_place(&ticket, &next)) {
+    if (cluster_unfinished_write(cluster) == 0 && state_next_place(&ticket, &next)) {
         buf_put_i64(&note, state_zxid(state_of(turns)));
         buf_put_i64(&note, ticket.stat.czxid);
         buf_put_slice(&note, buf_slice(&next));

@@ -385,9 +385,10 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
           " applies another, of term %" PRIu64,
           entry->index, known->entry->term, world->speaker->id, entry->term);
     int rc = __real_machine_apply(machine, entry, context, err);
-    world->counters[COUNT_ENDS_IN_PARTS] += machine->ending_session_id != 0;
+    world->counters[COUNT_ENDS_IN_PARTS] += machine->unfinished_write_session_id != 0;
     CHECK(world,
-          machine->paused || machine->ending_session_id != 0 || state_digest(machine->state) == known->digest,
+          machine->paused || machine->unfinished_write_session_id != 0 ||
+              state_digest(machine->state) == known->digest,
           "equal states", "server %" PRIu64 " differs after entry %" PRIu64, world->speaker->id,
           entry->index);
     return rc;
