@@ -5,7 +5,6 @@
 #include "store/fs.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,17 +63,12 @@ static int add_if_apaches(struct listing *listing, const char *dir, const char *
 
 static int scan(struct listing *listing, const char *dir, struct error *err)
 {
-    struct dirent **entries;
-    int count = scandir(dir, &entries, NULL, NULL);
-    if (count < 0) {
-        return errno == ENOENT ? 0 : error_set(err, errno, "list %s", dir);
+    struct buf names = {0};
+    int result = fs_list(fs_posix(), dir, &names, err);
+    TEXTS_EACH (name, names) {
+        result = result ? result : add_if_apaches(listing, dir, name, err);
     }
-    int result = 0;
-    for (int i = 0; i < count; i++) {
-        result = result ? result : add_if_apaches(listing, dir, entries[i]->d_name, err);
-        free(entries[i]);
-    }
-    free(entries);
+    buf_free(&names);
     return result;
 }
 

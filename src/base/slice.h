@@ -16,6 +16,11 @@ struct slice {
 /* The two arguments of a "%.*s". */
 #define SLICE_ARGS(slice) (int)(slice).len, (slice).data ? (const char *)(slice).data : ""
 
+/* Goes through a slice or a buffer of texts that each end in a NUL. */
+#define TEXTS_EACH(text, texts)                                                                              \
+    for (const char *text = (const char *)(texts).data;                                                      \
+         text && text < (const char *)(texts).data + (texts).len; text += strlen(text) + 1)
+
 static inline struct slice slice_of(const void *data, size_t len)
 {
     return (struct slice){data, len};

@@ -214,9 +214,8 @@ struct slice config_java_properties(const struct config *config)
 
 bool config_is_sasl_super_user(const struct config *config, const char *id)
 {
-    const struct buf *others = &config->record->sasl_super_users;
-    for (size_t at = 0; at < others->len; at += strlen((char *)others->data + at) + 1) {
-        if (strcmp((char *)others->data + at, id) == 0) {
+    TEXTS_EACH (other, config->record->sasl_super_users) {
+        if (strcmp(other, id) == 0) {
             return true;
         }
     }

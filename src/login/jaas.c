@@ -198,12 +198,10 @@ static char *text_of(struct token token)
 static const char *find_property(struct slice properties, struct slice name)
 {
     const char *value = NULL;
-    while (properties.len > 0) {
-        const char *entry = (const char *)properties.data;
+    TEXTS_EACH (entry, properties) {
         if (slice_equal(slice_of(entry, strcspn(entry, "=")), name) && entry[name.len] == '=') {
             value = entry + name.len + 1;
         }
-        properties = slice_from(properties, strlen(entry) + 1);
     }
     return value;
 }

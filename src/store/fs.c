@@ -1,8 +1,5 @@
 #include "store/fs.h"
 
-#include "base/buf.h"
-#include "base/cut.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -82,9 +79,9 @@ static int sync_parent(struct fs *fs, const char *path, struct error *err)
     return rc;
 }
 
-int fs_list(struct fs *fs, const char *path, fs_name_visitor visit, void *arg, struct error *err)
+int fs_list(struct fs *fs, const char *path, struct buf *names, struct error *err)
 {
-    int rc = fs->list(fs, path, visit, arg);
+    int rc = fs->list(fs, path, names);
     return rc == 0 || rc == ENOENT ? 0 : error_set(err, rc, "list %s", path);
 }
 
@@ -100,37 +97,20 @@ int fs_rename(struct fs *fs, const char *from, const char *to, struct error *err
     return rc == 0 ? sync_parent(fs, to, err) : error_set(err, rc, "rename %s to %s", from, to);
 }
 
-struct prefixed_names {
-    const char *prefix;
-    struct buf names; /* each with its zero byte */
-};
-
-static void note_prefixed(void *arg, const char *name)
-{
-    struct prefixed_names *found = arg;
-    if (slice_starts_with(slice_of_text(name), slice_of_text(found->prefix))) {
-        buf_put(&found->names, name, strlen(name) + 1);
-    }
-}
-
-static const char *take_name(struct slice *names)
-{
-    return (const char *)slice_cut(names, '\0').data;
-}
-
 int fs_move(struct fs *fs, const char *from_dir, const char *prefix, const char *to_dir, struct error *err)
 {
-    struct prefixed_names found = {.prefix = prefix};
-    int rc = fs_list(fs, from_dir, note_prefixed, &found, err);
-    for (struct slice names = buf_slice(&found.names); rc == 0 && names.len > 0;) {
-        const char *name = take_name(&names);
-        char *from = must_format("%s/%s", from_dir, name);
-        char *to = must_format("%s/%s", to_dir, name);
-        rc = fs_rename(fs, from, to, err);
-        free(to);
-        free(from);
+    struct buf names = {0};
+    int rc = fs_list(fs, from_dir, &names, err);
+    TEXTS_EACH (name, names) {
+        if (rc == 0 && strncmp(name, prefix, strlen(prefix)) == 0) {
+            char *from = must_format("%s/%s", from_dir, name);
+            char *to = must_format("%s/%s", to_dir, name);
+            rc = fs_rename(fs, from, to, err);
+            free(to);
+            free(from);
+        }
     }
-    buf_free(&found.names);
+    buf_free(&names);
     return rc != 0 ? rc : fs_sync_dir(fs, from_dir, err);
 }
 
@@ -179,14 +159,14 @@ static int highest_first(const void *left, const void *right)
 int fs_list_numbered(struct fs *fs, const char *dir, const char *prefix, uint64_t **numbers, size_t *count,
                      struct error *err)
 {
-    struct prefixed_names found = {.prefix = prefix};
-    int rc = fs_list(fs, dir, note_prefixed, &found, err);
+    struct buf names = {0};
+    int rc = fs_list(fs, dir, &names, err);
     *numbers = NULL;
     *count = 0;
-    for (struct slice names = buf_slice(&found.names); names.len > 0;) {
-        struct slice digits = slice_of_text(take_name(&names) + strlen(prefix));
+    TEXTS_EACH (name, names) {
         uint64_t number;
-        if (digits.len == NUMBER_DIGITS && slice_parse_decimal(digits, UINT64_MAX - 1, &number)) {
+        if (strlen(name) == strlen(prefix) + NUMBER_DIGITS && strncmp(name, prefix, strlen(prefix)) == 0 &&
+            slice_parse_decimal(slice_of_text(name + strlen(prefix)), UINT64_MAX - 1, &number)) {
             *numbers = must_realloc(*numbers, (*count + 1) * sizeof number);
             (*numbers)[(*count)++] = number;
         }
@@ -194,18 +174,18 @@ int fs_list_numbered(struct fs *fs, const char *dir, const char *prefix, uint64_
     if (*count > 1) {
         qsort(*numbers, *count, sizeof **numbers, highest_first);
     }
-    buf_free(&found.names);
+    buf_free(&names);
     return rc;
 }
 
 int fs_find(struct fs *fs, const char *dir, const char *name, bool *found, struct error *err)
 {
-    struct prefixed_names alike = {.prefix = name};
-    int rc = fs_list(fs, dir, note_prefixed, &alike, err);
+    struct buf names = {0};
+    int rc = fs_list(fs, dir, &names, err);
     *found = false;
-    for (struct slice names = buf_slice(&alike.names); names.len > 0;) {
-        *found |= strcmp(take_name(&names), name) == 0;
+    TEXTS_EACH (listed, names) {
+        *found |= strcmp(listed, name) == 0;
     }
-    buf_free(&alike.names);
+    buf_free(&names);
     return rc;
 }

@@ -1,8 +1,8 @@
 /* The few things that the store asks of a file system, so that tests can put a faulty one in its place. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
-#include "base/slice.h"
 
 struct fs;
 
@@ -24,8 +24,6 @@ struct fs_status {
     bool named; /* whether any folder still lists the file */
 };
 
-typedef void (*fs_name_visitor)(void *arg, const char *name);
-
 /* Operations block, and return 0 or an errno value. A file's bytes and size are durable only after `sync`,
  * and its name only after `sync_dir`. What is made here only its owner may read. */
 struct fs {
@@ -45,7 +43,8 @@ struct fs {
 
     int (*make_dir)(struct fs *fs, const char *path);
     int (*sync_dir)(struct fs *fs, const char *path);
-    int (*list)(struct fs *fs, const char *path, fs_name_visitor visit, void *arg);
+    /* Appends each name with its NUL, for TEXTS_EACH. */
+    int (*list)(struct fs *fs, const char *path, struct buf *names);
     int (*rename)(struct fs *fs, const char *from, const char *to);
     int (*remove)(struct fs *fs, const char *path);
     /* Here so that a simulated disk holds the same bytes in each run. */
@@ -72,7 +71,7 @@ int fs_write(struct fs_file *file, uint64_t offset, struct slice bytes, struct e
 int fs_sync(struct fs_file *file, struct error *err);
 int fs_sync_dir(struct fs *fs, const char *path, struct error *err);
 /* A missing folder is an empty one. */
-int fs_list(struct fs *fs, const char *path, fs_name_visitor visit, void *arg, struct error *err);
+int fs_list(struct fs *fs, const char *path, struct buf *names, struct error *err);
 /* A missing file is no error. */
 int fs_remove(struct fs *fs, const char *path, struct error *err);
 /* Renames a file within its file system. The new name is durable. */

@@ -154,7 +154,7 @@ static int sync_dir(struct fs *fs, const char *path)
     return unless_unsupported(rc); /* Such a file system makes names durable in its own way. */
 }
 
-static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void *arg)
+static int list_dir(struct fs *fs, const char *path, struct buf *names)
 {
     (void)fs;
     struct dirent **entries = NULL;
@@ -165,7 +165,7 @@ static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
-            visit(arg, name);
+            buf_put(names, name, strlen(name) + 1);
         }
         free(entries[i]);
     }

@@ -210,25 +210,18 @@ void disk_wipe(struct server *server)
         false;
 }
 
-struct copy {
-    const struct memory_fs *from;
-    struct memory_fs *to;
-    const char *dir;
-};
-
-static void copy_file(void *arg, const char *name)
-{
-    const struct copy *copy = arg;
-    char *path = must_format("%s/%s", copy->dir, name);
-    memory_fs_put(copy->to, path, memory_fs_contents(copy->from, path));
-    free(path);
-}
-
 static void copy_folder(struct memory_fs *from, struct memory_fs *to, const char *dir)
 {
     struct error err;
-    int rc = fs_list(memory_fs_interface(from), dir, copy_file, &(struct copy){from, to, dir}, &err);
+    struct buf names = {0};
+    int rc = fs_list(memory_fs_interface(from), dir, &names, &err);
     ASSERT(rc == 0);
+    TEXTS_EACH (name, names) {
+        char *path = must_format("%s/%s", dir, name);
+        memory_fs_put(to, path, memory_fs_contents(from, path));
+        free(path);
+    }
+    buf_free(&names);
 }
 
 static void note_loss(struct server *server)

@@ -371,7 +371,7 @@ static int sync_dir(struct fs *fs, const char *path)
     return rc;
 }
 
-static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void *arg)
+static int list_dir(struct fs *fs, const char *path, struct buf *names)
 {
     struct memory_fs *disk = disk_of(fs);
     if (disk->halted) {
@@ -380,7 +380,7 @@ static int list_dir(struct fs *fs, const char *path, fs_name_visitor visit, void
     LIST_EACH (link, &disk->names) {
         const char *child = CONTAINER_OF(link, struct name, link)->path;
         if (slice_is(parent_of(child), path)) {
-            visit(arg, basename(child));
+            buf_put(names, basename(child), strlen(basename(child)) + 1);
         }
     }
     return has_dir(&disk->names, slice_of_text(path)) ? 0 : ENOENT;
