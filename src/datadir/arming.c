@@ -18,10 +18,7 @@ bool arming_is_set(const struct config *config)
 int arming_set(const struct config *config, bool armed, struct error *err)
 {
     char *path = must_format(ARMING_PATH, config->data_dir);
-    struct fs_file *file = NULL;
-    int rc =
-        armed ? fs_open(fs_posix(), path, FS_UPDATE_OR_CREATE, &file, err) : fs_remove(fs_posix(), path, err);
-    fs_close(file);
+    int rc = armed ? fs_write_start(fs_posix(), path, SLICE_NULL, err) : fs_remove(fs_posix(), path, err);
     free(path);
     return rc != 0 ? rc : fs_sync_dir(fs_posix(), config->data_dir, err);
 }

@@ -5,34 +5,26 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-static int open_key(const struct config *config, enum fs_mode mode, struct fs_file **file, struct error *err)
-{
-    char *path = must_format("%s/paddock/backup-key", config->data_dir);
-    int rc = fs_open(fs_posix(), path, mode, file, err);
-    free(path);
-    return rc;
-}
+#define KEY_PATH "%s/paddock/backup-key"
 
 /* Written in place, so that it needs no room, and not synced, since it ends with the process. */
 int backup_key_publish(const struct config *config, struct backup_key *key, struct error *err)
 {
-    struct fs_file *file = NULL;
     ASSERT(getentropy(key->bytes, sizeof key->bytes) == 0);
-    int rc = open_key(config, FS_UPDATE_OR_CREATE, &file, err);
-    rc = rc != 0 ? rc : fs_write(file, 0, slice_of(key->bytes, sizeof key->bytes), err);
-    fs_close(file);
+    char *path = must_format(KEY_PATH, config->data_dir);
+    int rc = fs_write_start(fs_posix(), path, slice_of(key->bytes, sizeof key->bytes), err);
+    free(path);
     return rc;
 }
 
 int backup_key_read(const struct config *config, struct backup_key *key, struct error *err)
 {
-    struct fs_file *file = NULL;
+    char *path = must_format(KEY_PATH, config->data_dir);
     size_t count = 0;
-    int rc = open_key(config, FS_READ, &file, err);
-    rc = rc != 0 ? rc : fs_read(file, 0, key->bytes, sizeof key->bytes, &count, err);
+    int rc = fs_read_start(fs_posix(), path, key->bytes, sizeof key->bytes, &count, err);
     if (rc == 0 && count < sizeof key->bytes) {
-        rc = error_invalid(err, "%s is cut short; a restart of the server writes it anew", file->path);
+        rc = error_invalid(err, "%s is cut short; a restart of the server writes it anew", path);
     }
-    fs_close(file);
+    free(path);
     return rc;
 }

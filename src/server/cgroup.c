@@ -1,6 +1,7 @@
 #include "server/cgroup.h"
 
 #include "config/config.h"
+#include "store/fs.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -11,13 +12,9 @@
 static uint64_t read_number(const char *path)
 {
     char text[32] = "";
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        return CGROUP_UNLIMITED;
-    }
-    bool is_number = fgets(text, sizeof text, file) && isdigit((unsigned char)text[0]);
-    (void)fclose(file);
-    return is_number ? strtoull(text, NULL, 10) : CGROUP_UNLIMITED;
+    struct error absent;
+    (void)fs_read_start(fs_posix(), path, text, sizeof text - 1, &(size_t){0}, &absent);
+    return isdigit((unsigned char)text[0]) ? strtoull(text, NULL, 10) : CGROUP_UNLIMITED;
 }
 
 /* An ancestor's limit counts too. And a container sees its own group at the top, whatever the group is

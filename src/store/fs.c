@@ -49,6 +49,24 @@ int fs_write(struct fs_file *file, uint64_t offset, struct slice bytes, struct e
     return rc == 0 ? 0 : error_set(err, rc, "write %s", file->path);
 }
 
+int fs_read_start(struct fs *fs, const char *path, void *out, size_t size, size_t *count, struct error *err)
+{
+    struct fs_file *file = NULL;
+    int rc = fs_open(fs, path, FS_READ, &file, err);
+    rc = rc != 0 ? rc : fs_read(file, 0, out, size, count, err);
+    fs_close(file);
+    return rc;
+}
+
+int fs_write_start(struct fs *fs, const char *path, struct slice bytes, struct error *err)
+{
+    struct fs_file *file = NULL;
+    int rc = fs_open(fs, path, FS_UPDATE_OR_CREATE, &file, err);
+    rc = rc != 0 ? rc : fs_write(file, 0, bytes, err);
+    fs_close(file);
+    return rc;
+}
+
 static int sync_failed(struct error *err, int code, const char *path)
 {
     error_set(err, code, "sync %s", path);

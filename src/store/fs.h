@@ -67,6 +67,9 @@ int fs_create(struct fs *fs, const char *path, struct fs_file **file, struct err
 void fs_close(struct fs_file *file);
 int fs_read(struct fs_file *file, uint64_t offset, void *out, size_t size, size_t *count, struct error *err);
 int fs_write(struct fs_file *file, uint64_t offset, struct slice bytes, struct error *err);
+/* For a small file, which these open and close. The second makes it or writes in place, and does not sync. */
+int fs_read_start(struct fs *fs, const char *path, void *out, size_t size, size_t *count, struct error *err);
+int fs_write_start(struct fs *fs, const char *path, struct slice bytes, struct error *err);
 /* Fails with EIO whatever the cause: the kernel has dropped the data, so a retry would prove nothing. */
 int fs_sync(struct fs_file *file, struct error *err);
 int fs_sync_dir(struct fs *fs, const char *path, struct error *err);

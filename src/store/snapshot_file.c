@@ -138,15 +138,11 @@ void snapshot_file_writer_abandon(struct snapshot_file_writer *writer)
 
 bool snapshot_file_is_one(struct fs *fs, const char *path)
 {
-    struct fs_file *file = NULL;
     struct error ignored;
     char magic[8];
     size_t count = 0;
-    bool is_one = fs_open(fs, path, FS_READ, &file, &ignored) == 0 &&
-                  fs_read(file, 0, magic, sizeof magic, &count, &ignored) == 0 && count == sizeof magic &&
-                  memcmp(magic, file_format.magic, sizeof magic) == 0;
-    fs_close(file);
-    return is_one;
+    return fs_read_start(fs, path, magic, sizeof magic, &count, &ignored) == 0 && count == sizeof magic &&
+           memcmp(magic, file_format.magic, sizeof magic) == 0;
 }
 
 static int read_format(struct cursor *cursor, struct error *err)
