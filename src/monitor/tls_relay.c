@@ -210,9 +210,7 @@ struct tls_relay *tls_relay_listen(uv_loop_t *loop, struct net *net, const struc
         free(relay);
         return NULL;
     }
-    if (options->also_plain) {
-        net_listener_allow_plain(relay->listener);
-    }
+    net_listener_set_admission(relay->listener, (struct net_admission){.also_plain = options->also_plain});
     return relay;
 }
 

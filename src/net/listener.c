@@ -17,11 +17,9 @@ struct net_listener {
     struct net *net;
     struct net_tls *tls;
     void (*accepted)(void *arg, struct net_stream *stream);
-    void (*starved)(void *arg);
     void *arg;
     int fd; /* -1 once closed */
-    bool also_plain, paced;
-    unsigned reserve;
+    struct net_admission admission;
     unsigned handles;
     uv_poll_t poll;
     uv_timer_t pause;
@@ -32,13 +30,14 @@ static rlim_t first_reserved_descriptor(const struct net_listener *listener)
 {
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
     (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur - MIN(listener->reserve, limit.rlim_cur / 2);
+    unsigned reserve = listener->admission.reserve ? listener->admission.reserve : RESERVE_DEFAULT;
+    return limit.rlim_cur - MIN(reserve, limit.rlim_cur / 2);
 }
 
 static void report_starved(const struct net_listener *listener)
 {
-    if (listener->starved) {
-        listener->starved(listener->arg);
+    if (listener->admission.starved) {
+        listener->admission.starved(listener->arg);
     }
 }
 
@@ -66,8 +65,8 @@ static void admit(struct net_listener *listener, int fd, const struct sockaddr *
         return;
     }
     stream->state = listener->tls ? STREAM_HANDSHAKING : STREAM_OPEN;
-    stream->may_be_plain = listener->tls && listener->also_plain;
-    stream->paced = listener->paced;
+    stream->may_be_plain = listener->tls && listener->admission.also_plain;
+    stream->paced = listener->admission.paced;
     listener->accepted(listener->arg, stream);
     ASSERT(stream->handlers != NULL || stream->state > STREAM_OPEN);
     begin(stream);
@@ -195,8 +194,7 @@ struct net_listener *net_listen(struct net *net, const char *host, uint16_t port
     listener = malloc(sizeof *listener);
     int code = UV_ENOMEM;
     if (listener) {
-        *listener = (struct net_listener){
-            .net = net, .tls = tls, .accepted = accepted, .arg = arg, .fd = fd, .reserve = RESERVE_DEFAULT};
+        *listener = (struct net_listener){.net = net, .tls = tls, .accepted = accepted, .arg = arg, .fd = fd};
         code = uv_poll_init_socket(net->loop, &listener->poll, fd);
     }
     if (code != 0) {
@@ -228,20 +226,9 @@ uint16_t net_listener_port(const struct net_listener *listener)
     return net_format_address(&local.any, (char[INET6_ADDRSTRLEN]){0});
 }
 
-void net_listener_allow_plain(struct net_listener *listener)
+void net_listener_set_admission(struct net_listener *listener, struct net_admission admission)
 {
-    listener->also_plain = true;
-}
-
-void net_listener_pace(struct net_listener *listener)
-{
-    listener->paced = true;
-}
-
-void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg))
-{
-    listener->reserve = descriptors;
-    listener->starved = starved;
+    listener->admission = admission;
 }
 
 static void on_handle_closed(uv_handle_t *handle)

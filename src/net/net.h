@@ -44,16 +44,20 @@ struct net_listener *net_listen(struct net *net, const char *host, uint16_t port
 int net_listening_socket(const struct addrinfo *address);
 /* The port that it is bound to, which the system chose if 0 was asked for. */
 uint16_t net_listener_port(const struct net_listener *listener);
-/* Lets a listener with TLS take plain text too. A connection's first byte decides, so the client must speak
- * first, and no plain protocol may begin with 0x16. */
-void net_listener_allow_plain(struct net_listener *listener);
-/* A listener turns connections away rather than take the process's last `descriptors` file descriptors (16
- * unless set here, and half of the limit at most), so a flood leaves some for files and for other listeners.
- * `starved` may be NULL. It is called, with the listener's `arg`, whenever a connection cannot be taken. */
-void net_listener_reserve(struct net_listener *listener, unsigned descriptors, void (*starved)(void *arg));
-/* Has its TLS handshakes begin only while the loop's turn is young, so that a crowd of them holds nothing up.
- */
-void net_listener_pace(struct net_listener *listener);
+/* How a listener takes connections. It starts with a zeroed one. */
+struct net_admission {
+    /* With TLS, it takes plain text too. A connection's first byte decides, so the client must speak first,
+     * and no plain protocol may begin with 0x16. */
+    bool also_plain;
+    /* TLS handshakes begin only while the loop's turn is young, so that a crowd of them holds nothing up. */
+    bool paced;
+    /* It turns connections away rather than take this many of the process's last file descriptors (16 if 0,
+     * and half of the limit at most), so a flood leaves some for files and for other listeners. */
+    unsigned reserve;
+    /* May be NULL. It is called, with the listener's `arg`, whenever a connection cannot be taken. */
+    void (*starved)(void *arg);
+};
+void net_listener_set_admission(struct net_listener *listener, struct net_admission admission);
 void net_listener_close(struct net_listener *listener);
 void net_adopt(struct net_stream *stream, const struct net_handlers *handlers, void *arg);
 /* In place of net_adopt, for a stream that is to live on another thread's loop. Gives it up, and returns its

@@ -324,9 +324,7 @@ int mesh_listen(void *arg, const struct config_listener *setting, const char *ad
     if (listener == NULL) {
         return config_blame(mesh->config, &setting->port, err);
     }
-    if (mesh->config->quorum_unified) {
-        net_listener_allow_plain(listener);
-    }
+    net_listener_set_admission(listener, (struct net_admission){.also_plain = mesh->config->quorum_unified});
     mesh->listeners[mesh->listener_count++] = listener;
     return 0;
 }

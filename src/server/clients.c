@@ -15,7 +15,8 @@ struct clients {
     const struct sasl_credentials *sasl;
     struct service *service;
     struct clients_metrics *metrics;
-    struct net_listener *plain, *secure;
+    struct net_listener *listeners[2]; /* the plain port and the secure one, as they open */
+    size_t listener_count;
     struct log_limit log_limit;
 };
 
@@ -189,12 +190,11 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
     if (listener == NULL) {
         return config_blame(clients->config, &setting->port, err);
     }
-    *(secure ? &clients->secure : &clients->plain) = listener;
-    if (unified) {
-        net_listener_allow_plain(listener);
-    }
-    net_listener_pace(listener);
-    net_listener_reserve(listener, RESERVED_DESCRIPTORS, on_starved);
+    clients->listeners[clients->listener_count++] = listener;
+    net_listener_set_admission(listener, (struct net_admission){.also_plain = unified,
+                                                                .paced = true,
+                                                                .reserve = RESERVED_DESCRIPTORS,
+                                                                .starved = on_starved});
     log_info("listening for clients on %s:%u%s", setting->host ? setting->host : "*", setting->port,
              secure    ? ", with TLS"
              : unified ? ", with TLS or without"
@@ -204,18 +204,14 @@ int clients_listen(void *arg, const struct config_listener *setting, const char 
 
 bool clients_listening(const struct clients *clients)
 {
-    return clients->plain || clients->secure;
+    return clients->listener_count > 0;
 }
 
 void clients_stop_listening(struct clients *clients)
 {
-    if (clients->plain) {
-        net_listener_close(clients->plain);
+    while (clients->listener_count > 0) {
+        net_listener_close(clients->listeners[--clients->listener_count]);
     }
-    if (clients->secure) {
-        net_listener_close(clients->secure);
-    }
-    clients->plain = clients->secure = NULL;
 }
 
 void clients_free(struct clients *clients)

@@ -316,7 +316,8 @@ static void count_starvation(void *arg)
 static struct rlimit starve(struct rig *rig, struct rig_end *late, unsigned reserve, int spare)
 {
     rig_connect(rig);
-    net_listener_reserve(rig->listener, reserve, count_starvation);
+    net_listener_set_admission(rig->listener,
+                               (struct net_admission){.reserve = reserve, .starved = count_starvation});
     late->stream =
         net_connect(rig->net, "127.0.0.1", net_listener_port(rig->listener), NULL, &rig_handlers, late);
     struct rlimit before;

@@ -320,7 +320,7 @@ static void a_unified_port_takes_both_and_keeps_early_writes(void **state)
     struct rig *rig = *state;
     rig->server_tls = rig_tls((struct net_tls_options){SERVER});
     rig_listen(rig, "127.0.0.1");
-    net_listener_allow_plain(rig->listener);
+    net_listener_set_admission(rig->listener, (struct net_admission){.also_plain = true});
     for (int tls = 0; tls < 2; tls++) {
         rig->client_tls = tls ? rig_tls((struct net_tls_options){CLIENT}) : NULL;
         rig_dial(rig, "127.0.0.1");
