@@ -1,7 +1,8 @@
 /* Each of the store's queues has a thread, so that writing a snapshot never delays a sync of the log.
  *
- * A job moves through three lists: `gathered` while the loop's turn lasts, `inbox` until the thread takes
- * it, and `outbox` until the loop collects it. Jobs are made and freed only on the loop's thread. */
+ * A job moves through four lists: `gathered` while the loop's turn lasts, `inbox` until the thread takes it,
+ * `queue` until it is done, and `outbox` until the loop collects it. Jobs are made and freed only on the
+ * loop's thread, since that changes reference counts that are not atomic. */
 #include "server/disk_threads.h"
 
 #include "base/log.h"
@@ -12,20 +13,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { FULL_DISK_PAUSE_US = 100 * 1000, STOP_WAIT_US = 5000 * 1000, TIMINGS_MAX = 16 };
+enum { FULL_DISK_PAUSE_US = 100 * 1000, STOP_WAIT_US = 5000 * 1000 };
 
 struct disk_thread {
     struct disk_threads *disk;
     enum store_queue id;
     pthread_t handle;
     struct list gathered; /* the loop's own */
+    struct list queue;    /* the thread's own, until it has ended */
+    _Atomic bool stopping;
 
     pthread_mutex_t mutex; /* guards all below */
     pthread_cond_t wake;
     struct list inbox, outbox;
-    bool woken, stopping;
-    size_t timing_count;
-    uint64_t timings_us[TIMINGS_MAX]; /* of the syncs behind the outbox */
+    bool woken;
 };
 
 struct disk_threads {
@@ -44,13 +45,13 @@ static void move_all(struct list *from, struct list *to)
 
 static void free_jobs(struct list *jobs)
 {
-    for (struct list_link *link; (link = list_pop(jobs));) {
-        store_job_free(CONTAINER_OF(link, struct store_job, link));
+    while (!list_empty(jobs)) {
+        store_job_free(store_job_pop(jobs));
     }
 }
 
 /* Returns false when it is to stop. */
-static bool await_work(struct disk_thread *thread, uint64_t pause_us, struct list *queue)
+static bool await_work(struct disk_thread *thread, uint64_t pause_us)
 {
     (void)pthread_mutex_lock(&thread->mutex);
     if (!thread->woken && pause_us == PAUSE_UNTIL_WOKEN) {
@@ -60,10 +61,9 @@ static bool await_work(struct disk_thread *thread, uint64_t pause_us, struct lis
         (void)pthread_cond_clockwait(&thread->wake, &thread->mutex, CLOCK_MONOTONIC, &until);
     }
     thread->woken = false;
-    move_all(&thread->inbox, queue);
-    bool stopping = thread->stopping;
+    move_all(&thread->inbox, &thread->queue);
     (void)pthread_mutex_unlock(&thread->mutex);
-    return !stopping;
+    return !thread->stopping;
 }
 
 /* `jobs` may be empty. */
@@ -84,32 +84,31 @@ static void on_sync_ended(void *thread)
 static void hand_back(struct disk_thread *thread, struct sync_threads *syncs, struct list *done,
                       uint64_t took_us)
 {
-    bool synced = STORE_JOB_OF(done->first)->kind == STORE_APPEND;
-    if (synced) {
+    struct store_job *first = STORE_JOB_OF(done->first);
+    if (first->kind == STORE_APPEND) {
+        first->timed = true;
+        first->took_us = took_us;
         sync_threads_note_time(syncs, took_us);
     }
     (void)pthread_mutex_lock(&thread->mutex);
     move_all(done, &thread->outbox);
-    if (synced && thread->timing_count < TIMINGS_MAX) {
-        thread->timings_us[thread->timing_count++] = took_us;
-    }
     (void)pthread_mutex_unlock(&thread->mutex);
     (void)uv_async_send(&thread->disk->finished);
 }
 
 /* Returns how long to pause. The bulk queue has no appends, so its syncs never overlap. */
-static uint64_t take_step(struct disk_thread *thread, struct sync_threads *syncs, struct list *queue)
+static uint64_t take_step(struct disk_thread *thread, struct sync_threads *syncs)
 {
     struct list done = {0};
     for (uint64_t took_us; sync_threads_collect(syncs, &done, &took_us);) {
         hand_back(thread, syncs, &done, took_us);
     }
     uint64_t pause_us;
-    if (sync_threads_run(syncs, queue, &pause_us)) {
+    if (sync_threads_run(syncs, &thread->queue, &pause_us)) {
         return pause_us;
     }
     uint64_t start_ns = uv_hrtime();
-    enum store_progress progress = store_run(thread->disk->options.store, thread->id, queue, &done);
+    enum store_progress progress = store_run(thread->disk->options.store, thread->id, &thread->queue, &done);
     if (!list_empty(&done)) {
         hand_back(thread, syncs, &done, (uv_hrtime() - start_ns) / 1000);
     }
@@ -120,16 +119,10 @@ static void *run_thread(void *arg)
 {
     struct disk_thread *thread = arg;
     struct sync_threads *syncs = sync_threads_new(thread->disk->options.store, on_sync_ended, thread);
-    struct list queue = {0};
-    for (uint64_t pause_us = 0; await_work(thread, pause_us, &queue);) {
-        pause_us = take_step(thread, syncs, &queue);
+    for (uint64_t pause_us = 0; await_work(thread, pause_us);) {
+        pause_us = take_step(thread, syncs);
     }
-    sync_threads_free(syncs, &queue);
-    /* The jobs that are left go back to the loop's thread, since freeing one changes a reference count
-     * that is not atomic. */
-    (void)pthread_mutex_lock(&thread->mutex);
-    move_all(&queue, &thread->inbox);
-    (void)pthread_mutex_unlock(&thread->mutex);
+    sync_threads_free(syncs, &thread->queue);
     return NULL;
 }
 
@@ -148,19 +141,15 @@ static void on_finished(uv_async_t *handle)
 {
     struct disk_threads *disk = handle->data;
     for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
-        uint64_t timings_us[TIMINGS_MAX];
         (void)pthread_mutex_lock(&thread->mutex);
         struct list done = thread->outbox;
-        size_t timing_count = thread->timing_count;
-        memcpy(timings_us, thread->timings_us, sizeof timings_us);
         thread->outbox = (struct list){0};
-        thread->timing_count = 0;
         (void)pthread_mutex_unlock(&thread->mutex);
-        for (size_t i = 0; i < timing_count; i++) {
-            note_sync(disk, timings_us[i]);
-        }
-        for (struct list_link *link; (link = list_pop(&done));) {
-            disk->options.done(disk->options.arg, CONTAINER_OF(link, struct store_job, link));
+        for (struct store_job *job; (job = store_job_pop(&done));) {
+            if (job->timed) {
+                note_sync(disk, job->took_us);
+            }
+            disk->options.done(disk->options.arg, job);
         }
     }
 }
@@ -205,15 +194,13 @@ bool disk_threads_stop(struct disk_threads *disk)
 {
     struct timespec until = process_deadline(CLOCK_REALTIME, STOP_WAIT_US);
     for (struct disk_thread *thread = disk->all; thread < disk->all + STORE_QUEUES; thread++) {
-        (void)pthread_mutex_lock(&thread->mutex);
-        thread->woken = thread->stopping = true;
-        (void)pthread_mutex_unlock(&thread->mutex);
-        (void)pthread_cond_signal(&thread->wake);
+        thread->stopping = true;
+        wake_with(thread, &thread->gathered);
         if (pthread_timedjoin_np(thread->handle, NULL, &until) != 0) {
             return false;
         }
-        free_jobs(&thread->gathered);
         free_jobs(&thread->inbox);
+        free_jobs(&thread->queue);
         free_jobs(&thread->outbox);
     }
     uv_close((uv_handle_t *)&disk->finished, on_closed);

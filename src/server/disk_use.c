@@ -11,9 +11,9 @@ enum { PERIOD_S = 5 };
 
 struct disk_use_watch {
     char *paths[FOLDERS];
+    _Atomic bool stopped;
     pthread_mutex_t lock; /* guards the rest */
     struct disk_use uses[FOLDERS];
-    bool stopped;
 };
 
 static struct disk_use measure(const char *path)
@@ -27,15 +27,12 @@ static struct disk_use measure(const char *path)
                              .capacity_bytes = (uint64_t)facts.f_blocks * facts.f_frsize};
 }
 
-/* Returns whether to go on. */
-static bool look(struct disk_use_watch *watch)
+static void look(struct disk_use_watch *watch)
 {
     struct disk_use uses[FOLDERS] = {measure(watch->paths[FOLDER_DATA]), measure(watch->paths[FOLDER_LOG])};
     (void)pthread_mutex_lock(&watch->lock);
     memcpy(watch->uses, uses, sizeof uses);
-    bool goes_on = !watch->stopped;
     (void)pthread_mutex_unlock(&watch->lock);
-    return goes_on;
 }
 
 static void *keep_looking(void *arg)
@@ -43,7 +40,8 @@ static void *keep_looking(void *arg)
     struct disk_use_watch *watch = arg;
     do {
         (void)sleep(PERIOD_S);
-    } while (look(watch));
+        look(watch);
+    } while (!watch->stopped);
     free(watch->paths[FOLDER_DATA]);
     free(watch->paths[FOLDER_LOG]);
     free(watch);
@@ -55,16 +53,14 @@ struct disk_use_watch *disk_use_start(const struct config *config)
     struct disk_use_watch *watch = MUST_NEW(struct disk_use_watch, .lock = PTHREAD_MUTEX_INITIALIZER);
     watch->paths[FOLDER_DATA] = status_folder_path(config, FOLDER_DATA);
     watch->paths[FOLDER_LOG] = status_folder_path(config, FOLDER_LOG);
-    (void)look(watch);
+    look(watch);
     process_start_thread(keep_looking, watch);
     return watch;
 }
 
 void disk_use_stop(struct disk_use_watch *watch)
 {
-    (void)pthread_mutex_lock(&watch->lock);
     watch->stopped = true;
-    (void)pthread_mutex_unlock(&watch->lock);
 }
 
 void disk_use_get(struct disk_use_watch *watch, struct disk_use uses[FOLDERS])

@@ -1,6 +1,7 @@
 #include "server/process.h"
 
-#include <signal.h>
+#include "base/thread.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -21,16 +22,11 @@ void process_prepare(void)
 
 pthread_t process_start_joinable_thread(const char *name, void *(*run)(void *arg), void *arg)
 {
-    sigset_t all;
-    sigset_t ours;
     pthread_t thread;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &ours);
-    if (pthread_create(&thread, NULL, run, arg) != 0) {
+    if (thread_start(&thread, run, arg) != 0) {
         panic(__FILE__, __LINE__, "the system gives no thread");
     }
     (void)pthread_setname_np(thread, name);
-    (void)pthread_sigmask(SIG_SETMASK, &ours, NULL);
     return thread;
 }
 

@@ -138,6 +138,10 @@ struct store_job {
     void (*done)(void *arg, struct store_job *job);
     void *arg;
     uint64_t attempt;
+    /* For the thread that runs it to fill in, on the first of the appends that share a sync. */
+    bool timed;
+    uint64_t took_us;
+
     struct list_link link;
 };
 
