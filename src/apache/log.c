@@ -39,11 +39,6 @@ static int peek_record(struct input *input, struct record *record, struct error 
     return 0;
 }
 
-static bool all_zeros(struct slice bytes)
-{
-    return bytes.len == 0 || (bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.len - 1) == 0);
-}
-
 /* Whether the record is complete after all, and only its length overshoots. */
 static bool ends_sooner(const struct record *record)
 {
@@ -69,7 +64,7 @@ static int has_more_after(const char *path, off_t offset, bool *has_more, struct
     for (; count > 0 && !*has_more; offset += count) {
         offset = lseek(fd, offset, SEEK_DATA);
         count = offset >= 0 ? pread(fd, block, sizeof block, offset) : errno == ENXIO ? 0 : -1;
-        *has_more = count > 0 && !all_zeros(slice_of(block, (size_t)count));
+        *has_more = count > 0 && !slice_is_zeros(slice_of(block, (size_t)count));
     }
     int rc = count < 0 ? error_set(err, errno, "read %s", path) : 0;
     (void)close(fd);
@@ -84,7 +79,7 @@ static int check_end(struct input *input, const struct record *record, bool *tor
     struct slice rest =
         slice_of(record->ahead.data, MIN(record->ahead.len, RECORD_HEAD_BYTES + record->length));
     bool damaged = ends_sooner(record);
-    *torn = !all_zeros(rest);
+    *torn = !slice_is_zeros(rest);
     if (has_more_after(input->source->path, (off_t)(offset + rest.len), &damaged, err)) {
         return err->code;
     }
@@ -124,7 +119,7 @@ static int read_records(struct input *input, transaction_visitor visit, void *ar
         return 0; /* The file was created, and nothing was written to it. */
     }
     /* After a power cut even the header can read as zeros. */
-    if (!all_zeros(slice_of(record.ahead.data, APACHE_HEADER_BYTES)) &&
+    if (!slice_is_zeros(slice_of(record.ahead.data, APACHE_HEADER_BYTES)) &&
         input_take_header(input, APACHE_LOG_MAGIC, err) != 0) {
         return err->code;
     }

@@ -7,13 +7,22 @@
 
 enum { MESSAGE_BYTES_MAX = 2048, LINES_PER_SECOND_MAX = 10 };
 
+static void write_to_stderr(void *arg, enum log_level level, const char *line)
+{
+    (void)arg;
+    struct buf whole = {0};
+    log_format_line(&whole, LOG_FORMAT_TEXT, level, line);
+    (void)fwrite(whole.data, 1, whole.len, stderr);
+    buf_free(&whole);
+}
+
 static enum log_level threshold = LOG_LEVEL_INFO;
-static log_sink current_sink;
+static log_sink current_sink = write_to_stderr;
 static void *current_sink_arg;
 
 void log_redirect(log_sink sink, void *arg)
 {
-    current_sink = sink;
+    current_sink = sink ? sink : write_to_stderr;
     current_sink_arg = arg;
 }
 
@@ -22,23 +31,10 @@ void log_set_threshold(enum log_level level)
     threshold = MIN(level, LOG_LEVEL_FATAL);
 }
 
-static void write_to_stderr(enum log_level level, const char *line)
-{
-    struct buf whole = {0};
-    log_format_line(&whole, LOG_FORMAT_TEXT, level, line);
-    (void)fwrite(whole.data, 1, whole.len, stderr);
-    buf_free(&whole);
-}
-
 void log_verbatim(enum log_level level, const char *line)
 {
-    if (level < threshold) {
-        return;
-    }
-    if (current_sink) {
+    if (level >= threshold) {
         current_sink(current_sink_arg, level, line);
-    } else {
-        write_to_stderr(level, line);
     }
 }
 

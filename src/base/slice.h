@@ -52,6 +52,11 @@ static inline bool slice_holds(struct slice text, char wanted)
     return (ptrdiff_t)text.len > 0 && memchr(text.data, wanted, text.len) != NULL;
 }
 
+static inline bool slice_is_zeros(struct slice bytes)
+{
+    return bytes.len == 0 || (bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.len - 1) == 0);
+}
+
 static inline struct slice slice_from(struct slice slice, size_t offset)
 {
     ASSERT(offset <= slice.len);

@@ -1,11 +1,11 @@
 #include "bootstrap/recovery.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define REPLAY_READ_BYTES MIB
 
@@ -102,24 +102,17 @@ static int note_record(void *arg, const struct store_record *record, struct erro
     return sound ? 0 : error_invalid(err, "log entry %" PRIu64 " is malformed", record->index);
 }
 
-static uint64_t monotonic_ms(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 static int load_history(struct store *store, const struct store_contents *contents, struct scan *scan,
                         struct error *err)
 {
     struct recovered *recovered = scan->recovered;
     struct raft_log *log = &recovered->log;
     struct snapshot_loader *loader = &scan->loader;
-    uint64_t start_ms = monotonic_ms();
+    uint64_t start_ms = clock_ms(CLOCK_MONOTONIC);
     if (load_snapshot(store, contents, scan, err)) {
         return err->code;
     }
-    recovered->snapshot_load_ms = monotonic_ms() - start_ms;
+    recovered->snapshot_load_ms = clock_ms(CLOCK_MONOTONIC) - start_ms;
     recovered->machine = loader->machine ? loader->machine : machine_new();
     uint64_t base = recovered->machine->applied;
     raft_log_reset(log, &loader->metadata);
@@ -211,9 +204,9 @@ int recovery_load(struct store *store, const struct store_contents *contents, bo
                   struct recovered *recovered, struct error *err)
 {
     *recovered = (struct recovered){.meta.hard_state.voted_for = NO_SERVER};
-    uint64_t start_ms = monotonic_ms();
+    uint64_t start_ms = clock_ms(CLOCK_MONOTONIC);
     int rc = load(store, contents, among_peers, recovered, err);
-    recovered->log_load_ms = monotonic_ms() - start_ms - recovered->snapshot_load_ms;
+    recovered->log_load_ms = clock_ms(CLOCK_MONOTONIC) - start_ms - recovered->snapshot_load_ms;
     if (rc != 0) {
         recovery_free(recovered);
     }

@@ -1,12 +1,12 @@
 #include "net/certificate_status.h"
 
+#include "base/clock.h"
 #include "net/download.h"
 
 #include <errno.h>
 #include <openssl/ocsp.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
-#include <uv.h>
 
 enum {
     LIST_KEPT_MS = 30000,   /* as in Java */
@@ -25,11 +25,6 @@ struct source {
     struct error failure;
     char url[];
 };
-
-static uint64_t now_ms(void)
-{
-    return uv_hrtime() / 1000000;
-}
 
 static void forget_until(struct status_cache *cache, uint64_t time_ms)
 {
@@ -50,7 +45,7 @@ void status_cache_free(struct status_cache *cache)
 
 static const struct source *recall(struct status_cache *cache, const char *url)
 {
-    forget_until(cache, now_ms());
+    forget_until(cache, clock_ms(CLOCK_MONOTONIC));
     LIST_EACH (link, &cache->sources) {
         const struct source *source = CONTAINER_OF(link, struct source, link);
         if (strcmp(source->url, url) == 0) {
@@ -70,7 +65,8 @@ static const struct source *remember(struct status_cache *cache, const char *url
         (void)error_set(err, ENOMEM, "download");
         return NULL;
     }
-    *source = (struct source){.expires_ms = now_ms() + (list ? LIST_KEPT_MS : FAILURE_KEPT_MS), .list = list};
+    *source = (struct source){
+        .expires_ms = clock_ms(CLOCK_MONOTONIC) + (list ? LIST_KEPT_MS : FAILURE_KEPT_MS), .list = list};
     if (list == NULL) {
         source->failure = *err;
     }

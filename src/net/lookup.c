@@ -5,6 +5,7 @@
  * was slow to come is kept for a while, or a caller whose time limit is shorter would never get one. */
 #include "net/lookup.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "net/stream.h"
 
@@ -39,11 +40,6 @@ struct net_lookup {
     void *arg;
 };
 
-static uint64_t now_ms(void)
-{
-    return uv_hrtime() / 1000000;
-}
-
 int net_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses)
 {
     char service[sizeof "65535"];
@@ -76,9 +72,9 @@ static void *run_query(void *arg)
 {
     struct query *query = arg;
     struct addrinfo *addresses = NULL;
-    uint64_t start_ms = now_ms();
+    uint64_t start_ms = clock_ms(CLOCK_MONOTONIC);
     int code = net_resolve(query->host, query->port, 0, &addresses);
-    uint64_t end_ms = now_ms();
+    uint64_t end_ms = clock_ms(CLOCK_MONOTONIC);
 
     (void)pthread_mutex_lock(&query->mutex);
     query->answered = true;
@@ -122,7 +118,7 @@ static struct query *find_query(struct net *net, const char *host, uint16_t port
     LIST_EACH (link, &net->queries) {
         struct query *query = CONTAINER_OF(link, struct query, link);
         (void)pthread_mutex_lock(&query->mutex);
-        bool usable = now_ms() < query->usable_until_ms;
+        bool usable = clock_ms(CLOCK_MONOTONIC) < query->usable_until_ms;
         (void)pthread_mutex_unlock(&query->mutex);
         if (!usable) {
             list_remove(&net->queries, link);

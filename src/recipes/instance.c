@@ -1,5 +1,6 @@
 #include "recipes/instance.h"
 
+#include "base/clock.h"
 #include "recipes/json_text.h"
 #include "recipes/recipe.h"
 #include "wire/path.h"
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <time.h>
 
 enum { PORT_MAX = 65535 };
 
@@ -132,9 +132,7 @@ pdk_status instance_write(const char *path, const char *address, int port, char 
     if (port < 1 || port > PORT_MAX) {
         return client_fail(PDK_INVALID, "register %s: %d is no port", path, port);
     }
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    json_int_t now_ms = (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    json_int_t now_ms = (json_int_t)clock_ms(CLOCK_REALTIME);
     json_error_t error;
     json_t *object =
         json_pack_ex(&error, 0, "{ss% ss% ss si sn sn sI ss sn}", "name", service.data, service.len, "id",

@@ -86,13 +86,13 @@ static void on_job_done(void *arg)
     files->running = NULL;
 }
 
-static bool plan_copy(struct member_files *files, struct job *job)
+static void plan_copy(struct member_files *files, struct job *job)
 {
     const struct config *config = files->config;
     const struct configuration *members = raft_log_configuration(cluster_raft(files->cluster)->log);
     bool is_alone = members->count == 1 && configuration_find(members, config->myid);
     if (config->standalone || files->copy == (is_alone ? COPY_REMOVED : COPY_WRITTEN)) {
-        return false;
+        return;
     }
     files->copy = is_alone ? COPY_REMOVED : COPY_WRITTEN;
     job->copy_path = former_lines_path(config);
@@ -100,16 +100,15 @@ static bool plan_copy(struct member_files *files, struct job *job)
     if (!is_alone) {
         former_lines_format(config, &job->copy);
     }
-    return true;
 }
 
 /* Lines that were edited before this start are the operator's newer wish, and stay. */
-static bool plan_rewrite(struct member_files *files, struct job *job)
+static void plan_rewrite(struct member_files *files, struct job *job)
 {
     const struct config *config = files->config;
     uint64_t version = cluster_stored_members_version(files->cluster);
     if (version == files->version) {
-        return false;
+        return;
     }
     files->version = version;
     struct members members;
@@ -119,7 +118,6 @@ static bool plan_rewrite(struct member_files *files, struct job *job)
         (files->has_served || !cluster_lines_are_edited(files->cluster))) {
         job->rewrite = rewrite_new(config, &members, version);
     }
-    return job->rewrite != NULL;
 }
 
 void member_files_tend(struct member_files *files)
@@ -128,10 +126,10 @@ void member_files_tend(struct member_files *files)
         return;
     }
     struct job job = {.initialize_path = files->has_served ? NULL : data_find_initialize_file(files->config)};
-    bool copies = plan_copy(files, &job);
-    bool rewrites = plan_rewrite(files, &job);
+    plan_copy(files, &job);
+    plan_rewrite(files, &job);
     files->has_served = true;
-    if (copies || rewrites || job.initialize_path) {
+    if (job.copy_path || job.rewrite || job.initialize_path) {
         files->job = must_alloc(sizeof job);
         *files->job = job;
         files->running = background_start(files->loop, run_job, files->job, on_job_done, files);

@@ -1,5 +1,6 @@
 #include "server/process.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 
 #include <stdlib.h>
@@ -8,7 +9,6 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 void process_prepare(void)
@@ -75,9 +75,7 @@ uint64_t process_monotonic_us(void *unused)
 int64_t process_wall_clock_ms(void *unused)
 {
     (void)unused;
-    struct timespec now;
-    (void)clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)clock_ms(CLOCK_REALTIME);
 }
 
 void process_random(void *unused, void *bytes, size_t count)

@@ -99,11 +99,6 @@ int segment_next_record(const struct segment *segment, struct cursor *cursor, ui
     return rc;
 }
 
-static bool is_blank(struct slice bytes)
-{
-    return bytes.len == 0 || (bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.len - 1) == 0);
-}
-
 /* Tries every offset, since the damage may have hit the lengths that lead from one record to the next. */
 static bool holds_later_sync(const struct segment *segment, struct slice bytes, uint64_t offset,
                              struct segment_mark bad)
@@ -132,7 +127,7 @@ int segment_classify_tail(const struct segment *segment, struct cursor *cursor, 
         if (rc != 0) {
             return rc;
         }
-        if (!is_blank(bytes)) {
+        if (!slice_is_zeros(bytes)) {
             *tail = holds_later_sync(segment, bytes, cursor->offset, bad) ? SEGMENT_TAIL_DAMAGED
                                                                           : SEGMENT_TAIL_TORN;
         }
