@@ -20,6 +20,7 @@ struct event {
     struct slice path;
     const char *node_type;
     struct slice acl;
+    const char *target;
     const char *result;
 };
 
@@ -126,6 +127,7 @@ static void record(struct audit *audit, struct event event)
     put_field(line, "znode", put_plain, event.path);
     put_field(line, "znode_type", put_plain, slice_of_text(event.node_type));
     put_field(line, "acl", put_acl, event.acl);
+    put_field(line, "target", put_plain, slice_of_text(event.target));
     int64_t zxid = audit->cluster ? state_zxid(cluster_state(audit->cluster)) : 0;
     buf_printf(line, "zxid=0x%" PRIx64 "\tresult=%s", (uint64_t)zxid, event.result);
     log_verbatim(LOG_LEVEL_AUDIT, (const char *)line->data);
@@ -224,10 +226,24 @@ static void on_ephemeral_released(void *audit, int64_t session_id, struct slice 
                                  .path = path, .result = "success"});
 }
 
+static void on_order_given(void *audit, const struct connection *connection,
+                           const struct manage_request *order, const char *result)
+{
+    static const char *const operations[] = {[MANAGE_EVICT] = "evictSession",
+                                             [MANAGE_LEAD] = "transferLeadership",
+                                             [MANAGE_DRAIN] = "drain",
+                                             [MANAGE_UNDRAIN] = "undrain"};
+    char *target = must_format(order->kind == MANAGE_EVICT ? "0x%" PRIx64 : "%" PRIu64, order->target);
+    record(audit, (struct event){connection_view(connection).session_id, connection, operations[order->kind],
+                                 .target = target, .result = result});
+    free(target);
+}
+
 struct service_auditor audit_hooks(struct audit *audit)
 {
-    return audit->own_user ? (struct service_auditor){audit, on_command_applied, on_ephemeral_released}
-                           : (struct service_auditor){0};
+    return audit->own_user
+               ? (struct service_auditor){audit, on_command_applied, on_ephemeral_released, on_order_given}
+               : (struct service_auditor){0};
 }
 
 struct audit audit_new(bool enabled)

@@ -32,6 +32,7 @@ void peer_status_encode(const struct peer_status *status, struct buf *out)
     buf_put_u8(out, status->asks_to_observe);
     buf_put_sized(out, status->lines);
     buf_put_u64(out, status->tree_bytes_max);
+    buf_put_u8(out, (uint8_t)status->drain);
 }
 
 /* What follows the known fields is left for later versions. */
@@ -67,6 +68,7 @@ bool peer_status_decode(struct slice bytes, struct peer_status *status)
         status->asks_to_observe = reader_bool(&in);
         status->lines = reader_sized(&in);
         status->tree_bytes_max = reader_u64(&in);
+        status->drain = reader_u8(&in);
     }
     return !in.failed && status->phase <= PHASE_MEMBER && status->role <= ROLE_LEADER;
 }

@@ -4,6 +4,7 @@
 #include "bootstrap/seed.h"
 #include "fsm/version.h"
 #include "raft/peers.h"
+#include "wire/manage.h"
 
 enum cluster_role { ROLE_LOOKING, ROLE_FOLLOWER, ROLE_OBSERVER, ROLE_LEADER };
 
@@ -23,6 +24,7 @@ struct peer_status {
     enum version version, wanted_version; /* the newest that it knows, and the one that a feature waits for */
     enum cluster_role role;
     bool serving;
+    enum drain_stage drain;
     bool outvoted;         /* the receiver's state differs from one that a majority of the voters shares */
     uint64_t leader_id;    /* NO_SERVER if it knows of none */
     uint64_t applied_term; /* of the entry at `applied` */
@@ -45,6 +47,7 @@ struct statuses {
     uint64_t own_tree_bytes_max;
     uint32_t own_clients;
     bool own_serving;
+    enum drain_stage own_drain;
     struct peer_status by_slot[PEERS_MAX];
 };
 

@@ -2,6 +2,7 @@
 
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
+#include "datadir/backup_key.h"
 #include "datadir/migration.h"
 #include "server/process.h"
 #include "state/import.h"
@@ -32,6 +33,25 @@ int offline_run(const char *config_path, offline_work work, void *arg)
     int rc = work(config, arg, &err);
     config_free(config);
     return rc == 0 ? EXIT_SUCCESS : offline_fail(&err, EXIT_BAD_FOLDER);
+}
+
+/* The key is for this server alone, so PADDOCK_SERVER has no say. */
+int offline_aim_at_own(const struct config *config, struct connect_options *connect, struct buf *key,
+                       char **address, struct error *err)
+{
+    struct backup_key read;
+    if (backup_key_read(config, &read, err)) {
+        return err->code;
+    }
+    buf_put(key, read.bytes, sizeof read.bytes);
+    connect->tls |= connect->tls_ca || connect->tls_cert || config->client.port == 0;
+    struct config_listener own = connect->tls ? config->secure_client : config->client;
+    struct buf text = {0};
+    member_format_address(own.host ? own.host : "localhost", own.port, &text);
+    *address = (char *)text.data;
+    connect->server = connect->server ? connect->server : *address;
+    connect->manages = true;
+    return 0;
 }
 
 bool offline_is_backup(const char *path)

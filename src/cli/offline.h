@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmdline/command.h"
+#include "cmdline/connect.h"
 #include "datadir/data.h"
 
 typedef int (*offline_work)(const struct config *config, void *arg, struct error *err);
@@ -10,6 +11,11 @@ typedef int (*offline_work)(const struct config *config, void *arg, struct error
 int offline_run(const char *config_path, offline_work work, void *arg);
 /* Says what failed, and gives `status`. */
 int offline_fail(const struct error *err, int status);
+
+/* Appends the running server's key, and points `connect` at that server, unless --server names one. The
+ * caller frees `*address`, which that may then point to. */
+int offline_aim_at_own(const struct config *config, struct connect_options *connect, struct buf *key,
+                       char **address, struct error *err);
 
 /* Whether the file begins as a backup does. "-" stands for one on stdin. */
 bool offline_is_backup(const char *path);

@@ -132,7 +132,7 @@ static pdk_status start_threads(struct client *client)
     return rc == 0 ? PDK_OK : client_fail(PDK_NO_MEMORY, "start a thread: %s", strerrordesc_np(rc));
 }
 
-pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_client **client)
+pdk_status client_open_as(const pdk_options *options, struct login *login, bool manages, pdk_client **client)
 {
     *client = NULL;
     pdk_status status;
@@ -145,6 +145,7 @@ pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_c
         login_free(made->settings.login);
         made->settings.login = login;
     }
+    made->settings.manages = manages;
     status = client_network_new(made);
     if (status == PDK_OK) {
         status = client_waiting_new(made);
@@ -162,7 +163,7 @@ pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_c
 
 pdk_status pdk_open(const pdk_options *options, pdk_client **client)
 {
-    return client ? client_open_as(options, NULL, client)
+    return client ? client_open_as(options, NULL, false, client)
                   : client_fail(PDK_INVALID, "there is no place to put the client");
 }
 

@@ -58,6 +58,10 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind)
     if (kind == CLIENT_OP_INSPECT) {
         return &inspect;
     }
+    static const struct op_rules manage = {"manage", WIRE_MANAGE, .has_path = true};
+    if (kind == CLIENT_OP_MANAGE) {
+        return &manage;
+    }
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 
@@ -364,7 +368,8 @@ static pdk_status put_frame(struct encoder *encoder, const pdk_op *op)
             out, (struct wire_page_range){slice_of_text(op->after), slice_of_text(op->prefix), limit});
     } else {
         wire_put_request(out, &request);
-        buf_put_slice(out, op->kind == CLIENT_OP_INSPECT ? request.data : SLICE_NULL);
+        buf_put_slice(out, op->kind == CLIENT_OP_INSPECT || op->kind == CLIENT_OP_MANAGE ? request.data
+                                                                                         : SLICE_NULL);
     }
     if (out->failed || encoder->path.failed || encoder->acl.failed) {
         return client_fail(PDK_NO_MEMORY, "out of memory");

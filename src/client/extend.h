@@ -17,6 +17,9 @@
 /* For the shell's `locks`: an `exists` with a question after it, as wire/facts.h has it. path, data -> stat,
  * data. A server that knows no such questions passes over it, and then the result's data is empty. */
 #define CLIENT_OP_INSPECT ((pdk_op_kind)0x50444b02)
+/* For the shell: a manage_request, as wire/manage.h has it. path, data -> data, which is the manage_reply, or
+ * empty from a server that has none. */
+#define CLIENT_OP_MANAGE ((pdk_op_kind)0x50444b13)
 
 /* For pdk_op.flags. */
 enum {
@@ -45,8 +48,9 @@ enum {
 
 struct login;
 
-/* As pdk_open, with `login` in place of the options' SASL fields. It takes that over, even if it fails. */
-pdk_status client_open_as(const pdk_options *options, struct login *login, pdk_client **client);
+/* As pdk_open, with `login` in place of the options' SASL fields. It takes that over, even if it fails.
+ * `manages` is as in a wire_handshake. */
+pdk_status client_open_as(const pdk_options *options, struct login *login, bool manages, pdk_client **client);
 
 /* The chroot and namespaces of a handle, lent while that lasts. */
 struct slice client_prefix(const pdk_client *client);

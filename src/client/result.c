@@ -227,6 +227,10 @@ static void read_fields(struct reader *in, int32_t opcode, struct slice prefix, 
     case WIRE_BACKUP:
         fields->data = reader_sized(in);
         return;
+    case WIRE_MANAGE:
+        (void)reader_sized(in);
+        fields->data = reader_rest(in);
+        return;
     case WIRE_GET_ALL_CHILDREN_NUMBER:
         fields->number = reader_i32(in);
         return;

@@ -165,6 +165,7 @@ void client_session_opened(struct client *client, int64_t now_ms)
         .has_read_only = true,
         /* A read-only server is accepted only after every server has been tried for a read-write session. */
         .read_only = client->settings.read_only && link->failures >= client->settings.server_count,
+        .manages = client->settings.manages,
     };
     wire_put_connect_request(&link->output, &hello);
     link->phase = LINK_GREETING;

@@ -24,7 +24,7 @@ struct settings {
     struct net_tls *tls;
     struct login *login; /* NULL without SASL */
     int32_t session_timeout_ms;
-    bool read_only, has_certificate;
+    bool read_only, has_certificate, manages;
     size_t request_bytes_max, reply_bytes_max;
 };
 

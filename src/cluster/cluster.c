@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cluster/applier.h"
 #include "cluster/edit.h"
+#include "cluster/succession.h"
 #include "cluster/upgrade.h"
 
 #include <inttypes.h>
@@ -402,6 +403,7 @@ uint64_t cluster_flush(struct cluster *cluster)
         bool is_blocked = seeding_is_awaited(cluster->seeding) || awaits_apaches_tree(cluster);
         upgrade_run(cluster->raft, &cluster->statuses, cluster->proposer,
                     is_blocked ? cluster->machine : NULL, &cluster->upgrade_reminder_ms);
+        succession_run(cluster->raft, &cluster->statuses);
     }
     uint64_t forward_ms = forwarder_run(cluster->forwarder, election_leader(cluster->raft->election));
     uint64_t due_ms = consensus_flush(cluster->consensus, cluster->machine->applied, &served);
@@ -642,6 +644,23 @@ void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving
 {
     cluster->statuses.own_clients = clients;
     cluster->statuses.own_serving = serving;
+}
+
+void cluster_set_drain(struct cluster *cluster, enum drain_stage stage)
+{
+    cluster->statuses.own_drain = stage;
+    heartbeat_hurry(cluster->heartbeat);
+}
+
+enum drain_stage cluster_drain(const struct cluster *cluster)
+{
+    return cluster->statuses.own_drain;
+}
+
+const char *cluster_transfer_leadership(struct cluster *cluster, uint64_t id)
+{
+    ASSERT(election_leads(cluster->raft->election));
+    return succession_begin(cluster->raft, &cluster->statuses, id);
 }
 
 const struct cluster_host *cluster_host(const struct cluster *cluster)

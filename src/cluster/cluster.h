@@ -95,6 +95,11 @@ void cluster_request_read_index(struct cluster *cluster, struct read_index_id id
 uint32_t cluster_heartbeat_ms(const struct cluster *cluster);
 /* Peers are told, for their monitoring. */
 void cluster_set_clients(struct cluster *cluster, uint32_t clients, bool serving);
+/* They are told this too. In any stage of a drain, this server hands on the leadership whenever it can. */
+void cluster_set_drain(struct cluster *cluster, enum drain_stage stage);
+enum drain_stage cluster_drain(const struct cluster *cluster);
+/* Only on the leader. As succession_begin. */
+const char *cluster_transfer_leadership(struct cluster *cluster, uint64_t id);
 
 /* The lines of the present members, which this server's own may be ahead of or behind. */
 void cluster_format_members(const struct cluster *cluster, struct buf *out);

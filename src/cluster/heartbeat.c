@@ -50,6 +50,7 @@ struct peer_status heartbeat_own_status(const struct heartbeat *heartbeat)
                                  .wanted_version = from->statuses->own_wanted_version,
                                  .role = view_role(raft),
                                  .serving = from->statuses->own_serving,
+                                 .drain = from->statuses->own_drain,
                                  .leader_id = election_leader(raft->election),
                                  .applied_term = raft_log_term(raft->log, from->machine->applied),
                                  .seed_voter = from->seed->voter,

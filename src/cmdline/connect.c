@@ -61,7 +61,7 @@ static pdk_client *open_client(const struct connect_options *options, const char
         return NULL;
     }
     pdk_client *client;
-    if (client_open_as(&wanted, login, &client) != PDK_OK ||
+    if (client_open_as(&wanted, login, options->manages, &client) != PDK_OK ||
         pdk_wait_connected(client, pdk_after_ms(connect_timeout_ms(options))) != PDK_OK) {
         output_complain("%s", pdk_error());
         pdk_close(client);

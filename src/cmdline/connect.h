@@ -29,6 +29,7 @@ struct connect_options {
     const char *server, *auth, *auth_file, *jaas, *server_principal, *tls_ca, *tls_cert, *tls_key;
     int32_t session_timeout_ms, connect_timeout_ms, request_bytes_max;
     bool read_only, kerberos, tls;
+    bool manages; /* no option: it is for an operator's command, which a drained server admits */
 };
 
 /* The option, or else the environment, or else the default. */

@@ -139,12 +139,17 @@ static json_t *json_of_written(struct buf *text)
 
 json_t *output_json_text(const char *text)
 {
-    json_t *string = json_string(text);
+    return output_json_slice(slice_of_text(text));
+}
+
+json_t *output_json_slice(struct slice text)
+{
+    json_t *string = json_stringn((const char *)text.data, text.len);
     if (string) {
         return string;
     }
     struct buf escaped = {0};
-    put_escaped(&escaped, slice_of_text(text), true);
+    put_escaped(&escaped, text, true);
     return json_of_written(&escaped);
 }
 

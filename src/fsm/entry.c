@@ -156,6 +156,9 @@ static int check_command(const struct client_command *command, bool cut_short, s
     case COMMAND_TAKE_TURN:
         sound = sound && command->body.len > sizeof(int64_t);
         break;
+    case COMMAND_EVICT:
+        sound = sound && command->body.len == sizeof(int64_t);
+        break;
     case COMMAND_FOLLOW:
         if (sound && (command->opcode < FOLLOW_STEP_TRANSACTION || command->opcode >= FOLLOW_STEPS)) {
             return error_too_new(err, "it has the unknown step %d in following Apache", command->opcode);

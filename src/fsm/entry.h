@@ -93,6 +93,7 @@ enum command_kind {
     /* A server's own, with no outcome. Its body is a ticket's czxid and path. */
     COMMAND_TAKE_TURN,
     COMMAND_FOLLOW, /* a server's own too; see fsm/followed.h */
+    COMMAND_EVICT,  /* with no outcome either. Its caller is the operator, and its body the session's id. */
 };
 
 /* One client's request. Each kind uses the fields that name it. */

@@ -119,6 +119,14 @@ static enum wire_error apply_write(struct application *apply, const struct clien
                        ours ? &machine->reply : NULL);
 }
 
+static void evict(struct application *apply, struct reader body)
+{
+    int64_t id = reader_i64(&body);
+    if (apply->machine->version >= VERSION_2 && state_evict_session(apply->machine->state, id)) {
+        tell_session(apply, id);
+    }
+}
+
 /* Returns whether the listener asks for a pause. */
 static bool apply_command(struct application *apply, const struct client_command *command,
                           const struct origin *origin, bool ours)
@@ -149,6 +157,9 @@ static bool apply_command(struct application *apply, const struct client_command
         state_take_turn(machine->state, &apply->state, reader_rest(&in), czxid);
         return false;
     }
+    case COMMAND_EVICT:
+        evict(apply, reader_of(command->body));
+        return false;
     case COMMAND_FOLLOW:
         follow_step_apply(machine, command, &apply->state, apply->context, &outcome);
         ours = outcome.command != NULL;

@@ -57,7 +57,7 @@ struct machine_listener {
     void (*over_quota)(void *arg, const struct quota_excess *excess);
     void (*counter_running_out)(void *arg, struct slice parent, int32_t counter);
     void (*turn_came)(void *arg, struct slice ticket);
-    /* A session was opened, resumed, or with a NULL `session` ended. It comes after any outcome. */
+    /* A session was opened, resumed, evicted, or with a NULL `session` ended. It comes after any outcome. */
     void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
     /* Once for each of our clients' commands, in the order in which they were proposed. True pauses the batch
      * after this command, so that the caller can read the state as the command left it. */

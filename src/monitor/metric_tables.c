@@ -173,6 +173,7 @@ static void visit_main_table(const struct monitor *monitor, struct metric_visito
         NUMBER("paddock_has_quorum", GAUGE, status_has_quorum(monitor), "1 while it serves with a quorum."),
         NUMBER("paddock_is_leader", GAUGE, status_has_quorum(monitor) && view.role == ROLE_LEADER,
                "1 on the leader, and on a standalone server."),
+        NUMBER("paddock_drained", GAUGE, cluster_drain(monitor->cluster) != DRAIN_NONE, "1 from a drain until it is undone."),
         NUMBER("paddock_term", GAUGE, view.term, "The election term."),
         NUMBER("paddock_applied_index", GAUGE, view.applied_index, "The last log entry applied."),
         NUMBER("paddock_lag_entries", GAUGE, members.lag_entries,

@@ -371,6 +371,10 @@ bool words_answer(void *arg, struct slice input, struct buf *reply, struct word_
     if (word->answer == srvr && pending[0] != '\0') {
         buf_printf(reply, "Pending change of members: %s\n", pending);
     }
+    const char *drain = drain_stage_name(cluster_drain(monitor->cluster));
+    if (word->answer == srvr && drain) {
+        buf_printf(reply, "Drain: %s\n", drain);
+    }
     if (word->answer == srvr && monitor->follow) {
         put_following(follow_view(monitor->follow), monitor->arming_refusal, reply);
     }

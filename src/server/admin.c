@@ -44,6 +44,8 @@ static void serve_monitoring(void *arg, struct http_request *request)
         http_reply_line(request, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.");
     } else if (asks_ready && !status_has_quorum(monitor)) {
         http_reply_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "no quorum");
+    } else if (asks_ready && drain_refuses_clients(cluster_drain(monitor->cluster))) {
+        http_reply_line(request, MHD_HTTP_SERVICE_UNAVAILABLE, "drained");
     } else if (asks_ready || strcmp(request->path, "/livez") == 0) {
         http_reply_line(request, MHD_HTTP_OK, "ok");
     } else if (strcmp(request->path, "/metrics") != 0) {

@@ -278,6 +278,7 @@ static void start_core(struct server *server)
 
     struct service_options service = settings_for_service(server->config);
     service.backup_key = slice_of(server->backup_key.bytes, sizeof server->backup_key.bytes);
+    service.shows_clients = config_allows_word(server->config, SLICE_LITERAL("cons"));
     struct service_host service_host = {.arg = &server->monitor,
                                         .answer_word = words_answer,
                                         .audit = audit_hooks(&server->audit),

@@ -86,6 +86,12 @@ bool auth_has(const struct auth *auth, enum auth_scheme scheme)
     return auth->schemes & 1U << scheme;
 }
 
+bool auth_key_fits(const struct auth *auth, struct slice key)
+{
+    struct slice ours = auth->endpoint->context->options.backup_key;
+    return ours.len > 0 && key.len == ours.len && CRYPTO_memcmp(key.data, ours.data, key.len) == 0;
+}
+
 bool auth_suffices(const struct auth *auth)
 {
     unsigned required = auth->endpoint->context->options.required_schemes;

@@ -12,6 +12,8 @@ bool auth_add_identity(struct auth *auth, enum auth_scheme scheme, struct slice 
 void auth_share_sasl_id(struct auth *auth, struct slice id);
 struct acl_rewrite auth_acl_rewrite(const struct auth *auth);
 bool auth_has(const struct auth *auth, enum auth_scheme scheme);
+/* Whether that is the key which this server has left in its data folder. */
+bool auth_key_fits(const struct auth *auth, struct slice key);
 /* Whether it has one of the schemes that the server requires. */
 bool auth_suffices(const struct auth *auth);
 void auth_note_failure(const struct auth *auth, const char *why);

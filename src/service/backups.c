@@ -4,16 +4,12 @@
  * applied every write that any server had acknowledged before the client connected. */
 #include "service/backups.h"
 
-#include <openssl/crypto.h>
-
 /* Returns why not, or NULL. */
 static const char *begin(struct endpoint *endpoint, const struct auth *auth, struct slice key,
                          struct backup_client *client)
 {
-    struct slice ours = endpoint->context->options.backup_key;
-    bool has_key = ours.len > 0 && key.len == ours.len && CRYPTO_memcmp(key.data, ours.data, key.len) == 0;
     backups_end(client);
-    if (!has_key && !auth_has(auth, SCHEME_SUPER)) {
+    if (!auth_key_fits(auth, key) && !auth_has(auth, SCHEME_SUPER)) {
         auth_note_failure(auth, "it asked for a backup, and is not the super user");
         return "a backup needs the super user's credentials, or --config on the server's own machine";
     }

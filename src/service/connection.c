@@ -16,8 +16,7 @@ enum { WORD_BYTES = 4 };
 struct connection {
     struct endpoint *endpoint;
     struct auth *auth;
-    /* These are freed when the transport is closed. The two above stay for commands that are still in flight.
-     */
+    /* These are freed when it closes. The two above stay for the transport, and for commands in flight. */
     struct tracked *tracked;
     struct watcher *watcher;
     struct handshake handshake;
@@ -46,6 +45,11 @@ void connection_set_secure(struct connection *connection)
     connection->endpoint->view.secure = true;
 }
 
+void connection_set_monitoring(struct connection *connection)
+{
+    connection->endpoint->manages = connection->endpoint->sees_clients = true;
+}
+
 bool connection_add_identity(struct connection *connection, enum auth_scheme scheme, struct slice id)
 {
     return auth_add_identity(connection->auth, scheme, id);
@@ -68,6 +72,7 @@ static bool is_word(struct slice input)
 
 static void count_received(struct endpoint *endpoint)
 {
+    endpoint->usage.requests++;
     endpoint->view.traffic.packets_received++;
     endpoint->context->metrics.traffic.packets_received++;
 }
@@ -171,6 +176,7 @@ void connection_receive(struct connection *connection, struct slice bytes)
     struct endpoint *endpoint = connection->endpoint;
     context_read_clock(endpoint->context);
     endpoint->context->metrics.bytes_received += bytes.len;
+    endpoint->usage.bytes_in += bytes.len;
     if (endpoint->state >= ENDPOINT_FINISHING) {
         endpoint->blocked = true;
         endpoint_mark(endpoint);
@@ -212,7 +218,7 @@ bool connection_command_applied(struct connection *connection, const struct outc
     endpoint_command_ended(endpoint);
     bool lost_session = outcome->error == WIRE_SESSION_MOVED || outcome->error == WIRE_SESSION_EXPIRED;
     if (endpoint->state == ENDPOINT_HANDSHAKING) {
-        handshake_applied(&connection->handshake, outcome->session);
+        handshake_applied(&connection->handshake, outcome);
     } else if (endpoint->state == ENDPOINT_OPEN && lost_session) {
         endpoint_close(endpoint); /* The client finds out which at its next handshake. */
     } else if (endpoint->state == ENDPOINT_OPEN) {
@@ -228,6 +234,17 @@ void connection_answer_reads(struct connection *connection)
     order_drain(connection->order);
 }
 
+static void free_parts(struct connection *connection)
+{
+    end_word(connection);
+    order_free(connection->order);
+    responder_free(connection->responder);
+    watcher_free(connection->watcher);
+    tracked_free(connection->tracked);
+    queue_free(&connection->input);
+    *connection = (struct connection){connection->endpoint, .auth = connection->auth};
+}
+
 void connection_flush(struct connection *connection)
 {
     struct endpoint *endpoint = connection->endpoint;
@@ -241,15 +258,12 @@ void connection_flush(struct connection *connection)
     bool finished = endpoint->state == ENDPOINT_FINISHING &&
                     endpoint->output.len + endpoint->held_bytes == 0 && connection->sequel.next == NULL;
     bool closes = endpoint->view.handle && (finished || endpoint->state == ENDPOINT_CLOSED);
-    if (closes && !watcher_remove_some(connection->watcher)) {
-        endpoint_wait(endpoint, WAIT_WORK);
+    if (closes && connection->watcher && watcher_remove_some(connection->watcher)) {
+        free_parts(connection);
+    }
+    if (closes && (connection->watcher || endpoint->context->now_ms < endpoint->silent_until_ms)) {
+        endpoint_wait(endpoint, connection->watcher ? WAIT_WORK : WAIT_SWEEP);
     } else if (closes) {
-        end_word(connection);
-        order_free(connection->order);
-        responder_free(connection->responder);
-        watcher_free(connection->watcher);
-        tracked_free(connection->tracked);
-        queue_free(&connection->input);
         endpoint_close_transport(endpoint, finished);
     }
     trim_idle_buffer(&connection->input.buf);

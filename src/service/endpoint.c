@@ -22,6 +22,7 @@
 enum {
     SENDING_WAIT_MS = 200,
     HANDSHAKE_WAIT_MS = 10000,
+    USAGE_MARK_MS = 5000,
     ERROR_OFFSET = WIRE_LENGTH_BYTES + WIRE_REPLY_HEADER_BYTES - 4
 };
 
@@ -104,6 +105,7 @@ struct endpoint *endpoint_open(struct endpoints *all, const struct transport *tr
     }
     struct listed *listed = MUST_NEW(struct listed, .all = all, .address = counted);
     listed->endpoint = (struct endpoint){context, .transport = transport, .opened_ms = context->now_ms,
+                                         .marks = {{.ms = context->now_ms}, {.ms = context->now_ms}},
                                          .view = {handle, counted->text, port, .reading = true}};
     list_append(&all->before_handshake, &listed->link);
     list_append(&all->waiting[WAIT_NONE], &listed->wait_link);
@@ -259,7 +261,14 @@ void endpoint_close(struct endpoint *endpoint)
 {
     endpoint->state = ENDPOINT_CLOSED;
     endpoint->caller.session_id = 0;
+    endpoint->silent_until_ms = 0;
     endpoint_mark(endpoint);
+}
+
+void endpoint_close_silently(struct endpoint *endpoint, uint64_t for_ms)
+{
+    endpoint_close(endpoint);
+    endpoint->silent_until_ms = endpoint->context->now_ms + for_ms;
 }
 
 void endpoint_drop(struct endpoint *endpoint, const char *format, ...)
@@ -334,8 +343,21 @@ struct connection *endpoints_first_unflushed(const struct endpoints *all)
     return link ? CONTAINER_OF(link, struct listed, flush_link)->endpoint.connection : NULL;
 }
 
+struct rate endpoint_recent_usage(const struct endpoint *endpoint)
+{
+    uint64_t now_ms = endpoint->context->now_ms;
+    const struct usage_mark *mark = &endpoint->marks[now_ms - endpoint->marks[1].ms >= USAGE_MARK_MS];
+    /* A connection's first few requests are no rate. */
+    return (struct rate){usage_since(endpoint->usage, mark->usage), MAX(now_ms - mark->ms, 1000)};
+}
+
 void endpoint_send(struct endpoint *endpoint)
 {
+    endpoint->usage.bytes_out += endpoint->output.len;
+    if (endpoint->context->now_ms - endpoint->marks[1].ms >= USAGE_MARK_MS) {
+        endpoint->marks[0] = endpoint->marks[1];
+        endpoint->marks[1] = (struct usage_mark){endpoint->usage, endpoint->context->now_ms};
+    }
     endpoint->context->metrics.bytes_sent += endpoint->output.len;
     endpoint->backlog = endpoint->transport->send(endpoint->view.handle, buf_slice(&endpoint->output));
     endpoint->output.len = 0;

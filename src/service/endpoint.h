@@ -19,8 +19,8 @@ enum endpoint_state {
 };
 
 /* What must come before a connection is resumed: the next turn, a turn with work to spare, an entry that is
- * being applied or awaited, room in the log, a ReadIndex, or a flush that brings all connections' buffers
- * back under the memory limit. */
+ * being applied or awaited, room in the log, a ReadIndex, a flush that brings all connections' buffers
+ * back under the memory limit, or the next sweep. */
 enum endpoint_wait {
     WAIT_NONE,
     WAIT_TURN,
@@ -30,6 +30,7 @@ enum endpoint_wait {
     WAIT_LOG,
     WAIT_READ_INDEX,
     WAIT_MEMORY,
+    WAIT_SWEEP,
     WAITS
 };
 
@@ -41,6 +42,8 @@ struct endpoint {
     enum endpoint_wait wait;
     bool blocked;               /* its next request cannot be taken yet */
     bool read_only;             /* its session is local, and not in the log */
+    bool manages;               /* an operator's, which a drain leaves alone */
+    bool sees_clients;          /* it is shown every session, whatever `cons` would show */
     struct state_caller caller; /* its session id is 0 before the handshake, and again once it is closed */
     struct buf output;
     size_t backlog;                   /* what the transport holds unsent */
@@ -49,6 +52,12 @@ struct endpoint {
     size_t work;                      /* done for it since its last flush */
     size_t commands_in_flight;
     uint64_t opened_ms, heard_ms;
+    uint64_t silent_until_ms; /* once it is closed, its transport stays open until then */
+    struct usage usage;
+    struct usage_mark {
+        struct usage usage;
+        uint64_t ms;
+    } marks[2]; /* the usage at two earlier times, the older first */
     /* For monitoring. The handle is NULL once the transport is closed, and the timeout 0 until a handshake.
      */
     struct connection_view view;
@@ -119,11 +128,15 @@ void endpoint_end_reply(struct endpoint *endpoint, size_t start, enum wire_error
 void endpoint_reply(struct endpoint *endpoint, const struct request *request, enum wire_error error,
                     struct slice body);
 void endpoint_count_packet_sent(struct endpoint *endpoint);
+/* Its usage of the last five to ten seconds, or of longer if it has been idle. */
+struct rate endpoint_recent_usage(const struct endpoint *endpoint);
 /* Counts its buffers, and has it flushed at the end of the turn. */
 void endpoint_mark(struct endpoint *endpoint);
 
-/* These three free nothing before the flush, so they are safe anywhere. */
+/* These four free nothing before the flush, so they are safe anywhere. */
 void endpoint_close(struct endpoint *endpoint);
+/* The same, but its client notices nothing but silence for that long. */
+void endpoint_close_silently(struct endpoint *endpoint, uint64_t for_ms);
 /* Closes it once its output is sent. */
 void endpoint_finish(struct endpoint *endpoint);
 /* Closes it and logs why. */

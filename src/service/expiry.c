@@ -89,6 +89,15 @@ void expiry_free(struct expiry *expiry)
 void expiry_session_changed(struct expiry *expiry, int64_t id, const struct state_session *session)
 {
     struct session_timer *timer = find_timer(expiry, id);
+    if (timer && state_session_is_evicted(session)) {
+        /* Its client counts on it until the deadline that it has, and no touch has the new resume count. An
+         * expiry that is on its way has the old one, and will be skipped. */
+        timer->session = *session;
+        if (timer->slot == NULL) {
+            schedule(expiry, timer);
+        }
+        return;
+    }
     if (timer) {
         stop_timer(expiry, timer);
     }
@@ -127,8 +136,10 @@ static void propose_expiry(struct expiry *expiry, struct session_timer **due, si
         if (proposed) {
             expiry->context->metrics.sessions_expired++;
             log_limited(expiry->context, LOG_LEVEL_INFO,
-                        "session 0x%" PRIx64 " expires: it was silent past its timeout of %" PRId32 " ms",
-                        (uint64_t)due[i]->session.id, due[i]->session.timeout_ms);
+                        "session 0x%" PRIx64 " expires: it was %s past its timeout of %" PRId32 " ms",
+                        (uint64_t)due[i]->session.id,
+                        state_session_is_evicted(&due[i]->session) ? "evicted, and is" : "silent",
+                        due[i]->session.timeout_ms);
         } else {
             schedule(expiry, due[i]);
         }

@@ -11,7 +11,7 @@ void expiry_run(struct expiry *expiry, uint64_t last_turn_ms);
 /* The rest take NULL, on a server that does not lead, as one without timers. */
 
 void expiry_free(struct expiry *expiry);
-/* A session was opened, resumed, or with a NULL `session` ended. */
+/* A session was opened, resumed, evicted, or with a NULL `session` ended. */
 void expiry_session_changed(struct expiry *expiry, int64_t id, const struct state_session *session);
 /* Restarts the timers of a server's touched sessions, and appends those that are expiring or have moved to
  * `refused`. Both are pairs of session id and resume count. */

@@ -1,5 +1,9 @@
 /* Opening and resuming sessions. Both go through the log, so a session has one owner on every server, and
- * "expired" is never answered from a table that may be stale. */
+ * "expired" is never answered from a table that may be stale.
+ *
+ * The client of an evicted session gets no answer until that has ended. Told of an expiry any sooner, it
+ * would open a new session and find its old nodes, and both Curator and kazoo would take those for their own.
+ */
 #include "service/handshake.h"
 
 /* A NULL session tells the client that its own has expired. */
@@ -86,6 +90,12 @@ static bool take_from_ahead(struct handshake *handshake, const struct wire_hands
     return true;
 }
 
+static bool is_evicted(const struct endpoint *endpoint, int64_t session_id)
+{
+    return state_session_is_evicted(
+        state_find_session(cluster_state(endpoint->context->cluster), session_id));
+}
+
 bool handshake_take(struct handshake *handshake, struct slice payload)
 {
     struct endpoint *endpoint = handshake->endpoint;
@@ -96,12 +106,17 @@ bool handshake_take(struct handshake *handshake, struct slice payload)
                                     options->session_timeout_ms_max);
     enum service_mode mode = tracker_mode(handshake->tracker);
     int64_t zxid = state_zxid(cluster_state(endpoint->context->cluster));
+    endpoint->manages |= hello.manages;
+    bool is_unwelcome =
+        is_evicted(endpoint, hello.session_id) ||
+        (drain_refuses_clients(cluster_drain(endpoint->context->cluster)) && !endpoint->manages);
     if (in.failed) {
         endpoint_drop(endpoint, "its handshake is cut short");
     } else if (mode == SERVICE_READ_ONLY && hello.read_only && hello.session_id == 0 &&
                hello.last_zxid <= zxid) {
         open_read_only(handshake, &hello);
-    } else if (mode != SERVICE_SERVING || !tracker_is_fresh(handshake->tracker, grace_ms(hello.timeout_ms))) {
+    } else if (mode != SERVICE_SERVING || is_unwelcome ||
+               !tracker_is_fresh(handshake->tracker, grace_ms(hello.timeout_ms))) {
         endpoint->context->metrics.connections_turned_away++;
         endpoint_close(endpoint); /* The client tries another server. */
     } else if (hello.last_zxid > zxid) {
@@ -115,8 +130,13 @@ bool handshake_take(struct handshake *handshake, struct slice payload)
     return true;
 }
 
-void handshake_applied(struct handshake *handshake, const struct state_session *session)
+void handshake_applied(struct handshake *handshake, const struct outcome *outcome)
 {
+    const struct state_session *session = outcome->session;
+    if (is_evicted(handshake->endpoint, outcome->command->caller.session_id)) {
+        endpoint_close(handshake->endpoint);
+        return;
+    }
     struct endpoint *former = session ? tracker_find(handshake->tracker, session->id) : NULL;
     if (former) {
         endpoint_close(former);

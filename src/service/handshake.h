@@ -14,5 +14,4 @@ struct handshake {
 
 /* False if it must wait. */
 bool handshake_take(struct handshake *handshake, struct slice payload);
-/* `session` is NULL if it was refused. */
-void handshake_applied(struct handshake *handshake, const struct state_session *session);
+void handshake_applied(struct handshake *handshake, const struct outcome *outcome);

@@ -1,5 +1,6 @@
-/* Putting a question to every member, and answering theirs. A member that cannot be asked, or does not answer
- * within a second, is named as missing. Nothing is sent twice: whoever asked soon asks again. */
+/* Putting a question or an order to every member, and answering theirs. A member that cannot be asked, or
+ * does not answer within a second, is named as missing. Nothing is sent twice: whoever asked soon asks again.
+ */
 #pragma once
 
 #include "cluster/cluster.h"

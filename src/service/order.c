@@ -14,6 +14,7 @@
 #include "service/order.h"
 
 #include "base/queue.h"
+#include "service/meter.h"
 #include "state/inspect.h"
 
 #define WAITING_BYTES_MAX MIB
@@ -130,17 +131,28 @@ static void dequeue(struct order *order, const struct waiting_request *waiting)
     endpoint_mark(endpoint);
 }
 
-/* For a page. It sorts a wide node's children, for as long as the turn has work left. */
+/* For a page of names or of sizes. It sorts a wide node's children, for as long as the turn has work left. */
 static bool sort_children(const struct order *order, const struct request *request)
 {
     struct endpoint *endpoint = order->endpoint;
     const struct service_context *context = endpoint->context;
+    unsigned rules = context->rules;
+    if (request->opcode == WIRE_MANAGE) {
+        struct reader in = reader_of(request->body);
+        struct wire_request fields;
+        struct manage_request asked;
+        wire_read_request(&in, WIRE_MANAGE, &fields);
+        if (!manage_request_decode(fields.tail, &asked) || asked.kind != MANAGE_SIZES) {
+            return true;
+        }
+        rules |= auth_key_fits(order->auth, asked.key) ? STATE_SKIP_ACL : 0U;
+    }
     size_t budget =
         context_is_spent(context) ? 0 : (context->options.turn_work - context->work) / WORK_SORT + 1;
     size_t left = budget;
     bool is_done = !auth_suffices(order->auth) ||
-                   state_sort_children(cluster_state(context->cluster), context->rules,
-                                       endpoint->caller.identities, path_of(request), &left);
+                   state_sort_children(cluster_state(context->cluster), rules, endpoint->caller.identities,
+                                       path_of(request), &left);
     endpoint_charge(endpoint, (budget - left) * WORK_SORT);
     if (!is_done) {
         tracked_touch(order->tracked); /* We are not reading its pings. */
@@ -158,7 +170,8 @@ static bool may_work(const struct order *order, const struct request *request)
         endpoint_wait(endpoint, WAIT_APPLY);
         return false;
     }
-    if (request->opcode == WIRE_GET_CHILDREN_PAGE && !sort_children(order, request)) {
+    if ((request->opcode == WIRE_GET_CHILDREN_PAGE || request->opcode == WIRE_MANAGE) &&
+        !sort_children(order, request)) {
         endpoint_wait(endpoint, WAIT_WORK);
         return false;
     }
@@ -180,6 +193,9 @@ static void answer(struct order *order, const struct request *request)
     struct endpoint *endpoint = order->endpoint;
     size_t start = endpoint->output.len;
     responder_answer(order->responder, request);
+    if (endpoint->context->meter) {
+        meter_count(endpoint->context->meter, request, endpoint->output.len - start);
+    }
     /* That one looks at all of a session's nodes, however few it names. */
     size_t bytes = request->opcode == WIRE_GET_EPHEMERALS ? responder_reply_size(order->responder, request)
                                                           : endpoint->output.len - start;
@@ -264,6 +280,9 @@ static bool take_write(struct order *order, const struct request *request)
     }
     endpoint_propose(order->endpoint, &command);
     buf_free(&scratch);
+    if (context->meter) {
+        meter_count(context->meter, request, 0);
+    }
     order->exclusive = request->opcode == WIRE_RECONFIG || request->opcode == WIRE_CLOSE_SESSION;
     order->largest_write_bytes = MAX(order->largest_write_bytes, request->body.len);
     enqueue(order, (struct waiting_request){WAITING_WRITE, is_release, .czxid = czxid}, request);
@@ -323,9 +342,10 @@ bool order_take(struct order *order, struct slice payload)
     order->received_us = endpoint->context->now_us;
     const struct wire_operation *operation = wire_operation(request.opcode);
     bool needs_log = operation && (operation->route == WIRE_ROUTE_WRITE || request.opcode == WIRE_SYNC);
-    /* These change how later requests and events are taken, or end the connection. */
+    /* These change how later requests and events are taken, end the connection, or wait for other servers. */
     bool goes_alone = operation == NULL || operation->route == WIRE_ROUTE_MULTI_ONLY ||
-                      request.opcode == WIRE_AUTH || request.opcode == WIRE_SASL;
+                      request.opcode == WIRE_MANAGE || request.opcode == WIRE_AUTH ||
+                      request.opcode == WIRE_SASL;
     if (needs_log && !endpoint->read_only && auth_suffices(order->auth)) {
         if (request.opcode == WIRE_DELETE_SUBTREE &&
             cluster_version(endpoint->context->cluster) < VERSION_2) {
@@ -339,7 +359,8 @@ bool order_take(struct order *order, struct slice payload)
         order->waiting_syncs++;
         endpoint_wait(endpoint, WAIT_READ_INDEX);
     } else if ((goes_alone && (queued_bytes > 0 || inbox_is_behind(order->inbox))) ||
-               !may_work(order, &request)) {
+               !may_work(order, &request) ||
+               (request.opcode == WIRE_MANAGE && !responder_manage(order->responder, &request))) {
         return false;
     } else if (queued_bytes == 0) {
         answer(order, &request);

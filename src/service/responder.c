@@ -1,6 +1,7 @@
 #include "service/responder.h"
 
 #include "service/backups.h"
+#include "service/management.h"
 #include "wire/path.h"
 
 /* The zxid in a reply that belongs to no point in the tree's history. */
@@ -13,8 +14,9 @@ struct responder {
     struct inquiries *inquiries;
     struct turns *turns;
     struct backup_client backup;
-    struct inquiry *inquiry; /* NULL unless its next request waits for the members' answers */
-    struct buf findings;     /* those, until that request is answered */
+    struct management *management; /* NULL unless its next request is a manage */
+    struct inquiry *inquiry;       /* NULL unless its next request waits for the members' answers */
+    struct buf findings;           /* those, until that request is answered */
 };
 
 struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, struct watcher *watcher,
@@ -26,6 +28,7 @@ struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, st
 void responder_free(struct responder *responder)
 {
     backups_end(&responder->backup);
+    management_free(responder->management);
     if (responder->inquiry) {
         inquiry_cancel(responder->inquiry);
     }
@@ -170,6 +173,12 @@ static enum wire_error perform(struct responder *responder, const struct wire_re
     case WIRE_BACKUP:
         backups_answer(responder->endpoint, responder->auth, fields, &responder->backup);
         return WIRE_OK;
+    case WIRE_MANAGE:
+        wire_put_echoed_string(&responder->endpoint->output, fields->path);
+        management_put_reply(responder->management, &responder->endpoint->output);
+        management_free(responder->management);
+        responder->management = NULL;
+        return WIRE_OK;
     case WIRE_ADD_WATCH:
         return add_watch(responder, fields);
     case WIRE_CHECK_WATCHES:
@@ -222,6 +231,20 @@ void responder_answer(struct responder *responder, const struct request *request
         size_t start = endpoint_begin_reply(responder->endpoint, request, state_zxid(state_of(responder)));
         endpoint_end_reply(responder->endpoint, start, perform(responder, &fields));
     }
+}
+
+bool responder_manage(struct responder *responder, const struct request *request)
+{
+    struct reader in = reader_of(request->body);
+    struct wire_request fields;
+    wire_read_request(&in, WIRE_MANAGE, &fields);
+    if (in.failed || !auth_suffices(responder->auth)) {
+        return true; /* The reply is a refusal. */
+    }
+    if (responder->management == NULL) {
+        responder->management = management_new(responder->endpoint, responder->auth, responder->inquiries);
+    }
+    return management_run(responder->management, &fields);
 }
 
 bool responder_outlasts(const struct responder *responder, const struct request *request, int64_t session_id)

@@ -1,4 +1,4 @@
-/* Answers the requests of one connection that need no log entry: reads, watches, auth and backups. */
+/* Answers the requests of one connection that need no log entry: reads, watches, auth, backups, manage. */
 #pragma once
 
 #include "service/auth.h"
@@ -17,3 +17,5 @@ size_t responder_reply_size(const struct responder *responder, const struct requ
 /* For an `exists`. If it brings a question about a lock, this is true until the members have answered. They
  * are asked once it `is_next`, with no request ahead of it. */
 bool responder_awaits_members(struct responder *responder, const struct request *request, bool is_next);
+/* For a `manage` that is next. It does all but the reply, and is false while that must wait. */
+bool responder_manage(struct responder *responder, const struct request *request);

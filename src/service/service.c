@@ -1,17 +1,20 @@
 /* The service joins its parts, passes the cluster's news to them, and runs the turn. Calls only go down:
  *
- *     service      whereabouts, expiry, reaper, grants
+ *     service      whereabouts, expiry, reaper, grants, drain
  *     connection   cuts the input into requests
  *     handshake, order
  *     responder    reads; it uses backups and inquiry
+ *     management   an operator's requests; it uses surveys and inquiry
  *     turns
- *     auth, watches, tracker
+ *     auth, watches, tracker, meter
  *     feeds        events on their way
  *     endpoint     the output, waiting and closing
  *
  * A part that cannot go on returns false and names what the endpoint waits for. The turn then resumes the
  * connection, so no part calls back into the one above it. */
 #include "service/connection.h"
+#include "service/drain.h"
+#include "service/meter.h"
 #include "service/reaper.h"
 #include "service/whereabouts.h"
 
@@ -26,6 +29,7 @@ struct service {
     struct turns *turns;
     struct inquiries *inquiries;
     struct grants grants;
+    struct drain drain;
     struct expiry *expiry; /* these two are NULL unless this server leads */
     struct reaper *reaper;
     struct endpoint *proposer;     /* of the command that was applied last */
@@ -130,10 +134,16 @@ static void on_session_changed(void *arg, int64_t id, const struct state_session
     struct service *service = arg;
     struct endpoint *endpoint = tracker_find(service->tracker, id);
     bool is_here = endpoint && session && session->resume_count == endpoint->caller.resume_count;
-    if (endpoint && !is_here) {
+    if (endpoint && state_session_is_evicted(session)) {
+        /* Curator and libpaddock open a new session one timeout after they lose a connection. By then the old
+         * one's nodes should be gone, and that takes the timeout and the grace. */
+        endpoint_close_silently(endpoint, grace_ms(session->timeout_ms) * 3 / 2);
+    } else if (endpoint && !is_here) {
         endpoint_close(endpoint);
     }
-    if (session == NULL) {
+    if (state_session_is_evicted(session)) {
+        log_info("session 0x%" PRIx64 " is evicted", (uint64_t)id);
+    } else if (session == NULL) {
         log_debug("session 0x%" PRIx64 " has ended", (uint64_t)id);
     } else if (session->resume_count > 0 && !is_here && service->expiry) {
         service->context.metrics.resumes_of_peers++;
@@ -225,10 +235,31 @@ static void on_reset(void *arg)
     (void)tracker_request_read_index(service->tracker);
 }
 
+static void obey(struct service *service, const struct question *order, struct buf *facts)
+{
+    struct cluster *cluster = service->context.cluster;
+    bool is_ours = order->server_id == cluster_options(cluster)->server_id;
+    const char *why_not = NULL;
+    if (order->topic == TOPIC_LEAD && cluster_role(cluster) == ROLE_LEADER) {
+        why_not = cluster_transfer_leadership(cluster, order->server_id);
+    } else if (order->topic == TOPIC_DRAIN && is_ours) {
+        why_not = drain_begin(&service->drain, order->amount);
+    } else if (order->topic == TOPIC_UNDRAIN && is_ours) {
+        drain_end(&service->drain);
+    } else {
+        return;
+    }
+    fact_put(facts, &(struct fact){FACT_VERDICT, order->server_id, .text = slice_of_text(why_not)});
+}
+
 static bool on_question(void *arg, const struct question *question, struct buf *facts)
 {
     struct service *service = arg;
     context_read_clock(&service->context);
+    obey(service, question, facts);
+    if (question->topic == TOPIC_PATHS) {
+        meter_report(&service->context, question->amount, facts);
+    }
     struct whereabouts_sources from = {&service->context, service->endpoints, service->tracker,
                                        service->watches,  service->expiry,    &service->grants};
     return whereabouts_answer(from, question, facts);
@@ -250,6 +281,7 @@ struct service *service_new(const struct service_options *options, const struct 
     context->metrics.availability =
         (struct availability){.lost_ms = context->now_ms, .looking_ms = context->now_ms};
     service->endpoints = endpoints_new(context);
+    service->drain = (struct drain){context, .endpoints = service->endpoints};
     service->tracker = tracker_new(context);
     service->feeds = feeds_new(context);
     service->watches = watches_new(context, service->feeds);
@@ -292,6 +324,7 @@ void service_free(struct service *service)
     flush_all(service);
     inquiries_free(service->inquiries);
     on_leading_changed(service, false);
+    meter_stop(&service->context);
     turns_free(service->turns);
     watches_free(service->watches);
     feeds_free(service->feeds);
@@ -396,6 +429,9 @@ uint64_t service_flush(struct service *service)
         feeds_sweep(service->feeds);
         tracker_sweep(service->tracker);
         endpoints_drop_late_handshakes(service->endpoints);
+        endpoints_wake(service->endpoints, WAIT_SWEEP);
+        drain_run(&service->drain);
+        meter_expire(context);
     }
     do {
         flush_all(service);

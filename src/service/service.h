@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
+#include "wire/manage.h"
 
 struct service;
 struct connection;
@@ -29,7 +30,8 @@ struct service_options {
     bool ensemble_scheme;
     const char *ensemble_names; /* a comma list, or NULL for any; must outlive the service */
     const char *super_digest;   /* may be NULL; must outlive the service */
-    struct slice backup_key;    /* what lets any client take a backup; may be null, and must outlive it too */
+    struct slice backup_key;    /* lets any client back up and manage; may be null, and must outlive it too */
+    bool shows_clients;         /* anyone may learn its clients' sessions and addresses, as by `cons` */
 };
 
 struct service_options service_default_options(void);
@@ -50,13 +52,16 @@ struct transport {
     bool (*step_sasl)(void *handle, struct slice token, struct slice *reply);
 };
 
-/* Both functions, or neither. */
+/* All functions, or none. */
 struct service_auditor {
     void *arg;
     /* A connection's command was applied or refused. An accepted reconfig comes again when it has ended. */
     void (*command_applied)(void *arg, const struct connection *connection, const struct outcome *outcome);
     /* The end of a session, on whichever server, deleted this node. */
     void (*ephemeral_released)(void *arg, int64_t session_id, struct slice path);
+    /* An order that is admitted is "invoked". Any ends in "success" or "failure", if its connection lasts. */
+    void (*order_given)(void *arg, const struct connection *connection, const struct manage_request *order,
+                        const char *result);
 };
 
 /* The rest of a four-letter word's reply, if that is too long for one turn. */
@@ -100,6 +105,8 @@ struct connection *connection_open(struct service *service, const struct transpo
                                    const char *address, uint16_t port);
 /* Tells monitoring that it came in on the TLS port. */
 void connection_set_secure(struct connection *connection);
+/* Before its handshake. Its client is monitoring, which outlasts a drain and may list every session. */
+void connection_set_monitoring(struct connection *connection);
 /* `bytes` are lent. */
 void connection_receive(struct connection *connection, struct slice bytes);
 void connection_drained(struct connection *connection);

@@ -47,6 +47,36 @@ static void put_connection(struct answer *answer, const struct endpoint *endpoin
     buf_free(&address);
 }
 
+/* A list that is too long ends in "...". */
+static void put_users(struct slice identities, struct buf *users)
+{
+    for (struct reader in = reader_of(identities); in.left > 0;) {
+        struct slice scheme = reader_sized(&in);
+        struct slice name = auth_user_name(scheme, reader_sized(&in));
+        if (slice_is(scheme, auth_scheme_name(SCHEME_IP))) {
+            continue;
+        }
+        size_t start = buf_begin_sized(users);
+        buf_printf(users, "%.*s%s%.*s", SLICE_ARGS(scheme), name.len > 0 ? ":" : "", SLICE_ARGS(name));
+        if (users->len > FACTS_USER_BYTES_MAX) {
+            users->len = MAX(FACTS_USER_BYTES_MAX, start + WIRE_LENGTH_BYTES);
+            buf_printf(users, "...");
+            (void)reader_rest(&in);
+        }
+        buf_end_sized(users, start);
+    }
+}
+
+static void put_client(struct answer *answer, const struct endpoint *endpoint)
+{
+    struct buf users = {0};
+    put_users(endpoint->view.identities, &users);
+    put(answer, (struct fact){FACT_CLIENT, (uint64_t)endpoint->caller.session_id, .text = buf_slice(&users),
+                              .client = {endpoint->usage, endpoint_recent_usage(endpoint),
+                                         endpoint->context->options.shows_clients}});
+    buf_free(&users);
+}
+
 static void put_watch(void *arg, struct slice path, int64_t session_id, unsigned kinds)
 {
     struct answer *answer = arg;
@@ -55,7 +85,7 @@ static void put_watch(void *arg, struct slice path, int64_t session_id, unsigned
     }
 }
 
-static void put_session(struct answer *answer, int64_t session_id, bool with_watches)
+static void put_session(struct answer *answer, int64_t session_id, const struct question *question)
 {
     uint64_t deadline_ms = expiry_deadline_ms(answer->from.expiry, session_id);
     if (deadline_ms != 0) {
@@ -67,7 +97,10 @@ static void put_session(struct answer *answer, int64_t session_id, bool with_wat
     if (endpoint) {
         put_connection(answer, endpoint);
     }
-    if (endpoint && with_watches) {
+    if (endpoint && question->topic == TOPIC_CLIENTS) {
+        put_client(answer, endpoint);
+    }
+    if (endpoint && question->wants_watches) {
         answer->count = 0;
         connection_each_watch(endpoint->connection, put_watch, answer);
         put(answer, (struct fact){FACT_WATCH_COUNT, (uint64_t)session_id, .count = answer->count});
@@ -143,7 +176,7 @@ bool whereabouts_answer(struct whereabouts_sources from, const struct question *
     for (uint64_t index = 0; subjects.left > 0 && answer.whole; index++) {
         struct subject subject = subject_read(&subjects);
         if (subject.session_id != 0) {
-            put_session(&answer, subject.session_id, question->wants_watches);
+            put_session(&answer, subject.session_id, question);
         }
         if (wire_path_valid(subject.path)) {
             put_node(&answer, index, subject.path);

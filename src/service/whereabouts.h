@@ -1,4 +1,4 @@
-/* What this server tells the members about its own clients: their addresses, watches and locks. */
+/* What this server tells the members about its own clients: their addresses, users, watches and locks. */
 #pragma once
 
 #include "service/expiry.h"

@@ -1,5 +1,6 @@
 #include "shell/call.h"
 
+#include "base/cut.h"
 #include "cmdline/arguments.h"
 #include "shell/reply.h"
 #include "wire/path.h"
@@ -149,6 +150,30 @@ bool call_number(struct call *call, const char *what, const char *text, int64_t 
                         min, max, text);
 }
 
+struct slice verb_choices(const struct verb *verb, const char *flag)
+{
+    char *start = must_format("[-%s ", flag);
+    const char *found = strstr(verb->usage, start);
+    const char *words = found ? found + strlen(start) : "";
+    free(start);
+    struct slice choices = slice_of(words, strcspn(words, " ]"));
+    return slice_holds(choices, '|') ? choices : SLICE_NULL;
+}
+
+bool call_choice(struct call *call, const char *flag, size_t *index)
+{
+    const char *value = call_flag(call, flag);
+    struct slice choices = verb_choices(call->verb, flag), rest = choices;
+    for (size_t i = 0; value && rest.data; i++) {
+        if (slice_is(slice_cut(&rest, '|'), value)) {
+            *index = i;
+            return true;
+        }
+    }
+    return !value ||
+           reply_refuse(call, "-%s takes one of %.*s, not \"%s\"", flag, SLICE_ARGS(choices), value);
+}
+
 bool call_version(struct call *call, size_t operand_index, int32_t *version)
 {
     int64_t number = PDK_ANY_VERSION;
@@ -165,6 +190,7 @@ bool call_version(struct call *call, size_t operand_index, int32_t *version)
 bool call_connect(struct call *call)
 {
     struct shell *shell = call->shell;
+    shell->connect.manages |= shell->mode == SHELL_ONE_COMMAND && (call->verb->traits & VERB_MANAGES);
     return shell->session.client ||
            (shell->mode == SHELL_ONE_COMMAND ? shell_connect(shell) : reply_refuse(call, "Not connected"));
 }

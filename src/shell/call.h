@@ -11,6 +11,7 @@ struct call;
 enum {
     VERB_PATH = 1 << 0,    /* its first operand must be a valid path */
     VERB_OFFLINE = 1 << 1, /* it needs no session, or calls call_connect itself */
+    VERB_MANAGES = 1 << 2, /* as a lone command, it can reach a drained server */
 };
 
 /* The shell's commands are called verbs here, to tell them from the program's. */
@@ -58,6 +59,10 @@ bool call_parse_number(const char *text, int base, int64_t min, int64_t max, int
 /* `what` names the number in a complaint. A NULL `text` leaves `*number` as it is. */
 bool call_number(struct call *call, const char *what, const char *text, int64_t min, int64_t max,
                  int64_t *number);
+/* The words that a verb's usage gives a flag, as in "[-sort bytes|nodes]". Null if it has no such choice. */
+struct slice verb_choices(const struct verb *verb, const char *flag);
+/* The place of the flag's value among those. Without the flag, `*index` stays as it is. */
+bool call_choice(struct call *call, const char *flag, size_t *index);
 /* From -v or, as in 3.4, from the operand at `operand_index`. Without either, any version. */
 bool call_version(struct call *call, size_t operand_index, int32_t *version);
 

@@ -1,10 +1,13 @@
 #include "shell/complete.h"
 
+#include "base/cut.h"
+#include "shell/manage.h"
 #include "shell/pipeline.h"
 #include "shell/verbs.h"
 #include "wire/path.h"
 
 #include <glob.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { LOOKUP_TIMEOUT_MS = 2000, CHOICES_SHOWN_MAX = 200 };
@@ -122,6 +125,41 @@ static void complete_file(struct completion *out, const char *typed)
     free(pattern);
 }
 
+static void complete_choice(struct completion *out, struct slice choices, const char *typed)
+{
+    struct text_list words = {0};
+    while (choices.data) {
+        struct slice word = slice_cut(&choices, '|');
+        text_list_add(&words, must_format("%.*s", SLICE_ARGS(word)));
+    }
+    out->finished = match(out, typed, (const char *const *)words.all, words.count) == 1;
+    text_list_free(&words);
+}
+
+/* Of a session or of a server. */
+static void complete_id(struct completion *out, const struct shell *shell, enum manage_kind kind,
+                        const char *typed)
+{
+    struct text_list ids = {0};
+    struct manage_reply page = {0};
+    pdk_result *result = NULL;
+    pdk_deadline deadline = pdk_after_ms(LOOKUP_TIMEOUT_MS);
+    for (bool more = true; more; more = page.next.data != NULL) {
+        struct manage_request request = {kind, .is_brief = true, .cursor = page.next};
+        if (manage_try(shell, "/", request, deadline, &result, &page) != PDK_OK) {
+            break;
+        }
+        for (struct reader in = reader_of(kind == MANAGE_SESSIONS ? page.rows : page.members); in.left > 0;) {
+            text_list_add(&ids, kind == MANAGE_SESSIONS
+                                    ? must_format("0x%" PRIx64, (uint64_t)session_row_read(&in).id)
+                                    : must_format("%" PRIu64, member_row_read(&in).id));
+        }
+    }
+    out->finished = match(out, typed, (const char *const *)ids.all, ids.count) == 1;
+    pdk_result_free(result);
+    text_list_free(&ids);
+}
+
 /* Whether the word after these is a file's name. */
 static bool takes_file(const struct words *before)
 {
@@ -160,12 +198,20 @@ struct completion complete(struct shell *shell, const char *line)
     struct words before;
     const struct verb *verb =
         !words_split(start, &before) && before.count > 0 ? verbs_find(before.all[0].text) : NULL;
+    const char *last = verb ? before.all[before.count - 1].text : "";
+    struct slice choices = verb && *last == '-' ? verb_choices(verb, last + strspn(last, "-")) : SLICE_NULL;
     if (word == first_word || strncmp(first_word, "help ", strlen("help ")) == 0) {
         complete_verb(&out, typed);
     } else if (verb && *word == '-') {
         complete_flag(&out, verb, typed);
     } else if (verb && takes_file(&before)) {
         complete_file(&out, typed);
+    } else if (choices.data) {
+        complete_choice(&out, choices, typed);
+    } else if (shell->session.client && verb && verb->traits == VERB_MANAGES) {
+        bool takes_session =
+            verb->run == verb_evict || (verb->run == verb_sessions && strcmp(last, "-on") != 0);
+        complete_id(&out, shell, takes_session ? MANAGE_SESSIONS : MANAGE_MEMBERS, typed);
     } else if (shell->session.client && (*typed == '/' || !*typed)) {
         complete_path(&out, shell->session.client, *typed ? typed : "/");
     }

@@ -12,6 +12,7 @@ bool verb_connect(struct call *call)
 {
     struct shell *shell = call->shell;
     if (call->operands[0]) {
+        buf_free(&shell->key); /* It is for no other server's eyes. */
         free(shell->server);
         shell->connect.server = shell->server = must_strdup(call->operands[0]);
     }

@@ -142,10 +142,8 @@ static bool report_watchers(const struct report *report, const char *role)
     return total <= named && report->findings->missing_count == 0;
 }
 
-/* Lent until the next request. Null if the lock has gone meanwhile, or the call failed; the walk's next call
- * will tell. */
-static struct slice ask_servers(struct call *call, const char *path, const struct contender *nodes,
-                                size_t count)
+struct slice locks_ask_servers(struct call *call, const char *path, const struct contender *nodes,
+                               size_t count)
 {
     struct buf question = {0};
     buf_put_u32(&question, QUESTION_MAGIC);
@@ -177,7 +175,7 @@ static void report_lock(void *arg, const struct contention *lock)
     reply_text(report.call, "%s\n", lock->path);
     for (size_t first = 0; first < lock->count; first += QUESTION_NODES_MAX) {
         size_t count = MIN(lock->count - first, QUESTION_NODES_MAX);
-        struct slice answer = ask_servers(report.call, lock->path, lock->all + first, count);
+        struct slice answer = locks_ask_servers(report.call, lock->path, lock->all + first, count);
         struct findings findings;
         report.findings = findings_decode(answer, &findings) && answer.len > 0 ? &findings : NULL;
         for (size_t i = 0; i < count; i++) {

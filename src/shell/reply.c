@@ -150,6 +150,14 @@ bool reply_refuse(struct call *call, const char *format, ...)
     return false;
 }
 
+bool reply_refuse_as(struct call *call, pdk_status status, const char *format, ...)
+{
+    char *message;
+    OUTPUT_FORMAT(message, format);
+    print_aside(call, pdk_status_name(status), message);
+    return false;
+}
+
 bool reply_usage(struct call *call)
 {
     return reply_refuse(call, "%s", call->verb->usage);

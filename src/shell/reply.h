@@ -26,6 +26,7 @@ void reply_note(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These say why the command failed, and give false. */
 bool reply_refuse(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
+bool reply_refuse_as(struct call *call, pdk_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 bool reply_usage(struct call *call);
 /* For the library's last call on this thread. `path` may be NULL. */
 bool reply_fail(struct call *call, pdk_status status, const char *path);

@@ -1,5 +1,6 @@
 #include "shell/shell.h"
 
+#include "client/extend.h"
 #include "cmdline/output.h"
 #include "cmdline/system.h"
 
@@ -34,12 +35,22 @@ void shell_free(struct shell *shell)
         free(shell->lines[i]);
     }
     free(shell->server);
+    buf_free(&shell->key);
 }
 
 bool shell_has_chroot(const struct shell *shell)
 {
     const char *chroot = strchr(connect_servers(&shell->connect), '/');
     return chroot && chroot[1];
+}
+
+struct slice shell_own_path(const struct shell *shell, struct slice path)
+{
+    struct slice chroot = client_prefix(shell->session.client);
+    struct slice rest = slice_starts_with(path, chroot) ? slice_from(path, chroot.len) : SLICE_NULL;
+    return rest.data && rest.len == 0                    ? SLICE_LITERAL("/")
+           : slice_starts_with(rest, SLICE_LITERAL("/")) ? rest
+                                                         : SLICE_NULL;
 }
 
 bool shell_interrupted(const struct shell *shell)

@@ -19,7 +19,8 @@ struct shell {
     enum shell_mode mode;
     bool json;
     struct connect_options connect;
-    char *server; /* the last one that `connect` named */
+    char *server;   /* the last one that `connect` named */
+    struct buf key; /* the server's own, from --config; it stands in for the super user when managing */
     struct session session;
     struct text_list added_auth; /* in this session: a scheme, then its credentials, and so on */
     struct events events;
@@ -39,6 +40,8 @@ void shell_disconnect(struct shell *shell);
 void shell_free(struct shell *shell);
 
 bool shell_has_chroot(const struct shell *shell);
+/* A server's path without the session's chroot. Null if it lies outside. */
+struct slice shell_own_path(const struct shell *shell, struct slice path);
 /* Whether Ctrl-C was pressed during this command. Only at a terminal: elsewhere it ends the shell. */
 bool shell_interrupted(const struct shell *shell);
 /* Whether there is a person to ask. */

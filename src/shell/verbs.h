@@ -37,7 +37,23 @@ bool verb_cp(struct call *call);
 bool verb_diff(struct call *call);
 
 /* locks.c */
+struct contender;
+/* The findings about those contenders of the lock at `path`, lent until the next request. Null if the lock
+ * has gone meanwhile, or the call failed, which the next one will tell. */
+struct slice locks_ask_servers(struct call *call, const char *path, const struct contender *nodes,
+                               size_t count);
 bool verb_locks(struct call *call);
+
+/* sessions.c, top.c and du.c */
+bool verb_sessions(struct call *call);
+bool verb_top(struct call *call);
+bool verb_du(struct call *call);
+
+/* orders.c */
+bool verb_evict(struct call *call);
+bool verb_leader(struct call *call);
+bool verb_drain(struct call *call);
+bool verb_undrain(struct call *call);
 
 /* watches.c */
 bool verb_add_watch(struct call *call);

@@ -28,6 +28,12 @@ bool state_inspect(const struct state *state, struct slice path, struct state_no
     return found != NULL;
 }
 
+void state_inspect_child(const struct state *state, const struct state_node *parent, struct slice name,
+                         struct state_node *child)
+{
+    *child = describe(tree_child(state, parent->itself, name), name);
+}
+
 bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg)
 {
     const struct node *top = tree_find(state, path), *node = top;
@@ -100,11 +106,29 @@ bool state_may_list_above(const struct state *state, unsigned rules, struct slic
     return true;
 }
 
+bool state_may_read(const struct state_node *node, unsigned rules, struct slice identities)
+{
+    return acl_allows(node->itself->acl, rules, identities, WIRE_PERM_READ);
+}
+
 bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities)
 {
-    bool may = acl_allows(node->itself->acl, rules, identities, WIRE_PERM_READ);
+    bool may = state_may_read(node, rules, identities);
     for (const struct branch *above = node_above(node->itself); may && above; above = above->parent) {
         may = acl_allows(above->node->acl, rules, identities, WIRE_PERM_READ);
     }
     return may;
+}
+
+struct slice state_visible_part(const struct state *state, unsigned rules, struct slice identities,
+                                struct slice path)
+{
+    struct slice visible = SLICE_LITERAL("/"), rest = slice_from(path, MIN(path.len, 1)), name = SLICE_NULL;
+    for (const struct node *node = state->root->node;
+         node && acl_allows(node->acl, rules, identities, WIRE_PERM_READ);) {
+        visible = name.data ? slice_of(path.data, (size_t)(name.data - path.data) + name.len) : visible;
+        name = slice_cut(&rest, '/');
+        node = name.len > 0 ? tree_child(state, node, name) : NULL;
+    }
+    return visible;
 }

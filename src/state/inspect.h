@@ -36,6 +36,9 @@ typedef bool (*state_node_visitor)(void *arg, const struct state_node *node);
 
 /* False if there is no such node. */
 bool state_inspect(const struct state *state, struct slice path, struct state_node *node);
+/* The child must exist. It gets its name for a path. */
+void state_inspect_child(const struct state *state, const struct state_node *parent, struct slice name,
+                         struct state_node *child);
 
 /* The node at `path` and all below it: parents first, siblings in no set order. False if it was stopped. */
 bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg);
@@ -58,8 +61,12 @@ void state_each_quota(const struct state *state, size_t nodes_max, state_quota_v
 bool state_may_list_above(const struct state *state, unsigned rules, struct slice identities,
                           struct slice path);
 
+bool state_may_read(const struct state_node *node, unsigned rules, struct slice identities);
 /* Whether they may read that node, and list each above it. */
 bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities);
+/* The longest start of any bytes that is the path of such a node, or else the root's. */
+struct slice state_visible_part(const struct state *state, unsigned rules, struct slice identities,
+                                struct slice path);
 
 /* Asks for up to `limit` of the children whose names start with `prefix`, in bytewise order. */
 struct state_page_request {

@@ -93,13 +93,26 @@ bool state_password_fits(const struct state *state, int64_t id, struct slice pas
 const struct state_session *state_resume_session(struct state *state, int64_t id, int32_t timeout_ms,
                                                  struct slice password)
 {
-    if (!state_password_fits(state, id, password)) {
+    if (!state_password_fits(state, id, password) ||
+        state_session_is_evicted(state_find_session(state, id))) {
         return NULL;
     }
     struct state_session resumed = session_find(state, id)->shown;
     resumed.resume_count++;
     resumed.timeout_ms = timeout_ms;
     return &session_put(state, &resumed)->shown;
+}
+
+bool state_evict_session(struct state *state, int64_t id)
+{
+    const struct state_session *session = state_find_session(state, id);
+    if (session == NULL || state_session_is_evicted(session)) {
+        return false;
+    }
+    struct state_session evicted = *session;
+    evicted.resume_count = UINT32_MAX;
+    (void)session_put(state, &evicted);
+    return true;
 }
 
 const struct state_session *state_find_session(const struct state *state, int64_t id)

@@ -75,6 +75,13 @@ struct state_session {
     uint8_t password[WIRE_PASSWORD_BYTES];
 };
 
+/* The mark is the last resume count. No connection has that, so none owns the session, and neither the digest
+ * nor a snapshot needs a field for it. */
+static inline bool state_session_is_evicted(const struct state_session *session)
+{
+    return session && session->resume_count == UINT32_MAX;
+}
+
 /* A fresh state with the system nodes, at zxid 0. */
 struct state *state_new(void);
 void state_free(struct state *state);
@@ -125,9 +132,13 @@ bool acl_allows(const struct acl *acl, unsigned rules, struct slice identities, 
 const struct state_session *state_open_session(struct state *state, const struct state_context *context,
                                                uint64_t server_id, int32_t timeout_ms,
                                                const uint8_t password[WIRE_PASSWORD_BYTES]);
-/* Raises the resume count and sets the timeout. NULL, and no change, for an unknown id or wrong password. */
+/* Raises the resume count and sets the timeout. NULL, and no change, for an unknown id, a wrong password or
+ * an evicted session. */
 const struct state_session *state_resume_session(struct state *state, int64_t id, int32_t timeout_ms,
                                                  struct slice password);
+/* Takes the session from its client for good. It keeps its nodes until it expires. False if nothing changes.
+ */
+bool state_evict_session(struct state *state, int64_t id);
 /* Closes the session, unless it is gone or was resumed since. Returns whether it did. */
 bool state_expire_session(struct state *state, const struct state_context *context, int64_t id,
                           uint32_t resume_count);

@@ -23,6 +23,9 @@ void question_put(struct buf *out, const struct question *question)
     buf_put_sized(out, question->subjects);
     buf_put_u8(out, question->wants_watches);
     buf_put_sized(out, question->filter);
+    buf_put_u8(out, (uint8_t)question->topic);
+    buf_put_u64(out, question->server_id);
+    buf_put_u32(out, question->amount);
 }
 
 bool question_decode(struct slice bytes, struct question *question)
@@ -31,6 +34,9 @@ bool question_decode(struct slice bytes, struct question *question)
     question->subjects = reader_sized(&in);
     question->wants_watches = reader_bool(&in);
     question->filter = reader_sized(&in);
+    question->topic = reader_u8(&in);
+    question->server_id = reader_u64(&in);
+    question->amount = reader_u32(&in);
     struct reader subjects = reader_of(question->subjects);
     while (subjects.left > 0) {
         (void)subject_read(&subjects);
@@ -69,6 +75,12 @@ void fact_put(struct buf *facts, const struct fact *fact)
         buf_put_u32(facts, fact->connection.resume_count);
         buf_put_i32(facts, fact->connection.timeout_ms);
         buf_put_i32(facts, fact->connection.last_opcode);
+    } else if (fact->kind == FACT_CLIENT) {
+        usage_put(facts, fact->client.total);
+        rate_put(facts, fact->client.recent);
+        buf_put_u8(facts, fact->client.is_public);
+    } else if (fact->kind == FACT_PATH) {
+        rate_put(facts, fact->rate);
     } else if (fact->kind == FACT_GRANT) {
         buf_put_i64(facts, fact->grant.asked_ms);
         buf_put_i64(facts, fact->grant.granted_ms);
@@ -92,6 +104,12 @@ static struct fact fact_read(struct reader *facts)
         fact.connection.resume_count = reader_u32(&in);
         fact.connection.timeout_ms = reader_i32(&in);
         fact.connection.last_opcode = reader_i32(&in);
+    } else if (fact.kind == FACT_CLIENT) {
+        fact.client.total = usage_read(&in);
+        fact.client.recent = rate_read(&in);
+        fact.client.is_public = reader_bool(&in);
+    } else if (fact.kind == FACT_PATH) {
+        fact.rate = rate_read(&in);
     } else if (fact.kind == FACT_GRANT) {
         fact.grant.asked_ms = reader_i64(&in);
         fact.grant.granted_ms = reader_i64(&in);

@@ -4,9 +4,8 @@
  * fact that it does not know, and bytes after the fields that it knows, so that versions can mix. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/reader.h"
 #include "wire/lock_name.h"
+#include "wire/usage.h"
 
 enum {
     /* A client's question follows the fields of an `exists`: this number, and then for each node what its
@@ -18,6 +17,7 @@ enum {
     FACTS_MATCHES_MAX = 200,
     FACTS_WAITERS_MAX = 200,
     FACTS_WATCHES_MAX = 2000,
+    FACTS_USER_BYTES_MAX = 200,
 };
 
 /* A session, a lock's node, or both. */
@@ -26,11 +26,25 @@ struct subject {
     struct slice path;  /* null for none */
 };
 
+/* What else a question asks for. The protocol has these numbers. */
+enum question_topic {
+    TOPIC_NONE,
+    TOPIC_CLIENTS, /* a FACT_CLIENT with each subject's connection */
+    TOPIC_PATHS,
+    /* Orders about one server. That one, or for the first the leader, carries it out and gives a verdict. */
+    TOPIC_LEAD,
+    TOPIC_DRAIN,
+    TOPIC_UNDRAIN,
+};
+
 struct question {
     struct slice subjects; /* as subject_put wrote them */
     bool wants_watches;    /* of the subjects' sessions */
     /* Unless null, it also asks for the connections whose address or session id holds this text. */
     struct slice filter;
+    enum question_topic topic;
+    uint64_t server_id;
+    uint32_t amount; /* as in a manage_request */
 };
 
 void subject_put(struct buf *subjects, struct subject subject);
@@ -52,6 +66,9 @@ enum fact_kind {
     FACT_WAITER,         /* by subject: a session that watches a simple lock */
     FACT_WAITER_COUNT,   /* by subject */
     FACT_MATCH_COUNT,    /* key 0: how many connections match the filter by their address alone */
+    FACT_CLIENT,         /* by session; its text is as a session_row's users, and not for every client */
+    FACT_PATH,           /* key 1 if it is of the paths below its text, and otherwise 0 */
+    FACT_VERDICT,        /* by server: why an order was refused, as words that follow that server's name */
 };
 
 struct fact {
@@ -65,6 +82,12 @@ struct fact {
             uint32_t resume_count;
             int32_t timeout_ms, last_opcode;
         } connection;
+        struct {
+            struct usage total;
+            struct rate recent;
+            bool is_public; /* its server answers `cons` */
+        } client;
+        struct rate rate;
         struct grant grant;
         uint64_t expires_in_ms;
         uint64_t watch_kinds;

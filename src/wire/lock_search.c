@@ -115,6 +115,14 @@ bool lock_search_try(struct lock_search *search, struct slice path, bool ephemer
     return !(is_called_one || data_has_mark) || examine(search, path, is_called_one) != NULL;
 }
 
+bool lock_search_has_lead(struct slice path, bool data_has_mark)
+{
+    struct slice last = wire_path_name(path);
+    struct lock_name name = lock_name_parse(last);
+    return !name.twin && (name.role != LOCK_OTHER || data_has_mark || lock_name_is_kazoo_lease(last) ||
+                          (name.numbered && is_by_zookeepers_recipe(last)) || is_called_a_lock(path));
+}
+
 void lock_search_free(struct lock_search *search)
 {
     TABLE_EACH (link, &search->seen) {

@@ -19,4 +19,6 @@ struct lock_search {
 /* Calls `found` for the lock that this node is, or contends for, unless it has done so before. Whether the
  * node's data starts with a mark may be a guess that errs towards yes. False if the source failed. */
 bool lock_search_try(struct lock_search *search, struct slice path, bool ephemeral, bool data_has_mark);
+/* Whether that could find anything for this ephemeral node. It reads nothing. */
+bool lock_search_has_lead(struct slice path, bool data_has_mark);
 void lock_search_free(struct lock_search *search);

@@ -40,6 +40,7 @@ const struct wire_operation *wire_operation(int32_t opcode)
     static const struct wire_operation check_czxid = {"checkCzxid", "CHEC", WIRE_ROUTE_MULTI_ONLY, "pz"};
     static const struct wire_operation page = {"getChildrenPage", "GETP", WIRE_ROUTE_READ, "pwo*"};
     static const struct wire_operation delete_subtree = {"deleteSubtree", "DELS", WIRE_ROUTE_WRITE, "pvoz"};
+    static const struct wire_operation manage = {"manage", "MNGE", WIRE_ROUTE_CONNECTION, "po*"};
     if (opcode >= 0 && (size_t)opcode < ARRAY_COUNT(operations) && operations[opcode].name) {
         return &operations[opcode];
     }
@@ -54,6 +55,8 @@ const struct wire_operation *wire_operation(int32_t opcode)
         return &page;
     case WIRE_DELETE_SUBTREE:
         return &delete_subtree;
+    case WIRE_MANAGE:
+        return &manage;
     default:
         return NULL;
     }

@@ -44,6 +44,7 @@ enum wire_opcode {
     /* Ours too. Each may travel under another's opcode; see wire_carrier. */
     WIRE_GET_CHILDREN_PAGE = 0x50444b11,
     WIRE_DELETE_SUBTREE = 0x50444b12,
+    WIRE_MANAGE = 0x50444b13, /* see wire/manage.h */
 };
 
 enum wire_error {

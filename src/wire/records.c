@@ -30,6 +30,9 @@ static void put_handshake(struct buf *out, const struct wire_handshake *handshak
     if (handshake->has_read_only) {
         buf_put_u8(out, handshake->read_only);
     }
+    if (handshake->has_read_only && handshake->manages) {
+        buf_put_i32(out, WIRE_MANAGE);
+    }
     buf_end_sized(out, frame);
 }
 
@@ -43,6 +46,7 @@ static struct wire_handshake read_handshake(struct reader *in, bool from_client)
     handshake.password = reader_sized(in);
     handshake.has_read_only = in->left > 0;
     handshake.read_only = handshake.has_read_only && reader_bool(in);
+    handshake.manages = in->left >= sizeof(int32_t) && reader_i32(in) == WIRE_MANAGE;
     return handshake;
 }
 
@@ -228,17 +232,20 @@ int32_t wire_carrier(int32_t opcode)
 {
     return opcode == WIRE_GET_CHILDREN_PAGE ? WIRE_GET_CHILDREN2
            : opcode == WIRE_DELETE_SUBTREE  ? WIRE_DELETE
+           : opcode == WIRE_MANAGE          ? WIRE_SYNC
                                             : opcode;
 }
 
 int32_t wire_carried(int32_t opcode, struct slice body)
 {
-    if (opcode != WIRE_GET_CHILDREN2 && opcode != WIRE_DELETE) {
+    if (opcode != WIRE_GET_CHILDREN2 && opcode != WIRE_DELETE && opcode != WIRE_SYNC) {
         return opcode;
     }
     struct reader in = reader_of(body);
     (void)reader_sized(&in);
-    (void)reader_take(&in, opcode == WIRE_DELETE ? sizeof(int32_t) : sizeof(uint8_t));
+    (void)reader_take(&in, opcode == WIRE_DELETE ? sizeof(int32_t)
+                           : opcode == WIRE_SYNC ? 0
+                                                 : sizeof(uint8_t));
     int32_t carried = in.left > 0 ? reader_i32(&in) : opcode;
     return wire_carrier(carried) == opcode ? carried : opcode;
 }

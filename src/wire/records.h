@@ -27,6 +27,7 @@ struct wire_handshake {
     struct slice password;
     bool has_read_only; /* old clients leave the last byte out, and expect the same */
     bool read_only;
+    bool manages; /* the client is an operator's, which a drained server admits; others ignore these bytes */
 };
 
 /* The encoders write a whole frame; the decoders take its payload. */
@@ -79,9 +80,9 @@ void wire_put_request(struct buf *out, const struct wire_request *request);
 void wire_read_request(struct reader *in, int32_t opcode, struct wire_request *request);
 
 /* ZooKeeper closes a connection over an opcode that it does not know, but ignores bytes after a request's
- * fields. So getChildrenPage begins as getChildren2 does and deleteSubtree as delete, each goes on with its
- * own opcode, and a client sends it under that of its carrier. A server that does not know it answers the
- * carrier: with all the children, or with NotEmpty. Any other opcode is its own carrier. */
+ * fields. So getChildrenPage begins as getChildren2 does, deleteSubtree as delete and manage as sync. Each
+ * goes on with its own opcode, and a client sends it under that of its carrier. A server that does not know
+ * it answers the carrier. Any other opcode is its own carrier. */
 int32_t wire_carrier(int32_t opcode);
 /* What a request with that opcode and body asks for. */
 int32_t wire_carried(int32_t opcode, struct slice body);

@@ -100,6 +100,21 @@ def test_a_session_moves_both_ways_with_its_nodes(apache, ensemble, unique_path)
         assert read_synced(ensemble.servers[2], unique_path).err == Err.NoNode
 
 
+def test_an_operator_can_do_all_but_evict(paddock, ensemble):
+    asked, other = ensemble.followers()
+    shell = (paddock, "shell", "--config", asked.config)
+    with Client(other.port) as client:
+        session = hex(client.handshake.session_id)
+        wait_until(lambda: session in run(*shell, "sessions", "-on", str(other.myid)))
+        assert "only Apache ZooKeeper ends sessions" in run(*shell, "evict", session, status=1)
+        assert f"Server {other.myid} leads" in run(*shell, "leader", str(other.myid))
+        assert f"Server {other.myid} is drained" in run(*shell, "drain", str(other.myid))
+        assert client.closed_by_server() and other.mode() == "follower"
+        run(*shell, "undrain", str(other.myid))
+        with resume(client, other.port) as back:
+            assert back.call(Op.sync, "/").err == Err.Ok
+
+
 def test_apache_is_sent_nothing_that_it_cannot_parse(apache, ensemble):
     null_path = pack("i?i", Op.delete, False, -1) + pack("si", None, -1) + pack("i?i", -1, True, -1)
     no_ttl = pack("M", [(Op.create, "/x", b"", OPEN, Mode.ttl)])

@@ -41,7 +41,7 @@ def test_json_has_the_versions(paddock, paddock_server):
     assert server == {"id": 0, "host": HOST, "port": paddock_server.port, "role": "standalone", "lag": 0,
                       "version": f"3.9.4-paddock-{release}", "paddockVersion": release, "error": None,
                       "activeVersion": int(metric(paddock_server, "paddock_active_version")),
-                      "pendingMembers": None,
+                      "pendingMembers": None, "drain": None, "following": None,
                       "newestVersion": int(metric(paddock_server, "paddock_newest_version"))}
 
 

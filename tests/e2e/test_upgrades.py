@@ -58,6 +58,19 @@ def test_pages_and_subtrees_go_the_plain_way_while_a_member_runs_the_release(mak
     assert old.mode() and metric(new, "paddock_active_version") == "1"
 
 
+def test_an_eviction_is_refused_while_a_member_runs_the_release(make_ensemble, paddock, release, tmp_path):
+    ensemble = make_ensemble(3, start=False)
+    old, new, _ = ensemble.servers
+    old.program = str(release)
+    ensemble.start()
+    with CommandLine(paddock, old, tmp_path) as cli, Client(old.port) as client:
+        assert "needs Paddock" in cli.run("shell", "sessions")[2]
+        script = f"evict {client.handshake.session_id:x}\nsessions\ndrain {old.myid}\n"
+        refusals = cli.run("shell", "--config", new.config, stdin=script)[2].splitlines()
+        assert "needs version 2" in refusals[0] and f"Server {old.myid} gave no full answer" in refusals[1]
+        assert "older Paddock" in refusals[2] and client.call(Op.setData, "/", b"", -1).err == 0
+
+
 def test_a_member_that_runs_the_release_follows_a_change_by_edited_lines(make_ensemble, release):
     ensemble = make_ensemble(4, start=False)
     old, second, third, new = ensemble.servers

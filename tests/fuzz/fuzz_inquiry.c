@@ -1,9 +1,13 @@
 /* Any bytes as what members and the shell read when they ask each other about clients. The first byte chooses
- * which: a member's question, its answer to one that is open, or the findings that a server passes on. */
+ * which: a member's question, its answer to one that is open, the findings that a server passes on, or
+ * its reply to a `manage`. */
 #include "service/inspect.h"
 #include "support/server_rig.h"
+#include "wire/tally.h"
 
-enum { QUESTION = 1, ANSWER };
+#include <stdlib.h>
+
+enum { FINDINGS, QUESTION, ANSWER, REPLY, KINDS };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -19,6 +23,27 @@ static bool read_findings(struct slice bytes)
     }
     findings_free(&findings);
     return valid;
+}
+
+static void read_reply(struct slice bytes)
+{
+    struct manage_reply reply;
+    if (manage_reply_decode(bytes, MANAGE_SESSIONS, &reply)) {
+        struct session_list before = {0}, list = {0};
+        session_list_add(&before, &reply);
+        session_list_add(&list, &reply);
+        session_list_since(&list, &before, 1000);
+        for (size_t i = 0; i < list.count; i++) {
+            ASSERT(session_row_matches(&list.rows[i], "0X") && presence_name(list.rows[i].presence));
+        }
+        session_list_free(&before);
+        session_list_free(&list);
+    }
+    if (manage_reply_decode(bytes, MANAGE_PATHS, &reply)) {
+        size_t count;
+        free(path_rates_of(&reply, SLICE_LITERAL("/"), 2, FIGURE_REQUESTS, &count));
+    }
+    (void)manage_reply_decode(bytes, MANAGE_SIZES, &reply);
 }
 
 static void on_findings(void *arg, struct slice findings)
@@ -59,9 +84,11 @@ static void send_as_peer(uint8_t kind, struct slice body)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reader in = reader_of(slice_of(data, size));
-    uint8_t kind = reader_u8(&in) % 3;
+    uint8_t kind = reader_u8(&in) % KINDS;
     if (kind == QUESTION || kind == ANSWER) {
         send_as_peer(kind, reader_rest(&in));
+    } else if (kind == REPLY) {
+        read_reply(reader_rest(&in));
     } else {
         (void)read_findings(reader_rest(&in));
     }

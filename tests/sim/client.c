@@ -74,7 +74,8 @@ static void connect_to_next(struct client *client)
                                    client->session_id,
                                    slice_of(client->password, sizeof client->password),
                                    true,
-                                   client->accepts_read_only && world->plan->stage == STAGE_FAULTS};
+                                   .read_only =
+                                       client->accepts_read_only && world->plan->stage == STAGE_FAULTS};
     wire_put_connect_request(&client->output, &hello);
     client_flush(client);
 }

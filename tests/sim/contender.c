@@ -441,6 +441,11 @@ struct endpoint *contender_endpoint(struct contender *contender)
     return &contender->end;
 }
 
+int64_t contender_session_id(const struct contender *contender)
+{
+    return pdk_session_id(contender->library);
+}
+
 bool contender_holds(const struct contender *contender)
 {
     return contender->held;

@@ -16,6 +16,7 @@ void contender_go_unreported(struct contender *contender);
 void contender_note_session_end(struct contender *contender, int64_t session_id);
 
 struct endpoint *contender_endpoint(struct contender *contender);
+int64_t contender_session_id(const struct contender *contender);
 bool contender_holds(const struct contender *contender);
 bool contender_is_connected(const struct contender *contender);
 /* Whether it has both held the lock and written since the last fault. */

@@ -188,7 +188,7 @@ static const char *unmet_goal(const struct world *world)
         state_totals(witness_state(world)).sessions > world->client_count + world->contender_count) {
         unmet = "an abandoned session does not expire";
     }
-    return unmet;
+    return unmet || management_is_settled(world) ? unmet : "an evicted session does not end";
 }
 
 static void look_at_recovery(struct world *world, const struct event *event)
@@ -285,6 +285,7 @@ uint64_t plan_run_seed(uint64_t seed, bool tracing, struct outcomes *outcomes)
     choose_settings(&world, &plan);
     populate(&world);
     (plan.is_drill ? drill_begin : faults_begin)(&world);
+    management_begin(&world);
     world_run(&world);
 
     for (size_t id = 0; id < SERVERS_MAX; id++) {

@@ -128,6 +128,11 @@ void faults_isolate(struct server *server, uint64_t until_us, bool loses);
 
 void drill_begin(struct world *world);
 
+/* In a third of the rough runs. */
+void management_begin(struct world *world);
+/* Whether every evicted session has ended. */
+bool management_is_settled(const struct world *world);
+
 /* operator.c: what people do to an ensemble, within its documented limits. */
 void operator_put_member(struct members *members, uint64_t id, bool observer);
 void operator_provide(struct server *server, const struct members *members);

@@ -32,6 +32,7 @@ struct witness {
     struct buf entries; /* by index - 1 */
     struct buf leaders; /* ids by term */
     struct buf writes;  /* by id - 1 */
+    struct buf evicted; /* the ids of such sessions */
     struct table timelines;
     struct configuration configuration;
     int64_t zxid_kept;
@@ -211,6 +212,16 @@ enum wire_error __wrap_state_write(struct state *state, const struct state_conte
 static void note_session(void *arg, int64_t id, const struct state_session *session)
 {
     struct world *world = arg;
+    struct buf *evicted = &world->witness->evicted;
+    for (size_t i = 0; session && i < COUNT(int64_t, *evicted); i++) {
+        CHECK(world, ITEMS(int64_t, *evicted)[i] != id, "an eviction holds",
+              "session 0x%" PRIx64 " is resumed", id);
+    }
+    if (state_session_is_evicted(session)) {
+        TRACE(world, "session 0x%" PRIx64 " is evicted", id);
+        buf_put(evicted, &id, sizeof id);
+        world->counters[COUNT_EVICTIONS]++;
+    }
     operator_note_session(world, id);
     if (world->apache && session == NULL) {
         apache_note_session_end(world->apache, id);
@@ -432,6 +443,7 @@ static void forget_entries_after(struct witness *witness, uint64_t index)
     }
     witness->entries.len = index * sizeof(struct applied_entry);
     witness->leaders.len = 0;
+    buf_free(&witness->evicted);
     machine_free(witness->machine);
     witness->machine = machine_new();
 }

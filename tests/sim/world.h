@@ -47,6 +47,9 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(EXPIRIES, "sessions expired")                                                                          \
     X(ENDS_IN_PARTS, "parts of sessions' ends and of subtrees")                                              \
     X(HOLDERS_EXPIRED, "lock holders expired")                                                               \
+    X(EVICTIONS, "sessions evicted")                                                                         \
+    X(LEADER_MOVES, "leaders moved by an order")                                                             \
+    X(DRAINS, "drains")                                                                                      \
     X(READ_ONLY_SESSIONS, "read-only sessions")                                                              \
     X(ELECTIONS, "leaders elected")                                                                          \
     X(TRUNCATIONS, "logs truncated")                                                                         \

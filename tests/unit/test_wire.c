@@ -81,7 +81,8 @@ static void the_read_only_byte_of_a_handshake_is_optional(void **unused)
 {
     (void)unused;
     for (unsigned present = 0; present <= 1; present++) {
-        struct wire_handshake sent = {77, 4000, -5, SLICE_LITERAL("0123456789abcdef"), present, true};
+        struct wire_handshake sent = {
+            77, 4000, -5, SLICE_LITERAL("0123456789abcdef"), present, .read_only = true};
         struct buf out = {0};
         wire_put_connect_reply(&out, &sent);
         assert_int_equal(out.len, WIRE_LENGTH_BYTES + 36 + present);

@@ -6,7 +6,6 @@
 #include "client/extend.h"
 #include "cmdline/arguments.h"
 #include "cmdline/output.h"
-#include "datadir/backup_key.h"
 #include "datadir/migration.h"
 #include "store/snapshot_file.h"
 
@@ -163,21 +162,16 @@ static int back_up_running(const struct order *order, struct slice key)
     return rc == 0 ? EXIT_SUCCESS : offline_fail(&err, EXIT_FAILURE);
 }
 
-/* The key is for this server alone, so PADDOCK_SERVER has no say. */
 static int back_up_own(const struct config *config, struct order *order, struct error *err)
 {
-    struct backup_key key;
-    if (backup_key_read(config, &key, err)) {
+    struct buf key = {0};
+    char *address = NULL;
+    if (offline_aim_at_own(config, &order->connect, &key, &address, err)) {
         return err->code;
     }
-    struct connect_options *connect = &order->connect;
-    connect->tls |= connect->tls_ca || connect->tls_cert || config->client.port == 0;
-    struct config_listener own = connect->tls ? config->secure_client : config->client;
-    struct buf address = {0};
-    member_format_address(own.host ? own.host : "localhost", own.port, &address);
-    connect->server = connect->server ? connect->server : (const char *)address.data;
-    order->status = back_up_running(order, slice_of(key.bytes, sizeof key.bytes));
-    buf_free(&address);
+    order->status = back_up_running(order, buf_slice(&key));
+    buf_free(&key);
+    free(address);
     return 0;
 }
 

@@ -1,19 +1,27 @@
 #include "shell/shell.h"
 
+#include "cli/offline.h"
 #include "cmdline/arguments.h"
 #include "cmdline/title.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
+static int aim_at_own(const struct config *config, void *arg, struct error *err)
+{
+    struct shell *shell = arg;
+    return offline_aim_at_own(config, &shell->connect, &shell->key, &shell->server, err);
+}
+
 /* Takes the options before the command, and gives its index. */
 static int take_options(struct shell *shell, int argc, char **argv)
 {
     bool always = false;
-    const char *java_settings = NULL;
+    const char *java_settings = NULL, *config_path = NULL;
     struct arguments arguments = {0};
     const struct arguments_option options[] = {
         {"json", .is_set = &shell->json},
+        {"config", .value = &config_path},
         {"r", .is_set = &arguments.connect.read_only},
         {"waitforconnection", .is_set = &always},
         {"client-configuration", .value = &java_settings},
@@ -27,6 +35,10 @@ static int take_options(struct shell *shell, int argc, char **argv)
     shell->connect = arguments.connect;
     if (java_settings) {
         exit(arguments_refuse("a Java client's settings are not read; use --tls-ca and --tls-cert"));
+    }
+    int status = config_path ? offline_run(config_path, aim_at_own, shell) : EXIT_SUCCESS;
+    if (status != EXIT_SUCCESS) {
+        exit(status);
     }
     return at < argc && strcmp(argv[at], "--") == 0 ? at + 1 : at;
 }
@@ -64,19 +76,22 @@ static int run(int argc, char **argv)
 const struct command command_shell = {
     .name = "shell",
     .summary = "look at and change nodes, with the commands of zkCli.sh",
-    .help = "usage: paddock shell [-server HOSTS] [--json] [OPTION...] [COMMAND [ARGUMENT...]]\n"
-            "\n"
-            "Runs one COMMAND, or those on stdin: at a terminal with editing, history and Tab completion.\n"
-            "`paddock shell help` lists the commands. Results go to stdout; errors and events go to stderr.\n"
-            "Leaving ends the session, and so removes its ephemeral nodes.\n"
-            "\n"
-            "  --json                    print each result, error and event as one line of JSON\n"
-            "  -r                        the same as --read-only\n"
-            "  -timeout MS               the same as --session-timeout\n"
-            "\n" CONNECT_HELP "\n"
-            "Exit status: 0; 1 if the command, or any command of a script, failed; 127 no such command.\n"
-            "\n"
-            "Examples: paddock shell -server zk1:2181 tree /services\n"
-            "          paddock shell set /config/web -f - <web.json\n",
+    .help =
+        "usage: paddock shell [-server HOSTS] [--json] [OPTION...] [COMMAND [ARGUMENT...]]\n"
+        "\n"
+        "Runs one COMMAND, or those on stdin: at a terminal with editing, history and Tab completion.\n"
+        "`paddock shell help` lists the commands. Results go to stdout; errors and events go to stderr.\n"
+        "Leaving ends the session, and so removes its ephemeral nodes.\n"
+        "\n"
+        "  --json                    print each result, error and event as one line of JSON\n"
+        "  --config zoo.cfg          on a server's machine: connect to it, and use access to its files\n"
+        "                            to be the super user for sessions, top, du, evict, leader and drain\n"
+        "  -r                        the same as --read-only\n"
+        "  -timeout MS               the same as --session-timeout\n"
+        "\n" CONNECT_HELP "\n"
+        "Exit status: 0; 1 if the command, or any command of a script, failed; 127 no such command.\n"
+        "\n"
+        "Examples: paddock shell -server zk1:2181 tree /services\n"
+        "          paddock shell set /config/web -f - <web.json\n",
     .run = run,
 };

@@ -52,6 +52,9 @@ static int show_mode(const struct config *config, struct probe probe)
     if (probe.following[0] != '\0') {
         printf("Following Apache: %s\n", probe.following);
     }
+    if (probe.drain[0] != '\0') {
+        printf("Drain: %s\n", probe.drain);
+    }
     if (probe.outcome != PROBE_SERVING) {
         explain_failure(config, &probe);
         return EXIT_FAILURE;

@@ -33,6 +33,7 @@ static enum probe_outcome read_reply(struct probe *probe, const char *reply)
     (void)sscanf(field_of(reply, "\nPending change of members: "), "%1023[ -~]", probe->pending);
     (void)sscanf(field_of(reply, "\nFollowing Apache: "), "%255[ -~]", probe->following);
     (void)sscanf(field_of(reply, "\nCannot be armed: "), "%511[^\n]", probe->refusal);
+    (void)sscanf(field_of(reply, "\nDrain: "), "%15[ -~]", probe->drain);
     if (strstr(reply, "is not currently serving requests")) {
         return PROBE_NOT_SERVING;
     }

@@ -30,6 +30,7 @@ struct probe {
     char pending[1024];  /* a change of members, and why; or empty */
     char following[256]; /* how it follows Apache, as items with commas between; or empty */
     char refusal[512];   /* why it cannot be armed for a cut-over; or empty */
+    char drain[16];      /* the stage of one; or empty */
     /* These are set while it serves. */
     char mode[16];
     uint64_t zxid, clients;

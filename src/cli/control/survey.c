@@ -79,6 +79,9 @@ static void print_table(const struct probe *probes, size_t count, const struct p
         if (probe->following[0] != '\0') {
             printf("%s:%u following Apache: %s\n", probe->host, probe->port, probe->following);
         }
+        if (probe->drain[0] != '\0') {
+            printf("%s:%u drain: %s\n", probe->host, probe->port, probe->drain);
+        }
     }
     const struct probe *witness = leader;
     for (size_t i = 0; i < count && (witness == NULL || witness->pending[0] == '\0'); i++) {
@@ -135,6 +138,7 @@ static json_t *describe(const struct probe *probe, const struct probe *leader)
                         number_if(probe->newest_version != 0, probe->newest_version));
     json_object_set_new(server, "pendingMembers", text_if_any(probe->pending));
     json_object_set_new(server, "following", describe_following(probe));
+    json_object_set_new(server, "drain", text_if_any(probe->drain));
     json_object_set_new(server, "error", text_if_any(serves ? NULL : probe->reason));
     return server;
 }
