@@ -130,6 +130,13 @@ static void disconnect(struct client *client)
     set_alarm(client, world->now_us + world_spread(world, MS, SECOND));
 }
 
+void client_redial(struct client *client)
+{
+    TRACE(client->world, "client %zu hangs up", client->end.id);
+    disconnect(client);
+    connect_to_next(client);
+}
+
 static void lose_connection(struct endpoint *end, const char *why)
 {
     struct client *client = CONTAINER_OF(end, struct client, end);

@@ -108,6 +108,8 @@ bool client_trusts_session(const struct client *client);
 /* Requests gather until client_flush. */
 void client_ask(struct client *client, const struct wire_request *request, struct call call);
 void client_flush(struct client *client);
+/* Takes its session to the next server at once. */
+void client_redial(struct client *client);
 
 void workload_begin(struct client *client);
 void workload_connected(struct client *client);

@@ -22,11 +22,11 @@ static void answered(struct client *client, const struct call *call, struct repl
     world->counters[COUNT_DRAINS] += kind == MANAGE_DRAIN && answer.error == WIRE_OK;
 }
 
-/* Mostly the lock holder's. */
+/* Often the lock holder's. */
 static int64_t some_session(struct world *world)
 {
     for (size_t i = 0; i < world->contender_count; i++) {
-        if (contender_holds(world->contenders[i]) && !world_one_in(world, 3)) {
+        if (contender_holds(world->contenders[i]) && world_one_in(world, 2)) {
             return contender_session_id(world->contenders[i]);
         }
     }
@@ -62,6 +62,13 @@ static void ask(struct client *client)
                (struct call){.answered = answered, .version = (int32_t)request.kind});
     client_flush(client);
     buf_free(&tail);
+    /* So that a resume races the eviction. */
+    for (size_t i = 0; request.kind == MANAGE_EVICT && i < world->client_count; i++) {
+        struct client *target = world->clients[i];
+        if (target != client && client_can_ask(target) && (uint64_t)target->session_id == request.target) {
+            client_redial(target);
+        }
+    }
 }
 
 /* A server of the first version runs today's code here, but would not tell the others of its drain. */
