@@ -12,14 +12,18 @@ enum { SETS = 128, WAYS = 8, PATH_BYTES_MAX = 200 };
 enum { PERIOD_MS_MIN = 500, PATIENCE_MS = 5000, BYTES_LIKE_A_REQUEST = 1024 };
 
 struct counted {
-    uint64_t hash;
     struct usage usage; /* with no requests, the place is free */
     bool is_below;
     uint8_t path_bytes, path[PATH_BYTES_MAX];
 };
 
+struct set {
+    uint64_t hashes[WAYS]; /* apart, so that a search reads little */
+    struct counted ways[WAYS];
+};
+
 struct meter {
-    struct counted sets[SETS][WAYS];
+    struct set sets[SETS];
     struct usage below_root;
     uint64_t since_ms, until_ms;
     struct buf facts; /* of the last period */
@@ -32,14 +36,16 @@ static uint64_t weight(const struct counted *counted)
 }
 
 /* Its own place, or else the least used of its set. */
-static struct counted *place_of(struct meter *meter, uint64_t hash)
+static size_t way_of(const struct set *set, uint64_t hash)
 {
-    struct counted *set = meter->sets[hash % SETS], *least = set;
-    for (struct counted *way = set; way < set + WAYS; way++) {
-        if (way->hash == hash) {
+    for (size_t way = 0; way < WAYS; way++) {
+        if (set->hashes[way] == hash) {
             return way;
         }
-        least = weight(way) < weight(least) ? way : least;
+    }
+    size_t least = 0;
+    for (size_t way = 1; way < WAYS; way++) {
+        least = weight(&set->ways[way]) < weight(&set->ways[least]) ? way : least;
     }
     return least;
 }
@@ -54,15 +60,18 @@ static void count_path(struct meter *meter, struct slice path, struct usage usag
     struct counted displaced;
     while (path.len > 1 || !is_below) {
         uint64_t hash = table_hash_bytes(path) + is_below; /* A clash would only mix two paths' counts. */
-        struct counted *place = place_of(meter, hash);
-        if (place->hash == hash) {
+        struct set *set = &meter->sets[hash % SETS];
+        size_t way = way_of(set, hash);
+        struct counted *place = &set->ways[way];
+        if (set->hashes[way] == hash) {
             usage_add(&place->usage, usage);
             return;
         }
-        struct counted newcomer = {hash, usage, is_below, .path_bytes = (uint8_t)path.len};
+        struct counted newcomer = {usage, is_below, .path_bytes = (uint8_t)path.len};
         memcpy(newcomer.path, path.data, path.len);
         displaced = *place;
         *place = newcomer;
+        set->hashes[way] = hash;
         if (displaced.usage.requests == 0) {
             return;
         }
@@ -104,7 +113,7 @@ static void end_period(struct meter *meter, uint64_t now_ms)
     uint64_t ms = now_ms - meter->since_ms;
     meter->facts.len = 0;
     for (size_t i = 0; i < SETS * WAYS; i++) {
-        const struct counted *counted = &meter->sets[i / WAYS][i % WAYS];
+        const struct counted *counted = &meter->sets[i / WAYS].ways[i % WAYS];
         put_path(meter, slice_of(counted->path, counted->path_bytes), counted->is_below,
                  (struct rate){counted->usage, ms});
     }
