@@ -116,13 +116,15 @@ static void ask_peers(struct inquiry *inquiry, const struct question *question)
     buf_put_u8(&message, QUESTION);
     buf_put_u64(&message, inquiry->serial);
     question_put(&message, question);
+    /* Anyone may ask questions, so those must not crowd out the super user's orders. */
+    bool has_room = inquiries->open_count <= OPEN_MAX || question_is_order(question);
     struct cluster_view view;
     cluster_view(inquiries->cluster, &view);
     for (const struct peer_view *peer = view.peers; peer < view.peers + view.peer_count; peer++) {
         if (peer->member.id == cluster_options(inquiries->cluster)->server_id) {
             continue;
         }
-        if (inquiries->open_count <= OPEN_MAX && member_is_heard(inquiries->cluster, peer) &&
+        if (has_room && member_is_heard(inquiries->cluster, peer) &&
             cluster_send_monitoring(inquiries->cluster, peer->member.id, buf_slice(&message))) {
             inquiry->awaited[inquiry->awaited_count++] = peer->member.id;
         } else {

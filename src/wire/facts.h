@@ -47,6 +47,11 @@ struct question {
     uint32_t amount; /* as in a manage_request */
 };
 
+static inline bool question_is_order(const struct question *question)
+{
+    return question->topic >= TOPIC_LEAD && question->topic <= TOPIC_UNDRAIN;
+}
+
 void subject_put(struct buf *subjects, struct subject subject);
 struct subject subject_read(struct reader *subjects);
 void question_put(struct buf *out, const struct question *question);

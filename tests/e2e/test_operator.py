@@ -15,7 +15,7 @@ from admin_port import ADMIN, fetch, samples
 from command_line import CommandLine
 from harness import HOST, wait_until
 from harness.proxy import Proxy
-from harness.wire import ALL, OPEN, Acl, Client, Connection, Mode, Op, digest, frame, hello
+from harness.wire import ALL, OPEN, Acl, Client, Connection, Mode, Op, digest, frame, hello, pack
 
 pytest_plugins = ["actors"]
 
@@ -364,6 +364,27 @@ def test_a_drained_server_hands_over_its_lead_and_its_clients(trio, servers, op,
         client.resume().close()
     holder.stop()
     holder.close()
+
+
+def test_an_order_goes_out_however_many_questions_wait_for_a_slow_member(trio, servers, op):
+    asked, slow, leader = servers
+    sessions, drain = 2, 7
+
+    def manage(client, kind, target=0):
+        client.write(frame(pack("iisi", 1000, Op.sync, "/", 0x50444b13) + bytes([kind]) +
+                           pack("qi?bb", target, 0, True, None, None)))
+
+    with ExitStack() as stack:
+        boss, *curious = (stack.enter_context(Client(asked.port)) for _ in range(70))
+        boss.call(Op.auth, 0, "digest", SUPER.encode())
+        stack.callback(op.ask, "undrain", leader.myid)
+        stack.callback(slow.send_signal, signal.SIGCONT)
+        slow.send_signal(signal.SIGSTOP)
+        for client in curious:
+            manage(client, sessions)
+        boss.call(Op.ping)
+        manage(boss, drain, leader.myid)
+        assert boss.read_frame().read("iqisis")[-2:] == (0, None)
 
 
 def test_drains_never_leave_the_ensemble_without_a_server(trio, servers, op):
