@@ -164,3 +164,14 @@ struct table_link *table_walk(const struct table *table, const struct table_link
     }
     return link;
 }
+
+struct table_link *table_walk_slot(const struct table *table, size_t slots, size_t slot,
+                                   const struct table_link *after)
+{
+    size_t bucket = bucket_of(table, after ? after->hash : slot);
+    struct table_link *link = after ? after->next : *head_of(table, bucket);
+    while (link ? (link->hash & (slots - 1)) != slot : (bucket += slots) <= table->last_bucket) {
+        link = link ? link->next : *head_of(table, bucket);
+    }
+    return link;
+}

@@ -48,3 +48,7 @@ void table_shrink(struct table *table);
 struct table_link *table_first(const struct table *table, uint64_t hash);
 struct table_link *table_next(const struct table_link *link);
 struct table_link *table_walk(const struct table *table, const struct table_link *after);
+/* Likewise, but only over those whose hash % `slots` is `slot`. `slots` is a power of two. It looks at few
+ * others, so a long walk can be cut into parts that need no place in the table kept between them. */
+struct table_link *table_walk_slot(const struct table *table, size_t slots, size_t slot,
+                                   const struct table_link *after);

@@ -5,13 +5,12 @@
  * can go on from another, and has each session that lasts through it exactly once. */
 #include "service/surveys.h"
 
-#include "base/table.h"
 #include "state/inspect.h"
 #include "wire/lock_search.h"
 
-/* A cursor names a slot, so there are too few of them to give away a hidden session's id. The most sessions
- * are as many as a member's answer holds. */
-enum { SLOTS = 1 << 16, PAGE_SESSIONS = 500, PAGE_SESSIONS_MAX = 600 };
+/* A cursor names a slot, and there are too few of them to give away a hidden session's id. A page ends with
+ * the slot that takes it past this many sessions. A member's answer holds a hundred more. */
+enum { PAGE_SESSIONS = 500 };
 /* Of one session, and past which a page ends. One with a long path counts as several. */
 enum { EPHEMERALS_MAX = 4096, PATH_BYTES_A_NODE = 128 };
 enum { PAGE_CHILDREN = 4096, WORK_SLOT = 25, WORK_NODE = 200 };
@@ -27,31 +26,6 @@ static unsigned rules_of(struct surveyor who)
 }
 
 /* Sessions. */
-
-struct slotted {
-    uint32_t slot;
-    const struct state_session *session;
-};
-
-struct gathering {
-    uint64_t first, end; /* slots */
-    struct buf found;
-};
-
-static void gather(void *arg, const struct state_session *session)
-{
-    struct gathering *gathering = arg;
-    struct slotted slotted = {(uint32_t)(table_hash_number((uint64_t)session->id) % SLOTS), session};
-    if (slotted.slot >= gathering->first && slotted.slot < gathering->end) {
-        buf_put(&gathering->found, &slotted, sizeof slotted);
-    }
-}
-
-static int compare_slots(const void *left, const void *right)
-{
-    const struct slotted *a = left, *b = right;
-    return (a->slot > b->slot) - (a->slot < b->slot);
-}
 
 struct inventory {
     struct surveyor who;
@@ -111,26 +85,18 @@ void survey_begin_sessions(struct surveyor who, const struct manage_request *req
         return;
     }
     struct reader cursor = reader_of(request->cursor);
-    size_t total = state_totals(state).sessions;
-    struct gathering gathering = {.first = reader_u32(&cursor)};
-    gathering.end = gathering.first + 1 + (uint64_t)SLOTS * PAGE_SESSIONS / MAX(total, 1);
-    (void)buf_grow(&gathering.found, sizeof(struct slotted)); /* So that it has an address. */
-    state_each_session(state, gather, &gathering);
-    endpoint_charge(who.endpoint, total * WORK_SLOT);
-    struct slotted *found = (struct slotted *)(void *)gathering.found.data;
-    size_t count = gathering.found.len / sizeof *found, spent = 0;
-    qsort(found, count, sizeof *found, compare_slots);
-    for (size_t i = 0; i < count; i++) {
-        if ((spent >= EPHEMERALS_MAX || i >= PAGE_SESSIONS_MAX) && found[i].slot != found[i - 1].slot) {
-            gathering.end = found[i].slot;
-            break;
+    uint32_t slot = reader_u32(&cursor);
+    for (size_t count = 0, spent = 0;
+         slot < STATE_SESSION_SLOTS && count < PAGE_SESSIONS && spent < EPHEMERALS_MAX; slot++) {
+        for (const struct state_session *session = NULL; (session = state_next_in_slot(state, slot, session));
+             count++) {
+            spent += begin_row(who, session, request->is_brief, page);
         }
-        spent += begin_row(who, found[i].session, request->is_brief, page);
+        endpoint_charge(who.endpoint, WORK_SLOT);
     }
-    if (gathering.end < SLOTS) {
-        buf_put_u32(next, (uint32_t)gathering.end);
+    if (slot < STATE_SESSION_SLOTS) {
+        buf_put_u32(next, slot);
     }
-    buf_free(&gathering.found);
 }
 
 /* Returns whether its server would tell anyone of that connection. */

@@ -128,3 +128,12 @@ void state_each_session(const struct state *state,
         visit(arg, &CONTAINER_OF(link, struct session, link)->shown);
     }
 }
+
+const struct state_session *state_next_in_slot(const struct state *state, uint32_t slot,
+                                               const struct state_session *after)
+{
+    struct table_link *link =
+        table_walk_slot(&state->sessions, STATE_SESSION_SLOTS, slot,
+                        after ? &CONTAINER_OF(after, struct session, shown)->link : NULL);
+    return link ? &CONTAINER_OF(link, struct session, link)->shown : NULL;
+}

@@ -155,6 +155,11 @@ const struct state_session *state_find_session(const struct state *state, int64_
 bool state_password_fits(const struct state *state, int64_t id, struct slice password);
 void state_each_session(const struct state *state,
                         void (*visit)(void *arg, const struct state_session *session), void *arg);
+/* The sessions of one slot in turn, from a NULL `after` to a NULL result. A session's slot is a hash of its
+ * id, the same on each server. */
+enum { STATE_SESSION_SLOTS = 1 << 14 };
+const struct state_session *state_next_in_slot(const struct state *state, uint32_t slot,
+                                               const struct state_session *after);
 
 /* Looks at up to `budget` containers and TTL nodes, going on from the last call, and names those that are due
  * at `time_ms`. Returns true when a pass is complete. Its place is local, outside the replicated state. */

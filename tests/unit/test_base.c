@@ -163,6 +163,30 @@ static void a_table_finds_what_it_holds_while_it_grows(void **unused)
     free(items);
 }
 
+static void a_tables_slots_hold_each_element_once_at_any_size(void **unused)
+{
+    (void)unused;
+    enum { ITEMS = 100, SLOTS = 16 };
+    struct item items[ITEMS];
+    struct table table = {0};
+    for (size_t count = 0; count < ITEMS; count++) {
+        size_t seen = 0;
+        for (size_t slot = 0; slot < SLOTS; slot++) {
+            for (struct table_link *link = NULL; (link = table_walk_slot(&table, SLOTS, slot, link));
+                 seen++) {
+                struct item *item = CONTAINER_OF(link, struct item, link);
+                assert_int_equal(link->hash % SLOTS, slot);
+                assert_int_equal(item->present, count % 2);
+                item->present = !item->present;
+            }
+        }
+        assert_int_equal(seen, count);
+        items[count].present = count % 2 == 0;
+        table_insert(&table, &items[count].link, table_hash_number(count));
+    }
+    table_free(&table);
+}
+
 static void keep_line(void *arg, enum log_level level, const char *line)
 {
     buf_printf(arg, "%d %s", (int)level, line);
@@ -224,6 +248,7 @@ int main(void)
         cmocka_unit_test(a_percentile_is_at_most_an_eighth_too_high),
         cmocka_unit_test(a_list_loses_any_element_and_keeps_its_order),
         cmocka_unit_test(a_table_finds_what_it_holds_while_it_grows),
+        cmocka_unit_test(a_tables_slots_hold_each_element_once_at_any_size),
         cmocka_unit_test(a_client_cannot_forge_or_flood_log_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
