@@ -100,6 +100,19 @@ def test_a_session_moves_both_ways_with_its_nodes(apache, ensemble, unique_path)
         assert read_synced(ensemble.servers[2], unique_path).err == Err.NoNode
 
 
+def test_the_delete_of_a_subtree_is_answered_as_by_apache(apache, ensemble, unique_path):
+    """libpaddock's recursive delete sends it for each node, and would never end if a leaf's were refused."""
+    def delete_subtree(path):
+        client.write(frame(pack("iisiiq", 1000, Op.delete, path, -1, 0x50444b12, 0)))
+        return client.read_reply(1000, Op.delete).err
+
+    for server in apache.servers[0], ensemble.servers[0]:
+        with Client(server.port) as client:
+            create(client, unique_path)
+            create(client, f"{unique_path}/leaf")
+            assert [delete_subtree(unique_path + end) for end in ("", "/leaf", "")] == [Err.NotEmpty, Err.Ok, Err.Ok]
+
+
 def test_an_operator_can_do_all_but_evict(paddock, ensemble):
     asked, other = ensemble.followers()
     shell = (paddock, "shell", "--config", asked.config)
