@@ -1,10 +1,10 @@
 #include "client/status.h"
 
+#include "base/clock.h"
 #include "wire/protocol.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 static const struct meaning {
     pdk_status status;
@@ -115,8 +115,6 @@ pdk_status client_fail(pdk_status status, const char *format, ...)
 
 pdk_deadline pdk_after_ms(int64_t ms)
 {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    int64_t now_ms = (int64_t)clock_ms(CLOCK_MONOTONIC);
     return ms >= PDK_FOREVER - now_ms ? PDK_FOREVER : now_ms + ms;
 }

@@ -1,5 +1,6 @@
 #include "cmdline/session.h"
 
+#include "base/thread.h"
 #include "cmdline/output.h"
 #include "cmdline/system.h"
 
@@ -47,12 +48,8 @@ static void *watch_signals(void *arg)
 void session_reclaim_signals(struct session *session)
 {
     /* The thread starts with every signal held, or it would take those that others wait for. */
-    sigset_t all, before;
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    session->watching = pthread_create(&session->watchman, NULL, watch_signals, session) == 0;
+    session->watching = thread_start(&session->watchman, watch_signals, session) == 0;
     ASSERT(session->watching);
-    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void session_lend_signals(struct session *session)

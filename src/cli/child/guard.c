@@ -4,6 +4,7 @@
 
 #include "base/archive.h"
 #include "base/base.h"
+#include "base/thread.h"
 #include "cli/child/descendants.h"
 #include "cmdline/title.h"
 #include "login/kerberos.h"
@@ -121,9 +122,7 @@ static void watch_over(pid_t program_pid)
 
 static _Noreturn void become_guard(const struct guard_program *program, int socket_fd, int timer_fd)
 {
-    sigset_t all;
-    (void)sigfillset(&all);
-    (void)sigprocmask(SIG_SETMASK, &all, NULL);
+    thread_block_signals(NULL);
     (void)setpgid(0, 0);
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     title_replace("pdk-guard");

@@ -1,5 +1,6 @@
 #include "cli/control/launch.h"
 
+#include "base/thread.h"
 #include "cli/control/invocation.h"
 #include "cli/control/pid_file.h"
 #include "server/logs.h"
@@ -46,9 +47,7 @@ static int open_ready_socket(struct error *err)
 static _Noreturn void become_server(const struct launch *launch, char *program, int log_fd)
 {
     /* They stay pending until the server is ready for them. */
-    sigset_t all;
-    (void)sigfillset(&all);
-    (void)sigprocmask(SIG_SETMASK, &all, NULL);
+    thread_block_signals(NULL);
     (void)setsid();
     if (launch->ends_with_us) {
         (void)prctl(PR_SET_PDEATHSIG, SIGTERM);
