@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "service/inspect.h"
 #include "state/multi.h"
+#include "subtree/acl.h"
 
 #include <inttypes.h>
 #include <pwd.h>
@@ -73,25 +74,13 @@ static void put_acl_id(struct buf *line, const struct wire_acl *entry)
 
 static void put_acl(struct buf *line, struct slice acl)
 {
-    static const struct {
-        char letter;
-        enum wire_permission bit;
-    } permissions[] = {{'c', WIRE_PERM_CREATE},
-                       {'d', WIRE_PERM_DELETE},
-                       {'r', WIRE_PERM_READ},
-                       {'w', WIRE_PERM_WRITE},
-                       {'a', WIRE_PERM_ADMIN}};
     struct reader in = reader_of(acl);
     for (int32_t left = reader_i32(&in); left > 0; left--) {
         struct wire_acl entry = wire_read_acl(&in);
         put_text(line, entry.scheme, true);
         buf_put_u8(line, ':');
         put_acl_id(line, &entry);
-        buf_put_u8(line, ':');
-        for (size_t i = 0; i < ARRAY_COUNT(permissions); i++) {
-            buf_put(line, &permissions[i].letter, ((unsigned)entry.perms & permissions[i].bit) != 0);
-        }
-        buf_put(line, ",", left > 1);
+        buf_printf(line, ":%s%s", subtree_acl_letters(entry.perms).text, left > 1 ? "," : "");
     }
 }
 

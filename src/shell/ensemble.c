@@ -22,10 +22,9 @@ static bool reply_client_addresses(struct call *call)
             member_format_address(member->client_host, member->client_port, &list);
         }
     }
-    buf_put_u8(&list, '\0');
-    reply_text(call, "%s %s\n", version, (const char *)list.data);
+    reply_text(call, "%s %.*s\n", version, SLICE_ARGS(buf_slice(&list)));
     reply_field(call, "version", output_json_text(version));
-    reply_field(call, "servers", output_json_text((const char *)list.data));
+    reply_field(call, "servers", output_json_slice(buf_slice(&list)));
     buf_free(&list);
     return true;
 }

@@ -38,9 +38,7 @@ static void add_whereabouts(const struct report *report, int64_t session_id, str
     }
     json_object_set_new(item, "connection", json_string(presence_name(found.presence)));
     if (found.connection) {
-        char *address = must_format("%.*s", SLICE_ARGS(found.connection->text));
-        json_object_set_new(item, "client", output_json_text(address));
-        free(address);
+        json_object_set_new(item, "client", output_json_slice(found.connection->text));
         json_object_set_new(item, "server", json_integer((json_int_t)found.connection->server_id));
         buf_printf(line, "  client ");
         output_put_column(line, found.connection->text);

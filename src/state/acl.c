@@ -17,11 +17,8 @@ static struct reader entries_of(struct slice encoded)
 bool acl_well_formed(struct slice encoded)
 {
     struct reader in = reader_of(encoded);
-    int32_t left = reader_i32(&in);
-    for (; left > 0 && !in.failed; left--) {
-        (void)wire_read_acl(&in);
-    }
-    return left == 0 && reader_done(&in);
+    struct reader vector = reader_of(wire_read_acl_vector(&in));
+    return reader_done(&in) && reader_i32(&vector) >= 0; /* The protocol's null is no ACL. */
 }
 
 static int32_t permissions_of_anyone(struct slice encoded)

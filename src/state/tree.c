@@ -1,5 +1,6 @@
 #include "state/tree.h"
 
+#include "base/cut.h"
 #include "state/hash.h"
 #include "state/session.h"
 #include "state/sorted.h"
@@ -26,10 +27,8 @@ static bool has_path(const struct node *node, struct slice path)
 static uint64_t path_hash(const struct state *state, struct slice path)
 {
     uint64_t hash = state->root->node->link.hash;
-    for (size_t start = 1, end; start < path.len; start = end + 1) {
-        const uint8_t *slash = memchr(path.data + start, '/', path.len - start);
-        end = slash ? (size_t)(slash - path.data) : path.len;
-        hash = hash_bytes(slice_of(path.data + start, end - start), hash);
+    for (struct slice rest = slice_from(path, 1); rest.len > 0;) {
+        hash = hash_bytes(slice_cut(&rest, '/'), hash);
     }
     return hash;
 }

@@ -15,11 +15,6 @@ struct folder {
     struct buf names;
 };
 
-#define EACH_NAME(name, folder)                                                                              \
-    for (const char *name = (const char *)buf_slice(&(folder)->names).data,                                  \
-                    *name##_end = name + (folder)->names.len;                                                \
-         name < name##_end; name += strlen(name) + 1)
-
 static char *concatenate(struct slice start, const char *middle, const char *end)
 {
     char *path;
@@ -45,7 +40,7 @@ static void folder_close(struct folder *folder)
 
 static bool folder_has(const struct folder *folder, bool (*fits)(struct slice name))
 {
-    EACH_NAME (name, folder) {
+    TEXTS_EACH (name, folder->names) {
         if (fits(slice_of_text(name))) {
             return true;
         }
@@ -132,14 +127,14 @@ static bool add_children(const struct node_source *source, const struct folder *
                          bool (*fits)(struct slice name), struct contention *contention)
 {
     size_t start = contention->count, count = 0;
-    EACH_NAME (name, folder) {
+    TEXTS_EACH (name, folder->names) {
         count += fits(slice_of_text(name));
     }
     if (!make_room(contention, count)) {
         return false;
     }
     struct contender *added = contention->all + start;
-    EACH_NAME (name, folder) {
+    TEXTS_EACH (name, folder->names) {
         if (fits(slice_of_text(name))) {
             struct contender *node = &contention->all[contention->count++];
             *node = (struct contender){concatenate(slice_of_text(folder->path), "/", name),
@@ -219,7 +214,7 @@ static bool find_twins(const struct folder *folder, struct contention *queue)
     if (!buf_grow(&twins, 1)) {
         return false;
     }
-    EACH_NAME (name, folder) {
+    TEXTS_EACH (name, folder->names) {
         if (lock_name_parse(slice_of_text(name)).twin) {
             buf_put(&twins, &(uint64_t){hash_mark(name)}, sizeof(uint64_t));
         }
