@@ -1,8 +1,10 @@
 /* Every call but `ensemble` begins with a request that the service answers only to a client that it would
- * serve. A view is then built with that client's identities, and a write is that client's next request. */
+ * serve. A view is then built with that client's identities, and a write or a `manage` is that client's
+ * next request. */
 #include "console/console.h"
 
 #include "console/assets.h"
+#include "console/manage.h"
 #include "console/sessions.h"
 #include "console/views.h"
 #include "console/writes.h"
@@ -16,22 +18,38 @@
 /* A search compares its text at every place in every name, and holds up the server's loop meanwhile. */
 #define SOUGHT_BYTES_MAX 256
 #define VERSION_WAIT_MS 3000
+/* After this a view is made anyway, in case writes outrun its preparation. */
+#define PREPARE_MS_MAX 5000
+#define WHO_AM_I_REQUEST ((struct wire_request){.opcode = WIRE_WHO_AM_I})
 #define SYNC_REQUEST ((struct wire_request){.opcode = WIRE_SYNC, .path = SLICE_LITERAL("/")})
 
+/* Each has a view, the kind of a `manage`, or the opcode of a write. */
 static const struct route {
     const char *name;
-    int32_t opcode;
     json_t *(*view)(const struct viewer *viewer, const json_t *arguments);
+    /* May be NULL. It does a share of the view's work in each turn, until it returns true. */
+    bool (*prepare)(const struct viewer *viewer, const json_t *arguments);
+    enum manage_kind kind;
+    int32_t opcode;
 } routes[] = {
-    {"tree", WIRE_WHO_AM_I, view_tree},
-    {"node", WIRE_WHO_AM_I, view_node},
-    {"find", WIRE_WHO_AM_I, view_matches},
-    {"locks", WIRE_WHO_AM_I, view_locks},
-    {"sessions", WIRE_WHO_AM_I, view_sessions},
-    {"session", WIRE_WHO_AM_I, view_session},
-    {"create", WIRE_CREATE, NULL},
-    {"set", WIRE_SET_DATA, NULL},
-    {"delete", WIRE_DELETE, NULL},
+    {"tree", .view = view_tree, .prepare = view_tree_prepare},
+    {"node", .view = view_node},
+    {"subtree", .view = view_subtree},
+    {"find", .view = view_matches},
+    {"locks", .view = view_locks},
+    {"session", .view = view_session},
+    {"sessions", .kind = MANAGE_SESSIONS},
+    {"paths", .kind = MANAGE_PATHS},
+    {"sizes", .kind = MANAGE_SIZES},
+    {"evict", .kind = MANAGE_EVICT},
+    {"lead", .kind = MANAGE_LEAD},
+    {"drain", .kind = MANAGE_DRAIN},
+    {"undrain", .kind = MANAGE_UNDRAIN},
+    {"create", .opcode = WIRE_CREATE},
+    {"set", .opcode = WIRE_SET_DATA},
+    {"setAcl", .opcode = WIRE_SET_ACL},
+    {"delete", .opcode = WIRE_DELETE},
+    {"deleteSubtree", .opcode = WIRE_DELETE_SUBTREE},
 };
 
 struct console {
@@ -47,6 +65,7 @@ struct call {
     json_t *arguments;
     struct console_sessions *sessions;
     struct console_write write;
+    struct console_manage manage;
     uint64_t began_ms;
 };
 
@@ -88,13 +107,16 @@ static void finish(struct call *call, json_t *answer)
         http_reply_json(call->request, MHD_HTTP_OK, answer, JSON_COMPACT);
     }
     writes_free(&call->write);
+    console_manage_free(&call->manage);
     json_decref(call->arguments);
     free(call);
 }
 
 static json_t *refusal_of(enum wire_error error)
 {
-    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? to_json_error("LoginRequired") : view_refusal(error);
+    return error == WIRE_SESSION_CLOSED_REQUIRE_AUTH ? to_json_error("LoginRequired")
+           : error == WIRE_TOO_LARGE                 ? to_json_error("SubtreeTooLarge")
+                                                     : view_refusal(error);
 }
 
 static void send_request(struct call *call, const struct wire_request *request, console_callback done)
@@ -121,10 +143,10 @@ static bool is_too_large(const struct config *config, const struct wire_request 
     return over;
 }
 
-static void send_write(struct call *call)
+static void send_write(struct call *call, const struct viewer *viewer)
 {
     struct wire_request request;
-    const char *why_not = writes_prepare(call->monitor, &call->write, &request);
+    const char *why_not = writes_prepare(viewer, &call->write, &request);
     if (why_not || is_too_large(call->monitor->config, &request)) {
         finish(call, to_json_error(why_not ? why_not : "TooLarge"));
     } else {
@@ -132,38 +154,81 @@ static void send_write(struct call *call)
     }
 }
 
+static void send_manage(struct call *call);
+
+static void on_managed(void *arg, struct console_reply *result)
+{
+    struct call *call = arg;
+    if (result->error != WIRE_OK || result->caller == NULL) {
+        bool may_be_done =
+            call->route->kind >= MANAGE_EVICT && (result->in_doubt || result->error == WIRE_OK);
+        finish(call, may_be_done
+                         ? to_json_error("OutcomeUnknown")
+                         : refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
+        return;
+    }
+    struct viewer viewer = {call->monitor, result->caller, call->request};
+    json_t *answer = console_manage_take(&call->manage, &viewer, &result->body);
+    if (answer) {
+        finish(call, answer);
+    } else {
+        send_manage(call);
+    }
+}
+
+static void send_manage(struct call *call)
+{
+    struct wire_request request = console_manage_request(&call->manage);
+    if (is_too_large(call->monitor->config, &request)) {
+        finish(call, to_json_error("TooLarge"));
+    } else {
+        send_request(call, &request, on_managed);
+    }
+}
+
+static uint64_t age_ms(const struct call *call)
+{
+    return cluster_now_ms(call->monitor->cluster) - call->began_ms;
+}
+
 static void on_served(void *arg, struct console_reply *result);
 
-static void write_when_ready(struct call *call)
+static void write_when_ready(struct call *call, const struct viewer *viewer)
 {
     enum writes_readiness readiness = writes_get_ready(call->monitor, &call->write);
     if (readiness == WRITES_READY) {
-        send_write(call);
-    } else if (readiness == WRITES_SOON &&
-               cluster_now_ms(call->monitor->cluster) - call->began_ms < VERSION_WAIT_MS) {
+        send_write(call, viewer);
+    } else if (readiness == WRITES_SOON && age_ms(call) < VERSION_WAIT_MS) {
         send_request(call, &SYNC_REQUEST, on_served); /* It brings what the leader has committed meanwhile. */
     } else {
-        finish(call, to_json_error("Upgrading"));
+        finish(call, to_json_error(readiness == WRITES_AFTER_CUT_OVER ? "Following" : "Upgrading"));
     }
 }
 
 static void on_served(void *arg, struct console_reply *result)
 {
     struct call *call = arg;
+    const struct route *route = call->route;
+    struct viewer viewer = {call->monitor, result->caller, call->request};
     if (result->error != WIRE_OK || result->caller == NULL) {
         finish(call, refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
-    } else if (call->route->view) {
-        struct viewer viewer = {call->monitor, result->caller, call->request};
-        finish(call, call->route->view(&viewer, call->arguments));
+    } else if (route->prepare && age_ms(call) < PREPARE_MS_MAX && !route->prepare(&viewer, call->arguments)) {
+        send_request(call, &WHO_AM_I_REQUEST, on_served); /* Its reply comes in a later turn. */
+    } else if (route->view) {
+        finish(call, route->view(&viewer, call->arguments));
+    } else if (route->kind) {
+        send_manage(call);
     } else {
-        write_when_ready(call);
+        write_when_ready(call, &viewer);
     }
 }
 
 static void ask(struct call *call)
 {
     const struct route *route = call->route;
-    const char *fault = route->view ? NULL : writes_read(route->opcode, call->arguments, &call->write);
+    const char *fault = route->view   ? NULL
+                        : route->kind ? console_manage_read(route->kind, call->arguments, &call->manage)
+                                      : writes_read(route->opcode, call->arguments, &call->write);
     if (from_json_text(call->arguments, "text").len > SOUGHT_BYTES_MAX) {
         fault = "The text to look for is over the limit of 256 bytes.";
     }
@@ -172,11 +237,11 @@ static void ask(struct call *call)
         finish(call, NULL);
     } else if (origin_needs_certificate(call->monitor->config)) {
         finish(call, to_json_error("CertificateRequired"));
-    } else if (route->opcode == WIRE_CREATE) {
-        /* A new node gets its parent's ACL, which must not be one that has been replaced already. */
+    } else if (route->opcode == WIRE_CREATE || route->opcode == WIRE_SET_ACL) {
+        /* These look at the parent's ACL, or at the node, which must not have been replaced already. */
         send_request(call, &SYNC_REQUEST, on_served);
     } else {
-        send_request(call, &(struct wire_request){.opcode = WIRE_WHO_AM_I}, on_served);
+        send_request(call, &WHO_AM_I_REQUEST, on_served);
     }
 }
 

@@ -225,6 +225,10 @@ static struct console_session *find_or_open(struct console_sessions *sessions,
         free_session(session);
         return NULL;
     }
+    /* So that a drained server can be undrained from its own console. It also lets `manage` list every
+     * session, which is for those who may reach the console's tree; users and paths stay hidden as from any
+     * client. */
+    connection_set_monitoring(session->connection);
     list_append(&sessions->all, &session->link);
     sessions->count++;
     send_handshake(session, credentials);

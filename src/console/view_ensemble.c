@@ -52,17 +52,38 @@ static json_t *list_members(const struct monitor *monitor, const struct cluster_
             monitor->config->standalone ? NULL : members_find(&members, peer->member.id);
         json_t *address = member ? to_json_address(member->host, member->quorum_port) : NULL;
         /* clang-format off */
-        json_array_append_new(list, to_json("{so so? ss so? sb so so}",
+        json_array_append_new(list, to_json("{so so? ss so? sb sb ss? so so}",
                                             "id", to_json_server_id(peer->member.id),
                                             "address", address,
                                             "role", role_of(monitor, view, peer),
                                             "silentMs", peer->heard_ms ? to_json_count(cluster_now_ms(monitor->cluster) - peer->heard_ms) : NULL,
                                             "diskStalled", peer->status.disk_stalled,
+                                            "votes", peer->member.votes,
+                                            "drain", drain_stage_name(peer->status.drain),
                                             "zxid", to_json_hex(peer->status.zxid),
                                             "clients", to_json_count(peer->status.clients)));
         /* clang-format on */
     }
     return list;
+}
+
+/* What `srvr` tells anyone. */
+static json_t *describe_following(const struct monitor *monitor)
+{
+    struct follow_view view = follow_view(monitor->follow);
+    /* clang-format off */
+    return to_json("{ss so? so so so so so sb sb so}",
+                   "state", view.state,
+                   "leader", view.linked ? to_json_server_id(view.leader_id) : NULL,
+                   "lag", to_json_count(view.lag_transactions),
+                   "lagMs", to_json_count(view.lag_ms),
+                   "digests", to_json_count(view.digests_compared),
+                   "differences", to_json_count(view.differences),
+                   "fenced", to_json_count(view.fenced),
+                   "armed", view.armed,
+                   "holding", view.holds_neighbour,
+                   "armingRefusal", to_json_text(slice_of_text(monitor->arming_refusal)));
+    /* clang-format on */
 }
 
 json_t *view_ensemble(const struct monitor *monitor, const struct events *events)
@@ -72,12 +93,13 @@ json_t *view_ensemble(const struct monitor *monitor, const struct events *events
     struct cluster_view view;
     cluster_view(monitor->cluster, &view);
     /* clang-format off */
-    return to_json("{ss so sb ss? so? so so so so so so so so so so so so so}",
+    return to_json("{ss so sb ss? so? so? so so so so so so so so so so so so so}",
                    "version", PADDOCK_VERSION,
                    "id", to_json_server_id(cluster_options(monitor->cluster)->server_id),
                    "standalone", monitor->config->standalone,
                    "mode", status_mode(monitor),
                    "leader", view.role == ROLE_LOOKING ? NULL : to_json_server_id(view.leader_id),
+                   "following", monitor->follow ? describe_following(monitor) : NULL,
                    "term", to_json_count(view.term),
                    "now", json_integer(cluster_wall_clock_ms(monitor->cluster)),
                    "events", events_report(events),

@@ -1,89 +1,36 @@
 /* The locks that the viewer may see. A small tree is walked. In a large one the sessions lead to the locks
  * that have ephemeral nodes, and the service knows the persistent ones that were made since this server
  * started. */
+#include "console/lock_source.h"
 #include "console/view_members.h"
 #include "monitor/json.h"
 #include "state/inspect.h"
-#include "wire/lock_search.h"
 
 #include <inttypes.h>
 
 enum {
     LOCKS_MAX = 100,
     SHOWN_MAX = 50, /* of one lock's holders, and of its waiters */
-    LABEL_BYTES_MAX = 200,
-    /* A survey holds up the server's loop, and a lock's folder may have any number of other children. */
+    /* A survey holds up the server's loop. */
     SEARCHED_NODES_MAX = 100000,
-    LISTED_CHILDREN_MAX = 100000,
 };
 
 struct survey {
     const struct viewer *viewer;
+    struct lock_source source;
     struct lock_search search;
     struct slice text;
-    size_t searched, listed;
-    bool full, passed_over;
+    size_t searched;
+    bool full;
     json_t *locks; /* by path */
     struct buf subjects;
     size_t subject_count;
 };
 
-/* How the lock search reads the tree. */
-
 static bool wants(void *arg, struct slice path)
 {
-    const struct survey *survey = arg;
+    const struct survey *survey = CONTAINER_OF(arg, struct survey, source);
     return view_text_matches(path, survey->text) && viewer_can_find(survey->viewer, path);
-}
-
-static bool list_children(void *arg, const char *path, struct wire_stat *stat, struct buf *names)
-{
-    struct survey *survey = arg;
-    struct wire_stat found;
-    enum wire_error error = viewer_stat(survey->viewer, slice_of_text(path), &found);
-    if (error != WIRE_OK) {
-        return error == WIRE_NO_NODE;
-    }
-    if (survey->listed + (size_t)found.child_count > LISTED_CHILDREN_MAX) {
-        survey->passed_over = true;
-        return false;
-    }
-    survey->listed += (size_t)found.child_count;
-    *stat = found;
-    struct buf reply = {0};
-    struct reader in;
-    (void)viewer_read(survey->viewer, WIRE_GET_CHILDREN, slice_of_text(path), &reply, &in);
-    for (uint32_t left = reader_u32(&in); left > 0; left--) {
-        buf_put_slice(names, reader_sized(&in));
-        buf_put_u8(names, '\0');
-    }
-    buf_free(&reply);
-    return true;
-}
-
-static struct slice shortened(struct slice data)
-{
-    size_t len = MIN(data.len, LOCK_MARK_BYTES + LABEL_BYTES_MAX);
-    while (len > 0 && len < data.len && (data.data[len] & 0xc0) == 0x80) {
-        len--; /* Never half a character. */
-    }
-    return slice_of(data.data, len);
-}
-
-/* `exists` asks for the same permission as getData, and copies no data. */
-static bool read_nodes(void *arg, struct contender *contenders, size_t count)
-{
-    const struct viewer *viewer = ((struct survey *)arg)->viewer;
-    for (struct contender *contender = contenders; contender < contenders + count; contender++) {
-        struct slice path = slice_of_text(contender->path);
-        struct state_node node;
-        if (viewer_stat(viewer, path, NULL) == WIRE_OK &&
-            state_inspect(cluster_state(viewer->monitor->cluster), path, &node) &&
-            !contender_fill(contender, &node.stat, shortened(node.data))) {
-            return false;
-        }
-    }
-    return true;
 }
 
 /* What this server knows. */
@@ -131,7 +78,7 @@ static json_t *describe_contender(struct survey *survey, const struct contender 
 
 static void add_lock(void *arg, const struct contention *lock)
 {
-    struct survey *survey = arg;
+    struct survey *survey = CONTAINER_OF(arg, struct survey, source);
     survey->full = json_object_size(survey->locks) == LOCKS_MAX;
     if (survey->full) {
         return;
@@ -245,10 +192,12 @@ static void finish(const struct viewer *viewer, const struct findings *findings,
 
 json_t *view_locks(const struct viewer *viewer, const json_t *arguments)
 {
-    struct survey survey = {viewer, .text = slice_trim(from_json_text(arguments, "text")),
+    struct survey survey = {viewer,
+                            {.viewer = viewer},
+                            .text = slice_trim(from_json_text(arguments, "text")),
                             .locks = json_object()};
     survey.search =
-        (struct lock_search){{&survey, list_children, read_nodes}, survey.text, wants, .found = add_lock};
+        (struct lock_search){lock_source_open(&survey.source), survey.text, wants, .found = add_lock};
     const struct state *state = cluster_state(viewer->monitor->cluster);
     bool whole_tree = state_totals(state).nodes <= SEARCHED_NODES_MAX;
     if (whole_tree) {
@@ -256,7 +205,7 @@ json_t *view_locks(const struct viewer *viewer, const json_t *arguments)
     } else {
         search_large_tree(&survey);
     }
-    bool complete = may_go_on(&survey) && !survey.passed_over;
+    bool complete = may_go_on(&survey) && !survey.source.passed_over;
     lock_search_free(&survey.search);
     json_t *view = view_ask_members(
         viewer, &(struct question){.subjects = buf_slice(&survey.subjects)},

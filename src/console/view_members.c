@@ -61,7 +61,10 @@ static json_t *describe_connection(const struct viewer *viewer, const struct fac
 json_t *view_whereabouts(const struct viewer *viewer, const struct findings *findings, int64_t session_id)
 {
     struct whereabouts found = findings_whereabouts(findings, session_id);
-    return to_json("{ss so* so*}", "state", presence_name(found.presence), "connection",
+    const struct state_session *session =
+        state_find_session(cluster_state(viewer->monitor->cluster), session_id);
+    return to_json("{ss so* so* so*}", "state", presence_name(found.presence), "evicted",
+                   session && state_session_is_evicted(session) ? json_true() : NULL, "connection",
                    found.connection ? describe_connection(viewer, found.connection) : NULL, "expiresInMs",
                    found.expiry ? to_json_count(found.expiry->expires_in_ms) : NULL);
 }

@@ -6,8 +6,7 @@
 enum {
     BRANCHES_MAX = 64,
     PAGE_NAMES = 100,
-    /* Paging looks at every child, so a wider node is paged again only once its children have changed. */
-    NARROW_CHILDREN_MAX = 2000,
+    SORTED_NAMES_A_TURN = 8192,
 };
 
 static bool has_seen(const json_t *arguments, int64_t zxid)
@@ -29,18 +28,6 @@ static json_t *describe_child(const struct viewer *viewer, struct slice path)
                    stat.ephemeral_owner != 0);
 }
 
-/* The page sends back the names that it has of a wide node, so that only their rows need be made again. */
-static size_t reuse_names(const json_t *branch, struct slice names[PAGE_NAMES])
-{
-    const json_t *known = json_object_get(branch, "names");
-    size_t count = MIN(json_array_size(known), PAGE_NAMES);
-    for (size_t i = 0; i < count; i++) {
-        const json_t *name = json_array_get(known, i);
-        names[i] = slice_of(json_string_value(name), json_string_length(name));
-    }
-    return count;
-}
-
 static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
 {
     struct slice parent = from_json_text(branch, "path");
@@ -49,28 +36,35 @@ static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
     if (error != WIRE_OK) {
         return view_refusal(error);
     }
-    bool wide = stat.child_count > NARROW_CHILDREN_MAX;
-    json_t *children = json_array();
-    json_t *answer = to_json("{so si so?}", "children", children, "total", stat.child_count, "pzxid",
-                             wide ? to_json_hex(stat.pzxid) : NULL);
     struct slice names[PAGE_NAMES];
-    size_t count = wide && has_seen(branch, stat.pzxid) ? reuse_names(branch, names) : 0;
-    if (count == 0) {
-        struct state_page_request request = {from_json_text(branch, "prefix"),
-                                             from_json_text(branch, "anchor"),
-                                             json_is_true(json_object_get(branch, "backwards")), PAGE_NAMES};
-        struct state_page page =
-            state_children_page(cluster_state(viewer->monitor->cluster), parent, &request, names);
-        count = page.count;
-        json_object_update_new(answer, to_json("{so so}", "offset", to_json_count(page.offset), "matching",
-                                               to_json_count(page.total)));
-    }
+    struct state_page_request request = {from_json_text(branch, "prefix"), from_json_text(branch, "anchor"),
+                                         json_is_true(json_object_get(branch, "backwards")), PAGE_NAMES};
+    struct state_page page =
+        state_children_page(cluster_state(viewer->monitor->cluster), parent, &request, names);
+    json_t *children = json_array();
     struct buf path = {0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < page.count; i++) {
         json_array_append_new(children, describe_child(viewer, view_child_path(parent, names[i], &path)));
     }
     buf_free(&path);
-    return answer;
+    return to_json("{so si so so}", "children", children, "total", stat.child_count, "offset",
+                   to_json_count(page.offset), "matching", to_json_count(page.total));
+}
+
+bool view_tree_prepare(const struct viewer *viewer, const json_t *arguments)
+{
+    const struct cluster *cluster = viewer->monitor->cluster;
+    const json_t *branches = json_object_get(arguments, "branches");
+    size_t budget = SORTED_NAMES_A_TURN;
+    for (size_t i = 0; i < MIN(json_array_size(branches), BRANCHES_MAX); i++) {
+        struct slice path = from_json_text(json_array_get(branches, i), "path");
+        if (wire_path_valid(path) &&
+            !state_sort_children(cluster_state(cluster), cluster_options(cluster)->rules,
+                                 viewer->caller->identities, path, &budget)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 json_t *view_tree(const struct viewer *viewer, const json_t *arguments)
@@ -128,8 +122,9 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments)
     json_t *acl = read_acl(&in);
     struct wire_stat stat = wire_read_stat(&in);
     bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
-    json_t *node = to_json("{so so sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
-                           "now", json_integer(cluster_wall_clock_ms(viewer->monitor->cluster)));
+    json_t *node = to_json("{so so sb sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
+                           "following", cluster_follows(viewer->monitor->cluster), "now",
+                           json_integer(cluster_wall_clock_ms(viewer->monitor->cluster)));
     if (!has_seen(arguments, stat.mzxid) &&
         viewer_read(viewer, WIRE_GET_DATA, path, &reply, &in) == WIRE_OK) {
         json_object_set_new(node, "data", to_json_base64(reader_sized(&in)));

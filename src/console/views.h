@@ -15,19 +15,20 @@ bool view_text_matches(struct slice text, struct slice part);
 /* The members, the events, and the figures that /metrics gives anyone. It needs no quorum. */
 json_t *view_ensemble(const struct monitor *monitor, const struct events *events);
 
-/* {branches: [{path, prefix, anchor, backwards, seen, names}]}: a page of each one's children. */
+/* {branches: [{path, prefix, anchor, backwards}]}: a page of each one's children. */
 json_t *view_tree(const struct viewer *viewer, const json_t *arguments);
+/* Sorts some more of the children of those branches. Once this is true, that view takes little time. */
+bool view_tree_prepare(const struct viewer *viewer, const json_t *arguments);
+/* {path}: its size and, unless it is too large to delete, its ephemeral nodes and lock holders. */
+json_t *view_subtree(const struct viewer *viewer, const json_t *arguments);
 /* {path, seen}: the Stat, the ACL, and the data unless its mzxid is `seen`. */
 json_t *view_node(const struct viewer *viewer, const json_t *arguments);
 /* {text}: the paths that match it, the best first. */
 json_t *view_matches(const struct viewer *viewer, const json_t *arguments);
 
-/* These three ask the other members, so they give NULL and reply to the viewer's request themselves. */
+/* These two ask the other members, so they give NULL and reply to the viewer's request themselves. */
 
 /* {text}: the locks whose paths hold the text. */
 json_t *view_locks(const struct viewer *viewer, const json_t *arguments);
-
-/* {text}: the sessions whose id or address holds the text. */
-json_t *view_sessions(const struct viewer *viewer, const json_t *arguments);
 /* {id}: one session with its ephemerals and watches. */
 json_t *view_session(const struct viewer *viewer, const json_t *arguments);

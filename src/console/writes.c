@@ -1,7 +1,9 @@
 /* A node that is deleted and made again starts over at version 0, so a version cannot tell it from the one
- * that a person was looking at. An edit or a delete is therefore a multi that first checks the czxid. */
+ * that a person was looking at. An edit or a delete is therefore a multi that first checks the czxid. A
+ * deleteSubtree has that check in itself. */
 #include "console/writes.h"
 
+#include "console/acl_change.h"
 #include "monitor/json.h"
 #include "state/inspect.h"
 #include "wire/path.h"
@@ -45,8 +47,17 @@ const char *writes_read(int32_t opcode, const json_t *arguments, struct console_
     if (operation->path.data == NULL) {
         return "The path is missing.";
     }
+    if (opcode == WIRE_SET_ACL) {
+        if (!acl_change_read(json_object_get(arguments, "acl"), &write->data)) {
+            return "The ACL must be a list of entries, each with a scheme, an id and perms.";
+        }
+        operation->acl = buf_slice(&write->data);
+        write->confirmed = json_is_true(json_object_get(arguments, "confirmed"));
+        return read_condition(arguments, write);
+    }
     struct slice encoded = from_json_text(arguments, "data");
-    if (opcode != WIRE_DELETE && (encoded.data == NULL || !decode_base64(encoded, &write->data))) {
+    if ((opcode == WIRE_CREATE || opcode == WIRE_SET_DATA) &&
+        (encoded.data == NULL || !decode_base64(encoded, &write->data))) {
         return "The data must be Base64.";
     }
     operation->data = buf_slice(&write->data);
@@ -84,7 +95,13 @@ static const char *inherit_acl(const struct monitor *monitor, struct wire_reques
  * by surprise, and end the chance of a rollback. */
 enum writes_readiness writes_get_ready(const struct monitor *monitor, const struct console_write *write)
 {
-    if (write->operation.opcode == WIRE_CREATE || cluster_version(monitor->cluster) >= VERSION_2) {
+    if (write->operation.opcode == WIRE_CREATE || write->operation.opcode == WIRE_SET_ACL) {
+        return WRITES_READY;
+    }
+    if (cluster_follows(monitor->cluster)) {
+        return WRITES_AFTER_CUT_OVER;
+    }
+    if (cluster_version(monitor->cluster) >= VERSION_2) {
         return WRITES_READY;
     }
     if (!cluster_may_use_version(monitor->cluster, VERSION_2)) {
@@ -99,12 +116,19 @@ static void put_part(struct buf *parts, const struct wire_request *part)
     wire_put_request(parts, part);
 }
 
-const char *writes_prepare(const struct monitor *monitor, struct console_write *write,
+const char *writes_prepare(const struct viewer *viewer, struct console_write *write,
                            struct wire_request *request)
 {
     *request = write->operation;
     if (request->opcode == WIRE_CREATE) {
-        return request->acl.data ? NULL : inherit_acl(monitor, request);
+        return request->acl.data ? NULL : inherit_acl(viewer->monitor, request);
+    }
+    if (request->opcode == WIRE_SET_ACL) {
+        return acl_change_check(viewer, request, write->czxid, write->confirmed);
+    }
+    if (request->opcode == WIRE_DELETE_SUBTREE) {
+        request->czxid = write->czxid;
+        return NULL;
     }
     put_part(&write->parts, &(struct wire_request){WIRE_CHECK_CZXID, request->path, .czxid = write->czxid});
     put_part(&write->parts, request);
@@ -123,6 +147,9 @@ json_t *writes_answer(const struct console_write *write, struct reader *reply)
 {
     if (write->operation.opcode == WIRE_CREATE) {
         return to_json("{so}", "path", to_json_text(reader_sized(reply)));
+    }
+    if (write->operation.opcode == WIRE_SET_ACL || write->operation.opcode == WIRE_DELETE_SUBTREE) {
+        return json_object();
     }
     enum wire_error error = read_part(reply);
     if (error == WIRE_BAD_VERSION) {

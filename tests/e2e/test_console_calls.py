@@ -170,7 +170,7 @@ def test_the_locks_view_passes_over_a_folder_too_wide_to_list(make_ensemble):
 
 def test_required_authentication_applies(make_ensemble):
     server = make_ensemble(1, {**ADMIN, "enforce.auth.enabled": "true", "enforce.auth.schemes": "digest"}).servers[0]
-    for name in ("tree", "node", "find", "locks", "sessions", "session", "set"):
+    for name in ("tree", "node", "find", "locks", "sessions", "session", "set", "subtree", "sizes", "paths"):
         assert call(server, name, path="/", data=b"", version=0, czxid="0") == {"error": "LoginRequired"}
     assert call(server, "node", path="/", login=ALICE)["stat"]["version"] == 0
 

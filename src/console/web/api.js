@@ -1,26 +1,35 @@
 // Calls to the server, made with the rights of whoever is logged in.
 
 const TIMEOUT_MS = 10000;
+const CHANGES = ["create", "set", "setAcl", "delete", "deleteSubtree", "evict", "lead", "drain", "undrain"];
 
-const EXPLANATIONS = {
+export const EXPLANATIONS = {
   BadArguments: "The server does not allow this path.",
   BadVersion: "Someone else has changed this node since you opened it.",
   CertificateRequired: "This server takes only clients with a TLS certificate, so the console cannot show its nodes.",
   ConnectionLoss: "This server has no quorum, so it serves no client.",
+  Following: "Until the cut-over, data cannot be edited or deleted here: Apache ZooKeeper cannot check that a node is " +
+    "still the one that you saw. Use paddock shell.",
   InvalidACL: "The server refuses this ACL.",
   KeyRequired: "From another machine, the console needs this server's admin.consoleKey to reach the nodes.",
   LocalOnly: "The nodes are out of reach from another machine. Use an SSH tunnel, or set admin.consoleKey in zoo.cfg.",
   LoginRequired: "This server requires authentication. Log in to go on.",
+  LosesAdmin: "This locks you out: you could not change this ACL again. Only the super user, or someone whom it gives " +
+    "admin, could undo it.",
+  LosesRead: "You could no longer read this node or list its children. You could still change its ACL back.",
   NoAuth: "The ACL does not allow this. Log in as someone who has the permission.",
   NoChildrenForEphemerals: "An ephemeral node cannot have children.",
   NoNode: "There is no such node.",
   NodeExists: "A node with this name already exists.",
-  NotEmpty: "This node has children. Delete those first.",
+  NotEmpty: "This node has got children since you opened it.",
   NotReadOnly: "This server has no quorum, and only serves reads.",
   OutcomeUnknown: "The connection was lost, so the change may or may not have been made. Look before you try again.",
   QuotaExceeded: "This would exceed a quota.",
   Replaced: "This node was deleted and made again since you opened it.",
   SessionExpired: "This session has ended.",
+  SubtreeTooLarge: "Nothing was deleted. One write deletes at most 250,000 nodes, with 64 MiB of paths. Use deleteall in " +
+    "paddock shell, which goes in parts.",
+  SuperRequired: "Only the super user may do this. Log in as that, or use paddock shell --config on a server's machine.",
   Throttled: "This server has too many connections to take the console's.",
   TooLarge: "This is more than the server takes in one request (jute.maxbuffer).",
   Unreachable: "The server does not answer.",
@@ -50,7 +59,7 @@ async function post(name, body) {
     const isJson = response.headers.get("Content-Type") === "application/json";
     return isJson ? await response.json() : { error: "Http", message: await response.text() };
   } catch {
-    return { error: ["create", "set", "delete"].includes(name) ? "OutcomeUnknown" : "Unreachable" };
+    return { error: CHANGES.includes(name) ? "OutcomeUnknown" : "Unreachable" };
   }
 }
 

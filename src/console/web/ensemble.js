@@ -2,13 +2,17 @@
 import { call, poll } from "./api.js";
 import { WINDOW_MS, lineChart } from "./charts.js";
 import { byId, fact, h, pill, render } from "./dom.js";
+import { followingCard, followingHealth } from "./following.js";
 import { clock, count, date, duration, latency, plural, size } from "./format.js";
+import { orderButton } from "./orders.js";
 
 const POLL_MS = 330, SAMPLE_MS = 950, SAMPLE_MS_MAX = 5000;
 const TONES = {
   leader: "good", follower: "info", observer: "plain", joining: "warn", unknown: "plain",
   "not serving": "warn", "no quorum": "bad", unreachable: "bad",
 };
+
+const DRAINS = { "under way": "draining", done: "drained", suspended: "drain suspended" };
 
 const pause = ms => ms < 60000 ? latency(ms * 1000) : duration(ms);
 const leads = ({ server, term }) => `server ${server} leads, in term ${term}`;
@@ -85,19 +89,27 @@ function eventItem(event) {
   return h("li", h("time", today ? clock(event.at) : date(event.at)), " ", h(`span.${tone}`, describe(event)));
 }
 
+function orders({ id, role, drain }) {
+  return h("div.actions",
+    role === "follower" && !drain && orderButton("lead", id, "Make leader"),
+    drain ? orderButton("undrain", id, "Undrain") : orderButton("drain", id, "Drain"));
+}
+
 function memberCard(member) {
   const alone = status.standalone, silent = member.role === "unreachable", unheard = silent && member.zxid === "0x0";
   return h(`article.card.member.${TONES[member.role]}`,
     h("div.heading",
       h("h2", alone ? "Standalone" : `Server ${member.id}`, member.id === status.id && h("small", " this server")),
       member.diskStalled && pill("bad", "disk stalled"),
+      !silent && member.drain && pill("warn", DRAINS[member.drain]),
       pill(TONES[member.role], alone && status.mode ? "serving" : member.role)),
     h("p.hint.name", member.address ?? `Paddock ${status.version}`),
     h("dl",
       fact(silent ? "Last zxid" : "Zxid", h("span.mono", unheard ? "–" : member.zxid)),
       !alone && fact("Lag", unheard ? "–" : member.lag ? plural(member.lag, "write") : "none"),
       silent ? fact("Last heard", member.silentMs === null ? "never" : `${duration(member.silentMs)} ago`)
-        : fact("Clients", count(member.clients))));
+        : fact("Clients", count(member.clients))),
+    !alone && !silent && orders(member));
 }
 
 function health() {
@@ -106,20 +118,25 @@ function health() {
   }
   const name = status.standalone ? "" : `Server ${status.id} · `;
   const roles = status.members.map(member => member.role);
+  const [followingTone = "good", followingText] = followingHealth(status.following) ?? [];
+  const following = followingText ? ` · ${followingText}` : "";
   if (status.mode === null || status.mode === "read-only") {
     const own = status.members.find(member => member.id === status.id)?.role ?? "not serving";
-    return ["bad", `${name}${own}${status.mode ? " · read-only" : ""}`];
+    return ["bad", `${name}${own}${status.mode ? " · read-only" : ""}${following}`];
   }
   const troubles = [["unreachable"], ["no quorum", "without quorum"], ["not serving"], ["joining"], ["unknown"]]
     .map(([role, words = role]) => [roles.filter(other => other === role).length, words])
     .filter(([number]) => number > 0).map(([number, words]) => ` · ${number} ${words}`);
-  return [troubles.length ? "warn" : "good", `${name}${status.mode}${troubles.join("")}`];
+  const drained = status.members.filter(({ drain, role }) => drain && role !== "unreachable").length;
+  troubles.push(...drained ? [` · ${drained} drained`] : []);
+  return [troubles.length && followingTone === "good" ? "warn" : followingTone, `${name}${status.mode}${troubles.join("")}${following}`];
 }
 
 export function draw() {
   if (!status || byId("ensemble").hidden) {
     return;
   }
+  render(byId("following"), status.following && followingCard(status.following));
   render(byId("members"), status.members.map(memberCard));
   render(byId("totals"),
     fact("Nodes", count(status.nodes)), fact("Data", size(status.dataBytes)), fact("Sessions", count(status.sessions)),

@@ -9,6 +9,8 @@ export const date = ms => `${new Date(ms).toLocaleString("sv-SE")} ${zone(ms).re
 
 const short = number => Number(number.toPrecision(3)).toLocaleString("en-US");
 
+export const rate = perSecond => perSecond < 10 ? String(Number(perSecond.toFixed(1))) : count(perSecond);
+
 export function size(bytes) {
   const power = Math.min(3, Math.floor(Math.log2(bytes || 1) / 10));
   return power ? `${short(bytes / 1024 ** power)} ${["KiB", "MiB", "GiB"][power - 1]}` : plural(bytes, "byte");
@@ -35,6 +37,10 @@ export const childOf = (path, name) => `${path === "/" ? "" : path}/${name}`;
 /** The root first, and the path itself last. */
 export const lineageOf = path => parentOf(path) === "/" ? [...new Set(["/", path])] : [...lineageOf(parentOf(path)), path];
 
-export const nodeUrl = path => `#tree${encodeURIComponent(path).replaceAll("%2F", "/")}`;
+const encode = path => encodeURIComponent(path).replaceAll("%2F", "/");
+export const nodeUrl = path => `#tree${encode(path)}`;
+export const loadUrl = path => `#load${encode(path)}`;
+export const crumbs = (path, urlOf) => lineageOf(path).map((step, at) =>
+  [at > 1 && h("span.dim", "/"), h("a.name", { href: urlOf(step) }, nameOf(step) || "/")]);
 export const nodeLink = (path, text = path) => h("a.name.mono", { href: nodeUrl(path) }, text);
 export const sessionLink = id => h("a.mono", { href: `#sessions/${id}` }, id);

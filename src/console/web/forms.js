@@ -42,7 +42,7 @@ export function ask(id, values, submit) {
       if (isOpen()) {
         fields.problem.value = problem.message;
       } else {
-        tellLate(`${dialog.ariaLabel} ${values.path ?? values.parent}: ${problem.message}`);
+        tellLate(`${values.title ?? `${dialog.ariaLabel} ${values.path ?? values.parent}:`} ${problem.message}`);
       }
     }
     if (isOpen()) {

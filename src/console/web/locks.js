@@ -2,6 +2,7 @@
 import { call, refreshView } from "./api.js";
 import { byId, h, pill, render, table } from "./dom.js";
 import { count, date, duration, nameOf, nodeLink, plural, sessionLink } from "./format.js";
+import { orderButton } from "./orders.js";
 import { missingNotice, whereabouts } from "./whereabouts.js";
 
 const HOLDING = { reader: "reads", writer: "writes", candidate: "leads" };
@@ -40,7 +41,8 @@ function row(contender, kind, position, now) {
     cell("Client", session && whereabouts(client)),
     h("td.mono.number", { "data-title": "Fencing token" }, holds && token),
     h("td.number", { "data-title": "Held for" }, holds && (granted ? timeSpan(granted, now) : unknown())),
-    h("td.number", { "data-title": "Waited" }, waited(contender, now)));
+    h("td.number", { "data-title": "Waited" }, waited(contender, now)),
+    h("td.number", holds && session && !client.evicted && orderButton("evict", session, "Evict")));
 }
 
 function summary({ holders, waiters, allWaitersKnown }) {
@@ -57,7 +59,7 @@ function card([path, lock], now) {
   return h("article.card.lock",
     h("div.heading", h("h2", nodeLink(path)), pill("info", kind), h("span.hint", summary(lock))),
     lock.mixed && h("p.notice.warn", "Its contenders use recipes that do not see each other, so a waiter may hold it too."),
-    table(["Place", "Contender", "Session", "Client", "#Fencing token", "#Held for", "#Waited"],
+    table(["Place", "Contender", "Session", "Client", "#Fencing token", "#Held for", "#Waited", ""],
       contenders.map((contender, at) => row(contender, kind, at - shownHolders + 1, now))),
     unshown.length > 0 && h("p.hint", `And ${unshown.join(", and ")}.`));
 }

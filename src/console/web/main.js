@@ -5,12 +5,13 @@ import * as drafts from "./drafts.js";
 import * as ensemble from "./ensemble.js";
 import { openFinder } from "./finder.js";
 import { ask } from "./forms.js";
+import * as load from "./load.js";
 import * as locks from "./locks.js";
 import * as sessions from "./sessions.js";
 import * as tree from "./tree.js";
 
 const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000, TYPING_PAUSE_MS = 1000;
-const views = { ensemble, tree, locks, sessions };
+const views = { ensemble, tree, locks, sessions, load };
 
 let current = "ensemble";
 /** A refusal that only a login or a key can end. */
@@ -64,6 +65,7 @@ function updateAccount(changes) {
   Object.assign(account, changes);
   byId("account").textContent = account.user === null ? "Log in" : `Log out ${account.user}`;
   barred = null;
+  dispatchEvent(new Event("account"));
   refresh();
 }
 

@@ -3,10 +3,10 @@ import { call, refreshView } from "./api.js";
 import { byId, delegate, h, render } from "./dom.js";
 import { childOf, count, lineageOf, nameOf, nodeUrl, parentOf } from "./format.js";
 
-const BRANCHES_MAX = 64, RESENT_CHARACTERS_MAX = 5000;
+const BRANCHES_MAX = 64;
 
 const element = byId("outline");
-/** By path: {prefix, anchor, backwards, page, answered}. The page lies after the anchor, or `backwards` before it. */
+/** By path: {prefix, anchor, backwards, page}. The page lies after the anchor, or `backwards` before it. */
 const open = new Map();
 let selected = "/", revealing = false, visible = [];
 
@@ -92,20 +92,13 @@ function reveal() {
   revealing = false;
 }
 
-/** Paging a wide node is slow, so the server uses the names from last time while its children are the same. */
-function question([path, { prefix, anchor, backwards, page, answered }]) {
-  const names = answered && page.pzxid ? page.children.map(child => child.name) : [];
-  const known = names.join("").length <= RESENT_CHARACTERS_MAX && { seen: page?.pzxid, names };
-  return { path, prefix, anchor, backwards, ...known };
-}
+const question = ([path, { prefix, anchor, backwards }]) => ({ path, prefix, anchor, backwards });
 
 export async function refresh() {
   const asked = [...open], target = selected;
   const { pages } = await call("tree", { branches: asked.map(question) });
   asked.forEach(([path, branch], at) => {
-    const { offset, matching } = branch.page ?? {};
-    const page = branch.page = { offset, matching, ...pages[at] };
-    branch.answered = true;
+    const page = branch.page = pages[at];
     // All on this page have gone, or it has reached the start.
     const adrift = page.children?.length === 0 || (branch.backwards && page.offset === 0);
     if (branch.anchor && adrift && open.get(path) === branch) {

@@ -1,7 +1,8 @@
-// The ensemble's sessions, and one of them with its ephemerals and watches.
+// The ensemble's sessions, and one of them with its locks, ephemerals and watches.
 import { attempt, call, refreshView } from "./api.js";
 import { byId, delegate, fact, h, pill, render, table } from "./dom.js";
-import { count, duration, nodeLink, sessionLink } from "./format.js";
+import { count, duration, nodeLink, rate, sessionLink, size } from "./format.js";
+import { orderButton } from "./orders.js";
 import { missingNotice, whereabouts } from "./whereabouts.js";
 
 const WATCH_KINDS = ["data", "children", "persistent", "recursive"];
@@ -10,10 +11,12 @@ let selected = "", listed = [];
 
 const rowOf = id => document.querySelector(`[data-id="${CSS.escape(id)}"]`);
 
-function row({ id, own, client, timeoutMs, ephemerals }) {
+function row({ id, own, client, timeoutMs, ephemerals, locks, partial }) {
   return h("tr", { "data-id": id, "aria-selected": id === selected },
     h("td", sessionLink(id), " ", own && pill("plain", "you")),
     h("td", whereabouts(client)),
+    h("td.number", `${count(locks.holds.length)}${partial ? "+" : ""}`, locks.waits.length > 0 && h("div.hint", `waits for ${count(locks.waits.length)}`)),
+    h("td.number", client.connection ? rate(client.connection.rates.requests) : "–"),
     h("td.number", duration(timeoutMs)),
     h("td.number", count(ephemerals)),
     h("td.number", client.connection ? count(client.connection.watches) : "–"));
@@ -29,10 +32,19 @@ function pathCard(title, items, total, unshown) {
     total > items.length && h("p.hint", `${count(total - items.length)} not shown: ${unshown}, or past the first 500.`));
 }
 
-function details(session) {
-  const { connection, state, expiresInMs } = session.client;
+function lockCard({ locks: { holds, waits }, partial }) {
+  const items = (paths, tone, text) => paths.toSorted().map(path => h("li", nodeLink(path), pill(tone, text)));
+  return h("div.card", h("h2", "Locks"), h("ul.paths", items(holds, "good", "holds"), items(waits, "plain", "waits")),
+    partial ? h("p.hint", "There may be more.") : holds.length + waits.length === 0 && h("p.hint", "None that you may see."));
+}
+
+/** `listing` is its row of the list, unless it has only just begun or ended. */
+function details(session, listing) {
+  const { connection, state, expiresInMs, evicted } = session.client, { users, rates } = listing?.client.connection ?? {};
   return [
-    h("div.card", h("h2", "Session ", h("span.mono", session.id)), h("dl.facts",
+    h("div.card", h("div.heading",
+      h("h2", "Session ", h("span.mono", session.id)),
+      !session.own && !evicted && orderButton("evict", session.id, "Evict")), h("dl.facts",
       fact("Client", whereabouts(session.client)),
       fact("Timeout", duration(session.timeoutMs)),
       state === "connected" && expiresInMs !== undefined && fact("Expires if silent for", duration(expiresInMs)),
@@ -40,7 +52,13 @@ function details(session) {
         fact("Connected for", duration(connection.ageMs)),
         fact("Requests", count(connection.requests)),
         fact("Last request", connection.lastOperation ?? "none"),
+      ],
+      rates && [
+        fact("User", users === null ? h("span.dim", "shown to the super user") : h("span.name", users.join(", ") || "none")),
+        fact("Requests a second", rate(rates.requests)),
+        fact("In and out a second", `${size(Math.round(rates.bytesIn))}, ${size(Math.round(rates.bytesOut))}`),
       ])),
+    listing && lockCard(listing),
     pathCard("Ephemeral nodes", session.ephemeralNodes, session.ephemerals, "hidden from you by an ACL"),
     connection
       ? pathCard("Watched paths", session.watchedNodes, session.watchedTotal, "not there yet, hidden from you by an ACL")
@@ -50,17 +68,18 @@ function details(session) {
 }
 
 export async function refresh() {
-  const [{ sessions, total, missing }, session] = await Promise.all([
-    call("sessions", { text: byId("session-filter").value.trim() }),
+  const [{ sessions, total, missing }, session, alone] = await Promise.all([
+    call("sessions", { text: byId("session-filter").value.trim(), sort: byId("session-sort").value }),
     selected && attempt("session", { id: selected }, "SessionExpired"),
+    /^(0x)?0*[1-9a-f][0-9a-f]{0,15}$/i.test(selected) && call("sessions", { id: selected }),
   ]);
   listed = sessions.map(({ id }) => id);
   render(byId("session-count"),
     total > sessions.length ? `${sessions.length} of ${count(total)}; filter to find others` : count(total));
   render(byId("session-list"), missingNotice(missing),
-    table(["Session", "Client", "#Timeout", "#Ephemerals", "#Watches"], sessions.map(row)));
-  render(byId("session"), selected && h("a.back", { href: "#sessions" }, "← All sessions"), session.id ? details(session)
-    : h("p.card.empty", session.problem?.message ?? "Choose a session to see its ephemeral nodes and watches."));
+    table(["Session", "Client", "#Locks", "#Req/s", "#Timeout", "#Ephemerals", "#Watches"], sessions.map(row)));
+  render(byId("session"), selected && h("a.back", { href: "#sessions" }, "← All sessions"), session.id ? details(session, alone.sessions?.[0])
+    : h("p.card.empty", session.problem?.message ?? "Choose a session to see its locks, ephemeral nodes and watches."));
 }
 
 export function enter(rest) {
@@ -87,4 +106,5 @@ function move(step) {
 export const keys = { ArrowDown: () => move(1), ArrowUp: () => move(-1) };
 
 byId("session-filter").addEventListener("input", refreshView);
+byId("session-sort").addEventListener("input", refreshView);
 delegate(byId("session-list"), "click", "[data-id]", chosen => { location.hash = `sessions/${chosen.dataset.id}`; });

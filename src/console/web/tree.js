@@ -1,17 +1,20 @@
 // The tree's right side: one node, and the buttons that change it.
-import { attempt } from "./api.js";
+import * as acl from "./acl.js";
+import { EXPLANATIONS, attempt } from "./api.js";
 import { createUnder, remove } from "./changes.js";
 import { formatsOf, fromBase64, show } from "./data.js";
-import { byId, delegate, fact, h, pill, render, table } from "./dom.js";
+import { byId, delegate, fact, h, pill, render } from "./dom.js";
 import * as drafts from "./drafts.js";
 import { edit } from "./editor.js";
-import { count, date, duration, lineageOf, nameOf, nodeLink, nodeUrl, plural, sessionLink, size } from "./format.js";
+import { count, crumbs, date, duration, loadUrl, nodeLink, nodeUrl, plural, sessionLink, size } from "./format.js";
 import * as outline from "./outline.js";
+import { removeSubtree } from "./subtree.js";
 
-const PERMISSIONS = ["read", "write", "create", "delete", "admin"];
+/** Each has draw(node), which gets every state of `node`, and may have refresh(path), which runs with the view's own. */
+const PANELS = [acl];
 
 let path = "/";
-/** What is on show: {path, stat, acl, readable, bytes, now}, {path, problem}, or just {path} until it has arrived. */
+/** What is on show: {path, stat, acl, readable, following, bytes, now}, {path, problem}, or just {path} until it has arrived. */
 let node = {};
 let chosenFormat;
 
@@ -38,11 +41,6 @@ function drawStat({ stat, now }) {
     fact("ctime", when(stat.ctime)), fact("mtime", when(stat.mtime)));
 }
 
-function permissions(perms) {
-  const granted = PERMISSIONS.filter((_, bit) => perms & 1 << bit);
-  return granted.length ? granted.map(name => [pill("good", name), " "]) : pill("plain", "none");
-}
-
 function drawDrafts() {
   const links = drafts.paths().map(other => [" ", nodeLink(other)]);
   render(byId("drafts"), links.length > 0 && ["Not saved yet:", links]);
@@ -50,28 +48,23 @@ function drawDrafts() {
   render(byId("edit"), drafts.get("edit", path) ? "Edit (draft)" : "Edit");
   // A draft can be opened even if its node has gone.
   byId("create").disabled = !drafts.get("create", path) && (node.problem?.code === "NoNode" || isEphemeral());
-  byId("edit").disabled = !drafts.get("edit", path) && !node.readable;
-}
-
-function drawAcl({ acl }) {
-  render(byId("acl"), table(["Scheme", "Id", "Permissions"], acl.map(({ scheme, id, perms }) => h("tr",
-    h("td", scheme), h("td.name.mono", id),
-    h("td.permissions", permissions(perms))))));
+  byId("edit").disabled = !drafts.get("edit", path) && (!node.readable || node.following);
 }
 
 function draw(dataChanged) {
-  const crumbs = lineageOf(node.path).map((step, at) =>
-    [at > 1 && h("span.dim", "/"), h("a.name", { href: nodeUrl(step) }, nameOf(step) || "/")]);
-  render(byId("crumbs"), crumbs, isEphemeral() && pill("info", "ephemeral"));
+  render(byId("crumbs"), crumbs(node.path, nodeUrl), isEphemeral() && pill("info", "ephemeral"));
   render(byId("node-problem"), node.problem?.message ?? "Loading…");
   byId("node-problem").hidden = Boolean(node.stat);
   byId("node").hidden = !node.stat;
   drawDrafts();
-  byId("delete").disabled = !node.stat || node.path === "/";
+  byId("delete").disabled = !node.stat || node.path === "/" || node.following;
+  render(byId("delete"), node.stat?.numChildren ? "Delete subtree" : "Delete");
+  render(byId("read-only"), node.following && EXPLANATIONS.Following);
+  byId("node-load").href = loadUrl(node.path);
   if (node.stat) {
     drawStat(node);
-    drawAcl(node);
   }
+  PANELS.forEach(panel => panel.draw(node));
   if (node.stat && dataChanged) {
     drawData();
   }
@@ -88,7 +81,7 @@ async function refreshNode() {
   }
 }
 
-export const refresh = () => Promise.all([outline.refresh(), refreshNode()]);
+export const refresh = () => Promise.all([outline.refresh(), refreshNode(), ...PANELS.map(panel => panel.refresh?.(path))]);
 
 export function enter(rest) {
   path = rest.replace(/(.)\/+$/, "$1") || path;
@@ -106,7 +99,7 @@ export const keys = { n: press("create"), e: press("edit"), Delete: press("delet
 
 byId("create").addEventListener("click", () => createUnder(path));
 byId("edit").addEventListener("click", () => edit(node, chosenFormat));
-byId("delete").addEventListener("click", () => remove(node));
+byId("delete").addEventListener("click", () => (node.stat.numChildren ? removeSubtree : remove)(node));
 addEventListener("drafts", drawDrafts);
 delegate(byId("data-formats"), "click", "button", button => {
   chosenFormat = button.textContent;

@@ -2,18 +2,22 @@
 import { h, pill } from "./dom.js";
 import { duration } from "./format.js";
 
-export function whereabouts({ state, connection, expiresInMs }) {
+export function whereabouts({ state, connection, expiresInMs, evicted }) {
+  const expiry = expiresInMs !== undefined && h("span.hint.whole", `expires in ${duration(expiresInMs)}`);
+  if (evicted) {
+    return [pill("bad", "evicted"), " ", expiry];
+  }
   if (state === "unknown") {
     return h("span.dim", "unknown");
   }
-  const expiry = expiresInMs !== undefined && h("span.hint.whole", `expires in ${duration(expiresInMs)}`);
   if (state === "disconnected") {
     return [pill("bad", "disconnected"), " ", expiry];
   }
   return [
     h("span.address", connection.address), " ",
     connection.server && h("span.hint.whole", `on server ${connection.server}`), " ",
-    state === "silent" && [pill("warn", `silent for ${duration(connection.silentMs)}`), " ", expiry],
+    state === "silent" && [pill("warn", connection.silentMs ? `silent for ${duration(connection.silentMs)}` : "silent"), " ", expiry],
+    connection.users?.length > 0 && h("span.hint.name.users", connection.users.join(", ")),
   ];
 }
 

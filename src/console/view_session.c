@@ -4,8 +4,6 @@
 #include "monitor/json.h"
 #include "state/inspect.h"
 
-#include <stdlib.h>
-
 enum { PATHS_MAX = 500, SEARCHED_PATHS_MAX = 10000 };
 
 static const struct state *state_of(const struct viewer *viewer)
@@ -21,67 +19,6 @@ static json_t *describe(const struct viewer *viewer, const struct findings *find
                    session->id == viewer->caller->session_id, "client",
                    view_whereabouts(viewer, findings, session->id));
 }
-
-/* The list. */
-
-struct matches {
-    struct question question;
-    const struct findings *findings;
-    uint64_t *ids;
-    size_t count, by_id;
-};
-
-static struct question question_of(const json_t *arguments)
-{
-    struct slice text = slice_trim(from_json_text(arguments, "text"));
-    return (struct question){.filter = text.data ? text : SLICE_LITERAL("")};
-}
-
-static void add_if_matching(void *arg, const struct state_session *session)
-{
-    struct matches *matches = arg;
-    struct fact_range named = findings_about(matches->findings, FACT_CONNECTION, (uint64_t)session->id);
-    bool by_id = question_matches_id(&matches->question, session->id);
-    matches->by_id += by_id;
-    if (by_id || named.first < named.end) {
-        matches->ids[matches->count++] = (uint64_t)session->id;
-    }
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-static void finish_list(const struct viewer *viewer, const struct findings *findings, json_t *view)
-{
-    const struct state *state = state_of(viewer);
-    struct matches matches = {question_of(view), findings,
-                              .ids = must_alloc((state_totals(state).sessions + 1) * sizeof(uint64_t))};
-    state_each_session(state, add_if_matching, &matches);
-    qsort(matches.ids, matches.count, sizeof *matches.ids, compare_ids);
-    json_t *sessions = json_array();
-    for (size_t i = 0; i < MIN(matches.count, FACTS_MATCHES_MAX); i++) {
-        json_array_append_new(sessions,
-                              describe(viewer, findings, state_find_session(state, (int64_t)matches.ids[i])));
-    }
-    uint64_t total = matches.count < FACTS_MATCHES_MAX
-                         ? matches.count
-                         : matches.by_id + findings_sum(findings, FACT_MATCH_COUNT, 0);
-    json_object_set_new(view, "sessions", sessions);
-    json_object_set_new(view, "total", to_json_count(total));
-    free(matches.ids);
-}
-
-json_t *view_sessions(const struct viewer *viewer, const json_t *arguments)
-{
-    struct question question = question_of(arguments);
-    return view_ask_members(viewer, &question, to_json("{so}", "text", to_json_text(question.filter)),
-                            finish_list);
-}
-
-/* One session. */
 
 struct path_list {
     const struct viewer *viewer;

@@ -1,0 +1,137 @@
+#include "console/manage.h"
+
+#include "console/view_load.h"
+#include "monitor/json.h"
+#include "wire/path.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    DRAIN_CLIENTS_A_SECOND = 500,
+    PATHS_INTERVAL_MS = 3000, /* the longest that the page leaves between two calls */
+    SIZE_PAGES_MAX = 64,
+};
+
+static bool read_id(const json_t *arguments, const char *name, int base, uint64_t *id)
+{
+    const char *text = json_string_value(json_object_get(arguments, name));
+    char *end = NULL;
+    errno = 0;
+    *id = text ? strtoull(text, &end, base) : 0;
+    return end != text && *end == '\0' && errno == 0;
+}
+
+static const char *read_arguments(const json_t *arguments, struct console_manage *manage)
+{
+    struct manage_request *request = &manage->request;
+    if (request->kind == MANAGE_PATHS || request->kind == MANAGE_SIZES) {
+        request->amount = PATHS_INTERVAL_MS;
+        manage->path = from_json_text(arguments, "path");
+        return manage->path.data ? NULL : "The path is missing.";
+    }
+    if (request->kind == MANAGE_SESSIONS && json_object_get(arguments, "id") == NULL) {
+        return NULL;
+    }
+    if (request->kind == MANAGE_SESSIONS || request->kind == MANAGE_EVICT) {
+        return read_id(arguments, "id", 16, &request->target) && request->target != 0
+                   ? NULL
+                   : "The session's id must be text such as \"0x1f\".";
+    }
+    request->amount = DRAIN_CLIENTS_A_SECOND;
+    return read_id(arguments, "member", 10, &request->target) ? NULL
+                                                              : "The server's id must be text such as \"2\".";
+}
+
+const char *console_manage_read(enum manage_kind kind, const json_t *arguments, struct console_manage *manage)
+{
+    *manage =
+        (struct console_manage){arguments, {.kind = kind}, SLICE_LITERAL("/"), .missing = json_object()};
+    const char *fault = read_arguments(arguments, manage);
+    manage_request_put(&manage->tail, &manage->request);
+    return fault;
+}
+
+void console_manage_free(struct console_manage *manage)
+{
+    buf_free(&manage->tail);
+    buf_free(&manage->sizes);
+    json_decref(manage->missing);
+    session_list_free(&manage->sessions);
+}
+
+struct wire_request console_manage_request(const struct console_manage *manage)
+{
+    return (struct wire_request){WIRE_MANAGE, manage->path, .tail = buf_slice(&manage->tail)};
+}
+
+static json_t *refusal_of(const struct console_manage *manage, const struct manage_reply *reply)
+{
+    if (reply->error == WIRE_NO_AUTH && manage->request.kind >= MANAGE_EVICT) {
+        return to_json_error("SuperRequired");
+    }
+    json_t *refusal = view_refusal(reply->error);
+    if (reply->reason.data) {
+        json_object_set_new(refusal, "message", json_sprintf("%.*s.", SLICE_ARGS(reply->reason)));
+    }
+    return refusal;
+}
+
+static void note_missing(struct console_manage *manage, const struct manage_reply *reply)
+{
+    for (struct reader in = reader_of(reply->members); in.left > 0;) {
+        struct member_row member = member_row_read(&in);
+        if (member.is_missing) {
+            json_t *id = to_json_server_id(member.id);
+            json_object_set_new(manage->missing, json_string_value(id), id);
+        }
+    }
+}
+
+static json_t *with_missing(const struct console_manage *manage, json_t *view)
+{
+    json_t *ids = json_array();
+    for (void *at = json_object_iter(manage->missing); at; at = json_object_iter_next(manage->missing, at)) {
+        json_array_append(ids, json_object_iter_value(at));
+    }
+    json_object_set_new(view, "missing", ids);
+    return view;
+}
+
+static json_t *turn_page(struct console_manage *manage, struct slice cursor)
+{
+    struct manage_request next = manage->request;
+    next.cursor = cursor;
+    manage->tail.len = 0;
+    manage_request_put(&manage->tail, &next);
+    return NULL;
+}
+
+json_t *console_manage_take(struct console_manage *manage, const struct viewer *viewer, struct reader *reply)
+{
+    struct manage_reply page;
+    (void)reader_sized(reply); /* The path, as a sync echoes it. */
+    bool valid = manage_reply_decode(slice_of(reply->at, reply->left), manage->request.kind, &page);
+    ASSERT(valid); /* This process has made it. */
+    if (page.error != WIRE_OK) {
+        return refusal_of(manage, &page);
+    }
+    note_missing(manage, &page);
+    switch (manage->request.kind) {
+    case MANAGE_SESSIONS:
+        session_list_add(&manage->sessions, &page);
+        return page.next.data
+                   ? turn_page(manage, page.next)
+                   : with_missing(manage, view_sessions(viewer, manage->arguments, &manage->sessions));
+    case MANAGE_PATHS:
+        return wire_path_valid(manage->path) ? with_missing(manage, view_paths(&page, manage->path))
+                                             : view_refusal(WIRE_BAD_ARGUMENTS);
+    case MANAGE_SIZES:
+        view_keep_largest(&manage->sizes, page.rows);
+        return page.next.data && ++manage->pages < SIZE_PAGES_MAX
+                   ? turn_page(manage, page.next)
+                   : view_sizes(buf_slice(&manage->sizes), page.next.data == NULL);
+    default:
+        return json_object();
+    }
+}
