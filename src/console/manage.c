@@ -30,10 +30,11 @@ static const char *read_arguments(const json_t *arguments, struct console_manage
         manage->path = from_json_text(arguments, "path");
         return manage->path.data ? NULL : "The path is missing.";
     }
-    if (request->kind == MANAGE_SESSIONS && json_object_get(arguments, "id") == NULL) {
+    if (request->kind == MANAGE_SESSIONS) {
+        request->target = (uint64_t)from_json_hex(arguments, "id");
         return NULL;
     }
-    if (request->kind == MANAGE_SESSIONS || request->kind == MANAGE_EVICT) {
+    if (request->kind == MANAGE_EVICT) {
         return read_id(arguments, "id", 16, &request->target) && request->target != 0
                    ? NULL
                    : "The session's id must be text such as \"0x1f\".";

@@ -147,7 +147,7 @@ def test_editing_an_acl_warns_of_a_lock_out(trio, page, ann, unique_path):
     page.driver.find_element(By.CSS_SELECTOR, ".entry:last-child .id").send_keys(f" {digest(ANN)} ")
     page.click("#acl-dialog .primary")
     page.sees("#acl-dialog .notice", "This locks you out")
-    assert ann.call(Op.getACL, unique_path).value[0] == OPEN
+    assert ann.call(Op.getACL, unique_path).value[0] == list(OPEN)
     confirm(page, "acl", "Save anyway")
     assert ann.call(Op.getACL, unique_path).value[0] == [Acl(15, "world", "anyone"), *ANNS]
 
