@@ -15,7 +15,8 @@ pytestmark = pytest.mark.asan
 KEY = "0123456789abcdef"
 ELSEWHERE = "127.0.0.6"
 ONLY_ALICE = [Acl(ALL, "digest", digest("alice:pw"))]
-TREE_CALLS = ("tree", "node", "find", "locks", "sessions", "session", "create", "set", "delete")
+TREE_CALLS = ("tree", "node", "subtree", "find", "locks", "sessions", "session", "paths", "sizes", "create", "set",
+              "setAcl", "delete", "deleteSubtree", "evict", "lead", "drain", "undrain")
 
 
 @pytest.fixture(scope="module")
