@@ -27,8 +27,8 @@ add_custom_target(threaded-tests)
 
 # Each folder may use only those before it.
 foreach(folder
-        src/base src/wire src/state src/store src/apache src/raft src/fsm src/bootstrap src/cluster src/follow src/service
-        src/subtree src/net src/login src/config src/datadir src/auth src/peer src/monitor src/console src/server
+        src/base src/wire src/state src/store src/apache src/raft src/fsm src/past src/bootstrap src/cluster src/follow
+        src/service src/subtree src/net src/login src/config src/datadir src/auth src/peer src/monitor src/console src/server
         src/client src/recipes src/cmdline src/shell src/bench src/cli examples
         tests/client tests/e2e tests/sim bench)
     add_subdirectory(${folder})

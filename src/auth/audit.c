@@ -148,6 +148,9 @@ static void record_operation(struct audit *audit, struct event event, const stru
     case WIRE_DELETE:
         event.operation = "delete";
         break;
+    case WIRE_RAISE_COUNTER:
+        event.operation = "raiseCounter";
+        break;
     case WIRE_DELETE_SUBTREE:
         event.operation = "deleteSubtree";
         break;

@@ -62,6 +62,13 @@ const struct op_rules *client_encode_rules(pdk_op_kind kind)
     if (kind == CLIENT_OP_MANAGE) {
         return &manage;
     }
+    static const struct op_rules check = {"check", WIRE_CHECK_CZXID, .has_path = true,
+                                          .part_of = PDK_OP_MULTI};
+    static const struct op_rules raise = {"raise the counter of", WIRE_RAISE_COUNTER, .has_path = true,
+                                          .part_of = PDK_OP_MULTI};
+    if (kind == CLIENT_OP_CHECK_CZXID || kind == CLIENT_OP_RAISE_COUNTER) {
+        return kind == CLIENT_OP_CHECK_CZXID ? &check : &raise;
+    }
     return kind > 0 && (size_t)kind < ARRAY_COUNT(all_rules) ? &all_rules[kind] : NULL;
 }
 
@@ -260,7 +267,8 @@ static pdk_status fill(struct encoder *encoder, const pdk_op *op, struct wire_re
     *request = (struct wire_request){.opcode = rules->opcode,
                                      .data = slice_of(op->data, op->data_len),
                                      .version = op->version,
-                                     .ttl_ms = op->ttl_ms};
+                                     .ttl_ms = op->ttl_ms,
+                                     .czxid = op->kind == CLIENT_OP_CHECK_CZXID ? op->config_version : 0};
     pdk_status status = check_fields(encoder, op);
     if (status == PDK_OK && rules->has_path) {
         status = fill_path(encoder, op, request);

@@ -20,6 +20,10 @@
 /* For the shell: a manage_request, as wire/manage.h has it. path, data -> data, which is the manage_reply, or
  * empty from a server that has none. */
 #define CLIENT_OP_MANAGE ((pdk_op_kind)0x50444b13)
+/* For the shell, as parts of a multi. The first: path, and the czxid as config_version. The second: path, and
+ * the next sequence number as version. */
+#define CLIENT_OP_CHECK_CZXID ((pdk_op_kind)0x50444b10)
+#define CLIENT_OP_RAISE_COUNTER ((pdk_op_kind)0x50444b14)
 
 /* For pdk_op.flags. */
 enum {

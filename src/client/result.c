@@ -254,6 +254,9 @@ static pdk_op_kind kind_of_part(int32_t opcode)
         [WIRE_DELETE] = PDK_OP_DELETE, [WIRE_SET_DATA] = PDK_OP_SET,          [WIRE_CHECK] = PDK_OP_CHECK,
         [WIRE_GET_DATA] = PDK_OP_GET,  [WIRE_GET_CHILDREN] = PDK_OP_CHILDREN,
     };
+    if (opcode == WIRE_CHECK_CZXID || opcode == WIRE_RAISE_COUNTER) {
+        return opcode == WIRE_CHECK_CZXID ? CLIENT_OP_CHECK_CZXID : CLIENT_OP_RAISE_COUNTER;
+    }
     return (size_t)opcode < ARRAY_COUNT(kinds) && kinds[opcode] ? kinds[opcode] : PDK_OP_CREATE;
 }
 

@@ -23,6 +23,7 @@ static const struct config defaults = {
     .request_bytes_max = WIRE_FRAME_BYTES_DEFAULT_MAX,
     .standalone_enabled = true,
     .container = {.check_interval_ms = 60000, .per_minute_max = 10000},
+    .history = {.retain_s = 24 * 3600, .size_mib = 1024},
     .sync_warning_ms = 1000,
     .auth = {.digest_scheme = true, .digest_algorithm = "SHA1", .jaas_section = "Server"},
     .kerberos = {.auth_to_local = "DEFAULT"},

@@ -68,6 +68,9 @@ struct config {
     struct {
         uint32_t after_writes, after_kib, retain_count; /* each 0 unless set */
     } snapshot;
+    struct {
+        uint32_t retain_s, size_mib;
+    } history;
     uint32_t sync_warning_ms;
 
     struct {

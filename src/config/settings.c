@@ -91,6 +91,8 @@ static const struct setting settings[] = {
     {"snapCount",                 AT(snapshot.after_writes), NUMBER, FROM(1)},
     {"snapSizeLimitInKb",         AT(snapshot.after_kib),    NUMBER_OR_UNSET, RANGE(0, UINT32_MAX)},
     {"autopurge.snapRetainCount", AT(snapshot.retain_count), NUMBER, FROM(0)},
+    {"historyRetainSeconds",      AT(history.retain_s),      NUMBER, FROM(0)},
+    {"historySizeLimitInMb",      AT(history.size_mib),      NUMBER, FROM(0)},
     {"fsync.warningthresholdms",  AT(sync_warning_ms),       NUMBER, FROM(0)},
 
     {"standaloneEnabled",    AT(standalone_enabled),       BOOLEAN},

@@ -37,7 +37,9 @@ int data_check_mounted(const struct config *config, struct error *err)
 
 static struct store_options folders_of(const struct config *config)
 {
-    return (struct store_options){.data_dir = config->data_dir, .log_dir = config->data_log_dir};
+    return (struct store_options){.data_dir = config->data_dir,
+                                  .log_dir = config->data_log_dir,
+                                  .keeps_history = config->history.retain_s > 0};
 }
 
 int data_open_as(const struct config *config, bool among_peers, struct data *data, struct error *err)

@@ -71,6 +71,14 @@ static void apply_transaction(const struct step *step, const struct transaction 
     struct replay replay = {machine->state, .own_digest = followed->digest, .live = &live,
                             .reply = ours ? &machine->reply : NULL};
     struct error err;
+    if (context->tracer) {
+        context->tracer->write_comes(context->tracer->arg,
+                                     &(struct write_source){transaction->time_ms,
+                                                            {.session_id = transaction->session_id},
+                                                            transaction->type,
+                                                            transaction->body,
+                                                            transaction->zxid});
+    }
     state_import_zxid(machine->state, transaction->zxid);
     if (replay_apply(&replay, transaction, &err)) {
         note_difference(step, transaction->zxid, err.text);

@@ -76,6 +76,18 @@ static void tell_session(const struct application *apply, int64_t id)
     if (apply->listener) {
         apply->listener->session_changed(apply->listener->arg, id,
                                          state_find_session(apply->machine->state, id));
+    } else if (apply->context->tracer) {
+        apply->context->tracer->session_changed(apply->context->tracer->arg, id,
+                                                state_find_session(apply->machine->state, id));
+    }
+}
+
+static void trace(const struct application *apply, const struct client_command *command)
+{
+    const struct machine_tracer *tracer = apply->context->tracer;
+    if (tracer && command->kind != COMMAND_FOLLOW) {
+        tracer->write_comes(tracer->arg, &(struct write_source){apply->state.time_ms, command->caller,
+                                                                command->opcode, .body = command->body});
     }
 }
 
@@ -111,8 +123,7 @@ static enum wire_error delete_subtree(struct application *apply, const struct cl
 static enum wire_error apply_write(struct application *apply, const struct client_command *command, bool ours)
 {
     struct machine *machine = apply->machine;
-    if (machine->version < VERSION_2 && command->opcode == WIRE_MULTI &&
-        multi_has_part(command->body, WIRE_CHECK_CZXID)) {
+    if (machine->version < VERSION_2 && command->opcode == WIRE_MULTI && multi_has_own_part(command->body)) {
         return WIRE_UNIMPLEMENTED; /* An older server takes it for malformed, and changes nothing either. */
     }
     return state_write(machine->state, &apply->state, &command->caller, command->opcode, command->body,
@@ -135,6 +146,7 @@ static bool apply_command(struct application *apply, const struct client_command
     struct outcome outcome = {.command = command};
     struct error why;
     machine->reply.len = 0;
+    trace(apply, command);
     switch (command->kind) {
     case COMMAND_WRITE:
         outcome.error = command->opcode == WIRE_DELETE_SUBTREE ? delete_subtree(apply, command)
@@ -257,6 +269,8 @@ static int apply_expiries(struct application *apply, struct reader in, struct er
     while (in.left > 0) {
         size_t bytes_left = in.left;
         struct expired_session expiry = expired_session_decode(&in);
+        trace(apply,
+              &(struct client_command){.caller.session_id = expiry.session_id, .opcode = WIRE_CLOSE_SESSION});
         if (!in.failed && stops_in_end_of(apply, expiry.session_id, expiry.resume_count, bytes_left)) {
             return 0;
         }
@@ -273,6 +287,7 @@ static int apply_reaping(struct application *apply, struct reader in, struct err
     while (in.left > 0) {
         struct slice path = reader_sized(&in);
         if (path.data) {
+            trace(apply, &(struct client_command){.opcode = WIRE_DELETE_CONTAINER});
             (void)state_reap(apply->machine->state, &apply->state, path);
         }
     }
@@ -286,6 +301,7 @@ static void apply_reconfig_end(struct application *apply, struct reconfig_end en
         return;
     }
     if (end.member_lines.len > 0) {
+        trace(apply, &(struct client_command){.opcode = WIRE_RECONFIG});
         state_set_config(machine->state, &apply->state, end.member_lines);
     }
     if (apply->listener && machine->reconfig->server_id == apply->context->server_id &&
@@ -373,6 +389,7 @@ static int apply_entry(struct application *apply, const struct entry *entry, str
     case ENTRY_MEMBERS:
         /* A reconfig that has begun meanwhile will store its own. */
         if (machine->version >= VERSION_2 && machine->reconfig == NULL && entry->member_lines.len > 0) {
+            trace(apply, &(struct client_command){.opcode = WIRE_RECONFIG});
             state_set_config(machine->state, &apply->state, entry->member_lines);
             apply->context->ensemble_changed = true;
         }
@@ -406,6 +423,9 @@ static int apply_payload(struct machine *machine, struct slice payload, struct a
         apply.state.counter_running_out = apply.listener->counter_running_out;
         apply.state.turn_came = apply.listener->turn_came;
         apply.state.observer_arg = apply.listener->arg;
+    } else if (context->tracer) {
+        apply.state.observer = context->tracer->node_changed;
+        apply.state.observer_arg = context->tracer->arg;
     }
     return apply_entry(&apply, &entry, err);
 }

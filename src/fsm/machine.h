@@ -65,6 +65,25 @@ struct machine_listener {
     void (*reconfig_ended)(void *arg, enum wire_error error);
 };
 
+/* Where a write comes from. All is lent until its entry is applied. */
+struct write_source {
+    int64_t time_ms;
+    struct state_caller caller; /* with no identities unless it is a client's own request */
+    /* The request's. An expiry is a WIRE_CLOSE_SESSION, reaping a WIRE_DELETE_CONTAINER, and any new members
+     * a WIRE_RECONFIG. Otherwise 0. */
+    int32_t opcode;
+    struct slice body;
+    int64_t apaches_zxid; /* 0 unless it is Apache's transaction */
+};
+
+/* In place of a listener, for reading the past. */
+struct machine_tracer {
+    void *arg;
+    void (*write_comes)(void *arg, const struct write_source *source);
+    void (*node_changed)(void *arg, const struct state_change *change);
+    void (*session_changed)(void *arg, int64_t id, const struct state_session *session);
+};
+
 struct apply_context {
     const struct machine_listener *listener; /* NULL while the log is replayed */
     uint64_t server_id, incarnation;         /* ours */
@@ -75,6 +94,7 @@ struct apply_context {
     void *claim_arg;
     struct state *
         *replaced; /* may be NULL; gets a tree that a copy of Apache's has replaced, to free later */
+    const struct machine_tracer *tracer; /* may be NULL */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */
     uint32_t skipped_attempt;

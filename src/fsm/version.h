@@ -12,8 +12,8 @@
 enum version {
     VERSION_1 = 1,
     /* ENTRY_VERSION; ENTRY_MEMBERS; extended server lines in a reconfig; a seed may replace an unused tree;
-       MESSAGE_MONITORING; a longer status; checkCzxid; deleteSubtree; turns, with COMMAND_TAKE_TURN and
-       MESSAGE_TURN_NOTE; COMMAND_FOLLOW; COMMAND_EVICT */
+       MESSAGE_MONITORING; a longer status; checkCzxid; raiseCounter; deleteSubtree; turns, with
+       COMMAND_TAKE_TURN and MESSAGE_TURN_NOTE; COMMAND_FOLLOW; COMMAND_EVICT */
     VERSION_2,
     VERSION_NEWEST = VERSION_2,
 };

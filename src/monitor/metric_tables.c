@@ -305,6 +305,9 @@ static void visit_host(const struct host_metrics *host, struct metric_visitor vi
         EXPIRY(TLS_FOR_ADMIN, "admin"), EXPIRY(TLS_FOR_METRICS, "metrics"),
         NUMBER("paddock_last_backup_timestamp_seconds", GAUGE, host->last_backup_s,
                "When a backup from this server was last saved, or 0."),
+        NUMBER("paddock_history_start_timestamp_seconds", GAUGE, host->history_start_s,
+               "How far back this server's history reaches, or 0."),
+        NUMBER("paddock_history_bytes", GAUGE, host->history_bytes, "The files that are kept only as history."),
         NUMBER("paddock_log_dropped_lines_total", COUNTER, host->log_lines_dropped,
                "Lines that the server's log did not take."),
     };

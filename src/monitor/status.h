@@ -37,6 +37,8 @@ struct host_metrics {
     int64_t certificate_expiry_s[TLS_USES];
     int64_t last_backup_s;
     uint64_t log_lines_dropped;
+    int64_t history_start_s;
+    uint64_t history_bytes;
 };
 
 struct monitor_host {

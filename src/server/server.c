@@ -20,6 +20,7 @@
 #include "server/clients.h"
 #include "server/disk_threads.h"
 #include "server/gauges.h"
+#include "server/history_thread.h"
 #include "server/logs.h"
 #include "server/member_files.h"
 #include "server/memory.h"
@@ -59,6 +60,7 @@ struct server {
 
     struct net *net;
     struct disk_threads *disk;
+    struct history_thread *history; /* NULL if it keeps none */
     struct cluster *cluster;
     struct service *service;
     struct mesh *mesh; /* NULL when standalone */
@@ -260,6 +262,7 @@ static void start_core(struct server *server)
     struct disk_threads_options disk = {server->data.store, &server->disk_metrics,
                                         server->config->sync_warning_ms, on_job_done, server};
     server->disk = disk_threads_start(&server->loop, &disk);
+    server->history = history_thread_start(server->config, server->tree_bytes_max);
 
     struct cluster_options cluster = settings_for_cluster(server->config);
     cluster.tree_bytes_max = server->tree_bytes_max;
@@ -282,7 +285,8 @@ static void start_core(struct server *server)
     struct service_host service_host = {.arg = &server->monitor,
                                         .answer_word = words_answer,
                                         .audit = audit_hooks(&server->audit),
-                                        .backup_saved = status_backup_saved};
+                                        .backup_saved = status_backup_saved,
+                                        .history = history_thread_hooks(server->history)};
     server->service = service_new(&service, &service_host, server->cluster);
 }
 
@@ -319,9 +323,9 @@ static void plan_ports(struct server *server)
                                 certificates_for(credentials->certificates, TLS_FOR_PEERS),
                                 &credentials->sasl, server->cluster);
     }
-    server->monitor =
-        (struct monitor){config, server->cluster, server->service, .disk = &server->disk_metrics,
-                         .host = gauges_start(&server->gauges, config, credentials->certificates)};
+    server->monitor = (struct monitor){
+        config, server->cluster, server->service, .disk = &server->disk_metrics,
+        .host = gauges_start(&server->gauges, config, credentials->certificates, server->history)};
     status_start(&server->monitor);
     if (config->neighbour) {
         meet_neighbour(server);
@@ -367,7 +371,7 @@ static void shut_down(struct server *server)
     }
     clients_free(server->clients);
     io_threads_stop(server->io_threads);
-    if (!disk_threads_stop(server->disk)) {
+    if (!disk_threads_stop(server->disk) || !history_thread_stop(server->history)) {
         log_fatal("the disk hangs; leaving without it");
         logs_finish();
         _exit(EXIT_FAILURE);

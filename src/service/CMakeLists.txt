@@ -1,1 +1,1 @@
-paddock_library(service paddock_cluster PkgConfig::openssl)
+paddock_library(service paddock_cluster paddock_past PkgConfig::openssl)

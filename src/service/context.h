@@ -26,7 +26,8 @@ struct service_context {
     size_t work;             /* done in this part of the turn */
     bool tree_is_full;       /* as of this turn */
     struct service_metrics metrics;
-    struct meter *meter; /* NULL unless requests are being counted by path */
+    struct meter *meter;  /* NULL unless requests are being counted by path */
+    struct list readings; /* of the past */
     struct log_limit log_limit;
 };
 

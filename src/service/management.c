@@ -2,12 +2,12 @@
  * answers with a verdict. Only an eviction goes through the log. */
 #include "service/management.h"
 
-#include "service/surveys.h"
+#include "service/readings.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { VERSION_WAIT_MS = 1000 };
+enum { VERSION_WAIT_MS = 1000, REACH_SLACK_MS = 2000 };
 
 struct management {
     struct surveyor who;
@@ -19,7 +19,9 @@ struct management {
     struct buf answers;
     struct findings findings; /* of those */
     struct session_page page;
+    struct reading_page past;
 
+    enum manage_kind kind;
     enum wire_error error;
     char reason[256];
     struct buf rows, next;
@@ -114,6 +116,31 @@ static bool list_paths(struct management *management, const struct manage_reques
     return true;
 }
 
+/* If this server's history is too short for the question, it asks whether another's is longer. */
+static bool read_past(struct management *management, struct slice path, const struct manage_request *request)
+{
+    struct reading_page *page = &management->past;
+    if (management->stage == STAGE_ADMITTED &&
+        !readings_turn_page(management->who, path, request, page, &management->rows, &management->next)) {
+        return false;
+    }
+    if (page->span.is_cut && management->next.len == 0) {
+        if (!ask(management, &(struct question){.topic = TOPIC_REACH})) {
+            return false;
+        }
+        struct fact_range reaches = findings_about(&management->findings, FACT_REACH, 0);
+        int64_t best_ms = page->span.reach_ms - REACH_SLACK_MS;
+        for (const struct fact *fact = reaches.first; fact < reaches.end; fact++) {
+            if (fact->reach_ms > 0 && fact->reach_ms < best_ms &&
+                fact->server_id != cluster_options(cluster_of(management))->server_id) {
+                page->span.further_id = fact->server_id;
+                page->span.further_ms = best_ms = fact->reach_ms;
+            }
+        }
+    }
+    return refuse(management, page->error, "%s", page->reason ? page->reason : "");
+}
+
 /* Orders. */
 
 static bool is_member(const struct cluster *cluster, uint64_t id)
@@ -152,14 +179,14 @@ static bool order_server(struct management *management, const struct manage_requ
                         id);
 }
 
-static bool await_version(struct management *management)
+static bool await_version(struct management *management, const char *what)
 {
     struct endpoint *endpoint = management->who.endpoint;
     if (!cluster_may_use_version(cluster_of(management), VERSION_2) ||
         endpoint->context->now_ms - management->begun_ms >= VERSION_WAIT_MS) {
         return refuse(management, WIRE_UNIMPLEMENTED,
-                      "An eviction needs version 2, which becomes active only while every member is up and "
-                      "upgraded");
+                      "%s needs version 2, which becomes active only while every member is up and upgraded",
+                      what);
     }
     (void)cluster_use_version(cluster_of(management), VERSION_2);
     endpoint_wait(endpoint, WAIT_APPLY);
@@ -184,7 +211,7 @@ static bool evict(struct management *management, int64_t id)
         return refuse(management, WIRE_BAD_ARGUMENTS, "That is your own session");
     }
     if (cluster_version(cluster) < VERSION_2) {
-        return await_version(management);
+        return await_version(management, "An eviction");
     }
     if (management->stage == STAGE_ADMITTED) {
         management->stage = STAGE_WAITING;
@@ -219,6 +246,7 @@ static void admit(struct management *management, const struct manage_request *re
     struct endpoint *endpoint = management->who.endpoint;
     bool has_key = auth_key_fits(management->auth, request->key);
     management->stage = STAGE_ADMITTED;
+    management->kind = request->kind;
     management->who.is_super = has_key || auth_has(management->auth, SCHEME_SUPER);
     if (!management->who.is_super && (request->key.data || is_order(request))) {
         auth_note_failure(management->auth, "it is not the super user, and gave an order or a wrong key");
@@ -247,6 +275,13 @@ static bool perform(struct management *management, struct slice path, const stru
         management->error =
             survey_sizes(management->who, path, request->cursor, &management->rows, &management->next);
         return true;
+    case MANAGE_HISTORY:
+    case MANAGE_PAST:
+        return read_past(management, path, request);
+    case MANAGE_VERSION_2:
+        return cluster_version(cluster_of(management)) >= VERSION_2 ||
+               (request->amount == 0 && cluster_may_use_version(cluster_of(management), VERSION_2)) ||
+               await_version(management, "That");
     case MANAGE_EVICT:
         return evict(management, (int64_t)request->target);
     case MANAGE_LEAD:
@@ -299,10 +334,11 @@ void management_put_reply(const struct management *management, struct buf *out)
                                                       is_missing(&management->findings, id),
                                                       peer->status.drain, peer->status.clients});
     }
-    manage_reply_put(out,
-                     &(struct manage_reply){
-                         management->error, slice_of_text(management->reason[0] ? management->reason : NULL),
-                         buf_slice(&members), buf_slice(&management->rows),
-                         slice_of(management->next.data, management->next.len), management->hidden});
+    manage_reply_put(out, management->kind,
+                     &(struct manage_reply){management->error,
+                                            slice_of_text(management->reason[0] ? management->reason : NULL),
+                                            buf_slice(&members), buf_slice(&management->rows),
+                                            slice_of(management->next.data, management->next.len),
+                                            management->hidden, management->past.span});
     buf_free(&members);
 }

@@ -2,6 +2,7 @@
 
 #include "service/backups.h"
 #include "service/management.h"
+#include "service/readings.h"
 #include "wire/path.h"
 
 /* The zxid in a reply that belongs to no point in the tree's history. */
@@ -28,6 +29,7 @@ struct responder *responder_new(struct endpoint *endpoint, struct auth *auth, st
 void responder_free(struct responder *responder)
 {
     backups_end(&responder->backup);
+    readings_drop(responder->endpoint->context, responder->endpoint);
     management_free(responder->management);
     if (responder->inquiry) {
         inquiry_cancel(responder->inquiry);

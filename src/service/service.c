@@ -4,7 +4,7 @@
  *     connection   cuts the input into requests
  *     handshake, order
  *     responder    reads; it uses backups and inquiry
- *     management   an operator's requests; it uses surveys and inquiry
+ *     management   an operator's requests; it uses surveys, readings and inquiry
  *     turns
  *     auth, watches, tracker, meter
  *     feeds        events on their way
@@ -15,6 +15,7 @@
 #include "service/connection.h"
 #include "service/drain.h"
 #include "service/meter.h"
+#include "service/readings.h"
 #include "service/reaper.h"
 #include "service/whereabouts.h"
 
@@ -260,6 +261,10 @@ static bool on_question(void *arg, const struct question *question, struct buf *
     if (question->topic == TOPIC_PATHS) {
         meter_report(&service->context, question->amount, facts);
     }
+    const struct service_history *history = &service->context.service_host.history;
+    if (question->topic == TOPIC_REACH && history->reach_ms) {
+        fact_put(facts, &(struct fact){FACT_REACH, .reach_ms = history->reach_ms(history->arg)});
+    }
     struct whereabouts_sources from = {&service->context, service->endpoints, service->tracker,
                                        service->watches,  service->expiry,    &service->grants};
     return whereabouts_answer(from, question, facts);
@@ -432,6 +437,7 @@ uint64_t service_flush(struct service *service)
         endpoints_wake(service->endpoints, WAIT_SWEEP);
         drain_run(&service->drain);
         meter_expire(context);
+        readings_drop(context, NULL);
     }
     do {
         flush_all(service);

@@ -9,6 +9,7 @@
 
 struct service;
 struct connection;
+struct past_job;
 
 enum auth_scheme { SCHEME_IP, SCHEME_DIGEST, SCHEME_SASL, SCHEME_X509, SCHEME_SUPER, SCHEMES };
 
@@ -73,6 +74,15 @@ struct word_sequel {
     void (*end)(void *arg);
 };
 
+/* All functions, or none if the server keeps no history. */
+struct service_history {
+    void *arg;
+    /* Answers it on another thread, and frees it once it is abandoned; see past/job.h. */
+    void (*submit)(void *arg, struct past_job *job);
+    /* How far back the history goes, or 0. */
+    int64_t (*reach_ms)(void *arg);
+};
+
 /* All of it may be left zero. */
 struct service_host {
     void *arg;
@@ -81,6 +91,7 @@ struct service_host {
     struct service_auditor audit;
     /* A client has saved the backup that it took. */
     void (*backup_saved)(void *arg);
+    struct service_history history;
 };
 
 /* The cluster must outlive it. */

@@ -1,1 +1,1 @@
-paddock_library(shell paddock_cmdline paddock_recipes paddock_subtree PkgConfig::libedit)
+paddock_library(shell paddock_bootstrap paddock_cmdline paddock_past paddock_recipes paddock_subtree PkgConfig::libedit)

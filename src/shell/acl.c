@@ -49,7 +49,7 @@ static void reply_entry(struct call *call, const pdk_acl *entry)
 
 bool verb_get_acl(struct call *call)
 {
-    if (!call_plain(call, PDK_OP_GET_ACL, call->operands[0])) {
+    if (!nodes_read(call, PDK_OP_GET_ACL)) {
         return false;
     }
     for (size_t i = 0; i < call->result->acl_count; i++) {

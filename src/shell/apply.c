@@ -1,6 +1,7 @@
 #include "shell/apply.h"
 
 #include "cmdline/system.h"
+#include "shell/manage.h"
 #include "shell/pipeline.h"
 #include "shell/reply.h"
 #include "shell/round.h"
@@ -15,7 +16,7 @@ static bool check_sizes(const struct site *site, const struct subtree_plan *plan
     bool ok = true;
     for (const struct subtree_write *write = plan->writes; ok && write < plan->writes + plan->count;
          write++) {
-        pdk_op ops[2];
+        pdk_op ops[SUBTREE_REQUESTS_MAX];
         size_t bytes = round_request_bytes(round, ops, round_make_ops(round, write, ops), write->acl);
         ok = bytes <= round_request_bytes_max(site) ||
              reply_refuse(
@@ -130,14 +131,32 @@ static bool check_acls(const struct site *site, const struct subtree_plan *plan)
     return ok;
 }
 
-bool apply_prepare(const struct site *site, const struct subtree_changes *changes, struct subtree_plan *plan)
+/* With `for_good`, it makes that version active. */
+static bool has_version_2(const struct site *site, bool for_good)
 {
+    struct call *call = site->call;
+    struct manage_reply reply;
+    return manage_try_on(call->shell, site->client, "/",
+                         (struct manage_request){MANAGE_VERSION_2, .amount = for_good}, call_deadline(call),
+                         &call->result, &reply) == PDK_OK &&
+           reply.error == WIRE_OK;
+}
+
+bool apply_prepare(const struct site *site, const struct subtree_changes *changes, bool is_undo,
+                   struct subtree_plan *plan)
+{
+    bool gains = is_undo;
+    for (size_t i = 0; i < changes->count; i++) {
+        gains |= changes->pairs[i].skips > 0;
+    }
+    struct subtree_writer writer = {true, gains && has_version_2(site, false), .raises_first = is_undo};
     struct error err;
-    int rc = subtree_plan(site->path, changes, true, plan, &err);
+    int rc = subtree_plan(site->path, changes, writer, plan, &err);
     struct wire_acl own = {0, SLICE_LITERAL("auth"), SLICE_LITERAL("")};
     if (plan->made_acls.len > 0 && try_entry(site, own, 0) == PDK_INVALID_ACL) {
         subtree_plan_free(plan);
-        rc = subtree_plan(site->path, changes, false, plan, &err);
+        writer.has_identity = false;
+        rc = subtree_plan(site->path, changes, writer, plan, &err);
     }
     return (rc == 0 || reply_refuse(site->call, "%s", err.text)) && check_sizes(site, plan) &&
            check_ttls(site, plan) && check_acls(site, plan);
@@ -167,6 +186,11 @@ static void explain_stop(const struct round *round, const struct subtree_plan *p
 
 bool apply_run(const struct site *site, const struct subtree_plan *plan)
 {
+    if (plan->needs_version_2 && !has_version_2(site, true)) {
+        return reply_refuse(site->call,
+                            "Version 2 could not be made active after all. Nothing was written, so "
+                            "run the command again.");
+    }
     struct round *round = round_new(site);
     bool ok = true;
     for (size_t i = 0; ok && i < plan->count; i++) {
@@ -174,7 +198,7 @@ bool apply_run(const struct site *site, const struct subtree_plan *plan)
         bool ends_stage = i + 1 == plan->count || write[1].stage != write->stage;
         for (int32_t left = write->kind == SUBTREE_WRITE_SKIP ? write->pair->skips : 1; ok && left > 0;
              left--) {
-            pdk_op ops[2];
+            pdk_op ops[SUBTREE_REQUESTS_MAX];
             size_t count = round_make_ops(round, write, ops);
             round_add(round, ops, count, round_request_bytes(round, ops, count, write->acl),
                       write->kind == SUBTREE_WRITE_ACL);

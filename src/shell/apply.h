@@ -6,6 +6,7 @@
 
 /* Plans the writes, and finds out all that it can of whether the server will take them: their sizes, ACLs and
  * TTLs. It changes nothing. The caller frees the plan either way. */
-bool apply_prepare(const struct site *site, const struct subtree_changes *changes, struct subtree_plan *plan);
+bool apply_prepare(const struct site *site, const struct subtree_changes *changes, bool is_undo,
+                   struct subtree_plan *plan);
 /* In pipelined multis. After a failure it says what that has left. */
 bool apply_run(const struct site *site, const struct subtree_plan *plan);

@@ -51,18 +51,26 @@ static json_t *json_of_change(const char *top, const struct subtree_pair *pair)
                      pair->after ? changes_json_of_node(top, pair->after) : NULL);
 }
 
-void changes_reply(struct call *call, const char *top, const struct subtree_changes *changes)
+void changes_reply(struct call *call, const char *top, const struct subtree_changes *changes,
+                   size_t count_max)
 {
     struct buf text = {0};
+    size_t count = 0;
     reply_item(call, "changes", NULL);
     for (const struct subtree_pair *pair = changes->pairs; pair < changes->pairs + changes->count; pair++) {
-        if (subtree_is_change(pair) && call->json) {
+        if (!subtree_is_change(pair) || count++ >= count_max) {
+            continue;
+        }
+        if (call->json) {
             reply_item(call, "changes", json_of_change(top, pair));
-        } else if (subtree_is_change(pair)) {
+        } else {
             text.len = 0;
             subtree_print(top, pair, &text);
             reply_bytes(call, buf_slice(&text));
         }
+    }
+    if (count > count_max) {
+        reply_text(call, "and %zu more, which -n shows\n", count - count_max);
     }
     buf_free(&text);
 }

@@ -5,5 +5,6 @@
 #include "subtree/compare.h"
 
 json_t *changes_json_of_node(const char *top, const struct subtree_node *node);
-/* Paths are shown below `top`. */
-void changes_reply(struct call *call, const char *top, const struct subtree_changes *changes);
+/* The first `count_max`, with paths below `top`. */
+void changes_reply(struct call *call, const char *top, const struct subtree_changes *changes,
+                   size_t count_max);

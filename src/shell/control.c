@@ -34,6 +34,9 @@ bool verb_quit(struct call *call)
 
 bool verb_history(struct call *call)
 {
+    if (call->operands[0] || call->flag_count > 0) {
+        return call->operands[0] ? verb_node_history(call) : reply_usage(call);
+    }
     const struct shell *shell = call->shell;
     reply_item(call, "history", NULL);
     for (int64_t number = MAX(shell->line_count - HISTORY_LINES_SHOWN, 0); number < shell->line_count;

@@ -3,6 +3,7 @@
 #include "shell/apply.h"
 #include "shell/changes.h"
 #include "shell/reply.h"
+#include "subtree/undo.h"
 #include "wire/path.h"
 
 #include <stdlib.h>
@@ -55,12 +56,12 @@ static bool make_parent(const struct site *site)
     return status == PDK_OK || status == PDK_NODE_EXISTS || reply_fail(site->call, status, parent);
 }
 
-static void reply_counts(struct call *call, const struct subtree_changes *changes, bool is_dry_run)
+static void reply_counts(struct call *call, const struct subtree_changes *changes, struct load_rules rules)
 {
     const size_t *counts = changes->counts;
     reply_text(call,
-               is_dry_run ? "Would create %zu, update %zu, delete %zu\n"
-                          : "Created %zu, updated %zu, deleted %zu\n",
+               rules.is_dry_run ? "Would create %zu, update %zu, delete %zu\n"
+                                : "Created %zu, updated %zu, deleted %zu\n",
                counts[SUBTREE_CREATE], counts[SUBTREE_UPDATE], counts[SUBTREE_DELETE]);
     reply_field(call, "created", json_integer((json_int_t)counts[SUBTREE_CREATE]));
     reply_field(call, "updated", json_integer((json_int_t)counts[SUBTREE_UPDATE]));
@@ -68,40 +69,59 @@ static void reply_counts(struct call *call, const struct subtree_changes *change
     if (counts[SUBTREE_SPARE] > 0) {
         reply_note(call, "Not pruned, being ephemeral or above an ephemeral: %zu", counts[SUBTREE_SPARE]);
     }
+    if (rules.is_undo && changes->extra_count > 0) {
+        reply_note(call, "Left alone, being made since: %zu (--prune deletes such nodes)",
+                   changes->extra_count);
+    }
+    if (changes->remade_count > 0) {
+        reply_note(call,
+                   "Left alone, being deleted and made again since: %zu (--overwrite replaces such nodes)",
+                   changes->remade_count);
+    }
 }
 
 static bool make_changes(const struct site *site, const struct subtree_changes *changes,
                          struct load_rules rules)
 {
     struct call *call = site->call;
-    if (rules.is_dry_run) {
-        changes_reply(call, site->path, changes);
+    if (rules.shown_max > 0) {
+        changes_reply(call, site->path, changes, rules.shown_max);
     }
     struct subtree_plan plan = {0};
     bool lacks_parent = false;
-    bool ok = (rules.overwrites || check_no_conflict(site, changes)) &&
-              (changes->pairs[0].before || check_parent(site, rules, &lacks_parent)) &&
-              apply_prepare(site, changes, &plan);
+    bool ok =
+        (!rules.fingerprint || *rules.fingerprint == subtree_fingerprint(changes) ||
+         reply_refuse_as(call, PDK_BAD_VERSION,
+                         "The changes are not those of the preview: someone has written there since, or "
+                         "the moment is another. Look again.")) &&
+        (rules.overwrites || check_no_conflict(site, changes)) &&
+        (changes->pairs[0].before || check_parent(site, rules, &lacks_parent)) &&
+        apply_prepare(site, changes, rules.is_undo, &plan);
     if (!rules.is_dry_run && !ok) {
         reply_note(call, "Nothing was written.");
     } else if (!rules.is_dry_run) {
-        ok = call_may_delete(call, site->path, (int64_t)changes->counts[SUBTREE_DELETE]) &&
+        ok = (rules.is_undo || call_may_delete(call, site->path, (int64_t)changes->counts[SUBTREE_DELETE])) &&
              (!lacks_parent || make_parent(site)) && apply_run(site, &plan);
     }
     if (ok) {
-        reply_counts(call, changes, rules.is_dry_run);
+        reply_counts(call, changes, rules);
     }
     subtree_plan_free(&plan);
     return ok;
 }
 
-bool load_subtree(const struct site *site, const struct subtree *wanted, struct load_rules rules)
+bool load_subtree(const struct site *site, const struct subtree *wanted, struct load_rules rules,
+                  struct load_outcome *outcome)
 {
     struct subtree found;
     bool ok = site_read(site, (struct site_reading){0}, &found);
     if (ok) {
-        struct subtree_changes changes =
-            subtree_compare(&found, wanted, (struct subtree_scope){!rules.keeps, rules.prunes});
+        struct subtree_changes changes = subtree_compare(
+            &found, wanted, (struct subtree_scope){!rules.keeps, rules.prunes, rules.spares_remade});
+        const size_t *counts = changes.counts;
+        *outcome =
+            (struct load_outcome){counts[SUBTREE_CREATE] + counts[SUBTREE_UPDATE] + counts[SUBTREE_DELETE],
+                                  subtree_fingerprint(&changes)};
         ok = make_changes(site, &changes, rules);
         subtree_changes_free(&changes);
     }

@@ -13,14 +13,21 @@ enum { INTERRUPT_CHECK_MS = 50 };
 pdk_status manage_try(const struct shell *shell, const char *path, struct manage_request request,
                       pdk_deadline deadline, pdk_result **result, struct manage_reply *reply)
 {
+    return manage_try_on(shell, shell->session.client, path, request, deadline, result, reply);
+}
+
+pdk_status manage_try_on(const struct shell *shell, pdk_client *client, const char *path,
+                         struct manage_request request, pdk_deadline deadline, pdk_result **result,
+                         struct manage_reply *reply)
+{
     struct buf body = {0};
-    request.key = slice_of(shell->key.data, shell->key.len);
+    request.key = client == shell->session.client ? slice_of(shell->key.data, shell->key.len) : SLICE_NULL;
     manage_request_put(&body, &request);
     pdk_op op = pdk_op_of(CLIENT_OP_MANAGE, path);
     op.data = body.data;
     op.data_len = body.len;
     pdk_result_free(*result);
-    pdk_status status = pdk_call(shell->session.client, &op, deadline, result);
+    pdk_status status = pdk_call(client, &op, deadline, result);
     buf_free(&body);
     *reply = (struct manage_reply){0};
     return status != PDK_OK ||
@@ -39,7 +46,9 @@ bool manage_check(struct call *call, pdk_status status, const char *path, const 
     if (status != PDK_OK || reply->error == WIRE_OK) {
         return status == PDK_OK || reply_fail(call, status, NULL);
     }
-    status = reply->error == WIRE_OPERATION_TIMEOUT ? PDK_TIMEOUT : client_status_of_code(reply->error);
+    status = reply->error == WIRE_OPERATION_TIMEOUT ? PDK_TIMEOUT
+             : reply->error == WIRE_TOO_LARGE       ? PDK_TOO_LARGE
+                                                    : client_status_of_code(reply->error);
     return reply->reason.data ? reply_refuse_as(call, status, "%.*s", SLICE_ARGS(reply->reason))
                               : reply_fail_with(call, status, path, wire_error_name(reply->error));
 }

@@ -8,6 +8,10 @@
  * a refusal. PDK_UNIMPLEMENTED if the server knows no such request. */
 pdk_status manage_try(const struct shell *shell, const char *path, struct manage_request request,
                       pdk_deadline deadline, pdk_result **result, struct manage_reply *reply);
+/* The same on any ensemble. Only the shell's own gets the key. */
+pdk_status manage_try_on(const struct shell *shell, pdk_client *client, const char *path,
+                         struct manage_request request, pdk_deadline deadline, pdk_result **result,
+                         struct manage_reply *reply);
 /* Reports what that gave, unless it went well. */
 bool manage_check(struct call *call, pdk_status status, const char *path, const struct manage_reply *reply);
 /* Both, with the call's result. */

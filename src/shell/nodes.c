@@ -1,5 +1,6 @@
 /* The commands that read or write one node. */
 #include "shell/data.h"
+#include "shell/past.h"
 #include "shell/pipeline.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
@@ -105,10 +106,18 @@ static bool take_watch(struct call *call, pdk_watcher **watcher)
     return true;
 }
 
-static bool read_node(struct call *call, pdk_op_kind kind)
+static bool take_watch_or_moment(struct call *call, pdk_watcher **watcher, struct moment *at)
+{
+    return take_watch(call, watcher) && past_take_at(call, at) &&
+           (!*watcher || at->kind == MOMENT_NONE || reply_refuse(call, "The past cannot be watched"));
+}
+
+bool nodes_read(struct call *call, pdk_op_kind kind)
 {
     pdk_op op = pdk_op_of(kind, call->operands[0]);
-    return take_watch(call, &op.watcher) && call_do(call, &op);
+    struct moment at;
+    return take_watch_or_moment(call, &op.watcher, &at) &&
+           (at.kind == MOMENT_NONE ? call_do(call, &op) : past_read_node(call, at, PAST_NODE));
 }
 
 bool verb_get(struct call *call)
@@ -116,7 +125,7 @@ bool verb_get(struct call *call)
     if (call_flag(call, "b") && call_flag(call, "x")) {
         return reply_usage(call);
     }
-    if (!read_node(call, PDK_OP_GET)) {
+    if (!nodes_read(call, PDK_OP_GET)) {
         return false;
     }
     data_print(call);
@@ -125,11 +134,34 @@ bool verb_get(struct call *call)
 
 bool verb_stat(struct call *call)
 {
-    if (!read_node(call, PDK_OP_EXISTS)) {
+    if (!nodes_read(call, PDK_OP_EXISTS)) {
         return false;
     }
     reply_stat(call, &call->result->stat);
     return true;
+}
+
+static bool list_past(struct call *call, struct moment at, const char *after, size_t wanted)
+{
+    bool is_recursive = call_flag(call, "R");
+    if (!past_read_node(call, at, is_recursive ? PAST_SUBTREE : PAST_CHILDREN)) {
+        return false;
+    }
+    const char *const *names = call->result->names;
+    size_t count = call->result->name_count;
+    for (size_t i = 0; is_recursive && i <= count; i++) {
+        reply_path(call, i == 0 ? call->operands[0] : names[i - 1]);
+    }
+    for (; after && count > 0 && strcmp(*names, after) <= 0; count--) {
+        names++;
+    }
+    if (!is_recursive) {
+        reply_names(call, "children", names, MIN(count, wanted));
+    }
+    if (call_flag(call, "limit")) {
+        reply_field(call, "more", json_boolean(count > wanted));
+    }
+    return is_recursive || call_end(call);
 }
 
 bool verb_ls(struct call *call)
@@ -138,12 +170,19 @@ bool verb_ls(struct call *call)
     page.after = call_flag(call, "after");
     const char *limit = call_flag(call, "limit");
     int64_t wanted = INT32_MAX;
-    if (!take_watch(call, &page.watcher) || !call_number(call, "The limit", limit, 1, INT32_MAX, &wanted)) {
+    struct moment at;
+    if (!take_watch_or_moment(call, &page.watcher, &at) ||
+        !call_number(call, "The limit", limit, 1, INT32_MAX, &wanted)) {
         return false;
     }
+    if (call_flag(call, "R") && (page.after || limit)) {
+        return reply_refuse(call, "-R cannot be combined with -after or -limit");
+    }
+    if (at.kind != MOMENT_NONE) {
+        return list_past(call, at, page.after, (size_t)wanted);
+    }
     if (call_flag(call, "R")) {
-        return page.after || limit ? reply_refuse(call, "-R cannot be combined with -after or -limit")
-                                   : verb_ls_recursive(call, page.watcher);
+        return verb_ls_recursive(call, page.watcher);
     }
     const struct session *session = &call->shell->session;
     struct text_list names = {0};

@@ -54,39 +54,33 @@ void round_give_acl(struct round *round, pdk_op *op, struct slice acl)
     op->acl = (const void *)text_list_add(&round->kept, (char *)all.data);
 }
 
-size_t round_make_ops(struct round *round, const struct subtree_write *write, pdk_op ops[2])
+static pdk_op_kind kind_of(int32_t opcode)
 {
-    static const pdk_op_kind kinds[][2] = {
-        [SUBTREE_WRITE_CREATE] = {PDK_OP_CREATE}, [SUBTREE_WRITE_REPLACE] = {PDK_OP_DELETE, PDK_OP_CREATE},
-        [SUBTREE_WRITE_DATA] = {PDK_OP_SET},      [SUBTREE_WRITE_SKIP] = {PDK_OP_CREATE, PDK_OP_DELETE},
-        [SUBTREE_WRITE_ACL] = {PDK_OP_SET_ACL},   [SUBTREE_WRITE_DELETE] = {PDK_OP_DELETE},
-    };
-    static const pdk_acl shut = {0, "world", "anyone"};
-    const struct subtree_node *node = subtree_either(write->pair);
-    const char *path = text_list_add(&round->kept, subtree_path(round->site->path, node));
-    if (write->kind == SUBTREE_WRITE_SKIP) {
-        path = text_list_add(&round->kept, must_format("%s/" SUBTREE_SKIP_NAME, path[1] ? path : ""));
-    }
-    size_t count = kinds[write->kind][1] ? 2 : 1;
+    return opcode == WIRE_DELETE          ? PDK_OP_DELETE
+           : opcode == WIRE_SET_DATA      ? PDK_OP_SET
+           : opcode == WIRE_SET_ACL       ? PDK_OP_SET_ACL
+           : opcode == WIRE_CHECK_CZXID   ? CLIENT_OP_CHECK_CZXID
+           : opcode == WIRE_RAISE_COUNTER ? CLIENT_OP_RAISE_COUNTER
+                                          : PDK_OP_CREATE;
+}
+
+size_t round_make_ops(struct round *round, const struct subtree_write *write,
+                      pdk_op ops[SUBTREE_REQUESTS_MAX])
+{
+    const char *path = text_list_add(&round->kept, subtree_write_target(round->site->path, write));
+    struct wire_request requests[SUBTREE_REQUESTS_MAX];
+    size_t count = subtree_requests(write, slice_of_text(path), requests);
     for (size_t i = 0; i < count; i++) {
         pdk_op *op = &ops[i];
-        *op = pdk_op_of(kinds[write->kind][i], path);
-        op->version = write->version;
-        if (write->kind == SUBTREE_WRITE_SKIP) {
-            op->acl = &shut;
-            op->acl_count = 1;
-            continue;
-        }
-        if (op->kind == PDK_OP_CREATE || op->kind == PDK_OP_SET) {
-            op->data = node->data.data;
-            op->data_len = node->data.len;
-        }
-        if (op->kind == PDK_OP_CREATE) {
-            op->flags = node->kind == SUBTREE_CONTAINER ? PDK_CONTAINER : 0;
-            op->ttl_ms = node->ttl_ms;
-        }
-        if (op->kind == PDK_OP_CREATE || op->kind == PDK_OP_SET_ACL) {
-            round_give_acl(round, op, write->acl);
+        *op = pdk_op_of(kind_of(requests[i].opcode), path);
+        op->version = requests[i].version;
+        op->config_version = requests[i].czxid;
+        op->data = requests[i].data.data;
+        op->data_len = requests[i].data.len;
+        op->flags = requests[i].flags == WIRE_CONTAINER ? PDK_CONTAINER : 0;
+        op->ttl_ms = requests[i].ttl_ms;
+        if (requests[i].acl.data) {
+            round_give_acl(round, op, requests[i].acl);
         }
     }
     return count;
@@ -99,7 +93,8 @@ size_t round_request_bytes(const struct round *round, const pdk_op *ops, size_t 
         bytes +=
             WIRE_LENGTH_BYTES + client_prefix(round->site->client).len + strlen(op->path) + sizeof(int32_t) +
             (op->kind == PDK_OP_CREATE || op->kind == PDK_OP_SET ? WIRE_LENGTH_BYTES + op->data_len : 0) +
-            (op->acl ? MAX(acl.len, ONE_ENTRY_BYTES) : 0) + (op->ttl_ms ? sizeof op->ttl_ms : 0);
+            (op->acl ? MAX(acl.len, ONE_ENTRY_BYTES) : 0) + (op->ttl_ms ? sizeof op->ttl_ms : 0) +
+            (op->kind == CLIENT_OP_CHECK_CZXID ? sizeof(int32_t) : 0);
     }
     return bytes;
 }
@@ -124,7 +119,7 @@ void round_add(struct round *round, const pdk_op *ops, size_t count, size_t byte
 
 bool round_is_full(const struct round *round)
 {
-    return round->part_count + 2 > ROUND_PARTS_MAX || round->bytes >= ROUND_BYTES_MAX;
+    return round->part_count + SUBTREE_REQUESTS_MAX > ROUND_PARTS_MAX || round->bytes >= ROUND_BYTES_MAX;
 }
 
 static void take(void *arg, size_t index, const pdk_result *result)
@@ -147,7 +142,8 @@ static void take(void *arg, size_t index, const pdk_result *result)
 bool round_send(struct round *round)
 {
     for (pdk_op *request = round->requests; request < round->requests + round->request_count; request++) {
-        *request = request->op_count == 1 ? request->ops[0] : *request;
+        bool is_plain = request->op_count == 1 && request->ops->kind != CLIENT_OP_RAISE_COUNTER;
+        *request = is_plain ? request->ops[0] : *request;
     }
     pipeline_run(round->site->client, round->requests, round->request_count, call_deadline(round->site->call),
                  take, round);

@@ -24,10 +24,10 @@ struct round *round_new(const struct site *site);
 void round_clear(struct round *round);
 void round_free(struct round *round);
 
-/* What these put into an op lasts until the round is cleared. The second fills in one or two, and says how
- * many. */
+/* What these put into an op lasts until the round is cleared. The second says how many it fills in. */
 void round_give_acl(struct round *round, pdk_op *op, struct slice acl);
-size_t round_make_ops(struct round *round, const struct subtree_write *write, pdk_op ops[2]);
+size_t round_make_ops(struct round *round, const struct subtree_write *write,
+                      pdk_op ops[SUBTREE_REQUESTS_MAX]);
 
 /* Of a request for just those ops, and the most that the site takes. */
 size_t round_request_bytes(const struct round *round, const pdk_op *ops, size_t count, struct slice acl);

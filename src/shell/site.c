@@ -4,6 +4,7 @@
 #include "shell/site.h"
 
 #include "client/extend.h"
+#include "shell/past.h"
 #include "shell/pipeline.h"
 #include "shell/reply.h"
 #include "subtree/acl.h"
@@ -198,8 +199,35 @@ static bool read_contents(struct fetch *fetch, size_t *next, size_t end)
     return ok;
 }
 
+static bool is_system_node(const struct subtree_node *node)
+{
+    return strcmp(node->path, "/zookeeper") == 0;
+}
+
+void site_drop_system_nodes(const struct site *site, struct subtree *tree)
+{
+    if (strcmp(site->path, "/") == 0 && client_prefix(site->client).len == 0) {
+        (void)subtree_drop(tree, is_system_node);
+    }
+}
+
+static bool read_past(const struct site *site, struct site_reading reading, struct subtree *tree)
+{
+    struct past_asking asking = {site->client, site->path,
+                                 .request.past = {reading.at, .depth = PAST_SUBTREE}};
+    bool ok = past_read_subtree(site->call, &asking, tree);
+    site_drop_system_nodes(site, tree);
+    for (size_t i = 0; reading.skips_acls && i < tree->count; i++) {
+        subtree_set(&tree->nodes[i].acl, SLICE_NULL);
+    }
+    return ok;
+}
+
 bool site_read(const struct site *site, struct site_reading reading, struct subtree *tree)
 {
+    if (reading.at.kind != MOMENT_NONE) {
+        return read_past(site, reading, tree);
+    }
     *tree = subtree_new(site->path);
     (void)subtree_add(tree, must_strdup(""));
     pdk_op sync = pdk_op_of(PDK_OP_SYNC, site->path);

@@ -3,6 +3,7 @@
 
 #include "shell/call.h"
 #include "subtree/subtree.h"
+#include "wire/past.h"
 
 struct site {
     struct call *call;
@@ -22,6 +23,8 @@ struct site_reading {
     /* May be NULL. Given each node once it is read, and may drop its data and ACL. */
     void (*seen)(void *arg, struct subtree_node *node);
     void *arg;
+    /* With a moment, it is read whole as it was then, from the server's history. */
+    struct moment at;
 };
 
 /* After a sync. It is no snapshot: nodes that vanish meanwhile are left out, and so the subtree is empty if
@@ -30,5 +33,7 @@ struct site_reading {
 bool site_read(const struct site *site, struct site_reading reading, struct subtree *tree);
 /* The same, where a missing top is a failure. */
 bool site_read_existing(const struct site *site, struct site_reading reading, struct subtree *tree);
+/* Takes /zookeeper out of a sorted subtree that is the whole tree. */
+void site_drop_system_nodes(const struct site *site, struct subtree *tree);
 /* Reports each node that could not be read. True if there is none. */
 bool site_check_readable(struct call *call, const struct subtree *tree);

@@ -2,9 +2,11 @@
 #include "shell/changes.h"
 #include "shell/data.h"
 #include "shell/load.h"
+#include "shell/past.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "subtree/acl.h"
+#include "subtree/undo.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -42,7 +44,7 @@ static void drop_ephemerals(struct call *call, struct subtree *tree)
     }
     if (first < tree->nodes + tree->count) {
         const char *path = text_list_add(&call->kept, subtree_path(tree->top, first));
-        size_t count = subtree_drop(tree, is_ephemeral);
+        size_t count = subtree_keep_lasting(tree);
         reply_note(call,
                    count == 1 ? "Skipped %zu ephemeral node: %s" : "Skipped %zu ephemeral nodes, such as %s",
                    count, path);
@@ -53,8 +55,9 @@ static void drop_ephemerals(struct call *call, struct subtree *tree)
 static bool read_source(struct call *call, const char *operand, struct subtree *tree)
 {
     struct site site = {0};
-    bool ok = refuse_both(call, "no-counters", "all-counters") && site_open(call, operand, &site) &&
-              site_read_existing(&site, (struct site_reading){.skips_acls = call_flag(call, "no-acl")}, tree);
+    struct site_reading reading = {.skips_acls = call_flag(call, "no-acl")};
+    bool ok = refuse_both(call, "no-counters", "all-counters") && past_take_at(call, &reading.at) &&
+              site_open(call, operand, &site) && site_read_existing(&site, reading, tree);
     site_close(&site);
     if (!ok) {
         return false;
@@ -182,8 +185,10 @@ static bool load_at(struct call *call, const char *operand, const struct subtree
                                .keeps = call_flag(call, "keep"),
                                .prunes = call_flag(call, "prune"),
                                .makes_parents = call_flag(call, "p")};
+    rules.shown_max = rules.is_dry_run ? SIZE_MAX : 0;
     struct site site;
-    bool ok = site_open(call, operand, &site) && load_subtree(&site, wanted, rules);
+    bool ok =
+        site_open(call, operand, &site) && load_subtree(&site, wanted, rules, &(struct load_outcome){0});
     site_close(&site);
     return ok;
 }
@@ -208,11 +213,12 @@ bool verb_cp(struct call *call)
 }
 
 /* A missing node is an empty subtree here. */
-static bool read_side(struct call *call, const char *operand, struct subtree *tree)
+static bool read_side(struct call *call, const char *operand, struct moment at, struct subtree *tree)
 {
     struct site site;
-    bool ok = site_open(call, operand, &site) &&
-              site_read(&site, (struct site_reading){.skips_acls = call_flag(call, "no-acl")}, tree);
+    bool ok =
+        site_open(call, operand, &site) &&
+        site_read(&site, (struct site_reading){.skips_acls = call_flag(call, "no-acl"), .at = at}, tree);
     site_close(&site);
     if (ok) {
         drop_ephemerals(call, tree);
@@ -228,8 +234,9 @@ static bool reply_differences(struct call *call, struct subtree *before, struct 
     }
     leave_out(before, false, true);
     leave_out(after, false, true);
-    struct subtree_changes changes = subtree_compare(before, after, (struct subtree_scope){true, true});
-    changes_reply(call, before->top, &changes);
+    struct subtree_changes changes =
+        subtree_compare(before, after, (struct subtree_scope){.updates = true, .deletes = true});
+    changes_reply(call, before->top, &changes, SIZE_MAX);
     bool same = changes.counts[SUBTREE_LEAVE] == changes.count;
     subtree_changes_free(&changes);
     same &= check_complete(call, before);
@@ -238,13 +245,19 @@ static bool reply_differences(struct call *call, struct subtree *before, struct 
 
 bool verb_diff(struct call *call)
 {
-    const char *file = call_flag(call, "f"), *path = call->operands[0];
-    if ((file != NULL) == (call->operand_count == 2)) {
+    const char *file = call_flag(call, "f"), *path = call->operands[0], *other = call->operands[1];
+    struct moment at;
+    if (!past_take_at(call, &at)) {
+        return false;
+    }
+    other = other || file || at.kind == MOMENT_NONE ? other : path;
+    if ((file != NULL) == (other != NULL)) {
         return reply_usage(call);
     }
     struct subtree before = {0}, after = {0};
-    bool ok = (file ? read_file(call, file, &after) : read_side(call, call->operands[1], &after)) &&
-              read_side(call, path ? path : after.top, &before) && reply_differences(call, &before, &after);
+    bool ok = (file ? read_file(call, file, &after) : read_side(call, other, (struct moment){0}, &after)) &&
+              read_side(call, path ? path : after.top, at, &before) &&
+              reply_differences(call, &before, &after);
     subtree_free(&before);
     subtree_free(&after);
     return ok;

@@ -9,6 +9,8 @@ extern const struct verb verbs[];
 const struct verb *verbs_find(const char *name);
 
 /* nodes.c */
+/* A read of the first operand, with any watch, or as of any moment. */
+bool nodes_read(struct call *call, pdk_op_kind kind);
 bool verb_create(struct call *call);
 bool verb_delete(struct call *call);
 bool verb_get(struct call *call);
@@ -35,6 +37,10 @@ bool verb_dump(struct call *call);
 bool verb_load(struct call *call);
 bool verb_cp(struct call *call);
 bool verb_diff(struct call *call);
+
+/* node_history.c and undo.c */
+bool verb_node_history(struct call *call);
+bool verb_undo(struct call *call);
 
 /* locks.c */
 struct contender;

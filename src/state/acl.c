@@ -158,9 +158,9 @@ struct slice acl_resolve(struct slice sent, unsigned rules, struct slice identit
     return added > 0 ? buf_slice(scratch) : SLICE_NULL;
 }
 
-void acl_put_masked(const struct acl *acl, struct buf *out)
+void acl_put_masked(struct slice encoded, struct buf *out)
 {
-    struct reader entries = reader_of(acl_encoded(acl));
+    struct reader entries = reader_of(encoded);
     buf_put_i32(out, reader_i32(&entries));
     while (entries.left > 0) {
         struct wire_acl entry = wire_read_acl(&entries);

@@ -43,4 +43,4 @@ uint32_t acl_expand_auth(struct wire_acl entry, struct slice identities, struct 
 struct slice acl_resolve(struct slice sent, unsigned rules, struct slice identities, struct buf *scratch);
 
 /* The vector as a client without ADMIN sees it. */
-void acl_put_masked(const struct acl *acl, struct buf *out);
+void acl_put_masked(struct slice encoded, struct buf *out);

@@ -4,7 +4,7 @@
 #include "state/session.h"
 #include "state/tree.h"
 
-static struct state_node describe(const struct node *node, struct slice path)
+struct state_node state_describe(const struct node *node, struct slice path)
 {
     struct node_content content = node_content(node);
     return (struct state_node){
@@ -23,7 +23,7 @@ bool state_inspect(const struct state *state, struct slice path, struct state_no
 {
     const struct node *found = tree_find(state, path);
     if (found) {
-        *node = describe(found, path);
+        *node = state_describe(found, path);
     }
     return found != NULL;
 }
@@ -31,7 +31,7 @@ bool state_inspect(const struct state *state, struct slice path, struct state_no
 void state_inspect_child(const struct state *state, const struct state_node *parent, struct slice name,
                          struct state_node *child)
 {
-    *child = describe(tree_child(state, parent->itself, name), name);
+    *child = state_describe(tree_child(state, parent->itself, name), name);
 }
 
 bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg)
@@ -46,7 +46,7 @@ bool state_each_node(const struct state *state, struct slice path, state_node_vi
             buf_put_u8(&node_at, '/');
             buf_put_slice(&node_at, node_name(node));
         }
-        struct state_node described = describe(node, buf_slice(&node_at));
+        struct state_node described = state_describe(node, buf_slice(&node_at));
         if (!visit(arg, &described)) {
             break;
         }
@@ -62,7 +62,7 @@ bool state_each_ephemeral(const struct state *state, int64_t session_id, state_n
     struct buf path = {0};
     for (; link; link = link->next) {
         struct state_node described =
-            describe(node_of_lifetime(link), node_path(node_of_lifetime(link), &path));
+            state_describe(node_of_lifetime(link), node_path(node_of_lifetime(link), &path));
         if (!visit(arg, &described)) {
             break;
         }
@@ -81,7 +81,7 @@ bool state_next_ephemeral(struct list_cursor *cursor, struct buf *path, struct s
 {
     const struct list_link *link = list_cursor_take(cursor);
     if (link) {
-        *node = describe(node_of_lifetime(link), node_path(node_of_lifetime(link), path));
+        *node = state_describe(node_of_lifetime(link), node_path(node_of_lifetime(link), path));
     }
     return link != NULL;
 }
@@ -111,13 +111,26 @@ bool state_may_read(const struct state_node *node, unsigned rules, struct slice 
     return acl_allows(node->itself->acl, rules, identities, WIRE_PERM_READ);
 }
 
-bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities)
+bool state_may_administer(const struct state_node *node, unsigned rules, struct slice identities)
 {
-    bool may = state_may_read(node, rules, identities);
-    for (const struct branch *above = node_above(node->itself); may && above; above = above->parent) {
+    return acl_allows(node->itself->acl, rules, identities, WIRE_PERM_ADMIN);
+}
+
+bool state_may_find(const struct state_node *node, struct slice top, unsigned rules, struct slice identities)
+{
+    size_t top_bytes = top.len > 1 ? top.len : 0;
+    bool may = true;
+    for (const struct branch *above = node_above(node->itself);
+         may && above && above->path_bytes >= top_bytes; above = above->parent) {
         may = acl_allows(above->node->acl, rules, identities, WIRE_PERM_READ);
     }
     return may;
+}
+
+bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities)
+{
+    return state_may_read(node, rules, identities) &&
+           state_may_find(node, SLICE_LITERAL("/"), rules, identities);
 }
 
 struct slice state_visible_part(const struct state *state, unsigned rules, struct slice identities,

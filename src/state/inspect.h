@@ -11,6 +11,12 @@
 /* Snapshots store these numbers. */
 enum state_node_kind { STATE_PERSISTENT, STATE_EPHEMERAL, STATE_CONTAINER, STATE_TTL };
 
+static inline enum wire_create_mode state_kind_mode(enum state_node_kind kind)
+{
+    static const enum wire_create_mode modes[] = {WIRE_PERSISTENT, WIRE_EPHEMERAL, WIRE_CONTAINER, WIRE_TTL};
+    return modes[kind];
+}
+
 /* What is kept of a node. The Stat that clients see follows from it. */
 struct state_stored_stat {
     enum state_node_kind kind;
@@ -34,6 +40,8 @@ struct state_node {
 /* Returns false to stop the walk. */
 typedef bool (*state_node_visitor)(void *arg, const struct state_node *node);
 
+/* For the node of a state_change, which is as that step left it, or as a delete found it. */
+struct state_node state_describe(const struct node *node, struct slice path);
 /* False if there is no such node. */
 bool state_inspect(const struct state *state, struct slice path, struct state_node *node);
 /* The child must exist. It gets its name for a path. */
@@ -62,6 +70,9 @@ bool state_may_list_above(const struct state *state, unsigned rules, struct slic
                           struct slice path);
 
 bool state_may_read(const struct state_node *node, unsigned rules, struct slice identities);
+bool state_may_administer(const struct state_node *node, unsigned rules, struct slice identities);
+/* Whether they may list each node above that one, from its ancestor `top` down. */
+bool state_may_find(const struct state_node *node, struct slice top, unsigned rules, struct slice identities);
 /* Whether they may read that node, and list each above it. */
 bool state_may_see(const struct state_node *node, unsigned rules, struct slice identities);
 /* The longest start of any bytes that is the path of such a node, or else the root's. */

@@ -6,13 +6,18 @@ static bool is_create(int32_t opcode)
            opcode == WIRE_CREATE_TTL;
 }
 
+static bool is_own(int32_t opcode)
+{
+    return opcode == WIRE_CHECK_CZXID || opcode == WIRE_RAISE_COUNTER;
+}
+
 static bool belongs(int32_t part, int32_t opcode)
 {
     if (opcode == WIRE_MULTI_READ) {
         return part == WIRE_GET_DATA || part == WIRE_GET_CHILDREN;
     }
     return is_create(part) || part == WIRE_DELETE || part == WIRE_SET_DATA || part == WIRE_CHECK ||
-           part == WIRE_CHECK_CZXID;
+           is_own(part);
 }
 
 /* Inside a multi the flags decide what a create makes, where alone the opcode does. */
@@ -46,11 +51,11 @@ bool multi_next_part(struct reader *in, int32_t opcode, struct wire_request *par
     return !in->failed;
 }
 
-bool multi_has_part(struct slice body, int32_t opcode)
+bool multi_has_own_part(struct slice body)
 {
     struct reader in = reader_of(body);
     for (struct wire_request part; multi_next_part(&in, WIRE_MULTI, &part);) {
-        if (part.opcode == opcode) {
+        if (is_own(part.opcode)) {
             return true;
         }
     }

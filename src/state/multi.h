@@ -7,5 +7,6 @@
  * is malformed or does not belong in a request of `opcode`. */
 bool multi_next_part(struct reader *in, int32_t opcode, struct wire_request *part);
 /* Whether a multi has such a part before any that is malformed. */
-bool multi_has_part(struct slice body, int32_t opcode);
+/* Whether it has a part that is Paddock's own, and needs version 2. */
+bool multi_has_own_part(struct slice body);
 void multi_put_error(struct buf *reply, enum wire_error error);

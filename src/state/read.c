@@ -54,7 +54,7 @@ static void put_node(const struct read *read, int32_t opcode, const struct node 
         if (allowed(read, node, WIRE_PERM_ADMIN)) {
             buf_put_slice(read->reply, acl_encoded(node->acl));
         } else {
-            acl_put_masked(node->acl, read->reply);
+            acl_put_masked(acl_encoded(node->acl), read->reply);
         }
         break;
     default:
@@ -67,10 +67,6 @@ static void put_node(const struct read *read, int32_t opcode, const struct node 
 static enum wire_error put_page(const struct read *read, const struct wire_request *request,
                                 const struct node *node)
 {
-    static const int32_t modes[] = {[STATE_PERSISTENT] = WIRE_PERSISTENT,
-                                    [STATE_EPHEMERAL] = WIRE_EPHEMERAL,
-                                    [STATE_CONTAINER] = WIRE_CONTAINER,
-                                    [STATE_TTL] = WIRE_TTL};
     struct reader in = reader_of(request->tail);
     struct wire_page_range range = wire_read_page_range(&in);
     if (in.failed || range.limit <= 0) {
@@ -90,9 +86,9 @@ static enum wire_error put_page(const struct read *read, const struct wire_reque
     free(names);
     put_node(read, WIRE_EXISTS, node);
     struct state_stored_stat stored = node_content(node).stored;
-    wire_put_page_end(read->reply,
-                      (struct wire_page_end){page.offset + count < page.total, modes[stored.kind],
-                                             stored.ttl_ms, stored.children_created});
+    wire_put_page_end(read->reply, (struct wire_page_end){page.offset + count < page.total,
+                                                          (int32_t)state_kind_mode(stored.kind),
+                                                          stored.ttl_ms, stored.children_created});
     return WIRE_OK;
 }
 
@@ -239,8 +235,7 @@ size_t state_read_size(const struct state *state, const struct state_caller *cal
 
 static bool lies_apart(const struct state *state, struct slice path, struct slice top)
 {
-    bool is_within = slice_starts_with(path, top) && (path.len == top.len || path.data[top.len] == '/');
-    return !is_within && tree_find(state, path) != tree_find(state, wire_path_parent(top));
+    return !wire_path_within(path, top) && tree_find(state, path) != tree_find(state, wire_path_parent(top));
 }
 
 bool state_read_outlasts(const struct state *state, int64_t session_id, const struct wire_request *request)

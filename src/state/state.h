@@ -7,6 +7,7 @@
 
 struct state;
 struct acl;
+struct node;
 
 /* Settings that change an outcome. A write carries the leader's in its log entry. */
 enum state_rule {
@@ -35,7 +36,8 @@ struct state_change {
     int64_t time_ms;                    /* the leader's wall clock */
     size_t data_bytes;                  /* of the node, once the whole write is done */
     bool ephemeral;
-    int64_t ticket_czxid; /* 0 unless it is a ticket; see state/turns.h */
+    int64_t ticket_czxid;    /* 0 unless it is a ticket; see state/turns.h */
+    const struct node *node; /* for state_describe */
 };
 
 /* A write would take a quota past one of its limits. */

@@ -113,6 +113,7 @@ static void announce(struct state *state, const struct state_context *context, c
         .data_bytes = step->node->data_bytes,
         .ephemeral = step->node->kind == STATE_EPHEMERAL,
         .ticket_czxid = step->node->is_ticket ? step->node->czxid : 0,
+        .node = step->node,
     };
     context->observer(context->observer_arg, &change);
     /* Of several steps in one queue, only the last leaves that place the first. In a subtree that is half

@@ -372,6 +372,25 @@ static enum wire_error check_czxid(const struct write *write, const struct wire_
     return node->czxid == request->czxid ? WIRE_OK : WIRE_BAD_VERSION;
 }
 
+/* It takes ADMIN, since it can use up a parent's numbers at a stroke. No child changes, so nor does the
+ * pzxid.
+ */
+static enum wire_error raise_counter(const struct write *write, const struct wire_request *request)
+{
+    struct node *node;
+    enum wire_error error = find_allowed(write, request->path, WIRE_PERM_ADMIN, &node);
+    if (error != WIRE_OK) {
+        return error;
+    }
+    if (node->kind == STATE_EPHEMERAL) {
+        return WIRE_NO_CHILDREN_FOR_EPHEMERALS;
+    }
+    if (request->version > (node->has_branch ? branch_counter(node->branch) : 0)) {
+        txn_set_child_history(write->state, node, node_stat(node).pzxid, request->version);
+    }
+    return WIRE_OK;
+}
+
 /* Checks and applies one operation, and leaves its steps in the undo log. A failure leaves none. */
 static enum wire_error write_operation(const struct write *write, const struct wire_request *request)
 {
@@ -391,6 +410,8 @@ static enum wire_error write_operation(const struct write *write, const struct w
         return check(write, request);
     case WIRE_CHECK_CZXID:
         return check_czxid(write, request);
+    case WIRE_RAISE_COUNTER:
+        return raise_counter(write, request);
     default:
         return WIRE_UNIMPLEMENTED;
     }

@@ -1,5 +1,7 @@
 #include "store/snapshots.h"
 
+#include "store/history.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -145,7 +147,11 @@ int snapshots_prune(struct snapshots *snapshots, uint64_t before_index, struct e
     size_t count = 0;
     int rc = fs_list_numbered(snapshots->fs, snapshots->dir, SNAPSHOT_PREFIX, &indexes, &count, err);
     for (; rc == 0 && count > 0 && indexes[count - 1] < before_index; count--) {
-        rc = trash_snapshot(snapshots, indexes[count - 1], err);
+        uint64_t index = indexes[count - 1];
+        if (!snapshots->keeps_history ||
+            !history_keep(snapshots->fs, snapshots->dir, SNAPSHOT_PREFIX, index)) {
+            rc = trash_snapshot(snapshots, index, err);
+        }
     }
     free(indexes);
     return sync_removals(snapshots, rc, err);

@@ -13,7 +13,8 @@ struct temporary {
 
 struct snapshots {
     struct fs *fs;
-    const char *dir; /* lent */
+    const char *dir;    /* lent */
+    bool keeps_history; /* set by the owner */
     char *seed_path;
     struct temporary temporaries[STORE_TEMPORARIES];
     struct trash trash;

@@ -2,6 +2,7 @@
 #include "store/store.h"
 
 #include "base/log.h"
+#include "store/history.h"
 #include "store/mark.h"
 #include "store/snapshots.h"
 #include "store/wal.h"
@@ -20,7 +21,7 @@ struct store {
     struct fs *fs;
     char *data_dir, *log_dir; /* the folders "paddock" */
     struct fs_file *data_lock, *log_lock;
-    bool read_only;
+    bool read_only, keeps_history;
 
     /* The log queue's. */
     struct two_copy_file meta;
@@ -55,6 +56,25 @@ static int claim_dir(struct fs *fs, const char *dir, const char *lock_name, stru
     return rc != 0 ? rc : fs_sync_dir(fs, dir, err);
 }
 
+static int drop_history(const struct store *store, size_t *count, struct error *err)
+{
+    int rc = history_drop(store->fs, store->log_dir, count, err);
+    return rc != 0 ? rc : history_drop(store->fs, store->data_dir, count, err);
+}
+
+/* After a failure with that code. True if trying again may now succeed. */
+static bool history_makes_room(const struct store *store, int code)
+{
+    size_t count = 0;
+    if (store->keeps_history && (code == ENOSPC || code == EDQUOT)) {
+        (void)drop_history(store, &count, &(struct error){0});
+    }
+    if (count > 0) {
+        log_warn("the disk is full, so the history from before the oldest snapshot has been removed");
+    }
+    return count > 0;
+}
+
 static int survey(struct store *store, struct store_contents *contents, struct error *err)
 {
     int rc = two_copy_load(&store->meta, store->read_only, err);
@@ -84,6 +104,7 @@ struct store *store_open(struct fs *fs, const struct store_options *options, str
              options->segment_bytes ? options->segment_bytes : SEGMENT_BYTES_DEFAULT);
     snapshots_init(&store->snapshots, fs, store->data_dir);
     two_copy_init(&store->mark, fs, store->data_dir, MARK_NAME, &mark_format);
+    store->keeps_history = store->wal.keeps_history = store->snapshots.keeps_history = options->keeps_history;
 
     *contents = (struct store_contents){0};
     int rc = 0;
@@ -93,6 +114,7 @@ struct store *store_open(struct fs *fs, const struct store_options *options, str
             rc = claim_dir(fs, store->log_dir, "log.lock", &store->log_lock, err);
             contents->log_dir_failed = rc != 0;
         }
+        rc = rc != 0 || store->keeps_history ? rc : drop_history(store, &(size_t){0}, err);
     }
     if (rc != 0 || survey(store, contents, err) != 0) {
         *contents = (struct store_contents){.log_dir_failed = contents->log_dir_failed};
@@ -162,6 +184,7 @@ int store_erase(struct store *store, struct error *err)
     rc = rc != 0 ? rc : wal_erase(&store->wal, err);
     rc = rc != 0 ? rc : snapshots_prune(&store->snapshots, STORE_SEED, err);
     trash_clear(&store->snapshots.trash);
+    rc = rc != 0 ? rc : drop_history(store, &(size_t){0}, err);
     rc = rc != 0 ? rc : two_copy_remove(&store->meta, err);
     rc = rc != 0 ? rc : fs_sync_dir(store->fs, store->data_dir, err);
     store->recovered = rc == 0;
@@ -197,6 +220,7 @@ int store_set_aside(struct store *store, struct error *err)
     char *log_to = aside_path(store->log_dir, number);
     struct two_copy_file meta;
     two_copy_init(&meta, fs, data_to, META_NAME, &meta_format);
+    rc = rc != 0 ? rc : drop_history(store, &(size_t){0}, err);
     rc = rc != 0 ? rc : fs_make_dirs(fs, data_to, err);
     rc = rc != 0 ? rc : fs_make_dirs(fs, log_to, err);
     rc = rc != 0 ? rc : fs_move(fs, store->log_dir, MANIFEST_NAME, log_to, err);
@@ -291,6 +315,9 @@ static bool step_log_queue(struct store *store, struct list *queue, struct list 
     struct error err;
     size_t count = 1;
     int rc = run_log_jobs(store, queue, &count, &err);
+    if (history_makes_room(store, rc)) {
+        return true;
+    }
     if (fs_is_shortage(rc)) {
         if (!store->short_of_room) {
             log_warn("%s; the log waits until there is room", err.text);
@@ -338,6 +365,7 @@ static enum store_progress run_bulk_queue(struct store *store, struct list *queu
         struct store_job *job = front_job(store, STORE_QUEUE_BULK, queue);
         int rc = job->kind == STORE_SAVE_MARK ? mark_save(&store->mark, job->save_mark, &err)
                                               : snapshots_run(snapshots, job, &err);
+        (void)history_makes_room(store, rc);
         finish(queue, done, 1, rc == 0 ? NULL : &err);
     }
     return list_empty(queue) && trash_empty(&snapshots->trash) ? STORE_IDLE : STORE_MORE;

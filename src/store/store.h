@@ -35,6 +35,7 @@ struct store_options {
     const char *data_dir, *log_dir; /* files go in a folder "paddock" under each, made if missing */
     size_t segment_bytes;           /* 0 for the default; tests use small ones */
     bool read_only;                 /* change nothing and take no lock; only reading jobs may follow */
+    bool keeps_history;             /* see store/history.h; otherwise any that it finds is removed */
 };
 
 struct store_contents {
@@ -85,10 +86,11 @@ int store_recover_log(struct store *store, uint64_t snapshot_index, store_record
 
 /* Where the seed lives, for store/snapshot_file.h to write. Lent until store_close. */
 const char *store_seed_path(const struct store *store);
-/* Durably removes the log, the snapshots and, last of all, the meta record. The seed stays. */
+/* Durably removes the log, the snapshots, the history and, last of all, the meta record. The seed stays. */
 int store_erase(struct store *store, struct error *err);
 /* Moves the log and the snapshots into a new folder beside "paddock" in both places, with a copy of the meta
- * record. If it is cut short, what is left never passes for a whole log. Close the store afterwards. */
+ * record. If it is cut short, what is left never passes for a whole log. The history goes. Close the store
+ * afterwards. */
 int store_set_aside(struct store *store, struct error *err);
 /* For a clean stop, after the last job: marks the whole log as synced. */
 int store_mark_log(struct store *store, uint64_t ensemble_id, struct error *err);

@@ -1,6 +1,7 @@
 #include "store/wal.h"
 
 #include "base/log.h"
+#include "store/history.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -404,11 +405,20 @@ int wal_compact(struct wal *wal, uint64_t index, struct error *err)
 
 int wal_reset(struct wal *wal, uint64_t next_index, struct error *err)
 {
+    /* The old segments may end in entries that were never committed. A missing number parts them from the
+     * new.
+     */
+    wal->next_number += wal->keeps_history && wal->segment_count > 0;
     forget_oldest_segments(wal, wal->segment_count);
     wal->next_index = next_index;
     wal->committed = MIN(wal->committed, next_index - 1);
     wal->manifest_stale = true;
     return save_manifest(wal, err);
+}
+
+static bool becomes_history(const struct wal *wal, uint64_t number)
+{
+    return wal->keeps_history && history_keep(wal->fs, wal->dir, SEGMENT_PREFIX, number);
 }
 
 int wal_remove_strays(struct wal *wal, struct error *err)
@@ -417,7 +427,8 @@ int wal_remove_strays(struct wal *wal, struct error *err)
     size_t count = 0;
     int rc = fs_list_numbered(wal->fs, wal->dir, SEGMENT_PREFIX, &numbers, &count, err);
     for (size_t i = 0; i < count && rc == 0; i++) {
-        if (numbers[i] < first_number(wal) || numbers[i] >= wal->next_number) {
+        if (numbers[i] < first_number(wal) ? !becomes_history(wal, numbers[i])
+                                           : numbers[i] >= wal->next_number) {
             char *path = fs_numbered_path(wal->dir, SEGMENT_PREFIX, numbers[i]);
             rc = fs_remove(wal->fs, path, err);
             free(path);
@@ -464,7 +475,9 @@ void wal_sweep(struct wal *wal)
 {
     ASSERT(wal_has_garbage(wal));
     wal->unswept_bytes -= MIN(wal->unswept_bytes, sweep_interval_bytes(wal));
-    if (trash_empty(&wal->trash)) {
+    if (trash_empty(&wal->trash) && becomes_history(wal, wal->garbage_number)) {
+        wal->garbage_number++;
+    } else if (trash_empty(&wal->trash)) {
         char *path = fs_numbered_path(wal->dir, SEGMENT_PREFIX, wal->garbage_number++);
         struct error err;
         if (trash_add(&wal->trash, wal->fs, path, &err) != 0) {

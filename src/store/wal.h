@@ -17,6 +17,7 @@ struct wal {
     struct fs *fs;
     const char *dir; /* lent */
     size_t segment_bytes;
+    bool keeps_history; /* set by the owner */
 
     struct two_copy_file manifest;
     bool manifest_stale; /* memory is ahead of the disk */
@@ -73,6 +74,6 @@ int wal_open_segment(const struct wal *wal, uint64_t number, enum fs_mode mode, 
 void wal_add_segment(struct wal *wal, const struct segment *segment);
 /* The index from which later segments overrule the one at `position`; UINT64_MAX for the last. */
 uint64_t wal_segment_limit(const struct wal *wal, size_t position);
-/* Removes, though not durably, each segment file that the manifest does not name. */
+/* Removes or keeps as history, though not durably, each segment file that the manifest does not name. */
 int wal_remove_strays(struct wal *wal, struct error *err);
 int wal_unreadable_entry(const struct fs_file *file, uint64_t offset, uint64_t index, struct error *err);

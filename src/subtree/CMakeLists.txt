@@ -1,1 +1,1 @@
-paddock_library(subtree paddock_wire PkgConfig::openssl)
+paddock_library(subtree paddock_wire PkgConfig::libxxhash PkgConfig::openssl)

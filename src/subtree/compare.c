@@ -14,12 +14,13 @@ static unsigned differences(const struct subtree_node *before, const struct subt
     return (of_kind ? SUBTREE_KIND : 0U) | (of_acl ? SUBTREE_ACL : 0U) | (of_data ? SUBTREE_DATA : 0U);
 }
 
-static void judge(struct subtree_pair *pair, struct subtree_scope scope)
+static void judge(struct subtree_changes *changes, struct subtree_pair *pair, struct subtree_scope scope)
 {
     const struct subtree_node *before = pair->before, *after = pair->after;
     ASSERT(before || after);
     if (after == NULL && !scope.deletes) {
         pair->action = SUBTREE_LEAVE;
+        changes->extra_count += before->kind != SUBTREE_EPHEMERAL;
     } else if ((before && before->is_unreadable) || (after && after->is_unreadable)) {
         pair->action = SUBTREE_UNREADABLE;
     } else if (after == NULL) {
@@ -29,6 +30,10 @@ static void judge(struct subtree_pair *pair, struct subtree_scope scope)
         pair->skips = after->next_sequence;
     } else {
         pair->aspects = scope.updates ? differences(before, after) : 0;
+        if (pair->aspects && scope.spares_remade && before->stat.czxid != after->stat.czxid) {
+            pair->aspects = 0;
+            changes->remade_count++;
+        }
         pair->skips = MAX(after->next_sequence, before->next_sequence) -
                       (subtree_makes_anew(pair) ? 0 : before->next_sequence);
     }
@@ -67,7 +72,7 @@ struct subtree_changes subtree_compare(const struct subtree *before, const struc
         }
         if (above == NULL || above->action != SUBTREE_UNREADABLE) {
             pair.parent = above;
-            judge(&pair, scope);
+            judge(&changes, &pair, scope);
             above = &changes.pairs[changes.count++];
             *above = pair;
         }

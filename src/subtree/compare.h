@@ -27,11 +27,14 @@ struct subtree_changes {
     struct subtree_pair *pairs; /* in the nodes' order */
     size_t count;
     size_t counts[SUBTREE_ACTIONS];
+    /* Left alone for the scope: lasting nodes that only `before` has, and remade ones that differ. */
+    size_t extra_count, remade_count;
 };
 
 struct subtree_scope {
     bool updates; /* of the nodes that both have. A counter is raised without it too, and is never lowered. */
     bool deletes; /* of those that only `before` has */
+    bool spares_remade; /* a node with another czxid is another node, and is not updated */
 };
 
 /* Both are sorted, and `after` has no ephemerals. What either does not state or know is no difference. */

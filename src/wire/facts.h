@@ -35,6 +35,7 @@ enum question_topic {
     TOPIC_LEAD,
     TOPIC_DRAIN,
     TOPIC_UNDRAIN,
+    TOPIC_REACH,
 };
 
 struct question {
@@ -74,6 +75,7 @@ enum fact_kind {
     FACT_CLIENT,         /* by session; its text is as a session_row's users, and not for every client */
     FACT_PATH,           /* key 1 if it is of the paths below its text, and otherwise 0 */
     FACT_VERDICT,        /* by server: why an order was refused, as words that follow that server's name */
+    FACT_REACH,          /* key 0: how far back its history goes, in ms since 1970 */
 };
 
 struct fact {
@@ -98,6 +100,7 @@ struct fact {
         uint64_t watch_kinds;
         uint64_t waiter_session_id;
         uint64_t count;
+        int64_t reach_ms;
     };
 };
 

@@ -9,6 +9,9 @@ void manage_request_put(struct buf *out, const struct manage_request *request)
     buf_put_u8(out, request->is_brief);
     buf_put_sized(out, request->cursor);
     buf_put_sized(out, request->key);
+    if (manage_is_of_past(request->kind)) {
+        past_question_put(out, &request->past);
+    }
 }
 
 bool manage_request_decode(struct slice bytes, struct manage_request *request)
@@ -20,6 +23,7 @@ bool manage_request_decode(struct slice bytes, struct manage_request *request)
     request->is_brief = reader_bool(&in);
     request->cursor = reader_sized(&in);
     request->key = reader_sized(&in);
+    request->past = manage_is_of_past(request->kind) ? past_question_read(&in) : (struct past_question){0};
     return !in.failed;
 }
 
@@ -148,7 +152,7 @@ struct size_row size_row_read(struct reader *rows)
     return row;
 }
 
-void manage_reply_put(struct buf *out, const struct manage_reply *reply)
+void manage_reply_put(struct buf *out, enum manage_kind kind, const struct manage_reply *reply)
 {
     buf_put_i32(out, reply->error);
     buf_put_sized(out, reply->reason);
@@ -156,6 +160,9 @@ void manage_reply_put(struct buf *out, const struct manage_reply *reply)
     buf_put_sized(out, reply->rows);
     buf_put_sized(out, reply->next);
     buf_put_u64(out, reply->hidden);
+    if (manage_is_of_past(kind)) {
+        past_span_put(out, &reply->span);
+    }
 }
 
 static bool rows_are_valid(enum manage_kind kind, struct slice rows)
@@ -168,6 +175,8 @@ static bool rows_are_valid(enum manage_kind kind, struct slice rows)
             (void)path_row_read(&in);
         } else if (kind == MANAGE_SIZES) {
             (void)size_row_read(&in);
+        } else if (manage_is_of_past(kind)) {
+            (void)past_row_read(&in);
         } else {
             (void)member_row_read(&in);
         }
@@ -184,6 +193,7 @@ bool manage_reply_decode(struct slice bytes, enum manage_kind kind, struct manag
     reply->rows = reader_sized(&in);
     reply->next = reader_sized(&in);
     reply->hidden = reader_u64(&in);
+    reply->span = manage_is_of_past(kind) && in.left > 0 ? past_span_read(&in) : (struct past_span){0};
     return !in.failed && rows_are_valid(MANAGE_MEMBERS, reply->members) && rows_are_valid(kind, reply->rows);
 }
 

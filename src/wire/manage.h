@@ -5,7 +5,7 @@
 #pragma once
 
 #include "wire/facts.h"
-#include "wire/protocol.h"
+#include "wire/past.h"
 
 /* The protocol has these numbers. */
 enum manage_kind {
@@ -19,17 +19,34 @@ enum manage_kind {
     MANAGE_LEAD,
     MANAGE_DRAIN,
     MANAGE_UNDRAIN,
+
+    /* Pages of past_rows, which are empty while the server is at work. Ask for the next on the same
+     * connection, within five seconds. */
+    MANAGE_HISTORY, /* the newest changes of the request's path or subtree, oldest first */
+    MANAGE_PAST,    /* that node at a moment, and then those below it, each after its parent */
+
+    /* Whether a multi may have a checkCzxid or a raiseCounter. With an amount of 1 it makes that so, and with
+     * 0 it only tells whether it could. */
+    MANAGE_VERSION_2,
 };
+
+static inline bool manage_is_of_past(enum manage_kind kind)
+{
+    return kind == MANAGE_HISTORY || kind == MANAGE_PAST;
+}
 
 enum { MANAGE_INTERVAL_MS_MAX = 60000 };
 
 struct manage_request {
     enum manage_kind kind;
-    uint64_t target;     /* a session's id, or a server's */
-    uint32_t amount;     /* for MANAGE_PATHS, the ms until the next request; for a drain, clients a second */
-    bool is_brief;       /* sessions without their ephemerals and lock nodes */
+    uint64_t target; /* a session's id, or a server's */
+    /* For MANAGE_PATHS, the ms until the next request; for a drain, clients a second; for MANAGE_HISTORY, the
+     * most changes. */
+    uint32_t amount;
+    bool is_brief; /* sessions without their ephemerals and lock nodes; the past without data and ACLs */
     struct slice cursor; /* the `next` of the page before; null for the first */
     struct slice key;    /* the server's backup key, in place of being the super user; may be null */
+    struct past_question past;
 };
 
 void manage_request_put(struct buf *out, const struct manage_request *request);
@@ -106,11 +123,12 @@ struct manage_reply {
     struct slice reason;  /* for an error: a sentence, or null */
     struct slice members; /* member_rows */
     struct slice rows;
-    struct slice next; /* the cursor of the next page; null after the last */
-    uint64_t hidden;   /* how many of this page's sessions the viewer may not see */
+    struct slice next;     /* the cursor of the next page; null after the last */
+    uint64_t hidden;       /* how many of this page's sessions the viewer may not see */
+    struct past_span span; /* of the past; zero until the server has the answer */
 };
 
-void manage_reply_put(struct buf *out, const struct manage_reply *reply);
+void manage_reply_put(struct buf *out, enum manage_kind kind, const struct manage_reply *reply);
 /* To a request of that kind. False if it, or any of its rows, is malformed. */
 bool manage_reply_decode(struct slice bytes, enum manage_kind kind, struct manage_reply *reply);
 /* False if that server is no member. */

@@ -20,6 +20,12 @@ static inline bool wire_path_valid(struct slice path)
     return wire_path_check(path, &(size_t){0}) == WIRE_PATH_VALID;
 }
 
+/* Whether it is `top`, or lies below that. */
+static inline bool wire_path_within(struct slice path, struct slice top)
+{
+    return slice_starts_with(path, top) && (path.len == top.len || top.len == 1 || path.data[top.len] == '/');
+}
+
 /* All before the last slash, or "/" if that is empty; null without a slash. The root is its own parent. */
 struct slice wire_path_parent(struct slice path);
 /* All after the last slash. */

@@ -41,6 +41,7 @@ const struct wire_operation *wire_operation(int32_t opcode)
     static const struct wire_operation page = {"getChildrenPage", "GETP", WIRE_ROUTE_READ, "pwo*"};
     static const struct wire_operation delete_subtree = {"deleteSubtree", "DELS", WIRE_ROUTE_WRITE, "pvoz"};
     static const struct wire_operation manage = {"manage", "MNGE", WIRE_ROUTE_CONNECTION, "po*"};
+    static const struct wire_operation raise = {"raiseCounter", "RAIS", WIRE_ROUTE_MULTI_ONLY, "pv"};
     if (opcode >= 0 && (size_t)opcode < ARRAY_COUNT(operations) && operations[opcode].name) {
         return &operations[opcode];
     }
@@ -57,6 +58,8 @@ const struct wire_operation *wire_operation(int32_t opcode)
         return &delete_subtree;
     case WIRE_MANAGE:
         return &manage;
+    case WIRE_RAISE_COUNTER:
+        return &raise;
     default:
         return NULL;
     }

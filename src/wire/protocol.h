@@ -44,7 +44,8 @@ enum wire_opcode {
     /* Ours too. Each may travel under another's opcode; see wire_carrier. */
     WIRE_GET_CHILDREN_PAGE = 0x50444b11,
     WIRE_DELETE_SUBTREE = 0x50444b12,
-    WIRE_MANAGE = 0x50444b13, /* see wire/manage.h */
+    WIRE_MANAGE = 0x50444b13,        /* see wire/manage.h */
+    WIRE_RAISE_COUNTER = 0x50444b14, /* a part of a multi. Its version is the least next sequence number. */
 };
 
 enum wire_error {

@@ -119,7 +119,7 @@ def test_an_application_moves_from_apache_and_back(paddock, apache_server, own_s
 
 
 @pytest.mark.asan
-def test_a_load_changes_only_what_it_is_asked_to(shell):
+def test_a_load_changes_only_what_it_is_asked_to(shell, kind):
     assert shell.load("/a\n/a/same\n/a/differs\n= old\n/a/extra\n/a/held\n")[0] == 0
     shell.zk.create(f"{shell.root}/a/held/lock", ephemeral=True)
     before = shell.dump("/a")
@@ -128,11 +128,12 @@ def test_a_load_changes_only_what_it_is_asked_to(shell):
             (wanted, (), "Node already exists: /a/differs\n1 existing node differs. Give --overwrite"),
             (wanted + "/a/z\nacl ip:nonsense:r\n", ("--keep",), "/a/z, on line 6: the server refuses this ACL"),
             (wanted + "/a/z\n= " + "x" * 1048550, ("--keep",), "/a/z needs a request of"),
-            (wanted + "/a/z\nsequence 2000000\n", ("--keep",), "/a/z: the sequence counters"),
             ("/a\n/a/held\n/a/held/lock\n", ("--overwrite",), "/a/held/lock: an ephemeral node has that path"),
             (wanted, ("/no/where",), "/no (the parent of /no/where; -p makes it)")):
         status, out, err = shell.load(text, *flags)
         assert (status, out) == (1, "") and cause in err and err.endswith("Nothing was written.\n")
+    status, _, err = shell.load(wanted + "/a/z\nsequence 2000000\n", "--keep", "-n")
+    assert (status, "/a/z: the sequence counters" in err) == ((0, False) if kind == "paddock" else (1, True))
     changes = json.loads(shell.load(wanted, "-n", "--json", "--overwrite", "--prune")[1])["changes"]
     assert [(each["change"], each["path"]) for each in changes] == [
         ("update", "/a/differs"), ("delete", "/a/extra"), ("create", "/a/new")]

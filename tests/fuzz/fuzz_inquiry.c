@@ -44,6 +44,13 @@ static void read_reply(struct slice bytes)
         free(path_rates_of(&reply, SLICE_LITERAL("/"), 2, FIGURE_REQUESTS, &count));
     }
     (void)manage_reply_decode(bytes, MANAGE_SIZES, &reply);
+    if (manage_reply_decode(bytes, MANAGE_HISTORY, &reply)) {
+        for (struct reader rows = reader_of(reply.rows); rows.left > 0;) {
+            struct past_row row = past_row_read(&rows);
+            ASSERT(past_change_name(row.change) && past_cause_name(row.cause));
+        }
+    }
+    (void)manage_request_decode(bytes, &(struct manage_request){0});
 }
 
 static void on_findings(void *arg, struct slice findings)

@@ -12,7 +12,8 @@ static void check_round_trip(const struct subtree *tree)
     struct error err;
     subtree_write(tree, &text);
     ASSERT(subtree_read(buf_slice(&text), &again, &err) == 0);
-    struct subtree_changes changes = subtree_compare(tree, &again, (struct subtree_scope){true, true});
+    struct subtree_changes changes =
+        subtree_compare(tree, &again, (struct subtree_scope){.updates = true, .deletes = true});
     ASSERT(changes.counts[SUBTREE_LEAVE] == tree->count && again.count == tree->count);
     subtree_changes_free(&changes);
     subtree_free(&again);
@@ -21,14 +22,17 @@ static void check_round_trip(const struct subtree *tree)
 
 static void print_and_plan(const struct subtree *before, const struct subtree *after)
 {
-    struct subtree_changes changes = subtree_compare(before, after, (struct subtree_scope){true, true});
+    struct subtree_changes changes =
+        subtree_compare(before, after, (struct subtree_scope){.updates = true, .deletes = true});
     struct buf text = {0};
     for (size_t i = 0; i < changes.count; i++) {
         subtree_print(before->top, &changes.pairs[i], &text);
     }
     struct subtree_plan plan;
     struct error err;
-    (void)subtree_plan(before->top, &changes, false, &plan, &err);
+    (void)subtree_plan(before->top, &changes,
+                       (struct subtree_writer){.has_version_2 = changes.count % 2, .raises_first = true},
+                       &plan, &err);
     subtree_plan_free(&plan);
     subtree_changes_free(&changes);
     buf_free(&text);

@@ -205,7 +205,7 @@ static void answer_syncs(struct server *server)
 static bool is_apaches(int32_t opcode, struct slice body)
 {
     return opcode < WIRE_AUTH && opcode != WIRE_RECONFIG &&
-           (opcode != WIRE_MULTI || !multi_has_part(body, WIRE_CHECK_CZXID));
+           (opcode != WIRE_MULTI || !multi_has_own_part(body));
 }
 
 static void take_request(struct server *server, struct reader data, struct slice identities)

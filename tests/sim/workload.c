@@ -206,6 +206,8 @@ static void ask_something(struct client *client)
         list_children(client);
     } else if (choice < 22) {
         subtree_ask_something(client);
+    } else if (world_one_in(client->world, 3)) {
+        counter_ask(client);
     } else {
         litter(client);
     }

@@ -24,6 +24,7 @@ enum { SERVERS_MAX = 7, CLIENTS_MAX = 4, CONTENDERS_MAX = 3, PROMISE_BYTES_MAX =
     X(MULTIS_FAILED, "multis rolled back")                                                                   \
     X(CZXID_CHECKS, "of both, with a checkCzxid")                                                            \
     X(MULTIS_TOO_NEW, "multis refused before version 2")                                                     \
+    X(RAISES, "counters raised")                                                                             \
     X(SUBTREES, "subtrees deleted")                                                                          \
     X(SUBTREES_DENIED, "subtrees kept by an ACL")                                                            \
     X(SUBTREES_TOO_NEW, "subtrees kept before version 2")                                                    \

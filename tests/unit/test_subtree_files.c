@@ -93,7 +93,8 @@ static void changes_show_the_fewest_lines(void **unused)
         parsed("/a\n|0\n|1\n|2\n|3\n|4\n|5\n|6\n|7\n|8\n|9\n/a/b\n/a/b/c\n/a/b-\n=\n/a/d\n");
     struct subtree after =
         parsed("/x\n|0\n|1\n|2\n|three\n|4\n|5\n|6\n|7\n|8\n|9\n|10\n/x/b-\n/x/d\n/x/e\nttl 5\n");
-    struct subtree_changes changes = subtree_compare(&before, &after, (struct subtree_scope){true, true});
+    struct subtree_changes changes =
+        subtree_compare(&before, &after, (struct subtree_scope){.updates = true, .deletes = true});
     struct buf text = {0};
     for (size_t i = 0; i < changes.count; i++) {
         if (subtree_is_change(&changes.pairs[i])) {
@@ -118,10 +119,12 @@ static void a_plan_guards_each_write_and_keeps_a_way_in_until_the_end(void **unu
         before.nodes[i].stat = (struct wire_stat){.version = 10 + (int32_t)i, .aversion = 20};
     }
     before.nodes[0].next_sequence = 3;
-    struct subtree_changes changes = subtree_compare(&before, &after, (struct subtree_scope){true, true});
+    struct subtree_changes changes =
+        subtree_compare(&before, &after, (struct subtree_scope){.updates = true, .deletes = true});
     struct subtree_plan plan;
     struct error err;
-    assert_int_equal(subtree_plan("/a", &changes, true, &plan, &err), 0);
+    assert_int_equal(subtree_plan("/a", &changes, (struct subtree_writer){.has_identity = true}, &plan, &err),
+                     0);
     struct buf text = {0};
     for (const struct subtree_write *write = plan.writes; write < plan.writes + plan.count; write++) {
         buf_printf(&text, "%c%s@%d:%d ", "+R#~A-"[write->kind], subtree_either(write->pair) -> path,

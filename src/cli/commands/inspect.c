@@ -11,6 +11,9 @@
 static int inspect_folders(struct inspection *inspection, const char *data_dir, const char *log_dir,
                            struct error *err)
 {
+    if (inspection->lists_writes) {
+        return inspection_list_writes(inspection, data_dir, log_dir, err);
+    }
     bool found = inspection_add_paddock(inspection, data_dir, log_dir);
     found |= inspection_add_apache(inspection, data_dir, log_dir);
     return found ? 0 : error_invalid(err, "%s holds no data of Paddock's or Apache ZooKeeper's", data_dir);
@@ -54,6 +57,9 @@ static int inspect(struct inspection *inspection, const char *path, const char *
     if (log_dir) {
         return arguments_refuse("--log-dir goes with a folder");
     }
+    if (offline_is_backup(path) && inspection->lists_writes) {
+        return arguments_refuse("a backup holds no log, and so no writes to list");
+    }
     if (offline_is_backup(path)) {
         output_printf(stdout, "Backup %s\n", path);
         inspection_add_seed(inspection, path, true);
@@ -66,15 +72,23 @@ static int run(int argc, char **argv)
 {
     struct inspection inspection = {0};
     const char *log_dir = NULL;
-    const struct arguments_option options[] = {
-        {"nodes", .is_set = &inspection.lists_nodes}, {"log-dir", .value = &log_dir}, {0}};
+    const struct arguments_option options[] = {{"nodes", .is_set = &inspection.lists_nodes},
+                                               {"writes", .is_set = &inspection.lists_writes},
+                                               {"json", .is_set = &inspection.as_json},
+                                               {"log-dir", .value = &log_dir},
+                                               {0}};
     struct arguments arguments = {options, .operand_count = 1, .offline = true};
     arguments_parse_or_exit(&arguments, argc, argv);
+    if (inspection.lists_writes ? inspection.lists_nodes : inspection.as_json) {
+        return arguments_refuse("--writes goes without --nodes, and --json only with --writes");
+    }
     int status = inspect(&inspection, arguments.operands[0], log_dir);
     if (status != EXIT_SUCCESS) {
         return status;
     }
-    output_printf(stdout, "%s\n", inspection.damaged ? "Damage found." : "No damage found.");
+    if (!inspection.lists_writes) {
+        output_printf(stdout, "%s\n", inspection.damaged ? "Damage found." : "No damage found.");
+    }
     return output_flush() && !inspection.damaged ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -82,12 +96,15 @@ const struct command command_inspect = {
     .name = "inspect",
     .summary = "verify and list a data folder or a backup, offline",
     .help =
-        "usage: paddock inspect [--nodes] [--log-dir FOLDER] zoo.cfg|FOLDER|BACKUP\n"
+        "usage: paddock inspect [--nodes | --writes [--json]] [--log-dir FOLDER] zoo.cfg|FOLDER|BACKUP\n"
         "\n"
         "Checks every file of Paddock's or Apache ZooKeeper's there, and says what they add up to. It\n"
         "changes nothing and takes no lock, so a running server's files can seem damaged as they change.\n"
         "\n"
         "  --nodes           also list each node: path, kind, data bytes, czxid, mzxid and version\n"
+        "  --writes          only list the writes in Paddock's log and history, also of a running server:\n"
+        "                    time, zxid, session, address, user, change, path and value\n"
+        "  --json            print each of those as one line of JSON\n"
         "  --log-dir FOLDER  the dataLogDir, if it is not FOLDER\n"
         "\n"
         "Exit status: 0 if all is sound, 1 for damage, 2 for bad usage, 3 if there is no data.\n",

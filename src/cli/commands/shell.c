@@ -85,13 +85,16 @@ const struct command command_shell = {
         "\n"
         "  --json                    print each result, error and event as one line of JSON\n"
         "  --config zoo.cfg          on a server's machine: connect to it, and use access to its files\n"
-        "                            to be the super user for sessions, top, du, evict, leader and drain\n"
+        "                            to be the super user for sessions, top, du, evict, leader and drain,\n"
+        "                            and for reading the past\n"
         "  -r                        the same as --read-only\n"
         "  -timeout MS               the same as --session-timeout\n"
         "\n" CONNECT_HELP "\n"
         "Exit status: 0; 1 if the command, or any command of a script, failed; 127 no such command.\n"
         "\n"
         "Examples: paddock shell -server zk1:2181 tree /services\n"
-        "          paddock shell set /config/web -f - <web.json\n",
+        "          paddock shell set /config/web -f - <web.json\n"
+        "          paddock shell history /config/web\n"
+        "          paddock shell undo /config -at 10m\n",
     .run = run,
 };

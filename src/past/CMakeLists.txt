@@ -1,0 +1,1 @@
+paddock_library(past paddock_fsm paddock_store)
