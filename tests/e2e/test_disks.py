@@ -178,6 +178,24 @@ def test_a_full_disk_acknowledges_nothing_and_recovers_unaided(make_ensemble):
 
 
 @needs_root
+def test_history_gives_way_to_writes(make_ensemble):
+    ensemble = make_ensemble(1, {"snapSizeLimitInKb": 2048}, start=False)
+    server = ensemble.servers[0]
+    with mounted(server, "-t", "tmpfs", "-o", "size=96m", "tmpfs") as volume:
+        ensemble.start()
+        with Client(server.port) as writer:
+            while not files(server, "history-log-*"):
+                assert writer.call(Op.setData, "/", bytes(1_000_000), -1).err == Err.Ok
+            with suppress(OSError):
+                (volume / "ballast").write_bytes(bytes(96 << 20))
+            for _ in range(18):  # Past the end of the segment that was already claimed.
+                assert writer.call(Op.setData, "/", bytes(1_000_000), -1).err == Err.Ok
+            (volume / "ballast").unlink()
+            for _ in range(100):
+                assert writer.call(Op.setData, "/", bytes(1_000_000), -1).err == Err.Ok
+
+
+@needs_root
 def test_handshakes_do_not_pile_up_behind_a_full_disk(make_ensemble):
     ensemble = make_ensemble(start=False)
     server = ensemble.servers[0]

@@ -113,6 +113,19 @@ def test_the_delete_of_a_subtree_is_answered_as_by_apache(apache, ensemble, uniq
             assert [delete_subtree(unique_path + end) for end in ("", "/leaf", "")] == [Err.NotEmpty, Err.Ok, Err.Ok]
 
 
+def test_apaches_writes_are_in_the_history(paddock, apache, ensemble, unique_path):
+    with Client(apache.servers[0].port) as client:
+        create(client, unique_path)
+        zxid = client.call(Op.setData, unique_path, b"then", -1).zxid
+        client.call(Op.setACL, unique_path, OPEN, -1)
+        client.call(Op.delete, unique_path, -1)
+    shell = (paddock, "shell", "--server", ensemble.servers[0].address)
+    rows = [line.split() for line in run(*shell, "history", unique_path).splitlines() if unique_path in line]
+    assert [row[2:6] for row in rows] == [[hex(client.handshake.session_id), "(Apache)", "-", change]
+                                          for change in ("create", "setData", "setAcl", "delete")]
+    assert run(*shell, "get", unique_path, "-at", hex(zxid)) == "then\n"
+
+
 def test_an_operator_can_do_all_but_evict(paddock, ensemble):
     asked, other = ensemble.followers()
     shell = (paddock, "shell", "--config", asked.config)
