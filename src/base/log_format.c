@@ -1,26 +1,16 @@
 #include "base/log_format.h"
 
+#include "base/utf8.h"
+
 #include <time.h>
 
 /* The length of the character beyond ASCII at the front, or 0 if it is broken or must be escaped. */
 static size_t plain_character_bytes(struct slice text)
 {
-    static const uint32_t least[] = {[2] = 0xa0 /* past the C1 controls */, [3] = 0x800, [4] = 0x10000};
-    uint8_t first = text.data[0];
-    size_t count = first >= 0xf8 ? 0 : first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc0 ? 2 : 0;
-    if (count == 0 || count > text.len) {
-        return 0;
-    }
-    uint32_t code = first & (0x7fU >> count);
-    for (size_t i = 1; i < count; i++) {
-        if ((text.data[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (text.data[i] & 0x3fU);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    uint32_t code;
+    size_t count = utf8_character_bytes(text, &code);
     bool ends_line = code == 0x2028 || code == 0x2029;
-    return code < least[count] || code > 0x10ffff || is_surrogate || ends_line ? 0 : count;
+    return ends_line ? 0 : count;
 }
 
 static void put_text(struct buf *out, enum log_format format, struct slice text)

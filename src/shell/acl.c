@@ -1,5 +1,6 @@
 /* Who may do what: ACLs and identities. */
 #include "subtree/acl.h"
+#include "shell/past.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
 #include "shell/walk.h"
@@ -49,7 +50,10 @@ static void reply_entry(struct call *call, const pdk_acl *entry)
 
 bool verb_get_acl(struct call *call)
 {
-    if (!nodes_read(call, PDK_OP_GET_ACL)) {
+    struct moment at;
+    if (!past_take_at(call, &at) ||
+        !(at.kind == MOMENT_NONE ? call_plain(call, PDK_OP_GET_ACL, call->operands[0])
+                                 : past_read_node(call, at, PAST_NODE))) {
         return false;
     }
     for (size_t i = 0; i < call->result->acl_count; i++) {

@@ -112,7 +112,7 @@ static bool take_watch_or_moment(struct call *call, pdk_watcher **watcher, struc
            (!*watcher || at->kind == MOMENT_NONE || reply_refuse(call, "The past cannot be watched"));
 }
 
-bool nodes_read(struct call *call, pdk_op_kind kind)
+static bool read_node(struct call *call, pdk_op_kind kind)
 {
     pdk_op op = pdk_op_of(kind, call->operands[0]);
     struct moment at;
@@ -125,7 +125,7 @@ bool verb_get(struct call *call)
     if (call_flag(call, "b") && call_flag(call, "x")) {
         return reply_usage(call);
     }
-    if (!nodes_read(call, PDK_OP_GET)) {
+    if (!read_node(call, PDK_OP_GET)) {
         return false;
     }
     data_print(call);
@@ -134,7 +134,7 @@ bool verb_get(struct call *call)
 
 bool verb_stat(struct call *call)
 {
-    if (!nodes_read(call, PDK_OP_EXISTS)) {
+    if (!read_node(call, PDK_OP_EXISTS)) {
         return false;
     }
     reply_stat(call, &call->result->stat);

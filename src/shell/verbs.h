@@ -9,8 +9,6 @@ extern const struct verb verbs[];
 const struct verb *verbs_find(const char *name);
 
 /* nodes.c */
-/* A read of the first operand, with any watch, or as of any moment. */
-bool nodes_read(struct call *call, pdk_op_kind kind);
 bool verb_create(struct call *call);
 bool verb_delete(struct call *call);
 bool verb_get(struct call *call);

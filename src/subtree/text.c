@@ -1,5 +1,7 @@
 #include "subtree/text.h"
 
+#include "base/utf8.h"
+
 #include <limits.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
@@ -9,23 +11,8 @@ static const char ESCAPED[] = "\n\r\t\"\\", ESCAPES[] = "nrt\"\\";
 /* The length of the character at the front, or 0 if that is a control character or no UTF-8. */
 static size_t character_bytes(struct slice text)
 {
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
     uint8_t lead = text.data[0];
-    if (lead < 0x80) {
-        return lead >= ' ' && lead != 0x7f;
-    }
-    size_t count = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-    if (count == 0 || count > text.len) {
-        return 0;
-    }
-    uint32_t code = lead & 0x7fU >> count;
-    for (size_t i = 1; i < count; i++) {
-        if ((text.data[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (text.data[i] & 0x3fU);
-    }
-    return code >= least[count] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? count : 0;
+    return lead < 0x80 ? lead >= ' ' && lead != 0x7f : utf8_character_bytes(text, &(uint32_t){0});
 }
 
 bool subtree_is_text(struct slice bytes)

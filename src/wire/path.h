@@ -23,7 +23,8 @@ static inline bool wire_path_valid(struct slice path)
 /* Whether it is `top`, or lies below that. */
 static inline bool wire_path_within(struct slice path, struct slice top)
 {
-    return slice_starts_with(path, top) && (path.len == top.len || top.len == 1 || path.data[top.len] == '/');
+    return path.data && slice_starts_with(path, top) &&
+           (path.len == top.len || top.len == 1 || path.data[top.len] == '/');
 }
 
 /* All before the last slash, or "/" if that is empty; null without a slash. The root is its own parent. */

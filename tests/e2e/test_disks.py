@@ -184,10 +184,10 @@ def test_history_gives_way_to_writes(make_ensemble):
     with mounted(server, "-t", "tmpfs", "-o", "size=96m", "tmpfs") as volume:
         ensemble.start()
         with Client(server.port) as writer:
-            while not files(server, "history-log-*"):
+            while not list(volume.glob("paddock/history-log-*")):
                 assert writer.call(Op.setData, "/", bytes(1_000_000), -1).err == Err.Ok
-            with suppress(OSError):
-                (volume / "ballast").write_bytes(bytes(96 << 20))
+            with (volume / "ballast").open("wb") as ballast, suppress(OSError):
+                os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(volume).free)
             for _ in range(18):  # Past the end of the segment that was already claimed.
                 assert writer.call(Op.setData, "/", bytes(1_000_000), -1).err == Err.Ok
             (volume / "ballast").unlink()

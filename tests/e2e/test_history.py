@@ -90,7 +90,8 @@ def test_changes_from_every_source(trio, shell, ann, unique_path):
     session = hex(ann.handshake.session_id)
     assert [rows[0][key] for key in ("zxid", "session", "address", "users")] == [made, session, HOST, ["digest:ann"]]
     assert rows[0]["time"] == ann.call(Op.exists, top, False).value[0].ctime and rows[2]["dataBase64"] == "/w=="
-    assert shell("history", top)[1].splitlines()[1].split()[1:] == [made, session, HOST, "digest:ann", "create", top, '"1"']
+    assert shell("history", top)[1].splitlines()[1].split()[1:] == [
+        made, session, HOST, "digest:ann", "create", top, '"1"']
     assert shell.changes(top, "-until", made) == [("create", "1")]
     assert len(shell.changes(top, "-since", rows[1]["zxid"])) == 3 and shell.ask("history", top, "-limit", 3)["more"]
 
