@@ -98,6 +98,21 @@ groups:
           summary: "The ensemble {{ $labels.job }} has had no backup for two days."
           description: "Enable paddock-backup.timer, or see `journalctl -u paddock-backup` for why it fails."
 
+      - alert: PaddockLagsBehindApache
+        expr: paddock_follow_lag_ms > 10000 and paddock_following == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is far behind the ZooKeeper that it follows, or has no link to it."
+          description: Its clients cannot write. The server's log says why.
+
+      - alert: PaddockDiffersFromApache
+        expr: paddock_follow_differences_total > 0 and paddock_following == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The tree of {{ $labels.instance }} differs from that of the ZooKeeper that it follows."
+          description: The server's log names the transaction. Report it, and do not cut over.
+
       - alert: PaddockLogDropsLines
         expr: increase(paddock_log_dropped_lines_total[10m]) > 0
         labels: {severity: warning}

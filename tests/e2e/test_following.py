@@ -1,6 +1,7 @@
 """Paddock beside a live Apache ensemble. The tests share one of each, and the last ones cut over and go back."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -51,14 +52,16 @@ def create(client, path, data=b"", mode=Mode.persistent):
     assert client.call(Op.create, path, data, OPEN, mode).err == Err.Ok
 
 
-def test_it_has_apaches_tree_and_shows_how_it_follows(paddock, apache, ensemble):
+def test_it_has_apaches_tree_and_shows_how_it_follows(paddock, source_dir, apache, ensemble):
     wait_for(ensemble.servers, "linked")
     assert all(tree(server) == tree(apache.leader()) for server in ensemble.servers)
     assert read_synced(ensemble.servers[0], "/zookeeper/config").value[0].count(b"participant") == 3
     server = ensemble.servers[1]
     assert following(server)["leader"] == apache.leader().myid and following(server)["digests"] > 0
-    assert {"zk_paddock_following\t1", "zk_paddock_follow_linked\t1",
-            "zk_paddock_follow_differences_total\t0"} <= set(four_letter(server.port, "mntr").splitlines())
+    metrics = dict(re.findall(r"zk_paddock_(\w+)\t(.*)", four_letter(server.port, "mntr")))
+    assert [metrics[name] for name in ("following", "follow_linked", "follow_differences_total")] == ["1", "1", "0"]
+    alerted = set(re.findall(r"paddock_(follow\w+)", (source_dir / "packaging/monitoring/alerts.yml").read_text()))
+    assert alerted and alerted <= metrics.keys()
     assert "Following Apache: linked, leader" in run(paddock, "status", server.config)
     shown = json.loads(run(paddock, "status", "--json", "--server", server.address))["servers"][0]["following"]
     assert (shown["state"], shown["differences"], shown["armed"]) == ("linked", 0, False)

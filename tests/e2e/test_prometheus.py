@@ -28,6 +28,11 @@ STAGED = {
     "PaddockSequenceNumbersRunningOut": {"paddock_highest_sequence_number": "1600000000x20"},
     "PaddockLogDropsLines": {"paddock_log_dropped_lines_total": "0+1x20"},
 }
+# Only a server with a `follow` line has these series. test_following.py checks their names.
+WHILE_FOLLOWING = {
+    "PaddockLagsBehindApache": {"paddock_follow_lag_ms": "60000x20", "paddock_following": "1x20"},
+    "PaddockDiffersFromApache": {"paddock_follow_differences_total": "1x20", "paddock_following": "1x20"},
+}
 # A busy or a full test machine raises these by itself.
 OF_THE_MACHINE = {"PaddockSlowDisk", "PaddockDiskFilling", "PaddockLeaderKeepsChanging"}
 
@@ -109,7 +114,7 @@ def test_each_expression_has_data_and_real_faults_raise_their_alerts(paddock, fi
         followers[1].kill()
         prometheus.await_alerts(standing | {"ServerDown", "NoQuorum"})
         client.drop()
-    assert {name.removeprefix("Paddock") for name in rules} == standing | {
+    assert {name.removeprefix("Paddock") for name in rules.keys() - WHILE_FOLLOWING} == standing | {
         "BackupOverdue", "ServerDown", "VoterMissing", "NoQuorum"}
 
 
@@ -120,6 +125,6 @@ def test_the_other_alerts_fire_on_staged_series(files, tmp_path):
                          for name, values in {**series, "paddock_info": "1x20"}.items()],
         "promql_expr_test": [{"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "19m",
                               "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}]}],
-    } for alert, series in STAGED.items()]}))
+    } for alert, series in (STAGED | WHILE_FOLLOWING).items()]}))
     result = run("promtool", "test", "rules", tmp_path / "staged.yml")
     assert result.returncode == 0, result.stdout + result.stderr
