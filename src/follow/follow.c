@@ -103,6 +103,7 @@ static void dial_next(struct follow *follow)
 {
     struct members members;
     list_members(follow, &members);
+    ASSERT(members.count > 0);
     const struct member *member = &members.all[follow->dials % members.count];
     struct member_address address =
         member_address(member, follow->dials / members.count % (member->further_count + 1U));

@@ -52,7 +52,8 @@ def test_over_tls_and_sasl_with_weights_and_from_a_later_epoch(paddock, make_ens
 
 
 def test_a_take_over_fences_apache_and_outwaits_a_left_over_leader(paddock, make_ensemble):
-    apache = make_ensemble(3, {"tickTime": 300, "syncLimit": 5, "initLimit": 50, "maxSessionTimeout": 60000}, kind=APACHE)
+    settings = {"tickTime": 300, "syncLimit": 5, "initLimit": 50, "maxSessionTimeout": 60000}
+    apache = make_ensemble(3, settings, kind=APACHE)
     leader, followers = apache.leader(), apache.followers()
     holder = Client(leader.port, timeout_ms=1500)
     assert holder.call(Op.create, "/lock", b"", OPEN, Mode.ephemeral).err == Err.Ok
