@@ -1,1 +1,1 @@
-paddock_library(base PkgConfig::libxxhash)
+paddock_library(base PkgConfig::libxxhash PkgConfig::openssl)

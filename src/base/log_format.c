@@ -4,20 +4,13 @@
 
 #include <time.h>
 
-/* The length of the character beyond ASCII at the front, or 0 if it is broken or must be escaped. */
-static size_t plain_character_bytes(struct slice text)
-{
-    uint32_t code;
-    size_t count = utf8_character_bytes(text, &code);
-    bool ends_line = code == 0x2028 || code == 0x2029;
-    return ends_line ? 0 : count;
-}
-
 static void put_text(struct buf *out, enum log_format format, struct slice text)
 {
     while (text.len > 0) {
         uint8_t first = text.data[0];
-        size_t count = first < 0x80 ? 1 : plain_character_bytes(text);
+        uint32_t code = first;
+        size_t count = first < 0x80 ? 1 : utf8_printable_bytes(text, &code);
+        count = code == 0x2028 || code == 0x2029 ? 0 : count; /* These end a line too. */
         if (format == LOG_FORMAT_JSON && (count == 0 || first == '"' || first == '\\')) {
             buf_put_u8(out, '\\');
         }

@@ -30,6 +30,15 @@ static inline void queue_drop(struct queue *queue, size_t count)
     }
 }
 
+/* Moves up to `most` bytes from the front, and returns how many. */
+static inline size_t queue_take(struct queue *queue, void *into, size_t most)
+{
+    size_t count = MIN(most, queue_length(queue));
+    memcpy(into, queue_peek(queue).data, count);
+    queue_drop(queue, count);
+    return count;
+}
+
 static inline void queue_free(struct queue *queue)
 {
     buf_free(&queue->buf);

@@ -1,10 +1,11 @@
 #include "cmdline/output.h"
 
+#include "base/base64.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -96,13 +97,6 @@ void output_put_column(struct buf *line, struct slice text)
     put_escaped(line, text, false);
 }
 
-void output_put_base64(struct buf *out, struct slice bytes)
-{
-    uint8_t *text = must_alloc(EVP_ENCODE_LENGTH(bytes.len));
-    buf_put(out, text, (size_t)EVP_EncodeBlock(text, bytes.data, (int)bytes.len));
-    free(text);
-}
-
 void output_put_json(struct buf *out, json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);
@@ -166,6 +160,6 @@ void output_json_set_data(json_t *object, struct slice data)
         return;
     }
     struct buf encoded = {0};
-    output_put_base64(&encoded, data);
+    base64_put(&encoded, data);
     json_object_set_new(object, "dataBase64", json_of_written(&encoded));
 }

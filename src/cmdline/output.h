@@ -32,7 +32,6 @@ bool output_flush(void);
 
 /* Appends one column of a line. Tabs and newlines in it are escaped too, wherever the line goes. */
 void output_put_column(struct buf *line, struct slice text);
-void output_put_base64(struct buf *out, struct slice bytes);
 
 /* Appends `value` as one line, and releases it. */
 void output_put_json(struct buf *out, json_t *value);

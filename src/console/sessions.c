@@ -80,9 +80,7 @@ static const struct transport transport = {.send = on_send, .set_reading = on_se
 static void send_request(struct console_session *session, int32_t xid, const struct wire_request *request)
 {
     struct buf frame = {0};
-    size_t start = wire_begin_request(&frame, xid, request->opcode);
-    wire_put_request(&frame, request);
-    buf_end_sized(&frame, start);
+    wire_put_request_frame(&frame, xid, request);
     connection_receive(session->connection, buf_slice(&frame));
     buf_free(&frame);
 }
@@ -90,8 +88,7 @@ static void send_request(struct console_session *session, int32_t xid, const str
 static void answer_first(struct console_session *session, struct console_reply reply)
 {
     struct waiter waiter;
-    memcpy(&waiter, queue_peek(&session->waiters).data, sizeof waiter);
-    queue_drop(&session->waiters, sizeof waiter);
+    queue_take(&session->waiters, &waiter, sizeof waiter);
     waiter.done(waiter.arg, &reply);
 }
 

@@ -3,28 +3,17 @@
  * deleteSubtree has that check in itself. */
 #include "console/writes.h"
 
+#include "base/base64.h"
 #include "console/acl_change.h"
 #include "monitor/json.h"
 #include "state/inspect.h"
 #include "wire/path.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 
 /* All permissions for the identities that the creator has logged in with. */
 #define CREATOR_ACL SLICE_LITERAL("\0\0\0\1\0\0\0\37\0\0\0\4auth\0\0\0\0")
-
-static bool decode_base64(struct slice text, struct buf *bytes)
-{
-    buf_grow(bytes, text.len + 1);
-    int len = EVP_DecodeBlock(bytes->data, text.data, (int)text.len);
-    for (size_t i = 1; i <= 2 && len > 0 && text.data[text.len - i] == '='; i++) {
-        len--;
-    }
-    bytes->len = (size_t)MAX(len, 0);
-    return len >= 0;
-}
 
 static const char *read_condition(const json_t *arguments, struct console_write *write)
 {
@@ -57,7 +46,7 @@ const char *writes_read(int32_t opcode, const json_t *arguments, struct console_
     }
     struct slice encoded = from_json_text(arguments, "data");
     if ((opcode == WIRE_CREATE || opcode == WIRE_SET_DATA) &&
-        (encoded.data == NULL || !decode_base64(encoded, &write->data))) {
+        (encoded.data == NULL || !base64_decode(encoded, &write->data))) {
         return "The data must be Base64.";
     }
     operation->data = buf_slice(&write->data);

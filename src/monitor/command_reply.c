@@ -37,10 +37,7 @@ static ssize_t read_listing(void *arg, char *into, size_t capacity)
         /* All of that part was hidden, and 0 would suspend the reply. */
         buf_put_u8(&stream->unsent.buf, ' ');
     }
-    size_t count = MIN(capacity, queue_length(&stream->unsent));
-    memcpy(into, queue_peek(&stream->unsent).data, count);
-    queue_drop(&stream->unsent, count);
-    return (ssize_t)count;
+    return (ssize_t)queue_take(&stream->unsent, into, capacity);
 }
 
 static void end_listing(void *arg, bool whole)

@@ -1,9 +1,9 @@
 #include "monitor/json.h"
 
+#include "base/base64.h"
 #include "wire/members.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 
 json_t *to_json(const char *format, ...)
@@ -60,10 +60,10 @@ json_t *to_json_base64(struct slice bytes)
     if (bytes.data == NULL) {
         return json_null();
     }
-    uint8_t *encoded = must_alloc(EVP_ENCODE_LENGTH(bytes.len));
-    json_t *text =
-        json_stringn_nocheck((char *)encoded, (size_t)EVP_EncodeBlock(encoded, bytes.data, (int)bytes.len));
-    free(encoded);
+    struct buf encoded = {0};
+    base64_put(&encoded, bytes);
+    json_t *text = json_stringn_nocheck((char *)encoded.data, encoded.len);
+    buf_free(&encoded);
     return text;
 }
 

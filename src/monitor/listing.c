@@ -1,11 +1,11 @@
 #include "monitor/listing.h"
 
+#include "base/utf8.h"
 #include "monitor/json.h"
 #include "monitor/origin.h"
 #include "monitor/viewer.h"
 
 #include <inttypes.h>
-#include <openssl/asn1.h>
 #include <stdlib.h>
 
 /* A step, and each byte of a path that it looks at. A part takes about two milliseconds. */
@@ -32,15 +32,12 @@ struct listing {
 
 void listing_put_text(struct buf *out, struct slice text)
 {
-    for (size_t i = 0; i < text.len;) {
-        unsigned long code;
-        int bytes = UTF8_getc(text.data + i, (int)MIN(text.len - i, 4), &code);
-        if (bytes <= 0 || code < ' ' || code == 0x7f || code > 0x10ffff) {
-            buf_printf(out, "\\x%02x", text.data[i++]);
-        } else {
-            buf_put(out, text.data + i, (size_t)bytes);
-            i += (size_t)bytes;
+    for (size_t bytes; text.len > 0; text = slice_from(text, MAX(bytes, 1))) {
+        bytes = utf8_printable_bytes(text, &(uint32_t){0});
+        if (bytes == 0) {
+            buf_printf(out, "\\x%02x", text.data[0]);
         }
+        buf_put(out, text.data, bytes);
     }
 }
 

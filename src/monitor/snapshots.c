@@ -70,10 +70,7 @@ static ssize_t read_body(void *arg, char *into, size_t capacity)
         await_disk(download);
         return 0;
     }
-    size_t count = MIN(ready.len, capacity);
-    memcpy(into, ready.data, count);
-    queue_drop(&download->unsent, count);
-    return (ssize_t)count;
+    return (ssize_t)queue_take(&download->unsent, into, capacity);
 }
 
 static void on_body_ended(void *arg, bool whole)

@@ -1,5 +1,6 @@
 #include "service/auth.h"
 
+#include "base/base64.h"
 #include "base/cut.h"
 
 #include <openssl/crypto.h>
@@ -117,14 +118,13 @@ bool auth_put_digest_id(const struct service_options *options, struct slice cred
     const char *algorithm = options->digest_algorithm ? options->digest_algorithm : "SHA1";
     uint8_t hash[EVP_MAX_MD_SIZE];
     size_t hash_bytes = 0;
-    uint8_t base64[4 * (EVP_MAX_MD_SIZE + 2) / 3 + 1];
     if (options->refuses_digest || credentials.data == NULL ||
         !EVP_Q_digest(NULL, algorithm, NULL, credentials.data, credentials.len, hash, &hash_bytes)) {
         return false;
     }
     buf_put_slice(id, slice_cut(&credentials, ':'));
     buf_put_u8(id, ':');
-    buf_put(id, base64, (size_t)EVP_EncodeBlock(base64, hash, (int)hash_bytes));
+    base64_put(id, slice_of(hash, hash_bytes));
     return true;
 }
 

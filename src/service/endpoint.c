@@ -195,12 +195,8 @@ void endpoint_propose(struct endpoint *endpoint, const struct client_command *co
 
 struct endpoint *endpoints_take_proposer(struct endpoints *all, enum command_kind kind)
 {
-    struct queue *proposers = proposers_of(all, kind);
     struct endpoint *endpoint = NULL;
-    if (queue_length(proposers) > 0) {
-        memcpy(&endpoint, queue_peek(proposers).data, sizeof(struct endpoint *));
-        queue_drop(proposers, sizeof(struct endpoint *));
-    }
+    queue_take(proposers_of(all, kind), &endpoint, sizeof(struct endpoint *));
     return endpoint;
 }
 

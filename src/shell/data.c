@@ -1,5 +1,6 @@
 #include "shell/data.h"
 
+#include "base/base64.h"
 #include "shell/reply.h"
 
 #include <ctype.h>
@@ -98,7 +99,7 @@ void data_print(struct call *call)
     if (!data.data) {
         buf_printf(&text, "%s", bare ? "" : "null");
     } else if (call_flag(call, "b")) {
-        output_put_base64(&text, data);
+        base64_put(&text, data);
     } else if (call_flag(call, "x")) {
         put_hex_dump(&text, data);
     } else {

@@ -1,4 +1,5 @@
 /* Nodes are added with their whole paths. Once all are there, the first in order is the top. */
+#include "base/base64.h"
 #include "base/cut.h"
 #include "subtree/acl.h"
 #include "subtree/file.h"
@@ -49,7 +50,7 @@ static int end_node(struct parser *parser)
     struct slice data = parser->form == NO_DATA ? SLICE_NULL : buf_slice(&parser->data);
     if (parser->form == BASE64) {
         parser->word.len = 0;
-        if (!subtree_decode_base64(data, &parser->word)) {
+        if (!base64_decode(data, &parser->word)) {
             parser->line = parser->data_line;
             return error_invalid(parser->err, "the base64 that begins here is not valid, or is cut short");
         }

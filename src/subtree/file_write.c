@@ -1,4 +1,5 @@
 /* No line ends in a blank or holds a CR, so that what an editor does to those changes nothing. */
+#include "base/base64.h"
 #include "subtree/acl.h"
 #include "subtree/file.h"
 #include "subtree/text.h"
@@ -55,7 +56,7 @@ static void put_binary(struct buf *out, struct slice data)
 {
     for (size_t start = 0; start < data.len; start += BASE64_LINE_BYTES) {
         buf_printf(out, "  base64 ");
-        subtree_put_base64(out, slice_of(data.data + start, MIN(data.len - start, BASE64_LINE_BYTES)));
+        base64_put(out, slice_of(data.data + start, MIN(data.len - start, BASE64_LINE_BYTES)));
         buf_put_u8(out, '\n');
     }
 }

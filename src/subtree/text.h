@@ -10,7 +10,3 @@ bool subtree_is_text(struct slice bytes);
 void subtree_put_quoted(struct buf *out, struct slice bytes);
 /* Appends what that stands for. Returns NULL, or else what is wrong with it. */
 const char *subtree_unquote(struct slice quoted, struct buf *out);
-
-void subtree_put_base64(struct buf *out, struct slice bytes);
-/* Appends the bytes. False unless it is just what subtree_put_base64 writes for them. */
-bool subtree_decode_base64(struct slice text, struct buf *out);

@@ -1,27 +1,14 @@
 #include "wire/path.h"
 
-static bool is_continuation(struct slice text, size_t at)
-{
-    return at < text.len && (text.data[at] & 0xc0) == 0x80;
-}
+#include "base/utf8.h"
 
 /* The length of the character at the front of `text`, or 0 if a path may not hold it. ZooKeeper tests UTF-16
  * units, so all above U+FFFF fails as a surrogate, and malformed UTF-8 as U+FFFD. */
 static size_t allowed_character_bytes(struct slice text)
 {
-    unsigned lead = text.data[0];
-    if (lead < 0x80) {
-        return lead >= 0x20 && lead != 0x7f;
-    }
-    if ((lead & 0xe0) == 0xc0 && is_continuation(text, 1)) {
-        unsigned code = (lead & 0x1f) << 6 | (text.data[1] & 0x3fU);
-        return code >= 0xa0 ? 2 : 0;
-    }
-    if ((lead & 0xf0) == 0xe0 && is_continuation(text, 1) && is_continuation(text, 2)) {
-        unsigned code = (lead & 0x0f) << 12 | (text.data[1] & 0x3fU) << 6 | (text.data[2] & 0x3fU);
-        return (code >= 0x800 && code < 0xd800) || (code > 0xf8ff && code < 0xfff0) ? 3 : 0;
-    }
-    return 0;
+    uint32_t code;
+    size_t bytes = utf8_printable_bytes(text, &code);
+    return code < 0xd800 || (code > 0xf8ff && code < 0xfff0) ? bytes : 0;
 }
 
 enum wire_path_fault wire_path_check(struct slice path, size_t *at)
