@@ -265,8 +265,8 @@ static bool on_question(void *arg, const struct question *question, struct buf *
     if (question->topic == TOPIC_REACH && history->reach_ms) {
         fact_put(facts, &(struct fact){FACT_REACH, .reach_ms = history->reach_ms(history->arg)});
     }
-    struct whereabouts_sources from = {&service->context, service->endpoints, service->tracker,
-                                       service->watches,  service->expiry,    &service->grants};
+    struct whereabouts_sources from = {&service->context, service->tracker, service->watches, service->expiry,
+                                       &service->grants};
     return whereabouts_answer(from, question, facts);
 }
 

@@ -23,27 +23,20 @@ static void put(struct answer *answer, struct fact fact)
     }
 }
 
-/* Replaces what `text` holds. A NUL follows. */
-static const char *format_address(const struct endpoint *endpoint, struct buf *text)
-{
-    text->len = 0;
-    member_format_address(endpoint->view.address, endpoint->view.port, text);
-    return (const char *)text->data;
-}
-
 static void put_connection(struct answer *answer, const struct endpoint *endpoint)
 {
     uint64_t now_ms = answer->from.context->now_ms;
     struct buf address = {0};
-    put(answer, (struct fact){FACT_CONNECTION, (uint64_t)endpoint->caller.session_id,
-                              .text = slice_of_text(format_address(endpoint, &address)),
-                              .connection = {.age_ms = now_ms - endpoint->opened_ms,
-                                             .silent_ms = now_ms - endpoint->heard_ms,
-                                             .watches = endpoint->view.watches,
-                                             .requests = endpoint->view.traffic.packets_received,
-                                             .resume_count = endpoint->caller.resume_count,
-                                             .timeout_ms = endpoint->view.timeout_ms,
-                                             .last_opcode = endpoint->view.last_opcode}});
+    member_format_address(endpoint->view.address, endpoint->view.port, &address);
+    put(answer,
+        (struct fact){FACT_CONNECTION, (uint64_t)endpoint->caller.session_id, .text = buf_slice(&address),
+                      .connection = {.age_ms = now_ms - endpoint->opened_ms,
+                                     .silent_ms = now_ms - endpoint->heard_ms,
+                                     .watches = endpoint->view.watches,
+                                     .requests = endpoint->view.traffic.packets_received,
+                                     .resume_count = endpoint->caller.resume_count,
+                                     .timeout_ms = endpoint->view.timeout_ms,
+                                     .last_opcode = endpoint->view.last_opcode}});
     buf_free(&address);
 }
 
@@ -138,37 +131,6 @@ static void put_node(struct answer *answer, uint64_t index, struct slice path)
     }
 }
 
-static int compare_sessions(const void *left, const void *right)
-{
-    uint64_t a = (uint64_t)(*(const struct endpoint *const *)left)->caller.session_id;
-    uint64_t b = (uint64_t)(*(const struct endpoint *const *)right)->caller.session_id;
-    return (a > b) - (a < b);
-}
-
-/* Those with the lowest ids, so that the members' lists together hold the lowest of all. */
-static void put_matches(struct answer *answer, const struct question *question)
-{
-    const struct endpoint **matches =
-        must_alloc((tracker_session_count(answer->from.tracker) + 1) * sizeof(struct endpoint *));
-    size_t count = 0, by_address = 0;
-    struct buf address = {0};
-    for (struct endpoint *endpoint = NULL; (endpoint = endpoints_next(answer->from.endpoints, endpoint));) {
-        bool has_session = endpoint->caller.session_id != 0 && !endpoint->read_only;
-        bool by_id = question_matches_id(question, endpoint->caller.session_id);
-        if (has_session && (by_id || question_matches_text(question, format_address(endpoint, &address)))) {
-            matches[count++] = endpoint;
-            by_address += !by_id;
-        }
-    }
-    qsort(matches, count, sizeof(struct endpoint *), compare_sessions);
-    put(answer, (struct fact){FACT_MATCH_COUNT, .count = by_address});
-    for (size_t i = 0; i < MIN(count, FACTS_MATCHES_MAX); i++) {
-        put_connection(answer, matches[i]);
-    }
-    buf_free(&address);
-    free(matches);
-}
-
 bool whereabouts_answer(struct whereabouts_sources from, const struct question *question, struct buf *facts)
 {
     struct answer answer = {from, facts, .whole = true};
@@ -181,9 +143,6 @@ bool whereabouts_answer(struct whereabouts_sources from, const struct question *
         if (wire_path_valid(subject.path)) {
             put_node(&answer, index, subject.path);
         }
-    }
-    if (question->filter.data) {
-        put_matches(&answer, question);
     }
     return answer.whole;
 }

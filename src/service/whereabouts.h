@@ -9,7 +9,6 @@
 /* Where the facts are read from. */
 struct whereabouts_sources {
     const struct service_context *context;
-    const struct endpoints *endpoints;
     const struct tracker *tracker;
     const struct watches *watches;
     const struct expiry *expiry;

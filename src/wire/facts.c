@@ -1,7 +1,5 @@
 #include "wire/facts.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void subject_put(struct buf *subjects, struct subject subject)
@@ -22,7 +20,6 @@ void question_put(struct buf *out, const struct question *question)
 {
     buf_put_sized(out, question->subjects);
     buf_put_u8(out, question->wants_watches);
-    buf_put_sized(out, question->filter);
     buf_put_u8(out, (uint8_t)question->topic);
     buf_put_u64(out, question->server_id);
     buf_put_u32(out, question->amount);
@@ -33,7 +30,6 @@ bool question_decode(struct slice bytes, struct question *question)
     struct reader in = reader_of(bytes);
     question->subjects = reader_sized(&in);
     question->wants_watches = reader_bool(&in);
-    question->filter = reader_sized(&in);
     question->topic = reader_u8(&in);
     question->server_id = reader_u64(&in);
     question->amount = reader_u32(&in);
@@ -41,24 +37,7 @@ bool question_decode(struct slice bytes, struct question *question)
     while (subjects.left > 0) {
         (void)subject_read(&subjects);
     }
-    return !in.failed && !subjects.failed && question->filter.len <= QUESTION_FILTER_BYTES_MAX;
-}
-
-bool question_matches_text(const struct question *question, const char *text)
-{
-    char filter[QUESTION_FILTER_BYTES_MAX + 1];
-    (void)snprintf(filter, sizeof filter, "%.*s", SLICE_ARGS(question->filter));
-    return strcasestr(text, filter) != NULL;
-}
-
-bool question_matches_id(const struct question *question, int64_t session_id)
-{
-    if (question->filter.len == 0) {
-        return true;
-    }
-    char id[sizeof "0x0123456789abcdef"];
-    (void)snprintf(id, sizeof id, "0x%" PRIx64, (uint64_t)session_id);
-    return question_matches_text(question, id);
+    return !in.failed && !subjects.failed;
 }
 
 void fact_put(struct buf *facts, const struct fact *fact)

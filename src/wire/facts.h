@@ -12,9 +12,7 @@ enum {
      * path has after the request's path, as a sized string. Node n is subject n. */
     QUESTION_MAGIC = 0x50444b02,
     QUESTION_NODES_MAX = 100,
-    QUESTION_FILTER_BYTES_MAX = 256,
     /* A member names this many at most, and counts the rest. */
-    FACTS_MATCHES_MAX = 200,
     FACTS_WAITERS_MAX = 200,
     FACTS_WATCHES_MAX = 2000,
     FACTS_USER_BYTES_MAX = 200,
@@ -41,8 +39,6 @@ enum question_topic {
 struct question {
     struct slice subjects; /* as subject_put wrote them */
     bool wants_watches;    /* of the subjects' sessions */
-    /* Unless null, it also asks for the connections whose address or session id holds this text. */
-    struct slice filter;
     enum question_topic topic;
     uint64_t server_id;
     uint32_t amount; /* as in a manage_request */
@@ -58,9 +54,6 @@ struct subject subject_read(struct reader *subjects);
 void question_put(struct buf *out, const struct question *question);
 /* False if it is malformed. The slices point into `bytes`. */
 bool question_decode(struct slice bytes, struct question *question);
-/* Whatever the case of ASCII letters. */
-bool question_matches_text(const struct question *question, const char *text);
-bool question_matches_id(const struct question *question, int64_t session_id);
 
 /* The protocol has these numbers. A key is a session's id, or a subject's index in the question. */
 enum fact_kind {
@@ -71,7 +64,6 @@ enum fact_kind {
     FACT_GRANT,          /* by subject */
     FACT_WAITER,         /* by subject: a session that watches a simple lock */
     FACT_WAITER_COUNT,   /* by subject */
-    FACT_MATCH_COUNT,    /* key 0: how many connections match the filter by their address alone */
     FACT_CLIENT,         /* by session; its text is as a session_row's users, and not for every client */
     FACT_PATH,           /* key 1 if it is of the paths below its text, and otherwise 0 */
     FACT_VERDICT,        /* by server: why an order was refused, as words that follow that server's name */

@@ -76,7 +76,7 @@ static void send_as_peer(uint8_t kind, struct slice body)
     bool ended = false;
     buf_put_u8(&message, kind);
     cluster_listen_to_monitoring(peer->cluster, keep_serial, &message);
-    (void)inquiry_start(service_inquiries(target->service), &(struct question){.filter = SLICE_LITERAL("")},
+    (void)inquiry_start(service_inquiries(target->service), &(struct question){.topic = TOPIC_CLIENTS},
                         on_findings, &ended);
     server_rig_settle(rig);
     ASSERT(!ended && message.len == 1 + sizeof(uint64_t));
