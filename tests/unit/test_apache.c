@@ -353,7 +353,7 @@ static void an_export_reads_back_the_same_and_overwrites_nothing(void **unused)
 
     struct state *state = must_read();
     assert_true(progress_reports > 1);
-    char *exported = state_describe(rig->state, false), *imported = state_describe(state, false);
+    char *exported = describe_state(rig->state, false), *imported = describe_state(state, false);
     assert_true(strcmp(imported, exported) == 0);
     assert_int_not_equal(apache_export(state, "data", &needs, &err), 0);
     expect_words(err.text, "already holds");

@@ -269,7 +269,7 @@ static void a_failed_multi_leaves_no_trace(void **unused)
     struct state_rig *rig = state_rig_new();
     state_rig_create(rig, "/a", "old", WIRE_PERSISTENT);
     state_rig_create(rig, "/e", "", WIRE_EPHEMERAL);
-    char *before = state_describe(rig->state, true);
+    char *before = describe_state(rig->state, true);
     struct wire_request parts[] = {PART(WIRE_CREATE, "/a/s", .flags = WIRE_PERSISTENT_SEQUENTIAL),
                                    PART(WIRE_SET_DATA, "/a", .data = TEXT("new")),
                                    PART(WIRE_DELETE, "/e", ),
@@ -295,7 +295,7 @@ static void a_failed_multi_leaves_no_trace(void **unused)
         assert_int_equal(state_rig_multi(rig, WIRE_MULTI, parts), WIRE_MARSHALLING_ERROR);
         assert_int_equal(rig->reply.len + rig->events.len, 0);
     }
-    char *after = state_describe(rig->state, true);
+    char *after = describe_state(rig->state, true);
     assert_string_equal(after, before);
     free(before);
     free(after);

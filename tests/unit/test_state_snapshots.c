@@ -10,7 +10,7 @@
 static void expect_described(const struct state *state, const char *description)
 {
     struct error err = {0};
-    char *found = state_describe(state, true);
+    char *found = describe_state(state, true);
     assert_string_equal(found, description);
     state_check(state, &err);
     assert_string_equal(err.text, "");
@@ -72,7 +72,7 @@ static void check_one_snapshot(struct state_rig *rig, uint64_t *seed)
     struct state_rig *replica = state_rig_new();
     replica->caller = rig->caller;
     replica->context.time_ms = rig->context.time_ms;
-    char *at_begin = state_describe(rig->state, true);
+    char *at_begin = describe_state(rig->state, true);
     struct buf steps = {0};
     state_free(replica->state);
     replica->state = snapshot_under_load(rig, seed, &steps);
@@ -81,7 +81,7 @@ static void check_one_snapshot(struct state_rig *rig, uint64_t *seed)
     for (struct reader in = reader_of(buf_slice(&steps)); in.left > 0;) {
         state_rig_random_step(replica, reader_u64(&in));
     }
-    char *at_end = state_describe(rig->state, true);
+    char *at_end = describe_state(rig->state, true);
     expect_described(replica->state, at_end);
     assert_int_equal(state_digest(replica->state), state_digest(rig->state));
     free(at_begin);
@@ -155,7 +155,7 @@ static void no_cut_or_changed_byte_gives_another_state(void **unused)
     struct error err;
     struct buf snapshot = small_snapshot();
     struct state *original = state_load(buf_slice(&snapshot), &err);
-    char *description = state_describe(original, true);
+    char *description = describe_state(original, true);
     for (size_t at = 0; at < snapshot.len; at++) {
         assert_null(state_load(slice_of(snapshot.data, at), &err));
         snapshot.data[at] ^= (uint8_t)(1 << at % 8);

@@ -270,7 +270,7 @@ static int compare_lines(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-char *state_describe(const struct state *state, bool with_passwords)
+char *describe_state(const struct state *state, bool with_passwords)
 {
     struct description description = {.with_passwords = with_passwords};
     state_each_node(state, TEXT("/"), describe_node, &description);

@@ -37,7 +37,7 @@ struct state_node state_rig_node(const struct state_rig *rig, const char *path);
 void state_rig_random_step(struct state_rig *rig, uint64_t seed);
 
 /* Every node and session as text, in an order independent of the state's history. The caller frees. */
-char *state_describe(const struct state *state, bool with_passwords);
+char *describe_state(const struct state *state, bool with_passwords);
 /* A whole snapshot as one chunk, and the state in such a chunk. */
 struct buf state_save(struct state *state);
 struct state *state_load(struct slice snapshot, struct error *err);
