@@ -1,6 +1,7 @@
 /* A server's two disk threads, and what can befall its folders. A job takes time before it runs and before
  * the loop hears of it, so a crash can fall on either side. */
 #include "base/random.h"
+#include "past/files.h"
 #include "plan.h"
 #include "server.h"
 #include "store/format.h"
@@ -140,6 +141,23 @@ static bool overlap(struct server *server, enum store_progress *progress)
     return sync || out > 0;
 }
 
+/* As src/server/history_thread.c. */
+static void trim_history(struct server *server)
+{
+    uint64_t bytes_max = server->world->plan->history_bytes_max;
+    struct past_files files = past_files_of(memory_fs_interface(server->disk.fs), DATA_DIR, LOG_DIR);
+    const _Atomic bool stops = false;
+    struct error err;
+    size_t removed = 0;
+    if (past_files_survey(&files, 0, &err) == 0 &&
+        past_files_trim(&files, INT64_MIN, bytes_max, &stops, &removed, &err) == 0 && removed > 0 &&
+        past_files_survey(&files, 0, &err) == 0) {
+        CHECK(server->world, past_files_kept_bytes(&files) <= bytes_max, "history is bounded",
+              "server %" PRIu64 " keeps %" PRIu64 " bytes", server->id, past_files_kept_bytes(&files));
+    }
+    past_files_free(&files);
+}
+
 static void run_queue(struct world *world, const struct event *event)
 {
     struct server *server = event->process;
@@ -147,6 +165,10 @@ static void run_queue(struct world *world, const struct event *event)
     struct disk_queue *queue = &server->disk.queues[which];
     if (!disk_answers(world, event)) {
         return;
+    }
+    if (world->plan->history_bytes_max > 0 && !list_empty(&queue->jobs) &&
+        job_of(queue->jobs.first)->kind == STORE_PRUNE) {
+        trim_history(server);
     }
     enum store_progress progress;
     if (which != STORE_QUEUE_LOG || !world->plan->overlaps_syncs || !overlap(server, &progress)) {

@@ -75,6 +75,8 @@ static void choose_settings(struct world *world, struct plan *plan)
         plan->options.snapshot_bytes_min = world_spread(world, 2 * MIB, 32 * MIB);
         plan->segment_bytes = MIB;
     }
+    plan->keeps_history = world->seed % 7 != 0;
+    plan->history_bytes_max = world->seed % 7 > 3 ? plan->segment_bytes << (world->seed / 7 % 5) : 0;
     choose_members(world, plan);
 }
 

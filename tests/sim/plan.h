@@ -56,6 +56,8 @@ struct plan {
     struct cluster_options options; /* with the first members */
     struct service_options service_options;
     size_t segment_bytes, data_bytes;
+    bool keeps_history;
+    uint64_t history_bytes_max; /* 0 if it is never trimmed */
     uint64_t latency_us, sync_us, link_silence_us;
     uint64_t think_us; /* between a client's bursts of requests, at most */
 

@@ -173,7 +173,9 @@ static void ring_timer(struct world *world, const struct event *event)
 
 static struct store_options folders_of(const struct server *server)
 {
-    return (struct store_options){DATA_DIR, LOG_DIR, .segment_bytes = server->world->plan->segment_bytes};
+    const struct plan *plan = server->world->plan;
+    return (struct store_options){DATA_DIR, LOG_DIR, plan->segment_bytes,
+                                  .keeps_history = plan->keeps_history};
 }
 
 /* Now and then the power fails half-way. */
