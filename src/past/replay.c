@@ -118,7 +118,7 @@ static void on_node_changed(void *arg, const struct state_change *change)
     if (!is_wanted(listener, change->path)) {
         return;
     }
-    struct state_node node = state_describe(change->node, change->path);
+    struct state_node node = state_node_of(change->node, change->path);
     struct slice top = is_of_subtree ? path_of(&replaying->source) : SLICE_NULL;
     if (is_of_subtree && change->path.len > MAX(top.len, listener->path.len)) {
         listener->changed(listener->arg, &node, NULL);

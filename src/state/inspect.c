@@ -4,7 +4,7 @@
 #include "state/session.h"
 #include "state/tree.h"
 
-struct state_node state_describe(const struct node *node, struct slice path)
+struct state_node state_node_of(const struct node *node, struct slice path)
 {
     struct node_content content = node_content(node);
     return (struct state_node){
@@ -23,7 +23,7 @@ bool state_inspect(const struct state *state, struct slice path, struct state_no
 {
     const struct node *found = tree_find(state, path);
     if (found) {
-        *node = state_describe(found, path);
+        *node = state_node_of(found, path);
     }
     return found != NULL;
 }
@@ -31,7 +31,7 @@ bool state_inspect(const struct state *state, struct slice path, struct state_no
 void state_inspect_child(const struct state *state, const struct state_node *parent, struct slice name,
                          struct state_node *child)
 {
-    *child = state_describe(tree_child(state, parent->itself, name), name);
+    *child = state_node_of(tree_child(state, parent->itself, name), name);
 }
 
 bool state_each_node(const struct state *state, struct slice path, state_node_visitor visit, void *arg)
@@ -46,7 +46,7 @@ bool state_each_node(const struct state *state, struct slice path, state_node_vi
             buf_put_u8(&node_at, '/');
             buf_put_slice(&node_at, node_name(node));
         }
-        struct state_node described = state_describe(node, buf_slice(&node_at));
+        struct state_node described = state_node_of(node, buf_slice(&node_at));
         if (!visit(arg, &described)) {
             break;
         }
@@ -62,7 +62,7 @@ bool state_each_ephemeral(const struct state *state, int64_t session_id, state_n
     struct buf path = {0};
     for (; link; link = link->next) {
         struct state_node described =
-            state_describe(node_of_lifetime(link), node_path(node_of_lifetime(link), &path));
+            state_node_of(node_of_lifetime(link), node_path(node_of_lifetime(link), &path));
         if (!visit(arg, &described)) {
             break;
         }
@@ -81,7 +81,7 @@ bool state_next_ephemeral(struct list_cursor *cursor, struct buf *path, struct s
 {
     const struct list_link *link = list_cursor_take(cursor);
     if (link) {
-        *node = state_describe(node_of_lifetime(link), node_path(node_of_lifetime(link), path));
+        *node = state_node_of(node_of_lifetime(link), node_path(node_of_lifetime(link), path));
     }
     return link != NULL;
 }

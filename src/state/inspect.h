@@ -41,7 +41,7 @@ struct state_node {
 typedef bool (*state_node_visitor)(void *arg, const struct state_node *node);
 
 /* For the node of a state_change, which is as that step left it, or as a delete found it. */
-struct state_node state_describe(const struct node *node, struct slice path);
+struct state_node state_node_of(const struct node *node, struct slice path);
 /* False if there is no such node. */
 bool state_inspect(const struct state *state, struct slice path, struct state_node *node);
 /* The child must exist. It gets its name for a path. */
