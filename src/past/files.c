@@ -65,10 +65,11 @@ static int open_file(struct fs *fs, const struct past_folder *folder, uint64_t n
     return rc;
 }
 
-/* Any other failure may pass, and must not make history look useless. */
+/* Any other failure may pass, and must not make history look useless. These stay, and must not stop the
+ * trimming. */
 static bool is_lost(int code)
 {
-    return code == ENOENT || code == EINVAL;
+    return code == ENOENT || code == EINVAL || code == ENOTSUP || code == EIO;
 }
 
 static int read_snapshot(const struct past_files *files, struct past_base *base, store_chunk_visitor visit,

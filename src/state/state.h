@@ -37,7 +37,7 @@ struct state_change {
     size_t data_bytes;                  /* of the node, once the whole write is done */
     bool ephemeral;
     int64_t ticket_czxid;    /* 0 unless it is a ticket; see state/turns.h */
-    const struct node *node; /* for state_describe */
+    const struct node *node; /* for state_node_of */
 };
 
 /* A write would take a quota past one of its limits. */
