@@ -602,6 +602,11 @@ bool cluster_congested(const struct cluster *cluster)
                            : forwarder_unapplied_bytes(cluster->forwarder) >= UNAPPLIED_BYTES_MAX;
 }
 
+bool cluster_receives_snapshot(const struct cluster *cluster)
+{
+    return snapshot_receiver_is_active(cluster->raft->receiver);
+}
+
 uint64_t cluster_tree_bytes_max(const struct cluster *cluster)
 {
     uint64_t least = cluster->options.tree_bytes_max;

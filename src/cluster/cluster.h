@@ -71,6 +71,8 @@ bool cluster_awaits_commit(const struct cluster *cluster);
 int64_t cluster_unfinished_write(const struct cluster *cluster);
 /* The least of this server's and the voters', since each holds the whole tree. 0 if none has a limit. */
 uint64_t cluster_tree_bytes_max(const struct cluster *cluster);
+/* It then holds a second tree. */
+bool cluster_receives_snapshot(const struct cluster *cluster);
 /* Of the state, and of an old one that is being freed. */
 uint64_t cluster_memory_bytes(const struct cluster *cluster);
 /* Whether the state is an ensemble's, however stale. */

@@ -59,8 +59,10 @@ static bool goes_on(void *arg, const struct state *state)
         return refuse(job, WIRE_BAD_ARGUMENTS, "That is further back than this server's history reaches");
     }
     /* The rows are held twice at the end. */
-    if (2 * queue_length(&search->rows) + search->rights.bytes > search->bounds.answer_bytes_max ||
-        (state && state_memory_bytes(state) > search->bounds.tree_bytes_max)) {
+    uint64_t answer_bytes = 2 * queue_length(&search->rows) + search->rights.bytes;
+    uint64_t tree_bytes = state ? state_memory_bytes(state) : 0;
+    if (answer_bytes > search->bounds.answer_bytes_max ||
+        tree_bytes + answer_bytes > search->bounds.bytes_max) {
         return refuse(job, WIRE_TOO_LARGE,
                       "That takes more memory than the server has to spare. Ask about a smaller subtree or a "
                       "later time");
@@ -202,7 +204,7 @@ static void answer(struct search *search, const struct state *now)
     struct past_job *job = search->job;
     struct buf scratch = {0};
     keep_tree(search, now);
-    for (struct reader in = reader_of(queue_peek(&search->rows)); goes_on(search, NULL) && in.left > 0;) {
+    for (struct reader in = reader_of(queue_peek(&search->rows)); goes_on(search, now) && in.left > 0;) {
         struct past_row row = past_row_read(&in);
         bool is_found =
             job->lists_changes ? may_still_find(search, now, &row) : !is_shut_out(search, row.path);

@@ -28,8 +28,9 @@ struct past_job {
 };
 
 struct past_bounds {
-    int64_t floor_ms; /* nothing older is shown */
-    uint64_t tree_bytes_max, answer_bytes_max;
+    int64_t floor_ms;   /* nothing older is shown */
+    uint64_t bytes_max; /* of the tree and the answer together */
+    uint64_t answer_bytes_max;
     struct slice shared_sasl_id;
 };
 

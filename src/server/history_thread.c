@@ -98,10 +98,11 @@ static void answer(struct history_thread *thread, struct past_job *job, uint64_t
 {
     uint64_t tree_bytes_max = thread->tree_bytes_max ? thread->tree_bytes_max : UINT64_MAX / 2;
     uint64_t answers_max = MIN(ANSWERS_BYTES_MAX, tree_bytes_max / ANSWERS_SHARE);
-    /* The writes that were under way can take a tree a little past its limit. */
+    /* The writes that were under way can take a tree a little past its limit. Others' answers must not keep
+     * the super user from a full tree. */
+    uint64_t bytes_max = tree_bytes_max + tree_bytes_max / 8 - (job->is_supers ? 0 : held_bytes);
     past_job_run(job, &thread->files,
-                 (struct past_bounds){floor_ms(thread), tree_bytes_max + tree_bytes_max / 8,
-                                      answers_max - MIN(held_bytes, answers_max),
+                 (struct past_bounds){floor_ms(thread), bytes_max, answers_max - MIN(held_bytes, answers_max),
                                       slice_of_text(thread->config->auth.any_sasl_user)});
     list_append(&thread->answered, &job->link);
     job->is_done = true;

@@ -30,7 +30,8 @@ void readings_drop(struct service_context *context, const struct endpoint *gone)
 {
     LIST_EACH (link, &context->readings) {
         struct reading *reading = CONTAINER_OF(link, struct reading, link);
-        if (reading->endpoint == gone || context->now_ms - reading->asked_ms > IDLE_MS_MAX) {
+        if (reading->endpoint == gone || context->now_ms - reading->asked_ms > IDLE_MS_MAX ||
+            cluster_receives_snapshot(context->cluster)) {
             drop(context, reading);
         }
     }
@@ -154,6 +155,9 @@ bool readings_turn_page(struct surveyor who, struct slice path, const struct man
                         struct reading_page *page, struct buf *rows, struct buf *next)
 {
     struct service_context *context = who.endpoint->context;
+    if (cluster_receives_snapshot(context->cluster)) { /* There is no memory for a third tree. */
+        return !refuse(page, WIRE_THROTTLED, "This server is being sent a snapshot. Ask another");
+    }
     if (page->ticket == 0) {
         struct reader cursor = reader_of(request->cursor);
         page->ticket = reader_u64(&cursor);

@@ -19,5 +19,6 @@ struct reading_page {
  * when that is resumed. It appends the next page's cursor to `next`, unless this is the last. */
 bool readings_turn_page(struct surveyor who, struct slice path, const struct manage_request *request,
                         struct reading_page *page, struct buf *rows, struct buf *next);
-/* Drops those that nobody asks about any more, and all of the endpoint `gone`, which may be NULL. */
+/* Drops those that nobody asks about any more, and all of the endpoint `gone`, which may be NULL.
+ * While the server is sent a snapshot, it drops all. */
 void readings_drop(struct service_context *context, const struct endpoint *gone);
