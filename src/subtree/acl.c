@@ -98,3 +98,41 @@ int32_t subtree_acl_anyone_may(struct slice acl)
     }
     return perms;
 }
+
+static bool lets_read(struct slice acl, struct wire_acl reader)
+{
+    bool found = false;
+    for (struct reader entries = subtree_acl_entries(acl); !found && entries.left > 0;) {
+        struct wire_acl entry = wire_read_acl(&entries);
+        reader.perms = entry.perms;
+        found = (entry.perms & WIRE_PERM_READ) &&
+                (slice_is(entry.scheme, "world") || entries_agree(entry, reader));
+    }
+    return found;
+}
+
+bool subtree_acl_without_new_readers(struct slice before, struct slice after, struct buf *out)
+{
+    bool has_new = false;
+    for (struct reader entries = subtree_acl_entries(after); entries.left > 0;) {
+        struct wire_acl entry = wire_read_acl(&entries);
+        /* The writer has read the old data. */
+        if ((entry.perms & WIRE_PERM_READ) && !slice_is(entry.scheme, "auth") && !lets_read(before, entry)) {
+            entry.perms &= ~WIRE_PERM_READ;
+            has_new = true;
+        }
+        subtree_acl_add(out, entry);
+    }
+    bool opens = subtree_acl_anyone_may(after) & WIRE_PERM_READ;
+    for (struct reader entries = subtree_acl_entries(before); opens && entries.left > 0;) {
+        struct wire_acl entry = wire_read_acl(&entries);
+        if ((entry.perms &= WIRE_PERM_READ) != 0) {
+            subtree_acl_add(out, entry);
+        }
+    }
+    if (!has_new) {
+        buf_free(out);
+        *out = (struct buf){0};
+    }
+    return has_new;
+}

@@ -24,5 +24,8 @@ bool subtree_acl_entry_is_masked(struct wire_acl entry);
 bool subtree_acl_is_masked(struct slice acl);
 /* Whatever the order of their entries. A masked digest stands for any of that user's. */
 bool subtree_acls_agree(struct slice a, struct slice b);
+/* Makes an ACL that is `after`, but lets only those read whom `before` lets too. False, and nothing is made,
+ * if that takes no READ away. */
+bool subtree_acl_without_new_readers(struct slice before, struct slice after, struct buf *out);
 /* The permissions that need no identity. */
 int32_t subtree_acl_anyone_may(struct slice acl);

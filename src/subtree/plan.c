@@ -116,18 +116,28 @@ static bool raises_in(const struct planner *planner, enum subtree_stage stage,
            final_counter(pair) > (subtree_makes_anew(pair) ? 0 : node->next_sequence);
 }
 
-static void choose_working_acl(struct acls *acls, bool has_identity, struct subtree_plan *plan)
+/* An ACL is set before the data, and history would show the old data for good to whoever it let read. */
+static void choose_working_acl(const struct subtree_pair *pair, struct acls *acls, bool has_identity,
+                               struct subtree_plan *plan)
 {
+    struct buf acl = {0};
+    bool hides = pair->aspects & SUBTREE_ACL && pair->aspects & SUBTREE_DATA && !subtree_makes_anew(pair) &&
+                 subtree_acl_without_new_readers(pair->before->acl, acls->final, &acl);
+    acls->needed |= hides ? WIRE_PERM_ADMIN : 0;
+    bool lets_in = acls->final.data && (acls->needed & ~subtree_acl_anyone_may(acls->final)) != 0;
     acls->working = acls->final;
-    if (acls->final.data == NULL || (acls->needed & ~subtree_acl_anyone_may(acls->final)) == 0) {
+    if (!hides && !lets_in) {
         return;
     }
-    struct buf acl = {0};
-    buf_put_slice(&acl, acls->final);
-    subtree_acl_add(&acl, has_identity
-                              ? (struct wire_acl){WIRE_PERM_ALL, SLICE_LITERAL("auth"), SLICE_LITERAL("")}
-                              : (struct wire_acl){acls->needed | WIRE_PERM_ADMIN, SLICE_LITERAL("world"),
-                                                  SLICE_LITERAL("anyone")});
+    if (!hides) {
+        buf_put_slice(&acl, acls->final);
+    }
+    if (lets_in) {
+        subtree_acl_add(&acl, has_identity
+                                  ? (struct wire_acl){WIRE_PERM_ALL, SLICE_LITERAL("auth"), SLICE_LITERAL("")}
+                                  : (struct wire_acl){acls->needed | WIRE_PERM_ADMIN, SLICE_LITERAL("world"),
+                                                      SLICE_LITERAL("anyone")});
+    }
     acls->working = buf_slice(&acl);
     buf_put(&plan->made_acls, &acls->working, sizeof acls->working);
 }
@@ -193,7 +203,7 @@ int subtree_plan(const char *top, const struct subtree_changes *changes, struct 
         bool raises = raises_in(&planner, SUBTREE_STAGE_NODES, &changes->pairs[i]) ||
                       raises_in(&planner, SUBTREE_STAGE_DELETES, &changes->pairs[i]);
         planner.acls[i].needed |= raises ? WIRE_PERM_ADMIN : 0;
-        choose_working_acl(&planner.acls[i], writer.has_identity, plan);
+        choose_working_acl(&changes->pairs[i], &planner.acls[i], writer.has_identity, plan);
     }
     for (enum subtree_stage stage = SUBTREE_STAGE_ACLS; stage <= SUBTREE_STAGE_CLOSING; stage++) {
         for (size_t i = 0; i < count; i++) {
