@@ -1,5 +1,6 @@
 /* Deleting a subtree: in one write if the servers can, and otherwise from the leaves up. */
 #include "shell/reply.h"
+#include "shell/site.h"
 #include "shell/verbs.h"
 #include "shell/walk.h"
 
@@ -45,10 +46,7 @@ static bool delete_batch(struct call *call, char **paths, size_t *left, size_t c
 /* The servers never delete these, so deleting all below them would leave the job half done. */
 static bool is_system_node(const struct call *call, const char *path)
 {
-    return strcmp(path, "/") == 0 ||
-           (!shell_has_chroot(call->shell) &&
-            (strcmp(path, "/zookeeper") == 0 || strcmp(path, "/zookeeper/quota") == 0 ||
-             strcmp(path, "/zookeeper/config") == 0));
+    return strcmp(path, "/") == 0 || (!shell_has_chroot(call->shell) && site_is_system_path(path));
 }
 
 static bool delete_in_batches(struct call *call, const char *path, size_t batch_size)

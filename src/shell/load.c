@@ -1,5 +1,6 @@
 #include "shell/load.h"
 
+#include "client/extend.h"
 #include "shell/apply.h"
 #include "shell/changes.h"
 #include "shell/reply.h"
@@ -113,9 +114,14 @@ static bool make_changes(const struct site *site, const struct subtree_changes *
 bool load_subtree(const struct site *site, const struct subtree *wanted, struct load_rules rules,
                   struct load_outcome *outcome)
 {
+    if (rules.prunes && client_prefix(site->client).len == 0 && site_is_system_path(site->path)) {
+        return reply_refuse_as(site->call, PDK_BAD_ARGUMENTS, "Cannot prune %s: it is the server's own",
+                               site->path);
+    }
     struct subtree found;
     bool ok = site_read(site, (struct site_reading){0}, &found);
     if (ok) {
+        site_match_auth(site, &found, wanted);
         struct subtree_changes changes = subtree_compare(
             &found, wanted, (struct subtree_scope){!rules.keeps, rules.prunes, rules.spares_remade});
         const size_t *counts = changes.counts;

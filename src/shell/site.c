@@ -211,6 +211,65 @@ void site_drop_system_nodes(const struct site *site, struct subtree *tree)
     }
 }
 
+bool site_is_system_path(const char *path)
+{
+    return strcmp(path, "/zookeeper") == 0 || strcmp(path, "/zookeeper/quota") == 0 ||
+           strcmp(path, "/zookeeper/config") == 0;
+}
+
+static bool has_auth(struct slice acl)
+{
+    bool found = false;
+    for (struct reader entries = subtree_acl_entries(acl); entries.left > 0;) {
+        found |= slice_is(wire_read_acl(&entries).scheme, "auth");
+    }
+    return found;
+}
+
+/* The server tells only a digest's user, so those come out masked. False if there is no login. */
+static bool expand_auth(struct slice acl, const pdk_result *me, struct buf *out)
+{
+    bool has_login = false;
+    for (struct reader entries = subtree_acl_entries(acl); entries.left > 0;) {
+        struct wire_acl entry = wire_read_acl(&entries);
+        if (!slice_is(entry.scheme, "auth")) {
+            subtree_acl_add(out, entry);
+            continue;
+        }
+        for (const pdk_acl *login = me->acl; login < me->acl + me->acl_count; login++) {
+            if (strcmp(login->scheme, "ip") != 0 && strcmp(login->scheme, "super") != 0) {
+                char *id = must_format("%s%s", login->id, strcmp(login->scheme, "digest") == 0 ? ":x" : "");
+                subtree_acl_add(
+                    out, (struct wire_acl){entry.perms, slice_of_text(login->scheme), slice_of_text(id)});
+                free(id);
+                has_login = true;
+            }
+        }
+    }
+    return has_login;
+}
+
+void site_match_auth(const struct site *site, struct subtree *found, const struct subtree *wanted)
+{
+    pdk_op who = pdk_op_of(PDK_OP_WHO_AM_I, NULL);
+    pdk_result *me = NULL;
+    for (struct subtree_node *node = found->nodes; node < found->nodes + found->count; node++) {
+        const struct subtree_node *same = subtree_find(wanted, slice_of_text(node->path));
+        if (same == NULL || node->acl.data == NULL || !has_auth(same->acl)) {
+            continue;
+        }
+        if (me == NULL && pdk_call(site->client, &who, call_deadline(site->call), &me) != PDK_OK) {
+            break;
+        }
+        struct buf stored = {0};
+        if (expand_auth(same->acl, me, &stored) && subtree_acls_agree(node->acl, buf_slice(&stored))) {
+            subtree_set(&node->acl, same->acl);
+        }
+        buf_free(&stored);
+    }
+    pdk_result_free(me);
+}
+
 static bool read_past(const struct site *site, struct site_reading reading, struct subtree *tree)
 {
     struct past_asking asking = {site->client, site->path,

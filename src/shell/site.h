@@ -35,5 +35,10 @@ bool site_read(const struct site *site, struct site_reading reading, struct subt
 bool site_read_existing(const struct site *site, struct site_reading reading, struct subtree *tree);
 /* Takes /zookeeper out of a sorted subtree that is the whole tree. */
 void site_drop_system_nodes(const struct site *site, struct subtree *tree);
+/* /zookeeper, or one of the two nodes that the servers keep in it. Mind the chroot. */
+bool site_is_system_path(const char *path);
+/* A server stores an entry `auth` as the client's logins. Each node in `found` that has just what its wanted
+ * ACL would become gets that ACL, so that the two do not differ. Both are sorted. */
+void site_match_auth(const struct site *site, struct subtree *found, const struct subtree *wanted);
 /* Reports each node that could not be read. True if there is none. */
 bool site_check_readable(struct call *call, const struct subtree *tree);

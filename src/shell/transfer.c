@@ -212,13 +212,17 @@ bool verb_cp(struct call *call)
     return ok;
 }
 
-/* A missing node is an empty subtree here. */
-static bool read_side(struct call *call, const char *operand, struct moment at, struct subtree *tree)
+/* A missing node is an empty subtree here. `other` is the other side, if that has been read. */
+static bool read_side(struct call *call, const char *operand, struct moment at, const struct subtree *other,
+                      struct subtree *tree)
 {
     struct site site;
     bool ok =
         site_open(call, operand, &site) &&
         site_read(&site, (struct site_reading){.skips_acls = call_flag(call, "no-acl"), .at = at}, tree);
+    if (ok && other) {
+        site_match_auth(&site, tree, other);
+    }
     site_close(&site);
     if (ok) {
         drop_ephemerals(call, tree);
@@ -255,9 +259,10 @@ bool verb_diff(struct call *call)
         return reply_usage(call);
     }
     struct subtree before = {0}, after = {0};
-    bool ok = (file ? read_file(call, file, &after) : read_side(call, other, (struct moment){0}, &after)) &&
-              read_side(call, path ? path : after.top, at, &before) &&
-              reply_differences(call, &before, &after);
+    bool ok =
+        (file ? read_file(call, file, &after) : read_side(call, other, (struct moment){0}, NULL, &after)) &&
+        read_side(call, path ? path : after.top, at, &after, &before) &&
+        reply_differences(call, &before, &after);
     subtree_free(&before);
     subtree_free(&after);
     return ok;

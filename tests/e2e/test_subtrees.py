@@ -282,3 +282,20 @@ def test_flags_and_files_complete(own_shell):
     wait_until(lambda: not terminal.is_in_line_mode())
     terminal.type(f"loa\t--over\t{own_shell.home}/ap\t")
     terminal.shows(f"load --overwrite {own_shell.home}/app.zk")
+
+
+def test_an_auth_entry_agrees_with_what_the_server_made_of_it(shell):
+    text = "/a\nacl auth::cdrwa\nacl world:anyone:r\n"
+    assert shell.load(text, options=ANN)[1].startswith("Created 1,")
+    assert shell.load(text, options=ANN)[1] == "Created 0, updated 0, deleted 0\n"
+    assert shell(*ANN, "diff", "-f", "-", stdin=text)[:2] == (0, "")
+    assert "1 existing node differs" in shell.load(text, options=("--auth", "bob:b"))[2]
+    assert "1 existing node differs" in shell.load(text.replace("cdrwa", "cdra"), options=ANN)[2]
+
+
+def test_the_system_nodes_are_not_pruned(own_shell):
+    shell, whole = own_shell, ("--server", own_shell.server.address)
+    for words in (("load", "-"), ("cp", shell.root, "/zookeeper")):
+        status, _, err = shell(*whole, *words, "--prune", "--keep", stdin="/zookeeper\n")
+        assert status == 1 and "Cannot prune /zookeeper" in err
+    assert shell.load("/zookeeper\n", "--prune")[0] == 0
