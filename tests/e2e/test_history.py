@@ -12,7 +12,8 @@ from command_line import CommandLine
 from folders import damage, files, fill_past_snapshots
 from harness import HOST, wait_until
 from harness.ensemble import four_letter
-from harness.wire import ALL, OPEN, READ, Acl, Client, Err, Mode, Op, digest
+from harness.wire import ALL, OPEN, READ, Acl, Client, Err, Mode, Op, digest, frame, pack
+from moving import empty
 
 SUPER = "super:secret"
 SETTINGS = {"DigestAuthenticationProvider.superDigest": digest(SUPER), "znode.container.checkIntervalMs": 50}
@@ -206,6 +207,42 @@ def test_undo_changes_only_what_was_shown(shell, ann, unique_path, tmp_path):
     assert int(ann.call(Op.create, f"{top}/queue/", b"", OPEN, Mode.sequential).value[0][-10:]) >= 2000000
 
 
+@pytest.mark.asan
+def test_an_undo_that_opens_a_node_does_not_show_what_it_held(shell, ann, unique_path):
+    then = create(ann, unique_path, b"public")
+    do(ann, Op.setACL, unique_path, ANNS, -1)
+    do(ann, Op.setData, unique_path, b"secret", -1)
+    assert shell.ask("undo", unique_path, "-at", then, "-y", auth="ann:pw")["updated"] == 1
+    assert shell("diff", unique_path, "-at", then)[0] == 0
+    for row in shell.ask("history", unique_path, auth="ann:pw")["changes"]:
+        assert "secret" not in shell("get", unique_path, "-at", row["zxid"])[1]
+
+
+def test_an_expiry_has_no_author(trio, shell, unique_path):
+    client = Client(trio.servers[0].port, timeout_ms=1)
+    create(client, unique_path, mode=Mode.ephemeral)
+    wait_until(lambda: shell("get", unique_path)[0] == 1)
+    assert shell.changes(unique_path, fields=("change", "cause", "session", "address", "users"))[1:] == [
+        ("delete", "expiry", hex(client.handshake.session_id), None, [])]
+
+
+@pytest.mark.asan
+def test_too_many_questions_are_refused_but_for_the_super_users(trio, shell, unique_path):
+    """An answer of two pages holds its place, since nobody asks for the second."""
+    past, subtree = 10, 2
+    question = frame(pack("iisi", 1000, Op.sync, unique_path, 0x50444b13) + bytes([past]) +
+                     pack("qi?bb", 0, 0, False, None, None) + b"\3" + bytes(17) + bytes([subtree]))
+    with Client(trio.servers[0].port) as client:
+        create(client, unique_path, bytes(600000))
+        create(client, f"{unique_path}/a")
+        for _ in range(4):
+            client.write(question)
+            assert client.read_frame().read("iqisis")[-2:] == (0, None)
+        assert "Too many clients" in shell.refusal("history", unique_path)
+        assert shell("history", unique_path, auth=SUPER)[0] == 0
+    wait_until(lambda: shell("history", unique_path)[0] == 0)
+
+
 def test_a_deleted_subtree_is_traced_and_put_back_under_load(trio, shell, ann, unique_path):
     top, stop, slowest = f"{unique_path}/app", threading.Event(), []
     create(ann, unique_path)
@@ -277,6 +314,10 @@ def test_history_outlasts_compaction_within_its_bounds(paddock, make_ensemble, t
             wait_until(lambda: not files(server, "history-log-*"))
             assert cause in shell.refusal("get", "/a", "-at", first)
         assert files(server, "history-*") == []
+        server.stop()
+        server.configure({"historyRetainSeconds": 1})
+        ensemble.start()
+        wait_until(lambda: ", and that of server " in shell.refusal("get", "/a", "-at", "1h"))
 
 
 def test_damage_and_age_shorten_the_history(paddock, make_ensemble, tmp_path):
@@ -297,6 +338,47 @@ def test_damage_and_age_shorten_the_history(paddock, make_ensemble, tmp_path):
         ensemble.start()
         wait_until(lambda: not files(server, "history-*"))
         wait_until(lambda: shell.changes("-R", "/") == [])
+
+
+def test_a_file_of_an_unknown_format_does_not_stop_the_trimming(make_ensemble):
+    ensemble = make_ensemble(1, {"snapCount": 100})
+    [server] = ensemble.servers
+    fill_past_snapshots(server, 4)
+    server.stop()
+    with files(server, "history-snapshot-*")[0].open("r+b") as file:
+        file.seek(11)
+        file.write(b"\x7f")
+    server.configure({"historySizeLimitInMb": 0})
+    ensemble.start()
+    wait_until(lambda: not files(server, "history-*"))
+
+
+def test_a_replay_and_its_answer_share_one_limit(paddock, make_ensemble, tmp_path):
+    [server] = make_ensemble(1, {"treeMemoryLimitInMb": 8}).servers
+    with Shell(paddock, server, tmp_path) as shell, Client(server.port) as client:
+        for index in range(9):
+            create(client, f"/{index}", b"x" * 900000)
+            assert index > 0 or shell("get", "/0", "-at", "now")[0] == 0
+        assert "more memory" in shell.refusal("get", "/0", "-at", "now")
+        assert shell("get", "/", "-at", "now")[0] == 0
+
+
+def test_history_begins_anew_with_a_restore(paddock, make_ensemble, tmp_path):
+    ensemble = make_ensemble(1)
+    [server] = ensemble.servers
+    with Shell(paddock, server, tmp_path) as shell:
+        with Client(server.port) as client:
+            old = create(client, "/a", b"old")
+            do(client, Op.setData, "/a", b"saved", -1)
+        assert shell.run("backup", "--config", str(server.config), str(tmp_path / "backup"))[0] == 0
+        server.stop()
+        empty(server)
+        assert shell.run("restore", str(tmp_path / "backup"), str(server.config))[0] == 0
+        ensemble.start()
+        with Client(server.port) as client:
+            new = do(client, Op.setData, "/a", b"new", -1)
+        assert shell.changes("/a") == [("setData", "new")] and shell("get", "/a", "-before", new)[1] == "saved\n"
+        assert "too long ago" in shell.refusal("get", "/a", "-at", old)
 
 
 @pytest.mark.apache
