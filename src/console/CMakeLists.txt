@@ -1,4 +1,4 @@
-paddock_library(console paddock_monitor)
+paddock_library(console paddock_monitor paddock_subtree)
 
 file(GLOB assets CONFIGURE_DEPENDS web/*)
 add_custom_command(OUTPUT assets.c

@@ -6,6 +6,7 @@
 #include "console/assets.h"
 #include "console/manage.h"
 #include "console/sessions.h"
+#include "console/undo.h"
 #include "console/views.h"
 #include "console/writes.h"
 #include "monitor/json.h"
@@ -23,7 +24,7 @@
 #define WHO_AM_I_REQUEST ((struct wire_request){.opcode = WIRE_WHO_AM_I})
 #define SYNC_REQUEST ((struct wire_request){.opcode = WIRE_SYNC, .path = SLICE_LITERAL("/")})
 
-/* Each has a view, the kind of a `manage`, or the opcode of a write. */
+/* Each has a view, the kind of a `manage`, the opcode of a write, or a half of an undo. */
 static const struct route {
     const char *name;
     json_t *(*view)(const struct viewer *viewer, const json_t *arguments);
@@ -31,6 +32,7 @@ static const struct route {
     bool (*prepare)(const struct viewer *viewer, const json_t *arguments);
     enum manage_kind kind;
     int32_t opcode;
+    enum { UNDO_NONE, UNDO_PREVIEW, UNDO_WRITES } undo;
 } routes[] = {
     {"tree", .view = view_tree, .prepare = view_tree_prepare},
     {"node", .view = view_node},
@@ -41,6 +43,8 @@ static const struct route {
     {"sessions", .kind = MANAGE_SESSIONS},
     {"paths", .kind = MANAGE_PATHS},
     {"sizes", .kind = MANAGE_SIZES},
+    {"history", .kind = MANAGE_HISTORY},
+    {"past", .kind = MANAGE_PAST},
     {"evict", .kind = MANAGE_EVICT},
     {"lead", .kind = MANAGE_LEAD},
     {"drain", .kind = MANAGE_DRAIN},
@@ -50,6 +54,8 @@ static const struct route {
     {"setAcl", .opcode = WIRE_SET_ACL},
     {"delete", .opcode = WIRE_DELETE},
     {"deleteSubtree", .opcode = WIRE_DELETE_SUBTREE},
+    {"undoPreview", .undo = UNDO_PREVIEW},
+    {"undo", .undo = UNDO_WRITES},
 };
 
 struct console {
@@ -66,6 +72,7 @@ struct call {
     struct console_sessions *sessions;
     struct console_write write;
     struct console_manage manage;
+    struct console_undo *undo;
     uint64_t began_ms;
 };
 
@@ -108,6 +115,7 @@ static void finish(struct call *call, json_t *answer)
     }
     writes_free(&call->write);
     console_manage_free(&call->manage);
+    console_undo_free(call->undo);
     json_decref(call->arguments);
     free(call);
 }
@@ -154,35 +162,39 @@ static void send_write(struct call *call, const struct viewer *viewer)
     }
 }
 
-static void send_manage(struct call *call);
+static void send_next(struct call *call);
 
-static void on_managed(void *arg, struct console_reply *result)
+static void on_next(void *arg, struct console_reply *result)
 {
     struct call *call = arg;
-    if (result->error != WIRE_OK || result->caller == NULL) {
+    bool is_writing = call->undo && console_undo_is_writing(call->undo);
+    if (!is_writing && (result->error != WIRE_OK || result->caller == NULL)) {
         bool may_be_done =
-            call->route->kind >= MANAGE_EVICT && (result->in_doubt || result->error == WIRE_OK);
+            console_manage_is_order(call->route->kind) && (result->in_doubt || result->error == WIRE_OK);
         finish(call, may_be_done
                          ? to_json_error("OutcomeUnknown")
                          : refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
         return;
     }
     struct viewer viewer = {call->monitor, result->caller, call->request};
-    json_t *answer = console_manage_take(&call->manage, &viewer, &result->body);
+    json_t *answer = call->undo ? console_undo_take(call->undo, &viewer, result)
+                                : console_manage_take(&call->manage, &viewer, &result->body);
     if (answer) {
         finish(call, answer);
     } else {
-        send_manage(call);
+        send_next(call);
     }
 }
 
-static void send_manage(struct call *call)
+/* A `manage` or an undo takes a series of requests. */
+static void send_next(struct call *call)
 {
-    struct wire_request request = console_manage_request(&call->manage);
+    struct wire_request request =
+        call->undo ? console_undo_request(call->undo) : console_manage_request(&call->manage);
     if (is_too_large(call->monitor->config, &request)) {
         finish(call, to_json_error("TooLarge"));
     } else {
-        send_request(call, &request, on_managed);
+        send_request(call, &request, on_next);
     }
 }
 
@@ -210,14 +222,17 @@ static void on_served(void *arg, struct console_reply *result)
     struct call *call = arg;
     const struct route *route = call->route;
     struct viewer viewer = {call->monitor, result->caller, call->request};
-    if (result->error != WIRE_OK || result->caller == NULL) {
+    /* A server that is cut off cannot catch up, and still has its history. */
+    bool is_served =
+        result->error == WIRE_OK || (result->error == WIRE_NOT_READ_ONLY && manage_is_of_past(route->kind));
+    if (!is_served || result->caller == NULL) {
         finish(call, refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));
     } else if (route->prepare && age_ms(call) < PREPARE_MS_MAX && !route->prepare(&viewer, call->arguments)) {
         send_request(call, &WHO_AM_I_REQUEST, on_served); /* Its reply comes in a later turn. */
     } else if (route->view) {
         finish(call, route->view(&viewer, call->arguments));
-    } else if (route->kind) {
-        send_manage(call);
+    } else if (route->kind || route->undo) {
+        send_next(call);
     } else {
         write_when_ready(call, &viewer);
     }
@@ -226,7 +241,9 @@ static void on_served(void *arg, struct console_reply *result)
 static void ask(struct call *call)
 {
     const struct route *route = call->route;
-    const char *fault = route->view   ? NULL
+    const char *fault = route->view ? NULL
+                        : route->undo
+                            ? console_undo_read(call->arguments, route->undo == UNDO_WRITES, &call->undo)
                         : route->kind ? console_manage_read(route->kind, call->arguments, &call->manage)
                                       : writes_read(route->opcode, call->arguments, &call->write);
     if (from_json_text(call->arguments, "text").len > SOUGHT_BYTES_MAX) {
@@ -237,8 +254,9 @@ static void ask(struct call *call)
         finish(call, NULL);
     } else if (origin_needs_certificate(call->monitor->config)) {
         finish(call, to_json_error("CertificateRequired"));
-    } else if (route->opcode == WIRE_CREATE || route->opcode == WIRE_SET_ACL) {
-        /* These look at the parent's ACL, or at the node, which must not have been replaced already. */
+    } else if (route->opcode == WIRE_CREATE || route->opcode == WIRE_SET_ACL || route->undo ||
+               manage_is_of_past(route->kind)) {
+        /* These look at the parent's ACL, the node or the newest writes, which must not be out of date. */
         send_request(call, &SYNC_REQUEST, on_served);
     } else {
         send_request(call, &WHO_AM_I_REQUEST, on_served);

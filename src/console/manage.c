@@ -1,6 +1,7 @@
 #include "console/manage.h"
 
 #include "console/view_load.h"
+#include "console/view_past.h"
 #include "monitor/json.h"
 #include "wire/path.h"
 
@@ -11,9 +12,10 @@ enum {
     DRAIN_CLIENTS_A_SECOND = 500,
     PATHS_INTERVAL_MS = 3000, /* the longest that the page leaves between two calls */
     SIZE_PAGES_MAX = 64,
+    CHANGES_LISTED = 100,
 };
 
-static bool read_id(const json_t *arguments, const char *name, int base, uint64_t *id)
+bool console_read_id(const json_t *arguments, const char *name, int base, uint64_t *id)
 {
     const char *text = json_string_value(json_object_get(arguments, name));
     char *end = NULL;
@@ -22,9 +24,32 @@ static bool read_id(const json_t *arguments, const char *name, int base, uint64_
     return end != text && *end == '\0' && errno == 0;
 }
 
+static const char *read_past_question(const json_t *arguments, struct console_manage *manage)
+{
+    struct manage_request *request = &manage->request;
+    bool lists = request->kind == MANAGE_HISTORY;
+    const char *name = lists ? "until" : "zxid";
+    uint64_t zxid;
+    if (!lists || json_object_get(arguments, name)) {
+        if (!console_read_id(arguments, name, 16, &zxid) || zxid > INT64_MAX) {
+            return "The zxid must be text such as \"0x1f\".";
+        }
+        *(lists ? &request->past.until : &request->past.from) = (struct moment){MOMENT_ZXID, (int64_t)zxid};
+    }
+    request->amount = CHANGES_LISTED;
+    request->past.depth =
+        lists && json_is_true(json_object_get(arguments, "below")) ? PAST_SUBTREE : PAST_NODE;
+    manage->past = json_array();
+    manage->path = from_json_text(arguments, "path");
+    return manage->path.data ? NULL : "The path is missing.";
+}
+
 static const char *read_arguments(const json_t *arguments, struct console_manage *manage)
 {
     struct manage_request *request = &manage->request;
+    if (manage_is_of_past(request->kind)) {
+        return read_past_question(arguments, manage);
+    }
     if (request->kind == MANAGE_PATHS || request->kind == MANAGE_SIZES) {
         request->amount = PATHS_INTERVAL_MS;
         manage->path = from_json_text(arguments, "path");
@@ -35,13 +60,14 @@ static const char *read_arguments(const json_t *arguments, struct console_manage
         return NULL;
     }
     if (request->kind == MANAGE_EVICT) {
-        return read_id(arguments, "id", 16, &request->target) && request->target != 0
+        return console_read_id(arguments, "id", 16, &request->target) && request->target != 0
                    ? NULL
                    : "The session's id must be text such as \"0x1f\".";
     }
     request->amount = DRAIN_CLIENTS_A_SECOND;
-    return read_id(arguments, "member", 10, &request->target) ? NULL
-                                                              : "The server's id must be text such as \"2\".";
+    return console_read_id(arguments, "member", 10, &request->target)
+               ? NULL
+               : "The server's id must be text such as \"2\".";
 }
 
 const char *console_manage_read(enum manage_kind kind, const json_t *arguments, struct console_manage *manage)
@@ -58,6 +84,7 @@ void console_manage_free(struct console_manage *manage)
     buf_free(&manage->tail);
     buf_free(&manage->sizes);
     json_decref(manage->missing);
+    json_decref(manage->past);
     session_list_free(&manage->sessions);
 }
 
@@ -66,9 +93,18 @@ struct wire_request console_manage_request(const struct console_manage *manage)
     return (struct wire_request){WIRE_MANAGE, manage->path, .tail = buf_slice(&manage->tail)};
 }
 
-static json_t *refusal_of(const struct console_manage *manage, const struct manage_reply *reply)
+struct manage_reply console_manage_decode(enum manage_kind kind, struct reader *reply)
 {
-    if (reply->error == WIRE_NO_AUTH && manage->request.kind >= MANAGE_EVICT) {
+    struct manage_reply page;
+    (void)reader_sized(reply); /* The path, as a sync echoes it. */
+    bool valid = manage_reply_decode(slice_of(reply->at, reply->left), kind, &page);
+    ASSERT(valid); /* This process has made it. */
+    return page;
+}
+
+json_t *console_manage_refusal(enum manage_kind kind, const struct manage_reply *reply)
+{
+    if (reply->error == WIRE_NO_AUTH && console_manage_is_order(kind)) {
         return to_json_error("SuperRequired");
     }
     json_t *refusal = view_refusal(reply->error);
@@ -110,12 +146,9 @@ static json_t *turn_page(struct console_manage *manage, struct slice cursor)
 
 json_t *console_manage_take(struct console_manage *manage, const struct viewer *viewer, struct reader *reply)
 {
-    struct manage_reply page;
-    (void)reader_sized(reply); /* The path, as a sync echoes it. */
-    bool valid = manage_reply_decode(slice_of(reply->at, reply->left), manage->request.kind, &page);
-    ASSERT(valid); /* This process has made it. */
+    struct manage_reply page = console_manage_decode(manage->request.kind, reply);
     if (page.error != WIRE_OK) {
-        return refusal_of(manage, &page);
+        return console_manage_refusal(manage->request.kind, &page);
     }
     note_missing(manage, &page);
     switch (manage->request.kind) {
@@ -132,6 +165,16 @@ json_t *console_manage_take(struct console_manage *manage, const struct viewer *
         return page.next.data && ++manage->pages < SIZE_PAGES_MAX
                    ? turn_page(manage, page.next)
                    : view_sizes(buf_slice(&manage->sizes), page.next.data == NULL);
+    case MANAGE_HISTORY:
+        view_add_changes(manage->past, page.rows);
+        return page.next.data ? turn_page(manage, page.next)
+                              : view_history(json_incref(manage->past), &page.span);
+    case MANAGE_PAST: {
+        struct reader in = reader_of(page.rows); /* The only row comes on the last page. */
+        struct past_row row = past_row_read(&in);
+        return page.next.data ? turn_page(manage, page.next)
+                              : view_value(row.data, row.acl, &row.stat, SIZE_MAX);
+    }
     default:
         return json_object();
     }

@@ -14,7 +14,16 @@ struct console_manage {
     json_t *missing; /* the members that gave no full answer, as keys */
     struct session_list sessions;
     struct buf sizes; /* the size_rows of the path and of its largest children so far */
+    json_t *past;     /* the changes so far */
 };
+
+static inline bool console_manage_is_order(enum manage_kind kind)
+{
+    return kind >= MANAGE_EVICT && kind <= MANAGE_UNDRAIN;
+}
+
+/* False unless that argument is text that holds a number. */
+bool console_read_id(const json_t *arguments, const char *name, int base, uint64_t *id);
 
 /* Returns what is wrong with the arguments, or NULL. Either way the caller frees it, and it borrows from
  * them.
@@ -22,6 +31,8 @@ struct console_manage {
  *   sessions  {text, sort, id}: those whose id, address or user holds the text, or the one with that id
  *   paths     {path}: the busiest paths of a subtree
  *   sizes     {path}: its bytes and nodes, and those of its largest children
+ *   history   {path, below, until}: its newest changes, or its subtree's, up to any such zxid
+ *   past      {path, zxid}: its value then
  *   evict     {id}
  *   lead, drain, undrain  {member} */
 const char *console_manage_read(enum manage_kind kind, const json_t *arguments,
@@ -32,3 +43,7 @@ void console_manage_free(struct console_manage *manage);
 struct wire_request console_manage_request(const struct console_manage *manage);
 /* `reply` is the body of a reply without an error. NULL if there is another page to ask for. */
 json_t *console_manage_take(struct console_manage *manage, const struct viewer *viewer, struct reader *reply);
+
+/* The same body. The result points into it. */
+struct manage_reply console_manage_decode(enum manage_kind kind, struct reader *reply);
+json_t *console_manage_refusal(enum manage_kind kind, const struct manage_reply *reply);

@@ -98,17 +98,6 @@ static json_t *describe_stat(const struct wire_stat *stat)
     /* clang-format on */
 }
 
-static json_t *read_acl(struct reader *in)
-{
-    json_t *entries = json_array();
-    for (int32_t left = reader_i32(in); left > 0; left--) {
-        struct wire_acl acl = wire_read_acl(in);
-        json_array_append_new(entries, to_json("{so so si}", "scheme", to_json_text(acl.scheme), "id",
-                                               to_json_text(acl.id), "perms", acl.perms));
-    }
-    return entries;
-}
-
 /* Whoever may administer a node gets its ACL and Stat, even without leave to read its data. */
 json_t *view_node(const struct viewer *viewer, const json_t *arguments)
 {
@@ -119,7 +108,7 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments)
     if (error != WIRE_OK) {
         return view_refusal(error);
     }
-    json_t *acl = read_acl(&in);
+    json_t *acl = view_acl(&in);
     struct wire_stat stat = wire_read_stat(&in);
     bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
     json_t *node = to_json("{so so sb sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,

@@ -18,6 +18,17 @@ struct slice view_child_path(struct slice parent, struct slice name, struct buf 
     return buf_slice(path);
 }
 
+json_t *view_acl(struct reader *in)
+{
+    json_t *entries = json_array();
+    for (int32_t left = reader_i32(in); left > 0; left--) {
+        struct wire_acl acl = wire_read_acl(in);
+        json_array_append_new(entries, to_json("{so so si}", "scheme", to_json_text(acl.scheme), "id",
+                                               to_json_text(acl.id), "perms", acl.perms));
+    }
+    return entries;
+}
+
 bool view_text_matches(struct slice text, struct slice part)
 {
     for (size_t at = 0; part.len > 0 && at + part.len <= text.len; at++) {

@@ -9,6 +9,8 @@
 json_t *view_refusal(enum wire_error error);
 /* Sets `path` to that of a child. */
 struct slice view_child_path(struct slice parent, struct slice name, struct buf *path);
+/* Reads an encoded vector. */
+json_t *view_acl(struct reader *in);
 /* Whether `text` holds `part`, whatever the case of ASCII letters. */
 bool view_text_matches(struct slice text, struct slice part);
 

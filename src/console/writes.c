@@ -99,7 +99,7 @@ enum writes_readiness writes_get_ready(const struct monitor *monitor, const stru
     return cluster_use_version(monitor->cluster, VERSION_2) ? WRITES_READY : WRITES_SOON;
 }
 
-static void put_part(struct buf *parts, const struct wire_request *part)
+void writes_put_part(struct buf *parts, const struct wire_request *part)
 {
     wire_put_multi_header(parts, (struct wire_multi_header){part->opcode, false, -1});
     wire_put_request(parts, part);
@@ -119,15 +119,15 @@ const char *writes_prepare(const struct viewer *viewer, struct console_write *wr
         request->czxid = write->czxid;
         return NULL;
     }
-    put_part(&write->parts, &(struct wire_request){WIRE_CHECK_CZXID, request->path, .czxid = write->czxid});
-    put_part(&write->parts, request);
+    writes_put_part(&write->parts,
+                    &(struct wire_request){WIRE_CHECK_CZXID, request->path, .czxid = write->czxid});
+    writes_put_part(&write->parts, request);
     wire_put_multi_header(&write->parts, WIRE_MULTI_END);
     *request = (struct wire_request){WIRE_MULTI, .tail = buf_slice(&write->parts)};
     return NULL;
 }
 
-/* A multi that has failed has a code for each part: WIRE_OK for those before the one at fault. */
-static enum wire_error read_part(struct reader *reply)
+enum wire_error writes_read_part(struct reader *reply)
 {
     return wire_read_multi_header(reply).opcode == WIRE_ERROR ? reader_i32(reply) : WIRE_OK;
 }
@@ -140,11 +140,11 @@ json_t *writes_answer(const struct console_write *write, struct reader *reply)
     if (write->operation.opcode == WIRE_SET_ACL || write->operation.opcode == WIRE_DELETE_SUBTREE) {
         return json_object();
     }
-    enum wire_error error = read_part(reply);
+    enum wire_error error = writes_read_part(reply);
     if (error == WIRE_BAD_VERSION) {
         return to_json_error("Replaced");
     }
-    error = error == WIRE_OK ? read_part(reply) : error;
+    error = error == WIRE_OK ? writes_read_part(reply) : error;
     if (error != WIRE_OK) {
         return view_refusal(error);
     }

@@ -26,3 +26,7 @@ const char *writes_prepare(const struct viewer *viewer, struct console_write *wr
                            struct wire_request *request);
 /* `reply` is the body of a reply without an error. */
 json_t *writes_answer(const struct console_write *write, struct reader *reply);
+
+void writes_put_part(struct buf *parts, const struct wire_request *part);
+/* A multi that has failed has a code for each part: WIRE_OK for those before the one at fault. */
+enum wire_error writes_read_part(struct reader *reply);

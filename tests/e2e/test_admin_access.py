@@ -16,7 +16,8 @@ KEY = "0123456789abcdef"
 ELSEWHERE = "127.0.0.6"
 ONLY_ALICE = [Acl(ALL, "digest", digest("alice:pw"))]
 TREE_CALLS = ("tree", "node", "subtree", "find", "locks", "sessions", "session", "paths", "sizes", "create", "set",
-              "setAcl", "delete", "deleteSubtree", "evict", "lead", "drain", "undrain")
+              "setAcl", "delete", "deleteSubtree", "evict", "lead", "drain", "undrain", "history", "past",
+              "undoPreview", "undo")
 
 
 @pytest.fixture(scope="module")

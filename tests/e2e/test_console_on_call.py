@@ -1,6 +1,8 @@
-"""What an operator does in the console: sessions, load, orders, ACLs and subtrees, on three servers."""
+"""What an operator does in the console: sessions, load, orders, ACLs, subtrees and undo, on three servers."""
 
 import json
+import os
+import subprocess
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -187,6 +189,99 @@ def test_deleting_a_subtree_shows_what_goes_and_asks_again_for_a_new_holder(trio
     assert ann.call(Op.exists, unique_path, False).err == Err.NoNode
 
 
+def last_change(server, path, **arguments):
+    return call(server, "history", path=path, **arguments)["changes"][-1]
+
+
+def test_history_shows_who_deleted_a_node_and_undo_makes_only_what_it_showed(trio, page, ann, unique_path):
+    asked, child = trio.followers()[0], f"{unique_path}/<i>c"
+    make(ann, unique_path, data=b"host = a\nport = 1")
+    make(ann, child, data=b"\0\1")
+    ann.call(Op.setData, unique_path, b"host = a\nport = <b>2", -1)
+    assert call(trio.leader(), "deleteSubtree", **seen(trio.leader(), unique_path), login=ANN) == {}
+    page.open(asked, "tree" + unique_path)
+    page.sees("#node-problem", "no such node")
+    page.click("#history-ask")
+    page.sees("#history li:first-child", "delete (deleteSubtree)")
+    page.sees("#history li:first-child", "digest:<b>ann")
+    page.sees("#history li:nth-child(2)", f"Session {hex(ann.handshake.session_id)} 127.0.0.1")
+    assert page.texts("#history li:nth-child(2) .diff > div") == ["host = a", "- port = 1", "+ port = <b>2"]
+    page.sees("#history-note", "reaches back to")
+    page.click("#history-below")
+    page.sees("#history li", "Binary data: 2 bytes")
+    page.click("[data-undo]")
+    page.sees("#undo-contents", "create 2 nodes")
+    make(ann, unique_path, data=b"new")
+    page.click("#undo-dialog .primary")
+    page.sees("#undo-dialog .notice", "Nothing was written")
+    page.sees("#undo-contents", "1 node deleted and made again")
+    assert ann.call(Op.exists, child, False).err == Err.NoNode
+    confirm(page, "undo", "Put back 1 node")
+    assert [ann.call(Op.getData, path, False).value[0] for path in (unique_path, child)] == [b"new", b"\0\1"]
+
+
+def test_a_large_value_is_fetched_and_a_large_undo_is_left_to_the_shell(trio, page, ann, unique_path, paddock):
+    top, lines = f"{unique_path} it's $HOME", b"line\n" * 4000
+    make(ann, top, data=lines + b"old")
+    ann.call(Op.multi, [(Op.create, f"{top}/", b"", OPEN, Mode.sequential)] * 10000)
+    ann.call(Op.setData, top, lines + b"new", -1)
+    page.open(trio.leader(), "tree" + top)
+    page.click("#history-ask")
+    page.click("#history li:first-child [data-compare]")
+    page.wait("#history li:first-child .diff > div", lambda rows: rows == ["…", "line", "line", "- old", "+ new"])
+    page.click("[data-undo]")
+    page.sees("#undo-contents", "up to 10,000 nodes")
+    assert page.texts("#undo-dialog footer button") == ["Cancel"]
+    [command] = page.texts("#undo-contents .command")
+    subprocess.run(f"{command} -y", shell=True, check=True, env={**os.environ, "PATH": str(paddock.parent)})
+    assert call(trio.leader(), "node", path=top)["stat"]["version"] == 2
+
+
+@pytest.mark.asan
+def test_history_and_undo_obey_acls_and_tell_of_a_partial_result(trio, ann, unique_path):
+    server, secret, locked = trio.leader(), f"{unique_path}/secret", f"{unique_path}/z"
+    make(ann, unique_path)
+    make(ann, secret, data=b"old", acl=ANNS)
+    make(ann, locked, acl=[Acl(1, "world", "anyone"), *ANNS])
+    ann.call(Op.multi, [(Op.create, f"{unique_path}/n-", b"", OPEN, Mode.sequential)] * 300)
+    names = sorted(ann.call(Op.getChildren, unique_path, False).value[0])[:300]
+    ann.call(Op.multi, [(Op.delete, f"{unique_path}/{name}", -1) for name in names]
+             + [(Op.setData, path, b"new", -1) for path in (secret, locked)])
+    change = last_change(server, locked)
+    assert (change["users"], last_change(server, locked, login=ANN)["users"]) == (None, ["digest:<b>ann"])
+    listed = call(server, "history", path=unique_path, below=True)
+    assert listed["more"] and len(listed["changes"]) == 100 and "secret" not in json.dumps(listed)
+    for name in ("history", "past", "undoPreview"):
+        assert call(server, name, path=secret, zxid=change["zxid"], before=change["zxid"]) == {"error": "NoAuth"}
+        assert "error" in call(server, name, path="no//path", zxid="0x1", before="0x1")
+        assert post(server, name, json.dumps({"path": "/", "until": "z", "before": "-1"})).status == 400
+
+    asked = {"path": unique_path, "before": change["zxid"]}
+    assert post(server, "undo", json.dumps(asked)).status == 400
+    preview = call(server, "undoPreview", **asked)
+    assert "may not be read" in preview["why"] and digest(ANN) not in json.dumps(preview)
+    ann.call(Op.setACL, secret, [Acl(1, "world", "anyone"), *ANNS], -1)
+    preview = call(server, "undoPreview", **asked, login=ANN)
+    assert (preview["created"], preview["updated"], len(preview["changes"])) == (300, 2, 100)
+    assert call(server, "undo", **asked, confirm="0x1", login=ANN) == {"error": "NotAsPreviewed"}
+    ann.call(Op.setACL, locked, [Acl(17, "digest", digest(ANN))], -1)
+    ann.call(Op.setACL, unique_path, [Acl(17, "world", "anyone")], -1)
+    assert call(server, "undo", **asked, confirm=preview["confirm"], login=ANN) == {"error": "NotAsPreviewed"}
+    assert call(server, "undo", **asked, confirm=call(server, "undoPreview", **asked, login=ANN)["confirm"],
+                login=ANN) == {}
+    assert ann.call(Op.getData, secret, False).value[0] == b"old"
+    assert [ann.call(Op.getACL, path).value[0] for path in (unique_path, secret)] == [list(OPEN), ANNS]
+    assert len(ann.call(Op.getChildren, unique_path, False).value[0]) == 302
+
+    ann.call(Op.delete, secret, -1)
+    ann.call(Op.setACL, locked, [Acl(17, "world", "anyone"), Acl(ALL, "digest", digest("bob:b"))], -1)
+    ann.call(Op.multi, [(Op.delete, f"{unique_path}/{name}", -1) for name in names])
+    asked["before"] = last_change(server, f"{unique_path}/{names[0]}")["zxid"]
+    assert call(server, "set", **seen(server, locked), data=b"bob's", login="bob:b") == {"version": 3}
+    outcome = call(server, "undo", **asked, confirm=call(server, "undoPreview", **asked)["confirm"])
+    assert outcome["stopped"] == {"path": locked, "code": "NoAuth"} and 0 < outcome["written"] < outcome["writes"]
+
+
 def test_a_wide_node_is_paged_and_is_too_large_for_one_delete(server, page):
     with Client(server.port, timeout_ms=40000) as client:
         make(client, "/wide")
@@ -221,6 +316,11 @@ def test_following_shows_on_the_overview_and_the_tree_says_what_is_off(make_ense
     assert not page.driver.find_element(By.ID, "edit").is_enabled()
     assert call(server, "set", **seen(server, "/a"), data=b"") == {"error": "Following"}
     assert call(server, "setAcl", **seen(server, "/a"), acl=[{"scheme": "world", "id": "anyone", "perms": 17}]) == {}
+    with Client(server.port) as client:
+        make(client, "/b")
+        client.call(Op.setData, "/b", b"new", -1)
+    change = last_change(server, "/b")
+    assert change["apache"] and call(server, "undoPreview", path="/b", before=change["zxid"])["obstacle"] == "Following"
     page.click("nav a", "Ensemble")
     for neighbour in apache.servers:
         neighbour.kill()

@@ -1,7 +1,8 @@
 // Calls to the server, made with the rights of whoever is logged in.
 
-const TIMEOUT_MS = 10000;
-const CHANGES = ["create", "set", "setAcl", "delete", "deleteSubtree", "evict", "lead", "drain", "undrain"];
+const TIMEOUT_MS = 10000, REPLAY_TIMEOUT_MS = 180000;
+const REPLAYS = ["history", "past", "undoPreview", "undo"];
+const CHANGES = ["create", "set", "setAcl", "delete", "deleteSubtree", "undo", "evict", "lead", "drain", "undrain"];
 
 export const EXPLANATIONS = {
   BadArguments: "The server does not allow this path.",
@@ -54,7 +55,7 @@ async function post(name, body) {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(body),
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal: AbortSignal.timeout(REPLAYS.includes(name) ? REPLAY_TIMEOUT_MS : TIMEOUT_MS),
     });
     const isJson = response.headers.get("Content-Type") === "application/json";
     return isJson ? await response.json() : { error: "Http", message: await response.text() };

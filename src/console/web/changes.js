@@ -42,8 +42,8 @@ export function createUnder(parent) {
 
 /** `node` is as the tree shows it. */
 export function remove({ path, stat: { czxid, version, ephemeralOwner } }) {
-  const owned = ephemeralOwner === "0x0" ? "" : ` Session ${ephemeralOwner} owns it, perhaps as a lock.`;
-  const basis = `This cannot be undone.${owned} It is deleted only if it is still the same node, at version ${version}.`;
+  const owned = ephemeralOwner === "0x0" ? "" : `This cannot be undone. Session ${ephemeralOwner} owns it, perhaps as a lock. `;
+  const basis = `${owned}It is deleted only if it is still the same node, at version ${version}.`;
   ask("delete-dialog", { path, basis }, async (_, { isOpen }) => {
     await call("delete", { path, czxid, version });
     if (isOpen()) {

@@ -8,7 +8,7 @@ export const fromBase64 = text => Uint8Array.from(atob(text), character => chara
 export const toBase64 = bytes => btoa(Array.from(bytes, byte => String.fromCharCode(byte)).join(""));
 
 /** Null unless the bytes are UTF-8 with no control characters but tabs and line ends. */
-function asText(bytes) {
+export function asText(bytes) {
   const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
   return /[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]/.test(text) ? null : text;
 }

@@ -5,7 +5,7 @@ export const MARKS = ["<<<<<<< yours", "=======", ">>>>>>> theirs"];
 const CELLS_MAX = 4e6;
 
 /** For each line of `base` that a longest common subsequence keeps, its place in `other`. */
-function keptLines(base, other) {
+export function keptLines(base, other) {
   const kept = new Map();
   let start = 0, rows = base.length, columns = other.length;
   for (; start < rows && start < columns && base[start] === other[start]; start++) {

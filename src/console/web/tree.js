@@ -7,11 +7,12 @@ import { byId, delegate, fact, h, pill, render } from "./dom.js";
 import * as drafts from "./drafts.js";
 import { edit } from "./editor.js";
 import { count, crumbs, date, duration, loadUrl, nodeLink, nodeUrl, plural, sessionLink, size } from "./format.js";
+import * as past from "./history.js";
 import * as outline from "./outline.js";
 import { removeSubtree } from "./subtree.js";
 
 /** Each has draw(node), which gets every state of `node`, and may have refresh(path), which runs with the view's own. */
-const PANELS = [acl];
+const PANELS = [acl, past];
 
 let path = "/";
 /** What is on show: {path, stat, acl, readable, following, bytes, now}, {path, problem}, or just {path} until it has arrived. */

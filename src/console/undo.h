@@ -1,0 +1,23 @@
+/* Putting a subtree back as it was before a write: from a call's arguments to a series of requests, and from
+ * their replies to an answer. */
+#pragma once
+
+#include "console/sessions.h"
+#include "console/views.h"
+
+struct console_undo;
+
+/* {path, before}, and for one that writes {confirm}, as its preview gave that. Returns what is wrong with the
+ * arguments, or NULL. Either way the caller frees the undo, which borrows from them. */
+const char *console_undo_read(const json_t *arguments, bool writes, struct console_undo **undo);
+/* It may be NULL. */
+void console_undo_free(struct console_undo *undo);
+
+/* Lent until the reply is taken. */
+struct wire_request console_undo_request(const struct console_undo *undo);
+/* Whether it has begun to write. From then on it takes every reply, and before that only those that have a
+ * caller and no error. */
+bool console_undo_is_writing(const struct console_undo *undo);
+/* NULL if there is another request to send. */
+json_t *console_undo_take(struct console_undo *undo, const struct viewer *viewer,
+                          struct console_reply *reply);
