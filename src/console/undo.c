@@ -306,10 +306,12 @@ static int check_sizes(const struct console_undo *undo, const struct config *con
 }
 
 /* Makes the plan. Returns what keeps it from being carried out, or NULL. */
-static json_t *make_plan(struct console_undo *undo, const struct monitor *monitor)
+static json_t *make_plan(struct console_undo *undo, const struct viewer *viewer)
 {
+    const struct monitor *monitor = viewer->monitor;
     const struct cluster *cluster = monitor->cluster;
-    struct subtree_writer writer = {undo->has_login, .has_version_2 = true, .raises_first = true};
+    struct subtree_writer writer = {undo->has_login ? NULL : viewer->request->address, .has_version_2 = true,
+                                    .raises_first = true};
     struct error err;
     if (subtree_plan(undo->past.tree.top, &undo->changes, writer, &undo->plan, &err) ||
         check_sizes(undo, monitor->config, &err)) {
@@ -341,7 +343,7 @@ static json_t *compare(struct console_undo *undo, const struct viewer *viewer)
     subtree_sort(&undo->present.tree);
     undo->changes = subtree_compare(&undo->present.tree, &undo->past.tree,
                                     (struct subtree_scope){.updates = true, .spares_remade = true});
-    json_t *obstacle = make_plan(undo, viewer->monitor);
+    json_t *obstacle = make_plan(undo, viewer);
     if (obstacle || !undo->writes) {
         json_t *preview = describe_changes(undo, ephemerals);
         json_object_set_new(preview, "server", own_address(config));

@@ -142,6 +142,23 @@ static bool has_version_2(const struct site *site, bool for_good)
            reply.error == WIRE_OK;
 }
 
+/* This client's, as the server sees it. NULL if the server does not say, or takes it in no ACL. */
+static const char *own_address(const struct site *site)
+{
+    pdk_op who = pdk_op_of(PDK_OP_WHO_AM_I, NULL);
+    pdk_result *me = NULL;
+    const char *address = NULL;
+    bool answered = pdk_call(site->client, &who, call_deadline(site->call), &me) == PDK_OK;
+    for (size_t i = 0; answered && i < me->acl_count; i++) {
+        struct wire_acl entry = {0, slice_of_text(me->acl[i].scheme), slice_of_text(me->acl[i].id)};
+        if (slice_is(entry.scheme, "ip") && try_entry(site, entry, 0) != PDK_INVALID_ACL) {
+            address = text_list_add(&site->call->kept, must_strdup(me->acl[i].id));
+        }
+    }
+    pdk_result_free(me);
+    return address;
+}
+
 bool apply_prepare(const struct site *site, const struct subtree_changes *changes, bool is_undo,
                    struct subtree_plan *plan)
 {
@@ -149,13 +166,18 @@ bool apply_prepare(const struct site *site, const struct subtree_changes *change
     for (size_t i = 0; i < changes->count; i++) {
         gains |= changes->pairs[i].skips > 0;
     }
-    struct subtree_writer writer = {true, gains && has_version_2(site, false), .raises_first = is_undo};
+    struct subtree_writer writer = {NULL, gains && has_version_2(site, false), .raises_first = is_undo};
     struct error err;
     int rc = subtree_plan(site->path, changes, writer, plan, &err);
     struct wire_acl own = {0, SLICE_LITERAL("auth"), SLICE_LITERAL("")};
     if (plan->made_acls.len > 0 && try_entry(site, own, 0) == PDK_INVALID_ACL) {
+        writer.address = own_address(site);
+        if (writer.address == NULL) {
+            return reply_refuse(site->call,
+                                "Some new ACLs would shut this client out before it is done. Log in "
+                                "first: any --auth user:password will do.");
+        }
         subtree_plan_free(plan);
-        writer.has_identity = false;
         rc = subtree_plan(site->path, changes, writer, plan, &err);
     }
     return (rc == 0 || reply_refuse(site->call, "%s", err.text)) && check_sizes(site, plan) &&

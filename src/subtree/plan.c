@@ -117,7 +117,7 @@ static bool raises_in(const struct planner *planner, enum subtree_stage stage,
 }
 
 /* An ACL is set before the data, and history would show the old data for good to whoever it let read. */
-static void choose_working_acl(const struct subtree_pair *pair, struct acls *acls, bool has_identity,
+static void choose_working_acl(const struct subtree_pair *pair, struct acls *acls, const char *address,
                                struct subtree_plan *plan)
 {
     struct buf acl = {0};
@@ -133,10 +133,9 @@ static void choose_working_acl(const struct subtree_pair *pair, struct acls *acl
         buf_put_slice(&acl, acls->final);
     }
     if (lets_in) {
-        subtree_acl_add(&acl, has_identity
-                                  ? (struct wire_acl){WIRE_PERM_ALL, SLICE_LITERAL("auth"), SLICE_LITERAL("")}
-                                  : (struct wire_acl){acls->needed | WIRE_PERM_ADMIN, SLICE_LITERAL("world"),
-                                                      SLICE_LITERAL("anyone")});
+        struct wire_acl logins = {WIRE_PERM_ALL, SLICE_LITERAL("auth"), SLICE_LITERAL("")};
+        struct wire_acl host = {acls->needed | WIRE_PERM_ADMIN, SLICE_LITERAL("ip"), slice_of_text(address)};
+        subtree_acl_add(&acl, address ? host : logins);
     }
     acls->working = buf_slice(&acl);
     buf_put(&plan->made_acls, &acls->working, sizeof acls->working);
@@ -203,7 +202,7 @@ int subtree_plan(const char *top, const struct subtree_changes *changes, struct 
         bool raises = raises_in(&planner, SUBTREE_STAGE_NODES, &changes->pairs[i]) ||
                       raises_in(&planner, SUBTREE_STAGE_DELETES, &changes->pairs[i]);
         planner.acls[i].needed |= raises ? WIRE_PERM_ADMIN : 0;
-        choose_working_acl(&changes->pairs[i], &planner.acls[i], writer.has_identity, plan);
+        choose_working_acl(&changes->pairs[i], &planner.acls[i], writer.address, plan);
     }
     for (enum subtree_stage stage = SUBTREE_STAGE_ACLS; stage <= SUBTREE_STAGE_CLOSING; stage++) {
         for (size_t i = 0; i < count; i++) {

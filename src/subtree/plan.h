@@ -44,15 +44,15 @@ struct subtree_plan {
 };
 
 struct subtree_writer {
-    bool has_identity;
-    bool has_version_2; /* and so checkCzxid and raiseCounter */
+    const char *address; /* as the server sees it; NULL if the writer has logged in */
+    bool has_version_2;  /* and so checkCzxid and raiseCounter */
     /* With that: a counter is raised as its node is made, so that no client gets an old number meanwhile. The
      * children that follow then take it further. A container's must wait for them. */
     bool raises_first;
 };
 
 /* If a node's new ACL might keep the writer from its work on that node or its children, it has one more entry
- * until the end. That is `auth` if the writer `has_identity`, and otherwise one for anyone, without READ.
+ * until the end. That is `auth` if the writer has logged in, and otherwise one for its address, without READ.
  * The error names a node below `top` for which there can be no plan. The caller frees the plan either way. */
 int subtree_plan(const char *top, const struct subtree_changes *changes, struct subtree_writer writer,
                  struct subtree_plan *plan, struct error *err);

@@ -179,6 +179,14 @@ def test_acls_that_shut_the_loader_out(shell, options):
     assert "/a: it may not be read" in shell.load("/\n=\n", "--prune")[2]
 
 
+def test_a_load_without_a_login_never_opens_a_node_to_others(own_shell):
+    acl = f"  acl digest:{digest('ann:a')}:ra\n"
+    assert own_shell.load(f"/a\n{acl}\n/a/b\n{acl}")[0] == 0
+    changes = json.loads(own_shell(*ANN, "history", "--json", "/a")[1])["changes"]
+    assert [change["change"] for change in changes] == ["create", "setAcl"]
+    assert "127.0.0.1" in json.dumps(changes[0]["acl"]) and "anyone" not in json.dumps(changes)
+
+
 def test_a_dump_that_is_not_whole_replaces_no_file(own_shell, sample):
     file = own_shell.home / "app.zk"
     assert own_shell.load(sample)[0] == 0

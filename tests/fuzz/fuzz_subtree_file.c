@@ -30,9 +30,10 @@ static void print_and_plan(const struct subtree *before, const struct subtree *a
     }
     struct subtree_plan plan;
     struct error err;
-    (void)subtree_plan(before->top, &changes,
-                       (struct subtree_writer){.has_version_2 = changes.count % 2, .raises_first = true},
-                       &plan, &err);
+    (void)subtree_plan(
+        before->top, &changes,
+        (struct subtree_writer){"10.0.0.7", .has_version_2 = changes.count % 2, .raises_first = true}, &plan,
+        &err);
     subtree_plan_free(&plan);
     subtree_changes_free(&changes);
     buf_free(&text);

@@ -123,8 +123,7 @@ static void a_plan_guards_each_write_and_keeps_a_way_in_until_the_end(void **unu
         subtree_compare(&before, &after, (struct subtree_scope){.updates = true, .deletes = true});
     struct subtree_plan plan;
     struct error err;
-    assert_int_equal(subtree_plan("/a", &changes, (struct subtree_writer){.has_identity = true}, &plan, &err),
-                     0);
+    assert_int_equal(subtree_plan("/a", &changes, (struct subtree_writer){0}, &plan, &err), 0);
     struct buf text = {0};
     for (const struct subtree_write *write = plan.writes; write < plan.writes + plan.count; write++) {
         buf_printf(&text, "%c%s@%d:%d ", "+R#~A-"[write->kind], subtree_either(write->pair) -> path,
