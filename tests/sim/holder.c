@@ -80,7 +80,7 @@ static void on_read(void *arg, const pdk_result *result)
         reader_copy(&in, &earlier, sizeof earlier);
         int64_t zxid = witness_write(world, earlier.id)->zxid;
         if (earlier.token < asked->write.token && zxid == 0) {
-            witness_forbid(world, earlier.id);
+            witness_forbid(world, earlier.id, result->zxid);
         }
         CHECK(world, earlier.token >= asked->write.token || zxid <= result->zxid,
               "a holder sees its forerunners' writes",

@@ -114,9 +114,10 @@ void witness_refuse(struct world *world, uint64_t id)
     write->is_refused = true;
 }
 
-void witness_forbid(struct world *world, uint64_t id)
+void witness_forbid(struct world *world, uint64_t id, int64_t read_zxid)
 {
-    ITEMS(struct write, world->witness->writes)[id - 1].is_overtaken = true;
+    struct write *write = &ITEMS(struct write, world->witness->writes)[id - 1];
+    write->overtaken_at = write->overtaken_at ? write->overtaken_at : read_zxid;
 }
 
 static void note_write(struct world *world, uint64_t id, int64_t zxid)
@@ -127,7 +128,7 @@ static void note_write(struct world *world, uint64_t id, int64_t zxid)
           "write %" PRIu64 " is applied at zxid 0x%" PRIx64 " and again at 0x%" PRIx64, id, write->zxid,
           zxid);
     CHECK(world, !write->is_refused, "all or nothing", "write %" PRIu64 " fails, and is applied", id);
-    CHECK(world, !write->is_overtaken, "a holder sees its forerunners' writes",
+    CHECK(world, write->overtaken_at == 0, "a holder sees its forerunners' writes",
           "write %" PRIu64 " is applied after a later holder has read", id);
     CHECK(world, write->version <= witness->machine->version, "versions can mix",
           "write %" PRIu64 " is applied before version %u is active", id, write->version);
@@ -477,6 +478,7 @@ void witness_rewind(struct world *world, uint64_t index)
     for (size_t i = 0; i < COUNT(struct write, witness->writes); i++) {
         struct write *write = &ITEMS(struct write, witness->writes)[i];
         write->zxid = write->zxid > zxid ? 0 : write->zxid;
+        write->overtaken_at = write->overtaken_at > zxid ? 0 : write->overtaken_at;
     }
 }
 

@@ -14,7 +14,7 @@ struct write {
     int64_t session_id;
     int64_t zxid;         /* 0 until it is applied */
     enum version version; /* that must be active by then */
-    bool is_overtaken;    /* by a later holder of the lock, and so it must never be applied either */
+    int64_t overtaken_at; /* the zxid at which a later holder first read without it, if one has */
     bool is_refused;      /* it must never be applied */
 };
 
@@ -67,7 +67,7 @@ uint64_t witness_new_write(struct world *world, struct write write);
 /* Its client has been told that it was not applied, and never will be. */
 void witness_refuse(struct world *world, uint64_t id);
 /* A later holder of the lock has read without seeing it. */
-void witness_forbid(struct world *world, uint64_t id);
+void witness_forbid(struct world *world, uint64_t id, int64_t read_zxid);
 const struct write *witness_write(const struct world *world, uint64_t id);
 
 /* It lasts as long as the run. */
