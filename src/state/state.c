@@ -51,7 +51,7 @@ bool state_is_unused(const struct state *state)
     const struct node *root = state->root->node;
     for (const struct node *node = root; node; node = tree_next(root, node)) {
         struct wire_stat stat = node_stat(node);
-        if (!state_is_system_node(state, node) || stat.mzxid != 0 || stat.aversion > 0) {
+        if (!state_is_system_node(state, node) || stat.mzxid != 0 || stat.pzxid != 0 || stat.aversion > 0) {
             return false;
         }
     }

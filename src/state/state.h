@@ -180,7 +180,7 @@ enum wire_error state_may_reconfig(const struct state *state, unsigned rules,
 void state_set_config(struct state *state, const struct state_context *context, struct slice member_lines);
 /* What the last state_set_config stored, or null. */
 struct slice state_stored_config(const struct state *state);
-/* Whether the tree holds nothing of any client's. There may be sessions. */
+/* Whether no client has ever changed the tree. There may be sessions. */
 bool state_is_unused(const struct state *state);
 /* For data that bootstraps a new ensemble: forgets the stored config, and moves the zxid up to `zxid`. */
 void state_bootstrap(struct state *state, int64_t zxid);

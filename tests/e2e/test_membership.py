@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
-from harness.wire import Change, Client, Err, Mode, Op
+from harness.wire import OPEN, Change, Client, Err, Mode, Op
 from members import RECONFIG, config_lines, line, list_only, reconfig, start_first
 from serving import Load, children, create, fill, logged, refusal
 
@@ -225,6 +225,15 @@ def test_a_tree_that_was_written_to_stays_and_the_late_data_is_kept(make_ensembl
     reseed(paddock, first)
     ensemble.start()
     assert len(children(others[1], "/kept")) == 30
+
+
+def test_a_tree_that_was_emptied_again_stays_too(make_ensemble):
+    first, others = bootstrap_beside_a_standalone_server(make_ensemble(3, start=False))
+    with Client(others[0].port) as client:  # Its number must never be given out again.
+        assert client.call(Op.create, "/job-", b"", OPEN, Mode.ephemeralSequential).err == Err.Ok
+    first.stop()
+    status, said = refusal(first)
+    assert status == 1 and "clients have written to it" in said
 
 
 def test_a_late_seed_waits_for_a_majority_of_the_former_voters(make_ensemble, paddock):
