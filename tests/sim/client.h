@@ -127,6 +127,7 @@ void workload_check_timely(const struct client *client, const struct call *call,
 void multi_ask(struct client *client);
 void subtree_ask_something(struct client *client);
 void counter_ask(struct client *client);
+void counter_note_change(struct world *world, const struct state_change *change);
 
 void access_ask_something(struct client *client);
 void access_authenticate(struct client *client, enum user user);

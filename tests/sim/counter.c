@@ -1,15 +1,23 @@
-/* Multis that raise a parent's sequence counter between two sequential creates, whose numbers show the
- * effect.
- */
+/* Multis that raise a parent's sequence counter between two sequential creates, whose numbers show it. */
 #include "client.h"
 #include "state/inspect.h"
 #include "wire/lock_name.h"
+
+#define CHILD_PREFIX SLICE_LITERAL("/count/n-")
 
 enum { RAISED_TO_MAX = 40 };
 
 static int64_t read_number(struct reader *parts)
 {
     return wire_read_multi_header(parts).opcode == WIRE_CREATE ? lock_name_number(reader_sized(parts)) : -1;
+}
+
+/* As it is applied, since its answer may outlast the ensemble. */
+void counter_note_change(struct world *world, const struct state_change *change)
+{
+    bool is_raised = change->type == WIRE_NODE_CREATED && slice_starts_with(change->path, CHILD_PREFIX);
+    CHECK(world, !is_raised || witness_machine(world)->version >= VERSION_2, "versions can mix",
+          "a counter is raised before version 2 is active");
 }
 
 static void answered(struct client *client, const struct call *call, struct reply *reply)
@@ -19,8 +27,6 @@ static void answered(struct client *client, const struct call *call, struct repl
     if (first < 0) {
         return;
     }
-    CHECK(world, witness_machine(world)->version >= VERSION_2, "versions can mix",
-          "client %zu raises a counter before version 2 is active", client->end.id);
     (void)wire_read_multi_header(&reply->body);
     int64_t second = read_number(&reply->body);
     CHECK(world, second == MAX(first + 1, call->version), "counters only rise",
@@ -36,7 +42,7 @@ void counter_ask(struct client *client)
     struct wire_request raise = {WIRE_RAISE_COUNTER, create.path,
                                  .version = (int32_t)world_between(client->world, 0, RAISED_TO_MAX)};
     client_ask(client, &create, (struct call){0});
-    create.path = SLICE_LITERAL("/count/n-");
+    create.path = CHILD_PREFIX;
     create.flags = WIRE_EPHEMERAL_SEQUENTIAL;
     const struct wire_request *parts[] = {&create, &raise, &create};
     struct buf body = {0};

@@ -163,6 +163,7 @@ static void note_change(void *arg, const struct state_change *told)
         return;
     }
     witness->has_seen_a_change = true;
+    counter_note_change(world, told);
     struct change change = present_form(witness_state(world), told->path, told->type);
     struct timeline *node = timeline_of(witness, told->path, OF_DATA);
     change.node = node;
