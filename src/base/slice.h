@@ -37,6 +37,13 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
+/* Bytewise, as with strcmp. */
+static inline int slice_compare(struct slice a, struct slice b)
+{
+    int order = a.len && b.len ? memcmp(a.data, b.data, MIN(a.len, b.len)) : 0;
+    return order ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 static inline bool slice_is(struct slice slice, const char *text)
 {
     return slice_equal(slice, slice_of_text(text));

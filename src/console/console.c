@@ -170,7 +170,7 @@ static void on_next(void *arg, struct console_reply *result)
     bool is_writing = call->undo && console_undo_is_writing(call->undo);
     if (!is_writing && (result->error != WIRE_OK || result->caller == NULL)) {
         bool may_be_done =
-            console_manage_is_order(call->route->kind) && (result->in_doubt || result->error == WIRE_OK);
+            manage_is_order(call->route->kind) && (result->in_doubt || result->error == WIRE_OK);
         finish(call, may_be_done
                          ? to_json_error("OutcomeUnknown")
                          : refusal_of(result->error != WIRE_OK ? result->error : WIRE_CONNECTION_LOSS));

@@ -1,14 +1,10 @@
 #include "console/holdings.h"
 
 #include "monitor/json.h"
+#include "wire/path.h"
 
 /* A search holds up the server's loop. */
 enum { TRIED_NODES_MAX = 20000 };
-
-static bool lies_within(struct slice path, struct slice top)
-{
-    return slice_starts_with(path, top) && (top.len == 1 || path.len == top.len || path.data[top.len] == '/');
-}
 
 static bool wants(void *source, struct slice path)
 {
@@ -19,7 +15,7 @@ static void add_lock(void *source, const struct contention *lock)
 {
     struct holdings *holdings = CONTAINER_OF(source, struct holdings, source);
     for (const struct contender *node = lock->all; node < lock->all + lock->count; node++) {
-        if (node->stat.ephemeral_owner != 0 && lies_within(slice_of_text(node->path), holdings->top)) {
+        if (node->stat.ephemeral_owner != 0 && wire_path_within(slice_of_text(node->path), holdings->top)) {
             json_t *locks = holdings_of(holdings, node->stat.ephemeral_owner);
             json_array_append_new(json_object_get(locks, node->holds ? "holds" : "waits"),
                                   to_json_text(slice_of_text(lock->path)));

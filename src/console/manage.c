@@ -104,7 +104,7 @@ struct manage_reply console_manage_decode(enum manage_kind kind, struct reader *
 
 json_t *console_manage_refusal(enum manage_kind kind, const struct manage_reply *reply)
 {
-    if (reply->error == WIRE_NO_AUTH && console_manage_is_order(kind)) {
+    if (reply->error == WIRE_NO_AUTH && manage_is_order(kind)) {
         return to_json_error("SuperRequired");
     }
     json_t *refusal = view_refusal(reply->error);

@@ -17,11 +17,6 @@ struct console_manage {
     json_t *past;     /* the changes so far */
 };
 
-static inline bool console_manage_is_order(enum manage_kind kind)
-{
-    return kind >= MANAGE_EVICT && kind <= MANAGE_UNDRAIN;
-}
-
 /* False unless that argument is text that holds a number. */
 bool console_read_id(const json_t *arguments, const char *name, int base, uint64_t *id);
 

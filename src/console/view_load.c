@@ -146,8 +146,7 @@ static int compare_sizes(const void *left, const void *right)
     const struct size_row *a = left, *b = right;
     int order = (a->bytes < b->bytes) - (a->bytes > b->bytes);
     order = order ? order : (a->nodes < b->nodes) - (a->nodes > b->nodes);
-    order = order ? order : memcmp(a->name.data, b->name.data, MIN(a->name.len, b->name.len));
-    return order ? order : (a->name.len > b->name.len) - (a->name.len < b->name.len);
+    return order ? order : slice_compare(a->name, b->name);
 }
 
 /* Returns the first row, which is that of the path itself. */

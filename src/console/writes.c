@@ -5,11 +5,11 @@
 
 #include "base/base64.h"
 #include "console/acl_change.h"
+#include "console/manage.h"
 #include "monitor/json.h"
 #include "state/inspect.h"
 #include "wire/path.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* All permissions for the identities that the creator has logged in with. */
@@ -22,11 +22,10 @@ static const char *read_condition(const json_t *arguments, struct console_write 
     if (!json_is_integer(version) || json_integer_value(version) != write->operation.version) {
         return "The version must be a number of 32 bits.";
     }
-    const char *czxid = json_string_value(json_object_get(arguments, "czxid"));
-    char *end = NULL;
-    errno = 0;
-    write->czxid = czxid ? (int64_t)strtoull(czxid, &end, 16) : 0;
-    return end == czxid || *end != '\0' || errno != 0 ? "The czxid must be text such as \"0x1f\"." : NULL;
+    uint64_t czxid;
+    bool is_number = console_read_id(arguments, "czxid", 16, &czxid);
+    write->czxid = (int64_t)czxid;
+    return is_number ? NULL : "The czxid must be text such as \"0x1f\".";
 }
 
 const char *writes_read(int32_t opcode, const json_t *arguments, struct console_write *write)

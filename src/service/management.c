@@ -225,17 +225,12 @@ static bool evict(struct management *management, int64_t id)
     return false;
 }
 
-static bool is_order(const struct manage_request *request)
-{
-    return request->kind >= MANAGE_EVICT && request->kind <= MANAGE_UNDRAIN;
-}
-
 static void audit(const struct management *management, const struct manage_request *request,
                   const char *result)
 {
     const struct endpoint *endpoint = management->who.endpoint;
     const struct service_auditor *auditor = &endpoint->context->service_host.audit;
-    if (auditor->order_given && is_order(request)) {
+    if (auditor->order_given && manage_is_order(request->kind)) {
         auditor->order_given(auditor->arg, endpoint->connection, request, result);
     }
 }
@@ -248,15 +243,15 @@ static void admit(struct management *management, const struct manage_request *re
     management->stage = STAGE_ADMITTED;
     management->kind = request->kind;
     management->who.is_super = has_key || auth_has(management->auth, SCHEME_SUPER);
-    if (!management->who.is_super && (request->key.data || is_order(request))) {
+    if (!management->who.is_super && (request->key.data || manage_is_order(request->kind))) {
         auth_note_failure(management->auth, "it is not the super user, and gave an order or a wrong key");
         (void)refuse(management, WIRE_NO_AUTH,
                      request->key.data
                          ? "The key is another server's, or is from before this one's start"
                          : "That needs the super user's credentials, or --config on a server's own machine");
-    } else if (is_order(request) && endpoint->read_only) {
+    } else if (manage_is_order(request->kind) && endpoint->read_only) {
         (void)refuse(management, WIRE_NOT_READ_ONLY, "This server is cut off from its ensemble");
-    } else if (is_order(request)) {
+    } else if (manage_is_order(request->kind)) {
         endpoint->manages = true;
         audit(management, request, "invoked");
     }

@@ -1,5 +1,6 @@
 /* Searching a subtree. Only what a test needs is read, and a node's data is dropped once it has been tested.
  */
+#include "base/clock.h"
 #include "shell/reply.h"
 #include "shell/site.h"
 #include "shell/verbs.h"
@@ -67,9 +68,7 @@ static bool take_age(struct call *call, const char *flag, int64_t *since_1970_ms
     if (!unit || !slice_parse_decimal(slice_of(text.data, text.len - 1), INT32_MAX, &count)) {
         return reply_refuse(call, "-%s takes an age such as 90s, 15m, 12h or 30d", flag);
     }
-    struct timespec now;
-    (void)clock_gettime(CLOCK_REALTIME, &now);
-    *since_1970_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000 - (int64_t)count * unit_ms[unit - units];
+    *since_1970_ms = (int64_t)clock_ms(CLOCK_REALTIME) - (int64_t)count * unit_ms[unit - units];
     return true;
 }
 

@@ -9,7 +9,7 @@ enum { FEW_CHILDREN = 1024 };
 
 static int compare_names(const void *left, const void *right)
 {
-    return sorted_compare(*(const struct slice *)left, *(const struct slice *)right);
+    return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
 }
 
 static int compare_names_backwards(const void *a, const void *b)

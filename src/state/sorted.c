@@ -28,7 +28,7 @@ static bool is_within(const struct node *node, enum sorted_bound bound, struct s
 {
     struct slice name = node_name(node);
     name.len = bound == SORTED_THROUGH_PREFIX ? MIN(name.len, key.len) : name.len;
-    return sorted_compare(name, key) < (bound != SORTED_BEFORE);
+    return slice_compare(name, key) < (bound != SORTED_BEFORE);
 }
 
 /* Just after the last node that is within the bound. */

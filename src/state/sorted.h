@@ -25,9 +25,3 @@ void sorted_copy_names(const struct branch *branch, size_t rank, size_t count, s
 
 /* For state_check. */
 bool sorted_is_sound(const struct branch *branch);
-
-static inline int sorted_compare(struct slice a, struct slice b)
-{
-    int order = a.len && b.len ? memcmp(a.data, b.data, MIN(a.len, b.len)) : 0;
-    return order ? order : (a.len > b.len) - (a.len < b.len);
-}

@@ -30,6 +30,11 @@ enum manage_kind {
     MANAGE_VERSION_2,
 };
 
+static inline bool manage_is_order(enum manage_kind kind)
+{
+    return kind >= MANAGE_EVICT && kind <= MANAGE_UNDRAIN;
+}
+
 static inline bool manage_is_of_past(enum manage_kind kind)
 {
     return kind == MANAGE_HISTORY || kind == MANAGE_PAST;

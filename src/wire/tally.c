@@ -1,6 +1,7 @@
 #include "wire/tally.h"
 
 #include "base/cut.h"
+#include "wire/path.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -70,7 +71,7 @@ bool session_row_matches(const struct session_row *row, const char *text)
 static bool cut_to_depth(struct path_row *row, struct slice top, size_t depth)
 {
     struct slice path = row->path;
-    if (!slice_starts_with(path, top) || (top.len > 1 && path.len > top.len && path.data[top.len] != '/')) {
+    if (!wire_path_within(path, top)) {
         return false;
     }
     struct slice rest = slice_from(path, MIN(path.len, top.len + (top.len > 1)));
@@ -87,8 +88,7 @@ static bool cut_to_depth(struct path_row *row, struct slice top, size_t depth)
 static int compare_paths(const void *left, const void *right)
 {
     const struct path_rate *a = left, *b = right;
-    int order = memcmp(a->path.data, b->path.data, MIN(a->path.len, b->path.len));
-    order = order ? order : (a->path.len > b->path.len) - (a->path.len < b->path.len);
+    int order = slice_compare(a->path, b->path);
     return order ? order : a->is_below - b->is_below;
 }
 
