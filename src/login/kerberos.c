@@ -9,6 +9,8 @@
 #include <limits.h>
 #include <netdb.h>
 #include <profile.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -232,7 +234,45 @@ int kerberos_accept_as(const struct kerberos_identity *identity, const char *rep
                    credentials, err);
 }
 
-int kerberos_log_in(const struct kerberos_identity *identity, const char *own_cache,
+static int acquire_into(struct kerberos_cache *cache, const char *principal, const char *keytab,
+                        gss_cred_id_t *credentials, struct error *err)
+{
+    gss_key_value_element_desc store[] = {{"client_keytab", keytab}, {"ccache", cache->name}};
+    OM_uint32 ignored, seconds_left = 0;
+    if (acquire(principal, GSS_C_INITIATE, (gss_key_value_set_desc){ARRAY_COUNT(store), store}, credentials,
+                err)) {
+        return err->code;
+    }
+    (void)gss_inquire_cred(&ignored, *credentials, NULL, &seconds_left, NULL, NULL);
+    cache->expires = time(NULL) + seconds_left;
+    return 0;
+}
+
+/* Kerberos empties a cache to store a ticket-granting ticket there, so of logins that begin together, the
+ * slowest would drop the tickets that the others have got meanwhile. Each asks into a cache apart, so that
+ * none waits for another, and only the first answer is kept. */
+static int fill(struct kerberos_cache *cache, const char *principal, const char *keytab, struct error *err)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    struct kerberos_cache apart;
+    kerberos_cache_init(&apart);
+    gss_cred_id_t credentials;
+    int rc = acquire_into(&apart, principal, keytab, &credentials, err);
+    (void)pthread_mutex_lock(&mutex);
+    if (rc == 0 && cache->expires <= time(NULL)) {
+        gss_key_value_set_desc store = {1, &(gss_key_value_element_desc){"ccache", cache->name}};
+        OM_uint32 minor, major = gss_store_cred_into(&minor, credentials, GSS_C_INITIATE, gss_mech_krb5, true,
+                                                     false, &store, NULL, NULL);
+        rc = major == GSS_S_COMPLETE ? 0 : fail_with_status(major, minor, err);
+        cache->expires = rc ? 0 : apart.expires;
+    }
+    (void)pthread_mutex_unlock(&mutex);
+    kerberos_release(credentials);
+    kerberos_cache_destroy(&apart);
+    return rc;
+}
+
+int kerberos_log_in(const struct kerberos_identity *identity, struct kerberos_cache *own_cache,
                     gss_cred_id_t *credentials, struct error *err)
 {
     if (identity->use_ticket_cache) {
@@ -244,12 +284,11 @@ int kerberos_log_in(const struct kerberos_identity *identity, const char *own_ca
         }
     }
     char keytab[FILE_NAME_BYTES];
-    if (name_keytab(identity, keytab, err)) {
+    if (name_keytab(identity, keytab, err) ||
+        (own_cache->expires <= time(NULL) && fill(own_cache, identity->principal, keytab, err))) {
         return err->code;
     }
-    gss_key_value_element_desc store[] = {{"client_keytab", keytab}, {"ccache", own_cache}};
-    return acquire(identity->principal, GSS_C_INITIATE, (gss_key_value_set_desc){ARRAY_COUNT(store), store},
-                   credentials, err);
+    return acquire_into(own_cache, identity->principal, keytab, credentials, err);
 }
 
 void kerberos_release(gss_cred_id_t credentials)
@@ -260,12 +299,19 @@ void kerberos_release(gss_cred_id_t credentials)
     }
 }
 
-void kerberos_destroy_cache(const char *name)
+void kerberos_cache_init(struct kerberos_cache *cache)
+{
+    static atomic_ullong count;
+    *cache = (struct kerberos_cache){0};
+    (void)snprintf(cache->name, sizeof cache->name, "MEMORY:paddock-%llu", atomic_fetch_add(&count, 1));
+}
+
+void kerberos_cache_destroy(const struct kerberos_cache *cache)
 {
     krb5_context context = NULL;
-    krb5_ccache cache;
-    if (krb5_init_context(&context) == 0 && krb5_cc_resolve(context, name, &cache) == 0) {
-        (void)krb5_cc_destroy(context, cache);
+    krb5_ccache handle;
+    if (krb5_init_context(&context) == 0 && krb5_cc_resolve(context, cache->name, &handle) == 0) {
+        (void)krb5_cc_destroy(context, handle);
     }
     krb5_free_context(context);
 }

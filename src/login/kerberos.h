@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <gssapi/gssapi.h>
+#include <time.h>
 
 enum { KERBEROS_NAME_BYTES = 256 };
 
@@ -33,13 +34,19 @@ int kerberos_accept_as(const struct kerberos_identity *identity, const char *rep
                        gss_cred_id_t *credentials, struct error *err);
 /* Takes GSS_C_NO_CREDENTIAL. */
 void kerberos_release(gss_cred_id_t credentials);
-void kerberos_destroy_cache(const char *name);
+
+/* The tickets that a keytab has given, in memory. */
+struct kerberos_cache {
+    char name[48];
+    _Atomic time_t expires; /* its ticket-granting ticket; 0 while it has none */
+};
+void kerberos_cache_init(struct kerberos_cache *cache);
+void kerberos_cache_destroy(const struct kerberos_cache *cache);
 
 /* These may wait for the KDC or a name server. */
 
-/* For a client. Tickets that a keytab gives are kept in `own_cache`, which is a "MEMORY:" name, and replaced
- * once half their life is over. */
-int kerberos_log_in(const struct kerberos_identity *identity, const char *own_cache,
+/* For a client. A keytab's tickets are kept in `own_cache`, and replaced once half their life is over. */
+int kerberos_log_in(const struct kerberos_identity *identity, struct kerberos_cache *own_cache,
                     gss_cred_id_t *credentials, struct error *err);
 /* As Java's getCanonicalHostName: the name of the host's address, if that leads back to it; else `host`. */
 void kerberos_canonical_host(const char *host, char name[KERBEROS_NAME_BYTES]);

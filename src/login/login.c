@@ -14,7 +14,7 @@
 
 enum { STEPS_MAX = 8 };
 
-/* It never changes once an attempt has started. */
+/* But for its tickets, it never changes once an attempt has started. */
 struct login {
     atomic_uint references;
 
@@ -22,7 +22,7 @@ struct login {
     sasl_secret_t *password; /* NULL for Kerberos */
 
     struct kerberos_identity identity; /* owns its texts */
-    char own_cache[64];
+    struct kerberos_cache own_cache;
     char server_service[KERBEROS_NAME_BYTES], server_host[KERBEROS_NAME_BYTES];
     bool canonicalize;
 };
@@ -115,9 +115,7 @@ int login_with_kerberos(const struct kerberos_identity *identity, struct login *
     if (*login == NULL) {
         return err->code;
     }
-    static atomic_ullong caches;
-    (void)snprintf((*login)->own_cache, sizeof(*login)->own_cache, "MEMORY:paddock-%llu",
-                   atomic_fetch_add(&caches, 1));
+    kerberos_cache_init(&(*login)->own_cache);
     struct kerberos_identity *own = &(*login)->identity;
     own->use_keytab = identity->use_keytab;
     own->use_ticket_cache = identity->use_ticket_cache;
@@ -150,7 +148,7 @@ void login_free(struct login *login)
         explicit_bzero(login->password, sizeof *login->password + login->password->len);
     }
     if (login->identity.use_keytab) {
-        kerberos_destroy_cache(login->own_cache);
+        kerberos_cache_destroy(&login->own_cache);
     }
     free(login->password);
     free(login->user);
@@ -238,8 +236,8 @@ static void begin_digest(struct login_attempt *attempt)
 
 static void begin_kerberos(struct login_attempt *attempt)
 {
-    const struct login *login = attempt->login;
-    if (kerberos_log_in(&login->identity, login->own_cache, &attempt->credentials, &attempt->err)) {
+    struct login *login = attempt->login;
+    if (kerberos_log_in(&login->identity, &login->own_cache, &attempt->credentials, &attempt->err)) {
         fail(attempt, attempt->err.text);
         return;
     }

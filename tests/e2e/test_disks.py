@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
@@ -245,8 +244,7 @@ def test_overlapping_syncs_lose_nothing_in_a_kill_or_a_stop(make_ensemble, build
     with Load(ensemble.servers) as load:
         for end in (Server.kill, Server.stop):
             leader = ensemble.leader()
-            threads = Path(f"/proc/{leader.process.pid}/task")
-            wait_until(lambda: sum(comm.read_text() == "paddock-sync\n" for comm in threads.glob("*/comm")) == 8)
+            wait_until(lambda: leader.count_threads("paddock-sync") == 8)
             end(leader)
             ensemble.start()
             load.progress()

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import threading
 
 import pytest
 from kazoo.client import KazooClient
@@ -236,10 +237,26 @@ def test_a_server_renews_its_tickets(make_ensemble, kdc):
     ensemble.start()
     later_ticket = kdc.kinit(brief)
     wait_until(lambda: run("klist", "-s", later_ticket, **kdc.environment).returncode != 0, "the tickets to expire")
-    logins = kdc.logins(brief)
+    logins = kdc.tickets(brief)
     second.stop()
     ensemble.start()
-    assert kdc.logins(brief) > logins
+    assert kdc.tickets(brief) > logins
+
+
+def test_a_slow_login_drops_no_ticket_that_a_quicker_one_got(make_ensemble, kdc):
+    """A server dials two ports at once, and logs in on each."""
+    release, tickets_of_first = threading.Event(), ("zkquorum/127.0.0.1", "zkquorum/127.0.0.2")
+    ensemble = members(make_ensemble, kdc, REQUIRED, 2)
+    first, second = ensemble.servers
+    second.configure(dict.fromkeys(STEPS[1:]))
+    with kdc.holding_first_request(release) as config:
+        first.configure({CONFIG_KEY: config})
+        ensemble.start()
+        wait_until(lambda: first.count_threads("paddock-login") <= 1, "the quicker logins to end")
+        fetched = kdc.tickets(*tickets_of_first)
+        release.set()
+        wait_until(lambda: first.count_threads("paddock-login") == 0, "the slow login to end")
+        assert kdc.tickets(*tickets_of_first) == fetched
 
 
 def test_a_kdc_that_hangs_holds_nothing_else_up(make_ensemble, paddock, kdc, server, environment):

@@ -16,7 +16,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .ports import HOST, free_port, release_port
@@ -144,6 +144,14 @@ class Server:
         assert self.process
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0])
+
+    def count_threads(self, name: str) -> int:
+        assert self.process
+        count = 0
+        for thread in Path(f"/proc/{self.process.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):  # It has ended meanwhile.
+                count += (thread / "comm").read_text() == f"{name}\n"
+        return count
 
     def _stat(self) -> list[str]:
         """The fields of /proc/PID/stat from the state on."""

@@ -6,9 +6,11 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 from .ports import HOST, free_port, release_port
 from .waiting import wait_until
@@ -78,10 +80,37 @@ class Kdc:
                 f'  useKeyTab=true keyTab="{self.keytab(name)}" storeKey=true useTicketCache=false\n'
                 f'  principal="{name}@{REALM}";\n}};\n')
 
-    def logins(self, name: str) -> int:
-        """How many ticket-granting tickets it has given to this principal."""
-        return sum("ISSUE" in line and f" {name}@{REALM} for krbtgt/" in line
+    def tickets(self, name: str, service: str = "krbtgt/") -> int:
+        """How many it has given to this principal: ticket-granting ones, or those for a service."""
+        return sum("ISSUE" in line and f" {name}@{REALM} for {service}" in line
                    for line in self.log.read_text().splitlines())
+
+    @contextmanager
+    def holding_first_request(self, release: threading.Event) -> Iterator[Path]:
+        """A krb5.conf under which the first request is answered only after `release`, and the others at once."""
+        first, address = threading.Lock(), (HOST, self.port)
+
+        class Relay(StreamRequestHandler):
+            def handle(self) -> None:
+                length = self.rfile.read(4)
+                request = length + self.rfile.read(int.from_bytes(length))
+                if first.acquire(blocking=False):
+                    release.wait()
+                with suppress(OSError), socket.create_connection(address) as kdc, kdc.makefile("rb") as reply:
+                    kdc.sendall(request)
+                    length = reply.read(4)
+                    self.wfile.write(length + reply.read(int.from_bytes(length)))
+
+        with ThreadingTCPServer((HOST, 0), Relay) as relay:
+            config = self.folder / "relayed.conf"
+            config.write_text(self.config.read_text().replace(f"kdc = {HOST}:{self.port}",
+                                                              f"kdc = {HOST}:{relay.server_address[1]}"))
+            threading.Thread(target=relay.serve_forever).start()
+            try:
+                yield config
+            finally:
+                release.set()
+                relay.shutdown()
 
     @contextmanager
     def hanging(self) -> Iterator[None]:
