@@ -7,13 +7,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { VERSION_WAIT_MS = 1000, REACH_SLACK_MS = 2000 };
+enum { REACH_SLACK_MS = 2000 };
 
 struct management {
     struct surveyor who;
     const struct auth *auth;
     struct inquiries *inquiries;
-    uint64_t begun_ms;
+    uint64_t version_asked_ms;
     enum { STAGE_NEW, STAGE_ADMITTED, STAGE_WAITING, STAGE_ANSWERED } stage;
     struct inquiry *inquiry; /* while the members are asked */
     struct buf answers;
@@ -31,8 +31,7 @@ struct management {
 struct management *management_new(struct endpoint *endpoint, const struct auth *auth,
                                   struct inquiries *inquiries)
 {
-    return MUST_NEW(struct management, {.endpoint = endpoint}, auth, inquiries,
-                    .begun_ms = endpoint->context->now_ms);
+    return MUST_NEW(struct management, {.endpoint = endpoint}, auth, .inquiries = inquiries);
 }
 
 void management_free(struct management *management)
@@ -182,13 +181,11 @@ static bool order_server(struct management *management, const struct manage_requ
 static bool await_version(struct management *management, const char *what)
 {
     struct endpoint *endpoint = management->who.endpoint;
-    if (!cluster_may_use_version(cluster_of(management), VERSION_2) ||
-        endpoint->context->now_ms - management->begun_ms >= VERSION_WAIT_MS) {
+    if (!context_awaits_version(endpoint->context, &management->version_asked_ms)) {
         return refuse(management, WIRE_UNIMPLEMENTED,
                       "%s needs version 2, which becomes active only while every member is up and upgraded",
                       what);
     }
-    (void)cluster_use_version(cluster_of(management), VERSION_2);
     endpoint_wait(endpoint, WAIT_APPLY);
     return false;
 }

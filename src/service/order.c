@@ -20,7 +20,6 @@
 #define WAITING_BYTES_MAX MIB
 /* Of replies behind events. It is small, since all of a path's watchers fall behind together. */
 #define HELD_BYTES_MAX (16 * KIB)
-enum { VERSION_WAIT_MS = 1000 };
 
 struct order {
     struct endpoint *endpoint;
@@ -294,14 +293,9 @@ static bool take_write(struct order *order, const struct request *request)
  * it. It waits a moment if the version can be had. Otherwise it is taken for its carrier, or refused. */
 static bool take_early_subtree(struct order *order, struct request *request, int32_t sent_opcode)
 {
-    struct service_context *context = order->endpoint->context;
-    if (cluster_may_use_version(context->cluster, VERSION_2)) {
-        (void)cluster_use_version(context->cluster, VERSION_2);
-        order->version_asked_ms = order->version_asked_ms ? order->version_asked_ms : context->now_ms;
-        if (context->now_ms - order->version_asked_ms < VERSION_WAIT_MS) {
-            endpoint_wait(order->endpoint, WAIT_APPLY);
-            return false;
-        }
+    if (context_awaits_version(order->endpoint->context, &order->version_asked_ms)) {
+        endpoint_wait(order->endpoint, WAIT_APPLY);
+        return false;
     }
     if (sent_opcode == WIRE_DELETE) {
         request->opcode = WIRE_DELETE;

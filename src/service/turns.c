@@ -20,7 +20,7 @@
 
 #include <stdlib.h>
 
-enum { NOTES_BYTES_MAX = 1024 * 1024, VERSION_WAIT_MS = 1000 };
+enum { NOTES_BYTES_MAX = 1024 * 1024 };
 /* With this many places waiting, the lock keeps moving while releases and new tickets gather into one
  * commit, which leaves the processors to the hand-overs. A queue counts as long for a moment after a release.
  */
@@ -401,15 +401,9 @@ static struct slice ticket_of_either(struct slice path)
 
 bool turns_are_awaited(struct turns *turns, struct slice path)
 {
-    struct service_context *context = turns->context;
     struct state_ticket ticket;
-    if (are_active(turns) || !state_find_ticket(state_of(turns), ticket_of_either(path), &ticket) ||
-        !cluster_may_use_version(context->cluster, VERSION_2)) {
-        return false;
-    }
-    (void)cluster_use_version(context->cluster, VERSION_2);
-    turns->version_asked_ms = turns->version_asked_ms ? turns->version_asked_ms : context->now_ms;
-    return context->now_ms - turns->version_asked_ms < VERSION_WAIT_MS;
+    return !are_active(turns) && state_find_ticket(state_of(turns), ticket_of_either(path), &ticket) &&
+           context_awaits_version(turns->context, &turns->version_asked_ms);
 }
 
 enum wire_error turns_exists(struct turns *turns, const struct state_caller *caller, struct slice path,
