@@ -44,15 +44,6 @@ static int compare_ranks(const void *left, const void *right)
     return a->rank > b->rank ? -1 : a->rank < b->rank ? 1 : (a_id > b_id) - (a_id < b_id);
 }
 
-static json_t *describe_users(struct slice users)
-{
-    json_t *names = users.data ? json_array() : json_null();
-    for (struct reader in = reader_of(users); in.left > 0;) {
-        json_array_append_new(names, to_json_text(reader_sized(&in)));
-    }
-    return names;
-}
-
 static json_t *describe_connection(const struct viewer *viewer, const struct session_row *row)
 {
     double per_second[FIGURES];
@@ -63,7 +54,7 @@ static json_t *describe_connection(const struct viewer *viewer, const struct ses
     return to_json("{so so? so so so}",
                    "address", to_json_text(row->address),
                    "server", viewer->monitor->config->standalone ? NULL : to_json_server_id(row->server_id),
-                   "users", describe_users(row->users),
+                   "users", view_users(row->users),
                    "watches", to_json_count(row->watches),
                    "rates", describe_rates(per_second));
     /* clang-format on */

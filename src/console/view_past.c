@@ -16,14 +16,11 @@ json_t *view_value(struct slice data, struct slice acl, const struct wire_stat *
     return value;
 }
 
-/* The users are null if the viewer may not know the author. */
+/* The users are null if the viewer may not know the author, and none for the server's own write. */
 static json_t *describe_author(const struct past_row *row)
 {
     const struct past_author *author = &row->author;
-    json_t *users = row->is_administered ? json_array() : json_null();
-    for (struct reader in = reader_of(author->users); in.left > 0;) {
-        json_array_append_new(users, to_json_text(reader_sized(&in)));
-    }
+    json_t *users = author->users.data || !row->is_administered ? view_users(author->users) : json_array();
     return to_json("{so so so sb}", "session",
                    author->session_id ? to_json_hex(author->session_id) : json_null(), "address",
                    author->address.data ? to_json_text(author->address) : json_null(), "users", users,

@@ -29,6 +29,15 @@ json_t *view_acl(struct reader *in)
     return entries;
 }
 
+json_t *view_users(struct slice users)
+{
+    json_t *names = users.data ? json_array() : json_null();
+    for (struct reader in = reader_of(users); in.left > 0;) {
+        json_array_append_new(names, to_json_text(reader_sized(&in)));
+    }
+    return names;
+}
+
 bool view_text_matches(struct slice text, struct slice part)
 {
     for (size_t at = 0; part.len > 0 && at + part.len <= text.len; at++) {

@@ -11,6 +11,8 @@ json_t *view_refusal(enum wire_error error);
 struct slice view_child_path(struct slice parent, struct slice name, struct buf *path);
 /* Reads an encoded vector. */
 json_t *view_acl(struct reader *in);
+/* Of sized "scheme:name". Null for null, which is how they are hidden. */
+json_t *view_users(struct slice users);
 /* Whether `text` holds `part`, whatever the case of ASCII letters. */
 bool view_text_matches(struct slice text, struct slice part);
 
