@@ -1,5 +1,6 @@
 #include "console/acl_change.h"
 
+#include "console/views.h"
 #include "monitor/json.h"
 #include "state/acl.h"
 
@@ -20,16 +21,11 @@ bool acl_change_read(const json_t *entries, struct buf *acl)
     return json_is_array(entries);
 }
 
-static unsigned rules_of(const struct viewer *viewer)
-{
-    return cluster_options(viewer->monitor->cluster)->rules;
-}
-
 static bool allows(const struct viewer *viewer, struct slice encoded, int32_t any_of_permissions)
 {
     struct acls acls = {0};
     struct acl *acl = acl_intern(&acls, encoded);
-    bool allowed = acl_allows(acl, rules_of(viewer), viewer->caller->identities, any_of_permissions);
+    bool allowed = acl_allows(acl, view_rules(viewer), viewer->caller->identities, any_of_permissions);
     acl_release(&acls, acl);
     table_free(&acls.table);
     return allowed;
@@ -38,7 +34,7 @@ static bool allows(const struct viewer *viewer, struct slice encoded, int32_t an
 static const char *find_loss(const struct viewer *viewer, struct slice before, struct slice sent)
 {
     struct buf scratch = {0};
-    struct slice after = acl_resolve(sent, rules_of(viewer), viewer->caller->identities, &scratch);
+    struct slice after = acl_resolve(sent, view_rules(viewer), viewer->caller->identities, &scratch);
     const char *loss = NULL;
     if (after.data && !allows(viewer, after, WIRE_PERM_ADMIN)) {
         loss = "LosesAdmin";

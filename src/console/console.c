@@ -3,6 +3,7 @@
  * next request. */
 #include "console/console.h"
 
+#include "base/list.h"
 #include "console/assets.h"
 #include "console/manage.h"
 #include "console/sessions.h"
@@ -59,32 +60,41 @@ static const struct route {
 };
 
 struct console {
+    uv_loop_t *loop;
     const struct monitor *monitor;
     struct console_sessions *sessions;
     struct events *events;
+    struct list planning; /* the calls whose undo is off the loop */
 };
 
 struct call {
     const struct monitor *monitor;
     const struct route *route;
-    struct http_request *request;
+    struct http_request *request; /* NULL once the console has closed */
     json_t *arguments;
-    struct console_sessions *sessions;
+    struct console *console;
     struct console_write write;
     struct console_manage manage;
     struct console_undo *undo;
     uint64_t began_ms;
+    uv_work_t work;
+    struct list_link link;
 };
 
 struct console *console_new(uv_loop_t *loop, const struct monitor *monitor)
 {
-    return MUST_NEW(struct console, monitor, console_sessions_new(loop, monitor->service),
-                    events_new(loop, monitor));
+    return MUST_NEW(struct console, loop, monitor, console_sessions_new(loop, monitor->service),
+                    .events = events_new(loop, monitor));
 }
 
 void console_close(struct console *console)
 {
     console_sessions_close(console->sessions);
+    LIST_EACH (link, &console->planning) {
+        struct call *call = CONTAINER_OF(link, struct call, link);
+        http_reply_json(call->request, MHD_HTTP_OK, view_refusal(WIRE_CONNECTION_LOSS), JSON_COMPACT);
+        call->request = NULL;
+    }
     inquiries_end(service_inquiries(console->monitor->service));
     events_close(console->events);
     free(console);
@@ -130,7 +140,7 @@ static json_t *refusal_of(enum wire_error error)
 static void send_request(struct call *call, const struct wire_request *request, console_callback done)
 {
     struct slice credentials = from_json_text(call->arguments, "login");
-    console_sessions_ask(call->sessions, call->request, credentials, request, done, call);
+    console_sessions_ask(call->console->sessions, call->request, credentials, request, done, call);
 }
 
 static void on_written(void *arg, struct console_reply *result)
@@ -164,6 +174,23 @@ static void send_write(struct call *call, const struct viewer *viewer)
 
 static void send_next(struct call *call);
 
+static void plan(uv_work_t *work)
+{
+    console_undo_plan(CONTAINER_OF(work, struct call, work)->undo);
+}
+
+static void on_planned(uv_work_t *work, int status)
+{
+    ASSERT(status == 0);
+    struct call *call = CONTAINER_OF(work, struct call, work);
+    if (call->request) {
+        list_remove(&call->console->planning, &call->link);
+        send_next(call);
+    } else {
+        finish(call, NULL);
+    }
+}
+
 static void on_next(void *arg, struct console_reply *result)
 {
     struct call *call = arg;
@@ -181,6 +208,9 @@ static void on_next(void *arg, struct console_reply *result)
                                 : console_manage_take(&call->manage, &viewer, &result->body);
     if (answer) {
         finish(call, answer);
+    } else if (call->undo && console_undo_needs_plan(call->undo)) {
+        list_append(&call->console->planning, &call->link);
+        ASSERT(uv_queue_work(call->console->loop, &call->work, plan, on_planned) == 0);
     } else {
         send_next(call);
     }
@@ -288,8 +318,8 @@ void console_answer(struct console *console, struct http_request *request, const
         http_reply_line(request, MHD_HTTP_BAD_REQUEST, "The body must be a JSON object.");
     } else if (route) {
         if (origin_admit_to_tree(monitor->config, request, from_json_text(arguments, "key"))) {
-            ask(MUST_NEW(struct call, monitor, route, request, json_incref(arguments),
-                         .sessions = console->sessions, .began_ms = cluster_now_ms(monitor->cluster)));
+            ask(MUST_NEW(struct call, monitor, route, request, json_incref(arguments), console,
+                         .began_ms = cluster_now_ms(monitor->cluster)));
         }
     } else if (strcmp(name, "ensemble") == 0) {
         http_reply_json(request, MHD_HTTP_OK, view_ensemble(monitor, console->events), JSON_COMPACT);

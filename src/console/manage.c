@@ -39,7 +39,6 @@ static const char *read_past_question(const json_t *arguments, struct console_ma
     request->amount = CHANGES_LISTED;
     request->past.depth =
         lists && json_is_true(json_object_get(arguments, "below")) ? PAST_SUBTREE : PAST_NODE;
-    manage->past = json_array();
     manage->path = from_json_text(arguments, "path");
     return manage->path.data ? NULL : "The path is missing.";
 }
@@ -82,9 +81,8 @@ const char *console_manage_read(enum manage_kind kind, const json_t *arguments, 
 void console_manage_free(struct console_manage *manage)
 {
     buf_free(&manage->tail);
-    buf_free(&manage->sizes);
+    buf_free(&manage->kept);
     json_decref(manage->missing);
-    json_decref(manage->past);
     session_list_free(&manage->sessions);
 }
 
@@ -161,19 +159,18 @@ json_t *console_manage_take(struct console_manage *manage, const struct viewer *
         return wire_path_valid(manage->path) ? with_missing(manage, view_paths(&page, manage->path))
                                              : view_refusal(WIRE_BAD_ARGUMENTS);
     case MANAGE_SIZES:
-        view_keep_largest(&manage->sizes, page.rows);
+        view_keep_largest(&manage->kept, page.rows);
         return page.next.data && ++manage->pages < SIZE_PAGES_MAX
                    ? turn_page(manage, page.next)
-                   : view_sizes(buf_slice(&manage->sizes), page.next.data == NULL);
+                   : view_sizes(buf_slice(&manage->kept), page.next.data == NULL);
     case MANAGE_HISTORY:
-        view_add_changes(manage->past, page.rows);
+        view_keep_changes(&manage->kept, page.rows);
         return page.next.data ? turn_page(manage, page.next)
-                              : view_history(json_incref(manage->past), &page.span);
+                              : view_history(buf_slice(&manage->kept), &page.span);
     case MANAGE_PAST: {
         struct reader in = reader_of(page.rows); /* The only row comes on the last page. */
         struct past_row row = past_row_read(&in);
-        return page.next.data ? turn_page(manage, page.next)
-                              : view_value(row.data, row.acl, &row.stat, SIZE_MAX);
+        return page.next.data ? turn_page(manage, page.next) : view_value(row.data, row.acl, &row.stat, NULL);
     }
     default:
         return json_object();

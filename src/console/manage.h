@@ -13,8 +13,7 @@ struct console_manage {
     size_t pages;
     json_t *missing; /* the members that gave no full answer, as keys */
     struct session_list sessions;
-    struct buf sizes; /* the size_rows of the path and of its largest children so far */
-    json_t *past;     /* the changes so far */
+    struct buf kept; /* those rows of the pages so far that the answer needs */
 };
 
 /* False unless that argument is text that holds a number. */

@@ -261,8 +261,8 @@ static void on_timer_closed(uv_handle_t *timer)
 
 void console_sessions_close(struct console_sessions *sessions)
 {
-    LIST_EACH (link, &sessions->all) {
-        end_session(CONTAINER_OF(link, struct console_session, link));
+    while (!list_empty(&sessions->all)) { /* A call that gets its last reply here may open another. */
+        end_session(CONTAINER_OF(sessions->all.first, struct console_session, link));
     }
     uv_close((uv_handle_t *)&sessions->timer, on_timer_closed);
 }

@@ -1,8 +1,8 @@
 /* Nothing is kept between a preview and its undo. Each reads the past in pages, compares it with the present
  * and plans. The undo then checks the preview's fingerprint, and sends the writes, one batch at a time.
  *
- * Reading the present, comparing and planning are one step of the loop, hence the caps. Unlike the shell, it
- * never falls back to writes that check no czxid. */
+ * Copying the present is one step of the loop, hence the caps. Comparing and planning are done off the loop.
+ * Unlike the shell, it never falls back to writes that check no czxid. */
 #include "console/undo.h"
 
 #include "console/manage.h"
@@ -10,6 +10,7 @@
 #include "console/writes.h"
 #include "monitor/json.h"
 #include "past/replay.h"
+#include "state/acl.h"
 #include "subtree/plan.h"
 #include "subtree/undo.h"
 #include "wire/path.h"
@@ -30,14 +31,18 @@ struct console_undo {
     struct slice path;
     int64_t zxid; /* of the tree that is wanted */
     bool writes, has_login;
-    uint64_t fingerprint;
+    uint64_t confirmed; /* the preview's fingerprint */
+    char address[INET6_ADDRSTRLEN];
+    size_t request_bytes_max;
 
-    enum { STAGE_PAST, STAGE_VERSION, STAGE_WRITES } stage;
+    enum { STAGE_PAST, STAGE_PLAN, STAGE_VERSION, STAGE_WRITES } stage;
     struct wire_request request;
     struct buf bytes; /* that it points into */
     struct side past, present;
     struct subtree_changes changes;
     struct subtree_plan plan;
+    uint32_t fingerprint;
+    json_t *preview;      /* with an `obstacle` if there is no plan */
     size_t written, sent; /* counts of the plan's writes */
 };
 
@@ -68,7 +73,7 @@ const char *console_undo_read(const json_t *arguments, bool writes, struct conso
     if (!console_read_id(arguments, "before", 16, &before) || before == 0 || before > INT64_MAX) {
         return "The zxid must be text such as \"0x1f\".";
     }
-    if (writes && !console_read_id(arguments, "confirm", 16, &(*undo)->fingerprint)) {
+    if (writes && !console_read_id(arguments, "confirm", 16, &(*undo)->confirmed)) {
         return "An undo needs the code that its preview gave.";
     }
     (*undo)->zxid = (int64_t)before - 1;
@@ -81,6 +86,7 @@ const char *console_undo_read(const json_t *arguments, bool writes, struct conso
 void console_undo_free(struct console_undo *undo)
 {
     if (undo) {
+        json_decref(undo->preview);
         subtree_plan_free(&undo->plan);
         subtree_changes_free(&undo->changes);
         subtree_free(&undo->past.tree);
@@ -100,6 +106,11 @@ bool console_undo_is_writing(const struct console_undo *undo)
     return undo->stage == STAGE_WRITES;
 }
 
+bool console_undo_needs_plan(const struct console_undo *undo)
+{
+    return undo->stage == STAGE_PLAN && undo->preview == NULL;
+}
+
 /* The writes. */
 
 /* As parts of a multi. */
@@ -114,10 +125,10 @@ static void put_write(const struct console_undo *undo, const struct subtree_writ
     free(target);
 }
 
-static json_t *ask_writes(struct console_undo *undo, const struct config *config)
+static json_t *ask_writes(struct console_undo *undo)
 {
     const struct subtree_write *writes = undo->plan.writes, *first = &writes[undo->written];
-    size_t bytes_max = MIN(BATCH_BYTES_MAX, (size_t)config->request_bytes_max);
+    size_t bytes_max = MIN(BATCH_BYTES_MAX, undo->request_bytes_max);
     undo->stage = STAGE_WRITES;
     undo->bytes.len = 0;
     undo->sent = undo->written + 1;
@@ -177,8 +188,7 @@ static json_t *find_failure(const struct console_undo *undo, struct reader *repl
     return NULL;
 }
 
-static json_t *take_written(struct console_undo *undo, const struct config *config,
-                            struct console_reply *reply)
+static json_t *take_written(struct console_undo *undo, struct console_reply *reply)
 {
     json_t *failure = reply->in_doubt           ? stop(undo, undo->written, "OutcomeUnknown")
                       : reply->error != WIRE_OK ? stop(undo, undo->written, wire_error_name(reply->error))
@@ -188,10 +198,10 @@ static json_t *take_written(struct console_undo *undo, const struct config *conf
         return failure;
     }
     undo->written = undo->sent;
-    return undo->written < undo->plan.count ? ask_writes(undo, config) : json_object();
+    return undo->written < undo->plan.count ? ask_writes(undo) : json_object();
 }
 
-/* The comparison. */
+/* The two subtrees. */
 
 /* False once it is past a cap. An undo of the root leaves the server's own nodes out. */
 static bool add_row(struct side *side, const struct past_row *row)
@@ -207,7 +217,7 @@ static bool add_row(struct side *side, const struct past_row *row)
 struct walk {
     const struct viewer *viewer;
     struct side *side;
-    struct buf reply;
+    struct buf masked;
     struct buf shut; /* the last path that the viewer may not list */
     size_t visited;
 };
@@ -221,15 +231,17 @@ static bool add_node(void *arg, const struct state_node *node)
     if (walk->shut.len > 0 && wire_path_within(node->path, buf_slice(&walk->shut))) {
         return true;
     }
+    unsigned rules = view_rules(walk->viewer);
+    struct slice identities = walk->viewer->caller->identities;
     struct past_row row = past_row_of(node);
-    struct reader in;
-    if (viewer_stat(walk->viewer, node->path, NULL) == WIRE_OK &&
-        viewer_read(walk->viewer, WIRE_GET_ACL, node->path, &walk->reply, &in) == WIRE_OK) {
-        row.acl = wire_read_acl_vector(&in);
-    } else {
+    if (!state_may_read(node, rules, identities)) {
         row = (struct past_row){.path = node->path};
         walk->shut.len = 0;
         buf_put_slice(&walk->shut, node->path);
+    } else if (!state_may_administer(node, rules, identities)) {
+        walk->masked.len = 0;
+        acl_put_masked(node->acl, &walk->masked);
+        row.acl = buf_slice(&walk->masked);
     }
     return add_row(walk->side, &row);
 }
@@ -238,10 +250,85 @@ static bool read_present(struct console_undo *undo, const struct viewer *viewer)
 {
     struct walk walk = {viewer, .side = &undo->present};
     bool fits = state_each_node(cluster_state(viewer->monitor->cluster), undo->path, add_node, &walk);
-    buf_free(&walk.reply);
+    buf_free(&walk.masked);
     buf_free(&walk.shut);
     return fits;
 }
+
+/* The plan. */
+
+static json_t *describe_node(const struct subtree_pair *pair, const struct subtree_node *node, size_t *room)
+{
+    return node ? view_value(node->data, pair->aspects & SUBTREE_ACL ? node->acl : SLICE_NULL, &node->stat,
+                             room)
+                : json_null();
+}
+
+static json_t *describe_changes(const struct console_undo *undo, size_t ephemerals)
+{
+    const struct subtree_changes *changes = &undo->changes;
+    json_t *shown = json_array();
+    size_t room = VIEW_LIST_ROOM;
+    for (const struct subtree_pair *pair = changes->pairs;
+         pair < changes->pairs + changes->count && json_array_size(shown) < CHANGES_SHOWN; pair++) {
+        if (subtree_is_change(pair)) {
+            json_array_append_new(shown, to_json("{so so so sb sb sb}", "path", describe_path(undo, pair),
+                                                 "before", describe_node(pair, pair->before, &room), "after",
+                                                 describe_node(pair, pair->after, &room), "data",
+                                                 (pair->aspects & SUBTREE_DATA) != 0, "acl",
+                                                 (pair->aspects & SUBTREE_ACL) != 0, "kind",
+                                                 (pair->aspects & SUBTREE_KIND) != 0));
+        }
+    }
+    /* clang-format off */
+    return to_json("{so so so so so so so}",
+                   "changes", shown,
+                   "created", to_json_count(changes->counts[SUBTREE_CREATE]),
+                   "updated", to_json_count(changes->counts[SUBTREE_UPDATE]),
+                   "extra", to_json_count(changes->extra_count),
+                   "remade", to_json_count(changes->remade_count),
+                   "ephemerals", to_json_count(ephemerals),
+                   "confirm", to_json_hex(undo->fingerprint));
+    /* clang-format on */
+}
+
+static int check_sizes(const struct console_undo *undo, struct error *err)
+{
+    struct buf bytes = {0};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < undo->plan.count; i++, bytes.len = 0) {
+        put_write(undo, &undo->plan.writes[i], &bytes);
+        if (bytes.len + MULTI_FRAMING_BYTES > undo->request_bytes_max) {
+            char *path = subtree_write_target(undo->past.tree.top, &undo->plan.writes[i]);
+            rc = error_invalid(err, "%s: it needs a larger request than the server takes (jute.maxbuffer)",
+                               path);
+            free(path);
+        }
+    }
+    buf_free(&bytes);
+    return rc;
+}
+
+void console_undo_plan(struct console_undo *undo)
+{
+    subtree_sort(&undo->past.tree);
+    subtree_sort(&undo->present.tree);
+    size_t ephemerals = subtree_keep_lasting(&undo->past.tree);
+    undo->changes = subtree_compare(&undo->present.tree, &undo->past.tree,
+                                    (struct subtree_scope){.updates = true, .spares_remade = true});
+    undo->fingerprint = subtree_fingerprint(&undo->changes);
+    undo->preview = describe_changes(undo, ephemerals);
+    struct subtree_writer writer = {undo->has_login ? NULL : undo->address, .has_version_2 = true,
+                                    .raises_first = true};
+    struct error err;
+    if (subtree_plan(undo->past.tree.top, &undo->changes, writer, &undo->plan, &err) ||
+        check_sizes(undo, &err)) {
+        json_object_update_new(undo->preview, to_json("{ss so}", "obstacle", "NoPlan", "why",
+                                                      to_json_text(slice_of_text(err.text))));
+    }
+}
+
+/* The stages. */
 
 /* For the shell's command line. Null if it has no plain port. */
 static json_t *own_address(const struct config *config)
@@ -257,111 +344,9 @@ static json_t *too_many(const struct config *config)
                    to_json_count(BYTES_MAX), "server", own_address(config));
 }
 
-static json_t *describe_node(const struct subtree_node *node)
-{
-    return node ? view_value(node->data, node->acl, &node->stat, VIEW_LISTED_BYTES_MAX) : json_null();
-}
-
-static json_t *describe_changes(const struct console_undo *undo, size_t ephemerals)
-{
-    const struct subtree_changes *changes = &undo->changes;
-    json_t *shown = json_array();
-    for (const struct subtree_pair *pair = changes->pairs;
-         pair < changes->pairs + changes->count && json_array_size(shown) < CHANGES_SHOWN; pair++) {
-        if (subtree_is_change(pair)) {
-            json_array_append_new(
-                shown, to_json("{so so so sb sb sb}", "path", describe_path(undo, pair), "before",
-                               describe_node(pair->before), "after", describe_node(pair->after), "data",
-                               (pair->aspects & SUBTREE_DATA) != 0, "acl", (pair->aspects & SUBTREE_ACL) != 0,
-                               "kind", (pair->aspects & SUBTREE_KIND) != 0));
-        }
-    }
-    /* clang-format off */
-    return to_json("{so so so so so so so}",
-                   "changes", shown,
-                   "created", to_json_count(changes->counts[SUBTREE_CREATE]),
-                   "updated", to_json_count(changes->counts[SUBTREE_UPDATE]),
-                   "extra", to_json_count(changes->extra_count),
-                   "remade", to_json_count(changes->remade_count),
-                   "ephemerals", to_json_count(ephemerals),
-                   "confirm", to_json_hex(subtree_fingerprint(changes)));
-    /* clang-format on */
-}
-
-static int check_sizes(const struct console_undo *undo, const struct config *config, struct error *err)
-{
-    struct buf bytes = {0};
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < undo->plan.count; i++, bytes.len = 0) {
-        put_write(undo, &undo->plan.writes[i], &bytes);
-        if (bytes.len + MULTI_FRAMING_BYTES > config->request_bytes_max) {
-            char *path = subtree_write_target(undo->past.tree.top, &undo->plan.writes[i]);
-            rc = error_invalid(err, "%s: it needs a larger request than the server takes (jute.maxbuffer)",
-                               path);
-            free(path);
-        }
-    }
-    buf_free(&bytes);
-    return rc;
-}
-
-/* Makes the plan. Returns what keeps it from being carried out, or NULL. */
-static json_t *make_plan(struct console_undo *undo, const struct viewer *viewer)
-{
-    const struct monitor *monitor = viewer->monitor;
-    const struct cluster *cluster = monitor->cluster;
-    struct subtree_writer writer = {undo->has_login ? NULL : viewer->request->address, .has_version_2 = true,
-                                    .raises_first = true};
-    struct error err;
-    if (subtree_plan(undo->past.tree.top, &undo->changes, writer, &undo->plan, &err) ||
-        check_sizes(undo, monitor->config, &err)) {
-        return to_json("{ss so}", "obstacle", "NoPlan", "why", to_json_text(slice_of_text(err.text)));
-    }
-    struct state_node parent;
-    bool has_version_2 = cluster_version(cluster) >= VERSION_2 || cluster_may_use_version(cluster, VERSION_2);
-    const char *obstacle = !state_inspect(cluster_state(cluster), wire_path_parent(undo->path), &parent)
-                               ? "NoParent"
-                           : !undo->plan.needs_version_2 ? NULL
-                           : cluster_follows(cluster)    ? "Following"
-                           : has_version_2               ? NULL
-                                                         : "Upgrading";
-    return obstacle ? to_json("{ss}", "obstacle", obstacle) : NULL;
-}
-
-static json_t *compare(struct console_undo *undo, const struct viewer *viewer)
-{
-    const struct config *config = viewer->monitor->config;
-    subtree_sort(&undo->past.tree);
-    size_t ephemerals = subtree_keep_lasting(&undo->past.tree);
-    if (undo->past.tree.count == 0) {
-        return to_json("{ss ss}", "error", "Ephemeral", "message",
-                       "It was ephemeral, so it is not put back.");
-    }
-    if (!read_present(undo, viewer)) {
-        return too_many(config);
-    }
-    subtree_sort(&undo->present.tree);
-    undo->changes = subtree_compare(&undo->present.tree, &undo->past.tree,
-                                    (struct subtree_scope){.updates = true, .spares_remade = true});
-    json_t *obstacle = make_plan(undo, viewer);
-    if (obstacle || !undo->writes) {
-        json_t *preview = describe_changes(undo, ephemerals);
-        json_object_set_new(preview, "server", own_address(config));
-        json_object_update_new(preview, obstacle ? obstacle : json_object());
-        return preview;
-    }
-    if (undo->fingerprint != subtree_fingerprint(&undo->changes)) {
-        return to_json_error("NotAsPreviewed");
-    }
-    if (undo->plan.needs_version_2) {
-        undo->stage = STAGE_VERSION;
-        return ask_manage(undo, &(struct manage_request){MANAGE_VERSION_2, .amount = 1});
-    }
-    return undo->plan.count > 0 ? ask_writes(undo, config) : json_object();
-}
-
 static json_t *take_past(struct console_undo *undo, const struct viewer *viewer, struct reader *reply)
 {
+    const struct config *config = viewer->monitor->config;
     struct manage_reply page = console_manage_decode(MANAGE_PAST, reply);
     if (page.error != WIRE_OK) {
         return console_manage_refusal(MANAGE_PAST, &page);
@@ -369,23 +354,70 @@ static json_t *take_past(struct console_undo *undo, const struct viewer *viewer,
     for (struct reader in = reader_of(page.rows); in.left > 0;) {
         struct past_row row = past_row_read(&in);
         if (!add_row(&undo->past, &row)) {
-            return too_many(viewer->monitor->config);
+            return too_many(config);
         }
     }
-    return page.next.data ? ask_past(undo, page.next) : compare(undo, viewer);
+    if (page.next.data) {
+        return ask_past(undo, page.next);
+    }
+    if (!read_present(undo, viewer)) {
+        return too_many(config);
+    }
+    undo->stage = STAGE_PLAN;
+    undo->request = (struct wire_request){.opcode = WIRE_WHO_AM_I}; /* Its reply brings a viewer again. */
+    undo->request_bytes_max = config->request_bytes_max;
+    memcpy(undo->address, viewer->request->address, sizeof undo->address);
+    return NULL;
+}
+
+/* What keeps the plan from being carried out, or NULL. */
+static const char *find_obstacle(const struct console_undo *undo, const struct cluster *cluster)
+{
+    struct state_node parent;
+    bool has_version_2 = cluster_version(cluster) >= VERSION_2 || cluster_may_use_version(cluster, VERSION_2);
+    return !state_inspect(cluster_state(cluster), wire_path_parent(undo->path), &parent) ? "NoParent"
+           : !undo->plan.needs_version_2                                                 ? NULL
+           : cluster_follows(cluster)                                                    ? "Following"
+           : has_version_2                                                               ? NULL
+                                                                                         : "Upgrading";
+}
+
+static json_t *take_plan(struct console_undo *undo, const struct monitor *monitor)
+{
+    if (undo->past.tree.count == 0) {
+        return to_json("{ss ss}", "error", "Ephemeral", "message",
+                       "It was ephemeral, so it is not put back.");
+    }
+    const char *obstacle = find_obstacle(undo, monitor->cluster);
+    if (obstacle) {
+        json_object_update_missing_new(undo->preview, to_json("{ss}", "obstacle", obstacle));
+    }
+    if (!undo->writes || json_object_get(undo->preview, "obstacle")) {
+        json_object_set_new(undo->preview, "server", own_address(monitor->config));
+        return json_incref(undo->preview);
+    }
+    if (undo->confirmed != undo->fingerprint) {
+        return to_json_error("NotAsPreviewed");
+    }
+    if (undo->plan.needs_version_2) {
+        undo->stage = STAGE_VERSION;
+        return ask_manage(undo, &(struct manage_request){MANAGE_VERSION_2, .amount = 1});
+    }
+    return undo->plan.count > 0 ? ask_writes(undo) : json_object();
 }
 
 json_t *console_undo_take(struct console_undo *undo, const struct viewer *viewer, struct console_reply *reply)
 {
-    const struct config *config = viewer->monitor->config;
     switch (undo->stage) {
     case STAGE_PAST:
         return take_past(undo, viewer, &reply->body);
+    case STAGE_PLAN:
+        return take_plan(undo, viewer->monitor);
     case STAGE_VERSION:
         return console_manage_decode(MANAGE_VERSION_2, &reply->body).error == WIRE_OK
-                   ? ask_writes(undo, config)
+                   ? ask_writes(undo)
                    : to_json_error("Upgrading");
     default:
-        return take_written(undo, config, reply);
+        return take_written(undo, reply);
     }
 }

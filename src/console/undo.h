@@ -18,6 +18,11 @@ struct wire_request console_undo_request(const struct console_undo *undo);
 /* Whether it has begun to write. From then on it takes every reply, and before that only those that have a
  * caller and no error. */
 bool console_undo_is_writing(const struct console_undo *undo);
-/* NULL if there is another request to send. */
+/* NULL if there is more to do. */
 json_t *console_undo_take(struct console_undo *undo, const struct viewer *viewer,
                           struct console_reply *reply);
+
+/* Whether console_undo_plan must come before the next request. */
+bool console_undo_needs_plan(const struct console_undo *undo);
+/* It takes long and touches nothing but the undo, so call it off the loop. */
+void console_undo_plan(struct console_undo *undo);

@@ -2,19 +2,35 @@
 
 #include "monitor/json.h"
 
-json_t *view_value(struct slice data, struct slice acl, const struct wire_stat *stat, size_t bytes_max)
+#include <stdlib.h>
+
+#define LISTED_BYTES_MAX (16 * KIB)
+enum { ACL_BYTE_COST = 8 }; /* Its JSON is many small objects. */
+
+static bool take_room(size_t *room, struct slice value, size_t byte_cost)
 {
-    json_t *value = to_json("{so so si si}", "bytes", to_json_count(data.len), "czxid",
-                            to_json_hex(stat->czxid), "version", stat->version, "aversion", stat->aversion);
-    if (data.len <= bytes_max) {
+    bool fits = room == NULL || (value.len <= LISTED_BYTES_MAX && value.len * byte_cost <= *room);
+    if (room && fits) {
+        *room -= value.len * byte_cost;
+    }
+    return fits;
+}
+
+json_t *view_value(struct slice data, struct slice acl, const struct wire_stat *stat, size_t *room)
+{
+    json_t *value = to_json("{si so si si}", "bytes", stat->data_length, "czxid", to_json_hex(stat->czxid),
+                            "version", stat->version, "aversion", stat->aversion);
+    if (data.len == (size_t)stat->data_length && take_room(room, data, 1)) {
         json_object_set_new(value, "data", to_json_base64(data));
     }
-    if (acl.data && acl.len <= bytes_max) {
+    if (acl.data && take_room(room, acl, ACL_BYTE_COST)) {
         struct reader in = reader_of(acl);
         json_object_set_new(value, "acl", view_acl(&in));
     }
     return value;
 }
+
+/* Changes. */
 
 /* The users are null if the viewer may not know the author, and none for the server's own write. */
 static json_t *describe_author(const struct past_row *row)
@@ -27,30 +43,57 @@ static json_t *describe_author(const struct past_row *row)
                    "apache", row->is_apaches);
 }
 
-void view_add_changes(json_t *changes, struct slice rows)
+static json_t *describe_change(const struct past_row *row, size_t *room)
 {
-    for (struct reader in = reader_of(rows); in.left > 0;) {
+    /* clang-format off */
+    json_t *change = to_json("{so so so ss ss so}",
+                             "path", to_json_text(row->path),
+                             "time", json_integer(row->time_ms),
+                             "zxid", to_json_hex(row->zxid),
+                             "change", past_change_name(row->change),
+                             "cause", past_cause_name(row->cause),
+                             "value", view_value(row->data, row->acl, &row->stat, room));
+    /* clang-format on */
+    json_object_update_new(change, describe_author(row));
+    if (row->nodes > 0) {
+        json_object_update_new(
+            change, to_json("{so so}", "top", to_json_text(row->top), "nodes", to_json_count(row->nodes)));
+    }
+    return change;
+}
+
+void view_keep_changes(struct buf *kept, struct slice page)
+{
+    for (struct reader in = reader_of(page); in.left > 0;) {
         struct past_row row = past_row_read(&in);
-        /* clang-format off */
-        json_t *change = to_json("{so so so ss ss so}",
-                                 "path", to_json_text(row.path),
-                                 "time", json_integer(row.time_ms),
-                                 "zxid", to_json_hex(row.zxid),
-                                 "change", past_change_name(row.change),
-                                 "cause", past_cause_name(row.cause),
-                                 "value", view_value(row.data, row.acl, &row.stat, VIEW_LISTED_BYTES_MAX));
-        /* clang-format on */
-        json_object_update_new(change, describe_author(&row));
-        if (row.nodes > 0) {
-            json_object_update_new(
-                change, to_json("{so so}", "top", to_json_text(row.top), "nodes", to_json_count(row.nodes)));
-        }
-        json_array_append_new(changes, change);
+        row.data = row.data.len <= LISTED_BYTES_MAX ? row.data : SLICE_NULL;
+        row.acl = row.acl.len <= LISTED_BYTES_MAX ? row.acl : SLICE_NULL;
+        past_row_put(kept, &row);
     }
 }
 
-json_t *view_history(json_t *changes, const struct past_span *span)
+/* The caller frees the array, which points into the bytes. */
+static struct past_row *read_rows(struct slice bytes, size_t *count)
 {
+    struct buf rows = {0};
+    (void)buf_grow(&rows, sizeof(struct past_row)); /* So that even an empty array has an address. */
+    for (struct reader in = reader_of(bytes); in.left > 0;) {
+        struct past_row row = past_row_read(&in);
+        buf_put(&rows, &row, sizeof row);
+    }
+    *count = rows.len / sizeof(struct past_row);
+    return (struct past_row *)(void *)rows.data;
+}
+
+json_t *view_history(struct slice kept, const struct past_span *span)
+{
+    size_t count, room = VIEW_LIST_ROOM;
+    struct past_row *rows = read_rows(kept, &count);
+    json_t *changes = json_array();
+    while (count-- > 0) { /* The room goes to the newest. */
+        json_array_insert_new(changes, 0, describe_change(&rows[count], &room));
+    }
+    free(rows);
     return to_json("{so sb s{so so so}}", "changes", changes, "more", span->has_more, "reach", "time",
                    json_integer(span->reach_ms), "further",
                    span->further_id ? to_json_server_id(span->further_id) : json_null(), "furtherTime",

@@ -4,11 +4,13 @@
 #include "console/views.h"
 #include "wire/past.h"
 
-/* A list leaves out data or an ACL that is larger. */
-#define VIEW_LISTED_BYTES_MAX (16 * KIB)
+/* What the values of one list may take together, since their JSON is written in one step of the loop. */
+#define VIEW_LIST_ROOM (512 * KIB)
 
-/* {bytes, czxid, version, aversion}, with the `data` and the `acl` that have at most `bytes_max`. */
-json_t *view_value(struct slice data, struct slice acl, const struct wire_stat *stat, size_t bytes_max);
-/* Appends those past_rows to an array. */
-void view_add_changes(json_t *changes, struct slice rows);
-json_t *view_history(json_t *changes, const struct past_span *span);
+/* {bytes, czxid, version, aversion}, with the `data` and the `acl` if they are small and there is room, which
+ * they then take. With a NULL `room` they are always there. */
+json_t *view_value(struct slice data, struct slice acl, const struct wire_stat *stat, size_t *room);
+
+/* Appends a page of past_rows to `kept`, without the values that are too large for a list. */
+void view_keep_changes(struct buf *kept, struct slice page);
+json_t *view_history(struct slice kept, const struct past_span *span);

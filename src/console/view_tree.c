@@ -58,9 +58,8 @@ bool view_tree_prepare(const struct viewer *viewer, const json_t *arguments)
     size_t budget = SORTED_NAMES_A_TURN;
     for (size_t i = 0; i < MIN(json_array_size(branches), BRANCHES_MAX); i++) {
         struct slice path = from_json_text(json_array_get(branches, i), "path");
-        if (wire_path_valid(path) &&
-            !state_sort_children(cluster_state(cluster), cluster_options(cluster)->rules,
-                                 viewer->caller->identities, path, &budget)) {
+        if (wire_path_valid(path) && !state_sort_children(cluster_state(cluster), view_rules(viewer),
+                                                          viewer->caller->identities, path, &budget)) {
             return false;
         }
     }

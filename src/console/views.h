@@ -6,6 +6,11 @@
 
 #include <jansson.h>
 
+static inline unsigned view_rules(const struct viewer *viewer)
+{
+    return cluster_options(viewer->monitor->cluster)->rules;
+}
+
 json_t *view_refusal(enum wire_error error);
 /* Sets `path` to that of a child. */
 struct slice view_child_path(struct slice parent, struct slice name, struct buf *path);

@@ -35,7 +35,7 @@ export function diffData(...values) {
   const texts = values.map(value => value?.data ? asText(fromBase64(value.data)) : "");
   const sizes = values.filter(Boolean).map(({ bytes }) => size(bytes)).join(" → ");
   if (values.some(value => value && value.data === undefined)) {
-    return h("p.hint", `A large value: ${sizes}.`);
+    return h("p.hint", `Too much to list: ${sizes}.`);
   }
   if (texts.includes(null)) {
     return h("p.hint", `Binary data: ${sizes}.`);
@@ -46,5 +46,5 @@ export function diffData(...values) {
 /** The same for {acl}. */
 export function diffAcl(...values) {
   const line = ({ scheme, id, perms }) => `${scheme}:${id}:${[..."rwcda"].filter((_, bit) => perms & 1 << bit).join("")}`;
-  return values.some(value => value && !value.acl) ? h("p.hint", "A large ACL.") : diffLines(...values.map(value => value?.acl.map(line) ?? []));
+  return values.some(value => value && !value.acl) ? h("p.hint", "Too much to list: the ACL.") : diffLines(...values.map(value => value?.acl.map(line) ?? []));
 }
