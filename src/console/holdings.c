@@ -1,14 +1,20 @@
 #include "console/holdings.h"
 
+#include "console/views.h"
 #include "monitor/json.h"
 #include "wire/path.h"
 
 /* A search holds up the server's loop. */
 enum { TRIED_NODES_MAX = 20000 };
 
+/* Whoever names the top need not be able to list the nodes above it. */
 static bool wants(void *source, struct slice path)
 {
-    return viewer_can_find(((struct lock_source *)source)->viewer, path);
+    const struct holdings *holdings = CONTAINER_OF(source, struct holdings, source);
+    const struct viewer *viewer = holdings->source.viewer;
+    struct state_node node;
+    return state_inspect(cluster_state(viewer->monitor->cluster), path, &node) &&
+           state_may_find(&node, holdings->top, view_rules(viewer), viewer->caller->identities);
 }
 
 static void add_lock(void *source, const struct contention *lock)

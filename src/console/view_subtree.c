@@ -9,13 +9,20 @@ struct census {
     struct holdings holdings;
     json_t *named;
     size_t ephemerals; /* that the viewer may see */
+    bool hides;        /* an ACL keeps some nodes from the viewer */
 };
 
 static bool visit(void *arg, const struct state_node *node)
 {
     struct census *census = arg;
+    const struct viewer *viewer = census->holdings.source.viewer;
+    unsigned rules = view_rules(viewer);
+    struct slice identities = viewer->caller->identities;
     int64_t owner = node->stat.ephemeral_owner;
-    if (node->stored.kind == STATE_EPHEMERAL && viewer_may_see(census->holdings.source.viewer, node)) {
+    if (!state_may_read(node, rules, identities)) {
+        census->hides = true;
+    } else if (node->stored.kind == STATE_EPHEMERAL &&
+               state_may_find(node, census->holdings.top, rules, identities)) {
         holdings_try(&census->holdings, node->path);
         if (census->ephemerals++ < NAMED_MAX) {
             json_array_append_new(census->named, to_json("{so so}", "path", to_json_text(node->path),
@@ -60,6 +67,7 @@ json_t *view_subtree(const struct viewer *viewer, const json_t *arguments)
         (void)state_each_node(state, path, visit, &census);
         json_object_set_new(view, "ephemerals", census.named);
         json_object_set_new(view, "ephemeralCount", to_json_count(census.ephemerals));
+        json_object_set_new(view, "hides", json_boolean(census.hides));
         add_holders(&census.holdings, view);
         holdings_end(&census.holdings);
     }

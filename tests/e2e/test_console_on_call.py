@@ -189,6 +189,21 @@ def test_deleting_a_subtree_shows_what_goes_and_asks_again_for_a_new_holder(trio
     assert ann.call(Op.exists, unique_path, False).err == Err.NoNode
 
 
+def test_deleting_a_subtree_warns_of_locks_below_a_closed_parent_and_of_hidden_nodes(trio, page, ann, unique_path):
+    top = f"{unique_path}/app"
+    make(ann, unique_path, acl=[Acl(8, "world", "anyone"), *ANNS])
+    make(ann, top, f"{top}/a", f"{top}/b")
+    make(ann, f"{top}/a/lock-", mode=Mode.ephemeralSequential)
+    page.open(trio.leader(), "tree" + top)
+    page.click("#delete", "Delete subtree")
+    page.sees("#subtree-contents .notice", "1 lock is held")
+    page.sees("#subtree-contents li", f"{top}/a/lock-0000000000")
+    ann.call(Op.setACL, f"{top}/b", [Acl(8, "world", "anyone"), *ANNS], -1)
+    page.click("#subtree-dialog .primary")
+    page.sees("#subtree-contents .notice", "An ACL hides some of its nodes")
+    assert ann.call(Op.exists, top, False).err == Err.Ok
+
+
 def last_change(server, path, **arguments):
     return call(server, "history", path=path, **arguments)["changes"][-1]
 

@@ -11,7 +11,7 @@ function named(title, items, total) {
     total > items.length && h("li.hint", `and ${count(total - items.length)} more`)));
 }
 
-function draw(fields, { nodes, bytes, nodesMax, ephemerals, ephemeralCount, holders, holderCount, partial }) {
+function draw(fields, { nodes, bytes, nodesMax, ephemerals, ephemeralCount, holders, holderCount, partial, hides }) {
   const extent = h("p", "It has ", h("b", plural(nodes, "node")), `, with ${size(bytes)} of data.`);
   fields.confirm.hidden = nodes > nodesMax;
   render(fields.confirm, `Delete ${plural(nodes, "node")}`);
@@ -21,6 +21,7 @@ function draw(fields, { nodes, bytes, nodesMax, ephemerals, ephemeralCount, hold
     : [
       named(h("p.notice.warn", `${plural(holderCount, "lock is", "locks are")} held in it. A holder is not told, so another ` +
         "may take its lock while it still works. Evict the holder first."), holders, holderCount),
+      hides && h("p.notice.warn", "An ACL hides some of its nodes from you. They may be locks or ephemeral nodes, and go too."),
       partial && h("p.notice.warn", "It is too large to search for every lock."),
       named(h("p", `Live sessions own ${plural(ephemeralCount, "ephemeral node")} in it:`), ephemerals, ephemeralCount),
       h("p.hint", "All of it goes in one write, or none of it."),
@@ -31,7 +32,7 @@ function draw(fields, { nodes, bytes, nodesMax, ephemerals, ephemeralCount, hold
 function differs(seen, now) {
   const known = new Set(seen.holders.map(({ path }) => path));
   return now.nodes > Math.min(now.nodesMax, 1.1 * seen.nodes) || now.holders.some(({ path }) => !known.has(path)) ||
-    (now.ephemeralCount > 0 && seen.ephemeralCount === 0);
+    (now.ephemeralCount > 0 && seen.ephemeralCount === 0) || (now.hides && !seen.hides);
 }
 
 let latest;
