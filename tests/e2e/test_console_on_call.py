@@ -252,6 +252,41 @@ def test_a_large_value_is_fetched_and_a_large_undo_is_left_to_the_shell(trio, pa
     assert call(trio.leader(), "node", path=top)["stat"]["version"] == 2
 
 
+def test_a_value_from_the_middle_of_a_multi_is_not_mistaken_for_another(trio, page, ann, unique_path):
+    lines = b"line\n" * 4000
+    make(ann, unique_path, data=lines + b"first")
+    ann.call(Op.multi, [(Op.setData, unique_path, lines + end, -1) for end in (b"second", b"third")])
+    page.open(trio.leader(), "tree" + unique_path)
+    page.click("#history-ask")
+    for place in (1, 2):
+        page.click(f"#history li:nth-child({place}) [data-compare]")
+        page.sees(f"#history li:nth-child({place})", "a value in between cannot be fetched")
+    assert page.texts("#history .diff") == []
+
+
+def test_a_history_whose_newest_changes_are_all_hidden_says_so(trio, page, ann, unique_path):
+    child = f"{unique_path}/c"
+    make(ann, unique_path, child)
+    ann.pipeline([(Op.setData, child, b"", -1)] * 100 + [(Op.setACL, child, ANNS, -1)])
+    page.open(trio.leader(), "tree" + unique_path)
+    page.click("#history-below")
+    page.sees("#history-note", "ACLs hide the 100 changes")
+    assert page.texts("#history-earlier") == []
+
+
+@pytest.mark.asan
+def test_lists_of_large_values_are_bounded_and_keep_what_comes_first(trio, ann, unique_path):
+    server, paths = trio.leader(), [f"{unique_path}/{number:02}" for number in range(40)]
+    make(ann, unique_path)
+    make(ann, *paths, data=b"a" * 16384)
+    zxid = ann.call(Op.multi, [(Op.setData, path, b"b" * 16384, -1) for path in paths]).zxid
+    changes = call(server, "history", path=unique_path, below=True)["changes"][1:]
+    assert [("data" in change["value"], change["value"]["bytes"]) for change in changes] == (
+        [(False, 16384)] * 49 + [(True, 16384)] * 31)
+    changes = call(server, "undoPreview", path=unique_path, before=hex(zxid))["changes"]
+    assert ["data" in change["after"] for change in changes] == [True] * 16 + [False] * 24
+
+
 @pytest.mark.asan
 def test_history_and_undo_obey_acls_and_tell_of_a_partial_result(trio, ann, unique_path):
     server, secret, locked = trio.leader(), f"{unique_path}/secret", f"{unique_path}/z"

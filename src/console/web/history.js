@@ -6,9 +6,11 @@ import { date, nodeLink, plural, sessionLink } from "./format.js";
 import { undo } from "./undo.js";
 
 const TONES = { create: "good", delete: "bad", setData: "info", setAcl: "warn" };
+const ALL_HIDDEN = "ACLs hide the 100 changes that would be listed here. For earlier ones, ask about a smaller subtree. ";
+const MID_MULTI = "This write changed the node more than once, and a value in between cannot be fetched.";
 const REASONS = {
   NoAuth: "The ACL hides the value before this change from you.",
-  NoNode: "The node did not exist before this write.",
+  NoNode: MID_MULTI,
 };
 
 const list = byId("history-changes"), below = byId("history-below");
@@ -18,11 +20,13 @@ let shown = null;
 
 const justBefore = zxid => `0x${(BigInt(zxid) - 1n).toString(16)}`;
 
+const counterOf = change => change.change === "setAcl" ? "aversion" : "version";
+
 /** Gives each change the values `before` and `after` it: null for no node, and undefined if the list does not tell. */
 function pair(changes) {
   const latest = new Map();
   for (const change of changes) {
-    const { value } = change, last = latest.get(change.path), counter = change.change === "setAcl" ? "aversion" : "version";
+    const { value } = change, last = latest.get(change.path), counter = counterOf(change);
     // Changes that an ACL hides leave no gap in the list, but they do in the versions.
     const follows = last?.czxid === value.czxid && last[counter] === value[counter] - 1;
     change.before = change.change === "create" ? null : change.change === "delete" ? value : follows ? last : undefined;
@@ -76,11 +80,11 @@ function redraw() {
   const { changes, problem, more } = shown ?? {};
   render(byId("history-ask"), changes ? "Reload" : "Show history");
   byId("history-ask").disabled = below.disabled = Boolean(shown && !changes && !problem);
-  byId("history-earlier").hidden = !more;
+  byId("history-earlier").hidden = !more || changes.length === 0;
   render(byId("history-problem"), problem?.message);
   render(list, changes?.map(item).reverse());
   render(byId("history-note"), !shown ? "Who changed or deleted it, and a way to put it back."
-    : changes ? [changes.length === 0 && "No change that you may see. ", reach(shown)] : !problem && "Replaying the log…");
+    : changes ? [changes.length === 0 && (more ? ALL_HIDDEN : "No change that you may see. "), reach(shown)] : !problem && "Replaying the log…");
 }
 
 async function load(until) {
@@ -100,12 +104,22 @@ function loadEarlier() {
   load(shown.changes.at(-1).zxid === oldest ? justBefore(oldest) : oldest);
 }
 
+/** The past is read between writes, so for a part of a multi it may give another value than the one that is sought. */
+async function fetchSide(change, side) {
+  const { path, zxid, value } = change, counter = counterOf(change), isOlder = side === "before" && change.change !== "delete";
+  const found = await call("past", { path, zxid: side === "before" ? justBefore(zxid) : zxid });
+  if (found.czxid !== value.czxid || found[counter] !== value[counter] - isOlder) {
+    throw new Error(MID_MULTI);
+  }
+  return found;
+}
+
 async function compare(change) {
   Object.assign(change, { isAsking: true, note: "Replaying the log…" });
   redraw();
   try {
-    for (const [side, zxid] of [["before", justBefore(change.zxid)], ["after", change.zxid]]) {
-      change[side] = lacks(change, side) ? await call("past", { path: change.path, zxid }) : change[side];
+    for (const side of ["before", "after"]) {
+      change[side] = lacks(change, side) ? await fetchSide(change, side) : change[side];
     }
   } catch (problem) {
     change.note = REASONS[problem.code] ?? problem.message;
