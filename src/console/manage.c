@@ -24,21 +24,36 @@ bool console_read_id(const json_t *arguments, const char *name, int base, uint64
     return end != text && *end == '\0' && errno == 0;
 }
 
+/* False if either is there and malformed. */
+static bool read_moment(const json_t *arguments, const char *zxid_name, struct moment *moment)
+{
+    const json_t *time_ms = json_object_get(arguments, "time");
+    uint64_t zxid;
+    if (json_object_get(arguments, zxid_name)) {
+        bool is_zxid = console_read_id(arguments, zxid_name, 16, &zxid) && zxid <= INT64_MAX;
+        *moment = (struct moment){MOMENT_ZXID, (int64_t)zxid};
+        return is_zxid;
+    }
+    *moment = (struct moment){time_ms ? MOMENT_TIME : MOMENT_NONE, json_integer_value(time_ms)};
+    return time_ms == NULL || (json_is_integer(time_ms) && moment->value >= 0);
+}
+
 static const char *read_past_question(const json_t *arguments, struct console_manage *manage)
 {
     struct manage_request *request = &manage->request;
+    struct past_question *question = &request->past;
     bool lists = request->kind == MANAGE_HISTORY;
-    const char *name = lists ? "until" : "zxid";
-    uint64_t zxid;
-    if (!lists || json_object_get(arguments, name)) {
-        if (!console_read_id(arguments, name, 16, &zxid) || zxid > INT64_MAX) {
-            return "The zxid must be text such as \"0x1f\".";
-        }
-        *(lists ? &request->past.until : &request->past.from) = (struct moment){MOMENT_ZXID, (int64_t)zxid};
+    if (lists ? !read_moment(arguments, "until", &question->until)
+              : !read_moment(arguments, "zxid", &question->from) || question->from.kind == MOMENT_NONE) {
+        return "The zxid must be text such as \"0x1f\", or the time a number of ms since 1970.";
     }
-    request->amount = CHANGES_LISTED;
-    request->past.depth =
-        lists && json_is_true(json_object_get(arguments, "below")) ? PAST_SUBTREE : PAST_NODE;
+    if (lists) {
+        request->amount = CHANGES_LISTED;
+        question->depth = json_is_true(json_object_get(arguments, "below")) ? PAST_SUBTREE : PAST_NODE;
+    } else {
+        request->is_brief = json_is_true(json_object_get(arguments, "children"));
+        question->depth = request->is_brief ? PAST_CHILDREN : PAST_NODE;
+    }
     manage->path = from_json_text(arguments, "path");
     return manage->path.data ? NULL : "The path is missing.";
 }
@@ -109,6 +124,9 @@ json_t *console_manage_refusal(enum manage_kind kind, const struct manage_reply 
     if (reply->reason.data) {
         json_object_set_new(refusal, "message", json_sprintf("%.*s.", SLICE_ARGS(reply->reason)));
     }
+    if (reply->span.is_cut) {
+        json_object_set_new(refusal, "reach", view_reach(&reply->span));
+    }
     return refusal;
 }
 
@@ -167,11 +185,12 @@ json_t *console_manage_take(struct console_manage *manage, const struct viewer *
         view_keep_changes(&manage->kept, page.rows);
         return page.next.data ? turn_page(manage, page.next)
                               : view_history(buf_slice(&manage->kept), &page.span);
-    case MANAGE_PAST: {
-        struct reader in = reader_of(page.rows); /* The only row comes on the last page. */
-        struct past_row row = past_row_read(&in);
-        return page.next.data ? turn_page(manage, page.next) : view_value(row.data, row.acl, &row.stat, NULL);
-    }
+    case MANAGE_PAST:
+        if (manage->request.past.depth == PAST_NODE) { /* The only row comes on the last page. */
+            return page.next.data ? turn_page(manage, page.next) : view_past_node(page.rows, &page.span);
+        }
+        view_keep_children(&manage->kept, page.rows, manage->path, from_json_text(manage->arguments, "from"));
+        return page.next.data ? turn_page(manage, page.next) : view_past_children(buf_slice(&manage->kept));
     default:
         return json_object();
     }

@@ -26,7 +26,7 @@ bool console_read_id(const json_t *arguments, const char *name, int base, uint64
  *   paths     {path}: the busiest paths of a subtree
  *   sizes     {path}: its bytes and nodes, and those of its largest children
  *   history   {path, below, until}: its newest changes, or its subtree's, up to any such zxid
- *   past      {path, zxid}: its value then
+ *   past      {path, zxid or time}: the node as it was then; or with {children, from} a page of those
  *   evict     {id}
  *   lead, drain, undrain  {member} */
 const char *console_manage_read(enum manage_kind kind, const json_t *arguments,

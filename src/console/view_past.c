@@ -1,10 +1,12 @@
 #include "console/view_past.h"
 
 #include "monitor/json.h"
+#include "wire/path.h"
 
 #include <stdlib.h>
 
 #define LISTED_BYTES_MAX (16 * KIB)
+enum { CHILDREN_LISTED = 500 };
 enum { ACL_BYTE_COST = 8 }; /* Its JSON is many small objects. */
 
 static bool take_room(size_t *room, struct slice value, size_t byte_cost)
@@ -94,8 +96,59 @@ json_t *view_history(struct slice kept, const struct past_span *span)
         json_array_insert_new(changes, 0, describe_change(&rows[count], &room));
     }
     free(rows);
-    return to_json("{so sb s{so so so}}", "changes", changes, "more", span->has_more, "reach", "time",
-                   json_integer(span->reach_ms), "further",
+    return to_json("{so sb so}", "changes", changes, "more", span->has_more, "reach", view_reach(span));
+}
+
+json_t *view_reach(const struct past_span *span)
+{
+    return to_json("{so so so}", "time", json_integer(span->reach_ms), "further",
                    span->further_id ? to_json_server_id(span->further_id) : json_null(), "furtherTime",
                    json_integer(span->further_ms));
+}
+
+/* The tree at a moment. */
+
+json_t *view_past_node(struct slice row, const struct past_span *span)
+{
+    struct reader in = reader_of(row);
+    struct past_row node = past_row_read(&in);
+    json_t *view = view_value(node.data, node.acl, &node.stat, NULL);
+    json_object_update_new(
+        view, to_json("{so so}", "stat", view_stat(&node.stat), "zxid", to_json_hex(span->zxid)));
+    return view;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return slice_compare(((const struct past_row *)a)->path, ((const struct past_row *)b)->path);
+}
+
+void view_keep_children(struct buf *kept, struct slice page, struct slice parent, struct slice from)
+{
+    buf_put_slice(kept, page);
+    size_t count, listed = 0;
+    struct past_row *rows = read_rows(buf_slice(kept), &count);
+    qsort(rows, count, sizeof *rows, compare_paths);
+    struct buf first = {0};
+    for (const struct past_row *row = rows; row < rows + count && listed <= CHILDREN_LISTED; row++) {
+        if (row->path.len > parent.len && slice_compare(wire_path_name(row->path), from) >= 0) {
+            past_row_put(&first, row);
+            listed++;
+        }
+    }
+    free(rows);
+    buf_free(kept);
+    *kept = first;
+}
+
+json_t *view_past_children(struct slice kept)
+{
+    json_t *children = json_array();
+    struct reader in = reader_of(kept);
+    while (in.left > 0 && json_array_size(children) < CHILDREN_LISTED) {
+        struct past_row row = past_row_read(&in);
+        json_array_append_new(children, view_child(row.path, row.is_readable ? &row.stat : NULL));
+    }
+    return to_json("{so so*}", "children", children, "next",
+                   in.left > 0 ? to_json_text(wire_path_name(past_row_read(&in).path)) : NULL);
 }

@@ -20,12 +20,7 @@ static bool has_seen(const json_t *arguments, int64_t zxid)
 static json_t *describe_child(const struct viewer *viewer, struct slice path)
 {
     struct wire_stat stat;
-    json_t *name = to_json_text(wire_path_name(path));
-    if (viewer_stat(viewer, path, &stat) != WIRE_OK) {
-        return to_json("{so sb}", "name", name, "denied", true);
-    }
-    return to_json("{so si sb}", "name", name, "children", stat.child_count, "ephemeral",
-                   stat.ephemeral_owner != 0);
+    return view_child(path, viewer_stat(viewer, path, &stat) == WIRE_OK ? &stat : NULL);
 }
 
 static json_t *page_branch(const struct viewer *viewer, const json_t *branch)
@@ -79,24 +74,6 @@ json_t *view_tree(const struct viewer *viewer, const json_t *arguments)
     return to_json("{so}", "pages", pages);
 }
 
-static json_t *describe_stat(const struct wire_stat *stat)
-{
-    /* clang-format off */
-    return to_json("{so so so so so si si si so si si}",
-                   "czxid", to_json_hex(stat->czxid),
-                   "mzxid", to_json_hex(stat->mzxid),
-                   "pzxid", to_json_hex(stat->pzxid),
-                   "ctime", json_integer(stat->ctime_ms),
-                   "mtime", json_integer(stat->mtime_ms),
-                   "version", stat->version,
-                   "cversion", stat->cversion,
-                   "aversion", stat->aversion,
-                   "ephemeralOwner", to_json_hex(stat->ephemeral_owner),
-                   "dataLength", stat->data_length,
-                   "numChildren", stat->child_count);
-    /* clang-format on */
-}
-
 /* Whoever may administer a node gets its ACL and Stat, even without leave to read its data. */
 json_t *view_node(const struct viewer *viewer, const json_t *arguments)
 {
@@ -110,7 +87,7 @@ json_t *view_node(const struct viewer *viewer, const json_t *arguments)
     json_t *acl = view_acl(&in);
     struct wire_stat stat = wire_read_stat(&in);
     bool readable = viewer_stat(viewer, path, NULL) == WIRE_OK;
-    json_t *node = to_json("{so so sb sb so}", "stat", describe_stat(&stat), "acl", acl, "readable", readable,
+    json_t *node = to_json("{so so sb sb so}", "stat", view_stat(&stat), "acl", acl, "readable", readable,
                            "following", cluster_follows(viewer->monitor->cluster), "now",
                            json_integer(cluster_wall_clock_ms(viewer->monitor->cluster)));
     if (!has_seen(arguments, stat.mzxid) &&

@@ -1,6 +1,7 @@
 #include "console/views.h"
 
 #include "monitor/json.h"
+#include "wire/path.h"
 
 #include <strings.h>
 
@@ -16,6 +17,32 @@ struct slice view_child_path(struct slice parent, struct slice name, struct buf 
     buf_put_u8(path, '/');
     buf_put_slice(path, name);
     return buf_slice(path);
+}
+
+json_t *view_child(struct slice path, const struct wire_stat *stat)
+{
+    json_t *name = to_json_text(wire_path_name(path));
+    return stat ? to_json("{so si sb}", "name", name, "children", stat->child_count, "ephemeral",
+                          stat->ephemeral_owner != 0)
+                : to_json("{so sb}", "name", name, "denied", true);
+}
+
+json_t *view_stat(const struct wire_stat *stat)
+{
+    /* clang-format off */
+    return to_json("{so so so so so si si si so si si}",
+                   "czxid", to_json_hex(stat->czxid),
+                   "mzxid", to_json_hex(stat->mzxid),
+                   "pzxid", to_json_hex(stat->pzxid),
+                   "ctime", json_integer(stat->ctime_ms),
+                   "mtime", json_integer(stat->mtime_ms),
+                   "version", stat->version,
+                   "cversion", stat->cversion,
+                   "aversion", stat->aversion,
+                   "ephemeralOwner", to_json_hex(stat->ephemeral_owner),
+                   "dataLength", stat->data_length,
+                   "numChildren", stat->child_count);
+    /* clang-format on */
 }
 
 json_t *view_acl(struct reader *in)

@@ -14,6 +14,9 @@ static inline unsigned view_rules(const struct viewer *viewer)
 json_t *view_refusal(enum wire_error error);
 /* Sets `path` to that of a child. */
 struct slice view_child_path(struct slice parent, struct slice name, struct buf *path);
+/* A line in a list of children. The Stat is NULL if the viewer may not read the node. */
+json_t *view_child(struct slice path, const struct wire_stat *stat);
+json_t *view_stat(const struct wire_stat *stat);
 /* Reads an encoded vector. */
 json_t *view_acl(struct reader *in);
 /* Of sized "scheme:name". Null for null, which is how they are hidden. */

@@ -1,9 +1,10 @@
 // A node's ACL: its panel, and the dialog that changes it.
 import { account, attempt } from "./api.js";
-import { byId, delegate, h, pill, render, table } from "./dom.js";
+import { PERMISSIONS, drawAcl } from "./contents.js";
+import { byId, delegate, h } from "./dom.js";
 import { ask } from "./forms.js";
 
-const PERMISSIONS = ["read", "write", "create", "delete", "admin"], ALL = 31;
+const ALL = 31;
 const IDS = { world: "anyone", auth: "whoever you are logged in as", digest: "user:hash", ip: "10.0.0.0/8", sasl: "principal", x509: "CN=name" };
 /** What the server says before it lets the person take a permission from themselves. */
 const LOSSES = ["LosesAdmin", "LosesRead"];
@@ -11,16 +12,9 @@ const LOSSES = ["LosesAdmin", "LosesRead"];
 const list = byId("acl-entries"), fields = list.closest("form").elements;
 let node;
 
-function permissions(perms) {
-  const granted = PERMISSIONS.filter((_, bit) => perms & 1 << bit);
-  return granted.length ? granted.map(name => [pill("good", name), " "]) : pill("plain", "none");
-}
-
 export function draw(shown) {
   node = shown;
-  render(byId("acl"), node.acl && table(["Scheme", "Id", "Permissions"], node.acl.map(({ scheme, id, perms }) => h("tr",
-    h("td", scheme), h("td.name.mono", id),
-    h("td.permissions", permissions(perms))))));
+  drawAcl("", node);
 }
 
 function entryRow({ scheme, id, perms }) {

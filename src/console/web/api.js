@@ -4,6 +4,9 @@ const TIMEOUT_MS = 10000, REPLAY_TIMEOUT_MS = 180000;
 const REPLAYS = ["history", "past", "undoPreview", "undo"];
 const CHANGES = ["create", "set", "setAcl", "delete", "deleteSubtree", "undo", "evict", "lead", "drain", "undrain"];
 
+/** The refusals that only a login or a key can end. */
+export const BARS = ["LoginRequired", "KeyRequired", "WrongKey"];
+
 export const EXPLANATIONS = {
   BadArguments: "The server does not allow this path.",
   BadVersion: "Someone else has changed this node since you opened it.",
@@ -69,7 +72,7 @@ export async function call(name, args = {}) {
   const login = account.user === null ? undefined : `${account.user}:${account.password}`;
   const answer = await post(name, name === "ensemble" ? args : { ...args, login, key: account.key });
   if (answer.error) {
-    throw new Refusal(answer.error, answer.message);
+    throw Object.assign(new Refusal(answer.error, answer.message), { reach: answer.reach });
   }
   return answer;
 }

@@ -31,6 +31,9 @@ export function duration(ms) {
   return hours < 24 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} d ${hours % 24} h`;
 }
 
+export const reachOf = ({ time, further, furtherTime }) =>
+  `This server's history reaches back to ${date(time)}${further ? `, and that of server ${further} to ${date(furtherTime)}` : ""}.`;
+
 export const nameOf = path => path.slice(path.lastIndexOf("/") + 1);
 export const parentOf = path => path.slice(0, path.lastIndexOf("/")) || "/";
 export const childOf = (path, name) => `${path === "/" ? "" : path}/${name}`;
@@ -40,6 +43,8 @@ export const lineageOf = path => parentOf(path) === "/" ? [...new Set(["/", path
 const encode = path => encodeURIComponent(path).replaceAll("%2F", "/");
 export const nodeUrl = path => `#tree${encode(path)}`;
 export const loadUrl = path => `#load${encode(path)}`;
+/** The moment is a zxid, a time in ISO's form, or empty. */
+export const pastUrl = (moment, path) => `#past/${moment}${encode(path)}`;
 export const crumbs = (path, urlOf) => lineageOf(path).map((step, at) =>
   [at > 1 && h("span.dim", "/"), h("a.name", { href: urlOf(step) }, nameOf(step) || "/")]);
 export const nodeLink = (path, text = path) => h("a.name.mono", { href: nodeUrl(path) }, text);

@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { diffAcl, diffData } from "./diff.js";
 import { byId, delegate, h, pill, render } from "./dom.js";
-import { date, nodeLink, plural, sessionLink } from "./format.js";
+import { date, nodeLink, pastUrl, plural, reachOf, sessionLink } from "./format.js";
 import { undo } from "./undo.js";
 
 const TONES = { create: "good", delete: "bad", setData: "info", setAcl: "warn" };
@@ -65,15 +65,14 @@ function item(change, at) {
     h("div.summary",
       pill(TONES[change.change], cause === "request" ? change.change : `${change.change} (${cause})`),
       h("time", date(time)), h("span.mono.dim", zxid),
-      !(isOwn && change.change === "create") && h("button.small", { "data-undo": zxid, title: "Put back as it was before this change" }, "Undo…")),
+      h("span.actions",
+        change.change !== "create" && h("a.hint", { href: pastUrl(justBefore(zxid), change.path) }, "Browse before"),
+        !(isOwn && change.change === "create") &&
+          h("button.small", { "data-undo": zxid, title: "Put back as it was before this change" }, "Undo…"))),
     (!isOwn || top) && h("p", !isOwn && [nodeLink(change.path), " "],
       top && h("span.hint", plural(nodes, "node"), top !== change.path && [", with ", nodeLink(top)])),
     h("div.summary.hint", author(change)),
     difference(change, at));
-}
-
-function reach({ reach: { time, further, furtherTime } }) {
-  return `This server's history reaches back to ${date(time)}${further ? `, and that of server ${further} to ${date(furtherTime)}` : ""}.`;
 }
 
 function redraw() {
@@ -84,7 +83,7 @@ function redraw() {
   render(byId("history-problem"), problem?.message);
   render(list, changes?.map(item).reverse());
   render(byId("history-note"), !shown ? "Who changed or deleted it, and a way to put it back."
-    : changes ? [changes.length === 0 && (more ? ALL_HIDDEN : "No change that you may see. "), reach(shown)] : !problem && "Replaying the log…");
+    : changes ? [changes.length === 0 && (more ? ALL_HIDDEN : "No change that you may see. "), reachOf(shown.reach)] : !problem && "Replaying the log…");
 }
 
 async function load(until) {
@@ -136,6 +135,7 @@ function forget() {
 export function draw(node) {
   if (node.path !== path) {
     path = node.path;
+    byId("history-browse").href = pastUrl("", path);
     forget();
   }
 }

@@ -1,5 +1,5 @@
 // Switching between the views, keeping the one in sight current, and what belongs to the whole page.
-import { Refusal, account, poll } from "./api.js";
+import { BARS, Refusal, account, poll } from "./api.js";
 import { byId } from "./dom.js";
 import * as drafts from "./drafts.js";
 import * as ensemble from "./ensemble.js";
@@ -7,11 +7,12 @@ import { openFinder } from "./finder.js";
 import { ask } from "./forms.js";
 import * as load from "./load.js";
 import * as locks from "./locks.js";
+import * as past from "./past.js";
 import * as sessions from "./sessions.js";
 import * as tree from "./tree.js";
 
 const REFRESH_MS = 1000, REFRESH_MS_MAX = 3000, TYPING_PAUSE_MS = 1000;
-const views = { ensemble, tree, locks, sessions, load };
+const views = { ensemble, tree, locks, sessions, load, past };
 
 let current = "ensemble";
 /** A refusal that only a login or a key can end. */
@@ -37,7 +38,7 @@ const refresh = poll(async () => {
     if (!(problem instanceof Refusal)) {
       throw problem;
     }
-    barred = ["LoginRequired", "KeyRequired", "WrongKey"].includes(problem.code) ? problem : barred;
+    barred = BARS.includes(problem.code) ? problem : barred;
     showProblem(problem);
   }
 }, REFRESH_MS, REFRESH_MS_MAX);

@@ -2,45 +2,23 @@
 import * as acl from "./acl.js";
 import { EXPLANATIONS, attempt } from "./api.js";
 import { createUnder, remove } from "./changes.js";
-import { formatsOf, fromBase64, show } from "./data.js";
-import { byId, delegate, fact, h, pill, render } from "./dom.js";
+import { drawData, drawStat, isEphemeral } from "./contents.js";
+import { fromBase64 } from "./data.js";
+import { byId, delegate, pill, render } from "./dom.js";
 import * as drafts from "./drafts.js";
 import { edit } from "./editor.js";
-import { count, crumbs, date, duration, loadUrl, nodeLink, nodeUrl, plural, sessionLink, size } from "./format.js";
-import * as past from "./history.js";
+import { crumbs, loadUrl, nodeLink, nodeUrl } from "./format.js";
+import * as changes from "./history.js";
 import * as outline from "./outline.js";
 import { removeSubtree } from "./subtree.js";
 
 /** Each has draw(node), which gets every state of `node`, and may have refresh(path), which runs with the view's own. */
-const PANELS = [acl, past];
+const PANELS = [acl, changes];
 
 let path = "/";
 /** What is on show: {path, stat, acl, readable, following, bytes, now}, {path, problem}, or just {path} until it has arrived. */
 let node = {};
 let chosenFormat;
-
-const isEphemeral = () => node.stat && node.stat.ephemeralOwner !== "0x0";
-
-function drawData() {
-  const { bytes, readable } = node;
-  const formats = bytes?.length ? formatsOf(bytes) : [];
-  const format = formats.includes(chosenFormat) ? chosenFormat : formats[0];
-  render(byId("data-size"), size(node.stat.dataLength));
-  render(byId("data-formats"), formats.map(name => h("button", { "aria-pressed": name === format }, name)));
-  byId("data-formats").hidden = !format;
-  const absence = !readable ? "The ACL does not let you read the data." : bytes ? "Empty." : "No data (null).";
-  render(byId("data"), format ? show(bytes, format) : h("span.dim", absence));
-}
-
-function drawStat({ stat, now }) {
-  const when = ms => ms ? [date(ms), h("div.hint", `${duration(now - ms)} ago`)] : "–";
-  render(byId("stat"),
-    ["version", "cversion", "aversion", "numChildren"].map(name => fact(name, count(stat[name]))),
-    ["czxid", "mzxid", "pzxid"].map(name => fact(name, h("span.mono", stat[name]))),
-    fact("dataLength", plural(stat.dataLength, "byte")),
-    fact("ephemeralOwner", isEphemeral() ? sessionLink(stat.ephemeralOwner) : "none"),
-    fact("ctime", when(stat.ctime)), fact("mtime", when(stat.mtime)));
-}
 
 function drawDrafts() {
   const links = drafts.paths().map(other => [" ", nodeLink(other)]);
@@ -48,12 +26,12 @@ function drawDrafts() {
   render(byId("create"), drafts.get("create", path) ? "New child (draft)" : "New child");
   render(byId("edit"), drafts.get("edit", path) ? "Edit (draft)" : "Edit");
   // A draft can be opened even if its node has gone.
-  byId("create").disabled = !drafts.get("create", path) && (node.problem?.code === "NoNode" || isEphemeral());
+  byId("create").disabled = !drafts.get("create", path) && (node.problem?.code === "NoNode" || isEphemeral(node));
   byId("edit").disabled = !drafts.get("edit", path) && (!node.readable || node.following);
 }
 
 function draw(dataChanged) {
-  render(byId("crumbs"), crumbs(node.path, nodeUrl), isEphemeral() && pill("info", "ephemeral"));
+  render(byId("crumbs"), crumbs(node.path, nodeUrl), isEphemeral(node) && pill("info", "ephemeral"));
   render(byId("node-problem"), node.problem?.message ?? "Loading…");
   byId("node-problem").hidden = Boolean(node.stat);
   byId("node").hidden = !node.stat;
@@ -63,11 +41,11 @@ function draw(dataChanged) {
   render(byId("read-only"), node.following && EXPLANATIONS.Following);
   byId("node-load").href = loadUrl(node.path);
   if (node.stat) {
-    drawStat(node);
+    drawStat("", node);
   }
   PANELS.forEach(panel => panel.draw(node));
   if (node.stat && dataChanged) {
-    drawData();
+    drawData("", node, chosenFormat);
   }
 }
 
@@ -104,5 +82,5 @@ byId("delete").addEventListener("click", () => (node.stat.numChildren ? removeSu
 addEventListener("drafts", drawDrafts);
 delegate(byId("data-formats"), "click", "button", button => {
   chosenFormat = button.textContent;
-  drawData();
+  drawData("", node, chosenFormat);
 });
