@@ -3,6 +3,9 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPException
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -39,6 +42,12 @@ def log_in_as_super(page):
     for name, text in zip(("user", "password"), SUPER.split(":")):
         page.driver.find_element(By.CSS_SELECTOR, f"#login-dialog [name={name}]").send_keys(text)
     page.click("#login-dialog .primary")
+
+
+def open_node(page, server, path):
+    """The history's buttons move down once the node has arrived."""
+    page.open(server, "tree" + path)
+    page.sees("#stat", "czxid")
 
 
 def confirm(page, dialog, text):
@@ -240,7 +249,7 @@ def test_a_large_value_is_fetched_and_a_large_undo_is_left_to_the_shell(trio, pa
     make(ann, top, data=lines + b"old")
     ann.call(Op.multi, [(Op.create, f"{top}/", b"", OPEN, Mode.sequential)] * 10000)
     ann.call(Op.setData, top, lines + b"new", -1)
-    page.open(trio.leader(), "tree" + top)
+    open_node(page, trio.leader(), top)
     page.click("#history-ask")
     page.click("#history li:first-child [data-compare]")
     page.wait("#history li:first-child .diff > div", lambda rows: rows == ["…", "line", "line", "- old", "+ new"])
@@ -256,7 +265,7 @@ def test_a_value_from_the_middle_of_a_multi_is_not_mistaken_for_another(trio, pa
     lines = b"line\n" * 4000
     make(ann, unique_path, data=lines + b"first")
     ann.call(Op.multi, [(Op.setData, unique_path, lines + end, -1) for end in (b"second", b"third")])
-    page.open(trio.leader(), "tree" + unique_path)
+    open_node(page, trio.leader(), unique_path)
     page.click("#history-ask")
     for place in (1, 2):
         page.click(f"#history li:nth-child({place}) [data-compare]")
@@ -268,7 +277,7 @@ def test_a_history_whose_newest_changes_are_all_hidden_says_so(trio, page, ann, 
     child = f"{unique_path}/c"
     make(ann, unique_path, child)
     ann.pipeline([(Op.setData, child, b"", -1)] * 100 + [(Op.setACL, child, ANNS, -1)])
-    page.open(trio.leader(), "tree" + unique_path)
+    open_node(page, trio.leader(), unique_path)
     page.click("#history-below")
     page.sees("#history-note", "ACLs hide the 100 changes")
     assert page.texts("#history-earlier") == []
@@ -330,6 +339,31 @@ def test_history_and_undo_obey_acls_and_tell_of_a_partial_result(trio, ann, uniq
     assert call(server, "set", **seen(server, locked), data=b"bob's", login="bob:b") == {"version": 3}
     outcome = call(server, "undo", **asked, confirm=call(server, "undoPreview", **asked)["confirm"])
     assert outcome["stopped"] == {"path": locked, "code": "NoAuth"} and 0 < outcome["written"] < outcome["writes"]
+
+
+@pytest.mark.asan
+def test_a_server_stops_cleanly_while_undos_are_planned(make_ensemble):
+    server, answers = make_ensemble(1, ADMIN).servers[0], []
+    folder = "/top/" + "x" * 4000  # Such paths are slow to sort.
+    with Client(server.port, timeout_ms=40000) as client:
+        make(client, "/top", folder)
+        for _ in range(10):
+            client.call(Op.multi, [(Op.create, f"{folder}/", b"", OPEN, Mode.sequential)] * 200)
+        zxid = client.call(Op.setData, "/top", b"new", -1).zxid
+
+    def preview():
+        with suppress(OSError, HTTPException):
+            while True:
+                answers.append(call(server, "undoPreview", path="/top", before=hex(zxid)))
+
+    with ThreadPoolExecutor() as pool:
+        askers = [pool.submit(preview) for _ in range(3)]
+        try:
+            wait_until(lambda: any(answer.get("updated") == 1 for answer in answers))
+        finally:
+            server.stop()
+    assert [asker.result() for asker in askers] == [None] * 3
+    assert server.process.returncode == 0
 
 
 def test_a_wide_node_is_paged_and_is_too_large_for_one_delete(server, page):

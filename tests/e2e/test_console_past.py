@@ -24,6 +24,7 @@ def test_a_deleted_subtree_is_browsed_from_its_history(server, zk, page, unique_
         everything.delete(unique_path + name)
     assert everything.commit() == [True] * 5
     page.open(server, "tree" + unique_path)
+    page.sees("#node-problem", "no such node")
     page.click("#history-ask")
     page.click("#history li a", "Browse before")
     page.wait("#past-children .row", lambda rows: rows == ["<i>a%41 1", "closed no access", "lock"])
@@ -56,6 +57,7 @@ def test_the_moment_is_a_time_or_a_zxid(server, zk, page, unique_path):
         page.click("#past-moment button")
 
     page.open(server, "tree" + unique_path)
+    page.sees("#data", "new")
     page.click("#history-browse")
     page.sees("#past-notice", "Choose a time")
     choose(second)
