@@ -19,7 +19,7 @@ let shown = {};
 let barred = null;
 
 const urlOf = other => pastUrl(moment, other);
-const explain = ({ code, message, reach }) => REASONS[code] ?? [message, reach && ` ${reachOf(reach)}`];
+const explain = ({ code, message, reach }) => REASONS[code] ?? (reach ? `That is too long ago. ${reachOf(reach)}` : message);
 
 function childRow({ name, children, ephemeral, denied }) {
   return h("a.row", { href: urlOf(childOf(path, name)) },
