@@ -17,6 +17,7 @@ struct console_sessions {
     struct service *service;
     struct list all;
     size_t count;
+    bool is_closed;
     uv_timer_t timer;
 };
 
@@ -210,7 +211,7 @@ static struct console_session *find_or_open(struct console_sessions *sessions,
             return session;
         }
     }
-    if (sessions->count == SESSIONS_MAX) {
+    if (sessions->count == SESSIONS_MAX || sessions->is_closed) {
         return NULL;
     }
     struct console_session *session =
@@ -261,8 +262,9 @@ static void on_timer_closed(uv_handle_t *timer)
 
 void console_sessions_close(struct console_sessions *sessions)
 {
-    while (!list_empty(&sessions->all)) { /* A call that gets its last reply here may open another. */
-        end_session(CONTAINER_OF(sessions->all.first, struct console_session, link));
+    sessions->is_closed = true; /* An undo that gets a reply here would ask again. */
+    LIST_EACH (link, &sessions->all) {
+        end_session(CONTAINER_OF(link, struct console_session, link));
     }
     uv_close((uv_handle_t *)&sessions->timer, on_timer_closed);
 }

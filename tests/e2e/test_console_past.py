@@ -99,6 +99,7 @@ def test_the_past_obeys_acls_and_refuses_a_bad_moment(server, zk, unique_path):
     assert [child["name"] for child in call(server, "past", **asked, login="ann:a")["children"]] == ["hidden"]
     node = call(server, "past", path=f"{unique_path}/closed/hidden", zxid=then, login="ann:a")
     assert (base64.b64decode(node["data"]), node["zxid"], node["stat"]["czxid"]) == (b"secret", then, then)
-    assert "zookeeper" in [child["name"] for child in call(server, "past", path="/", zxid=then, children=True)["children"]]
+    at_root = call(server, "past", path="/", zxid=then, children=True)["children"]
+    assert {"zookeeper", unique_path[1:]} <= {child["name"] for child in at_root}
     for moment in ({}, {"time": -1}, {"time": "1"}, {"time": 1.5}, {"zxid": "-0x1"}, {"zxid": 1}):
         assert post(server, "past", json.dumps({"path": "/", **moment})).status == 400
