@@ -1,6 +1,7 @@
 #include "cmdline/output.h"
 
 #include "base/base64.h"
+#include "base/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -145,6 +146,15 @@ json_t *output_json_slice(struct slice text)
     struct buf escaped = {0};
     put_escaped(&escaped, text, true);
     return json_of_written(&escaped);
+}
+
+json_t *output_json_sized(struct slice texts)
+{
+    json_t *array = json_array();
+    for (struct reader in = reader_of(texts); in.left > 0;) {
+        json_array_append_new(array, output_json_slice(reader_sized(&in)));
+    }
+    return array;
 }
 
 json_t *output_json_hex(int64_t id)

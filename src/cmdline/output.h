@@ -40,6 +40,8 @@ void output_print_json(FILE *out, json_t *value);
 /* A JSON string, in which any broken UTF-8 is escaped as on a terminal. */
 json_t *output_json_text(const char *text);
 json_t *output_json_slice(struct slice text);
+/* An array of those, from sized texts. */
+json_t *output_json_sized(struct slice texts);
 /* An id as "0x1f", since many readers of JSON keep only 53 bits of a number. */
 json_t *output_json_hex(int64_t id);
 /* Sets "data" to a string or null, or "dataBase64" if the bytes are not UTF-8. */

@@ -1,7 +1,7 @@
 #include "past/replay.h"
 
-#include "base/cut.h"
 #include "fsm/snapshot.h"
+#include "state/identities.h"
 #include "wire/path.h"
 
 #include <errno.h>
@@ -43,23 +43,20 @@ static struct past_author author_of(struct replaying *replaying)
 {
     const struct state_caller *caller = &replaying->source.caller;
     struct past_author author = {.session_id = caller->session_id};
-    struct buf *users = &replaying->users;
-    struct slice shared = replaying->listener->shared_sasl_id;
-    users->len = 0;
+    struct slice own = caller->identities;
     for (struct reader in = reader_of(caller->identities); in.left > 0;) {
+        size_t left = in.left;
         struct slice scheme = reader_sized(&in), id = reader_sized(&in);
-        bool is_shared = in.left == 0 && slice_is(scheme, "sasl") && slice_equal(id, shared);
         if (slice_is(scheme, "ip")) {
             author.address = id;
-        } else if (!slice_is(scheme, "super") && !is_shared) {
-            size_t start = buf_begin_sized(users);
-            buf_put_slice(users, scheme);
-            buf_put_u8(users, ':');
-            buf_put_slice(users, slice_is(scheme, "digest") ? slice_cut(&id, ':') : id);
-            buf_end_sized(users, start);
+        } else if (in.left == 0 && slice_is(scheme, "sasl") &&
+                   slice_equal(id, replaying->listener->shared_sasl_id)) {
+            own.len -= left;
         }
     }
-    author.users = buf_slice(users);
+    replaying->users.len = 0;
+    identities_put_users(own, SIZE_MAX, &replaying->users);
+    author.users = buf_slice(&replaying->users);
     return author;
 }
 

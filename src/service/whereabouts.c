@@ -1,5 +1,6 @@
 #include "service/whereabouts.h"
 
+#include "state/identities.h"
 #include "state/inspect.h"
 #include "wire/lock_name.h"
 #include "wire/path.h"
@@ -40,30 +41,10 @@ static void put_connection(struct answer *answer, const struct endpoint *endpoin
     buf_free(&address);
 }
 
-/* A list that is too long ends in "...". */
-static void put_users(struct slice identities, struct buf *users)
-{
-    for (struct reader in = reader_of(identities); in.left > 0;) {
-        struct slice scheme = reader_sized(&in);
-        struct slice name = auth_user_name(scheme, reader_sized(&in));
-        if (slice_is(scheme, auth_scheme_name(SCHEME_IP))) {
-            continue;
-        }
-        size_t start = buf_begin_sized(users);
-        buf_printf(users, "%.*s%s%.*s", SLICE_ARGS(scheme), name.len > 0 ? ":" : "", SLICE_ARGS(name));
-        if (users->len > FACTS_USER_BYTES_MAX) {
-            users->len = MAX(FACTS_USER_BYTES_MAX, start + WIRE_LENGTH_BYTES);
-            buf_printf(users, "...");
-            (void)reader_rest(&in);
-        }
-        buf_end_sized(users, start);
-    }
-}
-
 static void put_client(struct answer *answer, const struct endpoint *endpoint)
 {
     struct buf users = {0};
-    put_users(endpoint->view.identities, &users);
+    identities_put_users(endpoint->view.identities, FACTS_USER_BYTES_MAX, &users);
     put(answer, (struct fact){FACT_CLIENT, (uint64_t)endpoint->caller.session_id, .text = buf_slice(&users),
                               .client = {endpoint->usage, endpoint_recent_usage(endpoint),
                                          endpoint->context->options.shows_clients}});

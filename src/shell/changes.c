@@ -19,10 +19,9 @@ static json_t *json_of_acl(struct slice acl)
     json_t *all = json_array();
     for (struct reader entries = subtree_acl_entries(acl); entries.left > 0;) {
         struct wire_acl entry = wire_read_acl(&entries);
-        json_array_append_new(all, json_pack("{s:o, s:o, s:s}", "scheme",
-                                             json_of_made(must_format("%.*s", SLICE_ARGS(entry.scheme))),
-                                             "id", json_of_made(must_format("%.*s", SLICE_ARGS(entry.id))),
-                                             "perms", subtree_acl_letters(entry.perms).text));
+        json_array_append_new(all, json_pack("{s:o, s:o, s:s}", "scheme", output_json_slice(entry.scheme),
+                                             "id", output_json_slice(entry.id), "perms",
+                                             subtree_acl_letters(entry.perms).text));
     }
     return all;
 }

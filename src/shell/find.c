@@ -1,6 +1,7 @@
 /* Searching a subtree. Only what a test needs is read, and a node's data is dropped once it has been tested.
  */
 #include "base/clock.h"
+#include "shell/past.h"
 #include "shell/reply.h"
 #include "shell/site.h"
 #include "shell/verbs.h"
@@ -54,22 +55,17 @@ static bool take_owner(struct call *call, int64_t *owner)
     return !text || (*owner != 0 && !*end) || reply_refuse(call, "-owner takes a session's id, in hex");
 }
 
-/* Gives the moment that long ago. */
-static bool take_age(struct call *call, const char *flag, int64_t *since_1970_ms)
+static bool take_time(struct call *call, const char *flag, int64_t *since_1970_ms)
 {
-    static const char units[] = "smhd";
-    static const int64_t unit_ms[] = {1000, 60 * 1000, 3600 * 1000, 86400 * 1000};
-    struct slice text = slice_of_text(call_flag(call, flag));
-    if (!text.data) {
-        return true;
+    struct moment moment;
+    if (!past_take_moment(call, flag, &moment)) {
+        return false;
     }
-    const char *unit = text.len > 0 ? strchr(units, text.data[text.len - 1]) : NULL;
-    uint64_t count;
-    if (!unit || !slice_parse_decimal(slice_of(text.data, text.len - 1), INT32_MAX, &count)) {
-        return reply_refuse(call, "-%s takes an age such as 90s, 15m, 12h or 30d", flag);
+    if (moment.kind != MOMENT_NONE) {
+        *since_1970_ms =
+            moment.kind == MOMENT_AGE ? (int64_t)clock_ms(CLOCK_REALTIME) - moment.value : moment.value;
     }
-    *since_1970_ms = (int64_t)clock_ms(CLOCK_REALTIME) - (int64_t)count * unit_ms[unit - units];
-    return true;
+    return moment.kind != MOMENT_ZXID || reply_refuse(call, "-%s takes an age or a time, and no zxid", flag);
 }
 
 static bool fits(const struct pattern *pattern, struct slice text)
@@ -138,8 +134,8 @@ bool verb_find(struct call *call)
     struct subtree tree = {0};
     bool ok = take_pattern(call, "data", &search.data) && take_pattern(call, "acl", &search.acl) &&
               take_kind(call, &search.kind) && take_owner(call, &search.owner) &&
-              take_age(call, "newer", &search.mtime_min_ms) &&
-              take_age(call, "older", &search.mtime_max_ms) &&
+              take_time(call, "newer", &search.mtime_min_ms) &&
+              take_time(call, "older", &search.mtime_max_ms) &&
               call_number(call, "The size", call_flag(call, "size"), 0, INT32_MAX, &search.bytes_min) &&
               call_number(call, "The depth", call_flag(call, "maxdepth"), 0, INT32_MAX, &search.depth_max) &&
               site_open(call, call->operands[0] ? call->operands[0] : "/", &site);

@@ -90,10 +90,7 @@ static json_t *json_of_node(const struct past_row *row)
 json_t *past_row_json(const struct past_row *row)
 {
     const struct past_author *author = &row->author;
-    json_t *users = row->is_administered ? json_array() : json_null();
-    for (struct reader in = reader_of(author->users); in.left > 0;) {
-        json_array_append_new(users, output_json_slice(reader_sized(&in)));
-    }
+    json_t *users = row->is_administered ? output_json_sized(author->users) : json_null();
     json_t *object =
         json_pack("{s:I, s:o, s:s, s:s, s:b, s:o?, s:o?, s:o}", "time", (json_int_t)row->time_ms, "zxid",
                   output_json_hex(row->zxid), "change", past_change_name(row->change), "cause",

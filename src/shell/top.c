@@ -1,8 +1,8 @@
 /* Who asks how much, and for what. The rates by client are the difference between two listings of sessions.
  * Those by path are counted by the servers, from one request for them to the next. */
-#include "client/extend.h"
 #include "shell/columns.h"
 #include "shell/manage.h"
+#include "shell/past.h"
 #include "shell/reply.h"
 #include "shell/verbs.h"
 
@@ -131,9 +131,9 @@ bool verb_top(struct call *call)
         !call_choice(call, "sort", &top.by)) {
         return false;
     }
-    struct slice chroot = client_prefix(call->shell->session.client);
-    const char *path = call->operands[0] ? call->operands[0] : "/";
-    top.path = must_format("%.*s%s", SLICE_ARGS(chroot), chroot.len > 0 && !path[1] ? "" : path);
+    struct slice path =
+        past_whole_path(call, call->shell->session.client, call->operands[0] ? call->operands[0] : "/");
+    top.path = must_format("%.*s", SLICE_ARGS(path));
     bool clears = refreshes && samples != 1;
     bool ok = take_sample(&top, false, false);
     for (int64_t shown = 0;

@@ -213,9 +213,11 @@ def test_find(shell, sample, kind):
                          (("-data", "ABC|012"), ["/app/key"]), (("-acl", "^digest:ann:"), ["/app/config"]),
                          (("-type", "ephemeral"), ["/app/locks/held"]), (("-older", "1h"), []),
                          (("-owner", hex(shell.zk.client_id[0])), ["/app/locks/held"]),
-                         (("-size", "60", "-newer", "1h", "-name", "k*"), ["/app/key"]),
+                         (("-size", "60", "-newer", "1h30m", "-name", "k*"), ["/app/key"]),
+                         (("-older", "2001-01-01"), []), (("-newer", "2001-01-01", "-name", "k*"), ["/app/key"]),
                          (("-maxdepth", "0"), ["/app"])):
         assert json.loads(shell("--json", "find", "/app", *flags)[1]) == {"paths": paths}, flags
+    assert "no zxid" in shell("find", "/app", "-newer", "0x1")[2]
     assert shell("find", "/app", "-type", "container")[:2] == ((0, "/app/locks\n") if kind == "paddock" else (1, ""))
 
 
