@@ -1,5 +1,6 @@
 #include "server/history_thread.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "past/job.h"
 #include "server/process.h"
@@ -7,10 +8,13 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { TRIM_EVERY_US = 1000 * 1000, STOP_WAIT_US = 5000 * 1000, NICENESS = 5 };
+/* A second change to a folder may leave its time as it was, for this long on the coarsest file systems. */
+enum { FOLDER_TIME_GRAIN_MS = 2000 };
 /* Of all the answers that are being made or held, and at most this share of what the tree may take. */
 #define ANSWERS_BYTES_MAX (1024 * MIB)
 enum { ANSWERS_SHARE = 4 };
@@ -26,7 +30,9 @@ struct history_thread {
     /* The thread's own. */
     struct past_files files;
     struct list answered;
-    bool has_failed;
+    bool has_failed, needs_survey;
+    struct timespec folder_times[2]; /* as they were last seen */
+    uint64_t changed_ms;             /* when that was news */
 
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t wake;
@@ -64,6 +70,21 @@ static uint64_t free_bytes(const char *dir)
     return statvfs(dir, &facts) == 0 ? (uint64_t)facts.f_bavail * facts.f_frsize : UINT64_MAX / 2;
 }
 
+static void look_at_folders(struct history_thread *thread, uint64_t now_ms)
+{
+    const char *dirs[] = {thread->files.snapshots.dir, thread->files.log.dir};
+    for (size_t i = 0; i < ARRAY_COUNT(dirs); i++) {
+        struct stat facts = {0};
+        struct timespec *seen = &thread->folder_times[i];
+        if (stat(dirs[i], &facts) != 0 || facts.st_ctim.tv_sec != seen->tv_sec ||
+            facts.st_ctim.tv_nsec != seen->tv_nsec) {
+            *seen = facts.st_ctim;
+            thread->changed_ms = now_ms;
+            thread->needs_survey = true;
+        }
+    }
+}
+
 static int survey(struct history_thread *thread, struct error *err)
 {
     int rc = past_files_survey(&thread->files, process_wall_clock_ms(NULL), err);
@@ -75,13 +96,16 @@ static int survey(struct history_thread *thread, struct error *err)
     return rc;
 }
 
-/* History never takes more than it leaves free. */
+/* History never takes more than it leaves free. The last survey holds until a file is made, renamed or
+ * removed. */
 static void trim(struct history_thread *thread)
 {
     struct past_files *files = &thread->files;
     struct error err;
     size_t removed = 0;
-    int rc = survey(thread, &err);
+    uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
+    look_at_folders(thread, now_ms);
+    int rc = thread->needs_survey ? survey(thread, &err) : 0;
     uint64_t data_free = free_bytes(files->snapshots.dir), log_free = free_bytes(files->log.dir);
     uint64_t room = (MIN(data_free, log_free) + thread->kept_bytes) / 2;
     uint64_t bytes_max = MIN(room, (uint64_t)thread->config->history.size_mib * MIB);
@@ -92,6 +116,7 @@ static void trim(struct history_thread *thread)
         log_warn("could not trim the history, and will try again: %s", err.text);
     }
     thread->has_failed = rc != 0;
+    thread->needs_survey = rc != 0 || now_ms - thread->changed_ms < FOLDER_TIME_GRAIN_MS;
 }
 
 static void answer(struct history_thread *thread, struct past_job *job, uint64_t held_bytes)
@@ -104,6 +129,7 @@ static void answer(struct history_thread *thread, struct past_job *job, uint64_t
     past_job_run(job, &thread->files,
                  (struct past_bounds){floor_ms(thread), bytes_max, answers_max - MIN(held_bytes, answers_max),
                                       slice_of_text(thread->config->auth.any_sasl_user)});
+    thread->needs_survey = true; /* The job's own may have failed, or it may have found damage. */
     list_append(&thread->answered, &job->link);
     job->is_done = true;
 }
