@@ -1,8 +1,13 @@
 /* The table has a fixed size, and a path has one set of a few places in it. A newcomer to a full set takes
  * the place of the least used, whose counts go on to the entry for "below its parent". So busy paths keep
- * their places, a flood of names that never repeat ends up under its parent, and no request is lost. */
+ * their places, a flood of names that never repeat ends up under its parent, and no request is lost.
+ *
+ * That table is too large for the caches of a server that does a million requests a second. So as a period's
+ * small requests mount up, only the last of each run of them is looked at, and counts for the whole run. The
+ * runs' lengths are random, or they could fall into step with a client's pattern. */
 #include "service/meter.h"
 
+#include "base/random.h"
 #include "base/table.h"
 #include "state/multi.h"
 #include "wire/path.h"
@@ -10,6 +15,8 @@
 /* A full table's facts stay within INQUIRY_BYTES_MAX. */
 enum { SETS = 128, WAYS = 8, PATH_BYTES_MAX = 200 };
 enum { PERIOD_MS_MIN = 500, PATIENCE_MS = 5000, BYTES_LIKE_A_REQUEST = 1024 };
+/* The longest run grows by one with every so many requests. One with over SMALL_BYTES_MAX is in no run. */
+enum { RUN_GROWTH_REQUESTS = 4096, RUN_MAX = 128, SMALL_BYTES_MAX = 4096 };
 
 struct counted {
     struct usage usage; /* with no requests, the place is free */
@@ -23,6 +30,8 @@ struct set {
 };
 
 struct meter {
+    uint64_t run, run_left, small_requests, random;
+    const struct cluster *cluster;
     struct set sets[SETS];
     struct usage below_root;
     uint64_t since_ms, until_ms;
@@ -82,23 +91,52 @@ static void count_path(struct meter *meter, struct slice path, struct usage usag
     usage_add(&meter->below_root, usage);
 }
 
-void meter_count(struct meter *meter, const struct request *request, size_t reply_bytes)
+/* Each part has only its own bytes, since a viewer may be shown it and not the others. */
+static void count_parts(struct meter *meter, const struct request *request, uint64_t times)
+{
+    struct reader in = reader_of(request->body);
+    size_t left = in.left;
+    for (struct wire_request part; multi_next_part(&in, request->opcode, &part); left = in.left) {
+        size_t reply_bytes =
+            request->opcode == WIRE_MULTI_READ
+                ? state_read_size(cluster_state(meter->cluster), &(struct state_caller){0}, &part)
+                : 0;
+        count_path(meter, part.path, (struct usage){times, times * (left - in.left), times * reply_bytes});
+    }
+}
+
+static void count_request(struct meter *meter, const struct request *request, size_t reply_bytes,
+                          uint64_t times)
 {
     const struct wire_operation *operation = wire_operation(request->opcode);
-    struct usage usage = {1, WIRE_LENGTH_BYTES + WIRE_REQUEST_HEADER_BYTES + request->body.len, reply_bytes};
-    struct reader in = reader_of(request->body);
     if (request->opcode == WIRE_MULTI || request->opcode == WIRE_MULTI_READ) {
-        struct wire_request part;
-        size_t parts = 0;
-        for (struct reader ahead = in; multi_next_part(&ahead, request->opcode, &part);) {
-            parts++;
-        }
-        while (parts > 0 && multi_next_part(&in, request->opcode, &part)) {
-            count_path(meter, part.path, (struct usage){1, usage.bytes_in / parts, usage.bytes_out / parts});
-        }
+        count_parts(meter, request, times);
     } else if (operation && operation->fields[0] == 'p' && request->opcode != WIRE_MANAGE) {
-        count_path(meter, reader_sized(&in), usage);
+        struct reader in = reader_of(request->body);
+        size_t bytes = WIRE_LENGTH_BYTES + WIRE_REQUEST_HEADER_BYTES + request->body.len;
+        count_path(meter, reader_sized(&in), (struct usage){times, times * bytes, times * reply_bytes});
     }
+}
+
+void meter_count(struct meter *meter, const struct request *request, size_t reply_bytes)
+{
+    if (request->body.len + reply_bytes > SMALL_BYTES_MAX) {
+        count_request(meter, request, reply_bytes, 1);
+    } else if (--meter->run_left == 0) {
+        count_request(meter, request, reply_bytes, meter->run);
+        meter->small_requests += meter->run;
+        uint64_t longest = MIN(1 + meter->small_requests / RUN_GROWTH_REQUESTS, RUN_MAX);
+        meter->run = meter->run_left = 1 + random_below(&meter->random, longest);
+    }
+}
+
+static void begin_period(struct meter *meter, uint64_t now_ms)
+{
+    memset(meter->sets, 0, sizeof meter->sets);
+    meter->below_root = (struct usage){0};
+    meter->run = meter->run_left = 1;
+    meter->small_requests = 0;
+    meter->since_ms = now_ms;
 }
 
 static void put_path(struct meter *meter, struct slice path, bool is_below, struct rate rate)
@@ -118,16 +156,15 @@ static void end_period(struct meter *meter, uint64_t now_ms)
                  (struct rate){counted->usage, ms});
     }
     put_path(meter, SLICE_LITERAL("/"), true, (struct rate){meter->below_root, ms});
-    memset(meter->sets, 0, sizeof meter->sets);
-    meter->below_root = (struct usage){0};
-    meter->since_ms = now_ms;
+    begin_period(meter, now_ms);
 }
 
 void meter_report(struct service_context *context, uint32_t interval_ms, struct buf *facts)
 {
     if (context->meter == NULL) {
         context->meter = must_zalloc(sizeof *context->meter);
-        context->meter->since_ms = context->now_ms;
+        context->meter->cluster = context->cluster;
+        begin_period(context->meter, context->now_ms);
     }
     struct meter *meter = context->meter;
     uint64_t until_ms = context->now_ms + MIN(interval_ms, MANAGE_INTERVAL_MS_MAX) + PATIENCE_MS;

@@ -9,5 +9,5 @@ void meter_report(struct service_context *context, uint32_t interval_ms, struct 
 /* Ends it if nobody has asked for too long. */
 void meter_expire(struct service_context *context);
 void meter_stop(struct service_context *context);
-/* The parts of a multi are a request each, and share its bytes evenly. */
+/* The parts of a multi are a request each. */
 void meter_count(struct meter *meter, const struct request *request, size_t reply_bytes);
