@@ -1,4 +1,4 @@
-/* Bytes and nodes by subtree. Paddock keeps the totals of each, so only the nodes that are shown are read.
+/* Bytes and nodes by subtree. Paddock sums them up, so only the nodes that are shown are asked about.
  * Another server's tree is walked. */
 #include "shell/columns.h"
 #include "shell/manage.h"
@@ -43,13 +43,14 @@ static struct size *add_size(struct sizes *sizes, char *path, struct size *paren
     return size;
 }
 
-static void take_page(struct sizes *sizes, struct size *parent, struct reader rows)
+/* False if the rest lies too deep. */
+static bool take_page(struct sizes *sizes, struct size *parent, struct reader rows)
 {
     while (rows.left > 0) {
         struct size_row row = size_row_read(&rows);
         struct size *size = parent;
         if (row.name.len > 0 && parent->depth == sizes->depth_max) {
-            return;
+            return false;
         }
         if (row.name.len > 0) {
             char *name = must_format("%.*s", SLICE_ARGS(row.name));
@@ -60,6 +61,7 @@ static void take_page(struct sizes *sizes, struct size *parent, struct reader ro
         size->nodes = row.nodes;
         size->bytes = row.bytes;
     }
+    return true;
 }
 
 static enum walk_next count_node(struct walk *walk, struct walk_node *node)
@@ -94,8 +96,8 @@ static bool read_children(struct call *call, struct sizes *sizes, struct size *s
         if (!(page.error == WIRE_NO_NODE && size->parent) && !manage_check(call, status, size->path, &page)) {
             return false;
         }
-        take_page(sizes, size, reader_of(page.rows));
-    } while (page.next.data && size->depth < sizes->depth_max && !shell_interrupted(call->shell));
+    } while (take_page(sizes, size, reader_of(page.rows)) && page.next.data &&
+             !shell_interrupted(call->shell));
     return call_goes_on(call);
 }
 

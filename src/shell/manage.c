@@ -103,6 +103,27 @@ void manage_reply_gaps(struct call *call, uint64_t hidden, json_t *missing)
     reply_field(call, "missing", missing);
 }
 
+static bool is_hidden(const struct session_row *row, enum figure figure)
+{
+    return figure != FIGURE_REQUESTS && row->total.requests > 0 && row->total.bytes_in == 0;
+}
+
+static json_t *describe_rate(const struct session_row *row, enum figure figure)
+{
+    return is_hidden(row, figure) ? json_null() : json_real(rate_per_second(row->recent, figure));
+}
+
+void manage_add_rates(struct columns *table, const struct session_row *row)
+{
+    for (enum figure figure = 0; figure < FIGURES; figure++) {
+        if (is_hidden(row, figure)) {
+            columns_add(table, "?");
+        } else {
+            columns_add_rate(table, rate_per_second(row->recent, figure));
+        }
+    }
+}
+
 json_t *manage_describe_session(const struct session_row *row)
 {
     json_t *item = json_pack("{s:o, s:s}", "session", output_json_hex(row->id), "connection",
@@ -110,16 +131,12 @@ json_t *manage_describe_session(const struct session_row *row)
     if (row->address.data == NULL) {
         return item;
     }
-    json_t *users = row->users.data ? json_array() : json_null();
-    for (struct reader in = reader_of(row->users); in.left > 0;) {
-        json_array_append_new(users, output_json_slice(reader_sized(&in)));
-    }
-    json_object_update_new(item,
-                           json_pack("{s:I, s:o, s:o, s:f, s:f, s:f}", "server", (json_int_t)row->server_id,
-                                     "client", output_json_slice(row->address), "users", users, "requests",
-                                     rate_per_second(row->recent, FIGURE_REQUESTS), "bytesIn",
-                                     rate_per_second(row->recent, FIGURE_BYTES_IN), "bytesOut",
-                                     rate_per_second(row->recent, FIGURE_BYTES_OUT)));
+    json_t *users = row->users.data ? output_json_sized(row->users) : json_null();
+    json_object_update_new(
+        item, json_pack("{s:I, s:o, s:o, s:o, s:o, s:o}", "server", (json_int_t)row->server_id, "client",
+                        output_json_slice(row->address), "users", users, "requests",
+                        describe_rate(row, FIGURE_REQUESTS), "bytesIn", describe_rate(row, FIGURE_BYTES_IN),
+                        "bytesOut", describe_rate(row, FIGURE_BYTES_OUT)));
     return item;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shell/call.h"
+#include "shell/columns.h"
 #include "wire/tally.h"
 
 /* It adds the shell's key, and says nothing. The reply points into `*result`, which it replaces, and may hold
@@ -26,6 +27,8 @@ void manage_reply_gaps(struct call *call, uint64_t hidden, json_t *missing);
 
 /* The start of a session's JSON: who it is, and its rates. */
 json_t *manage_describe_session(const struct session_row *row);
+/* Three columns. */
+void manage_add_rates(struct columns *table, const struct session_row *row);
 /* With commas between, or "-". It lasts as long as the call. */
 const char *manage_users(struct call *call, const struct session_row *row);
 

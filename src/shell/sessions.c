@@ -118,9 +118,7 @@ static void add_row(struct call *call, struct columns *table, const struct locki
     add_locks(call, table, session, &session->waits);
     columns_add(table, "%" PRIu64, row->ephemerals);
     columns_add(table, "%" PRIu64, row->watches);
-    for (enum figure figure = 0; figure < FIGURES; figure++) {
-        columns_add_rate(table, rate_per_second(row->recent, figure));
-    }
+    manage_add_rates(table, row);
     const char *state = row->is_evicted ? "evicted" : presence_name(row->presence);
     if (row->expires_in_ms != 0 &&
         (row->is_evicted || row->presence == PRESENCE_SILENT || row->presence == PRESENCE_DISCONNECTED)) {

@@ -36,13 +36,12 @@ static void show_clients(struct top *top, struct session_list *list)
     reply_item(call, "clients", NULL);
     int64_t shown = 0;
     for (const struct session_row *row = list->rows; row < list->rows + list->count; row++) {
-        if (row->recent.usage.bytes_in + row->recent.usage.bytes_out == 0 || ++shown > top->limit) {
+        struct usage usage = row->recent.usage;
+        if (usage.requests + usage.bytes_in + usage.bytes_out == 0 || ++shown > top->limit) {
             continue;
         }
         reply_item(call, "clients", manage_describe_session(row));
-        for (enum figure figure = 0; figure < FIGURES; figure++) {
-            columns_add_rate(&table, rate_per_second(row->recent, figure));
-        }
+        manage_add_rates(&table, row);
         columns_add(&table, "0x%" PRIx64, (uint64_t)row->id);
         columns_add(&table, "%" PRIu64, row->server_id);
         columns_add(&table, "%.*s", SLICE_ARGS(row->address));

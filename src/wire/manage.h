@@ -12,7 +12,9 @@ enum manage_kind {
     MANAGE_MEMBERS = 1,
     MANAGE_SESSIONS, /* a page of session_rows; with a target, that session's alone */
     MANAGE_PATHS,    /* path_rows, since it was last asked. The first request starts the counting. */
-    MANAGE_SIZES,    /* a page of size_rows: the request's path, and then its children by name */
+    /* A page of size_rows: the request's path, and then its children by name. The path's bytes are whole once
+     * a child has come, or on the last page. */
+    MANAGE_SIZES,
 
     /* Orders, which are the super user's. Each is answered once it has begun, and may be given again. */
     MANAGE_EVICT,
@@ -96,7 +98,7 @@ struct session_row {
     struct slice address;
     uint64_t server_id, age_ms, watches;
     struct slice users; /* sized "scheme:name"; null if the viewer may not know them */
-    struct usage total;
+    struct usage total; /* here and below, both bytes are 0 if the viewer may not know them */
     struct rate recent; /* of the last five to ten seconds */
 };
 

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,6 +79,13 @@ def create(client, path, data=b"", acl=OPEN, mode=Mode.persistent):
     return reply.value[0]
 
 
+def rows_of(client, kind, path="/", amount=0, cursor=None):
+    """The rows of a `manage` request, as bytes."""
+    client.write(frame(pack("iisi", 1000, Op.sync, path, 0x50444b13) + bytes([kind]) +
+                       pack("qi?bb", 0, amount, True, cursor, None)))
+    return client.read_frame().read("iqisisbb")[-1]
+
+
 def is_turned_away(connect):
     try:
         connect().close()
@@ -128,6 +136,8 @@ def test_a_client_sees_only_the_sessions_that_it_could_find_anyway(servers, op, 
         status, out, err = op.shell("--json", "sessions", auth=None)
         [row] = [row for row in json.loads(out)["sessions"] if row["session"] == id_of(known)]
         assert (row["client"], row["users"], row["ephemerals"], row["holds"]) == (address_of(known), None, 1, [])
+        assert row["requests"] > 0 and row["bytesIn"] is row["bytesOut"] is None
+        assert op.shell("sessions", id_of(known), auth=None)[1].splitlines()[1].split()[10:12] == ["?", "?"]
         assert id_of(secret) not in out and json.loads(out)["hidden"] >= 1 and "hidden from you" in err
         assert op.sessions(auth="ann:pw")[id_of(secret)]["waits"] == [unique_path]
 
@@ -181,9 +191,37 @@ def test_du_gives_the_same_on_both_kinds_of_server(paddock, any_server, kind, un
         assert op.refusal("du", f"{top}/a", auth=None) == f"Insufficient permission : {top}/a\n"
         out = op.shell("du", top, "-d", 5, auth=None)[1]
         assert ["?", "?", f"{top}/a"] in map(str.split, out.splitlines()) and "/a/x" not in out
+        assert ["2001", top] in [line.split()[::2] for line in out.splitlines()]
         if kind == "apache":
             assert "needs Paddock" in op.refusal("sessions", auth=None)
             assert "needs Paddock" in op.refusal("evict", id_of(client), auth=None)
+
+
+@pytest.mark.asan
+def test_du_counts_hidden_nodes_as_get_all_children_number_does_but_not_their_bytes(servers, op, unique_path):
+    """There are too many nodes for the server to sum up in one step."""
+    with Client(servers[0].port) as ann:
+        ann.call(Op.auth, 0, "digest", b"ann:pw")
+        for name, acl in ("", OPEN), ("/a", OPEN), ("/b", OPEN), ("/b/shut", ANNS), ("/b/shut/open", OPEN):
+            create(ann, unique_path + name, bytes(100), acl)
+        for group in range(7):
+            parent = create(ann, f"{unique_path}/a/{group}")
+            assert ann.call(Op.multi, [(Op.create, f"{parent}/{n}", b"x", OPEN if n % 10 else ANNS, Mode.persistent)
+                                       for n in range(5000)]).err == 0
+
+        def du(*words, auth=None):
+            return [(size["bytes"], size["nodes"]) for size in op.ask("du", unique_path, *words, auth=auth)["subtrees"]]
+
+        with Client(servers[0].port) as other:
+            assert other.call(Op.getAllChildrenNumber, unique_path).value[0] == 35011
+            sizes, czxid = 4, other.call(Op.exists, f"{unique_path}/b", False).value[0].czxid
+            for forged_place in bytes(8), bytes(7), b"\xff" * 12, bytes(4000):
+                cursor = pack("?qbqq", False, 0, None, czxid, 0) + forged_place
+                rows = rows_of(other, sizes, f"{unique_path}/b", cursor=cursor)
+                assert struct.unpack_from(">2q", rows, 9) == (3, 100)
+        assert du() == [(31800, 35012), (31600, 35008), (100, 3)] and du("-d", 0) == du()[:1]
+        assert du(auth="ann:pw") == du(auth=SUPER) == [(35500, 35012), (35100, 35008), (300, 3)]
+        assert op.shell("deleteall", unique_path)[0] == 0
 
 
 @contextmanager
@@ -229,9 +267,37 @@ def test_top_finds_the_busy_clients_and_paths_in_a_flood_of_names(servers, op, u
     flooded = sum(row["requests"] for row in whole["paths"] if row["path"].startswith(flood))
     assert flooded / hottest["requests"] == pytest.approx(4, rel=0.1) and len(whole["paths"]) <= 1030
     assert (f"{shut}/name", False) in rates(whole)
-    assert set(rates(plain)) == {(hot, False), (flood, True), (unique_path, True)}
+    assert set(rates(plain)) == {(hot, False)}
     assert id_of(reader) not in json.dumps(plain)
     assert list(rates(shallow)) == [(unique_path, True)]
+
+
+def test_top_samples_a_flood_fairly_and_gives_each_part_its_own_bytes(make_ensemble):
+    """The counts are those between two requests for paths. Until half a second has passed, the second gets none."""
+    [server] = make_ensemble(1).servers
+    paths = 3
+
+    def counts(client):
+        rest, found = rows_of(client, paths, amount=60000), {}
+        while rest:
+            (size,) = struct.unpack_from(">4xi", rest)
+            found[rest[8:8 + size].decode() + "/*" * rest[8 + size]] = struct.unpack_from(">3q", rest, 9 + size)
+            rest = rest[4 + int.from_bytes(rest[:4], "big"):]
+        return found
+
+    with Client(server.port) as client, Client(server.port) as viewer:
+        for path, size in ("/a", 10), ("/b", 100), ("/large", 5000):
+            create(client, path, bytes(size))
+        assert counts(viewer) == {}
+        assert client.call(Op.multi, [(Op.setData, "/", b"", -1), (Op.setData, "/large", bytes(5000), -1)]).err == 0
+        for _ in range(40):
+            client.pipeline([(Op.getData, path, False) for path in ("/a", "/a", "/b", "/none")] * 250 +
+                            [(Op.getData, "/large", False)])
+        found = wait_until(lambda: counts(viewer))
+    assert found["/"] == (1, 22, 0) and found["/large"][::2] == (41, 40 * 5092)
+    assert [found[path][0] for path in ("/a", "/b", "//*")] == pytest.approx([20000, 10000, 10000], rel=0.08)
+    assert 39990 < sum(found[path][0] for path in ("/a", "/b", "//*")) <= 40000
+    assert found["/b"][2] == found["/b"][0] * 192
 
 
 def test_a_holder_stops_trusting_its_session_before_its_lock_passes_on(binary, java, trio, servers, op, unique_path):
