@@ -6,7 +6,7 @@ foreach(function malloc calloc reallocarray strdup)
 endforeach()
 
 # Surroundings that tests stage through LD_PRELOAD. Programs without a sanitizer load them too.
-foreach(name plain_fs slow_dns)
+foreach(name plain_fs slow_dns slow_replay)
     add_library(${name} MODULE preload/${name}.c)
     set_target_properties(${name} PROPERTIES PREFIX "" C_VISIBILITY_PRESET default
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/preload)

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -218,6 +219,43 @@ def test_an_undo_that_opens_a_node_does_not_show_what_it_held(shell, ann, unique
         assert "secret" not in shell("get", unique_path, "-at", row["zxid"])[1]
 
 
+def test_a_deleted_subtree_shows_only_the_count_that_its_reader_could_have_had(trio, shell, ann, unique_path):
+    for name, acl in ("", OPEN), ("/shut", ANNS), ("/shut/name", OPEN):
+        create(ann, unique_path + name, b"", acl)
+    with Client(trio.servers[1].port) as other:
+        [count] = other.call(Op.getAllChildrenNumber, unique_path).value
+    assert shell("deleteall", unique_path, auth="ann:pw")[0] == 0
+    assert shell.changes("-R", unique_path, fields=("change", "path", "nodes")) == [
+        ("create", unique_path, None), ("delete", unique_path, 1 + count)]
+    assert shell.changes("-R", f"{unique_path}/shut") == []
+
+
+def test_an_idle_server_does_not_read_its_history(trio):
+    threads = Path(f"/proc/{trio.servers[0].process.pid}/task")
+    [thread] = [comm.parent for comm in threads.glob("*/comm") if comm.read_text() == "paddock-history\n"]
+
+    def count(file, name):
+        return int((thread / file).read_text().split(f"\n{name}:")[1].split()[0])
+
+    def wakes_twice_and_reads_nothing():
+        reads, wakes = count("io", "syscr"), count("status", "voluntary_ctxt_switches")
+        wait_until(lambda: count("status", "voluntary_ctxt_switches") >= wakes + 2)
+        return count("io", "syscr") == reads > 0
+    wait_until(wakes_twice_and_reads_nothing)
+
+
+def test_only_the_super_users_replay_may_take_over_a_minute(paddock, binary, make_ensemble, tmp_path):
+    ensemble = make_ensemble(1, SETTINGS, start=False)
+    [server] = ensemble.servers
+    server.environment = {"LD_PRELOAD": str(binary("preload/slow_replay.so"))}
+    ensemble.start()
+    with Shell(paddock, server, tmp_path) as shell, Client(server.port) as client:
+        then = create(client, "/a", b"first")
+        for words in ("history", "/a"), ("get", "/a", "-at", then):
+            assert "takes over a minute" in shell.refusal(*words)
+            assert "first" in shell(*words, auth=SUPER)[1]
+
+
 def test_an_expiry_has_no_author(trio, shell, unique_path):
     client = Client(trio.servers[0].port, timeout_ms=1)
     create(client, unique_path, mode=Mode.ephemeral)
@@ -289,6 +327,8 @@ def test_a_deleted_subtree_is_traced_and_put_back_under_load(trio, shell, ann, u
 def test_history_outlasts_compaction_within_its_bounds(paddock, make_ensemble, tmp_path):
     ensemble = make_ensemble(3, {"snapSizeLimitInKb": 4096})
     server, laggard = ensemble.followers()
+    with Client(laggard.port) as client:
+        in_its_old_log = create(client, "/early")
     laggard.stop()
     with Shell(paddock, server, tmp_path) as shell:
         with Client(server.port) as client:
@@ -303,7 +343,16 @@ def test_history_outlasts_compaction_within_its_bounds(paddock, make_ensemble, t
         shell.server = laggard
         assert "installed the snapshot" in laggard.output()
         assert "too long ago" in shell.refusal("get", "/a", "-at", first)
-        assert shell.ask("history", "/a", "-limit", 1)["reach"]["time"] > 0
+        assert "too long ago" in shell.refusal("get", "/early", "-at", in_its_old_log)
+        with Client(laggard.port) as client:
+            second, _ = (do(client, Op.setData, "/early", data, -1) for data in (b"second", b"third"))
+        for restarts in True, False:
+            assert shell.changes("/early") == [("setData", "second"), ("setData", "third")]
+            assert int(first, 16) < int(shell.ask("history", "/early")["reach"]["zxid"], 16) < int(second, 16)
+            assert [shell("get", "/early", flag, second)[1] for flag in ("-before", "-at")] == ["\n", "second\n"]
+            if restarts:
+                laggard.stop()
+                ensemble.start()
 
         shell.server = server
         for settings, cause in (({"historySizeLimitInMb": 1}, "too long ago"),
