@@ -13,6 +13,10 @@
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 
+/* For the rare part of a function that runs at each turn. Every page of a stack frame is touched on entry, so
+ * a large one must not be merged into its caller's. */
+#define RARE __attribute__((cold, noinline))
+
 /* For our own bugs only: bytes from a socket or a disk get an error. */
 #define ASSERT(condition)                                                                                    \
     (__builtin_expect(!!(condition), 1) ? (void)0 : panic(__FILE__, __LINE__, #condition))

@@ -18,11 +18,13 @@ struct job {
     struct error copy_error, rewrite_error;
 };
 
+enum copy_state { COPY_UNTOUCHED, COPY_WRITTEN, COPY_REMOVED };
+
 struct member_files {
     uv_loop_t *loop;
     const struct config *config;
     const struct cluster *cluster;
-    enum { COPY_UNTOUCHED, COPY_WRITTEN, COPY_REMOVED } copy;
+    enum copy_state copy;
     bool has_served;
     uint64_t version; /* of the stored members, when they were last looked at */
     struct job *job;
@@ -86,18 +88,23 @@ static void on_job_done(void *arg)
     files->running = NULL;
 }
 
+static enum copy_state wanted_copy(const struct member_files *files)
+{
+    const struct configuration *members = raft_log_configuration(cluster_raft(files->cluster)->log);
+    bool is_alone = members->count == 1 && configuration_find(members, files->config->myid);
+    return files->config->standalone ? COPY_UNTOUCHED : is_alone ? COPY_REMOVED : COPY_WRITTEN;
+}
+
 static void plan_copy(struct member_files *files, struct job *job)
 {
     const struct config *config = files->config;
-    const struct configuration *members = raft_log_configuration(cluster_raft(files->cluster)->log);
-    bool is_alone = members->count == 1 && configuration_find(members, config->myid);
-    if (config->standalone || files->copy == (is_alone ? COPY_REMOVED : COPY_WRITTEN)) {
+    if (files->copy == wanted_copy(files)) {
         return;
     }
-    files->copy = is_alone ? COPY_REMOVED : COPY_WRITTEN;
+    files->copy = wanted_copy(files);
     job->copy_path = former_lines_path(config);
     job->data_dir = must_strdup(config->data_dir);
-    if (!is_alone) {
+    if (files->copy == COPY_WRITTEN) {
         former_lines_format(config, &job->copy);
     }
 }
@@ -120,11 +127,8 @@ static void plan_rewrite(struct member_files *files, struct job *job)
     }
 }
 
-void member_files_tend(struct member_files *files)
+RARE static void start_job(struct member_files *files)
 {
-    if (files->running || !cluster_registered(files->cluster)) {
-        return;
-    }
     struct job job = {.initialize_path = files->has_served ? NULL : data_find_initialize_file(files->config)};
     plan_copy(files, &job);
     plan_rewrite(files, &job);
@@ -137,5 +141,14 @@ void member_files_tend(struct member_files *files)
             log_warn("the files about membership stay as they are, for want of a thread");
             free_job(files->job);
         }
+    }
+}
+
+void member_files_tend(struct member_files *files)
+{
+    if (files->running == NULL && cluster_registered(files->cluster) &&
+        (!files->has_served || files->copy != wanted_copy(files) ||
+         files->version != cluster_stored_members_version(files->cluster))) {
+        start_job(files);
     }
 }
