@@ -5,13 +5,12 @@
 #include "base/log.h"
 #include "cluster/applier.h"
 #include "cluster/edit.h"
+#include "cluster/router.h"
 #include "cluster/succession.h"
 #include "cluster/upgrade.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-#define UNAPPLIED_BYTES_MAX (4 * MIB)
 
 enum { HEARTBEAT_MS_MAX = 100 };
 
@@ -21,7 +20,6 @@ struct cluster {
     struct cluster_listener listener;
     monitoring_receiver receive_monitoring;
     void *monitoring_arg;
-    struct cluster_relay relay; /* zeroed if there is none */
 
     /* These are lent to the parts. */
     struct raft_context context;
@@ -45,10 +43,10 @@ struct cluster {
     struct retention *retention;
     struct heartbeat *heartbeat;
     struct applier *applier;
+    struct router router;
 
     bool started;
     uint64_t leader_changed_ms, upgrade_reminder_ms;
-    uint64_t undecided_ms; /* when this process last had no history, or saw Apache decide */
 };
 
 struct cluster_options cluster_default_options(void)
@@ -140,10 +138,14 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->heartbeat = heartbeat_new((struct heartbeat_sources){
         cluster->consensus, machine, cluster->lines, seeding_seed(cluster->seeding), cluster->snapshotter,
         cluster->divergence, &cluster->statuses});
+    cluster->router = (struct router){{cluster, raft, machine, cluster->forwarder, &cluster->listener},
+                                      cluster->heartbeat,
+                                      .left_over_ms = cluster->options.left_over_ms};
     cluster->applier = applier_new((struct applier_parts){
         raft, cluster->machine, &cluster->options, &cluster->host, &cluster->listener, &cluster->metrics,
         cluster->bootstrap, cluster->seeding, cluster->proposer, cluster->forwarder, cluster->reconfig,
-        cluster->divergence, cluster->snapshotter, cluster->retention, cluster->lines, &cluster->relay});
+        cluster->divergence, cluster->snapshotter, cluster->retention, cluster->lines,
+        &cluster->router.relay});
     cluster->edit = edit_new((struct edit_parts){raft, machine, statuses, cluster->lines, cluster->reconfig,
                                                  cluster->proposer, cluster->heartbeat});
 }
@@ -205,7 +207,7 @@ static bool enter(struct cluster *cluster)
     cluster->context.now_ms = MAX(cluster->context.now_ms, cluster_now_ms(cluster));
     if (!cluster->started) {
         cluster->started = true;
-        cluster->leader_changed_ms = cluster->undecided_ms = cluster->context.now_ms;
+        cluster->leader_changed_ms = cluster->context.now_ms;
         bootstrap_start(cluster->bootstrap);
         applier_ensemble_changed(cluster->applier);
     }
@@ -337,40 +339,16 @@ bool cluster_advance(struct cluster *cluster)
     if (!enter(cluster)) {
         return false;
     }
-    if (cluster_follows(cluster) || !cluster->machine->seeded_from.present) {
-        cluster->undecided_ms = cluster->context.now_ms;
-    }
+    router_advance(&cluster->router);
     heartbeat_advance(cluster->heartbeat);
     return cluster_resume(cluster);
-}
-
-static bool awaits_apaches_tree(const struct cluster *cluster)
-{
-    return cluster->relay.run && cluster->machine->followed.stage == FOLLOW_NEVER;
-}
-
-static void run_relay(struct cluster *cluster)
-{
-    bool is_caught_up = forwarder_incarnation(cluster->forwarder) != 0;
-    if (is_caught_up && cluster_follows(cluster) && cluster->relay.run == NULL) {
-        raft_fail(
-            &cluster->context,
-            "the ensemble follows Apache ZooKeeper, so until the cut-over this server needs a follow line");
-    } else if (is_caught_up && awaits_apaches_tree(cluster) && !machine_is_unused(cluster->machine)) {
-        raft_fail(&cluster->context,
-                  "the ensemble has data of its own, so it cannot follow Apache ZooKeeper. "
-                  "Remove the follow line, or start all servers with empty folders");
-    } else if (cluster->relay.run) {
-        heartbeat_want_version(cluster->heartbeat, is_caught_up ? VERSION_2 : VERSION_1);
-        cluster->relay.run(cluster->relay.arg);
-    }
 }
 
 bool cluster_resume(struct cluster *cluster)
 {
     bool paused = applier_run(cluster->applier);
     if (!paused && !cluster->context.failed) {
-        run_relay(cluster);
+        router_run(&cluster->router);
         applier_set_leading(cluster->applier,
                             consensus_leads_with_all_applied(cluster->consensus, cluster->machine->applied));
         run_bootstrap(cluster);
@@ -400,7 +378,8 @@ uint64_t cluster_flush(struct cluster *cluster)
     if (leading && change) {
         reconfig_run(cluster->reconfig, change);
     } else if (leading && cluster->machine->ensemble_id != 0) {
-        bool is_blocked = seeding_is_awaited(cluster->seeding) || awaits_apaches_tree(cluster);
+        bool is_blocked =
+            seeding_is_awaited(cluster->seeding) || router_awaits_apaches_tree(&cluster->router);
         upgrade_run(cluster->raft, &cluster->statuses, cluster->proposer,
                     is_blocked ? cluster->machine : NULL, &cluster->upgrade_reminder_ms);
         succession_run(cluster->raft, &cluster->statuses);
@@ -442,9 +421,8 @@ void cluster_listen(struct cluster *cluster, const struct cluster_listener *list
 
 struct relay_parts cluster_attach_relay(struct cluster *cluster, const struct cluster_relay *relay)
 {
-    cluster->relay = *relay;
-    return (struct relay_parts){cluster, cluster->raft, cluster->machine, cluster->forwarder,
-                                &cluster->listener};
+    cluster->router.relay = *relay;
+    return cluster->router.parts;
 }
 
 void cluster_restart_leading(struct cluster *cluster)
@@ -454,35 +432,22 @@ void cluster_restart_leading(struct cluster *cluster)
 
 bool cluster_follows(const struct cluster *cluster)
 {
-    return cluster->machine->followed.stage == FOLLOW_FOLLOWING || awaits_apaches_tree(cluster);
+    return router_follows(&cluster->router);
 }
 
-static bool relays(const struct cluster *cluster)
-{
-    return cluster->relay.run && cluster->machine->followed.stage != FOLLOW_CUT_OVER;
-}
-
-/* A restart begins the wait again, since no clock that outlasts one can be trusted. */
 uint64_t cluster_left_over_until_ms(const struct cluster *cluster, const struct state_session *session)
 {
-    uint64_t until_ms = cluster->undecided_ms + cluster->options.left_over_ms;
-    bool may_be_there = cluster->options.left_over_ms != 0 && cluster->context.now_ms < until_ms &&
-                        apache_password_fits(session->id, slice_of(session->password, WIRE_PASSWORD_BYTES));
-    return may_be_there ? until_ms : 0;
+    return router_left_over_until_ms(&cluster->router, session);
 }
 
 enum wire_error cluster_refusal(const struct cluster *cluster, int32_t opcode, struct slice body)
 {
-    return relays(cluster) ? cluster->relay.refusal(cluster->relay.arg, opcode, body) : WIRE_OK;
+    return router_refusal(&cluster->router, opcode, body);
 }
 
 void cluster_propose(struct cluster *cluster, const struct client_command *command)
 {
-    if (relays(cluster)) {
-        cluster->relay.propose(cluster->relay.arg, command);
-    } else {
-        forwarder_add(cluster->forwarder, command);
-    }
+    router_propose(&cluster->router, command);
 }
 
 bool cluster_propose_as_leader(struct cluster *cluster, struct entry entry)
@@ -493,12 +458,7 @@ bool cluster_propose_as_leader(struct cluster *cluster, struct entry entry)
 
 void cluster_request_read_index(struct cluster *cluster, struct read_index_id id, struct slice payload)
 {
-    if (relays(cluster)) {
-        cluster->relay.request_read_index(cluster->relay.arg, id, payload);
-    } else {
-        read_index_request(cluster->raft->read_index, election_leader(cluster->raft->election),
-                           cluster->machine->applied, id, payload);
-    }
+    router_request_read_index(&cluster->router, id, payload);
 }
 
 bool cluster_use_version(struct cluster *cluster, enum version version)
@@ -588,7 +548,7 @@ bool cluster_registered(const struct cluster *cluster)
 {
     return forwarder_incarnation(cluster->forwarder) != 0 &&
            cluster->raft->hard_state->phase == PHASE_MEMBER && !cluster->context.failed &&
-           !seeding_is_awaited(cluster->seeding) && !awaits_apaches_tree(cluster);
+           !seeding_is_awaited(cluster->seeding) && !router_awaits_apaches_tree(&cluster->router);
 }
 
 bool cluster_awaits_commit(const struct cluster *cluster)
@@ -598,8 +558,7 @@ bool cluster_awaits_commit(const struct cluster *cluster)
 
 bool cluster_congested(const struct cluster *cluster)
 {
-    return relays(cluster) ? cluster->relay.congested(cluster->relay.arg)
-                           : forwarder_unapplied_bytes(cluster->forwarder) >= UNAPPLIED_BYTES_MAX;
+    return router_congested(&cluster->router);
 }
 
 bool cluster_receives_snapshot(const struct cluster *cluster)
@@ -632,7 +591,7 @@ uint64_t cluster_memory_bytes(const struct cluster *cluster)
 
 bool cluster_has_history(const struct cluster *cluster)
 {
-    return cluster->machine->ensemble_id != 0 && !awaits_apaches_tree(cluster);
+    return cluster->machine->ensemble_id != 0 && !router_awaits_apaches_tree(&cluster->router);
 }
 
 uint64_t cluster_ensemble_id(const struct cluster *cluster)

@@ -1,5 +1,5 @@
 /* While the ensemble follows Apache ZooKeeper, Apache's leader decides writes and times sessions. What the
- * service asks of a leader then goes to a relay, which src/follow provides. */
+ * service asks of a leader then goes to a relay, which src/follow provides. cluster/router.h chooses. */
 #pragma once
 
 #include "cluster/cluster.h"
