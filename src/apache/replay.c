@@ -199,22 +199,35 @@ static bool only_digest_follows(struct reader in)
     return in.left == DIGEST_BYTES && reader_i32(&in) == APACHE_DIGEST_VERSION;
 }
 
-static bool list_path(void *paths, const struct state_node *node)
+static bool spend(struct replay *replay)
 {
-    buf_put_sized(paths, node->path);
-    return true;
+    if (replay->budget) {
+        replay->has_stopped = *replay->budget == 0;
+        *replay->budget -= !replay->has_stopped;
+    }
+    return !replay->has_stopped;
+}
+
+static bool note_path(void *path, const struct state_node *node)
+{
+    buf_put_sized(path, node->path);
+    return false;
 }
 
 static void end_session(struct replay *replay, int64_t id, int64_t zxid)
 {
-    struct buf paths = {0};
+    struct buf path = {0};
     struct error ignored;
-    state_each_ephemeral(replay->state, id, list_path, &paths);
-    for (struct reader in = reader_of(buf_slice(&paths)); in.left > 0;) {
+    for (size_t left = state_ephemeral_count(replay->state, id); left > 0 && spend(replay); left--) {
+        path.len = 0;
+        state_each_ephemeral(replay->state, id, note_path, &path);
+        struct reader in = reader_of(buf_slice(&path));
         (void)delete_node(replay, zxid, &in, &ignored);
     }
-    buf_free(&paths);
-    state_import_session_end(replay->state, id, zxid);
+    buf_free(&path);
+    if (!replay->has_stopped) {
+        state_import_session_end(replay->state, id, zxid);
+    }
 }
 
 static int close_session(struct replay *replay, const struct transaction *transaction, struct reader *in,
@@ -222,13 +235,22 @@ static int close_session(struct replay *replay, const struct transaction *transa
 {
     /* The list of its ephemerals came with 3.6, and can be switched off. */
     bool listed = in->left > 0 && !only_digest_follows(*in);
-    for (int32_t left = listed ? wire_read_count(in, WIRE_LENGTH_BYTES) : 0; left > 0; left--) {
+    int32_t count = listed ? wire_read_count(in, WIRE_LENGTH_BYTES) : 0;
+    int32_t done = replay->place.paths;
+    size_t list_bytes = in->left;
+    (void)reader_take(in, replay->place.bytes);
+    replay->place = (struct replay_place){0};
+    for (; done < count && spend(replay); done++) {
         /* Apache's list can name a node that is gone, so that is no sign of lost history. */
         if (delete_node(replay, transaction->zxid, in, err) != 0 && in->failed) {
             return err->code;
         }
     }
     end_session(replay, transaction->session_id, transaction->zxid);
+    if (replay->has_stopped) {
+        replay->place = (struct replay_place){done, list_bytes - in->left};
+        return 0;
+    }
     return in->failed ? malformed(err) : 0;
 }
 

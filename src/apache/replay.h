@@ -7,6 +7,12 @@
 #include "apache/apache.h"
 #include "apache/format.h"
 
+/* How much of the list of ephemerals in the end of a session is done. */
+struct replay_place {
+    int32_t paths;
+    size_t bytes;
+};
+
 struct replay {
     struct state *state;
     bool from_nothing;    /* there was no snapshot, so a node that is missing means lost history */
@@ -20,6 +26,12 @@ struct replay {
     const struct state_context *live;
     struct buf *reply;     /* may be NULL; gets the body of the reply that Apache would send */
     enum wire_error error; /* of that reply */
+
+    /* May be NULL. The end of a session takes each node off it, and stops when none is left. To go on, apply
+     * the same transaction with the same `place`. */
+    size_t *budget;
+    bool has_stopped;
+    struct replay_place place;
 };
 
 /* For a node whose ACL a snapshot's table lacks, until a transaction names it. It allows nothing. */

@@ -15,7 +15,6 @@ struct applier {
     size_t turn_bytes;
     bool leading;
     struct snapshot_loader incoming;
-    struct state *replaced; /* by a snapshot, and freed a little in each turn; or NULL */
 };
 
 /* No outcome will come for what the service has proposed or asked so far. */
@@ -71,8 +70,7 @@ static void on_snapshot_install(void *arg, uint64_t bytes)
     register_again(applier);
     /* Swapped, since the parts point to ours. The loader frees the old one, but for its state. */
     struct machine old = *parts->machine;
-    state_free(applier->replaced);
-    applier->replaced = old.state;
+    state_trash_add(parts->trash, old.state);
     old.state = NULL;
     *parts->machine = *applier->incoming.machine;
     *applier->incoming.machine = old;
@@ -86,7 +84,10 @@ static void on_snapshot_install(void *arg, uint64_t bytes)
 
 static void on_snapshot_end(void *arg)
 {
-    snapshot_loader_free(&((struct applier *)arg)->incoming);
+    struct applier *applier = arg;
+    state_trash_add(applier->parts.trash, state_loader_abandon(applier->incoming.state));
+    applier->incoming.state = NULL;
+    snapshot_loader_free(&applier->incoming);
 }
 
 static void end_bootstrap(struct applier *applier, bool took_effect)
@@ -116,7 +117,7 @@ static void apply_entry(struct applier *applier, const struct log_entry *entry)
     context.ephemerals_max = parts->options->ephemerals_a_turn;
     context.claim = parts->relay->claim;
     context.claim_arg = parts->relay->arg;
-    context.replaced = &applier->replaced;
+    context.trash = parts->trash;
     enum version version = machine->version;
     struct error err;
     if (machine->seed_loader) {
@@ -167,12 +168,7 @@ static bool has_entry(const struct applier *applier)
 
 bool applier_has_work(const struct applier *applier)
 {
-    return has_entry(applier) || applier->replaced;
-}
-
-uint64_t applier_replaced_bytes(const struct applier *applier)
-{
-    return applier->replaced ? state_memory_bytes(applier->replaced) : 0;
+    return has_entry(applier) || applier->parts.trash->first;
 }
 
 bool applier_run(struct applier *applier)
@@ -181,9 +177,8 @@ bool applier_run(struct applier *applier)
     const struct cluster_listener *listener = applier->parts.listener;
     if (applier->paused_entry) {
         apply_entry(applier, applier->paused_entry);
-    } else if (applier->replaced && state_dismantle(applier->replaced, NODES_FREED_A_TURN)) {
-        state_free(applier->replaced);
-        applier->replaced = NULL;
+    } else {
+        state_trash_free_some(applier->parts.trash, NODES_FREED_A_TURN);
     }
     while (!applier->paused_entry && !raft->context->failed && applier->turn_bytes < TURN_BYTES_MAX &&
            has_entry(applier) && !listener->turn_is_spent(listener->machine.arg)) {
@@ -223,6 +218,5 @@ void applier_free(struct applier *applier)
 {
     store_entries_free(&applier->unapplied.fetched);
     snapshot_loader_free(&applier->incoming);
-    state_free(applier->replaced);
     free(applier);
 }

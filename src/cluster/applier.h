@@ -15,6 +15,7 @@
 struct applier_parts {
     const struct raft_parts *raft;
     struct machine *machine;
+    struct state_trash *trash; /* which it empties, a little in each turn */
     const struct cluster_options *options;
     const struct cluster_host *host;
     const struct cluster_listener *listener;
@@ -40,8 +41,6 @@ void applier_ensemble_changed(struct applier *applier);
 /* Applies a bounded amount. True if the listener has paused it, and then the next call goes on from there. */
 bool applier_run(struct applier *applier);
 bool applier_has_work(const struct applier *applier);
-/* The memory of a state that a snapshot has replaced, and that is not freed yet. */
-uint64_t applier_replaced_bytes(const struct applier *applier);
 /* Whether this server leads with all earlier entries applied. The listener is told of each change. */
 void applier_set_leading(struct applier *applier, bool leading);
 bool applier_is_leading(const struct applier *applier);

@@ -27,6 +27,7 @@ struct cluster {
     struct machine *machine;
     struct statuses statuses;
     struct cluster_metrics metrics;
+    struct state_trash trash;
 
     struct consensus *consensus;
     const struct raft_parts *raft;
@@ -138,13 +139,14 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->heartbeat = heartbeat_new((struct heartbeat_sources){
         cluster->consensus, machine, cluster->lines, seeding_seed(cluster->seeding), cluster->snapshotter,
         cluster->divergence, &cluster->statuses});
-    cluster->router = (struct router){{cluster, raft, machine, cluster->forwarder, &cluster->listener},
-                                      cluster->heartbeat,
-                                      .left_over_ms = cluster->options.left_over_ms};
+    cluster->router =
+        (struct router){{cluster, raft, machine, cluster->forwarder, &cluster->listener, &cluster->trash},
+                        cluster->heartbeat,
+                        .left_over_ms = cluster->options.left_over_ms};
     cluster->applier = applier_new((struct applier_parts){
-        raft, cluster->machine, &cluster->options, &cluster->host, &cluster->listener, &cluster->metrics,
-        cluster->bootstrap, cluster->seeding, cluster->proposer, cluster->forwarder, cluster->reconfig,
-        cluster->divergence, cluster->snapshotter, cluster->retention, cluster->lines,
+        raft, cluster->machine, &cluster->trash, &cluster->options, &cluster->host, &cluster->listener,
+        &cluster->metrics, cluster->bootstrap, cluster->seeding, cluster->proposer, cluster->forwarder,
+        cluster->reconfig, cluster->divergence, cluster->snapshotter, cluster->retention, cluster->lines,
         &cluster->router.relay});
     cluster->edit = edit_new((struct edit_parts){raft, machine, statuses, cluster->lines, cluster->reconfig,
                                                  cluster->proposer, cluster->heartbeat});
@@ -198,6 +200,7 @@ void cluster_free(struct cluster *cluster)
     free(cluster->seeding);
     consensus_free(cluster->consensus);
     machine_free(cluster->machine);
+    state_trash_free_some(&cluster->trash, SIZE_MAX);
     free(cluster);
 }
 
@@ -586,7 +589,7 @@ int64_t cluster_unfinished_write(const struct cluster *cluster)
 
 uint64_t cluster_memory_bytes(const struct cluster *cluster)
 {
-    return state_memory_bytes(cluster->machine->state) + applier_replaced_bytes(cluster->applier);
+    return state_memory_bytes(cluster->machine->state) + state_trash_bytes(&cluster->trash);
 }
 
 bool cluster_has_history(const struct cluster *cluster)

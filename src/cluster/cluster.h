@@ -73,7 +73,7 @@ int64_t cluster_unfinished_write(const struct cluster *cluster);
 uint64_t cluster_tree_bytes_max(const struct cluster *cluster);
 /* It then holds a second tree. */
 bool cluster_receives_snapshot(const struct cluster *cluster);
-/* Of the state, and of an old one that is being freed. */
+/* Of the state, and of old ones that are being freed. */
 uint64_t cluster_memory_bytes(const struct cluster *cluster);
 /* Whether the state is an ensemble's, however stale. */
 bool cluster_has_history(const struct cluster *cluster);

@@ -28,6 +28,7 @@ struct relay_parts {
     const struct machine *machine;
     struct forwarder *forwarder;
     const struct cluster_listener *listener;
+    struct state_trash *trash;
 };
 
 /* Before the first turn. `relay` is copied. */

@@ -1,11 +1,11 @@
 #include "follow/copier.h"
 
-enum { CHUNKS_A_TURN = 4, NODES_FREED_A_TURN = 32768 };
+enum { CHUNKS_A_TURN = 4 };
 
 void copier_start(struct copier *copier, const struct relay_parts *parts, struct state *state,
                   enum follow_step last_step, struct slice rest)
 {
-    copier_free(copier);
+    copier_stop(copier, parts);
     *copier = (struct copier){state, host_random_id(cluster_host(parts->cluster)), .last_step = last_step};
     buf_put_u64(&copier->last_body, copier->id);
     steps_propose(parts, FOLLOW_STEP_COPY_BEGIN, buf_slice(&copier->last_body));
@@ -31,30 +31,23 @@ void copier_run(struct copier *copier, const struct relay_parts *parts)
 {
     const struct machine *machine = parts->machine;
     if (copier->id == 0) {
-        if (copier->state && state_dismantle(copier->state, NODES_FREED_A_TURN)) {
-            copier_free(copier);
-        }
-    } else if (!copier->is_sent && machine->seed_loader && machine->followed.copy_id == copier->id) {
+        return;
+    }
+    if (!copier->is_sent && machine->seed_loader && machine->followed.copy_id == copier->id) {
         for (int i = 0; i < CHUNKS_A_TURN && !copier->is_sent && steps_have_room(parts); i++) {
             send_chunk(copier, parts);
         }
     } else if (steps_are_applied(parts)) {
-        copier_stop(copier);
+        copier_stop(copier, parts);
     }
 }
 
-void copier_stop(struct copier *copier)
+void copier_stop(struct copier *copier, const struct relay_parts *parts)
 {
     if (copier->id != 0) {
         state_snapshot_abandon(copier->state);
     }
-    copier->id = 0;
+    state_trash_add(parts->trash, copier->state);
     buf_free(&copier->last_body);
-}
-
-void copier_free(struct copier *copier)
-{
-    copier_stop(copier);
-    state_free(copier->state);
-    copier->state = NULL;
+    *copier = (struct copier){0};
 }

@@ -5,7 +5,7 @@
 
 /* A zeroed one is idle. */
 struct copier {
-    struct state *state; /* owned; it is freed a little in each turn once the copy is over */
+    struct state *state; /* owned */
     uint64_t id;         /* 0 while it is idle */
     enum follow_step last_step;
     struct buf last_body;
@@ -17,5 +17,4 @@ void copier_start(struct copier *copier, const struct relay_parts *parts, struct
                   enum follow_step last_step, struct slice rest);
 /* It becomes idle when the last step is applied, to whatever effect, or when the copy has been dropped. */
 void copier_run(struct copier *copier, const struct relay_parts *parts);
-void copier_stop(struct copier *copier);
-void copier_free(struct copier *copier);
+void copier_stop(struct copier *copier, const struct relay_parts *parts);

@@ -212,7 +212,7 @@ void cutover_note_read(struct cutover *cutover, struct state *state)
     if (!cutover->wants_whole || state_zxid(state) < cutover->ending.last_zxid ||
         forwarder_incarnation(cutover->parts->forwarder) == 0 ||
         cutover->ending.reconfig_zxid > state_zxid(cutover->parts->machine->state)) {
-        state_free(state);
+        state_trash_add(cutover->parts->trash, state);
         return;
     }
     struct buf rest = {0};

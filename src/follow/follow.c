@@ -123,7 +123,7 @@ static void on_copied(void *arg, int64_t zxid, const struct replay *copy)
     struct follow *follow = arg;
     backlog_restart(&follow->backlog, zxid);
     if (copy) {
-        state_free(follow->copy.state);
+        state_trash_add(follow->parts.trash, follow->copy.state);
         follow->copy = *copy;
         log_info("Apache has sent its tree: %zu nodes at zxid 0x%" PRIx64, state_totals(copy->state).nodes,
                  (uint64_t)zxid);
@@ -176,9 +176,12 @@ void follow_connected(struct follow *follow)
     }
     bool has_tree = follow->stage == FOLLOW_FOLLOWING && !follow->wants_tree;
     struct learner_options options = {
-        observer_id(follow), has_tree ? MAX(follow->backlog.end_zxid, state_zxid(parts->machine->state)) : 0,
-        election_leads(parts->raft->election), cluster_wall_clock_ms(parts->cluster),
-        requests_new_session_id(&follow->requests)};
+        observer_id(follow),
+        has_tree ? MAX(follow->backlog.end_zxid, state_zxid(parts->machine->state)) : 0,
+        election_leads(parts->raft->election),
+        cluster_wall_clock_ms(parts->cluster),
+        requests_new_session_id(&follow->requests),
+        parts->trash};
     follow->heard_ms = now_ms(follow);
     follow->learner =
         learner_new(options, (struct learner_listener){follow, on_copied, on_transaction, on_up_to_date,
@@ -292,7 +295,7 @@ static void on_start_over(void *arg)
         hang_up(follow, "this server's state was replaced", false);
     }
     requests_forget(&follow->requests);
-    copier_stop(&follow->copier);
+    copier_stop(&follow->copier, &follow->parts);
     cutover_start_over(follow->cutover);
     follow->backlog.proposed_bytes = 0;
 }
@@ -388,7 +391,7 @@ void follow_free(struct follow *follow)
     state_free(follow->copy.state);
     cutover_free(follow->cutover);
     requests_forget(&follow->requests);
-    copier_free(&follow->copier);
+    copier_stop(&follow->copier, &follow->parts);
     backlog_restart(&follow->backlog, 0);
     free(follow);
 }

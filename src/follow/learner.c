@@ -108,7 +108,7 @@ void learner_free(struct learner *learner)
 {
     if (learner) {
         snapshot_body_free(&learner->body);
-        state_free(learner->copy.state);
+        state_trash_add(learner->options.trash, learner->copy.state);
         queue_free(&learner->input);
         buf_free(&learner->output);
         buf_free(&learner->proposal);

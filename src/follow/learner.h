@@ -3,6 +3,7 @@
 #pragma once
 
 #include "apache/replay.h"
+#include "state/trash.h"
 
 struct learner;
 
@@ -27,6 +28,7 @@ struct learner_options {
     bool keeps_tree;
     int64_t time_ms; /* for the start of an epoch */
     int64_t spare_session_id;
+    struct state_trash *trash; /* may be NULL; gets a tree that has come only in part */
 };
 
 /* Of transactions that wait, here for UPTODATE or later for the log. */

@@ -13,12 +13,13 @@ struct step {
     struct followed *followed;
     const struct state_context *live;
     struct apply_context *context;
+    size_t *ephemerals_left;
     struct outcome *outcome;
 };
 
 static void drop_copy(const struct step *step)
 {
-    state_loader_free(step->machine->seed_loader);
+    state_trash_add(step->context->trash, state_loader_abandon(step->machine->seed_loader));
     step->machine->seed_loader = NULL;
 }
 
@@ -59,17 +60,23 @@ static void answer(const struct step *step, const struct transaction *transactio
     }
 }
 
-static void apply_transaction(const struct step *step, const struct transaction *transaction, bool may_answer)
+/* One from a cut-over's tail is applied whole, and nobody is answered. */
+static void apply_transaction(const struct step *step, const struct transaction *transaction, bool is_of_tail)
 {
     struct machine *machine = step->machine;
     struct followed *followed = step->followed;
     const struct apply_context *context = step->context;
-    const struct client_command *ours =
-        may_answer && context->claim ? context->claim(context->claim_arg, transaction) : NULL;
+    bool may_answer = !is_of_tail && context->claim;
+    bool may_stop = !is_of_tail && transaction->type == WIRE_CLOSE_SESSION && transaction->session_id != 0;
+    int64_t zxid_before = state_zxid(machine->state);
     struct state_context live = *step->live;
     live.time_ms = transaction->time_ms;
-    struct replay replay = {machine->state, .own_digest = followed->digest, .live = &live,
-                            .reply = ours ? &machine->reply : NULL};
+    struct replay replay = {machine->state,
+                            .own_digest = followed->digest,
+                            .live = &live,
+                            .reply = may_answer ? &machine->reply : NULL,
+                            .budget = may_stop ? step->ephemerals_left : NULL,
+                            .place = machine->followed_end};
     struct error err;
     if (context->tracer) {
         context->tracer->write_comes(context->tracer->arg,
@@ -80,7 +87,15 @@ static void apply_transaction(const struct step *step, const struct transaction 
                                                             transaction->zxid});
     }
     state_import_zxid(machine->state, transaction->zxid);
-    if (replay_apply(&replay, transaction, &err)) {
+    int rc = replay_apply(&replay, transaction, &err);
+    machine->followed_end = replay.place;
+    machine->unfinished_write_session_id = replay.has_stopped ? transaction->session_id : 0;
+    if (replay.has_stopped) {
+        followed->digest = replay.own_digest;
+        state_import_zxid(machine->state, zxid_before); /* The last part takes it. */
+        return;
+    }
+    if (rc != 0) {
         note_difference(step, transaction->zxid, err.text);
         replay.error = WIRE_SYSTEM_ERROR;
     } else if (replay.digest_zxid != 0 && replay.digest != replay.own_digest) {
@@ -94,8 +109,8 @@ static void apply_transaction(const struct step *step, const struct transaction 
     } else if (transaction->type == WIRE_CREATE_SESSION || transaction->type == WIRE_CLOSE_SESSION) {
         step->outcome->changed_session_id = transaction->session_id;
     }
-    step->outcome->command = ours;
-    if (ours) {
+    step->outcome->command = may_answer ? context->claim(context->claim_arg, transaction) : NULL;
+    if (step->outcome->command) {
         answer(step, transaction, replay.error);
     }
 }
@@ -107,7 +122,7 @@ static void take_transaction(const struct step *step, struct reader in)
     if (step->followed->stage == FOLLOW_FOLLOWING && transaction_decode(reader_rest(&in), &transaction) &&
         previous <= zxid && zxid < transaction.zxid) {
         drop_copy(step); /* It is not needed after all, and would hold snapshots up. */
-        apply_transaction(step, &transaction, true);
+        apply_transaction(step, &transaction, false);
     }
 }
 
@@ -133,14 +148,10 @@ static bool adopt_copy(const struct step *step, uint64_t id)
     machine->seed_loader = NULL;
     if (copy == NULL || !takes_a_copy(step) ||
         (step->followed->stage == FOLLOW_FOLLOWING && state_zxid(copy) < state_zxid(machine->state))) {
-        state_free(copy);
+        state_trash_add(step->context->trash, copy);
         return false;
     }
-    struct state **replaced = step->context->replaced;
-    state_free(replaced ? *replaced : machine->state);
-    if (replaced) {
-        *replaced = machine->state;
-    }
+    state_trash_add(step->context->trash, machine->state);
     machine->state = copy;
     machine->seeded_from =
         (struct seed_rank){true, (uint64_t)apache_epoch_of(state_zxid(copy)), (uint64_t)state_zxid(copy)};
@@ -184,7 +195,7 @@ static bool apply_tail(const struct step *step, const struct fence *best, struct
     struct transaction transaction;
     for (struct reader in = reader_of(tail); transaction_decode(reader_sized(&in), &transaction);) {
         if (transaction.zxid == state_zxid(step->machine->state) + 1) {
-            apply_transaction(step, &transaction, false);
+            apply_transaction(step, &transaction, true);
         }
     }
     return true;
@@ -212,9 +223,9 @@ static void cut_over(const struct step *step, struct reader in)
 
 void follow_step_apply(struct machine *machine, const struct client_command *step,
                        const struct state_context *live, struct apply_context *context,
-                       struct outcome *outcome)
+                       size_t *ephemerals_left, struct outcome *outcome)
 {
-    const struct step applying = {machine, &machine->followed, live, context, outcome};
+    const struct step applying = {machine, &machine->followed, live, context, ephemerals_left, outcome};
     struct reader in = reader_of(step->body);
     outcome->command = NULL;
     switch ((enum follow_step)step->opcode) {

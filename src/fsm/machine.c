@@ -22,16 +22,16 @@ struct machine *machine_new(void)
     return MUST_NEW(struct machine, state_new(), .version = VERSION_1);
 }
 
-static void drop_seed_loader(struct machine *machine)
+static void drop_seed_loader(struct machine *machine, const struct apply_context *context)
 {
-    state_loader_free(machine->seed_loader);
+    state_trash_add(context->trash, state_loader_abandon(machine->seed_loader));
     machine->seed_loader = NULL;
 }
 
 void machine_free(struct machine *machine)
 {
     if (machine) {
-        drop_seed_loader(machine);
+        state_loader_free(machine->seed_loader);
         state_free(machine->state);
         free(machine->reconfig);
         buf_free(&machine->reply);
@@ -173,7 +173,7 @@ static bool apply_command(struct application *apply, const struct client_command
         evict(apply, reader_of(command->body));
         return false;
     case COMMAND_FOLLOW:
-        follow_step_apply(machine, command, &apply->state, apply->context, &outcome);
+        follow_step_apply(machine, command, &apply->state, apply->context, &apply->ephemerals_left, &outcome);
         ours = outcome.command != NULL;
         break;
     case COMMAND_RECONFIG:
@@ -343,7 +343,7 @@ static int apply_bootstrap(struct application *apply, struct bootstrap_entry ent
     }
     if (machine->ensemble_id != 0) {
         if (!takes_a_seed(machine) || machine->seed_loader == NULL) {
-            drop_seed_loader(machine); /* A client wrote while the seed was on its way. */
+            drop_seed_loader(machine, apply->context); /* A client wrote while the seed was on its way. */
             return 0;
         }
         /* The unused tree's sessions end with it, so no batch that was sent for them may be applied. */
@@ -354,7 +354,7 @@ static int apply_bootstrap(struct application *apply, struct bootstrap_entry ent
     if (entry.seed.present && adopt_seed(machine, entry.seed_digest, err)) {
         return err->code;
     }
-    drop_seed_loader(machine);
+    drop_seed_loader(machine, apply->context);
     state_bootstrap(machine->state, MAX(entry.zxid_floor, state_zxid(machine->state)));
     machine->ensemble_id = entry.ensemble_id;
     machine->seeded_from = entry.seed;
@@ -376,7 +376,7 @@ static int apply_entry(struct application *apply, const struct entry *entry, str
     case ENTRY_REAP:
         return apply_reaping(apply, reader_of(entry->reaped), err);
     case ENTRY_SEED_BEGIN:
-        drop_seed_loader(machine);
+        drop_seed_loader(machine, apply->context);
         machine->seed_loader = takes_a_seed(machine) ? state_loader_new() : NULL;
         break;
     case ENTRY_SEED_CHUNK:
@@ -436,7 +436,7 @@ int machine_apply(struct machine *machine, const struct log_entry *entry, struct
     ASSERT(entry->index == machine->applied + !machine->paused);
     machine->applied = entry->index;
     if (entry->type == ENTRY_NO_OP) {
-        drop_seed_loader(machine); /* The leader that was copying a seed into the log is gone. */
+        drop_seed_loader(machine, context); /* The leader that was copying a seed into the log is gone. */
     } else if (entry->type == ENTRY_COMMAND &&
                apply_payload(machine, log_entry_payload(entry), context, err)) {
         return error_wrap(err, "log entry %" PRIu64 " %s", entry->index,

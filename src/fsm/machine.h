@@ -2,9 +2,11 @@
  * Every server applies the same entries to the same effect. */
 #pragma once
 
+#include "apache/replay.h"
 #include "fsm/followed.h"
 #include "fsm/reconfig_request.h"
 #include "raft/raft_log.h"
+#include "state/trash.h"
 
 /* Where one server's forwarding stands. */
 struct origin {
@@ -36,6 +38,7 @@ struct machine {
     /* Or part-way through the entry after `applied`, in this session's end or its deleteSubtree; else 0. */
     int64_t unfinished_write_session_id;
     size_t paused_bytes_left;                    /* of either */
+    struct replay_place followed_end;            /* if that session is one that Apache has ended */
     struct applied_digest digests[DIGESTS_KEPT]; /* a ring, by index */
 };
 
@@ -92,8 +95,7 @@ struct apply_context {
     /* May be NULL. The command that this server sent to Apache and that became this transaction, or NULL. */
     const struct client_command *(*claim)(void *arg, const struct transaction *transaction);
     void *claim_arg;
-    struct state *
-        *replaced; /* may be NULL; gets a tree that a copy of Apache's has replaced, to free later */
+    struct state_trash *trash;           /* may be NULL; gets the trees that are replaced or given up */
     const struct machine_tracer *tracer; /* may be NULL */
     /* Results */
     bool skipped_ours; /* a batch of ours came before its turn */

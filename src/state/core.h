@@ -1,7 +1,7 @@
 /* The inside of a state, for this folder only. It is one data structure, and the files that work on it are
  * layers that call only downward:
  *
- *     reap, subtree, import, loader, check
+ *     reap, subtree, import, loader, check, trash
  *     write, read, growth, turns
  *     quota, config, page
  *     undo        every change to the tree
@@ -64,6 +64,7 @@ struct state {
     struct buf half_deleted; /* between the parts of a deleteSubtree, its path; otherwise empty */
     struct undo_log undo;
     struct snapshot snapshot;
+    struct state *next_in_trash;
     /* Kept only to spare an allocation for each write. Each has one user. */
     struct buf sequential_path, resolved_acl; /* write.c */
     struct buf quota_path;                    /* quota.c */
@@ -75,6 +76,10 @@ static inline int32_t branch_counter(const struct branch *branch)
 {
     return branch->children_created < 0 ? INT32_MAX : branch->children_created;
 }
+
+/* Frees about that many nodes, so that state_free has less to do. True once none is left. From the first call
+ * on, the state is good only for these two and state_memory_bytes. */
+bool state_dismantle(struct state *state, size_t nodes);
 
 /* Finds the system nodes, once they are in the tree. False if one is missing or could be reaped. */
 bool state_find_system_nodes(struct state *state);

@@ -205,9 +205,11 @@ static int complete(struct state_loader *loader, struct error *err)
     return 0;
 }
 
-/* Frees the loader, but not its state. */
-static struct state *dissolve(struct state_loader *loader)
+struct state *state_loader_abandon(struct state_loader *loader)
 {
+    if (loader == NULL) {
+        return NULL;
+    }
     struct state *state = loader->state;
     struct acl *acl;
     for (size_t i = 0; (acl = numbered(&loader->acls, i)); i++) {
@@ -225,12 +227,10 @@ struct state *state_loader_finish(struct state_loader *loader, struct error *err
         state_loader_free(loader);
         return NULL;
     }
-    return dissolve(loader);
+    return state_loader_abandon(loader);
 }
 
 void state_loader_free(struct state_loader *loader)
 {
-    if (loader) {
-        state_free(dissolve(loader));
-    }
+    state_free(state_loader_abandon(loader));
 }

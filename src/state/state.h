@@ -87,9 +87,6 @@ static inline bool state_session_is_evicted(const struct state_session *session)
 /* A fresh state with the system nodes, at zxid 0. */
 struct state *state_new(void);
 void state_free(struct state *state);
-/* Frees about that many nodes, so that state_free has less to do. True once none is left. From the first call
- * on, the state is good only for these two and state_memory_bytes. */
-bool state_dismantle(struct state *state, size_t nodes);
 
 int64_t state_zxid(const struct state *state);
 /* A running digest of all that is replicated, in constant time. */
@@ -198,6 +195,8 @@ struct state_loader *state_loader_new(void);
 int state_loader_feed(struct state_loader *loader, struct slice chunk, struct error *err);
 /* Frees the loader. The caller owns the state; NULL if it is incomplete or fails its recorded digest. */
 struct state *state_loader_finish(struct state_loader *loader, struct error *err);
+/* Frees the loader. What it has loaded is the caller's, and is good only to be freed. NULL gives NULL. */
+struct state *state_loader_abandon(struct state_loader *loader);
 void state_loader_free(struct state_loader *loader);
 
 /* What a snapshot's first chunk says of the whole. False if it does not begin as one does. */

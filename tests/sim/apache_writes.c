@@ -67,6 +67,12 @@ static void put_multi(const struct state *state, struct slice body, struct reade
     buf_patch_u32(out, count_at, count);
 }
 
+static bool put_path(void *out, const struct state_node *node)
+{
+    buf_put_sized(out, node->path);
+    return true;
+}
+
 int32_t apache_write(struct state *state, const struct transaction *header, const struct state_caller *caller,
                      struct slice body, struct buf *out)
 {
@@ -76,6 +82,10 @@ int32_t apache_write(struct state *state, const struct transaction *header, cons
         state_import_session(state, &session);
         buf_put_slice(out, body);
         return header->type;
+    }
+    if (header->type == WIRE_CLOSE_SESSION && header->zxid % 2 == 0) { /* As releases from 3.6 on do. */
+        buf_put_i32(out, (int32_t)state_ephemeral_count(state, caller->session_id));
+        (void)state_each_ephemeral(state, caller->session_id, put_path, out);
     }
     struct buf reply = {0};
     int32_t type = header->type;

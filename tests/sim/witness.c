@@ -404,6 +404,8 @@ int __wrap_machine_apply(struct machine *machine, const struct log_entry *entry,
               state_digest(machine->state) == known->digest,
           "equal states", "server %" PRIu64 " differs after entry %" PRIu64, world->speaker->id,
           entry->index);
+    CHECK(world, machine->followed.differences == 0, "equal states", "server %" PRIu64 " differs from Apache",
+          world->speaker->id);
     return rc;
 }
 
