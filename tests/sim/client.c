@@ -19,7 +19,7 @@ bool client_trusts_session(const struct client *client)
 
 bool client_can_ask(const struct client *client)
 {
-    return client_trusts_session(client) && client->pending_count < PENDING_MAX / 2;
+    return client_trusts_session(client) && client->pending_count < PENDING_MAX / 2 && !client->visits;
 }
 
 void client_ask(struct client *client, const struct wire_request *request, struct call call)

@@ -87,6 +87,7 @@ struct client {
 
     /* workload.c */
     bool prepared, watches_parent, watches_subtree;
+    bool visits;              /* see struct late_seed */
     bool only_reads;          /* so that no stuck write holds up its reads on a server that is cut off */
     uint64_t last_sure_write; /* on this connection */
     size_t watch_count;

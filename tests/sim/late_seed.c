@@ -2,6 +2,7 @@
  * replace their tree unless a client has written there. If one has, it must stop, and the operator gives its
  * data up. */
 #include "plan.h"
+#include "socket.h"
 #include "witness.h"
 
 void late_seed_choose(struct world *world)
@@ -18,16 +19,22 @@ void late_seed_choose(struct world *world)
     } while (!configuration_votes(&configuration, plan->late_seed.holder->id));
     plan->late_seed.start_us = world_between(world, 4 * SECOND, 10 * SECOND);
     plan->late_seed.clients_wait = world_one_in(world, 2);
+    plan->late_seed.awaits_visit = plan->late_seed.clients_wait && world->seed % 2 == 0;
     plan->faults_until_us += plan->late_seed.start_us;
     plan->service_options.read_only_mode = false;
     server_plant_seed(plan->late_seed.holder);
 }
 
+bool late_seed_awaits_visit(const struct world *world)
+{
+    return world->plan->late_seed.awaits_visit && !world->plan->late_seed.settled;
+}
+
 /* Those that do not wait get in at about the time of the seed, and race it. */
-bool late_seed_keeps_clients_away(const struct world *world)
+bool late_seed_keeps_away(const struct world *world, const struct endpoint *client)
 {
     const struct late_seed *late = &world->plan->late_seed;
-    return late->holder && !late->settled &&
+    return late->holder && !late->settled && !(late->awaits_visit && client->id == 0) &&
            (late->clients_wait || world->now_us + 300 * MS < late->start_us);
 }
 

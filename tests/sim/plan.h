@@ -33,7 +33,8 @@ struct late_seed {
     struct server *holder; /* NULL in most runs */
     uint64_t start_us;
     bool clients_wait;
-    bool settled; /* the seed has been taken in, or given up */
+    bool awaits_visit; /* by the first client, which makes a node and deletes it again */
+    bool settled;      /* the seed has been taken in, or given up */
 };
 
 struct edits {
@@ -167,7 +168,9 @@ void rollback_begin(struct server *server);
 
 /* Before any server starts. */
 void late_seed_choose(struct world *world);
-bool late_seed_keeps_clients_away(const struct world *world);
+bool late_seed_keeps_away(const struct world *world, const struct endpoint *client);
+/* Whether the client that is let in may ask for nothing but that visit. */
+bool late_seed_awaits_visit(const struct world *world);
 /* A seed has become the tree. */
 void late_seed_note_bootstrap(struct world *world, bool replaces_a_tree);
 /* If it may, its folders are emptied when it ends. */

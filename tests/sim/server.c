@@ -178,6 +178,44 @@ static struct store_options folders_of(const struct server *server)
                                   .keeps_history = plan->keeps_history};
 }
 
+/* As src/datadir/prepare.c, on lines that name no other voter. Such a server is the quickest to refuse. */
+static int try_start_alone(const struct server *server, struct memory_fs *fs, struct error *err)
+{
+    struct store_options options = folders_of(server);
+    struct identity identity = {.server_id = server->id};
+    struct store_contents contents;
+    struct recovered recovered;
+    struct store *store = store_open(memory_fs_interface(fs), &options, &contents, err);
+    int rc = store ? recovery_load(store, &contents, false, &recovered, err) : err->code;
+    if (rc == 0) {
+        rc = identity_check(&identity, &recovered, err);
+        recovery_free(&recovered);
+    }
+    store_close(store);
+    return rc;
+}
+
+/* On copies of its disk. If the server could start before the move, it can after a crash at any step. */
+static void crash_at_each_step_aside(const struct server *server, enum memory_fs_crash kind)
+{
+    struct store_options options = folders_of(server);
+    struct error err;
+    for (uint64_t steps = 0, goes_on = true; goes_on; steps++) {
+        struct memory_fs *copy = disk_copy(server);
+        goes_on = try_start_alone(server, copy, &err) == 0;
+        if (goes_on) {
+            memory_fs_halt_after(copy, steps);
+            (void)recovery_set_aside(memory_fs_interface(copy), &options, &err);
+            goes_on = memory_fs_halted(copy);
+            memory_fs_crash(copy, kind);
+            CHECK(server->world, try_start_alone(server, copy, &err) == 0, "recovery",
+                  "server %" PRIu64 " cannot start after step %" PRIu64 " of setting its data aside: %s",
+                  server->id, steps, err.text);
+        }
+        memory_fs_free(copy);
+    }
+}
+
 /* Now and then the power fails half-way. */
 static void set_aside(struct server *server)
 {
@@ -185,6 +223,7 @@ static void set_aside(struct server *server)
     struct memory_fs *fs = server->disk.fs;
     struct store_options options = folders_of(server);
     struct error err;
+    crash_at_each_step_aside(server, world_one_in(world, 2) ? MEMORY_FS_KILL : MEMORY_FS_POWER_CUT);
     memory_fs_set_room(fs, MEMORY_FS_UNLIMITED);
     if (world_one_in(world, 4)) {
         memory_fs_halt_after(fs, world_between(world, 0, 30));

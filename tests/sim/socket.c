@@ -129,7 +129,7 @@ struct socket *socket_dial(struct endpoint *client, struct server *server)
     socket->client = client;
     socket->server = server;
     list_append(&server->world->sockets, &socket->link);
-    if (server->world->now_us < client->offline_until_us || late_seed_keeps_clients_away(server->world)) {
+    if (server->world->now_us < client->offline_until_us || late_seed_keeps_away(server->world, client)) {
         socket->pipes[TO_SERVER].muted = true;
     } else if (server->cluster == NULL) {
         socket->pipes[TO_SERVER].muted = true;

@@ -263,10 +263,32 @@ static void prepared(struct client *client, const struct call *call, struct repl
     client->prepared = true;
 }
 
+static void visited(struct client *client, const struct call *call, struct reply *reply)
+{
+    (void)call;
+    (void)reply;
+    client->world->plan->late_seed.awaits_visit = false;
+    client->end.lose_connection(&client->end, "its visit is over");
+}
+
+/* It leaves no node, and yet the tree has been used. */
+static void visit(struct client *client)
+{
+    create(client, WIRE_CREATE, "/visit", WIRE_EPHEMERAL, (struct call){0});
+    client_ask(client,
+               &(struct wire_request){WIRE_DELETE, SLICE_LITERAL("/visit"), .version = WIRE_ANY_VERSION},
+               (struct call){.answered = visited});
+}
+
 void workload_connected(struct client *client)
 {
     client->last_sure_write = 0;
     if (client->read_only) {
+        return;
+    }
+    client->visits = late_seed_awaits_visit(client->world);
+    if (client->visits) {
+        visit(client);
         return;
     }
     watching_restore(client);
