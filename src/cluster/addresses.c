@@ -49,11 +49,30 @@ void addresses_to_link(const struct members *configured, const struct machine *m
     }
 }
 
-void addresses_show(const struct members *members, unsigned rules, struct state *state)
+/* Curator replaces its addresses with those that the lines name, and after a cut-over only Apache's last. */
+static void take_client_ports(struct members *members, const struct members *apaches)
+{
+    static const struct member none = {0};
+    for (struct member *member = members->all; member < members->all + members->count; member++) {
+        const struct member *neighbour = members_find(apaches, member->id);
+        neighbour = neighbour ? neighbour : &none;
+        memcpy(member->client_host, neighbour->client_host, MEMBER_HOST_BYTES);
+        memcpy(member->secure_host, neighbour->secure_host, MEMBER_HOST_BYTES);
+        member->client_port = neighbour->client_port;
+        member->secure_port = neighbour->secure_port;
+    }
+}
+
+void addresses_show(const struct members *members, const struct members *apaches, unsigned rules,
+                    struct state *state)
 {
     struct buf text = {0};
     if (members) {
-        members_format(members, &text);
+        struct members shown = *members;
+        if (apaches) {
+            take_client_ports(&shown, apaches);
+        }
+        members_format(&shown, &text);
         buf_printf(&text, "version=%" PRIx64, rules & STATE_RECONFIG ? (uint64_t)CONFIG_VERSION_FIRST : 0);
     }
     state_show_local_config(state, buf_slice(&text));

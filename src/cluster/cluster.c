@@ -130,7 +130,8 @@ static void make_parts(struct cluster *cluster, const struct identity *identity,
     cluster->forwarder =
         forwarder_new(context, raft->peers, machine, cluster->proposer, host_random_id(&cluster->host));
     cluster->reconfig = reconfig_new(raft, statuses, cluster->proposer);
-    cluster->lines = server_lines_new(raft, machine, statuses, &cluster->options, &cluster->meta);
+    cluster->lines =
+        server_lines_new(raft, machine, statuses, &cluster->options, &cluster->meta, &cluster->router.relay);
     cluster->divergence = divergence_new(raft, machine, statuses, &cluster->metrics);
     cluster->snapshotter =
         snapshotter_new(raft, machine, statuses, &cluster->options, &cluster->host, &cluster->metrics);

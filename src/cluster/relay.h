@@ -19,6 +19,8 @@ struct cluster_relay {
     void (*run)(void *arg);
     /* The server registers again: what it has proposed may be lost, and the service awaits nothing. */
     void (*start_over)(void *arg);
+
+    const struct members *members; /* Apache's, under the ids of the servers beside them; lent */
 };
 
 /* Lent for the cluster's life. */

@@ -20,6 +20,7 @@ struct server_lines {
     const struct statuses *statuses;
     const struct cluster_options *options;
     struct meta *meta;
+    const struct cluster_relay *relay;
     struct buf text;
     struct configuration named, stored;
     uint64_t hash, stored_hash, stored_version;
@@ -31,10 +32,10 @@ struct server_lines {
 
 struct server_lines *server_lines_new(const struct raft_parts *raft, const struct machine *machine,
                                       const struct statuses *statuses, const struct cluster_options *options,
-                                      struct meta *meta)
+                                      struct meta *meta, const struct cluster_relay *relay)
 {
     const struct members *written = cluster_options_lines(options);
-    struct server_lines *lines = MUST_NEW(struct server_lines, raft, machine, statuses, options, meta,
+    struct server_lines *lines = MUST_NEW(struct server_lines, raft, machine, statuses, options, meta, relay,
                                           .named = configuration_of_members(written));
     lines->hash = configuration_hash(&lines->named);
     members_format(written, &lines->text);
@@ -123,7 +124,8 @@ void server_lines_note_stored(struct server_lines *lines)
 {
     const struct cluster_options *options = lines->options;
     struct members members;
-    addresses_show(options->standalone ? NULL : &options->members, options->rules, lines->machine->state);
+    addresses_show(options->standalone ? NULL : &options->members, lines->relay->members, options->rules,
+                   lines->machine->state);
     lines->stored_version = addresses_stored(lines->machine->state, &members);
     lines->stored = configuration_of_members(&members);
     lines->stored_hash = configuration_hash(&lines->stored);
@@ -171,7 +173,7 @@ bool server_lines_run(struct server_lines *lines, bool registered)
     if (changed && registered && lines->machine->reconfig == NULL && !lines->options->standalone) {
         struct members members;
         server_lines_spell(lines, &applied->configuration, &members);
-        addresses_show(&members, lines->options->rules, lines->machine->state);
+        addresses_show(&members, lines->relay->members, lines->options->rules, lines->machine->state);
     }
     return changed;
 }

@@ -5,13 +5,13 @@
 
 #include "bootstrap/meta.h"
 #include "bootstrap/status.h"
-#include "cluster/host.h"
+#include "cluster/relay.h"
 #include "raft/consensus.h"
 
 /* All is lent, and it keeps `configured_hash` in `meta`. */
 struct server_lines *server_lines_new(const struct raft_parts *raft, const struct machine *machine,
                                       const struct statuses *statuses, const struct cluster_options *options,
-                                      struct meta *meta);
+                                      struct meta *meta, const struct cluster_relay *relay);
 void server_lines_free(struct server_lines *lines);
 
 /* Fills in what this server's status says of its lines. */

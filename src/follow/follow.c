@@ -372,10 +372,13 @@ static uint8_t free_session_byte(const struct members *members)
 struct follow *follow_new(struct cluster *cluster, const struct follow_options *options,
                           struct follow_host host)
 {
+    static const struct members none = {0};
+    bool shares_id = options->neighbour_id == cluster_options(cluster)->server_id;
     struct follow *follow = MUST_NEW(struct follow, *options, host, .patience_ms = PATIENCE_MS_MIN);
-    follow->parts = cluster_attach_relay(cluster, &(struct cluster_relay){follow, on_congested, on_refusal,
-                                                                          on_propose, on_request_read_index,
-                                                                          on_claim, on_run, on_start_over});
+    follow->parts = cluster_attach_relay(
+        cluster,
+        &(struct cluster_relay){follow, on_congested, on_refusal, on_propose, on_request_read_index, on_claim,
+                                on_run, on_start_over, shares_id ? &follow->options.members : &none});
     follow->stage = follow->parts.machine->followed.stage;
     follow->lost_ms = now_ms(follow);
     follow->requests =
