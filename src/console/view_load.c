@@ -9,11 +9,13 @@ enum { SESSIONS_MAX = 200, PATHS_MAX = 20, CHILDREN_MAX = 50 };
 
 static const char *const figure_names[FIGURES] = {"requests", "bytesIn", "bytesOut"};
 
+/* A figure below 0 is hidden from the viewer. */
 static json_t *describe_rates(const double per_second[FIGURES])
 {
     json_t *rates = json_object();
     for (enum figure figure = 0; figure < FIGURES; figure++) {
-        json_object_set_new(rates, figure_names[figure], json_real(per_second[figure]));
+        json_object_set_new(rates, figure_names[figure],
+                            per_second[figure] < 0 ? json_null() : json_real(per_second[figure]));
     }
     return rates;
 }
@@ -48,7 +50,7 @@ static json_t *describe_connection(const struct viewer *viewer, const struct ses
 {
     double per_second[FIGURES];
     for (enum figure figure = 0; figure < FIGURES; figure++) {
-        per_second[figure] = rate_per_second(row->recent, figure);
+        per_second[figure] = session_row_hides(row, figure) ? -1 : rate_per_second(row->recent, figure);
     }
     /* clang-format off */
     return to_json("{so so? so so so}",

@@ -1,4 +1,5 @@
-/* What would go with a subtree. As for `du`, READ on its top gives the sums of all below it. */
+/* What would go with a subtree. As for `du`, READ on its top gives the number of all nodes below it, but
+ * their bytes only if none is hidden. */
 #include "console/holdings.h"
 #include "console/views.h"
 #include "monitor/json.h"
@@ -59,8 +60,7 @@ json_t *view_subtree(const struct viewer *viewer, const json_t *arguments)
         return view_refusal(error != WIRE_OK ? error : WIRE_NO_NODE);
     }
     json_t *view =
-        to_json("{so so si}", "nodes", to_json_count(1 + top.descendants), "bytes",
-                to_json_count(top.data.len + top.descendant_data_bytes), "nodesMax", WIRE_SUBTREE_NODES_MAX);
+        to_json("{so si}", "nodes", to_json_count(1 + top.descendants), "nodesMax", WIRE_SUBTREE_NODES_MAX);
     if (top.descendants < WIRE_SUBTREE_NODES_MAX) {
         struct census census = {.named = json_array()};
         holdings_begin(&census.holdings, viewer, path);
@@ -68,6 +68,9 @@ json_t *view_subtree(const struct viewer *viewer, const json_t *arguments)
         json_object_set_new(view, "ephemerals", census.named);
         json_object_set_new(view, "ephemeralCount", to_json_count(census.ephemerals));
         json_object_set_new(view, "hides", json_boolean(census.hides));
+        if (!census.hides) {
+            json_object_set_new(view, "bytes", to_json_count(top.data.len + top.descendant_data_bytes));
+        }
         add_holders(&census.holdings, view);
         holdings_end(&census.holdings);
     }

@@ -103,20 +103,15 @@ void manage_reply_gaps(struct call *call, uint64_t hidden, json_t *missing)
     reply_field(call, "missing", missing);
 }
 
-static bool is_hidden(const struct session_row *row, enum figure figure)
-{
-    return figure != FIGURE_REQUESTS && row->total.requests > 0 && row->total.bytes_in == 0;
-}
-
 static json_t *describe_rate(const struct session_row *row, enum figure figure)
 {
-    return is_hidden(row, figure) ? json_null() : json_real(rate_per_second(row->recent, figure));
+    return session_row_hides(row, figure) ? json_null() : json_real(rate_per_second(row->recent, figure));
 }
 
 void manage_add_rates(struct columns *table, const struct session_row *row)
 {
     for (enum figure figure = 0; figure < FIGURES; figure++) {
-        if (is_hidden(row, figure)) {
+        if (session_row_hides(row, figure)) {
             columns_add(table, "?");
         } else {
             columns_add_rate(table, rate_per_second(row->recent, figure));

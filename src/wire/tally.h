@@ -19,6 +19,11 @@ void session_list_free(struct session_list *list);
 void session_list_since(struct session_list *list, struct session_list *before, uint64_t interval_ms);
 /* Whether its id in hex, its address or one of its users holds the text, whatever the case. */
 bool session_row_matches(const struct session_row *row, const char *text);
+/* Whether the server has kept that figure from the viewer. Every request has bytes, so it then shows as 0. */
+static inline bool session_row_hides(const struct session_row *row, enum figure figure)
+{
+    return figure != FIGURE_REQUESTS && row->total.requests > 0 && row->total.bytes_in == 0;
+}
 
 /* Of all members together. */
 struct path_rate {

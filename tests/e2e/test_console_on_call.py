@@ -114,7 +114,8 @@ def test_load_shows_paths_clients_and_sizes(trio, page, ann, unique_path):
         ann.pipeline([(Op.getData, f"{unique_path}/{name}", False) for name in ("<i>big", "secret/hidden")] * 50)
         return any("<i>big" in row for row in rows) and not any("hidden" in row for row in rows)
     page.wait("#top-paths tr", is_busy)
-    page.sees("#top-clients td", hex(ann.handshake.session_id))
+    page.wait("#top-clients tbody tr", lambda rows: any(
+        hex(ann.handshake.session_id) in row and row.endswith("? ?") for row in rows))
 
 
 def test_the_leader_is_moved_and_a_server_is_undrained_from_its_own_console(trio, page):
@@ -180,6 +181,8 @@ def test_an_acl_or_a_subtree_changes_only_as_it_was_seen_and_as_acls_allow(trio,
     assert call(server, "setAcl", **closed, acl=mine, login="bob:b") == {"error": "NoAuth"}
     assert "hidden" in json.dumps(call(server, "subtree", path=unique_path, login=ANN))
     assert "hidden" not in json.dumps(call(server, "subtree", path=unique_path))
+    assert "bytes" in call(server, "subtree", path=unique_path, login=ANN)
+    assert "bytes" not in call(server, "subtree", path=unique_path)
     assert call(server, "deleteSubtree", **seen(server, unique_path)) == {"error": "NoAuth"}
 
 

@@ -16,6 +16,9 @@ export function size(bytes) {
   return power ? `${short(bytes / 1024 ** power)} ${["KiB", "MiB", "GiB"][power - 1]}` : plural(bytes, "byte");
 }
 
+/** Null stands for one that would give away the length of something hidden. */
+export const byteRate = perSecond => perSecond === null ? "?" : size(Math.round(perSecond));
+
 export function latency(us) {
   return us < 1e3 ? `${short(us)} µs` : us < 1e6 ? `${short(us / 1e3)} ms` : `${short(us / 1e6)} s`;
 }

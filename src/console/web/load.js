@@ -1,7 +1,7 @@
 // Who asks how much and for what, and what takes the room: the shell's `top` and `du`.
 import { attempt, call, refreshView } from "./api.js";
 import { byId, h, pill, render, table } from "./dom.js";
-import { childOf, count, crumbs, loadUrl, nodeLink, nodeUrl, rate, sessionLink, size } from "./format.js";
+import { byteRate, childOf, count, crumbs, loadUrl, nodeLink, nodeUrl, rate, sessionLink, size } from "./format.js";
 import { missingNotice, whereabouts } from "./whereabouts.js";
 
 const CLIENTS_SHOWN = 10, CHILDREN_SHOWN = 50, SIZES_MS = 10000;
@@ -10,7 +10,7 @@ const RATE_TITLES = ["#Req/s", "#In/s", "#Out/s"];
 let path = "/", sizedAt = -Infinity;
 
 const rateCells = ({ requests, bytesIn, bytesOut }) =>
-  [rate(requests), size(Math.round(bytesIn)), size(Math.round(bytesOut))].map(text => h("td.number", text));
+  [rate(requests), byteRate(bytesIn), byteRate(bytesOut)].map(text => h("td.number", text));
 
 async function refreshClients() {
   const { sessions, missing } = await call("sessions", { sort: byId("load-sort").value });
@@ -51,6 +51,8 @@ async function refreshSizes(asked) {
       ]),
       children.length === CHILDREN_SHOWN &&
         h("p.hint", `The ${CHILDREN_SHOWN} largest${complete ? "" : " among its first children by name: it has too many to compare"}.`),
+      children.length < CHILDREN_SHOWN && !complete &&
+        h("p.notice.warn", "It is too large to add up here, so these figures fall short. Use du in paddock shell."),
     ]);
   }
 }

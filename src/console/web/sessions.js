@@ -1,7 +1,7 @@
 // The ensemble's sessions, and one of them with its locks, ephemerals and watches.
 import { attempt, call, refreshView } from "./api.js";
 import { byId, delegate, fact, h, pill, render, table } from "./dom.js";
-import { count, duration, nodeLink, rate, sessionLink, size } from "./format.js";
+import { byteRate, count, duration, nodeLink, rate, sessionLink } from "./format.js";
 import { orderButton } from "./orders.js";
 import { missingNotice, whereabouts } from "./whereabouts.js";
 
@@ -56,7 +56,7 @@ function details(session, listing) {
       rates && [
         fact("User", users === null ? h("span.dim", "shown to the super user") : h("span.name", users.join(", ") || "none")),
         fact("Requests a second", rate(rates.requests)),
-        fact("In and out a second", `${size(Math.round(rates.bytesIn))}, ${size(Math.round(rates.bytesOut))}`),
+        fact("In and out a second", `${byteRate(rates.bytesIn)}, ${byteRate(rates.bytesOut)}`),
       ])),
     listing && lockCard(listing),
     pathCard("Ephemeral nodes", session.ephemeralNodes, session.ephemerals, "hidden from you by an ACL"),

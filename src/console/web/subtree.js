@@ -12,7 +12,7 @@ function named(title, items, total) {
 }
 
 function draw(fields, { nodes, bytes, nodesMax, ephemerals, ephemeralCount, holders, holderCount, partial, hides }) {
-  const extent = h("p", "It has ", h("b", plural(nodes, "node")), `, with ${size(bytes)} of data.`);
+  const extent = h("p", "It has ", h("b", plural(nodes, "node")), bytes === undefined ? "." : `, with ${size(bytes)} of data.`);
   fields.confirm.hidden = nodes > nodesMax;
   render(fields.confirm, `Delete ${plural(nodes, "node")}`);
   render(byId("subtree-contents"), extent, nodes > nodesMax
