@@ -157,6 +157,13 @@ static void note_members(struct server_lines *lines, const struct configuration 
     }
 }
 
+RARE static void show_members(const struct server_lines *lines, const struct configuration *configuration)
+{
+    struct members members;
+    server_lines_spell(lines, configuration, &members);
+    addresses_show(&members, lines->relay->members, lines->options->rules, lines->machine->state);
+}
+
 bool server_lines_run(struct server_lines *lines, bool registered)
 {
     const struct raft_log *log = lines->raft->log;
@@ -171,9 +178,7 @@ bool server_lines_run(struct server_lines *lines, bool registered)
     lines->newest_index = newest_index;
     lines->stale = false;
     if (changed && registered && lines->machine->reconfig == NULL && !lines->options->standalone) {
-        struct members members;
-        server_lines_spell(lines, &applied->configuration, &members);
-        addresses_show(&members, lines->relay->members, lines->options->rules, lines->machine->state);
+        show_members(lines, &applied->configuration);
     }
     return changed;
 }
