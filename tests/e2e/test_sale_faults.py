@@ -70,7 +70,7 @@ def assert_unavailable(reply, cause):
 
 def test_a_holder_frozen_past_its_session_sells_nothing_twice(shop, sale_store, sale_locks):
     shop.stock(11, 1)
-    sleeper = shop.serve("--session-timeout", 600, "--work-ms", 1000, *PATIENT)
+    sleeper = shop.serve("--session-timeout", 600, "--work-ms", 3000, *PATIENT)
     other = shop.serve(*PATIENT)
     pending = sleeper.send_order(11, "sleeper")
     token = wait_until(lambda: sale_store.token(11), "the holder to raise the token")
@@ -177,7 +177,7 @@ def test_a_locked_sqlite_file_gives_503(shop, sale_store):
     writer.execute("BEGIN IMMEDIATE")
     assert_unavailable(instance.buy(16), "ran out")
     writer.close()
-    wait_until(lambda: instance.buy(16).status == 200)
+    wait_until(lambda: instance.buy(16, key="k").status == 200)
     assert len(sale_store.orders(16)) == 1
 
 
@@ -244,6 +244,7 @@ def test_sigterm_finishes_what_is_in_hand(shop, sale_store, sale_locks):
     replies = [read_reply(connection) for connection in pending]
     assert instance.process.wait(60) == 0
     assert {reply.body["order"]: reply.body["userid"] for reply in replies} == sale_store.orders(18)
+    sale_locks.client.sync("/")
     assert len(sale_store.orders(18)) == 5 and sale_locks.queue(18) == []
 
 
@@ -276,5 +277,5 @@ def test_without_the_ensemble_nothing_is_sold_but_the_stock_shows(shop, sale_sto
     assert_unavailable(instance.ask("GET", "/healthz"), "no connection to the ensemble")
     assert wait_until(lambda: instance.ask("GET", "/products/1").body.get("stock")) == 5
     ensemble.start()
-    wait_until(lambda: instance.buy(1).status == 200)
+    wait_until(lambda: instance.buy(1, key="k").status == 200)
     assert sale_store.stock(1) == 4

@@ -104,7 +104,7 @@ def test_a_store_that_lost_all_stays_stopped_across_restarts(shop, sale_store, m
 def test_a_late_write_does_not_hide_the_loss(shop, sale_store, sale_locks):
     """The store goes back to a frozen holder's token, and that holder then sells more than was lost."""
     shop.stock(1, 9)
-    sleeper, other = shop.serve("--session-timeout", 600, "--work-ms", 1000, "--wait-ms", 4000), shop.serve(*PATIENT)
+    sleeper, other = shop.serve("--session-timeout", 600, "--work-ms", 3000, "--wait-ms", 8000), shop.serve(*PATIENT)
     release = sale_locks.take(1)
     pending = [sleeper.send_order(1) for _ in range(3)]
     wait_until(lambda: sleeper.process.pid in sale_locks.queue(1))

@@ -1,6 +1,7 @@
 """The flash sale's page in Chromium, used at a person's pace."""
 
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -110,12 +111,25 @@ def test_the_page_shows_live_stock_and_buys(shop, sale_store, chromium, gateway)
     chromium.sees("#state", "there is no product 35")
 
 
+@contextmanager
+def timers_held(browser):
+    """The page's new timers start after the block, so that a stall cannot turn a double click into two clicks."""
+    browser.driver.execute_script("""const start = setTimeout, held = [];
+        window.setTimeout = (...timer) => void held.push(timer);
+        window.startTimers = () => { window.setTimeout = start; held.forEach(timer => setTimeout(...timer)); };""")
+    yield
+    browser.driver.execute_script("startTimers()")
+
+
 def test_a_double_click_buys_one(sale_store, chromium, gateway):
     for count, gap_s in enumerate([0.1, 0.3], 1):
-        ActionChains(chromium.driver).move_to_element(ready_button(chromium)).click().pause(gap_s).click().perform()
+        button = ready_button(chromium)
+        with timers_held(chromium):
+            ActionChains(chromium.driver).move_to_element(button).click().pause(gap_s).click().perform()
         assert_shows_all_orders(chromium, sale_store, count)
-    ActionChains(chromium.driver).click(chromium.driver.find_element(By.ID, "user")).send_keys(Keys.ENTER).pause(
-        0.2).send_keys(Keys.ENTER).perform()
+    with timers_held(chromium):
+        ActionChains(chromium.driver).click(chromium.driver.find_element(By.ID, "user")).send_keys(Keys.ENTER).pause(
+            0.2).send_keys(Keys.ENTER).perform()
     assert_shows_all_orders(chromium, sale_store, 3)
     chromium.driver.refresh()
     assert_shows_all_orders(chromium, sale_store, 3)

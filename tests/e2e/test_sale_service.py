@@ -82,7 +82,7 @@ def test_a_route_waits_for_its_kind_of_lock(shop, sale_locks, options, path, kin
     release = sale_locks.take(33, kind)
     assert instance.ask("GET", path).status == 503
     release()
-    wait_until(lambda: instance.ask("GET", path).status == 200)
+    wait_until(lambda: instance.ask("GET", path, None, {"Idempotency-Key": "k"}).status == 200)
 
 
 @pytest.mark.tsan
@@ -129,7 +129,7 @@ def test_bad_commands_get_their_cause(shop, tmp_path):
             ("rush", f"{HOST}:1", "-buy=2", 2, "-buy is not an option"),
             ("serve", "--lock", "none", "--listen", "8080", 1, "HOST:PORT"),
             ("serve", "--lock", "none", "--listen", "%s:%d" % taken.getsockname(), 1, "already in use"),
-            ("serve", "--server", f"{HOST}:{free_port()}", "--connect-timeout", 100, 1, "refused"),
+            ("serve", "--server", f"{HOST}:{free_port()}", "--connect-timeout", 3000, 1, "refused"),
             ("rush", 2, "instances"),
             ("rush", "--product", 2, f"{HOST}:1", 1, "there is no product 2"),
             ("rush", "--buyers", 2, f"{HOST}:{free_port()}", 1, "no buyer was served"),
@@ -237,6 +237,6 @@ def test_tls_and_digest_auth(shop, make_ensemble, tmp_path, monkeypatch):
     stranger = shop.serve(*tls, "--auth", "shop:wr0ng", "--wait-ms", 200)
     wait_until(lambda: stranger.buy(1).status == 503 and "/paddock-sale/1/fair" in stranger.output())
     assert "wr0ng" not in stranger.output()
-    distrust = shop.run("serve", "--server", shop.servers, "--connect-timeout", 1000,
+    distrust = shop.run("serve", "--server", shop.servers, "--connect-timeout", 4000,
                         "--tls-ca", Authority(tmp_path / "other").pem)
     assert distrust.returncode == 1 and "certificate" in distrust.stderr

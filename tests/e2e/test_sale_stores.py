@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness import HOST, free_port
+from harness import HOST, free_port, wait_until
 from harness.certificates import Authority
 from harness.sale import read_reply
 from harness.stores import PASSWORD, MariaDb, Redis, Sqlite
@@ -186,6 +186,12 @@ def test_the_stock_is_a_plain_integer_under_a_chosen_key(shop, sale_store):
 def test_a_redis_that_can_forget_is_refused(shop, sale_store):
     shop.stock(1, 5)
     instance = shop.serve("--wait-ms", 300)
+
+    def refuses_and_logs(remedy):
+        """A wait this short can run out before a worker has reached the store."""
+        assert instance.buy(1).status == 503
+        return remedy in instance.output()
+
     for settings, remedy in [
         ("--appendonly no --appendfsync everysec", "Set `appendonly yes` `appendfsync always` in"),
         ("--no-appendfsync-on-rewrite yes", "Set `no-appendfsync-on-rewrite no` in"),
@@ -196,8 +202,7 @@ def test_a_redis_that_can_forget_is_refused(shop, sale_store):
             done = shop.run("stock", 1, 5)
             assert done.returncode == 1 and remedy in done.stderr
             assert shop.run("stock", "--store", f"{sale_store.url}?durability=unchecked", 1, 5).returncode == 0
-            assert instance.buy(1).status == 503
-            instance.logs(remedy)
+            wait_until(lambda: refuses_and_logs(remedy), remedy)
     assert sale_store.orders(1) == {}
 
 

@@ -178,8 +178,9 @@ def test_lock_rides_out_a_reconnect_but_not_the_loss_of_its_node(cli, proxy, uni
 
 def test_lock_rides_out_an_election(paddock, make_ensemble, tmp_path):
     ensemble = make_ensemble(3)
-    with CommandLine(paddock, ensemble.followers()[0], tmp_path) as cli:
-        leader = ensemble.leader()
+    leader = ensemble.leader()
+    survivor = next(server for server in ensemble.servers if server is not leader)
+    with CommandLine(paddock, survivor, tmp_path) as cli:
         holder = hold(cli, "-server", ensemble.connect_string, "/job")
         leader.kill()
         ensemble.wait_serving()

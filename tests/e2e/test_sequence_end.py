@@ -11,6 +11,7 @@ from actors import MUTEX, READ_WRITE, SEMAPHORE, SHARED, TRY, Stage, await_conte
 from harness import APACHE
 from harness.ensemble import four_letter
 from harness.wire import Op
+from serving import logged
 
 pytest_plugins = ["actors"]
 pytestmark = pytest.mark.asan
@@ -160,10 +161,11 @@ def test_the_server_names_the_parent_and_shows_the_highest_counter(make_ensemble
         assert highest() == LAST and "sequence numbers" not in server.output()
         with pytest.raises(BadArgumentsError):
             client.Lock("/last").acquire()
-        assert "/last has used up its sequence numbers" in server.output()
+        logged(server, "/last has used up its sequence numbers")
         client.delete("/last", recursive=True)
         client.create("/high/a")
-        assert highest() == mark + 1 and f"/high has used {mark} of its {LAST} sequence numbers" in server.output()
+        assert highest() == mark + 1
+        logged(server, f"/high has used {mark} of its {LAST} sequence numbers")
         client.delete("/high", recursive=True)
         assert highest() == 7
         for _ in range(9):

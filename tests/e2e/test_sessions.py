@@ -3,6 +3,7 @@
 import signal
 import shutil
 import time
+from contextlib import suppress
 
 import pytest
 from kazoo.client import KazooClient
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.asan
 SHORT_SESSIONS = {"minSessionTimeout": 1500}
 
 
+def admitted(connect):
+    """A server that has just stalled for a third of the session's timeout hangs up, and a client then tries again."""
+    def attempt():
+        with suppress(ConnectionError):
+            return connect()
+    return wait_until(attempt, "a handshake")
+
+
 def test_a_session_moves_and_its_old_connection_is_closed(paddock_trio, unique_path):
     first, second, _ = paddock_trio.servers
     old = Client(first.port)
@@ -24,6 +33,7 @@ def test_a_session_moves_and_its_old_connection_is_closed(paddock_trio, unique_p
         assert new.handshake.session_id == old.handshake.session_id
         assert old.closed_by_server()
         assert new.call(Op.getEphemerals, unique_path).value == ([unique_path],)
+        assert new.call(Op.closeSession).err == Err.Ok
     assert children(first, unique_path) is None
     assert old.resume().handshake[1:4] == (0, 0, bytes(16))
 
@@ -68,10 +78,11 @@ def test_after_a_wipe_kazoo_gets_a_new_session_once_there_is_a_quorum(make_ensem
 def test_a_silent_session_expires_and_not_early(make_ensemble):
     first, second, _ = make_ensemble(3, SHORT_SESSIONS).servers
     with Client(second.port, timeout_ms=40000) as watcher:
-        silent = Client(first.port, timeout_ms=1500)
-        last_spoke = time.monotonic()
-        create(silent, "/held", mode=Mode.ephemeral)
+        owner = Client(first.port)  # Its timeout becomes short only once the watch is set.
+        create(owner, "/held", mode=Mode.ephemeral)
         watcher.pipeline([(Op.sync, "/"), (Op.exists, "/held", True)])
+        last_spoke = time.monotonic()
+        silent = admitted(lambda: owner.resume(timeout_ms=1500))
         assert watcher.read_event().type == Change.NodeDeleted
         assert time.monotonic() - last_spoke > 1.5
     assert silent.closed_by_server()
@@ -80,8 +91,8 @@ def test_a_silent_session_expires_and_not_early(make_ensemble):
 
 def test_no_session_is_too_short_to_be_kept_alive(make_ensemble):
     server = make_ensemble(1, {"tickTime": 50, "maxSessionTimeout": 200}).servers[0]
-    assert "maxSessionTimeout is raised to 600" in server.output()
-    with Client(server.port, timeout_ms=100) as client:
+    logged(server, "maxSessionTimeout is raised to 600")
+    with admitted(lambda: Client(server.port, timeout_ms=100)) as client:
         assert client.handshake.timeout_ms == 600
 
 
@@ -99,10 +110,10 @@ def test_sessions_and_their_ephemerals_survive_a_restart(make_ensemble, size):
 
 def test_a_leaders_own_stall_expires_nobody(make_ensemble):
     server, clock = (make_ensemble(1, SHORT_SESSIONS).servers[0] for _ in range(2))
-    client = Client(server.port, timeout_ms=1500)
+    client = admitted(lambda: Client(server.port, timeout_ms=1500))
     create(client, "/held", mode=Mode.ephemeral)
     server.send_signal(signal.SIGSTOP)
-    assert Client(clock.port, timeout_ms=2000).closed_by_server()  # A longer session has run out elsewhere.
+    assert admitted(lambda: Client(clock.port, timeout_ms=2000)).closed_by_server()  # A longer session has run out.
     server.send_signal(signal.SIGCONT)
     assert client.call(Op.getEphemerals, "/").value == (["/held"],)
 
@@ -110,6 +121,7 @@ def test_a_leaders_own_stall_expires_nobody(make_ensemble):
 def test_a_server_without_a_quorum_serves_only_clients_that_ask_for_read_only(make_ensemble):
     ensemble = make_ensemble(3, jvm_flags=["-Dreadonlymode.enabled=true"])
     alone, *others = ensemble.servers
+    wait_until(lambda: four_letter(alone.port, "isro") == "rw")  # A slow start passes through read-only.
     writer = Client(alone.port, read_only=True)
     create(writer, "/kept", b"value")
     for server in others:

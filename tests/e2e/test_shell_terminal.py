@@ -203,6 +203,7 @@ def test_suspending_keeps_the_line(cli):
     terminal.type(f"{cli.paddock} shell\r")
     prompt = f"[zk: {cli.server.address}(CONNECTED) 0]"
     terminal.ends_with(prompt)
+    wait_until(lambda: not terminal.is_in_line_mode())
     terminal.type("sync")
     terminal.ends_with(f"{prompt} sync")
     terminal.type(CTRL_Z)

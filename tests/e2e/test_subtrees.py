@@ -230,7 +230,9 @@ def test_ls_after_a_name(shell):
 def test_a_wide_subtree_is_paged_and_then_deleted_in_one_write(paddock, paddock_trio, tmp_path, unique_path):
     count = 25000
     near, far = paddock_trio.followers()
-    with Proxy(near.port) as proxy, Shell(paddock, near, tmp_path, unique_path) as shell, Client(far.port) as other:
+    with Proxy(near.port) as proxy, Shell(paddock, near, tmp_path, unique_path) as shell:
+        assert shell.load("/first\n")[0] == 0
+        wait_until(lambda: shell("deleteall", "--atomic", "/first")[0] == 0, "version 2")
         assert shell.load(wide("/a", count))[0] == 0
         names = [f"{number:06}" for number in range(count)]
         assert json.loads(shell("-server", proxy.address + unique_path, "--json", "ls", "/a")[1])["children"] == names
@@ -239,6 +241,7 @@ def test_a_wide_subtree_is_paged_and_then_deleted_in_one_write(paddock, paddock_
         assert shell.dump("/a").count("\n  = ") == count
 
         top = f"{unique_path}/a"
+        other = shell.enter_context(Client(far.port))  # It sends no pings, so it comes after the slow part.
         assert other.call(Op.addWatch, top, AddWatch.recursive).err == Err.Ok
         seen = set()
 

@@ -259,9 +259,10 @@ def test_an_emptied_majority_bootstraps_nothing(trio):
     for server in emptied:
         empty(server)
         server.start()
+    for server in emptied:
+        logged(server, "`paddock choose apache ")
     with pytest.raises(TimeoutError):
         trio.wait_serving(timeout=2.5)  # A bare majority bootstraps after 1.5 s.
-    assert all("`paddock choose apache " in server.output() for server in emptied)
     run(survivor.program, "reseed", survivor.config)
     trio.start()
     assert children(emptied[0], "/later") == {"0"}

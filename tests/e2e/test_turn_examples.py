@@ -92,9 +92,18 @@ def rival(examples, language):
     return examples[LANGUAGES[LANGUAGES.index(language) - 1]]
 
 
+def await_turns(zk):
+    """A server's first look waits for version 2 for only a second."""
+    ticket = zk.create("/first-look-", ephemeral=True, sequence=True)
+    wait_until(lambda: zk.exists(f"{ticket}/queued"), "turns")
+    zk.delete(ticket)
+
+
 @pytest.fixture(scope="module")
-def zk(any_server):
+def zk(any_server, kind):
     with kazoo_client(any_server.address) as client:
+        if kind == "paddock":
+            await_turns(client)
         yield client
 
 
@@ -210,6 +219,7 @@ def test_locks_shows_when_a_holder_got_its_turn(programs, paddock, paddock_serve
 
     with ExitStack() as stack:
         zk = stack.enter_context(kazoo_client(paddock_server.address))
+        await_turns(zk)
         first, second = (Example(stack, programs["go"], paddock_server.address) for _ in range(2))
         first.acquire(unique_path)
         before_asking = now_ms()

@@ -1,6 +1,7 @@
 """What each call does on a ticket's turn, as docs/turns.md gives it."""
 
 import signal
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -14,16 +15,35 @@ pytestmark = pytest.mark.asan
 MARK = "_c_00000000-0000-4000-8000-000000000000-"
 
 
+def await_turns(*servers):
+    """A look waits for version 2 for only a second, and not at all before its server has heard every member."""
+    for server in servers:
+        with Client(server.port) as client:
+            ticket = create(client, "/first-look-", mode=Mode.ephemeralSequential)
+            wait_until(lambda: is_queued(client, ticket), "turns")
+            client.call(Op.delete, ticket, -1)
+
+
+@pytest.fixture(scope="module")
+def trio(paddock_trio):
+    await_turns(*paddock_trio.servers)
+    return paddock_trio
+
+
 @pytest.fixture
-def clients(paddock_trio, unique_path):
+def clients(trio, unique_path):
     with ExitStack() as stack:
-        three = [stack.enter_context(Client(server.port)) for server in paddock_trio.servers]
+        three = [stack.enter_context(Client(server.port)) for server in trio.servers]
         create(three[0], unique_path)
         yield three
 
 
 def queue(client, lock, name="lock-"):
     return client.call(Op.create, f"{lock}/{name}", b"", OPEN, Mode.ephemeralSequential).value[0]
+
+
+def is_queued(client, ticket):
+    return client.call(Op.exists, f"{ticket}/queued", False).err == Err.Ok
 
 
 def has_turn(client, ticket, watch=True):
@@ -45,6 +65,8 @@ def told(client):
 
 
 def test_only_paddock_says_queued(any_server, kind, unique_path):
+    if kind == "paddock":
+        await_turns(any_server)
     with Client(any_server.port) as client:
         create(client, unique_path)
         ticket = queue(client, unique_path)
@@ -56,7 +78,8 @@ def test_only_paddock_says_queued(any_server, kind, unique_path):
 def test_turns_come_in_order_with_the_tickets_stat_and_guard_writes(clients, unique_path):
     tickets = [queue(client, unique_path) for client in clients]
     assert [has_turn(*each) for each in zip(clients, tickets)] == [True, False, False]
-    assert clients[0].call(Op.exists, f"{tickets[0]}/turn", False) == clients[0].call(Op.exists, tickets[0], False)
+    [stat] = clients[0].call(Op.exists, tickets[0], False).value
+    assert clients[0].call(Op.exists, f"{tickets[0]}/turn", False).value == (stat,)
     assert [guarded(*each, unique_path) for each in zip(clients, tickets)] == [Err.Ok, Err.NoNode, Err.NoNode]
     assert release(clients[1], tickets[0]) == Err.NoAuth
     for at in (0, 1):
@@ -118,6 +141,7 @@ def test_reading_a_turn_takes_the_parents_read_and_releasing_it_nothing(clients,
 
 def test_the_turn_passes_while_nothing_can_commit(make_ensemble):
     ensemble = make_ensemble(3, {"electionTimeoutMs": 3000})
+    await_turns(*ensemble.servers)
     leader, (near, far) = ensemble.leader(), ensemble.followers()
     with Client(near.port, timeout_ms=30_000) as holder, Client(far.port, timeout_ms=30_000) as waiter:
         create(holder, "/lock")
@@ -154,7 +178,10 @@ def test_the_queue_keeps_its_order_through_a_snapshot_and_a_move(make_ensemble):
     server.stop()
     ensemble.start()
     with client.resume() as resumed:
-        assert resumed.call(Op.exists, f"{tickets[0]}/queued", False).err == Err.Ok
+        asked = time.monotonic()
+        if not is_queued(resumed, tickets[0]):
+            assert time.monotonic() - asked > 0.9  # The first look waits a second for the disk.
+            wait_until(lambda: is_queued(resumed, tickets[0]), "turns")
         resumed.call(Op.setWatches, resumed.last_zxid, [], [f"{ticket}/turn" for ticket in tickets], [])
         for ticket in tickets:
             assert told(resumed) == (Change.NodeCreated, f"{ticket}/turn")
@@ -173,7 +200,7 @@ def test_there_are_no_turns_until_every_member_can_be_asked(make_ensemble):
         assert client.call(Op.exists, f"{ticket}/queued", False).err == release(client, ticket) == Err.NoNode
         assert metric(leader, "paddock_active_version") == "1"
         ensemble.start()
-        wait_until(lambda: client.call(Op.exists, f"{ticket}/queued", False).err == Err.Ok, "turns")
+        wait_until(lambda: is_queued(client, ticket), "turns")
 
 
 def test_a_release_whose_ticket_was_just_deleted_does_not_pass_for_one_of_its_twins_too(clients, unique_path):

@@ -15,7 +15,7 @@ from harness.wire import Client, Op
 from logins import give_jaas, peer_sections
 from members import line, start_first
 from moving import run
-from serving import Load, children, fill, metric, refusal
+from serving import Load, children, fill, logged, metric, refusal
 
 RELEASE = "019d734"
 
@@ -60,13 +60,18 @@ def test_pages_and_subtrees_go_the_plain_way_while_a_member_runs_the_release(mak
 
 def test_an_eviction_is_refused_while_a_member_runs_the_release(make_ensemble, paddock, release, tmp_path):
     ensemble = make_ensemble(3, start=False)
-    old, new, _ = ensemble.servers
+    old, new, third = ensemble.servers
     old.program = str(release)
     ensemble.start()
     with CommandLine(paddock, old, tmp_path) as cli, Client(old.port) as client:
         assert "needs Paddock" in cli.run("shell", "sessions")[2]
         script = f"evict {client.handshake.session_id:x}\nsessions\ndrain {old.myid}\n"
-        refusals = cli.run("shell", "--config", new.config, stdin=script)[2].splitlines()
+
+        def with_the_thirds_answer():
+            said = cli.run("shell", "--config", new.config, stdin=script)[2]
+            return f"Server {third.myid} gave no full answer" not in said and [said]
+
+        refusals = wait_until(with_the_thirds_answer)[0].splitlines()
         assert "needs version 2" in refusals[0] and f"Server {old.myid} gave no full answer" in refusals[1]
         assert "older Paddock" in refusals[2] and client.call(Op.setData, "/", b"", -1).err == 0
 
@@ -171,7 +176,7 @@ def test_a_snapshot_passes_between_the_versions(make_ensemble, paddock, release,
     fill(ensemble.leader(), "/big", 20, bytes(100_000))
     fill_past_snapshots(ensemble.leader(), 3)
     ensemble.start()
-    assert "installed the snapshot" in joining.output()
+    logged(joining, "installed the snapshot")
     assert len(children(joining, "/big")) == 20
 
 

@@ -24,7 +24,20 @@ def trio(make_module_ensemble):
 @pytest.fixture
 def servers(trio):
     """The one that is asked, which follows; the other follower; the leader."""
-    return *trio.followers(), trio.leader()
+    leader = trio.leader()
+    return *(server for server in trio.servers if server is not leader), leader
+
+
+def whole_view(server, name, **arguments):
+    """An answer leaves out a member that is not linked yet, or is silent for a second, and says so."""
+    return wait_until(lambda: not (view := call(server, name, **arguments)).get("missing") and view, "every member")
+
+
+def whole_output(cli, *arguments):
+    status, out, _ = wait_until(lambda: "no full answer" not in (done := cli.run("shell", *arguments))[2] and done,
+                                "every member")
+    assert status == 0
+    return out
 
 
 def address_of(client):
@@ -42,7 +55,7 @@ def hold(client, path, asked):
 
 
 def holder_on_console(server, path):
-    return call(server, "locks", text=path)["locks"][path]["contenders"][0]["client"]
+    return whole_view(server, "locks", text=path)["locks"][path]["contenders"][0]["client"]
 
 
 @pytest.fixture
@@ -53,27 +66,27 @@ def cli(paddock, servers, tmp_path):
 
 def test_a_client_of_another_server(servers, unique_path):
     asked, other, _ = servers
-    with Client(other.port, timeout_ms=40000) as client, Client(asked.port):
+    with Client(other.port, timeout_ms=40000) as client, Client(asked.port) as local:
         client.call(Op.create, unique_path, b"", OPEN, Mode.persistent)
         client.call(Op.create, f"{unique_path}/closed", b"", [Acl(ALL, "ip", "192.0.2.1")], Mode.persistent)
         client.call(Op.getChildren, unique_path, True)
         client.call(Op.exists, f"{unique_path}/closed/hidden", True)
-        wait_until(lambda: call(asked, "session", id=id_of(client)).get("watchedNodes"))
-        shown = call(asked, "session", id=id_of(client))
+        local.call(Op.sync, "/")  # The server that is asked judges by its own copy of the ACLs.
+        shown = whole_view(asked, "session", id=id_of(client))
         assert (shown["watchedNodes"], shown["watchedTotal"]) == ([{"path": unique_path, "kinds": 2}], 2)
         connection = shown["client"]["connection"]
         assert (connection["address"], connection["server"]) == (address_of(client), str(other.myid))
         assert 0 < shown["client"]["expiresInMs"] <= 43000
         for server in servers:
             for text in (address_of(client), f" {address_of(client)} ", id_of(client).upper()):
-                found = call(server, "sessions", text=text)
+                found = whole_view(server, "sessions", text=text)
                 assert ([one["id"] for one in found["sessions"]], found["total"]) == ([id_of(client)], 1)
 
 
 def test_more_sessions_than_are_listed(servers):
     clients = [Client(servers[n % 3].port, timeout_ms=40000) for n in range(240)]
     wait_until(lambda: call(servers[0], "sessions", text=HOST)["total"] > 240)
-    shown = call(servers[0], "sessions", text=HOST)
+    shown = whole_view(servers[0], "sessions", text=HOST)
     assert [one["client"]["state"] for one in shown["sessions"]] == ["connected"] * 200
     for client in clients:
         client.close()
@@ -83,20 +96,20 @@ def test_a_holder_that_is_disconnected_and_comes_back_elsewhere(servers, cli, un
     asked, other, leader = servers
     client = Client(other.port, timeout_ms=40000)
     hold(client, unique_path, asked)
-    assert f"  client {address_of(client)} on server {other.myid}  me\n" in cli.run("shell", "locks", unique_path)[1]
+    assert f"  client {address_of(client)} on server {other.myid}  me\n" in whole_output(cli, "locks", unique_path)
     client.drop()
     wait_until(lambda: holder_on_console(asked, unique_path)["state"] == "disconnected")
-    assert "  client disconnected, expires in " in cli.run("shell", "locks", unique_path)[1]
+    assert "  client disconnected, expires in " in whole_output(cli, "locks", unique_path)
     with client.resume(leader.port) as back:
         assert holder_on_console(asked, unique_path)["connection"]["address"] == address_of(back)
-        status, out, _ = cli.run("shell", "-server", asked.address + unique_path, "--json", "locks")
+        out = whole_output(cli, "-server", asked.address + unique_path, "--json", "locks")
         [holder] = json.loads(out)["locks"][0]["holders"]
-        assert (status, holder["client"], holder["server"]) == (0, address_of(back), leader.myid)
+        assert (holder["client"], holder["server"]) == (address_of(back), leader.myid)
 
 
 def test_a_holder_that_has_stopped_pinging(make_ensemble):
-    server = make_ensemble(1, {**ADMIN, "minSessionTimeout": 3000}).servers[0]
-    client = Client(server.port, timeout_ms=3000)
+    server = make_ensemble(1, ADMIN).servers[0]
+    client = Client(server.port, timeout_ms=6000)  # It counts as silent from 4 s on, and expires at 8 s.
     hold(client, "/job", server)
     wait_until(lambda: holder_on_console(server, "/job")["state"] == "silent")
 
@@ -130,4 +143,4 @@ def test_a_client_learns_nothing_of_the_owner_of_a_node_that_it_may_not_read(ser
         owner.call(Op.create, f"{unique_path}/lock-", b"", private, Mode.ephemeralSequential)
         assert address_of(owner).encode() not in reply_to_question(stranger)
         stranger.call(Op.auth, 0, "digest", b"a:b")
-        assert address_of(owner).encode() in reply_to_question(stranger)
+        wait_until(lambda: address_of(owner).encode() in reply_to_question(stranger), "the owner's server to answer")
