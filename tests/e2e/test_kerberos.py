@@ -273,8 +273,10 @@ def test_a_kdc_that_hangs_holds_nothing_else_up(make_ensemble, paddock, kdc, ser
         ensemble.start()
         with Load(ensemble.servers):
             assert whoami(*with_ticket, KRB5CCNAME=ticket) == f"ann@{REALM}"
-            assert "the login has not ended yet" in whoami(paddock, server.address, *as_principal(kdc, "ann"),
-                                                           "--connect-timeout", 1000)
+            impatient = (paddock, server.address, *as_principal(kdc, "ann"), "--connect-timeout", 1000)
+            # On a slow disk the time runs out before the session is open and the login begins.
+            said = wait_until(lambda: "no answer yet" not in (said := whoami(*impatient)) and said)
+            assert "the login has not ended yet" in said
         for each in ensemble.servers:
             each.stop()
         for each in ensemble.servers:  # None has a ticket now.
@@ -301,7 +303,9 @@ def test_a_new_member_joins_over_tls(make_ensemble, paddock, kdc, tmp_path):
     ensemble.wait_serving()
     third.start()
     logged(first, "does not name the host of a server line")
-    done = run(paddock, "shell", "--server", first.address, "reconfig", "-add",
-               f"server.3={third.settings['server.3']};{third.port}")
+    add = (paddock, "shell", "--server", first.address, "reconfig", "-add",
+           f"server.3={third.settings['server.3']};{third.port}")
+    # The leader gives it 2 s to dial again, shake hands and log in.
+    done = wait_until(lambda: "too few of the new members" not in (done := run(*add)).stderr and done, "it to link")
     assert done.returncode == 0, done.stderr
     ensemble.wait_serving()

@@ -14,6 +14,7 @@ from harness.wire import OPEN, AddWatch, Client, Connection, Err, Mode, Op, enco
 from serving import Load, children, create, fill, logged, metric
 
 MIB = 1 << 20
+STEADY_LEADER = {"electionTimeoutMs": 5000}  # A busy machine must not move it.
 
 
 def peak_rss_mib(server):
@@ -107,8 +108,9 @@ def test_a_flood_past_the_file_limit_harms_no_client(make_ensemble):
 
 @pytest.mark.asan
 def test_noise_on_the_peer_ports_is_dropped(make_ensemble):
-    ensemble = make_ensemble(3)
+    ensemble = make_ensemble(3, STEADY_LEADER)
     leader, chance = ensemble.leader(), random.Random(1)
+    elections = metric(leader, "looking_count")
     noises = [b"GET / HTTP/1.1\r\n\r\n", b"ruok", frame(chance.randbytes(21)), pack("i", -1), chance.randbytes(5000)]
     with Load(ensemble.servers) as load:
         for port in (leader.quorum_port, leader.election_port):
@@ -119,7 +121,7 @@ def test_noise_on_the_peer_ports_is_dropped(make_ensemble):
         load.progress()
         assert load.drops(ensemble.servers) == 0
     assert ensemble.leader() is leader
-    assert metric(leader, "looking_count") == "1"
+    assert metric(leader, "looking_count") == elections
 
 
 @pytest.mark.asan
@@ -140,7 +142,7 @@ def test_a_stranger_with_a_members_id_costs_that_member_no_link(make_ensemble):
 
 @pytest.mark.asan
 def test_a_sweep_of_long_paths_makes_no_giant_log_entry(make_ensemble):
-    ensemble = make_ensemble(3)
+    ensemble = make_ensemble(3, STEADY_LEADER)
     with Client(ensemble.leader().port) as client:
         for number in range(10):
             assert client.call(Op.createTTL, f"/{number}" + "x" * 500_000, b"", OPEN, Mode.ttl, 1).err == Err.Ok
@@ -160,7 +162,8 @@ def test_refused_reconfigs_do_not_flood_the_log(make_ensemble):
         replies = client.pipeline([(Op.reconfig, None, "1", None, -1)] * 100)
         seconds = time.monotonic() - began
     assert {reply.err for reply in replies} == {Err.ReconfigDisabled}
-    assert 0 < server.output().count("refused a reconfig") <= 10 * (seconds + 2)
+    logged(server, "refused a reconfig")
+    assert server.output().count("refused a reconfig") <= 10 * (seconds + 2)
 
 
 @pytest.mark.asan

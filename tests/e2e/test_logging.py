@@ -103,6 +103,7 @@ def test_the_files_are_reopened_on_sighup(make_ensemble, tmp_path):
     server.send_signal(signal.SIGHUP)
     wait_until(lambda: (moved / log.name).read_text().count("still logging to the file that was open") == 2)
     fill(server, "/between", 0)
+    wait_until(lambda: "/between" in created((moved / audit.name).read_text()))
 
     folder.mkdir()
     server.send_signal(signal.SIGHUP)
@@ -156,7 +157,7 @@ def unread(make_ensemble):
 
 
 def test_an_unread_stderr_holds_up_nothing_and_loses_no_audit_line(unread):
-    server, pipe = unread(AUDIT)
+    server, pipe = unread({**AUDIT, "fsync.warningthresholdms": 60000})  # A warning would be dropped and counted too.
     wait_until(server.mode)
     parent = "/" + "x" * 10000
     fill(server, parent, 600)
@@ -205,6 +206,8 @@ def test_no_write_is_acknowledged_if_its_audit_line_can_go_nowhere(make_ensemble
         create(client, "/kept")
         assert created(fallback.read_text()) == ["/kept"] and four_letter(server.port, "ruok") == "imok"
         logged(server, "write /dev/full: No space left on device")
+        # Until the lines of the start and the create have both failed, the server keeps the fallback file open.
+        wait_until(lambda: int(metric(server, "paddock_log_dropped_lines_total")) >= 2)
         fallback.unlink()
         fallback.mkdir()
         with pytest.raises(OSError):

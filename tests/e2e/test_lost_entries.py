@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -11,7 +12,7 @@ from folders import contents, damage, files, fill_past_snapshots, log_with
 from harness import wait_until
 from harness.wire import Client, Err, Op
 from moving import flip, run
-from serving import children, create, fill, logged, refusal
+from serving import children, create, fill, logged, metric, refusal
 
 pytestmark = pytest.mark.asan
 
@@ -53,13 +54,14 @@ def remove_whole_log(segment):
         path.unlink()
 
 
-def marked_entries(server):
+def first_unmarked_index(server):
     mark = server.data_dir / "paddock" / "synced"
     return int.from_bytes(mark.read_bytes()[40:48], "big") if mark.exists() else 0
 
 
 def kill_when_idle(server):
-    wait_until(lambda: marked_entries(server) > 35, "the idle log to be marked as synced")
+    last_index = int(metric(server, "paddock_applied_index"))
+    wait_until(lambda: first_unmarked_index(server) > last_index, "the idle log to be marked as synced")
     server.kill()
 
 
@@ -177,8 +179,8 @@ def test_the_last_good_snapshot_stays_while_newer_ones_are_cut_short(make_ensemb
         names |= fill_past_snapshots(server, 1)
         for path in files(server, "snapshot*"):
             if path > good:
-                with path.open("r+b") as file:
-                    file.truncate(100)
+                with suppress(FileNotFoundError):  # The server removes one that it has found cut short.
+                    os.truncate(path, 100)
     server.stop()
     assert good.exists()
     server.start()

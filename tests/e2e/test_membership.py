@@ -8,6 +8,7 @@ import pytest
 from harness import wait_until
 from harness.wire import OPEN, Change, Client, Err, Mode, Op
 from members import RECONFIG, config_lines, line, list_only, reconfig, start_first
+from programs import run
 from serving import Load, children, create, fill, logged, refusal
 
 pytestmark = pytest.mark.asan
@@ -28,17 +29,26 @@ def test_an_observer_serves_and_is_not_needed_for_a_quorum(make_ensemble):
     fill(ensemble.leader(), "/two-of-three", 1)
 
 
-def test_reconfig_grows_and_shrinks_under_load_and_outlasts_restarts(make_ensemble):
-    ensemble = make_ensemble(5, RECONFIG, start=False)
+def start_newcomer(server):
+    """A reconfig waits only 2 s for a link to it, and a start may take longer."""
+    server.start()
+    logged(server, "the ensemble has history and this server has none")
+
+
+def test_reconfig_grows_and_shrinks_under_load_and_outlasts_restarts(make_ensemble, paddock):
+    ensemble = make_ensemble(5, {**RECONFIG, "electionTimeoutMs": 5000}, start=False)
     first, second, third, fourth, fifth = ensemble.servers
     start_first(ensemble, 3)
     assert config_lines(first)[-1] == "version=100000000"
-    fourth.start()
-    fifth.start()
+    hand_over = (paddock, "shell", "--server", first.address, "--auth", "super:secret", "leader", third.myid)
+    wait_until(lambda: third.mode() == "leader" or run(*hand_over).returncode == 0, "the third to lead")
+    start_newcomer(fourth)
+    start_newcomer(fifth)
     with Load([first, second]) as load, Client(second.port) as watcher:
         watcher.call(Op.getData, "/zookeeper/config", True)
         reply = reconfig(first, joining=f"{line(fourth)},{line(fifth)}", version=1 << 32)
         assert reply.err == Err.Ok
+        wait_until(fifth.mode)
         expected = [*map(line, ensemble.servers), f"version={reply.value[1].mzxid:x}"]
         assert reply.value[0].decode().split("\n") == expected == config_lines(fifth)
         assert watcher.read_event().type == Change.NodeDataChanged
@@ -63,8 +73,9 @@ def test_an_ensemble_of_one_grows_and_shrinks_back(make_ensemble):
     first, second = ensemble.servers
     start_first(ensemble, 1)
     fill(first, "/kept", 2)
-    second.start()
+    start_newcomer(second)
     assert reconfig(first, joining=line(second)).err == Err.Ok
+    wait_until(second.mode)
     assert reconfig(second, members=line(second)).err == Err.Ok
     for server in ensemble.servers:
         server.kill()
@@ -84,9 +95,9 @@ def test_a_bad_reconfig_is_refused_with_its_reason_and_changes_nothing(make_ense
                             ({"joining": f"server.4={absent.peer_address}"}, "no client port"),
                             ({"joining": line(second).replace("server.2", "server.4")}, "refused a reconfig")):
         assert reconfig(first, **request).err == Err.BadArguments
-        assert reason in first.output()
+        logged(first, reason)
     assert reconfig(first, joining=line(absent)).err == -13
-    assert "must be running and reachable" in ensemble.leader().output()
+    wait_until(lambda: any("must be running and reachable" in server.output() for server in ensemble.servers))
     assert config_lines(first) == before
 
 

@@ -109,7 +109,7 @@ def test_checks_of_the_ensembles_name_are_counted(make_ensemble):
 
 @pytest.mark.asan
 def test_an_ensembles_figures_follow_a_restart_and_a_moved_session(make_ensemble):
-    ensemble = make_ensemble(3, ADMIN)
+    ensemble = make_ensemble(3, {**ADMIN, "electionTimeoutMs": 5000})  # A busy machine must not move the leader.
     leader, (follower, other) = ensemble.leader(), ensemble.followers()
     before = wait_until(lambda: (found := command(leader, "monitor"))["synced_followers"] == 2 and found)
     assert set(ZABBIX + ZABBIX_LEADER) <= before.keys() and set(ZABBIX) <= command(follower, "monitor").keys()

@@ -4,7 +4,7 @@ import re
 import socket
 import struct
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -70,8 +70,13 @@ def test_figures_follow_the_work(server, unique_path):
         assert f"{session}:\n\t{unique_path}\n" in four_letter(server.port, "dump")
         assert command(server, "crst")["error"] is None
         assert f"recved=0,sent=0,sid={session}" in four_letter(server.port, "cons")
-    files = sum(file.stat().st_size for file in (server.data_dir / "paddock").iterdir())
-    assert command(server, "dirs")["datadir_size"] == files > 0
+
+    def sizes_agree():
+        """A server that has just started is still making files."""
+        with suppress(FileNotFoundError):
+            files = sum(file.stat().st_size for file in (server.data_dir / "paddock").iterdir())
+            return command(server, "dirs")["datadir_size"] == files > 0
+    wait_until(sizes_agree)
 
 
 def test_connections_over_tls_are_listed_apart(make_ensemble, tmp_path):

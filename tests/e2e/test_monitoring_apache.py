@@ -27,7 +27,8 @@ def left_out(source_dir):
 @pytest.fixture(scope="module")
 def pair(make_module_ensemble):
     """Apache's ensemble and Paddock's, each with a client that has an ephemeral node and watches."""
-    ensembles = [make_module_ensemble(2, ADMIN, kind=kind) for kind in (APACHE, "paddock")]
+    ensembles = [make_module_ensemble(2, ADMIN, kind=APACHE),
+                 make_module_ensemble(2, {**ADMIN, "electionTimeoutMs": 5000})]  # The client's server stays the leader.
     clients = [KazooClient(ensemble.leader().address, timeout=40) for ensemble in ensembles]
     for client in clients:
         client.start(60)
@@ -121,6 +122,7 @@ def test_the_same_are_refused_without_a_quorum(pair):
     for ensemble, server in zip(pair, servers):
         ensemble.followers()[0].kill()
         wait_until(lambda: four_letter(server.port, "srvr") == NOT_SERVING + "\n")
+    wait_until(lambda: command(servers[1], "monitor")["server_state"] == "looking", "Paddock's leader to step down")
     for word in WORDS + ["mntr"]:
         apache, paddock = (four_letter(server.port, word, 30).strip() for server in servers)
         assert paddock == apache or word == "envi" and paddock.startswith("Environment:"), word

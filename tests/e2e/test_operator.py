@@ -22,7 +22,8 @@ pytest_plugins = ["actors"]
 
 SUPER = "super:secret"
 SETTINGS = {**ADMIN, "DigestAuthenticationProvider.superDigest": digest(SUPER), "audit.enable": "true",
-            "4lw.commands.whitelist": "mntr", "minSessionTimeout": 1500}
+            "4lw.commands.whitelist": "mntr", "electionTimeoutMs": 3000}  # Only the tests move the leader.
+SHORT_SESSION_MS = 6000  # It must outlast a few commands on a busy machine.
 ANNS = [Acl(ALL, "digest", digest("ann:pw"))]
 
 
@@ -52,7 +53,8 @@ def trio(make_module_ensemble):
 @pytest.fixture
 def servers(trio):
     """The one that is asked, which follows; the other follower; the leader."""
-    return *trio.followers(), trio.leader()
+    leader = trio.leader()
+    return *(server for server in trio.servers if server is not leader), leader
 
 
 @pytest.fixture
@@ -302,7 +304,7 @@ def test_top_samples_a_flood_fairly_and_gives_each_part_its_own_bytes(make_ensem
 
 def test_a_holder_stops_trusting_its_session_before_its_lock_passes_on(binary, java, trio, servers, op, unique_path):
     def kazoo_holder(address, path):
-        client = KazooClient(address, timeout=3)
+        client = KazooClient(address, timeout=SHORT_SESSION_MS / 1000)
         client.start(60)
         stack.callback(client.close)
         stack.callback(client.stop)
@@ -312,7 +314,7 @@ def test_a_holder_stops_trusting_its_session_before_its_lock_passes_on(binary, j
         return client.client_id[0], lambda: not doubts, lambda: rival.Lock(path).acquire()
 
     def library_holder(path):
-        actor = stage.actor(trio.connect_string, 3000)
+        actor = stage.actor(trio.connect_string, SHORT_SESSION_MS)
         grant = actor.lock(MUTEX, path).acquire()
 
         def trusts():
@@ -331,7 +333,7 @@ def test_a_holder_stops_trusting_its_session_before_its_lock_passes_on(binary, j
         return trusts()
 
     with ExitStack() as stack:
-        curator, next_curator = Actor(java, trio.connect_string, 3000), Actor(java, trio.connect_string)
+        curator, next_curator = Actor(java, trio.connect_string, SHORT_SESSION_MS), Actor(java, trio.connect_string)
         for actor in curator, next_curator:
             stack.callback(actor.finish)
         stage = stack.enter_context(Stage(binary("recipes-actor"), servers[0]))
@@ -364,7 +366,7 @@ def test_a_holder_stops_trusting_its_session_before_its_lock_passes_on(binary, j
 
 @pytest.mark.asan
 def test_an_eviction_outlasts_a_restart_and_is_told_only_once_the_nodes_are_gone(trio, servers, op, unique_path):
-    client = Client(servers[1].port, timeout_ms=2000)
+    client = Client(servers[1].port, timeout_ms=SHORT_SESSION_MS)
     create(client, unique_path, mode=Mode.ephemeral)
     assert "super user" in op.refusal("evict", id_of(client), auth="ann:pw")
     assert client.call(Op.ping).err == 0
@@ -389,26 +391,14 @@ def test_an_eviction_outlasts_a_restart_and_is_told_only_once_the_nodes_are_gone
 
 
 @pytest.mark.asan
-def test_the_leader_moves_and_no_connection_is_lost(trio, servers, op):
-    asked, other, leader = servers
-    with Client(leader.port) as client:
-        assert op.shell("leader", auth=None)[:2] == (0, f"Server {leader.myid} leads\n")
-        assert "super user" in op.refusal("leader", other.myid, auth=None)
-        assert op.refusal("leader", 9) == "No member has the id 9\n"
-        for server in other, asked, asked, leader:
-            assert op.ask("leader", server.myid) == {"leader": server.myid} and trio.leader() is server
-            assert client.call(Op.setData, "/", b"", -1).err == 0
-    assert f"operation=transferLeadership\ttarget={other.myid}\t" in asked.output()
-
-
-@pytest.mark.asan
 def test_a_drained_server_hands_over_its_lead_and_its_clients(trio, servers, op, unique_path):
+    """It comes before the leader is moved: one that has handed over does not do so again for two election timeouts."""
     _, other, drained = servers
     holder = KazooClient(f"{drained.address},{other.address}", timeout=30, randomize_hosts=False)
     holder.start(60)
     holder.Lock(unique_path).acquire()
     session = hex_id(holder.client_id[0])
-    idle = [Client(drained.port) for _ in range(4)]
+    idle = [Client(drained.port) for _ in range(15)]
     on_its_machine = ("--config", drained.config)
 
     assert "super user" in op.refusal("drain", drained.myid, auth=None)
@@ -430,6 +420,19 @@ def test_a_drained_server_hands_over_its_lead_and_its_clients(trio, servers, op,
         client.resume().close()
     holder.stop()
     holder.close()
+
+
+@pytest.mark.asan
+def test_the_leader_moves_and_no_connection_is_lost(trio, servers, op):
+    asked, other, leader = servers
+    with Client(leader.port) as client:
+        assert op.shell("leader", auth=None)[:2] == (0, f"Server {leader.myid} leads\n")
+        assert "super user" in op.refusal("leader", other.myid, auth=None)
+        assert op.refusal("leader", 9) == "No member has the id 9\n"
+        for server in other, asked, asked, leader:
+            assert op.ask("leader", server.myid) == {"leader": server.myid} and trio.leader() is server
+            assert client.call(Op.setData, "/", b"", -1).err == 0
+    assert f"operation=transferLeadership\ttarget={other.myid}\t" in asked.output()
 
 
 def test_an_order_goes_out_however_many_questions_wait_for_a_slow_member(trio, servers, op):
@@ -484,7 +487,7 @@ def test_an_observer_cannot_lead_and_a_lone_voter_says_why_it_still_does(paddock
     with Operator(paddock, observer, tmp_path) as op:
         assert "is an observer" in op.refusal("leader", 2)
         wait_until(lambda: op.shell("drain", 1, "--no-wait")[0] == 0)
-        assert "it still leads" in op.refusal("--connect-timeout", 700, "drain", 1)
+        assert "it still leads" in op.refusal("--connect-timeout", 3000, "drain", 1)
 
 
 def test_tab_completes_ids_and_orders_of_sorting(servers, op):

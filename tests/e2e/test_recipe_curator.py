@@ -55,11 +55,12 @@ def test_each_finds_the_others_instances(trio_stage, curator, unique_path):
     ours = actor.one("register_address", f"{service}/c", "192.0.2.2", 8080)
     actor("set_load", ours, 7)
     wait_until(lambda: actor("instances", discovery) == ["c 192.0.2.2 8080 0 7", "java 192.0.2.1 80 81 0"])
-    assert curator("query", service) == ["pay c 192.0.2.2 8080 DYNAMIC true", "pay java 192.0.2.1 80 DYNAMIC true"]
+    both = ["pay c 192.0.2.2 8080 DYNAMIC true", "pay java 192.0.2.1 80 DYNAMIC true"]
+    wait_until(lambda: curator("query", service) == both)  # Its server may lag behind the actor's.
     curator("unregister", theirs)
     actor("unregister", ours)
     wait_until(lambda: actor("instances", discovery) == [])
-    assert curator("query", service) == []
+    wait_until(lambda: curator("query", service) == [])
 
 
 class Room:

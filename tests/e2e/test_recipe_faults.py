@@ -183,13 +183,14 @@ def test_a_holder_that_was_frozen_for_two_thirds_of_the_timeout_does_not_wake_up
 
 
 def test_a_holder_whose_answers_come_late_is_told_of_doubt_though_the_connection_stays(stage, unique_path):
-    actor, proxy = stage.behind_proxy(SHORT_SESSION_MS)
+    session_ms = 6000  # A server that stalls for a third of it closes the connection.
+    actor, proxy = stage.behind_proxy(session_ms)
     grant = actor.lock(MUTEX, f"{unique_path}/lock").acquire()
     election = actor.one("join", f"{unique_path}/election", "me")
     actor.await_told((actor.one("lead", election),))
 
     # All these are sent now, and answered one by one over two timeouts.
-    proxy.reply_pause_s = SHORT_SESSION_MS / 1000 / 10
+    proxy.reply_pause_s = session_ms / 1000 / 10
     reads = [actor.start("list", f"{unique_path}/none", thread=thread) for thread in range(2, 22)]
     wait_until(lambda: len(actor.told) >= 2 or all(read.done() for read in reads))
     assert set(actor.told) == {(str(grant.token), "doubt"), ("0",)}

@@ -9,7 +9,8 @@ from typing import Callable, NamedTuple
 import pytest
 from kazoo.security import make_digest_acl
 
-from actors import MUTEX, READ_WRITE, SHARED, TRY, Actor, Failed, await_contenders, contenders, fails, kazoo_client
+from actors import (MUTEX, READ_WRITE, SHARED, TRY, Actor, Failed, Stage, await_contenders, contenders, fails,
+                    kazoo_client)
 from command_line import CommandLine
 from harness import wait_until
 from harness.wire import Op
@@ -227,13 +228,16 @@ def test_a_waiter_whose_twin_was_deleted_does_not_hold_beside_one_who_passed_it(
     waiter.grant()
 
 
-def test_a_hold_takes_two_commits(stage, observer, unique_path):
-    observer.create(unique_path)
-    lock = stage.actor().lock(MUTEX, unique_path)
-    lock.acquire().release()
-    grant = lock.acquire()
-    grant.release()
-    assert observer.exists(unique_path).pzxid == grant.token + 1 == lock.acquire().token - 1
+def test_a_hold_takes_two_commits(binary, make_ensemble, kind):
+    """On the shared server, the expiry of an earlier test's session could take a zxid in between."""
+    [server] = make_ensemble(kind=kind).servers
+    with Stage(binary("recipes-actor"), server) as stage, kazoo_client(server.address) as observer:
+        observer.create("/lock")
+        lock = stage.actor().lock(MUTEX, "/lock")
+        lock.acquire().release()
+        grant = lock.acquire()
+        grant.release()
+        assert observer.exists("/lock").pzxid == grant.token + 1 == lock.acquire().token - 1
 
 
 def test_persistent_children_that_end_in_digits_block_nobody(stage, observer, unique_path):

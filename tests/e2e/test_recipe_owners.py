@@ -3,8 +3,10 @@
 import signal
 import time
 import uuid
+from contextlib import suppress
 
 import pytest
+from kazoo.exceptions import NoNodeError
 from kazoo.security import OPEN_ACL_UNSAFE, make_acl
 
 from actors import SIMPLE, await_contenders, fails
@@ -18,8 +20,10 @@ every_successor = pytest.mark.parametrize("successor", ["libpaddock", "in-a-chro
 
 def claims(observer, actor):
     session = int(actor.one("session"))
-    paths = (f"/zookeeper/{folder}/{name}" for folder in observer.get_children("/zookeeper")
-             if folder.startswith("claim-") for name in observer.get_children(f"/zookeeper/{folder}"))
+    paths = []
+    for folder in (f"/zookeeper/{name}" for name in observer.get_children("/zookeeper") if name.startswith("claim-")):
+        with suppress(NoNodeError):  # It goes with its claim.
+            paths += (f"{folder}/{name}" for name in observer.get_children(folder))
     return [path for path in paths if (stat := observer.exists(path)) and stat.ephemeralOwner == session]
 
 
@@ -107,7 +111,7 @@ def test_they_work_where_claims_are_forbidden(stage, observer, unique_path):
 def test_a_frozen_leaders_write_does_not_land_in_a_later_term(stage, observer, unique_path):
     observer.create(unique_path)
     path = f"{unique_path}/election"
-    frozen, rival = stage.actor(session_ms=1000), stage.actor()
+    frozen, rival = stage.actor(session_ms=4000), stage.actor()
     election = frozen.one("join", path, "frozen")
     token = frozen.one("lead", election)
     frozen("leader_set", election, token, unique_path, "first")
