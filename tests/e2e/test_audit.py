@@ -3,6 +3,7 @@
 import getpass
 import re
 import socket
+from contextlib import suppress
 
 import pytest
 
@@ -22,6 +23,7 @@ def records(server):
 
 def test_the_records_are_zookeepers(make_ensemble, kind):
     server = make_ensemble(1, AUDIT, kind=kind, jvm_flags=[APACHE_AUDIT_LEVEL] * (kind == APACHE)).servers[0]
+    logged(server, "serverStart")  # Apache serves first.
     with Client(server.port) as client:
         replies = client.pipeline([
             (Op.auth, 0, "digest", b"ann:secret"), (Op.create, "/a", b"", OPEN, Mode.persistent),
@@ -62,6 +64,7 @@ def test_a_clients_text_forges_nothing(make_ensemble):
         client.call(Op.setACL, "/", [(ALL, "digest", digest("ann:secret")), (READ, "auth", "ann:secret")], 9)
         client.write(frame(pack("iisi", 9, Op.setACL, "/", 1 << 30)))
         assert client.read_reply(9, Op.setACL).err == Err.Marshalling
+    logged(server, "operation=setAcl", 2)
     _, short, long, acl, cut_short = records(server)
     assert short["user"] == HOST + r",eve\x2croot\x09result=x\x0a\x00\x5c"
     assert (short["znode"], short["result"]) == (r"/a\x09result=success\x0aaudit: ", "failure")
@@ -76,8 +79,10 @@ def test_an_ensemble_records_a_write_once_and_an_expiry_everywhere(make_ensemble
     server, leaver = ensemble.followers()
     with Client(server.port) as client:
         assert client.call(Op.reconfig, None, "none", None, -1).err == Err.BadArguments
-        holder = Client(server.port, timeout_ms=1500)
+        holder = Client(server.port, timeout_ms=10000)
         create(holder, "/e", mode=Mode.ephemeral)
+        with suppress(ConnectionError):  # So short a session may not last until the reply.
+            holder.resume(timeout_ms=1500).drop()
         holder.drop()
         for member in ensemble.servers:
             logged(member, f"operation={RELEASED}\tznode=/e\t")

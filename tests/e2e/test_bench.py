@@ -75,9 +75,8 @@ def test_workloads_run_and_leave_nothing(paddock, any_server, unique_path):
     assert place.children() == []
 
 
-def test_abandoned_sessions_expire(paddock, make_ensemble, unique_path):
-    place = make_place(paddock, make_ensemble(settings={"minSessionTimeout": 1000}).servers[0], unique_path)
-    done = place.run("--json", "--session-timeout", "1500", "expire")
+def test_abandoned_sessions_expire(place):
+    done = place.run("--json", "--session-timeout", "6000", "expire")  # The session that watches gets it too.
     assert json.loads(done.stdout)["operations"] == 4
     assert place.children() == []
 

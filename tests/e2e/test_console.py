@@ -17,7 +17,7 @@ MARKUP = "<img src=x onerror=alert(1)>&amp;\"%41#?"
 
 def test_a_failover_shows_as_it_happens(make_ensemble, page):
     """In this order the page is left before its server stops, so it logs no refused connection."""
-    ensemble = make_ensemble(3, ADMIN)
+    ensemble = make_ensemble(3, {**ADMIN, "electionTimeoutMs": 5000})  # A stall moves no leader.
     leader, follower = ensemble.leader(), ensemble.followers()[0]
     page.open(follower)
     page.wait(".member .pill", lambda roles: sorted(roles) == ["follower", "follower", "leader"])

@@ -11,6 +11,7 @@ from admin_port import ADMIN, call, command, fetch, post, seen
 from harness import HOST, free_port, wait_until
 from harness.certificates import Authority
 from harness.wire import ALL, CREATE, OPEN, READ, Acl, Client, Err, Mode, Op, digest
+from serving import logged
 
 pytestmark = pytest.mark.asan
 
@@ -75,7 +76,7 @@ def test_the_check_holds_on_a_server_that_has_not_heard_of_the_new_node(make_ens
 
 
 def test_an_edit_waits_for_every_member_and_a_refused_one_activates_nothing(make_ensemble):
-    ensemble = make_ensemble(3, ADMIN)
+    ensemble = make_ensemble(3, {**ADMIN, "electionTimeoutMs": 5000})  # A stall moves no leader.
     leader, away = ensemble.leader(), ensemble.followers()[0]
     away.stop()
     wait_until(lambda: command(leader, "mntr")["learners"] == 1)
@@ -85,7 +86,7 @@ def test_an_edit_waits_for_every_member_and_a_refused_one_activates_nothing(make
     assert call(leader, "create", path="/a", data=b"") == {"path": "/a"}
     assert "version 2 is now active" not in leader.output()
     assert call(leader, "set", **seen(leader, "/"), data=b"") == {"version": 1}
-    assert "version 2 is now active" in leader.output()
+    logged(leader, "version 2 is now active")
     away.stop()
     assert call(leader, "delete", **seen(leader, "/a")) == {}
 
@@ -186,7 +187,7 @@ def test_a_server_that_needs_certificates_shows_no_node(make_ensemble, tmp_path)
 
 
 def test_idle_sessions_are_closed_and_their_number_is_bounded(make_ensemble):
-    server = make_ensemble(1, {**ADMIN, "maxSessionTimeout": 4000}).servers[0]
+    server = make_ensemble(1, {**ADMIN, "maxSessionTimeout": 9000}).servers[0]
     with ThreadPoolExecutor(40) as pool:
         errors = list(pool.map(lambda n: call(server, "node", path="/", login=f"user:{n}").get("error"), range(40)))
     assert set(errors) == {None, "Throttled"}

@@ -125,6 +125,7 @@ def test_a_save_that_fails_after_its_dialog_was_closed_says_so(page, relay, zk, 
         page.control(Keys.ENTER)
         page.press(Keys.ESCAPE)
     page.sees("#late", f"{unique_path}: Someone else has changed")
+    page.sees("#data", "theirs")
     page.click("#edit")
     assert (page.value(MINE), page.value(THEIRS)) == ("ab", "theirs")
 
@@ -149,6 +150,7 @@ def test_no_key_or_button_acts_on_the_row_chosen_before(page, relay, zk, unique_
     page.sees("#data", "a")
     with relay.holding("node"):
         page.click(f"[data-path='{unique_path}/b']")
+        page.sees("#crumbs", f"{unique_path}/b")
         page.press(Keys.DELETE, "e", "no", Keys.ENTER)
         assert not page.driver.find_element(By.ID, "delete").is_enabled()
         assert page.texts("dialog[open], #data") == []

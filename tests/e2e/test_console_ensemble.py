@@ -16,6 +16,7 @@ from harness.wire import OPEN, Client, Mode, Op
 
 @pytest.fixture(scope="module")
 def trio(make_module_ensemble):
+    """Open the list of sessions on the first: another console's idle session would end, and move the rows."""
     return make_module_ensemble(3, ADMIN)
 
 
@@ -26,7 +27,7 @@ def is_on_screen(page, selector):
 
 
 def test_a_session_of_another_server_is_found_by_the_address_that_the_list_shows(trio, page):
-    asked, other = trio.followers()
+    asked, other, _ = trio.servers
     with Client(other.port, timeout_ms=40000) as client:
         client.call(Op.getChildren, "/zookeeper", True)
         address = f"{HOST}:{client.socket.getsockname()[1]}"
@@ -39,12 +40,12 @@ def test_a_session_of_another_server_is_found_by_the_address_that_the_list_shows
 
 
 def test_on_a_phone_a_chosen_session_takes_the_lists_place(trio, page):
-    server = trio.leader()
+    server = trio.servers[0]
     clients = [Client(server.port, timeout_ms=40000) for _ in range(40)]
     chosen = hex(clients[20].handshake.session_id)
     page.resize(PHONE)
     page.open(server, "sessions")
-    page.click("#session-list a", chosen)
+    page.click(f"[data-id='{chosen}'] a", chosen)
     page.sees("#session h2", chosen)
     assert is_on_screen(page, "#session h2")
     page.click("#session a", "All sessions")

@@ -22,7 +22,12 @@ ANNS = [Acl(ALL, "digest", digest(ANN))]
 
 @pytest.fixture(scope="module")
 def trio(make_module_ensemble):
-    return make_module_ensemble(3, {**ADMIN, "DigestAuthenticationProvider.superDigest": digest(SUPER)})
+    """A stall moves no leader, and version 2 is active: its first use waits for it only a moment."""
+    made = make_module_ensemble(3, {**ADMIN, "DigestAuthenticationProvider.superDigest": digest(SUPER),
+                                    "electionTimeoutMs": 5000})
+    leader = made.leader()
+    wait_until(lambda: "version" in call(leader, "set", **seen(leader, "/"), data=b""), "version 2")
+    return made
 
 
 @pytest.fixture
@@ -80,7 +85,7 @@ def test_sessions_show_users_locks_and_rates(trio, page, ann, unique_path):
     session, asked = hex(ann.handshake.session_id), trio.followers()[0]
     make(ann, unique_path, acl=ANNS)
     make(ann, f"{unique_path}/lock-", mode=Mode.ephemeralSequential)
-    [row] = wait_until(lambda: call(asked, "sessions", id=session)["sessions"])
+    [row] = wait_until(lambda: not (view := call(asked, "sessions", id=session))["missing"] and view["sessions"])
     assert (row["client"]["connection"]["users"], row["locks"]) == (None, {"holds": [], "waits": []})
     assert call(asked, "sessions", text="ann")["total"] == 0
     page.open(asked, f"sessions/{session}")

@@ -165,13 +165,13 @@ def test_status_follows_an_ensemble_from_no_quorum_to_all_serving(paddock, confi
     wait_until(third.mode)
     with Client(third.port) as client:
         zxid = client.call(Op.create, "/a", b"", OPEN, Mode.persistent).zxid
-        expected = [(str(s.myid), str(s.port), s.mode(), hex(zxid), "0", str(int(s is third))) for s in servers]
 
         def shows_the_write():
+            expected = [(str(s.myid), str(s.port), s.mode(), hex(zxid), "0", str(int(s is third))) for s in servers]
             result = run(paddock, "status", "--all", first.config)
             rows = [(r["ID"], r["PORT"], r["ROLE"], r["ZXID"], r["LAG"], r["CLIENTS"]) for r in table(result)]
             return result.returncode == 0 and rows == expected
-        wait_until(shows_the_write, f"the rows {expected}")
+        wait_until(shows_the_write, "the rows to show the write")
 
 
 def test_status_reaches_a_server_that_speaks_only_tls(paddock, configured, tmp_path):

@@ -93,7 +93,8 @@ def test_large_reads_that_take_turns_keep_their_order_with_writes(server, unique
 
 
 def test_a_burst_of_small_reads_does_not_queue_behind_large_ones(make_ensemble, unique_path):
-    server = make_ensemble(1, {"ioThreads": 0}).servers[0]  # so that all input comes in one turn
+    # All input comes in one turn, and the first session does not expire while the others wait for the disk.
+    server = make_ensemble(1, {"ioThreads": 0, "forceSync": "no"}).servers[0]
     take_number = (Op.create, f"{unique_path}/", b"", OPEN, Mode.sequential)
     with ExitStack() as stack:
         *crowd, bystander = clients = [stack.enter_context(Client(server.port)) for _ in range(400)]

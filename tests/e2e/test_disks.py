@@ -12,6 +12,7 @@ import pytest
 from folders import damage, files, fill_past_snapshots, log_with
 from harness import Server, wait_until
 from harness.wire import OPEN, Client, Connection, Err, Mode, Op, frame, hello
+from programs import run
 from serving import Load, children, create, fill, logged, metric, refusal
 
 pytestmark = pytest.mark.asan
@@ -62,7 +63,7 @@ def test_a_damaged_newest_snapshot_falls_back_and_old_ones_are_removed(make_ense
     server.stop()
     damage(files(server, "snapshot*")[-1], b"in a snapshot")
     ensemble.start()
-    assert "is damaged, so trying what came before it" in server.output()
+    logged(server, "is damaged, so trying what came before it")
     assert all(len(children(server, f"/{name}")) == 100 for name in names)
 
 
@@ -98,7 +99,7 @@ def test_a_server_that_the_log_no_longer_reaches_gets_a_snapshot(make_ensemble, 
     names = fill_past_snapshots(leader, 3)
     with Load([leader]):
         ensemble.start()
-    assert "installed the snapshot" in behind.output()
+    logged(behind, "installed the snapshot")
     behind.kill()
     ensemble.start()
     assert children(behind, "/") == {"zookeeper", "big", "load", *names}
@@ -217,15 +218,15 @@ def test_handshakes_do_not_pile_up_behind_a_full_disk(make_ensemble):
 
 
 @needs_root
-def test_a_leader_whose_disk_hangs_transfers_leadership(make_ensemble):
+def test_a_leader_whose_disk_hangs_transfers_leadership(make_ensemble, paddock):
     ensemble = make_ensemble(3, start=False)
     *others, hanging = ensemble.servers
     image = hanging.home / "volume.img"
     subprocess.run(["mkfs.ext4", "-q", image, "256M"], check=True, stdout=subprocess.DEVNULL)
     with mounted(hanging, "-o", "loop", image) as volume:
         ensemble.start()
-        assert ensemble.leader() is hanging
         with Load(ensemble.servers) as load:
+            wait_until(lambda: run(paddock, "shell", "--config", hanging.config, "leader", 3).returncode == 0)
             subprocess.run(["fsfreeze", "--freeze", volume], check=True)
             try:
                 wait_until(lambda: "leader" in [server.mode() for server in others], "another leader")
@@ -251,7 +252,7 @@ def test_overlapping_syncs_lose_nothing_in_a_kill_or_a_stop(make_ensemble, build
 
 
 def test_the_leader_keeps_the_log_that_a_slow_follower_still_needs(make_ensemble):
-    ensemble = make_ensemble(3, {**OFTEN, "syncLimit": 30, "initLimit": 30})
+    ensemble = make_ensemble(3, {**OFTEN, "syncLimit": 30, "initLimit": 30, "electionTimeoutMs": 5000})
     leader, slow = ensemble.leader(), ensemble.followers()[0]
     slow.send_signal(signal.SIGSTOP)
     with Client(leader.port) as client:

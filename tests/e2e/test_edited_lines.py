@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import APACHE, wait_until
-from harness.wire import Err
+from harness.wire import Err, kept_awake
 from members import RECONFIG, config_lines, line, list_only, reconfig, start_first
 from programs import run
 from serving import Load, children, fill, logged, refusal
@@ -33,17 +33,25 @@ def status(paddock, server):
     return run(paddock, "status", server.config).stdout
 
 
+def await_config(server, members):
+    """A server counts a change of members once that is in its log, and the node shows it once it is applied."""
+    lines = [line(member) for member in members]
+    wait_until(lambda: config_lines(server)[:-1] == lines, f"server {server.myid} to show {lines}")
+
+
 def await_members(paddock, members):
     for server in members:
         wait_until(lambda: "Pending" not in (said := status(paddock, server)) and "Mode: " in said, "the change")
-        assert config_lines(server)[:-1] == [line(member) for member in members]
+        await_config(server, members)
 
 
 def test_three_grow_to_five_and_shrink_back(make_ensemble, paddock, kind):
     ensemble = make_ensemble(5, {"tickTime": 500}, kind=kind, start=False)
     first, second, third, fourth, fifth = everyone = ensemble.servers
+    apaches = [server.port for server in everyone if kind == APACHE]
     three = start_first(ensemble, 3)
-    fill(first, "/kept", 3)
+    with kept_awake(apaches):
+        fill(first, "/kept", 3)
     if kind == APACHE:  # Its new servers need not serve before the old ones know them.
         for server in fourth, fifth:
             restart_on(server, everyone)
@@ -51,14 +59,15 @@ def test_three_grow_to_five_and_shrink_back(make_ensemble, paddock, kind):
         roll([fourth, fifth], everyone)
         assert children(fifth, "/kept") == {"0", "1", "2"} and fifth.mode() == "observer"
         fill(fourth, "/through-a-new-server", 1)
-        assert "It takes these lines on 2 of the 3 voters, and they are on 0" in status(paddock, first)
+        wait_until(lambda: "It takes these lines on 2 of the 3 voters, and they are on 0" in status(paddock, first))
     roll([second, first, third], everyone)
     ensemble.wait_serving()
     if kind != APACHE:
         await_members(paddock, everyone)
     first.kill()
     second.kill()
-    fill(ensemble.leader(), "/three-of-five", 1)
+    with kept_awake(apaches):
+        fill(ensemble.leader(), "/three-of-five", 1)
 
     ensemble.start()
     fourth.kill()
@@ -67,8 +76,9 @@ def test_three_grow_to_five_and_shrink_back(make_ensemble, paddock, kind):
     if kind != APACHE:
         await_members(paddock, three)
     third.kill()
-    assert children(ensemble.leader(), "/three-of-five") == {"0"}
-    fill(ensemble.leader(), "/two-of-three", 1)
+    with kept_awake(apaches):
+        assert children(ensemble.leader(), "/three-of-five") == {"0"}
+        fill(ensemble.leader(), "/two-of-three", 1)
     if kind != APACHE:  # Their volumes were kept.
         roll([fifth], everyone)
         assert children(fifth, "/two-of-three") == {"0"}
@@ -78,7 +88,8 @@ def test_an_id_is_replaced_and_an_observer_becomes_a_voter_under_load(make_ensem
     ensemble = make_ensemble(4, start=False)
     first, second, third, fourth = ensemble.servers
     start_first(ensemble, 3)
-    assert ensemble.leader() is third  # So the new server's lines do not name the leader.
+    # So the new server's lines do not name the leader.
+    wait_until(lambda: run(paddock, "shell", "--config", third.config, "leader", 3).returncode == 0)
     roll([fourth], [first, second, fourth])
     with Load([fourth]) as load:
         roll([first, second], [first, second, fourth])
@@ -90,7 +101,7 @@ def test_an_id_is_replaced_and_an_observer_becomes_a_voter_under_load(make_ensem
     wait_until(lambda: line(third, "observer") in config_lines(first), "an observer")
     roll([fourth, third, first], ensemble.servers)
     wait_until(lambda: third.mode() in ("follower", "leader"), "a voter")
-    assert config_lines(second)[:-1] == [line(server) for server in ensemble.servers]
+    await_config(second, ensemble.servers)
 
 
 def test_an_edit_that_is_rolled_back_changes_nothing(make_ensemble, paddock):

@@ -2,6 +2,7 @@
 
 import random
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -15,8 +16,9 @@ pytestmark = pytest.mark.asan
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP], ids=lambda number: number.name)
 def test_clients_of_other_servers_keep_connections_watches_and_order(make_ensemble, number):
     ensemble = make_ensemble(3)
-    leader, others = ensemble.leader(), ensemble.followers()
-    with Load(ensemble.servers) as load, Client(others[0].port) as watcher:
+    with Load(ensemble.servers) as load, ExitStack() as stack:
+        leader, others = ensemble.leader(), ensemble.followers()
+        watcher = stack.enter_context(Client(others[0].port))
         watcher.call(Op.exists, "/awaited", True)
         leader.send_signal(number)
         wait_until(lambda: "leader" in [server.mode() for server in others], "a new leader")

@@ -14,7 +14,8 @@ from folders import damage, files, fill_past_snapshots
 from harness import HOST, wait_until
 from harness.ensemble import four_letter
 from harness.wire import ALL, OPEN, READ, Acl, Client, Err, Mode, Op, digest, frame, pack
-from moving import empty
+from moving import empty, run
+from serving import fill, logged
 
 SUPER = "super:secret"
 SETTINGS = {"DigestAuthenticationProvider.superDigest": digest(SUPER), "znode.container.checkIntervalMs": 50}
@@ -41,8 +42,13 @@ class Shell(CommandLine):
 
 
 @pytest.fixture(scope="module")
-def trio(make_module_ensemble):
-    return make_module_ensemble(3, SETTINGS)
+def trio(make_module_ensemble, paddock):
+    """Version 2 is active. The first deleteall waits a second for that, and then goes node by node."""
+    made = make_module_ensemble(3, SETTINGS)
+    fill(made.leader(), "/first", 1)
+    run(paddock, "shell", "--server", made.leader().address, "deleteall", "/first")
+    wait_until(lambda: all(metric(server, "active_version") == 2 for server in made.servers), "version 2")
+    return made
 
 
 @pytest.fixture
@@ -341,7 +347,7 @@ def test_history_outlasts_compaction_within_its_bounds(paddock, make_ensemble, t
         wait_until(lambda: metric(server, "history_bytes") > 16 << 20)
 
         shell.server = laggard
-        assert "installed the snapshot" in laggard.output()
+        logged(laggard, "installed the snapshot")
         assert "too long ago" in shell.refusal("get", "/a", "-at", first)
         assert "too long ago" in shell.refusal("get", "/early", "-at", in_its_old_log)
         with Client(laggard.port) as client:
@@ -362,7 +368,7 @@ def test_history_outlasts_compaction_within_its_bounds(paddock, make_ensemble, t
             ensemble.start()
             wait_until(lambda: not files(server, "history-log-*"))
             assert cause in shell.refusal("get", "/a", "-at", first)
-        assert files(server, "history-*") == []
+        wait_until(lambda: not files(server, "history-*"))
         server.stop()
         server.configure({"historyRetainSeconds": 1})
         ensemble.start()
@@ -380,7 +386,8 @@ def test_damage_and_age_shorten_the_history(paddock, make_ensemble, tmp_path):
         assert shell("get", "/a", "-at", second)[1] == "second\n" and files(server, "history-snapshot-*")
         damage(files(server, "log-0*")[0], b"to be damaged")
         assert "too long ago" in shell.refusal("get", "/a", "-at", first)
-        assert "could not read the history" in server.output() and shell("get", "/a", "-at", "now")[1] == "second\n"
+        logged(server, "could not read the history")
+        assert shell("get", "/a", "-at", "now")[1] == "second\n"
         assert shell.run("inspect", "--writes", str(server.config))[0] == 1
         server.stop()
         server.configure({"historyRetainSeconds": 1})
