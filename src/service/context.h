@@ -16,8 +16,6 @@ enum { WORK_SORT = 400 }; /* a child, for pages. Below WORK_CHANGE, so that sort
 /* Once it is spent, each connection may still do this fraction of it, so small requests wait for nobody. */
 enum { WORK_SHARES = 256 };
 
-enum { VERSION_WAIT_MS = 1000 };
-
 struct service_context {
     struct service_options options;
     struct cluster *cluster;
@@ -48,14 +46,16 @@ static inline bool context_is_spent(const struct service_context *context)
     return context->work >= context->options.turn_work;
 }
 
-/* For a request that needs version 2 while that is not active: asks for it, and tells whether to wait. It
- * comes within a moment or not at all. `asked_ms` is the caller's, and starts at 0. */
-static inline bool context_awaits_version(struct service_context *context, uint64_t *asked_ms)
+/* For a request that needs version 2 while that is not active: asks for it, and tells whether to wait. That
+ * takes a commit, but may never happen if the leader misses a member that we hear. `asked_ms` is the
+ * caller's, and starts at 0. */
+static inline bool context_awaits_version(struct service_context *context, uint64_t *asked_ms,
+                                          uint64_t wait_ms)
 {
     if (!cluster_may_use_version(context->cluster, VERSION_2)) {
         return false;
     }
     (void)cluster_use_version(context->cluster, VERSION_2);
     *asked_ms = *asked_ms ? *asked_ms : context->now_ms;
-    return context->now_ms - *asked_ms < VERSION_WAIT_MS;
+    return context->now_ms - *asked_ms < wait_ms;
 }

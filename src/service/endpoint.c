@@ -157,6 +157,15 @@ bool endpoint_waits_for_memory(struct endpoint *endpoint)
     return endpoint->wait == WAIT_MEMORY;
 }
 
+bool endpoint_awaits_version(struct endpoint *endpoint, uint64_t *asked_ms)
+{
+    bool waits = context_awaits_version(endpoint->context, asked_ms, (uint64_t)endpoint->view.timeout_ms / 3);
+    if (waits) {
+        endpoint_wait(endpoint, WAIT_APPLY);
+    }
+    return waits;
+}
+
 struct connection *endpoints_take_waiting(struct endpoints *all, enum endpoint_wait wait)
 {
     if (list_empty(&all->waiting[wait])) {

@@ -118,6 +118,8 @@ void endpoint_establish(struct endpoint *endpoint, int32_t timeout_ms);
 void endpoint_wait(struct endpoint *endpoint, enum endpoint_wait wait);
 /* Whether it must wait for memory. If so it waits until it is resumed, even if memory comes free sooner. */
 bool endpoint_waits_for_memory(struct endpoint *endpoint);
+/* As context_awaits_version, for as long as its client can do without an answer to a ping. */
+bool endpoint_awaits_version(struct endpoint *endpoint, uint64_t *asked_ms);
 void endpoint_propose(struct endpoint *endpoint, const struct client_command *command);
 void endpoint_command_ended(struct endpoint *endpoint);
 

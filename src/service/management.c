@@ -180,14 +180,10 @@ static bool order_server(struct management *management, const struct manage_requ
 
 static bool await_version(struct management *management, const char *what)
 {
-    struct endpoint *endpoint = management->who.endpoint;
-    if (!context_awaits_version(endpoint->context, &management->version_asked_ms)) {
-        return refuse(management, WIRE_UNIMPLEMENTED,
-                      "%s needs version 2, which becomes active only while every member is up and upgraded",
-                      what);
-    }
-    endpoint_wait(endpoint, WAIT_APPLY);
-    return false;
+    return !endpoint_awaits_version(management->who.endpoint, &management->version_asked_ms) &&
+           refuse(management, WIRE_UNIMPLEMENTED,
+                  "%s needs version 2, which becomes active only while every member is up and upgraded",
+                  what);
 }
 
 /* It is over once this server has applied the mark. */

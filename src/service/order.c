@@ -290,11 +290,10 @@ static bool take_write(struct order *order, const struct request *request)
 }
 
 /* Before its version is active, a deleteSubtree must stay out of the log, where an older server would stop at
- * it. It waits a moment if the version can be had. Otherwise it is taken for its carrier, or refused. */
+ * it. It waits if the version can be had. Otherwise it is taken for its carrier, or refused. */
 static bool take_early_subtree(struct order *order, struct request *request, int32_t sent_opcode)
 {
-    if (context_awaits_version(order->endpoint->context, &order->version_asked_ms)) {
-        endpoint_wait(order->endpoint, WAIT_APPLY);
+    if (endpoint_awaits_version(order->endpoint, &order->version_asked_ms)) {
         return false;
     }
     if (sent_opcode == WIRE_DELETE) {

@@ -20,7 +20,7 @@
 
 #include <stdlib.h>
 
-enum { NOTES_BYTES_MAX = 1024 * 1024 };
+enum { NOTES_BYTES_MAX = 1024 * 1024, VERSION_WAIT_MS = 1000 };
 /* With this many places waiting, the lock keeps moving while releases and new tickets gather into one
  * commit, which leaves the processors to the hand-overs. A queue counts as long for a moment after a release.
  */
@@ -403,7 +403,7 @@ bool turns_are_awaited(struct turns *turns, struct slice path)
 {
     struct state_ticket ticket;
     return !are_active(turns) && state_find_ticket(state_of(turns), ticket_of_either(path), &ticket) &&
-           context_awaits_version(turns->context, &turns->version_asked_ms);
+           context_awaits_version(turns->context, &turns->version_asked_ms, VERSION_WAIT_MS);
 }
 
 enum wire_error turns_exists(struct turns *turns, const struct state_caller *caller, struct slice path,

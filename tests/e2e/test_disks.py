@@ -217,22 +217,49 @@ def test_handshakes_do_not_pile_up_behind_a_full_disk(make_ensemble):
         assert newcomer.read_handshake().timeout_ms > 0
 
 
+def freezable(server):
+    image = server.home / "volume.img"
+    subprocess.run(["mkfs.ext4", "-q", image, "256M"], check=True, stdout=subprocess.DEVNULL)
+    return mounted(server, "-o", "loop", image)
+
+
+@contextmanager
+def frozen(volume):
+    subprocess.run(["fsfreeze", "--freeze", volume], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["fsfreeze", "--unfreeze", volume], check=True)
+
+
+@needs_root
+def test_the_first_delete_of_a_subtree_waits_for_a_slow_disk(make_ensemble):
+    """Version 2 must be committed before it."""
+    ensemble = make_ensemble(start=False)
+    server = ensemble.servers[0]
+    with freezable(server) as volume:
+        ensemble.start()
+        fill(server, "/tree", 2)
+        with Client(server.port, timeout_ms=40000) as client:
+            with frozen(volume):
+                client.send(Op.deleteSubtree, "/tree", -1, Op.deleteSubtree, 0)
+                sent_ms = int(metric(server, "uptime"))
+                wait_until(lambda: int(metric(server, "uptime")) > sent_ms + 2000, "the sync to have taken two seconds")
+            assert client.receive().err == Err.Ok
+        assert children(server, "/tree") is None
+
+
 @needs_root
 def test_a_leader_whose_disk_hangs_transfers_leadership(make_ensemble, paddock):
     ensemble = make_ensemble(3, start=False)
     *others, hanging = ensemble.servers
-    image = hanging.home / "volume.img"
-    subprocess.run(["mkfs.ext4", "-q", image, "256M"], check=True, stdout=subprocess.DEVNULL)
-    with mounted(hanging, "-o", "loop", image) as volume:
+    with freezable(hanging) as volume:
         ensemble.start()
         with Load(ensemble.servers) as load:
             wait_until(lambda: run(paddock, "shell", "--config", hanging.config, "leader", 3).returncode == 0)
-            subprocess.run(["fsfreeze", "--freeze", volume], check=True)
-            try:
+            with frozen(volume):
                 wait_until(lambda: "leader" in [server.mode() for server in others], "another leader")
                 load.progress(others)
-            finally:
-                subprocess.run(["fsfreeze", "--unfreeze", volume], check=True)
             assert load.drops(others) == 0
             load.progress()
 

@@ -46,7 +46,7 @@ class Op(Named):
     ping, getChildren2, check, multi, create2, reconfig, checkWatches, removeWatches, createContainer = range(11, 20)
     createTTL, multiRead = 21, 22
     auth, setWatches, sasl, getEphemerals, getAllChildrenNumber, setWatches2, addWatch, whoAmI = range(100, 108)
-    checkCzxid = 0x50444b10  # Paddock's own
+    checkCzxid, deleteSubtree = 0x50444b10, 0x50444b12  # Paddock's own
 
 
 class Err(Named):
@@ -83,7 +83,7 @@ LAYOUT: dict[int, tuple[str, str]] = {
     Op.addWatch: ("si", "i"), Op.checkWatches: ("si", ""), Op.removeWatches: ("si", ""),
     Op.setWatches: ("qSSS", ""), Op.setWatches2: ("qSSSSS", ""), Op.auth: ("isb", ""), Op.sasl: ("b", "b"),
     Op.getEphemerals: ("s", "S"), Op.getAllChildrenNumber: ("s", "i"), Op.whoAmI: ("", "W"), Op.closeSession: ("", ""),
-    Op.checkCzxid: ("sq", ""),
+    Op.checkCzxid: ("sq", ""), Op.deleteSubtree: ("siiq", ""),
 }
 EVENT_XID = -1
 FIXED_XIDS: dict[int, int] = {Op.ping: -2, Op.auth: -4, Op.setWatches: -8, Op.setWatches2: -8}
