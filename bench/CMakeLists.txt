@@ -8,3 +8,4 @@ target_link_options(slow-sync PRIVATE -fno-sanitize=all)
 
 add_custom_target(benchmarks)
 add_dependencies(benchmarks paddock mutex-handover slow-sync)
+add_dependencies(end-to-end slow-sync)

@@ -1,6 +1,7 @@
 """The server that the library, the recipes and the commands for scripts share. Take it in through `pytest_plugins`.
 
-It grants short sessions and ends them on time, does not wait for its disk, and also speaks TLS.
+It grants short sessions and ends them on time, does not wait for its disk, and also speaks TLS. It leaves empty
+containers alone, so that none goes while a test looks at it.
 """
 
 import functools
@@ -30,7 +31,8 @@ def brisk_servers(make_session_ensemble, brisk_authority):
                     "secureClientPort": free_port(), "secureClientPortAddress": HOST,
                     "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
                     **brisk_authority.settings(brisk_authority.issue("server"))}
-        return make_session_ensemble(1, settings, kind=kind, jvm_flags=[WHOLE_NETTY] * (kind == APACHE)).servers[0]
+        flags = ["-Dznode.container.checkIntervalMs=3600000", *[WHOLE_NETTY] * (kind == APACHE)]
+        return make_session_ensemble(1, settings, kind=kind, jvm_flags=flags).servers[0]
     return start
 
 

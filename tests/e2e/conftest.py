@@ -110,8 +110,8 @@ def any_server(kind, request):
 
 @pytest.fixture(scope="session")
 def paddock_trio(make_session_ensemble):
-    """A shared ensemble of three."""
-    return make_session_ensemble(3)
+    """A shared ensemble of three, whose leader a busy machine does not move."""
+    return make_session_ensemble(3, {"electionTimeoutMs": 5000})
 
 
 @pytest.fixture

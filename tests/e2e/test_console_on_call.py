@@ -22,7 +22,7 @@ ANNS = [Acl(ALL, "digest", digest(ANN))]
 
 @pytest.fixture(scope="module")
 def trio(make_module_ensemble):
-    """A stall moves no leader, and version 2 is active: its first use waits for it only a moment."""
+    """A stall moves no leader, and version 2 is active, which needs every member to have been heard."""
     made = make_module_ensemble(3, {**ADMIN, "DigestAuthenticationProvider.superDigest": digest(SUPER),
                                     "electionTimeoutMs": 5000})
     leader = made.leader()

@@ -14,7 +14,8 @@ from folders import damage, files, fill_past_snapshots
 from harness import HOST, wait_until
 from harness.ensemble import four_letter
 from harness.wire import ALL, OPEN, READ, Acl, Client, Err, Mode, Op, digest, frame, pack
-from moving import empty, run
+from moving import empty
+from programs import run
 from serving import fill, logged
 
 SUPER = "super:secret"
@@ -43,10 +44,11 @@ class Shell(CommandLine):
 
 @pytest.fixture(scope="module")
 def trio(make_module_ensemble, paddock):
-    """Version 2 is active. The first deleteall waits a second for that, and then goes node by node."""
+    """Version 2 is active. Until its server has heard every member, a deleteall goes node by node."""
     made = make_module_ensemble(3, SETTINGS)
     fill(made.leader(), "/first", 1)
-    run(paddock, "shell", "--server", made.leader().address, "deleteall", "/first")
+    first_use = (paddock, "shell", "--server", made.leader().address, "deleteall", "--atomic", "/first")
+    wait_until(lambda: run(*first_use).returncode == 0, "the leader to hear every member")
     wait_until(lambda: all(metric(server, "active_version") == 2 for server in made.servers), "version 2")
     return made
 

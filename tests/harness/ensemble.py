@@ -30,7 +30,7 @@ QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", 
 CRASHES = {-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
 
 
-def four_letter(port: int, word: str, timeout: float = 2.0) -> str:
+def four_letter(port: int, word: str, timeout: float = 20.0) -> str:
     """The reply to a four-letter command, or "" if the server does not answer."""
     try:
         with socket.create_connection((HOST, port), timeout) as conn:
@@ -135,7 +135,7 @@ class Server:
 
     def mode(self) -> str:
         """"leader", "follower", "observer", "standalone", "read-only", or "" while it does not serve."""
-        for line in four_letter(self.port, "srvr").splitlines():
+        for line in four_letter(self.port, "srvr", timeout=2).splitlines():
             if line.startswith("Mode: "):
                 return line[6:].strip()
         return ""
