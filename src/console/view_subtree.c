@@ -11,6 +11,8 @@ struct census {
     json_t *named;
     size_t ephemerals; /* that the viewer may see */
     bool hides;        /* an ACL keeps some nodes from the viewer */
+    const void *acl;   /* the last that was checked; nodes share them */
+    bool is_readable;  /* by that */
 };
 
 static bool visit(void *arg, const struct state_node *node)
@@ -20,7 +22,11 @@ static bool visit(void *arg, const struct state_node *node)
     unsigned rules = view_rules(viewer);
     struct slice identities = viewer->caller->identities;
     int64_t owner = node->stat.ephemeral_owner;
-    if (!state_may_read(node, rules, identities)) {
+    if (node->acl.data != census->acl) {
+        census->acl = node->acl.data;
+        census->is_readable = state_may_read(node, rules, identities);
+    }
+    if (!census->is_readable) {
         census->hides = true;
     } else if (node->stored.kind == STATE_EPHEMERAL &&
                state_may_find(node, census->holdings.top, rules, identities)) {

@@ -64,6 +64,7 @@ bool state_sum_readable(const struct state_node *top, unsigned rules, struct sli
         *sum = (struct readable_sum){top->stat.czxid, .place = sum->place};
     }
     bool is_over = false;
+    size_t spent_to_resume = walk.spent; /* It is charged, but must leave the walk its steps. */
     for (walk.spent = 0; !is_over && walk.spent < *budget; walk.spent++) {
         if (walk.position < node_child_count(walk.node)) {
             const struct node *child = walk.node->branch->children[walk.position++];
@@ -80,7 +81,7 @@ bool state_sum_readable(const struct state_node *top, unsigned rules, struct sli
             is_over = true;
         }
     }
-    *budget -= MIN(*budget, walk.spent);
+    *budget -= MIN(*budget, spent_to_resume + walk.spent);
     sum->place.len = 0;
     buf_put_u32(&sum->place, walk.position);
     for (const struct node *node = walk.node; node != top->itself; node = node_above(node)->node) {

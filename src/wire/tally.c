@@ -45,11 +45,17 @@ void session_list_since(struct session_list *list, struct session_list *before, 
     qsort(before->rows, before->count, sizeof *before->rows, compare_ids);
     for (struct session_row *row = list->rows; row < list->rows + list->count; row++) {
         const struct session_row *then = bsearch(row, before->rows, before->count, sizeof *row, compare_ids);
+        struct usage earlier = then ? then->total : (struct usage){0};
+        if (then && (session_row_hides(then, FIGURE_BYTES_IN) || session_row_hides(row, FIGURE_BYTES_IN))) {
+            row->total = (struct usage){.requests = row->total.requests};
+            earlier = (struct usage){.requests = earlier.requests};
+        }
         bool is_same_connection = then && then->server_id == row->server_id && then->age_ms < row->age_ms &&
                                   slice_equal(then->address, row->address) &&
-                                  then->total.bytes_in <= row->total.bytes_in;
+                                  earlier.requests <= row->total.requests &&
+                                  earlier.bytes_in <= row->total.bytes_in;
         row->recent = is_same_connection
-                          ? (struct rate){usage_since(row->total, then->total), row->age_ms - then->age_ms}
+                          ? (struct rate){usage_since(row->total, earlier), row->age_ms - then->age_ms}
                           : (struct rate){row->total, MAX(row->age_ms, interval_ms)};
     }
 }

@@ -1,6 +1,7 @@
 #include "support/expect.h"
 #include "wire/path.h"
 #include "wire/records.h"
+#include "wire/tally.h"
 
 static void paths_follow_zookeepers_rules(void **unused)
 {
@@ -195,6 +196,24 @@ static void internal_and_unknown_numbers_have_no_entry(void **unused)
     assert_string_equal(wire_error_name(INT32_MIN), "UnknownError");
 }
 
+static void bytes_hidden_at_either_end_of_an_interval_stay_hidden(void **unused)
+{
+    (void)unused;
+    for (uint64_t shown_before = 0; shown_before <= 1; shown_before++) {
+        for (uint64_t shown_after = 0; shown_after <= 1; shown_after++) {
+            struct session_row then = {
+                .id = 1, .age_ms = 9000, .total = {90, .bytes_in = shown_before * 900}};
+            struct session_row now = {
+                .id = 1, .age_ms = 10000, .total = {100, .bytes_in = shown_after * 1000}};
+            session_list_since(&(struct session_list){&now, .count = 1},
+                               &(struct session_list){&then, .count = 1}, 1000);
+            assert_int_equal(now.recent.usage.requests, 10);
+            assert_int_equal(now.recent.usage.bytes_in, shown_before * shown_after * 100);
+            assert_int_equal(session_row_hides(&now, FIGURE_BYTES_IN), !(shown_before && shown_after));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +225,7 @@ int main(void)
         cmocka_unit_test(a_count_that_cannot_follow_fails),
         cmocka_unit_test(a_stat_and_an_event_have_the_protocols_layout),
         cmocka_unit_test(internal_and_unknown_numbers_have_no_entry),
+        cmocka_unit_test(bytes_hidden_at_either_end_of_an_interval_stay_hidden),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
