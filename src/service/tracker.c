@@ -9,7 +9,11 @@
  *   time to move to another server.
  * - The close may never arrive. So nothing is written later than T/3 + L/2 after the session's own newest
  *   confirmed touch was sent, which leaves L/2 for the network. A client that pings on time never meets this
- *   rule. It keeps one that we cannot hear from taking our watch events as a sign that its session lives. */
+ *   rule. It keeps one that we cannot hear from taking our watch events as a sign that its session lives.
+ *
+ * While Apache decides, a touch carries the L, but a new session or a new leader starts a timer without it.
+ * So a handshake counts as a touch made L earlier, and nothing is written later than T/3 - L/2 after the
+ * newest confirmed ReadIndex was sent. */
 #include "service/tracker.h"
 
 #include "base/list.h"
@@ -116,7 +120,11 @@ void tracked_free(struct tracked *tracked)
 void tracked_begin(struct tracked *tracked)
 {
     /* Whichever leader commits the handshake starts the session's timer later than now. */
-    tracked->confirmed_ms = tracked->endpoint->heard_ms = tracked->tracker->context->now_ms;
+    const struct service_context *context = tracked->tracker->context;
+    tracked->confirmed_ms = tracked->endpoint->heard_ms = context->now_ms;
+    if (cluster_follows(context->cluster)) {
+        tracked->confirmed_ms -= MIN(context->now_ms, grace_ms(tracked->endpoint->view.timeout_ms));
+    }
 }
 
 void tracked_attach(struct tracked *tracked, const struct state_session *session)
@@ -149,6 +157,12 @@ static uint64_t unconfirmed_ms(const struct tracked *tracked)
     return tracker->context->now_ms - MAX(tracker->progress.confirmed_ms, tracked->confirmed_ms);
 }
 
+static bool apache_may_have_new_timers(const struct tracked *tracked, int32_t timeout_ms)
+{
+    return unconfirmed_ms(tracked) > (uint64_t)timeout_ms / 3 - grace_ms(timeout_ms) / 2 &&
+           cluster_follows(tracked->tracker->context->cluster);
+}
+
 bool tracked_allows_output(struct tracked *tracked)
 {
     struct tracker *tracker = tracked->tracker;
@@ -159,7 +173,7 @@ bool tracked_allows_output(struct tracked *tracked)
     }
     /* Read afresh, since this process may have been stopped after the turn began. */
     context_read_clock(tracker->context);
-    if (unconfirmed_ms(tracked) > grace_ms(timeout_ms)) {
+    if (unconfirmed_ms(tracked) > grace_ms(timeout_ms) || apache_may_have_new_timers(tracked, timeout_ms)) {
         /* If this turn was only slow, the next brings a confirmation. Otherwise the sweep closes it. */
         endpoint_wait(endpoint, endpoint->wait == WAIT_NONE ? WAIT_READ_INDEX : endpoint->wait);
         return false;
