@@ -6,8 +6,10 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.framework.recipes.locks.StandardLockInternalsDriver;
 import org.apache.curator.retry.RetryForever;
 import org.apache.zookeeper.KeeperException;
+import org.apache.zookeeper.data.Stat;
 
 /**
  * Curator's clients for cutovers.py, as its KazooSide is kazoo's. It reads "start NAME SERVERS", "mark", "count"
@@ -34,8 +36,27 @@ public class CutoverClients {
             held.acquire();
             session = client.getZookeeperClient().getZooKeeper().getSessionId();
             repeat(this::write);
-            InterProcessMutex shared = new InterProcessMutex(client, "/shared/curator");
+            InterProcessMutex shared = new InterProcessMutex(client, "/shared/curator", new Driver());
             repeat(() -> hold(shared));
+        }
+
+        /** After two lost connections in a row, Curator 5.4's create gives up and returns null, on Apache too. */
+        class Driver extends StandardLockInternalsDriver {
+            @Override
+            public String createsTheLock(CuratorFramework client, String path, byte[] data) throws Exception {
+                String made = super.createsTheLock(client, path, data);
+                if (made != null) {
+                    return made;
+                }
+                String parent = path.substring(0, path.lastIndexOf('/'));
+                for (String child : client.getChildren().forPath(parent)) {
+                    Stat stat = client.checkExists().forPath(parent + "/" + child);
+                    if (stat != null && stat.getEphemeralOwner() == session) {
+                        return parent + "/" + child;
+                    }
+                }
+                return createsTheLock(client, path, data);
+            }
         }
 
         interface Step {
